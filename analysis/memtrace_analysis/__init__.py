@@ -1,0 +1,1 @@
+"""Read memtrace traces and answer questions about them."""

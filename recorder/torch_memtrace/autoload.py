@@ -1,0 +1,2 @@
+def autoload() -> None:
+    pass

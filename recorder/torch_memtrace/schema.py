@@ -1,0 +1,375 @@
+"""The trace format, defined once. docs/trace-format.md gives the reasons.
+
+A run directory holds one directory per process, and that holds numbered, zstd-compressed Arrow IPC
+streams called `<table>-<number>.arrows`. A table is its files in order of number; a table with no
+rows has no file. Readers ignore tables, columns, fact keys and enumeration values that they do not know.
+
+Every `_ns` time is the host's monotonic clock plus an offset, fixed at launch, that makes it Unix
+time. Every `device` is the process's own CUDA ordinal, or CPU, or PINNED.
+"""
+
+from __future__ import annotations
+
+import enum
+import re
+from typing import Any
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+VERSION_KEY = b"memtrace.format"  # in each stream's schema metadata
+CHECKSUM_KEY = b"memtrace.sum"  # in each batch's custom metadata, as decimal text
+FILE_NAME = re.compile(r"(?P<table>[a-z_]+)-(?P<number>[0-9]{6,})\.arrows")
+
+# A launcher has no process directory. When the cgroup's OOM-kill count rose while its workers ran,
+# it leaves {"host", "ts_ns", "oom_kills"} (the rise) under this name in the run directory.
+LAUNCHER_NOTE = "launcher.json"
+
+CPU = -1
+PINNED = -2  # blocks that the pinned allocator holds, in use or cached
+UNKNOWN = -1  # in event columns, which are never null
+
+
+class Kind(enum.IntEnum):
+    """What an event row says."""
+
+    ALLOC = 0
+    FREE = 1
+    FREE_DEFERRED = 2  # no longer counted as allocated, but another stream still holds the block
+    FREE_COMPLETED = 3  # ends a FREE_DEFERRED
+    LABEL = 4  # a live block's category or owner changed
+    SEGMENT_ALLOC = 5
+    SEGMENT_FREE = 6
+    SEGMENT_MAP = 7  # a range of an expandable segment
+    SEGMENT_UNMAP = 8
+    # The rest are checkpoint rows. They share the seq and time of the last event that they include.
+    CHECKPOINT = 16  # one per device, with its totals
+    LIVE_BLOCK = 17
+    LIVE_DEFERRED = 18  # between FREE_DEFERRED and FREE_COMPLETED
+    LIVE_SEGMENT = 19
+    LIVE_MAPPING = 20  # a mapped range of an expandable segment
+
+
+# The values of `category` and `freed_in`, by position. With no label, the site implies the category.
+CATEGORIES = (
+    None, "parameter", "gradient", "optimizer_state", "buffer", "activation", "communication", "workspace",
+    "temporary",
+)  # fmt: skip
+FREED_IN = (None, "backward", "gc")
+
+_INT, _BIG, _TEXT, _FLAG = pa.int32(), pa.int64(), pa.string(), pa.bool_()
+
+
+def _table(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema(list(columns.items()), metadata={VERSION_KEY: str(FORMAT_VERSION).encode()})
+
+
+# Event rows as readers see them, after decode_events. A row about a block repeats all that is known of
+# the block, so a free row stands alone and carries the block's final category. In a segment row the
+# block columns describe the segment.
+EVENTS = _table(
+    seq=_BIG,  # from 1, and one more for each event, written or dropped
+    ts_ns=_BIG,  # never decreases
+    kind=pa.int8(),
+    device=pa.int8(),
+    step=_INT,  # steps finished so far
+    allocated=_BIG,  # the device's totals after the event; reserved is UNKNOWN where nothing is cached
+    reserved=_BIG,
+    allocation_id=_BIG,  # the seq of the ALLOC row. A block older than the recording has a seq and no row
+    allocated_ns=_BIG,  # for a block older than the recording, when it was found
+    allocated_step=_INT,
+    site_id=_INT,  # 0 if unknown, as for a block older than the recording
+    bytes=_BIG,
+    requested_bytes=_BIG,
+    address=_BIG,
+    stream=_INT,  # numbered by first use; 0 is the default stream
+    pool=_INT,  # numbered by first use; 0 is the default pool
+    thread=_INT,  # the operating system's id of the allocating thread; 0 if unknown
+    category=pa.int8(),
+    owner_id=_INT,  # 0 if none
+    freed_in=pa.int8(),
+)
+
+# On disk, five columns are differences, which compress to a fraction of the size.
+_SINCE_PREVIOUS_ROW = {"seq": "seq_delta", "ts_ns": "ts_delta"}  # a batch's first row is absolute
+_BEFORE_THIS_ROW = {
+    "allocation_id": ("age_seq", "seq"),
+    "allocated_ns": ("age_ns", "ts_ns"),
+    "allocated_step": ("age_steps", "step"),
+}
+_STORED_NAMES = _SINCE_PREVIOUS_ROW | {name: stored for name, (stored, _) in _BEFORE_THIS_ROW.items()}
+STORED_EVENTS = _table(**{_STORED_NAMES.get(field.name, field.name): field.type for field in EVENTS})
+
+TABLES: dict[str, pa.Schema] = {
+    # What is known of the process; see FACT_KEYS. The value is JSON, and a key's last row wins.
+    "facts": _table(ts_ns=_BIG, key=_TEXT, value=_TEXT),
+    # About once a second, and at the end. seq is the last event that happened, written or not.
+    "heartbeats": _table(ts_ns=_BIG, seq=_BIG, step=_INT, dropped_events=_BIG),
+    # is_user: outside torch, the standard library and other installed packages.
+    "frames": _table(frame_id=_INT, file=_TEXT, line=_INT, function=_TEXT, is_user=_FLAG),
+    # What is constant about a call. Two ids can have the same content. A backward site has the stack,
+    # module, region and caller of its forward op.
+    "sites": _table(
+        site_id=_INT,
+        stack=pa.list_(_INT),  # frame ids, innermost first
+        op=_TEXT,
+        phase=_TEXT,
+        module=_TEXT,  # the path in the model; the root goes by its class name
+        module_class=_TEXT,
+        backward_node=_TEXT,
+        builds_graph=_FLAG,  # the op was recorded for autograd
+        collective=_TEXT,  # the op of the enclosing collective
+        region=_TEXT,  # nested regions are joined by "/"
+        caller_rank=_INT,  # the RPC request being served
+        caller_file=_TEXT,
+        caller_line=_INT,
+        shapes=_TEXT,
+    ),
+    # The parameter or buffer that a labelled block is, or is the gradient or state of.
+    "owners": _table(owner_id=_INT, name=_TEXT, module=_TEXT),
+    # Each file's first batch is a checkpoint of every device, and its other rows follow with no gap.
+    # Events are missing between two files when the second's checkpoint is later than the first's last row.
+    "events": STORED_EVENTS,
+    # Each file is a checkpoint of one device at its highest `allocated` so far, without segments, which
+    # outlasts gaps and the size cap. The CHECKPOINT row's requested_bytes is the highest `reserved` so far.
+    # Later event rows can exceed both.
+    "peak": STORED_EVENTS,
+    # Each file is a checkpoint of one device at a failed allocation, with the seq and time of its `ooms`
+    # row. Only the first few and the latest are kept.
+    "oom": STORED_EVENTS,
+    "ooms": _table(
+        ts_ns=_BIG,
+        seq=_BIG,  # of the last event before it
+        step=_INT,
+        device=_INT,
+        site_id=_INT,
+        stream=_INT,
+        requested_bytes=_BIG,
+        allocated_bytes=_BIG,
+        reserved_bytes=_BIG,
+        largest_free_bytes=_BIG,  # in the cache, on any stream
+        device_free_bytes=_BIG,
+        limit_bytes=_BIG,  # from set_per_process_memory_fraction, if below the capacity
+    ),
+    # Windows divide the run, and outlast the size cap. One ends with each of the first 128 steps and then
+    # with every 1/64 more steps. Where no step comes (at_step is false), they end after a growing number of
+    # allocations. ts_ns, seq and step are those at the end. One row per device.
+    "windows": _table(
+        window_id=_INT,
+        ts_ns=_BIG,
+        seq=_BIG,
+        step=_INT,
+        at_step=_FLAG,
+        device=_INT,
+        floor_bytes=_BIG,  # the lowest `allocated` in the window
+        peak_bytes=_BIG,
+        live_bytes=_BIG,  # at its end
+        reserved_bytes=_BIG,
+    ),
+    # The least that a site held during a window. There is a row only where that differs from the site's
+    # previous window (at first, from zero), so memory that comes and goes costs nothing.
+    "site_totals": _table(
+        window_id=_INT,
+        device=_INT,
+        site_id=_INT,
+        floor_bytes=_BIG,
+        floor_blocks=_BIG,
+        live_bytes=_BIG,
+        live_blocks=_BIG,
+        allocations=_BIG,  # how many the site has made so far
+    ),
+    # Calls that take GPU memory outside the allocator, with NVML read before and after.
+    "driver_calls": _table(
+        ts_ns=_BIG,
+        end_ns=_BIG,
+        kind=_TEXT,  # context, communicator (NCCL) or library (cuBLAS, cuDNN)
+        function=_TEXT,  # such as cudaSetDevice; null for a context that was only found afterwards
+        device=_INT,
+        current_device=_INT,  # the thread's, before the call
+        site_id=_INT,
+        thread=_INT,
+        step=_INT,
+        group_name=_TEXT,
+        bytes=_BIG,  # negative for a release; null without NVML
+        estimated=_FLAG,  # taken from the whole GPU's change, which other processes can disturb
+        nvml_pid=_BIG,  # for a context: our own pid if NVML lists it, else the only pid that appeared
+    ),
+    "groups": _table(ts_ns=_BIG, group_name=_TEXT, description=_TEXT, backend=_TEXT, ranks=pa.list_(_INT)),
+    # Written on entry.
+    "collectives": _table(
+        call_id=_BIG,
+        ts_ns=_BIG,
+        group_name=_TEXT,
+        seq=_BIG,  # counts this rank's collectives in the group from 0; null for send and recv
+        op=_TEXT,  # all_reduce, broadcast, reduce, all_gather, reduce_scatter, all_to_all, gather,
+        # scatter, barrier, monitored_barrier, send or recv
+        bytes=_BIG,  # this rank's input; its output for scatter and recv; 0 for a barrier
+        elements=_BIG,
+        dtype=_TEXT,
+        device=_INT,
+        peer=_INT,  # the root, source or destination, as a rank within the group
+        site_id=_INT,
+        thread=_INT,
+        step=_INT,
+    ),
+    # outcome: completed, failed, or enqueued where completion cannot be seen (GPU tensors, send and recv).
+    "collective_ends": _table(call_id=_BIG, ts_ns=_BIG, outcome=_TEXT),
+    # A request has a row on its caller and, if it runs Python there, one on its callee.
+    "rpc_calls": _table(
+        request_id=_BIG,  # unique together with caller_rank
+        ts_ns=_BIG,
+        side=_TEXT,  # caller or callee
+        kind=_TEXT,  # rpc_sync, rpc_async, remote, to_here or backward
+        target=_TEXT,  # python, builtin or torchscript; null for to_here and backward
+        function=_TEXT,
+        caller_rank=_INT,
+        callee_rank=_INT,  # null for backward, which reaches every worker in the context
+        site_id=_INT,
+        thread=_INT,
+    ),
+    # outcome: completed, failed, or enqueued for the caller of `remote`.
+    "rpc_ends": _table(request_id=_BIG, caller_rank=_INT, side=_TEXT, ts_ns=_BIG, outcome=_TEXT),
+    # What this worker keeps alive for RPC, whenever that changes.
+    "rpc_state": _table(ts_ns=_BIG, owned_rrefs=_BIG, autograd_contexts=_BIG),
+    # NVML, from whichever process of the host polls, and from any at its own notable moments. A sample is
+    # a row with a null pid for the whole GPU, and a row per listed process. NVML was read between
+    # started_ns and ts_ns. A sample that equals the previous one is left out for up to ten seconds.
+    "gpu_samples": _table(
+        ts_ns=_BIG,
+        started_ns=_BIG,
+        gpu_uuid=_TEXT,
+        gpu_index=_INT,  # as nvidia-smi counts
+        total_bytes=_BIG,
+        pid=_BIG,  # as NVML gives it: in a container, perhaps not one of ours
+        used_bytes=_BIG,
+        in_job=_FLAG,  # the pid descends from this launch; null if there is no such pid here
+    ),
+    # This process, and those of its children that do not record themselves.
+    "host_samples": _table(
+        ts_ns=_BIG,
+        step=_INT,
+        pid=_BIG,
+        role=_TEXT,  # self or loader_worker
+        rss_bytes=_BIG,
+        pss_bytes=_BIG,
+        private_bytes=_BIG,  # private dirty pages
+        shared_memory_bytes=_BIG,  # this process's share of /dev/shm and other shared mappings
+        tensor_bytes=_BIG,  # this and the rest are null for children
+        malloc_used_bytes=_BIG,
+        malloc_free_bytes=_BIG,  # freed, but kept by glibc
+        pinned_bytes=_BIG,
+        pinned_active_bytes=_BIG,
+    ),
+    "host_limits": _table(
+        ts_ns=_BIG,
+        total_bytes=_BIG,
+        available_bytes=_BIG,
+        cgroup_limit_bytes=_BIG,
+        cgroup_used_bytes=_BIG,
+        oom_kills=_BIG,  # the cgroup's count, which need not start at zero
+        shm_total_bytes=_BIG,
+        shm_used_bytes=_BIG,
+    ),
+}
+
+# The size cap removes the oldest files of these tables. The others stay.
+ROLLING_TABLES = frozenset({
+    "heartbeats", "events", "collectives", "collective_ends", "rpc_calls", "rpc_ends", "rpc_state",
+    "gpu_samples", "host_samples", "host_limits",
+})  # fmt: skip
+
+FACT_KEYS = {
+    "launch": "id shared by the processes that one launcher, or one root process, started on one node",
+    "label": "TORCH_MEMTRACE_RUN",
+    "host": "host name",
+    "pid": "process id",
+    "parent_pid": "the parent's process id",
+    "liveness": "{boot_id, pid_namespace, start_ticks}: lets a reader on the same system see if the pid still runs",
+    "started_ns": "when recording began",
+    "late_start": "true if torch was in use before then, so that earlier CPU tensors and peaks are unknown",
+    "script": "path of the main program; its arguments are never recorded",
+    "cwd": "working directory",
+    "library_paths": "directories that hold the standard library and installed packages",
+    "rank": "global rank, once known. The root of a launch in which no process has one is rank 0",
+    "local_rank": "rank on the node",
+    "world_size": "number of ranks",
+    "node_rank": "index of the node",
+    "endpoint": "where the ranks rendezvous; equal on every node of a job",
+    "attempt": "the launcher's restart count",
+    "rpc_name": "name given to init_rpc",
+    "mode": "native, fallback or imported",
+    "missing": "{what: why} for each thing that was not recorded",
+    "truncated": "names of the tables from which the size cap or a write error removed rows",
+    "versions": "{memtrace, python, torch, cuda, nccl, cudnn, driver, platform}, each where known",
+    "settings": "allocator, NCCL and device variables from the environment, by name",
+    "allocator": "{backend, expandable_segments, cudnn_benchmark}, each where known",
+    "gpus": "[{device, uuid, name, total_bytes}] for each visible CUDA device, once CUDA is initialised",
+    "models": "[{class, wrapper, parameter_bytes, trainable_bytes, options}] for the root modules that ran."
+    " wrapper is ddp, data_parallel, fsdp or null; bytes are of whole, unsharded parameters",
+    "optimizers": "[{class, options}] for the optimizers that stepped; options holds foreach and fused",
+    "loaders": "[{workers, prefetch_factor, pin_memory, file, line}] for the DataLoaders with workers",
+    "gc": "{enabled, thresholds} of the cycle collector",
+    "exit": "the goodbye: {state: clean or exception, type, message, file, line}. The last four describe the"
+    " exception. stop() writes {state: clean, stopped: true}, and a later start() writes null",
+}
+
+
+def file_name(table: str, number: int) -> str:
+    return f"{table}-{number:06d}.arrows"
+
+
+def checksum(rows: pa.RecordBatch | pa.Table) -> int:
+    """Sum the integers, text bytes, lengths and nulls of `rows`, modulo 2**64.
+
+    Neither Arrow nor its zstd frames notice a flipped byte. A table's sum is that of its batches.
+    """
+    return sum(_column_sum(column) for column in rows.columns) % 2**64
+
+
+def _column_sum(column: Any) -> int:
+    if isinstance(column, pa.ChunkedArray) and not pa.types.is_integer(column.type):
+        column = column.combine_chunks()
+    total: int = column.null_count
+    if pa.types.is_list(column.type):
+        return total + _sum(_call("list_value_length", column)) + _column_sum(column.flatten())
+    if pa.types.is_string(column.type):
+        if len(column) == 0 or column.buffers()[2] is None:
+            return total
+        _, offsets, text = column.buffers()
+        bounds = memoryview(offsets).cast("B")[: 4 * (column.offset + len(column) + 1)].cast("i")
+        size = bounds[-1] - bounds[column.offset]
+        as_bytes = pa.Array.from_buffers(pa.uint8(), size, [None, text], offset=bounds[column.offset])
+        return total + size + _sum(as_bytes)
+    return total + _sum(column)
+
+
+def _sum(column: Any) -> int:
+    return int(_call("sum", column).as_py() or 0)
+
+
+def _call(function: str, *arguments: Any) -> Any:
+    # pyarrow.compute builds hundreds of wrappers on import, which a short command would notice.
+    from pyarrow._compute import call_function
+
+    return call_function(function, list(arguments))
+
+
+def decode_events(stored: pa.RecordBatch) -> pa.RecordBatch:
+    """Turn one STORED_EVENTS batch into EVENTS rows."""
+    columns = {name: _call("cumulative_sum", stored[delta]) for name, delta in _SINCE_PREVIOUS_ROW.items()}
+    for name, (age, now) in _BEFORE_THIS_ROW.items():
+        columns[name] = _call("subtract", columns[now] if now in columns else stored[now], stored[age])
+    arrays = [columns[name] if name in columns else stored[name] for name in EVENTS.names]
+    return pa.RecordBatch.from_arrays(arrays, schema=EVENTS)
+
+
+def encode_events(events: pa.RecordBatch) -> pa.RecordBatch:
+    """The inverse of decode_events, for a batch that is not empty."""
+    columns = {}
+    for name in _SINCE_PREVIOUS_ROW:
+        column = events[name]
+        columns[name] = pa.concat_arrays([column[:1], _call("subtract", column[1:], column[:-1])])
+    for name, (_, now) in _BEFORE_THIS_ROW.items():
+        columns[name] = _call("subtract", events[now], events[name])
+    arrays = [columns[name] if name in columns else events[name] for name in EVENTS.names]
+    return pa.RecordBatch.from_arrays(arrays, schema=STORED_EVENTS)

@@ -1,0 +1,24 @@
+import functools
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import jobs
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def record(tmp_path_factory):
+    """record(script, *arguments, gpus=, ranks=, simulator=, env=, check=) runs a job once and shares it.
+
+    Set MEMTRACE_TEST_TRACES to a directory to keep the traces between sessions while working on the analysis.
+    """
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+    return functools.partial(jobs.record_once, Path(os.environ.get("MEMTRACE_TEST_TRACES") or shared / "jobs"))
