@@ -1,0 +1,69 @@
+"""Write a command's output whole or not at all, and never over something else unless asked."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from memtrace_analysis.errors import MemtraceError
+
+
+@contextlib.contextmanager
+def new_file(path: Path, *, force: bool) -> Iterator[Path]:
+    """Yield a path to write to. It becomes `path` if the block succeeds, and is removed otherwise."""
+    if path.is_dir():
+        raise MemtraceError(f"{path} is a directory. Give -o the name of a file.")
+    if path.exists() and not path.is_file():
+        raise MemtraceError(f"{path} is not a regular file. Give -o the name of one.")
+    _refuse_existing(path, force)
+    with _staging(path) as staging:
+        draft = staging / "draft"
+        yield draft
+        _refuse_existing(path, force)  # the work may have taken minutes
+        os.replace(draft, path)
+
+
+@contextlib.contextmanager
+def new_directory(path: Path, *, force: bool) -> Iterator[Path]:
+    """Yield an empty directory whose files move to `path` if the block succeeds.
+
+    Files of other names that are already in `path` stay, so that `--force` cannot empty a directory.
+    """
+    if path.exists() and not path.is_dir():
+        raise MemtraceError(f"{path} is a file. Give -o the name of a directory.")
+    with _staging(path / "files" if path.is_dir() else path) as staging:
+        draft = staging / "draft"
+        draft.mkdir()
+        yield draft
+        if not path.exists():
+            draft.rename(path)
+            return
+        files = sorted(draft.iterdir())
+        for file in files:
+            _refuse_existing(path / file.name, force)
+        for file in files:
+            os.replace(file, path / file.name)
+
+
+def _refuse_existing(path: Path, force: bool) -> None:
+    if os.path.lexists(path) and not force:
+        raise MemtraceError(f"{path} already exists. Add --force to replace it, or give -o another name.")
+
+
+@contextlib.contextmanager
+def _staging(path: Path) -> Iterator[Path]:
+    """A private directory beside `path`, since a rename is atomic only within one file system."""
+    staging = None
+    try:
+        staging = Path(tempfile.mkdtemp(prefix=".memtrace-", dir=path.parent))
+        yield staging
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        raise MemtraceError(f"Cannot write {path}: {reason}. Give -o a place that exists and has room.") from error
+    finally:
+        if staging is not None:
+            shutil.rmtree(staging, ignore_errors=True)
