@@ -1,0 +1,1 @@
+"""Turn what is on disk into tables."""
