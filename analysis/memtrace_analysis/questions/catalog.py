@@ -1,0 +1,119 @@
+"""The twelve questions: what each answers, and which filters it applies."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    summary: str
+    examples: tuple[str, ...]
+    filters: frozenset[str]
+    groupings: tuple[str, ...] = ()  # the values of group_by; the first is the default
+    instants: tuple[str, ...] = ()  # the values of at; the first is the default
+
+
+_WHO = frozenset({"ranks", "exclude_ranks", "local_ranks", "nodes", "exclude_nodes", "hosts", "pids", "limit"})
+_WHERE = _WHO | {"devices", "exclude_devices"}
+_SIZE = frozenset({"min_bytes", "max_bytes"})
+_STEPS = frozenset({"steps", "min_step", "max_step"})
+_WHEN = _STEPS | {"since_seconds", "until_seconds"}
+_SOURCE = frozenset({"file", "line", "call"})
+_SITE = _SOURCE | {"op", "module", "phase", "region", "exclude_op", "exclude_module", "exclude_phase"}
+_BLOCK = _SITE | {"category", "exclude_category", "born_min_step", "born_max_step"}
+
+_ENTRIES = (
+    Entry(
+        "top_allocations",
+        "what is live at each GPU's peak, and which op, module and line made it",
+        ("top allocations on cuda:0", "which op allocates the most on ranks 0-1", "what is still alive at the end"),
+        _WHERE | _SIZE | _WHEN | _BLOCK,
+        ("site", "block", "op", "module", "category", "phase", "line", "file", "rank", "device"),
+        ("peak", "end", "failure"),
+    ),
+    Entry(
+        "peak",
+        "the most that each rank allocated and reserved, when, and how close the GPU came to full",
+        ("peak memory per rank", "how close did we get to OOM", "how much does the optimizer step need"),
+        _WHERE | _SIZE | _WHEN | {"phase", "region"},
+        ("rank", "device", "step", "phase"),
+    ),
+    Entry(
+        "breakdown",
+        "what nvidia-smi counts on a GPU, per process: tensors, cache, context, libraries, other jobs",
+        ("what is eating gpu 0", "why does nvidia-smi show more than memory_allocated"),
+        _WHERE | _WHEN,
+        ("rank", "device"),
+        ("peak", "end", "failure"),
+    ),
+    Entry(
+        "contexts",
+        "the CUDA contexts on each GPU, the call and line that created each, and which are strays",
+        ("contexts on gpu 0", "why are there extra processes on gpu 0"),
+        _WHERE | _SOURCE | _SIZE,
+        ("rank", "device"),
+    ),
+    Entry(
+        "leaks",
+        "the lines whose live memory keeps growing after warm-up, and how fast",
+        ("is there a memory leak", "are the dataloader workers leaking RAM", "what does gc free"),
+        _WHERE | _SIZE | _SITE | {"min_step", "max_step", "role", "freed_in"},
+        ("site", "rank"),
+    ),
+    Entry(
+        "failure",
+        "why the job failed: the first out-of-memory error, what was live then, and what followed",
+        ("why did it run out of memory", "why did rank 1 crash"),
+        _WHERE | _STEPS | _SITE | {"requested_bytes"},
+        ("rank",),
+        ("failure",),
+    ),
+    Entry(
+        "fragmentation",
+        "the cache that is reserved and not allocated, its largest free block, and what pins it",
+        ("is memory fragmented", "fragmentation at the failure"),
+        _WHERE | _STEPS,
+        ("rank", "device"),
+        ("peak", "end", "failure"),
+    ),
+    Entry(
+        "timeline",
+        "allocated and reserved memory over time, drawn in the terminal",
+        ("memory over time", "memory in the last 30 seconds before the crash"),
+        (_WHERE | _WHEN) - {"limit"},
+        ("time", "step", "rank", "device"),
+        ("end", "failure"),
+    ),
+    Entry(
+        "compare",
+        "two ranks, devices, steps or phases side by side, each at its own peak",
+        ("compare rank 0 and rank 1", "gpu 1 vs gpu 0", "what changed between step 1 and step 2"),
+        _WHERE | _STEPS | _SIZE | (_BLOCK - {"born_min_step", "born_max_step"}) | {"between"},
+        ("category", "site", "op", "module", "phase", "line", "file"),
+        ("peak",),
+    ),
+    Entry(
+        "host_memory",
+        "RAM of each rank and its loader workers, pinned memory, /dev/shm and their limits",
+        ("cpu ram per rank", "how much pinned memory and /dev/shm is in use"),
+        _WHO | _SIZE | _STEPS | {"role"},
+        ("rank",),
+        ("peak", "end", "failure"),
+    ),
+    Entry(
+        "collectives",
+        "the collectives of each rank, with sizes and lines, and where the ranks disagree or wait",
+        ("which collectives ran", "who are we waiting for", "all-reduces over 1 MB"),
+        _WHERE | _SIZE | _WHEN | _SOURCE | {"op", "exclude_op", "phase", "exclude_phase", "module", "region"},
+        ("site", "op", "rank", "call"),
+    ),
+    Entry(
+        "rpc",
+        "RPC requests by caller, callee and function, and the memory that they left on the callee",
+        ("rpc calls", "what did remote calls allocate on rank 1"),
+        _WHO | _SOURCE | _SIZE,
+        ("site", "rank"),
+    ),
+)
+
+CATALOG = {entry.name: entry for entry in _ENTRIES}

@@ -1,0 +1,67 @@
+"""Choose the question, or refuse."""
+
+import re
+
+from memtrace_analysis.questions.catalog import CATALOG
+from memtrace_analysis.questions.english import cues
+from memtrace_analysis.questions.english.sentence import Sentence
+from memtrace_analysis.questions.question import NotUnderstood
+
+_USUAL = ("top_allocations", "peak", "breakdown", "leaks", "failure")
+_DECISIVE = 13  # the weight of a cue that names its question outright
+_PLACED = {
+    "top_allocations": "top allocations on {}", "peak": "peak memory on {}", "breakdown": "breakdown of {}",
+    "contexts": "contexts on {}", "leaks": "leaks on {}", "timeline": "timeline of {}",
+}  # fmt: skip
+
+
+def choose(sentence: Sentence) -> str:
+    scored = scores(sentence)
+    best = max(scored, key=scored.__getitem__)
+    if sentence.has(cues.OTHER_RUN) and not sentence.has(r"\b(?:orphan|zombie|left ?over|still)"):
+        raise refusal(
+            sentence, "A question reads one run. To compare two, give both paths: memtrace diff OLD_TRACE NEW_TRACE."
+        )
+    for pattern, reason, despite_memory in cues.OUT_OF_SCOPE:
+        excused = {True: False, False: sentence.has(cues.ABOUT_MEMORY), None: scored[best] >= 8}[despite_memory]
+        if sentence.has(pattern) and not excused:
+            raise refusal(sentence, reason)
+    if scored[best] == 0:
+        about_memory = sentence.has(cues.ABOUT_MEMORY) or sentence.filters
+        raise refusal(sentence, "That could mean several things." if about_memory else "That was not understood.")
+    _refuse_two_questions(sentence)
+    return best
+
+
+def scores(sentence: Sentence, text: str | None = None) -> dict[str, int]:
+    text = text or sentence.text + (" @versus" if sentence.versus else "")
+    return {
+        name: sum(weight for weight, pattern in evidence if re.search(pattern, text))
+        for name, evidence in cues.CUES.items()
+    }
+
+
+def refusal(sentence: Sentence, reason: str) -> NotUnderstood:
+    scored = scores(sentence)
+    nearest = sorted((name for name in scored if scored[name]), key=lambda name: -scored[name])
+    return NotUnderstood(reason, [_example(sentence, name) for name in list(dict.fromkeys([*nearest, *_USUAL]))[:3]])
+
+
+def _refuse_two_questions(sentence: Sentence) -> None:
+    """Answering half of "show leaks and contexts" would drop the other half."""
+    named = []
+    for clause in re.split(r"\b(?:and|or|also|plus)\b", sentence.text):
+        scored = scores(sentence, clause or " ")
+        best = max(scored, key=scored.__getitem__)
+        if scored[best] >= _DECISIVE and len(clause.split()) <= 4 and best != "compare":
+            named.append(best)
+    if len(set(named)) > 1:
+        examples = [_example(sentence, name) for name in dict.fromkeys(named)]
+        raise NotUnderstood("That is more than one question. Ask them one at a time.", examples)
+
+
+def _example(sentence: Sentence, name: str) -> str:
+    places = [*sentence.filters.get("devices", ()), *(f"rank {rank}" for rank in sentence.filters.get("ranks", ()))]
+    if places and name in _PLACED and "-" not in places[0]:
+        return _PLACED[name].format(places[0])
+    return "top allocations" if name == "top_allocations" else CATALOG[name].examples[0]

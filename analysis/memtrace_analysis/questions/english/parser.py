@@ -1,0 +1,58 @@
+"""The order in which a question is read."""
+
+import re
+import unicodedata
+
+from memtrace_analysis.questions.catalog import CATALOG
+from memtrace_analysis.questions.english import (
+    intent,
+    leftovers,
+    literals,
+    moments,
+    normalise,
+    pasted,
+    places,
+    settle,
+    sizes,
+    subjects,
+)
+from memtrace_analysis.questions.english.sentence import Sentence
+from memtrace_analysis.questions.filters import checked
+from memtrace_analysis.questions.question import Question
+
+_LONGEST_PASTE = 50_000
+_LONGEST_QUESTION = 600  # characters, once a pasted error is taken out
+_ASCII = str.maketrans(
+    {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": " , ", "−": "-", "≥": ">=", "≤": "<=", "≠": "!=", "×": "x"}
+    | {"@": " at ", "$": " "}  # these two begin the parser's own markers
+)
+_STAGES = (
+    literals.read,
+    normalise.read,
+    moments.expand_thousands,
+    sizes.read,
+    leftovers.read_counts,
+    moments.read,
+    places.read,
+    subjects.read,
+)
+
+
+def read(text: str) -> Question:
+    """Read English, or a question's name followed by English. Raises NotUnderstood."""
+    plain = unicodedata.normalize("NFKC", text[-_LONGEST_PASTE:]).translate(_ASCII)
+    plain = "".join(letter if letter.isprintable() else " " for letter in re.sub(r"\x1b\[[0-9;]*m", "", plain))
+    sentence = Sentence(" ".join(plain.split()))
+    pasted.read(sentence)
+    if len(sentence.text) > _LONGEST_QUESTION:
+        raise intent.refusal(Sentence(""), f"The question is too long. Keep it under {_LONGEST_QUESTION} characters.")
+    first_word = sentence.text.partition(" ")[0]
+    for stage in _STAGES:
+        stage(sentence)
+    name = first_word if first_word in CATALOG and "_" in first_word else intent.choose(sentence)
+    settle.settle(sentence, name)
+    leftovers.account(sentence)
+    if sentence.problems:
+        raise intent.refusal(sentence, sentence.problems[0])
+    notes, names = (tuple(dict.fromkeys(found)) for found in (sentence.notes, sentence.names))
+    return Question(name, checked(sentence.filters), notes, names)
