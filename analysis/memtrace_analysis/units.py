@@ -29,11 +29,11 @@ def format_size(size: float | None) -> str:
 
 
 def parse_size(text: str) -> int:
-    """Bytes from text such as `2GiB`. GB is 10**9 bytes; GiB and a bare G are 2**30."""
+    """Bytes from text such as `2GiB`. GiB is 2**30 bytes; GB and a bare G are 10**9."""
     match = _SIZE.fullmatch(text.strip())
     if match is None:
         raise MemtraceError(f"{text!r} is not a size. Write one such as 512MiB, 1.5GiB or 40GB.")
-    base = 1000 if (match["unit"] or "").upper() == "B" else 1024
+    base = 1024 if (match["unit"] or "").lower().startswith("i") else 1000
     power = _PREFIXES.index(match["prefix"].upper()) + 1 if match["prefix"] else 0
     size = int(Decimal(match["number"]) * base**power)
     if size >= 2**63:

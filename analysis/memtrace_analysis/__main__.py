@@ -1,0 +1,3 @@
+from memtrace_analysis.cli import main
+
+main()

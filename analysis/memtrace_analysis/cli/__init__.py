@@ -1,0 +1,113 @@
+"""The memtrace command. Each subcommand is the function NAME in cli/NAME.py."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import io
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.units import plain
+from torch_memtrace import __version__
+
+COMMANDS = ("query", "diagnose", "sql", "diff", "check", "report", "serve", "bundle", "export", "runs", "doctor")
+_QUICK_COMMANDS = ("query", "diagnose", "sql", "diff", "check", "runs")
+_BAD_INPUT, _INTERNAL_ERROR, _INTERRUPTED, _BROKEN_PIPE = 2, 3, 130, 141
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    chosen = [name for name in sys.argv[1:2] if name in COMMANDS]
+    if set(chosen) & set(_QUICK_COMMANDS) and not any(word.startswith("--scheduler") for word in sys.argv):
+        _skip_imports("numpy", "pandas")
+    try:
+        build_app(chosen or COMMANDS)(prog_name="memtrace")
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+
+
+def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_memtrace)
+    for name in commands:
+        if importlib.util.find_spec(f"{__name__}.{name}"):
+            app.command(name)(_with_exit_status(getattr(importlib.import_module(f"{__name__}.{name}"), name)))
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"memtrace {__version__}")
+        raise typer.Exit
+
+
+def _memtrace(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Find which rank, op, device and line holds a PyTorch job's memory.
+
+    Record a job with TORCH_MEMTRACE=1, then run `memtrace diagnose`.
+    """
+
+
+def _with_exit_status(command: Callable[..., Any]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(*arguments: Any, **options: Any) -> None:
+        try:
+            try:
+                command(*arguments, **options)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:
+            _discard_output()
+            raise typer.Exit(_BROKEN_PIPE) from None
+        except MemtraceError as error:
+            _fail(_BAD_INPUT, str(error))
+        except OSError as error:
+            _discard_output()
+            _fail(_BAD_INPUT, f"{error.filename or 'Cannot go on'}: {error.strerror or error}")
+        except (KeyboardInterrupt, Exception) as error:
+            if isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__, KeyboardInterrupt):
+                raise typer.Exit(_INTERRUPTED) from None
+            if isinstance(error, typer.Exit | typer.Abort) or hasattr(error, "format_message") or sys.flags.dev_mode:
+                raise
+            _fail(
+                _INTERNAL_ERROR,
+                f"internal error: {type(error).__name__}: {error}\n"
+                "This is a bug in memtrace. For a traceback to report, run the same command with PYTHONDEVMODE=1.",
+            )
+
+    return run
+
+
+def _fail(status: int, message: str) -> NoReturn:
+    print("memtrace:", "\n".join(map(plain, message.split("\n"))), file=sys.stderr)
+    raise typer.Exit(status)
+
+
+def _discard_output() -> None:
+    """Python would fail again when it flushes stdout at exit."""
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _skip_imports(*names: str) -> None:
+    """Arrow and DuckDB import these if they can, which takes longer than answering a question."""
+    for name in names:
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]

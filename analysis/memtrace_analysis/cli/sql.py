@@ -1,0 +1,48 @@
+from typing import Annotated
+
+import typer
+
+import memtrace_analysis
+from memtrace_analysis.cli.options import AttemptOption, Format, FormatOption, SchedulerOption, TraceArgument
+from memtrace_analysis.cli.output import console, print_rows, show
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.result import Result
+
+
+def sql(
+    statement: Annotated[
+        str | None, typer.Argument(metavar="[SQL]", help="One SELECT, in DuckDB's dialect.", show_default=False)
+    ] = None,
+    trace: TraceArgument = None,
+    schema: Annotated[
+        bool, typer.Option("--schema", help="Describe the views instead, or the one that is named in place of SQL.")
+    ] = False,
+    output: FormatOption = Format.table,
+    attempt: AttemptOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Run one SELECT over the trace's views."""
+    if schema:
+        _describe(statement, output)
+    elif statement is None:
+        raise MemtraceError('Give one SELECT, as in: memtrace sql "SELECT * FROM peaks". --schema describes the views.')
+    else:
+        with memtrace_analysis.open(trace, attempt=attempt, scheduler=scheduler) as opened:
+            show(opened.sql(statement), output)
+
+
+def _describe(name: str | None, output: Format) -> None:
+    from memtrace_analysis import reference
+
+    # Anything else in that place is taken for a trace, and all traces have the same views.
+    views = [name] if name in reference.public_views() else reference.public_views()
+    columns = reference.describe()
+    owners = columns["view"].to_pylist()
+    if output is not Format.table:
+        show(Result(columns.filter([owner in views for owner in owners]), []), output)
+        return
+    for view in views:
+        console().print(view, style="bold")
+        console().print(reference.summary(view), end="\n\n")
+        print_rows(columns.filter([owner == view for owner in owners]).drop_columns("view"))
+        console().print()

@@ -1,0 +1,81 @@
+"""DuckDB connections that can reach nothing but the Arrow data given to them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+_MOST_THREADS = 8  # each can hold an event file in memory
+
+
+def cores() -> int:
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(available, _MOST_THREADS)
+
+
+def connect(threads: int, spill: Path | None = None, memory_limit: str | None = None) -> duckdb.DuckDBPyConnection:
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "temp_directory": str(spill or ""),
+        "threads": threads,
+    }
+    if memory_limit:
+        config["memory_limit"] = memory_limit
+    connection = duckdb.connect(config=config)
+    # DuckDB takes every Arrow stream for a single row, and would build its hash tables from the events.
+    connection.execute(
+        "SET disabled_optimizers = 'build_side_probe_side'; SET enable_progress_bar = false;"
+        "SET enable_external_access = false; SET lock_configuration = true"
+    )
+    return connection
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Rows that DuckDB can scan any number of times without holding them."""
+
+    layout: pa.Schema
+    batches: Callable[[], Iterator[pa.RecordBatch]]
+
+    def __arrow_c_schema__(self) -> Any:
+        return self.layout.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return pa.RecordBatchReader.from_batches(self.layout, self.batches()).__arrow_c_stream__()
+
+
+@dataclass(frozen=True)
+class Held:
+    """A table, hidden from DuckDB, which would otherwise filter it through the slower pyarrow.dataset."""
+
+    rows: pa.Table
+
+    def __arrow_c_schema__(self) -> Any:
+        return self.rows.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.rows.__arrow_c_stream__()
+
+
+def with_integer_sums(rows: pa.Table) -> pa.Table:
+    """DuckDB's sums of integers arrive as decimals."""
+    for index, field in enumerate(rows.schema):
+        if field.type == pa.decimal128(38, 0):
+            try:
+                rows = rows.set_column(index, field.name, rows.column(index).cast(pa.int64()))
+            except pa.ArrowInvalid:  # it really is that large
+                continue
+    return rows
+
+
+def with_constants(batch: pa.RecordBatch, **constants: pa.Scalar) -> pa.RecordBatch:
+    columns = [pa.repeat(value, batch.num_rows) for value in constants.values()]
+    return pa.RecordBatch.from_arrays([*columns, *batch.columns], names=[*constants, *batch.schema.names])

@@ -1,0 +1,102 @@
+"""What the processes recorded, as relations."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from memtrace_analysis.connection import Stream, with_constants
+from memtrace_analysis.notes import Notes, is_damage
+from memtrace_analysis.readers import streams
+from memtrace_analysis.readers.processes import Process
+from memtrace_analysis.readers.runs import Run
+from torch_memtrace import schema
+
+_INT, _BIG, _TEXT, _FLAG = pa.int32(), pa.int64(), pa.string(), pa.bool_()
+_PROCESSES = pa.schema(
+    dict.fromkeys(("process_id", "parent_process_id", "pid", "rank", "local_rank", "node_rank"), _INT)
+    | dict.fromkeys(("world_size", "attempt", "exit_line", "damaged_files"), _INT)
+    | dict.fromkeys(("host", "role", "rpc_name", "exit_state", "script", "mode"), _TEXT)
+    | dict.fromkeys(("exit_type", "exit_message", "exit_file"), _TEXT)
+    | dict.fromkeys(("started_ns", "last_seen_ns", "last_seq", "dropped_events"), _BIG)
+    | {"truncated": _FLAG, "late_start": _FLAG, "missing": pa.list_(_TEXT)}
+)
+_MOST_HELD_BYTES = 8 << 20  # on disk; a larger table is read again by each query
+
+
+def processes(run: Run) -> pa.Table:
+    return pa.Table.from_pylist([_describe(process, run) for process in run.processes], _PROCESSES)
+
+
+def _describe(process: Process, run: Run) -> dict[str, Any]:
+    goodbye = process.mapping("exit")
+    line = goodbye.get("line")
+    in_this_attempt = process.parent is not None and process.parent.attempt in (None, run.attempt)
+    return {
+        **{key: process.number(key) for key in ("pid", "local_rank", "node_rank", "world_size")},
+        **{key: process.text(key) for key in ("host", "rpc_name", "script", "mode")},
+        **{f"exit_{key}": str(goodbye[key]) for key in ("type", "message", "file") if goodbye.get(key) is not None},
+        **{key: getattr(process, key) for key in ("process_id", "rank", "role", "exit_state")},
+        "exit_line": line if type(line) is int and 0 <= line < 2**31 else None,
+        "parent_process_id": process.parent.process_id if process.parent and in_this_attempt else None,
+        "attempt": run.attempt,
+        "started_ns": process.started_ns if process.facts and process.started_ns > 0 else None,
+        "last_seen_ns": process.last_seen_ns if process.last_seen_ns > 0 else None,
+        "last_seq": process.heartbeat.get("seq"),
+        "dropped_events": process.heartbeat.get("dropped_events"),
+        "damaged_files": len({file for file, problem in process.problems if is_damage(process, problem)}),
+        "truncated": bool(process.truncated),
+        "late_start": bool(process.facts.get("late_start")),
+        "missing": [f"{what}: {why}" for what, why in process.mapping("missing").items()],
+    }
+
+
+def facts(run: Run) -> pa.Table:
+    rows = [
+        {"process_id": process.process_id, "key": key, "value": json.dumps(value, ensure_ascii=False)}
+        for process in run.processes
+        for key, value in process.facts.items()
+    ]
+    return pa.Table.from_pylist(rows, pa.schema({"process_id": _INT, "key": _TEXT, "value": _TEXT}))
+
+
+def launcher_notes(run: Run) -> pa.Table:
+    layout = pa.schema({"host": _TEXT, "ts_ns": _BIG, "oom_kills": _BIG})
+    found = [layout.empty_table()]
+    for path in sorted(folder / schema.LAUNCHER_NOTE for folder in run.folders):
+        try:
+            if path.is_file():
+                found.append(pa.Table.from_pylist([json.loads(path.read_bytes())], layout))
+        except (OSError, ValueError, TypeError, AttributeError, OverflowError):
+            continue
+    return pa.concat_tables(found)
+
+
+def stream(table: str, members: Sequence[Process], notes: Notes) -> Stream:
+    """The rows of `table` from each of `members`, with their process_id."""
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for process in members:
+            report = functools.partial(_report, notes, process)
+            for file in process.files.get(table, []):
+                for batch in streams.read_batches(file, report):
+                    yield with_constants(batch, process_id=pa.scalar(process.process_id, _INT))
+
+    return Stream(pa.schema([("process_id", _INT), *streams.layout_of(table)]), batches)
+
+
+def read(table: str, members: Sequence[Process], notes: Notes) -> pa.Table:
+    rows = stream(table, members, notes)
+    return pa.Table.from_batches(rows.batches(), rows.layout).combine_chunks()
+
+
+def is_small(table: str, run: Run) -> bool:
+    return sum(file.size for p in run.processes for file in p.files.get(table, [])) <= _MOST_HELD_BYTES
+
+
+def _report(notes: Notes, process: Process, file: streams.TraceFile, problem: str) -> None:
+    notes.add_damage(process, file.path.name, problem)

@@ -1,0 +1,63 @@
+"""Checks and messages for SQL that a user wrote."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import re
+from collections.abc import Iterator
+
+import duckdb
+import pyarrow as pa
+
+from memtrace_analysis import catalog
+from memtrace_analysis.errors import MemtraceError
+
+_SCHEMA = "`memtrace sql --schema` describes the views and their columns."
+_LISTING = re.compile(r"\bshow\s+(all\s+)?tables\b|\binformation_schema\b", re.IGNORECASE)
+_UNKNOWN_TABLE = re.compile(r"Table with name \"?(.*?)\"? does not exist")
+
+
+def require_one_select(connection: duckdb.DuckDBPyConnection, text: str) -> None:
+    """A locked connection still obeys DROP VIEW, and COPY into its spill directory."""
+    if "\0" in text or text != text.encode(errors="replace").decode():
+        raise MemtraceError("The SQL holds bytes that are not text. Write it in UTF-8.")
+    statements = connection.extract_statements(text)
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        raise MemtraceError(f"Give exactly one SELECT statement, such as: SELECT * FROM peaks\n{_SCHEMA}")
+
+
+def named_views(text: str) -> list[str]:
+    """Views that `text` needs although it does not name them."""
+    return catalog.public_views() if _LISTING.search(text) else []
+
+
+def with_distinct_names(rows: pa.Table) -> pa.Table:
+    """A join can give two columns one name, and JSON would keep only the last."""
+    names: dict[str, None] = {}
+    for name in rows.column_names:
+        candidate, number = name, 1
+        while candidate in names:
+            candidate, number = f"{name}_{number}", number + 1
+        names[candidate] = None
+    return rows.rename_columns(list(names))
+
+
+@contextlib.contextmanager
+def explained_errors(seconds: float | None) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.InterruptException:
+        if not seconds:
+            raise KeyboardInterrupt from None
+        raise MemtraceError(f"The query was stopped after {seconds:g} s. Narrow it, or use `memtrace sql`.") from None
+    except duckdb.OutOfMemoryException:
+        raise MemtraceError("The query needs more memory than it may use. Filter or aggregate earlier.") from None
+    except duckdb.PermissionException:
+        raise MemtraceError(f"SQL can read the trace's views, but no files. {_SCHEMA}") from None
+    except duckdb.Error as error:
+        if unknown := _UNKNOWN_TABLE.search(str(error)):
+            views = catalog.public_views()
+            near = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(unknown[1], views, 1))
+            raise MemtraceError(f"There is no view {unknown[1]}.{near} The views are: {', '.join(views)}.") from None
+        raise MemtraceError(f"{str(error).rstrip()}\n{_SCHEMA}") from None

@@ -1,0 +1,39 @@
+-- One row per block. Each query reads the events again, so on a long run filter by process_id, host or rank,
+-- or use `holders` and `site_stats`.
+-- Other columns are as in sites.
+CREATE VIEW allocations AS
+SELECT
+    process_id,
+    host,
+    rank,
+    device,
+    gpu_id,
+    gpu_uuid,
+    allocation_id,  -- identifies the block within its process, in order of allocation
+    site_id,  -- see `sites`; unknown for a block that is older than the recording
+    bytes,  -- the block's size, as memory_allocated() counts it
+    requested_bytes,  -- its size before rounding
+    op,
+    module,  -- path in the model of the module that allocated it, or else of the one that owns it
+    phase,
+    category,  -- parameter, gradient, optimizer_state, buffer, activation, communication, workspace, temporary, unknown
+    step,  -- optimizer steps finished before it was allocated
+    file,
+    line,
+    allocated_ns,  -- when it was allocated, or found
+    freed_ns,  -- when its free was requested
+    freed_step,  -- optimizer steps finished by then
+    freed_in,  -- backward or gc, if it was freed during one of those
+    end_state,  -- freed, live at the end, or lost in a gap
+    collective,
+    caller_rank,
+    caller_file,
+    caller_line,
+    caller_exact,  -- false if the caller is inferred from the time alone
+    owner,  -- the parameter or buffer that it is, or is the gradient or state of
+    region,
+    address,  -- where it starts
+    stream,  -- numbered by first use; 0 is the default stream
+    pool,  -- numbered by first use; 0 is the default pool
+    thread  -- the operating system's id of the allocating thread
+FROM _describe_blocks(_every_block)

@@ -1,0 +1,15 @@
+-- One row per sample of a host's memory and of the limits on it.
+CREATE VIEW host_limits AS
+SELECT
+    host,
+    process_id,  -- the process that took the sample, whose cgroup it describes
+    ts_ns,  -- when it was sampled
+    total_bytes,  -- the host's RAM
+    available_bytes,  -- how much of it could still be used
+    cgroup_limit_bytes,  -- the cgroup's limit, if it has one
+    cgroup_used_bytes,  -- what the cgroup uses
+    oom_kills,  -- the cgroup's count of OOM kills, which need not start at zero
+    shm_total_bytes,  -- the size of /dev/shm
+    shm_used_bytes  -- how much of it is used
+FROM _raw_host_limits
+LEFT JOIN _processes USING (process_id)

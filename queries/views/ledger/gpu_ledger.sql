@@ -1,0 +1,51 @@
+-- One row per GPU, sample, process and part. A sample's rows add up to its used_bytes in `gpu_samples`.
+--
+-- `tensors` and `cache` are the allocator's. `context` and `libraries` (NCCL, cuBLAS, cuDNN) were measured when
+-- they were created. `foreign` is another job's process. `unattributed` is the signed remainder: of a process if
+-- NVML gave its total, and otherwise of the GPU, which includes the driver's own memory and unmatched pids.
+-- Other columns are as in gpu_samples.
+CREATE VIEW gpu_ledger AS
+WITH ours AS (
+    SELECT
+        gpu_id, ts_ns, process_id, rank, device, pid, matched_by,
+        unnest(['tensors', 'cache', 'context', 'libraries', 'unattributed']) AS part,
+        unnest([
+            tensor_bytes, cache_bytes, context_bytes, library_bytes,
+            used_bytes - list_sum([0, tensor_bytes, cache_bytes, context_bytes, library_bytes])::BIGINT
+        ]) AS bytes,
+        unnest([in_gap, in_gap, context_estimated, library_estimated, NOT settled]) AS estimated
+    FROM _sample_usage
+),
+-- A pid says something only on a host where NVML is seen to use the same pids as we do.
+others AS (
+    SELECT gpu_id, ts_ns, pid, 'foreign' AS part, used_bytes AS bytes, false AS estimated
+    FROM _nvml_rows
+    ANTI JOIN _nvml_pids USING (host, pid)
+    WHERE NOT in_job AND pid IS NOT NULL AND host IN (SELECT host FROM _nvml_pids WHERE matched_by = 'pid')
+),
+attributed AS (
+    SELECT * FROM (SELECT * FROM ours UNION ALL BY NAME SELECT * FROM others) WHERE bytes IS NOT NULL
+),
+entries AS (
+    SELECT * FROM attributed
+    UNION ALL BY NAME
+    SELECT gpu_id, ts_ns, 'unattributed' AS part, used_bytes - coalesce(total, 0) AS bytes, NOT settled AS estimated
+    FROM gpu_samples
+    LEFT JOIN (SELECT gpu_id, ts_ns, sum(bytes)::BIGINT AS total FROM attributed GROUP BY ALL) USING (gpu_id, ts_ns)
+    WHERE used_bytes IS NOT NULL
+)
+SELECT
+    gpu_id,
+    host,
+    gpu_uuid,
+    ts_ns,
+    process_id,  -- the job's process; none for a foreign one and for the GPU's remainder
+    rank,
+    device,
+    pid,  -- the pid as NVML lists it
+    part,  -- tensors, cache, context, libraries, foreign or unattributed
+    bytes,  -- the part's size
+    estimated,  -- it was inferred, or measured while something else was changing
+    matched_by  -- how NVML's pid was tied to the process: pid, or context (it appeared when the context did)
+FROM entries
+LEFT JOIN _gpus USING (gpu_id)

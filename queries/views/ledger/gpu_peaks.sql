@@ -1,0 +1,56 @@
+-- One row per GPU in use, at the instant when the sum of its processes' allocations is highest.
+-- Other columns are as in gpus.
+CREATE TABLE gpu_peaks AS
+WITH held AS (
+    SELECT
+        gpu_id,
+        any_value(ts_ns) AS ts_ns,
+        if(count(reserved_bytes) = count(*), sum(reserved_bytes), NULL) AS reserved_bytes,
+        count(*) FILTER (allocates) AS processes,
+        count(*) FILTER (has_context) AS contexts,
+        if(count(context_bytes) >= contexts, sum(context_bytes), NULL) AS context_bytes,
+        coalesce(sum(library_bytes), if(count(context_bytes) > 0, 0, NULL)) AS library_bytes
+    FROM _peak_usage
+    GROUP BY gpu_id
+),
+nearest AS (
+    SELECT DISTINCT ON (gpu_id) gpu_id, s.ts_ns, used_bytes
+    FROM gpu_samples s
+    JOIN held USING (gpu_id)
+    ORDER BY gpu_id, settled DESC, abs(s.ts_ns - held.ts_ns), s.ts_ns
+),
+sampled AS (
+    SELECT
+        gpu_id,
+        ts_ns AS sample_ns,
+        used_bytes,
+        sum(if(part = 'context', bytes, NULL)) AS context_bytes,
+        sum(if(part = 'foreign', bytes, if(matched_by = 'pid', 0, NULL))) AS foreign_bytes,
+        sum(if(part = 'unattributed', bytes, NULL)) AS unattributed_bytes
+    FROM gpu_ledger
+    JOIN nearest USING (gpu_id, ts_ns)
+    GROUP BY ALL
+)
+SELECT
+    gpu_id,
+    host,
+    gpu_uuid,
+    gpu_index,
+    total_bytes,
+    _time(ts_ns) AS ts_ns,  -- the instant
+    coalesce(joint_bytes, 0) AS allocated_bytes,  -- in tensors then, over all the processes
+    reserved_bytes,  -- in tensors and in the allocators' caches
+    processes,  -- how many of the processes allocate there
+    coalesce(exact, true) AS exact,  -- false if a higher peak could lie in missing events
+    coalesce(held.context_bytes, sampled.context_bytes) AS context_bytes,  -- in CUDA contexts
+    library_bytes,  -- held by NCCL, cuBLAS and cuDNN
+    contexts,  -- how many contexts there were
+    sample_ns,  -- the nearest settled sample, which the remaining columns come from
+    used_bytes,  -- what nvidia-smi would have shown
+    foreign_bytes,  -- held by other jobs
+    unattributed_bytes  -- the signed remainder; see `gpu_ledger`
+FROM held
+LEFT JOIN (SELECT DISTINCT gpu_id, joint_bytes, exact FROM _gpu_peak_instants) USING (gpu_id)
+LEFT JOIN sampled USING (gpu_id)
+JOIN _gpus USING (gpu_id)
+ORDER BY gpu_id

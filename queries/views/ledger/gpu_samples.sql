@@ -1,0 +1,49 @@
+-- One row per GPU and reading of NVML.
+-- Other columns are as in gpus.
+CREATE TABLE gpu_samples AS
+WITH samples AS (
+    -- Some devices report their processes but no total.
+    SELECT
+        gpu_id, ts_ns, min(started_ns) AS started_ns,
+        coalesce(max(if(pid IS NULL, used_bytes, NULL)), sum(used_bytes)) AS used_bytes
+    FROM _nvml_rows
+    GROUP BY gpu_id, ts_ns
+),
+-- A segment's event is written just after the driver has handed it over, and a process that has said
+-- goodbye releases its memory unseen.
+changes AS (
+    SELECT process_id, device AS ordinal, ts_ns AS start_ns, coalesce(end_ns, ts_ns) AS end_ns FROM _raw_driver_calls
+    UNION ALL
+    SELECT process_id, ordinal, ts_ns - 1000000, ts_ns FROM _summary_segment_events WHERE kind <= 8
+),
+busy AS (
+    SELECT gpu_id, start_ns, max(end_ns) OVER (PARTITION BY gpu_id ORDER BY start_ns) AS end_ns
+    FROM changes
+    LEFT JOIN _devices USING (process_id, ordinal)
+),
+leaving AS (
+    SELECT DISTINCT gpu_id, ts_ns, true AS is_leaving
+    FROM _nvml_rows
+    JOIN _nvml_pids USING (host, pid)
+    JOIN _lifetimes USING (process_id)
+    WHERE ts_ns > ended_ns
+),
+judged AS (
+    SELECT s.*, coalesce(b.end_ns <= s.started_ns, true) AND is_leaving IS NULL AS settled
+    FROM samples s
+    ASOF LEFT JOIN busy b ON b.gpu_id = s.gpu_id AND s.ts_ns > b.start_ns
+    LEFT JOIN leaving l ON l.gpu_id = s.gpu_id AND l.ts_ns = s.ts_ns
+)
+SELECT
+    gpu_id,
+    host,
+    gpu_uuid,
+    ts_ns,  -- when the reading was finished
+    total_bytes,
+    used_bytes,  -- what nvidia-smi would have shown
+    settled,  -- no context, communicator or segment came or went during the reading
+    row_number() OVER (PARTITION BY gpu_id ORDER BY settled DESC, used_bytes DESC, ts_ns DESC) = 1
+        AS representative  -- this is the GPU's fullest settled sample
+FROM judged
+LEFT JOIN _gpus USING (gpu_id)
+ORDER BY gpu_id, ts_ns

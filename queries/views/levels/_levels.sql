@@ -1,0 +1,13 @@
+-- Known levels of each GPU, for ASOF joins. Reserved is exact at any time, and allocated at each NVML sample.
+CREATE TABLE _levels AS
+SELECT process_id, ordinal, ts_ns, arg_max(allocated, seq) AS allocated, _known(arg_max(reserved, seq)) AS reserved
+FROM (
+    SELECT process_id, ordinal, end_ns AS ts_ns, end_seq AS seq, end_bytes AS allocated, end_reserved AS reserved
+    FROM _intervals WHERE source <> 'checkpoint'
+    UNION ALL
+    SELECT process_id, device, ts_ns, seq, allocated, reserved FROM _summary_sampled_levels
+    UNION ALL
+    SELECT process_id, ordinal, ts_ns, seq, allocated, reserved FROM _summary_segment_events WHERE kind <= 8
+)
+WHERE ordinal >= 0
+GROUP BY ALL

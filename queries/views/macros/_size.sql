@@ -1,0 +1,1 @@
+CREATE MACRO _size(bytes) AS format_bytes(bytes::BIGINT)

@@ -1,0 +1,24 @@
+-- One row per process of the attempt.
+CREATE VIEW processes AS
+SELECT
+    process_id,  -- identifies the process within this trace
+    parent_process_id,  -- the process that started it, if that was recorded
+    host,  -- host name
+    pid,  -- the operating system's id
+    rank,  -- global rank; a lone process is rank 0, and a helper has none
+    local_rank,  -- rank on its node
+    node_rank,  -- index of its node
+    world_size,  -- number of ranks in the job
+    role,  -- rank, parent (of other recorded processes), loader_worker or helper
+    attempt,  -- counts restarts from 0
+    rpc_name,  -- the name given to init_rpc
+    exit_state,  -- clean, exception, running, killed (it ended with no goodbye) or unknown
+    started_ns,  -- when recording began
+    last_seen_ns,  -- its goodbye, or else its last heartbeat
+    script,  -- path of the main program
+    exit_type,  -- class of the exception that ended it
+    exit_message,  -- that exception's message
+    exit_file,  -- where it was raised
+    exit_line  -- and on which line
+FROM (SELECT * FROM _processes UNION ALL BY NAME SELECT * FROM _loader_workers)
+ORDER BY process_id
