@@ -9,3 +9,36 @@ if TYPE_CHECKING:
 
 __all__ = ["region", "start", "step", "stop"]
 __version__ = "0.1.0"
+
+
+def start() -> None:
+    """Begin recording this process, or go on after `stop`. Does nothing while it is being recorded."""
+    import torch  # noqa: F401  (its own import may start the recorder)
+
+    from torch_memtrace import session
+
+    session.start()
+
+
+def stop() -> None:
+    """Stop recording and finish writing, so that the trace can be read at once."""
+    from torch_memtrace import state
+
+    if state.recorder is not None:
+        from torch_memtrace import session
+
+        session.stop()
+
+
+def step() -> None:
+    """Mark the end of an iteration. From the first call on, optimizer steps are no longer counted."""
+    from torch_memtrace import marks
+
+    marks.step()
+
+
+def region(name: str) -> "AbstractContextManager[None]":
+    """Name what this thread allocates inside a `with` block, and what backward later allocates for it."""
+    from torch_memtrace import marks
+
+    return marks.Region(name)

@@ -1,0 +1,1 @@
+"""The C++ hot path, and how it is built, cached and loaded."""

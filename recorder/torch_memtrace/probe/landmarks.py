@@ -1,0 +1,14 @@
+"""The functions of torch whose presence on a stack says what the thread is doing."""
+
+MODULE_CALL, OPTIMIZER_STEP, BACKWARD, DATA_PARALLEL, REPLICA = range(1, 6)  # as Landmark in src/stacks.h
+
+LANDMARKS = (
+    ("torch/nn/modules/module.py", "_call_impl", MODULE_CALL),
+    ("torch/optim/optimizer.py", "wrapper", OPTIMIZER_STEP),
+    ("torch/distributed/optim/optimizer.py", "step", OPTIMIZER_STEP),
+    ("torch/autograd/__init__.py", "backward", BACKWARD),
+    ("torch/autograd/__init__.py", "grad", BACKWARD),
+    ("torch/nn/parallel/data_parallel.py", "forward", DATA_PARALLEL),
+    ("torch/nn/parallel/data_parallel.py", "data_parallel", DATA_PARALLEL),
+    ("torch/nn/parallel/parallel_apply.py", "_worker", REPLICA),
+)

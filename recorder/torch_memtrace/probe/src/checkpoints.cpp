@@ -1,0 +1,113 @@
+// Copies of the ledger for the trace: at the start of an event file, at a peak, and at an OOM.
+#include "sites.h"
+#include "tables.h"
+
+namespace memtrace {
+namespace {
+
+// A job may search for its batch size by failing thousands of times.
+constexpr size_t kMaxQueuedCheckpoints = 16;
+
+Row heading(int index) {
+  if (!g_ledger.ts_ns) g_ledger.ts_ns = now_ns();
+  Row row{g_ledger.seq, g_ledger.ts_ns, g_ledger.device(index).allocated, g_ledger.reserved(index), g_step, Kind::Checkpoint};
+  row.span = {row.seq, row.ts_ns};
+  row.span.born_step = g_step;
+  row.span.device = index;
+  return row;
+}
+
+void append(std::vector<Row>& rows, Row heading, Kind kind, const Span& span) {
+  heading.kind = kind;
+  heading.span = span;
+  rows.push_back(heading);
+}
+
+// In order of birth, which compresses best.
+void append_blocks(std::vector<Row>& rows, const Row& heading, const std::vector<Span>& departed = {}) {
+  size_t first = rows.size();
+  for (const Block& block : g_ledger.blocks)
+    if (block.total && block.span.device == heading.span.device && block.span.id <= heading.seq)
+      append(rows, heading, Kind::LiveBlock, block.span);
+  for (const Span& span : departed) append(rows, heading, Kind::LiveBlock, span);
+  std::sort(rows.begin() + first, rows.end(), [](const Row& a, const Row& b) { return a.span.id < b.span.id; });
+}
+
+void append_device(std::vector<Row>& rows, int index) {
+  const Device& device = g_ledger.device(index);
+  Row head = heading(index);
+  rows.push_back(head);
+  append_blocks(rows, head);
+  for (const auto& [address, span] : device.deferred) append(rows, head, Kind::LiveDeferred, span);
+  for (const auto& [address, segment] : device.segments)
+    append(rows, head, segment.is_mapping ? Kind::LiveMapping : Kind::LiveSegment, segment.span);
+}
+
+int64_t largest_free_range(const std::vector<Row>& rows) {
+  std::map<int64_t, int64_t> taken;
+  std::vector<Row> segments;
+  for (const Row& row : rows) {
+    if (row.kind == Kind::LiveBlock || row.kind == Kind::LiveDeferred) taken[row.span.address] = row.span.bytes;
+    if (row.kind != Kind::LiveSegment && row.kind != Kind::LiveMapping) continue;
+    Row* previous = segments.empty() ? nullptr : &segments.back();
+    if (row.kind == Kind::LiveMapping && previous && previous->kind == row.kind &&
+        previous->span.address + previous->span.bytes == row.span.address)
+      previous->span.bytes += row.span.bytes;
+    else
+      segments.push_back(row);
+  }
+  int64_t largest = 0;
+  for (const Row& segment : segments) {
+    int64_t from = segment.span.address, end = from + segment.span.bytes;
+    for (auto block = taken.lower_bound(from); block != taken.end() && block->first < end; ++block) {
+      largest = std::max(largest, block->first - from);
+      from = block->first + block->second;
+    }
+    largest = std::max(largest, end - from);
+  }
+  return largest;
+}
+
+}  // namespace
+
+void checkpoint_peaks() {
+  for (int index = kPinned; index < kMaxGpus; ++index) {
+    Device& device = g_ledger.device(index);
+    if (!std::exchange(device.peak_changed, false) || !device.peak.seq) continue;
+    Row head = device.peak;
+    head.span = {head.seq, head.ts_ns, 0, index < 0 ? kUnknown : device.peak_reserved};
+    head.span.born_step = head.step;
+    head.span.device = index;
+    std::vector<Row> rows{head};
+    append_blocks(rows, head, device.departed);
+    queue_checkpoint("peak", index, std::move(rows));
+  }
+}
+
+void checkpoint_everything() {
+  checkpoint_peaks();
+  std::vector<Row> rows;
+  for (int index = kPinned; index < kMaxGpus; ++index)
+    if (index == kCpu || g_ledger.device(index).used) append_device(rows, index);
+  queue_checkpoint("events", kUnknown, std::move(rows));
+}
+
+void on_oom(const Placement& request, int64_t device_free_bytes) {
+  int32_t site = current_site(this_thread()).id;
+  int64_t now = now_ns();
+  Value allocated, reserved, largest_free;
+  if (g_allocations) {
+    g_ledger.ts_ns = now;
+    std::vector<Row> rows;
+    append_device(rows, request.device);
+    allocated = rows[0].allocated;
+    reserved = rows[0].reserved;
+    largest_free = largest_free_range(rows);
+    if (queued_checkpoints() < kMaxQueuedCheckpoints) queue_checkpoint("oom", request.device, std::move(rows));
+  }
+  note("ooms", {now, g_ledger.seq, g_step, request.device, site, request.stream, request.bytes, allocated, reserved,
+                largest_free, device_free_bytes});
+  wake_writer(Urgency::Now);
+}
+
+}  // namespace memtrace

@@ -1,0 +1,100 @@
+// What all parts of the probe share: one lock, each thread's state, names, and rows for the writer.
+//
+// Locks are taken in this order: the GIL, an allocator's lock, the probe's. So code that holds the
+// probe's lock never calls Python or an allocator, and an allocator callback never takes the GIL.
+#pragma once
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace memtrace {
+
+constexpr int kCpu = -1, kPinned = -2, kUnknown = -1;  // as in schema.py
+constexpr int kMaxGpus = 64;
+
+using Name = int32_t;  // an interned string; 0 is none
+
+enum class Phase : int8_t { Other, Forward, Backward, Optimizer };
+
+// Where in the user's program a call comes from. Backward calls inherit it from their forward op.
+struct Origin {
+  int32_t stack;
+  Name module, region, caller;
+};
+
+struct Thread {
+  int32_t os_id;
+  int32_t op_depth;
+  const char* op;  // the outermost running operator
+  uint32_t op_count;
+  uint64_t nodes_before_op;  // autograd's sequence number when it began
+  Name shapes, region, caller, collective, group;
+  bool in_gc;
+  bool accumulating;     // the running backward node stores a gradient
+  bool device_is_known;  // the current CUDA device's context has been recorded
+
+  // The stack is read once per op, and holds while the top frame stays at the same instruction.
+  bool origin_is_fresh, recomputing;
+  uint64_t top_frame;
+  Origin origin;
+  Phase phase;
+
+  uint64_t nodes_linked;
+  Origin last_forward;  // of the latest backward node that had one
+};
+Thread& this_thread();
+
+extern std::mutex g_lock;
+extern std::atomic<bool> g_recording;    // between start and stop; Python frames are read only then
+extern std::atomic<bool> g_allocations;  // false on ranks that record everything but allocations
+extern std::atomic<bool> g_started;      // once started, frees are followed for good
+extern std::atomic<bool> g_failed;
+extern int32_t g_step;
+
+// Runs `work` under the lock if `gate` is open. No exception may reach the job.
+template <class Work>
+void locked_if(const std::atomic<bool>& gate, Work&& work) noexcept {
+  if (!gate.load(std::memory_order_relaxed)) return;
+  std::lock_guard guard(g_lock);
+  try {
+    if (gate.load(std::memory_order_relaxed)) work();
+  } catch (...) {
+    g_recording = g_allocations = g_started = false;
+    g_failed = true;
+  }
+}
+
+void set_clock_offset(int64_t offset_ns);
+int64_t now_ns();
+
+// The functions below need the lock.
+
+Name intern(std::string_view text);
+const std::string& text_of(Name name);
+
+// A row of any table but the event tables. Text is UTF-8 and may hold surrogates.
+using Value = std::variant<std::monostate, int64_t, std::string, std::vector<int32_t>>;
+constexpr std::monostate kNull;
+inline Value text_or_null(Name name) { return name ? Value(text_of(name)) : Value(); }
+
+struct Note {
+  const char* table;
+  std::vector<Value> values;
+};
+void note(const char* table, std::vector<Value> values);
+bool room_for_notes(size_t count);
+void note_missing(const char* what, const char* why);  // once for each `what`
+std::vector<Note> take_notes();
+void reset_notes();
+
+enum class Urgency { None, Soon, Now };
+void wake_writer(Urgency urgency);
+void wait_for_work(std::unique_lock<std::mutex>& held, double seconds);
+
+void guard_against_fork();
+
+}  // namespace memtrace

@@ -1,0 +1,145 @@
+// The CUDA caching allocator. Its tracker gives requested sizes, streams, pools, segments and OOMs. The true
+// size of a block comes from the report that the allocator sends the profiler right afterwards.
+#include <c10/cuda/CUDACachingAllocator.h>
+
+#include <map>
+#include <set>
+
+#include "hooks.h"
+#include "ledger.h"
+#include "slots.h"
+
+namespace memtrace {
+namespace {
+
+namespace allocator = c10::cuda::CUDACachingAllocator;
+using Entry = allocator::TraceEntry;
+
+// What the tracker has said of the block that is about to be reported.
+struct Pending {
+  uintptr_t address;
+  int64_t requested;
+  const void* stream;
+  c10::MempoolId_t pool;
+  bool free_completed;
+};
+thread_local Pending t_pending;
+
+std::atomic<bool> attached, tracking;
+void (*real_report)(void*, int64_t, size_t, size_t, c10::Device);
+std::set<uintptr_t>* freed_during_snapshot;
+
+int32_t stream_number(const void* stream) {
+  static auto& numbers = *new std::map<const void*, int32_t>;
+  return stream ? numbers.try_emplace(stream, numbers.size() + 1).first->second : 0;
+}
+
+int32_t pool_number(c10::MempoolId_t pool) {
+  static auto& numbers = *new std::map<c10::MempoolId_t, int32_t>;
+  return pool.first || pool.second ? numbers.try_emplace(pool, numbers.size() + 1).first->second : 0;
+}
+
+Placement place(const Entry& entry) {
+  int64_t size = entry.size_;
+  return {entry.device_, entry.addr_, size, size, stream_number(entry.stream_), pool_number(entry.mempool_)};
+}
+
+void track(const Entry& entry) {
+  if (entry.device_ >= kMaxGpus) return;
+  auto segment = [&](Kind kind) { locked_if(g_allocations, [&] { on_segment(kind, place(entry)); }); };
+  switch (entry.action_) {
+    case Entry::ALLOC:
+    case Entry::FREE_REQUESTED:
+      t_pending = {entry.addr_, int64_t(entry.size_), entry.stream_, entry.mempool_, false};
+      break;
+    case Entry::FREE_COMPLETED:
+      if (Pending& pending = t_pending; pending.address == entry.addr_)
+        pending.free_completed = true;
+      else
+        locked_if(g_started, [&] { on_free_completed(entry.addr_); });
+      break;
+    case Entry::SEGMENT_ALLOC: return segment(Kind::SegmentAlloc);
+    case Entry::SEGMENT_FREE: return segment(Kind::SegmentFree);
+    case Entry::SEGMENT_MAP: return segment(Kind::SegmentMap);
+    case Entry::SEGMENT_UNMAP: return segment(Kind::SegmentUnmap);
+    case Entry::OOM: return locked_if(g_recording, [&] { on_oom(place(entry), entry.addr_); });
+    default: break;
+  }
+}
+
+void adopt(const allocator::SegmentInfo& segment) {
+  if (segment.device >= kMaxGpus) return;
+  Placement at{segment.device, segment.address, int64_t(segment.total_size), int64_t(segment.total_size),
+               stream_number(segment.stream), pool_number(segment.owner_private_pool_id)};
+  on_segment(segment.is_expandable ? Kind::SegmentMap : Kind::SegmentAlloc, at);
+  for (const auto& block : segment.blocks) {
+    at.bytes = block.size;
+    at.requested = block.requested_size;
+    if (block.allocated && !is_live(at.address) && !freed_during_snapshot->count(at.address)) on_alloc(at);
+    at.address += block.size;
+  }
+}
+
+void report(void* pointer, int64_t size, size_t total_allocated, size_t total_reserved, c10::Device device) {
+  real_report(pointer, size, total_allocated, total_reserved, device);
+  if (!g_started.load(std::memory_order_relaxed) || device.index() >= kMaxGpus) return;
+  // CUDA was first used from C++, which skips Python's start-up callbacks. The snapshot includes this block.
+  if (!attached.load(std::memory_order_relaxed)) attach_to_cuda_allocator();
+  Pending pending = std::exchange(t_pending, {});
+  if (!tracking.load(std::memory_order_relaxed) || pending.address != uintptr_t(pointer)) return;
+  if (size > 0)
+    locked_if(g_allocations, [&] {
+      on_alloc({device.index(), pending.address, size, pending.requested, stream_number(pending.stream), pool_number(pending.pool)});
+      if (allocated_bytes(device.index()) != int64_t(total_allocated) && !freed_during_snapshot)
+        note_missing("cuda_blocks", "some CUDA blocks were not seen, so totals differ from the allocator's");
+    });
+  else
+    locked_if(g_started, [&] {
+      if (freed_during_snapshot) freed_during_snapshot->insert(pending.address);
+      on_free(pending.address, !pending.free_completed);
+    });
+}
+
+bool holds_memory() {
+  for (int device = 0; device < c10::cuda::device_count(); ++device)
+    if (allocator::getDeviceStats(device).reserved_bytes[0].current) return true;
+  return false;
+}
+
+}  // namespace
+
+void refresh_cuda_blocks() try {
+  if (!tracking) return;
+  std::set<uintptr_t> freed;
+  locked_if(g_started, [&] { freed_during_snapshot = &freed; });
+  // A snapshot leaves a mark in the user's own history, so none is taken of an empty allocator.
+  auto segments = holds_memory() ? allocator::snapshot().segments : std::vector<allocator::SegmentInfo>();
+  std::lock_guard guard(g_lock);
+  if (freed_during_snapshot)
+    for (const auto& segment : segments) adopt(segment);
+  freed_during_snapshot = nullptr;
+} catch (const std::exception&) {
+  std::lock_guard guard(g_lock);
+  freed_during_snapshot = nullptr;
+  note_missing("earlier_blocks", "the CUDA blocks that existed before recording began could not be listed");
+}
+
+bool attach_to_cuda_allocator() {
+  // Attaching to an allocator that is not initialised succeeds and does nothing. A second caller must not
+  // wait for the first: it may hold a device's lock that the first one needs.
+  if (!allocator::get()->initialized() || attached.exchange(true)) return tracking;
+  try {
+    allocator::attachAllocatorTraceTracker(track);
+  } catch (const std::exception&) {  // cudaMallocAsync and pluggable allocators have no tracker
+    return false;
+  }
+  tracking = true;
+  refresh_cuda_blocks();
+  return true;
+}
+
+bool watch_cuda_allocator() {
+  return redirect({"libc10_cuda.so"}, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", report, real_report);
+}
+
+}  // namespace memtrace

@@ -1,0 +1,18 @@
+// Reads one GPU's NVML figures from inside a CUDA call, where Python cannot run. Polling is in sources/gpu.py.
+#pragma once
+#include <cstdint>
+#include <map>
+#include <optional>
+
+namespace memtrace {
+
+struct GpuUsage {
+  std::optional<int64_t> used;
+  std::map<int64_t, std::optional<int64_t>> by_pid;
+};
+GpuUsage read_gpu_usage(int device);  // empty without NVML
+
+int visible_devices();
+bool has_context(int device);  // creates none
+
+}  // namespace memtrace

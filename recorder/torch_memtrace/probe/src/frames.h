@@ -1,0 +1,86 @@
+// Reads the calling thread's own Python frames without the GIL. Nothing here allocates a Python object or
+// changes a reference count, and a thread's frames cannot change while it is in here.
+#pragma once
+#define Py_BUILD_CORE 1
+#include <Python.h>
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe.h>
+#elif PY_VERSION_HEX >= 0x030B0000
+#include <internal/pycore_frame.h>
+#else
+#include <frameobject.h>
+#endif
+
+#include <string>
+
+namespace memtrace::frames {
+
+#if PY_VERSION_HEX >= 0x030B0000
+using Frame = _PyInterpreterFrame;
+
+inline Frame* skip_incomplete(Frame* frame) {
+  while (frame && _PyFrame_IsIncomplete(frame)) frame = frame->previous;
+  return frame;
+}
+inline Frame* caller(Frame* frame) { return skip_incomplete(frame->previous); }
+inline int instruction(Frame* frame) { return _PyInterpreterFrame_LASTI(frame); }
+inline PyObject* function_name(PyCodeObject* code) { return code->co_qualname; }
+#else
+using Frame = PyFrameObject;
+
+inline Frame* caller(Frame* frame) { return frame->f_back; }
+inline int instruction(Frame* frame) { return frame->f_lasti; }
+inline PyObject* function_name(PyCodeObject* code) { return code->co_name; }
+#endif
+
+inline Frame* top() {
+  PyThreadState* state = PyGILState_GetThisThreadState();
+  if (!state) return nullptr;
+#if PY_VERSION_HEX >= 0x030D0000
+  return skip_incomplete(state->current_frame);
+#elif PY_VERSION_HEX >= 0x030B0000
+  return skip_incomplete(state->cframe->current_frame);
+#else
+  return state->frame;
+#endif
+}
+
+inline PyCodeObject* code(Frame* frame) {
+#if PY_VERSION_HEX >= 0x030D0000
+  return _PyFrame_GetCode(frame);
+#else
+  return frame->f_code;
+#endif
+}
+
+inline int line(PyCodeObject* code, int instruction) { return PyCode_Addr2Line(code, 2 * instruction); }
+
+inline PyObject* first_argument(Frame* frame) {
+  if (code(frame)->co_argcount == 0) return nullptr;
+#if PY_VERSION_HEX >= 0x030E0000
+  PyObject* value = PyStackRef_IsNull(frame->localsplus[0]) ? nullptr : PyStackRef_AsPyObjectBorrow(frame->localsplus[0]);
+#elif PY_VERSION_HEX >= 0x030B0000
+  PyObject* value = frame->localsplus[0];
+#else
+  PyObject* value = frame->f_localsplus[0];
+  PyCodeObject* body = frame->f_code;
+  for (Py_ssize_t i = 0; !value && body->co_cell2arg && i < PyTuple_GET_SIZE(body->co_cellvars); ++i)
+    if (body->co_cell2arg[i] == 0) value = frame->f_localsplus[body->co_nlocals + i];
+#endif
+  return value && PyCell_Check(value) ? PyCell_GET(value) : value;  // a closure captured it
+}
+
+// PyUnicode_AsUTF8 allocates, which crashes without the GIL, and refuses the surrogates of undecodable paths.
+inline std::string utf8(PyObject* text) {
+  std::string out;
+  for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(text); ++i) {
+    Py_UCS4 point = PyUnicode_READ(PyUnicode_KIND(text), PyUnicode_DATA(text), i);
+    int following = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    constexpr unsigned char kLead[] = {0, 0xC0, 0xE0, 0xF0};
+    out += char(kLead[following] | point >> 6 * following);
+    while (following--) out += char(0x80 | (point >> 6 * following & 0x3F));
+  }
+  return out;
+}
+
+}  // namespace memtrace::frames

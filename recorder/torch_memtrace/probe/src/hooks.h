@@ -1,0 +1,32 @@
+// The probe's attachments to torch. Each is installed once and stays, gated by the flags in core.h.
+#pragma once
+#include <functional>
+
+#include "core.h"
+
+struct _object;  // PyObject
+
+namespace memtrace {
+
+void watch_ops(void (*name_modules)());
+void record_shapes(bool on);
+uintptr_t storage_address(const void* tensor_impl);  // 0 if it has no memory of its own
+bool watch_cpu_allocator();
+bool watch_collectives();
+void reset_collectives();
+
+#ifdef MEMTRACE_CUDA
+bool watch_cuda_allocator();
+// Without the lock. Finds the blocks that exist already; false if the allocator offers no events.
+bool attach_to_cuda_allocator();
+void refresh_cuda_blocks();
+bool watch_pinned_memory();
+bool watch_cuda_calls();
+void find_unseen_contexts();
+void reset_contexts();
+bool cuda_in_use();
+// Runs `call`, and records the GPU memory that it took outside the allocator.
+void measure_outside(const char* kind, const char* function, int device, const std::function<void()>& call);
+#endif
+
+}  // namespace memtrace

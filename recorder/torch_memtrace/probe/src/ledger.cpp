@@ -1,0 +1,217 @@
+#include "sites.h"
+#include "stacks.h"
+#include "tables.h"
+
+namespace memtrace {
+
+Ledger& g_ledger = *new Ledger;
+
+namespace {
+
+constexpr int64_t kLargeBytes = 64 << 20;  // written at once: it may be what gets the process killed
+
+Block* find(uintptr_t address) {
+  auto found = g_ledger.slot_of.find(address);
+  return found == g_ledger.slot_of.end() ? nullptr : &g_ledger.blocks[found->second];
+}
+
+void begin_event() {
+  ++g_ledger.seq;
+  g_ledger.ts_ns = now_ns();
+}
+
+Row make_row(Kind kind, const Span& span, FreedIn freed_in = FreedIn::None) {
+  int64_t allocated = g_ledger.device(span.device).allocated;
+  return {g_ledger.seq, g_ledger.ts_ns, allocated, g_ledger.reserved(span.device), g_step, kind, freed_in, span};
+}
+
+void emit(Kind kind, const Span& span, FreedIn freed_in = FreedIn::None) {
+  if (!g_allocations.load(std::memory_order_relaxed)) return;
+  if (Row* row = next_row()) *row = make_row(kind, span, freed_in);
+}
+
+Span new_span(const Placement& at, Thread& thread, Site& site) {
+  bool seen = g_allocations.load(std::memory_order_relaxed);
+  if (seen) site = current_site(thread);
+  begin_event();
+  g_ledger.device(at.device).used = true;
+  return {g_ledger.seq, g_ledger.ts_ns, at.bytes, at.requested, int64_t(at.address), g_step, site.id, at.stream,
+          at.pool, seen ? thread.os_id : 0, 0, int8_t(at.device), Category::None};
+}
+
+// What forward allocates is an activation, unless forward itself lets go of it.
+bool was_temporary(const Block& block, const Thread& thread) {
+  if (block.span.id < g_ledger.last_backward_seq || block.span.born_step != g_step) return false;
+  bool same_op = thread.op_depth > 0 && thread.op_count == block.op_count && thread.os_id == block.span.thread;
+  return same_op || inside_module_call();
+}
+
+void unmap(Device& device, int64_t begin, int64_t end) {
+  auto entry = device.segments.upper_bound(begin);
+  if (entry != device.segments.begin()) --entry;
+  while (entry != device.segments.end() && entry->first < end) {
+    Segment segment = entry->second;
+    int64_t from = entry->first, to = from + segment.span.bytes;
+    if (to <= begin) {
+      ++entry;
+      continue;
+    }
+    entry = device.segments.erase(entry);
+    device.reserved -= std::min(to, end) - std::max(from, begin);
+    for (auto [left, right] : {std::pair(from, begin), std::pair(end, to)}) {
+      if (left >= right) continue;
+      segment.span.address = left;
+      segment.span.bytes = segment.span.requested = right - left;
+      device.segments[left] = segment;
+    }
+  }
+}
+
+}  // namespace
+
+void on_alloc(const Placement& at) {
+  if (find(at.address)) on_free(at.address);  // its free went by a path that is not watched
+  Thread& thread = this_thread();
+  Site site{};
+  Span span = new_span(at, thread, site);
+  if (site.recomputing) span.category = Category::Activation;
+  if (site.phase == Phase::Backward) g_ledger.last_backward_seq = span.id;
+
+  if (g_ledger.free_slots.empty()) {
+    g_ledger.free_slots.push_back(g_ledger.blocks.size());
+    g_ledger.blocks.emplace_back();
+  }
+  uint32_t slot = g_ledger.slot_of[at.address] = g_ledger.free_slots.back();
+  g_ledger.free_slots.pop_back();
+  SiteTotal& total = site_total(site.id, at.device);
+  total.add(at.bytes);
+  g_ledger.blocks[slot] = {span, &total, thread.op_count, site.phase == Phase::Forward && !thread.collective};
+
+  Device& device = g_ledger.device(at.device);
+  device.allocated += at.bytes;
+  device.window_peak = std::max(device.window_peak, device.allocated);
+  if (device.allocated > device.peak.allocated) {
+    device.peak = make_row(Kind::Checkpoint, span);
+    device.departed.clear();
+    device.peak_changed = true;
+  }
+  emit(Kind::Alloc, span);
+  if (at.bytes >= kLargeBytes) wake_writer(Urgency::Soon);
+  if (g_allocations.load(std::memory_order_relaxed) && window_ends_with_allocation()) close_window(false);
+}
+
+void on_free(uintptr_t address, bool deferred) {
+  auto found = g_ledger.slot_of.find(address);
+  if (found == g_ledger.slot_of.end()) return;
+  Block& block = g_ledger.blocks[found->second];
+  Span& span = block.span;
+  g_ledger.free_slots.push_back(found->second);
+  g_ledger.slot_of.erase(found);
+  begin_event();
+
+  FreedIn freed_in = FreedIn::None;
+  if (g_allocations.load(std::memory_order_relaxed)) {
+    const Thread& thread = this_thread();
+    freed_in = thread.in_gc ? FreedIn::Gc : running_node().type ? FreedIn::Backward : FreedIn::None;
+    if (block.from_forward && span.category == Category::None && freed_in == FreedIn::None && was_temporary(block, thread))
+      span.category = Category::Temporary;
+  }
+  std::exchange(block.total, nullptr)->remove(span.bytes);
+  Device& device = g_ledger.device(span.device);
+  device.allocated -= span.bytes;
+  device.window_floor = std::min(device.window_floor, device.allocated);
+  if (span.id <= device.peak.seq) {
+    device.departed.push_back(span);
+    device.peak_changed |= span.category == Category::Temporary;
+  }
+  if (deferred) device.deferred[span.address] = span;
+  emit(deferred ? Kind::FreeDeferred : Kind::Free, span, freed_in);
+}
+
+void on_free_completed(uintptr_t address) {
+  for (Device& device : g_ledger.devices) {
+    if (auto entry = device.deferred.extract(address)) {
+      begin_event();
+      return emit(Kind::FreeCompleted, entry.mapped());
+    }
+  }
+}
+
+void on_segment(Kind kind, const Placement& at) {
+  Device& device = g_ledger.device(at.device);
+  Site site{};
+  Span span = new_span(at, this_thread(), site);
+  unmap(device, span.address, span.address + span.bytes);
+  if (kind == Kind::SegmentAlloc || kind == Kind::SegmentMap) {
+    device.segments[span.address] = {span, kind == Kind::SegmentMap};
+    device.reserved += span.bytes;
+    device.peak_changed |= device.reserved > device.peak_reserved;
+    device.peak_reserved = std::max(device.peak_reserved, device.reserved);
+  }
+  emit(kind, span);
+}
+
+void label(uintptr_t address, Category category, int32_t owner) {
+  Block* block = find(address);
+  if (!block) return;
+  Span& span = block->span;
+  // Several tensors can share a block: the first owner stays, and a parameter stays a parameter.
+  bool gains_owner = span.category == category && !span.owner && owner;
+  if (!gains_owner && (span.category == category || span.category == Category::Parameter)) return;
+  span.category = category;
+  span.owner = owner;
+  Device& device = g_ledger.device(span.device);
+  device.peak_changed |= span.id <= device.peak.seq;
+  ++g_ledger.labels_changed;
+  begin_event();
+  emit(Kind::Label, span);
+}
+
+void label_gradient(uintptr_t gradient, uintptr_t variable) {
+  const Block* block = find(variable);
+  // Reentrant checkpointing makes leaves of activations, and their gradients are temporaries.
+  if (block && block->from_forward && block->span.category == Category::None) return;
+  label(gradient, Category::Gradient, block ? block->span.owner : 0);
+}
+
+int32_t owner_of(uintptr_t address) {
+  const Block* block = find(address);
+  return block ? block->span.owner : 0;
+}
+
+void forget_segments() {
+  for (Device& device : g_ledger.devices) {
+    device.segments.clear();
+    device.reserved = 0;
+  }
+}
+
+void finish_step() {
+  if (window_ends_with_step(++g_step)) close_window(true);
+}
+
+void close_window(bool at_step) {
+  int32_t window = write_site_totals();
+  for (int index = kPinned; index < kMaxGpus; ++index) {
+    Device& device = g_ledger.device(index);
+    if (!device.used) continue;
+    note("windows", {window, now_ns(), g_ledger.seq, g_step, at_step, index, device.window_floor, device.window_peak,
+                     device.allocated, index < 0 ? Value() : Value(device.reserved)});
+    device.window_floor = device.window_peak = device.allocated;
+  }
+}
+
+bool is_live(uintptr_t address) { return find(address); }
+int64_t labels_changed() { return g_ledger.labels_changed; }
+int64_t last_seq() { return g_ledger.seq; }
+int64_t allocated_bytes(int device) { return g_ledger.device(device).allocated; }
+int64_t reserved_bytes(int device) { return g_ledger.device(device).reserved; }
+void mark_gap() { begin_event(); }
+
+void reset_ledger() {
+  g_ledger = Ledger();
+  g_step = 0;
+  reset_windows();
+}
+
+}  // namespace memtrace

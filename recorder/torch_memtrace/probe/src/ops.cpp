@@ -1,0 +1,150 @@
+// Follows each thread's outermost operator, and links autograd's nodes to the ops that made them.
+//
+// A global RecordFunction callback would run for every nested op and backward node as well, which costs more
+// than the rest of the probe together. So the function that the dispatcher asks for callbacks is redirected,
+// and adds ours only when no op is running. Other callbacks, the profiler's among them, pass through it.
+#include <ATen/SequenceNumber.h>
+#include <ATen/record_function.h>
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+
+#include <cstring>
+
+#include "hooks.h"
+#include "ledger.h"
+#include "sites.h"
+#include "slots.h"
+
+namespace memtrace {
+namespace {
+
+void (*name_modules)();
+std::atomic<bool> shapes_wanted;
+std::optional<at::StepCallbacks> (*other_callbacks)(at::RecordScope);
+
+void append_shape(std::string& out, const c10::IValue& input) {
+  if (input.isTensorList()) out += (out.empty() ? "" : ", ") + std::to_string(input.toListRef().size()) + " tensors";
+  if (!input.isTensor()) return;
+  const at::Tensor& tensor = input.toTensor();
+  if (!tensor.defined() || tensor.is_nested() || tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) return;
+  out += (out.empty() ? "" : ", ") + std::string(c10::getDtypeNames(tensor.scalar_type()).first) + "[";
+  for (int64_t size : tensor.sizes()) out += (out.back() == '[' ? "" : ", ") + std::to_string(size);
+  out += "]";
+}
+
+void read_shapes(Thread& thread, const at::RecordFunction& op) noexcept try {
+  std::string shapes;
+  for (const c10::IValue& input : op.inputs()) append_shape(shapes, input);
+  locked_if(g_recording, [&] { thread.shapes = intern(shapes); });
+} catch (...) {  // an exotic tensor has no shape to give
+}
+
+// AccumulateGrad keeps the incoming gradient by detaching it, or a copy by copying into it.
+void notice_gradient(const at::RecordFunction& op) {
+  bool keeps_input = strcmp(op.name(), "aten::detach") == 0 || strcmp(op.name(), "aten::copy_") == 0;
+  if (!keeps_input || op.inputs().empty() || !op.inputs()[0].isTensor()) return;
+  auto node = torch::autograd::get_current_node();
+  auto* accumulator = dynamic_cast<torch::autograd::AccumulateGrad*>(node.get());
+  if (!accumulator || accumulator->variable.unsafeGetTensorImpl()->grad().defined()) return;
+  uintptr_t gradient = storage_address(op.inputs()[0].toTensor().unsafeGetTensorImpl());
+  uintptr_t variable = storage_address(accumulator->variable.unsafeGetTensorImpl());
+  locked_if(g_allocations, [&] { label_gradient(gradient, variable); });
+}
+
+void read_op_origin(Thread& thread) {
+  bool named = true;
+  auto read = [&] {
+    named = read_origin(thread);
+    // One node made between ops is a custom Function's, and this op is the first inside it.
+    if (thread.nodes_before_op != thread.nodes_linked + 1) thread.nodes_linked = thread.nodes_before_op;
+    if (named) link_new_nodes(thread, thread.nodes_before_op);
+  };
+  locked_if(g_recording, read);
+  if (named) return;
+  name_modules();  // takes the GIL, which is safe here and never inside an allocator
+  locked_if(g_recording, read);
+}
+
+std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
+  Thread& thread = this_thread();
+  if (thread.op_depth++ > 0) return nullptr;
+  thread.op = op.name();
+  ++thread.op_count;
+  thread.nodes_before_op = nodes_made();
+  if (shapes_wanted.load(std::memory_order_relaxed) && op.needsInputs()) read_shapes(thread, op);
+  bool in_backward = running_node().type;
+  if (!in_backward)
+    thread.accumulating = false;
+  else if (thread.accumulating && op.needsInputs())
+    notice_gradient(op);
+  if (!in_backward || c10::GradMode::is_enabled()) read_op_origin(thread);
+  return nullptr;
+}
+
+void on_op_end(const at::RecordFunction&, at::ObserverContext*) {
+  Thread& thread = this_thread();
+  if (--thread.op_depth > 0) return;
+  if (uint64_t made = nodes_made(); made != thread.nodes_before_op && thread.origin_is_fresh) {
+    if (running_node().type && !thread.recomputing && thread.last_forward.stack) thread.origin = thread.last_forward;
+    locked_if(g_recording, [&] { link_new_nodes(thread, made); });
+  }
+  thread.op = nullptr;
+  thread.shapes = 0;
+  thread.origin_is_fresh = false;
+}
+
+std::optional<at::StepCallbacks> choose_callbacks(at::RecordScope scope) {
+  std::optional<at::StepCallbacks> callbacks = other_callbacks(scope);
+  Thread& thread = this_thread();
+  if (thread.op_depth > 0 || !g_recording.load(std::memory_order_relaxed)) return callbacks;
+  if (scope == at::RecordScope::BACKWARD_FUNCTION) thread.accumulating = running_node().number == UINT64_MAX;
+  if (scope != at::RecordScope::FUNCTION) return callbacks;
+  if (!callbacks) callbacks.emplace(at::RecordFunction::currentThreadId(), scope);
+  callbacks->callbacks_.push_back({on_op_start, on_op_end});
+  callbacks->needs_inputs_ |= thread.accumulating || shapes_wanted.load(std::memory_order_relaxed);
+  return callbacks;
+}
+
+// As a global callback, it also sees ranges that are not operators, such as a custom Function's.
+bool is_operator(const at::RecordFunction& range) { return !range.isAsync() && strstr(range.name(), "::"); }
+
+std::unique_ptr<at::ObserverContext> on_range_start(const at::RecordFunction& range) {
+  if (!is_operator(range)) return nullptr;
+  this_thread().accumulating = running_node().number == UINT64_MAX;
+  return on_op_start(range);
+}
+
+void on_range_end(const at::RecordFunction& range, at::ObserverContext* context) {
+  if (is_operator(range)) on_op_end(range, context);
+}
+
+}  // namespace
+
+BackwardNode running_node() {
+  auto node = torch::autograd::get_current_node();
+  if (!node) return {};
+  const torch::autograd::Node& running = *node;
+  return {&typeid(running), running.thread_id(), running.sequence_nr()};
+}
+
+uint64_t nodes_made() { return at::sequence_number::peek(); }
+uint64_t autograd_thread_id() { return at::RecordFunction::currentThreadId(); }
+
+uintptr_t storage_address(const void* tensor_impl) {
+  const c10::Storage& storage = static_cast<const c10::TensorImpl*>(tensor_impl)->unsafe_storage();
+  // The checked accessors warn about fake tensors and copy storage that is shared lazily.
+  return storage ? uintptr_t(storage.unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get()) : 0;
+}
+
+void record_shapes(bool on) { shapes_wanted = on; }
+
+void watch_ops(void (*name)()) {
+  name_modules = name;
+  constexpr char kSymbol[] = "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE";
+  if (redirect({"libtorch_cpu.so"}, kSymbol, choose_callbacks, other_callbacks))
+    redirect({"libtorch_python.so", "libtorch_cuda.so"}, kSymbol, choose_callbacks, other_callbacks);
+  else
+    at::addGlobalCallback(
+        at::RecordFunctionCallback(on_range_start, on_range_end).scopes({at::RecordScope::FUNCTION}).needsInputs(true));
+}
+
+}  // namespace memtrace

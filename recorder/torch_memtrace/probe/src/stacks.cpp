@@ -1,0 +1,240 @@
+#include "frames.h"
+// Python.h must come first.
+#include <c10/util/flat_hash_map.h>
+
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "stacks.h"
+
+namespace memtrace {
+namespace {
+
+using frames::Frame;
+
+// A job that keeps generating code reaches these limits. Then all is forgotten and defined anew.
+constexpr size_t kMaxFrames = 20'000, kMaxStackEntries = 500'000, kMaxCached = 50'000;
+
+struct Code {
+  std::string file, function;
+  Landmark landmark;
+  bool is_forward, is_ours;
+  std::unordered_map<int, int32_t> frame_ids;  // by instruction
+};
+
+struct Cached {
+  Stack stack;
+  int32_t innermost_module, outermost_module;  // depths; -1 if none
+  int32_t driver;                              // for a replica, the stack that its own continues
+};
+
+struct Tables {
+  std::unordered_map<PyCodeObject*, Code> codes;
+  ska::flat_hash_map<uint64_t, Cached> by_position;
+  std::map<std::tuple<int, std::string, std::string>, int32_t> frame_ids;
+  std::map<std::vector<int32_t>, int32_t> stack_ids;
+  std::unordered_map<int32_t, const std::vector<int32_t>*> stacks;
+  size_t stack_entries = 0;
+  // DataParallel runs replicas on threads that know nothing of the user's call.
+  int32_t driver = 0;
+};
+
+auto& tables = *new Tables;
+auto& modules = *new ska::flat_hash_map<const void*, Name>;
+auto& landmarks = *new std::multimap<std::string, std::pair<std::string, Landmark>>;
+auto& own_directory = *new std::string;
+auto& walked = *new std::vector<Frame*>;
+PyTypeObject* module_type;
+PyCodeObject* module_call;
+destructor destroy_code;
+int32_t last_frame_id, last_stack_id;
+bool may_define = true;
+
+// A dead code object's address is reused at once, so addresses are keys only until one dies.
+void forget_code(PyObject* code) {
+  locked_if(g_started, [&] {
+    if (tables.codes.erase(reinterpret_cast<PyCodeObject*>(code))) tables.by_position = {};
+  });
+  destroy_code(code);
+}
+
+bool ends_with(const std::string& text, const std::string& suffix) {
+  return text.size() >= suffix.size() && text.compare(text.size() - suffix.size(), suffix.size(), suffix) == 0;
+}
+
+Code& describe(PyCodeObject* object) {
+  auto [entry, is_new] = tables.codes.try_emplace(object);
+  Code& code = entry->second;
+  if (!is_new) return code;
+  std::string name = frames::utf8(object->co_name);
+  code.file = frames::utf8(object->co_filename);
+  code.function = frames::utf8(frames::function_name(object));
+  code.is_forward = name == "forward";
+  code.is_ours = code.file.compare(0, own_directory.size(), own_directory) == 0;
+  for (auto [at, end] = landmarks.equal_range(name); at != end; ++at)
+    if (ends_with(code.file, at->second.first)) code.landmark = at->second.second;
+  if (code.landmark == Landmark::ModuleCall && !module_call) module_call = object;
+  return code;
+}
+
+PyObject* module_of(Frame* frame) {
+  PyObject* self = frames::first_argument(frame);
+  return self && PyType_IsSubtype(Py_TYPE(self), module_type) ? self : nullptr;
+}
+
+int32_t frame_id(Frame* frame, Code& code, bool define) {
+  int instruction = frames::instruction(frame);
+  if (auto known = code.frame_ids.find(instruction); known != code.frame_ids.end()) return known->second;
+  int line = frames::line(frames::code(frame), instruction);
+  auto key = std::make_tuple(line, code.function, code.file);
+  auto found = tables.frame_ids.find(key);
+  if (found == tables.frame_ids.end()) {
+    if (!define) return 0;
+    found = tables.frame_ids.emplace(std::move(key), ++last_frame_id).first;
+    note("frames", {last_frame_id, code.file, line, code.function});
+  }
+  return code.frame_ids[instruction] = found->second;
+}
+
+int32_t stack_id(std::vector<int32_t> ids, bool define) {
+  if (auto found = tables.stack_ids.find(ids); found != tables.stack_ids.end()) return found->second;
+  if (!define || ids.empty()) return 0;
+  tables.stack_entries += ids.size() + 30;  // and about that much for the maps' nodes
+  auto entry = tables.stack_ids.emplace(std::move(ids), ++last_stack_id).first;
+  tables.stacks[last_stack_id] = &entry->first;
+  return last_stack_id;
+}
+
+Cached interpret_walk(bool define) {
+  Cached result{{}, -1, -1, tables.driver};
+  Stack& stack = result.stack;
+  std::vector<int32_t> ids;
+  bool beneath_backward = false;
+  for (size_t depth = 0; depth < walked.size() && !stack.is_replica; ++depth) {
+    Code& code = describe(frames::code(walked[depth]));
+    if (code.is_ours) continue;
+    ids.push_back(frame_id(walked[depth], code, define));
+    Phase phase = Phase::Other;
+    if ((code.landmark == Landmark::ModuleCall || code.is_forward) && module_of(walked[depth])) {
+      if (result.innermost_module < 0) result.innermost_module = depth;
+      result.outermost_module = depth;
+      stack.recomputing |= !beneath_backward;
+      phase = Phase::Forward;
+    }
+    if (code.landmark == Landmark::OptimizerStep) phase = Phase::Optimizer;
+    if (code.landmark == Landmark::Backward) phase = Phase::Backward, beneath_backward = true;
+    if (stack.phase == Phase::Other) stack.phase = phase;
+    if (code.landmark == Landmark::DataParallel && !stack.drives_replicas) {
+      stack.drives_replicas = true;
+      std::vector<int32_t> outer;
+      for (size_t i = depth; i < walked.size(); ++i)
+        if (Code& caller = describe(frames::code(walked[i])); !caller.is_ours)
+          outer.push_back(frame_id(walked[i], caller, define));
+      result.driver = stack_id(std::move(outer), define);
+    }
+    // With one device the replica runs on the caller's thread, and the stack is whole already.
+    if (code.landmark == Landmark::Replica && walked.size() - depth <= 4) stack.is_replica = true;
+  }
+  if (const auto* outer = stack.is_replica ? frames_of(tables.driver) : nullptr)
+    ids.insert(ids.end(), outer->begin(), outer->end());
+  stack.id = stack_id(std::move(ids), define);
+  return result;
+}
+
+const Name* name_at(int32_t depth) {
+  auto found = modules.find(frames::first_argument(walked[depth]));
+  return found == modules.end() ? nullptr : &found->second;
+}
+
+}  // namespace
+
+Stack read_stack() {
+  walked.clear();
+  uint64_t hash = 0;
+  for (Frame* frame = frames::top(); frame; frame = frames::caller(frame)) {
+    walked.push_back(frame);
+    uint64_t position = uintptr_t(frames::code(frame)) ^ uint64_t(frames::instruction(frame)) << 44;
+    hash = ((hash << 29 | hash >> 35) ^ position) * 0x9E3779B97F4A7C15;
+  }
+  Cached cached;
+  auto found = tables.by_position.find(hash);
+  if (found != tables.by_position.end() && (!found->second.stack.is_replica || found->second.driver == tables.driver)) {
+    cached = found->second;
+  } else {
+    if (tables.frame_ids.size() > kMaxFrames || tables.stack_entries > kMaxStackEntries) tables = {};
+    if (tables.by_position.size() > kMaxCached) tables.by_position = {};
+    bool room = room_for_notes(walked.size() + 1);
+    if (!room) note_missing("stacks", "some stacks were dropped because the writer fell behind");
+    cached = interpret_walk(may_define && room);
+    if (room) tables.by_position[hash] = cached;
+  }
+  if (cached.stack.drives_replicas) tables.driver = cached.driver;
+  if (cached.innermost_module >= 0) {
+    const Name* name = name_at(cached.innermost_module);
+    if (name) cached.stack.module = *name;
+    for (int32_t depth : {cached.innermost_module, cached.outermost_module})
+      cached.stack.has_unnamed_module |= !name_at(depth) && module_of(walked[depth]);
+  }
+  return cached.stack;
+}
+
+uint64_t top_frame_position() {
+  Frame* frame = frames::top();
+  return frame ? uintptr_t(frame) ^ uint64_t(frames::instruction(frame)) << 48 : 0;
+}
+
+bool inside_module_call() {
+  for (Frame* frame = frames::top(); frame; frame = frames::caller(frame))
+    if (frames::code(frame) == module_call) return true;
+  return false;
+}
+
+PyObject* modules_on_stack() {
+  std::vector<PyObject*> found;
+  for (Frame* frame = frames::top(); frame; frame = frames::caller(frame)) {
+    PyObject* module = module_of(frame);
+    bool under_construction = PyUnicode_CompareWithASCIIString(frames::code(frame)->co_name, "__init__") == 0;
+    if (module && !under_construction && (found.empty() || found.back() != module)) found.push_back(module);
+  }
+  PyObject* list = PyList_New(found.size());
+  for (size_t i = 0; list && i < found.size(); ++i) PyList_SET_ITEM(list, i, Py_NewRef(found[found.size() - 1 - i]));
+  return list;
+}
+
+int optimizer_steps_on_stack() {
+  int count = 0;
+  locked_if(g_recording, [&] {
+    for (Frame* frame = frames::top(); frame; frame = frames::caller(frame))
+      count += describe(frames::code(frame)).landmark == Landmark::OptimizerStep;
+  });
+  return count;
+}
+
+const std::vector<int32_t>* frames_of(int32_t stack) {
+  auto found = tables.stacks.find(stack);
+  return found == tables.stacks.end() ? nullptr : found->second;
+}
+
+void name_module(const void* module, Name name) { modules[module] = name; }
+void forget_module(const void* module) { modules.erase(module); }
+void stop_defining_stacks() { may_define = false; }
+
+void reset_stacks() {
+  tables = {};
+  modules.clear();
+  may_define = true;
+}
+
+void add_landmark(std::string file_suffix, std::string function, Landmark landmark) {
+  landmarks.emplace(std::move(function), std::make_pair(std::move(file_suffix), landmark));
+}
+
+void watch_stacks(PyObject* type, std::string directory) {
+  module_type = reinterpret_cast<PyTypeObject*>(Py_NewRef(type));
+  own_directory = std::move(directory);
+  destroy_code = PyCode_Type.tp_dealloc;
+  PyCode_Type.tp_dealloc = forget_code;
+}
+
+}  // namespace memtrace

@@ -1,0 +1,37 @@
+// Interns Python stacks, and finds the module and phase that a stack implies.
+#pragma once
+#include "core.h"
+
+struct _object;  // PyObject
+
+namespace memtrace {
+
+// What it means when a function of torch is on the stack. probe/landmarks.py lists the functions.
+enum class Landmark : int8_t { None, ModuleCall, OptimizerStep, Backward, DataParallel, Replica };
+
+struct Stack {
+  int32_t id;  // 0 if there are no frames, or no room to define them
+  Phase phase;
+  Name module;
+  bool has_unnamed_module;
+  bool recomputing;  // a module is running beneath backward
+  bool is_replica, drives_replicas;
+};
+
+// These need the GIL.
+void watch_stacks(_object* module_type, std::string own_directory);
+void add_landmark(std::string file_suffix, std::string function, Landmark landmark);
+_object* modules_on_stack();  // a new list, outermost first
+int optimizer_steps_on_stack();
+
+// These need the lock.
+Stack read_stack();
+uint64_t top_frame_position();
+bool inside_module_call();
+const std::vector<int32_t>* frames_of(int32_t stack);  // null if forgotten
+void name_module(const void* module, Name name);
+void forget_module(const void* module);
+void stop_defining_stacks();
+void reset_stacks();
+
+}  // namespace memtrace

@@ -1,0 +1,50 @@
+// The ledger's state, shared by ledger.cpp, which changes it, and checkpoints.cpp, which copies it.
+#pragma once
+#include <c10/util/flat_hash_map.h>
+
+#include <map>
+
+#include "ledger.h"
+#include "windows.h"
+
+namespace memtrace {
+
+struct Block {
+  Span span;
+  SiteTotal* total;
+  uint32_t op_count;  // the allocating thread's
+  bool from_forward;
+};
+
+struct Segment {
+  Span span;
+  bool is_mapping;
+};
+
+struct Device {
+  bool used;
+  int64_t allocated, reserved;
+  int64_t window_floor, window_peak;
+  std::map<int64_t, Segment> segments;  // by address
+  std::map<int64_t, Span> deferred;
+
+  // The holders at the peak are the live blocks that are older than it, and `departed`.
+  Row peak;
+  int64_t peak_reserved;
+  std::vector<Span> departed;
+  bool peak_changed;
+};
+
+struct Ledger {
+  ska::flat_hash_map<uintptr_t, uint32_t> slot_of;
+  std::vector<Block> blocks;  // a free slot has a null `total`
+  std::vector<uint32_t> free_slots;
+  Device devices[kMaxGpus - kPinned] = {};
+  int64_t seq = 0, ts_ns = 0, last_backward_seq = 0, labels_changed = 0;
+
+  Device& device(int index) { return devices[index - kPinned]; }
+  int64_t reserved(int index) { return index < 0 ? kUnknown : device(index).reserved; }
+};
+extern Ledger& g_ledger;
+
+}  // namespace memtrace

@@ -1,0 +1,28 @@
+// Per-site totals over ever longer windows: the evidence for leaks, at a cost that grows with the log of
+// the run's length. schema.py describes the tables. Everything here needs the lock.
+#pragma once
+#include <algorithm>
+
+#include "core.h"
+
+namespace memtrace {
+
+struct SiteTotal {
+  int64_t bytes, blocks, allocations;
+  int64_t floor_bytes, floor_blocks;      // in the open window
+  int64_t written_bytes, written_blocks;  // the floor that the trace has
+
+  void add(int64_t size) { bytes += size, ++blocks, ++allocations; }
+  void remove(int64_t size) {
+    floor_bytes = std::min(floor_bytes, bytes -= size);
+    floor_blocks = std::min(floor_blocks, --blocks);
+  }
+};
+
+SiteTotal& site_total(int32_t site, int device);  // lasts while it has blocks
+bool window_ends_with_step(int32_t step);
+bool window_ends_with_allocation();
+int32_t write_site_totals();  // returns the id of the window that this closes
+void reset_windows();
+
+}  // namespace memtrace

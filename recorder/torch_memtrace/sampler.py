@@ -1,0 +1,65 @@
+"""The thread that polls NVML, /proc and the like, apart from the writer because any of them can be slow."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from torch_memtrace.threads import start_thread
+
+_TICK_S = 0.25
+_PATIENCE_S = 3.0
+
+
+@dataclass
+class Task:
+    name: str
+    run: Callable[[bool], None]  # the argument: something notable has just happened, or this is the end
+    follows_gpu_events: bool = False
+    longest_pause_s: float = 10.0
+    due: float = 0.0
+
+
+class Sampler:
+    def __init__(self, tasks: Sequence[Task], on_error: Callable[[str, Exception], None]) -> None:
+        self._tasks, self._on_error = list(tasks), on_error
+        self._woken = threading.Event()
+        self._finishing = False
+        self._thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        self._finishing = False
+        self._thread = start_thread("sampler", self._run)
+
+    def notice_gpu_event(self) -> None:
+        self._woken.set()
+
+    def finish(self) -> None:
+        self._finishing = True
+        self._woken.set()
+        if self._thread:
+            self._thread.join(_PATIENCE_S)
+
+    def _run(self) -> None:
+        started, notable = time.monotonic(), False
+        while True:
+            finishing = self._finishing
+            for task in list(self._tasks):
+                is_notable = finishing or (notable and task.follows_gpu_events)
+                if is_notable or time.monotonic() >= task.due:
+                    self._run_task(task, is_notable, time.monotonic() - started)
+            if finishing:
+                return
+            notable = self._woken.wait(_TICK_S)
+            self._woken.clear()
+
+    def _run_task(self, task: Task, notable: bool, age_s: float) -> None:
+        cpu_before = time.thread_time()
+        try:
+            task.run(notable)
+        except Exception as error:
+            self._tasks.remove(task)
+            self._on_error(task.name, error)
+        # Often while a job starts, when most goes wrong; then at most once a second and 0.25% of a core.
+        pause = (time.thread_time() - cpu_before) * min(400, 20 + 20 * age_s)
+        task.due = time.monotonic() + min(task.longest_pause_s, max(pause, min(age_s / 60, 0.9)))

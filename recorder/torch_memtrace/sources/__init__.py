@@ -1,0 +1,1 @@
+"""One file for each thing that the recorder observes from Python."""

@@ -1,0 +1,103 @@
+"""Attaches the probe when the job initialises CUDA, and records the GPUs and the allocator's settings."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import torch
+
+from torch_memtrace import identity, state
+from torch_memtrace.messages import say
+from torch_memtrace.sources import driver, nvml
+
+if TYPE_CHECKING:
+    from torch_memtrace.recorder import Recorder
+
+_queued: set[Callable[[], None]] = set()
+
+
+def _on_first_use(callback: Callable[[], None]) -> None:
+    """Run it after the allocator is initialised and before the first allocation.
+
+    Initialising CUDA here would spoil later forks and changes to CUDA_VISIBLE_DEVICES. This is what
+    torch.cuda._lazy_call does, without its lock, which a forked child may find held.
+    """
+    if callback not in _queued:
+        _queued.add(callback)
+        torch.cuda._queued_calls.append((callback, []))
+
+
+def when_initialised() -> None:
+    if torch.cuda.is_initialized() or hasattr(torch.cuda._tls, "is_initializing"):
+        _attach()
+    else:
+        _on_first_use(_attach)
+
+
+def wake_on_first_use(wake: Callable[[], None]) -> None:
+    _on_first_use(wake)
+
+
+def _attach() -> None:
+    recorder = state.recorder
+    if recorder is None:
+        return
+    with recorder.guard("cuda_allocations"):  # an exception would break the job's own initialisation
+        recorder.outbox.set_facts(settings=identity.tuning_settings())
+        backend = torch.cuda.get_allocator_backend()
+        recorder.outbox.merge_fact("allocator", backend=backend)
+        reason = None
+        if not recorder.probe.attach_cuda():
+            reason = f"the {backend} allocator reports no allocations"
+        elif os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING", "0") not in ("", "0"):
+            reason = "PYTORCH_NO_CUDA_MEMORY_CACHING turns off the allocator that reports allocations"
+        if reason:
+            recorder.outbox.missing("cuda_allocations", reason)
+            if not recorder.outbox.facts.get("local_rank"):
+                say(f"{reason}, so CUDA tensors are not recorded; contexts, NVML and host memory are")
+        recorder.cuda.describe_gpus()
+
+
+class Cuda:
+    def __init__(self, recorder: Recorder) -> None:
+        self._probe, self._outbox = recorder.probe, recorder.outbox
+        self._bare_uuids: list[str | None] = []
+
+    def uuids_with_context(self) -> list[str]:
+        return [uuid for device, uuid in enumerate(self._bare_uuids) if uuid and driver.has_context(device)]
+
+    def sample(self, notable: bool) -> None:
+        if not (torch.cuda.is_initialized() or self._probe.uses_cuda()):
+            return
+        self.describe_gpus()
+        self._probe.find_contexts()
+        settings = " ".join(os.environ.get(name, "") for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"))
+        if hasattr(torch._C, "_accelerator_getAllocatorSettings"):  # it knows of changes made while running
+            settings = torch._C._accelerator_getAllocatorSettings() or settings
+        self._outbox.merge_fact(
+            "allocator",
+            expandable_segments="expandable_segments:True" in settings.replace(" ", ""),
+            cudnn_benchmark=torch.backends.cudnn.benchmark,
+        )
+
+    def describe_gpus(self) -> None:
+        if self._bare_uuids:
+            return
+        self._bare_uuids = [driver.bare_uuid(device) for device in range(driver.device_count())]
+        gpus = [
+            {
+                "device": device,
+                "uuid": uuid and nvml.full_uuid(uuid),
+                "name": driver.name(device),
+                "total_bytes": driver.capacity(device) or (uuid and nvml.capacity(uuid)),
+            }
+            for device, uuid in enumerate(self._bare_uuids)
+        ]
+        self._outbox.set_facts(gpus=gpus)
+        self._outbox.merge_fact("versions", driver=nvml.driver_version())
+        with contextlib.suppress(AttributeError, RuntimeError):  # a build without NCCL or cuDNN
+            self._outbox.merge_fact("versions", nccl=".".join(map(str, torch.cuda.nccl.version())))
+            self._outbox.merge_fact("versions", cudnn=".".join(map(str, torch._C._cudnn.getCompileVersion())))

@@ -1,0 +1,90 @@
+"""Learns the rank and the process groups from torch.distributed. The probe records the collectives."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch.distributed as dist
+
+from torch_memtrace import identity, state
+from torch_memtrace.sources.patching import Function, around
+
+if TYPE_CHECKING:
+    from torch_memtrace.recorder import Recorder
+
+
+class Groups:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._written: dict[str, list[int]] = {}
+
+    def add(self, group: Any, name: str, ranks: list[int], backend: str) -> None:
+        if self._written.get(name) == ranks:
+            return
+        self._written[name] = ranks
+        outbox = self._recorder.outbox
+        outbox.put("groups", outbox.now_ns(), name, getattr(group, "group_desc", None), backend, ranks)
+        if self._recorder.mode == "fallback":
+            from torch_memtrace.fallback import collectives
+
+            collectives.watch(self._recorder, group, name)
+
+    def sample(self, notable: bool) -> None:
+        """Finds the groups that were made before recording began, or by splitting another."""
+        if not dist.is_available():
+            return
+        world = dist.distributed_c10d._world
+        # Names first: holding a group on this thread could delay its destruction, so that is kept rare.
+        if set(world.pg_names.values()) <= self._written.keys():
+            return
+        for group, ranks in list(world.pg_group_ranks.items()):
+            if group in world.pg_names and group in world.pg_map:
+                self.add(group, world.pg_names[group], list(ranks), str(world.pg_map[group][0]))
+
+
+def endpoint_of(store: Any) -> str | None:
+    while hasattr(store, "underlying_store"):
+        store = store.underlying_store
+    if isinstance(store, dist.TCPStore):
+        return f"{store.host}:{store.port}"
+    return f"file://{store.path}" if isinstance(store, dist.FileStore) else None
+
+
+def adopt_existing(recorder: Recorder) -> None:
+    if dist.is_available() and dist.is_initialized():
+        store = dist.distributed_c10d._get_default_store()
+        recorder.bind_rank(dist.get_rank(), dist.get_world_size(), endpoint_of(store))
+        recorder.groups.sample(True)
+
+
+def install(wake: Callable[[], None]) -> None:
+    if not dist.is_available():
+        return
+
+    # Callers import init_process_group by name, but it looks this helper up each time.
+    @around(dist.distributed_c10d, "_new_process_group_helper")
+    def new_group(original: Function, *args: Any, **kwargs: Any) -> Any:
+        wake()
+        recorder = state.recorder
+        if recorder is None:
+            return original(*args, **kwargs)
+        given: dict[str, Any] = {}
+        with recorder.guard("groups"):
+            given = inspect.signature(original).bind(*args, **kwargs).arguments
+            if not given["global_ranks_in_group"] and given["group_size"] > 0:
+                recorder.bind_rank(given["group_rank"], given["group_size"], endpoint_of(given["store"]))
+                recorder.outbox.set_facts(settings=identity.tuning_settings())
+            recorder.probe.set_tag("group", given["group_name"])  # with device_id, NCCL connects at once
+        try:
+            result = original(*args, **kwargs)
+        finally:
+            recorder.probe.set_tag("group", "")
+        with recorder.guard("groups"):
+            if given and isinstance(group := result[0], dist.ProcessGroup):
+                if not given["global_ranks_in_group"]:  # MPI's rank is only known now
+                    recorder.bind_rank(group.rank(), group.size(), endpoint_of(given["store"]))
+                ranks = list(given["global_ranks_in_group"] or range(group.size()))
+                recorder.groups.add(group, given["group_name"], ranks, str(given["backend"]))
+        return result

@@ -1,0 +1,94 @@
+"""Samples host memory: this process, its loader workers, and the limits that they run under."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import os
+import re
+from typing import TYPE_CHECKING
+
+import psutil
+import torch
+
+from torch_memtrace.sources.cgroup import Cgroup
+
+if TYPE_CHECKING:
+    from torch_memtrace.recorder import Recorder
+
+_FIGURE = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in ("arena", "ordblks", "smblks", "hblks", "hblkhd", "usmblks", "fsmblks", "uordblks", "fordblks", "keepcost")
+    )  # fmt: skip
+
+
+_mallinfo = getattr(ctypes.CDLL(None), "mallinfo2", None)  # glibc 2.33 and later
+if _mallinfo is not None:
+    _mallinfo.restype = _MallocInfo
+
+
+def _process_memory(pid: int) -> tuple[int | None, ...] | None:
+    """RSS, PSS, private dirty and shared memory; psutil has only the first two."""
+    try:
+        with open(f"/proc/{pid}/smaps_rollup", "rb", buffering=0) as file:
+            figures = {name: int(kib) * 1024 for name, kib in _FIGURE.findall(file.read(8192))}
+        return (
+            tuple(figures.get(name) for name in (b"Rss", b"Pss", b"Private_Dirty", b"Pss_Shmem")) if figures else None
+        )
+    except OSError:
+        with contextlib.suppress(psutil.Error):
+            if rss := psutil.Process(pid).memory_info().rss:
+                return rss, None, None, None
+    return None
+
+
+def _malloc_memory() -> tuple[int | None, int | None]:
+    info = _mallinfo() if _mallinfo else None
+    return (info.uordblks + info.hblkhd, info.fordblks) if info and info.arena else (None, None)
+
+
+def _pinned_memory() -> tuple[int | None, int | None]:
+    if not torch.cuda.is_initialized() or not hasattr(torch.cuda, "host_memory_stats"):
+        return None, None
+    stats = torch.cuda.host_memory_stats()
+    if "active_bytes.current" in stats:
+        return stats["allocated_bytes.current"], stats["active_bytes.current"]
+    return stats.get("reserved_bytes.current"), stats.get("allocated_bytes.current")  # as torch 2.9 names them
+
+
+class Host:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._outbox = recorder, recorder.outbox
+        self._workers: set[int] = set()
+        self._cgroup: Cgroup | None = None
+
+    def add_loader_worker(self, pid: int) -> None:
+        self._workers.add(pid)
+
+    def sample_processes(self, notable: bool) -> None:
+        outbox, recorder = self._outbox, self._recorder
+        when = outbox.now_ns(), recorder.steps
+        if own := _process_memory(recorder.pid):
+            inside = recorder.probe.cpu_bytes(), *_malloc_memory(), *_pinned_memory()
+            outbox.put("host_samples", *when, recorder.pid, "self", *own, *inside)
+        for pid in list(self._workers):
+            if memory := _process_memory(pid):
+                outbox.put("host_samples", *when, pid, "loader_worker", *memory, *[None] * 5)
+            else:
+                self._workers.discard(pid)
+        outbox.set_facts(gc={"enabled": gc.isenabled(), "thresholds": list(gc.get_threshold())})
+
+    def sample_limits(self, notable: bool) -> None:
+        self._cgroup = self._cgroup or Cgroup.find()
+        memory = psutil.virtual_memory()
+        shm: tuple[int | None, int | None] = (None, None)
+        with contextlib.suppress(OSError):
+            disk = os.statvfs("/dev/shm")
+            shm = disk.f_blocks * disk.f_frsize, (disk.f_blocks - disk.f_bfree) * disk.f_frsize
+        cgroup = *self._cgroup.limit_and_use(), self._cgroup.oom_kills()
+        self._outbox.put("host_limits", self._outbox.now_ns(), memory.total, memory.available, *cgroup, *shm)
