@@ -1,7 +1,9 @@
 """English -> Question -> a named query and its parameters -> Answer."""
 
+from memtrace_analysis.questions.answering import answer
 from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.parsing import parse
 from memtrace_analysis.questions.question import NotUnderstood, Question
+from memtrace_analysis.questions.sections import Answer, Section
 
-__all__ = ["CATALOG", "NotUnderstood", "Question", "parse"]
+__all__ = ["CATALOG", "Answer", "NotUnderstood", "Question", "Section", "answer", "parse"]

@@ -16,7 +16,7 @@ _HOST = r"\b(?:rss|pss|uss|shm|shared memory|page locked|cgroup|htop|swap|reside
 CUES: dict[str, tuple[tuple[int, str], ...]] = {
     "fragmentation": (
         (14, r"\bfrag(?:ment\w*)?\b|\bdefrag"),
-        (9, r"\b(?:largest|biggest|max\w*) (?:\w+ )?(?:free|contiguous)|\bfree (?:blocks?|chunks?)|\bcontiguous|\bholes\b|\binactive split"),
+        (14, r"\b(?:largest|biggest|max\w*) (?:\w+ )?(?:free|contiguous)|\bfree (?:blocks?|chunks?)|\bcontiguous|\bholes\b|\binactive split"),
         (7, r"\bsegments?\b"),
         (12, r"\b(?:reserved|free|cached?|available|unused|plenty|enough|room)\b.*\b(?:but|yet|still|and)\b.*(?:can not|fail\w*(?: to)?|will not) (?:\w+ )?(?:allocate|get|fit)"),
         (12, r"can not (?:\w+ )?allocate.*\b(?:with|when|though|although|despite|but|while)\b.*\b(?:reserved|free|cached?|available)\b"),
@@ -51,7 +51,7 @@ CUES: dict[str, tuple[tuple[int, str], ...]] = {
     ),
     "contexts": (
         (14, r"\bcontexts?\b(?! length| window| size)|\bstrays?\b|\bsetdevice\b"),
-        (11, rf"\b(?:@count|extra|many|multiple|several|all(?: the| my)?|other|phantom|ghost|duplicate|additional) (?:\w+ )?(?:processes|pids|ranks)\b.*\b(?:on|in|touch\w*|using|use) (?:the |my |one )?(?:same )?{_GPU}"),
+        (11, rf"(?<!\w)(?:@count|extra|many|multiple|several|all(?: the| my)?|other|phantom|ghost|duplicate|additional) (?:\w+ )?(?:processes|pids|ranks)\b.*\b(?:on|in|touch\w*|using|use) (?:the |my |one )?(?:same )?{_GPU}"),
         (11, rf"{_GPU} (?:has|have|shows?|lists?|with) (?:so )?(?:@count|extra|many|multiple|several) (?:\w+ )?(?:processes|pids)|\bextra (?:\w+ )?process"),
         (11, rf"\bwrong {_GPU}|\bmisplaced\b|\bmaplocation\b|\b(?:not|other than) (?:its|their) own|\banother rank {_GPU}|\bshould not be (?:on|there)"),
         (10, rf"(?:@by_rank|@ranks|\branks|\beveryone|\bprocesses)\b.*\b(?:show\w* up|appear\w*|land\w*|end\w* up|touch\w*|sit\w*|also (?:on|us\w+)|have memory|has memory)\b.*{_GPU}"),
@@ -61,6 +61,7 @@ CUES: dict[str, tuple[tuple[int, str], ...]] = {
     "host_memory": (
         (11, _HOST),
         (7, r"@cpu"),
+        (12, r"\b(?:how|is|are)\b.*\b(?:close|near|much|full|enough|left|free)\b.*(?:@cpu(?! tensors| allocations)|\b(?:cgroup|shm)\b)(?!.*(?:grow|leak|peak))"),
         (7, r"@role"),
         (5, r"(?:@cpu|@role).*\b(?:duplicate\w*|cop(?:y|ies)|limit)\b|\b(?:duplicate\w*|cop(?:y|ies))\b.*@cpu"),
     ),
@@ -119,7 +120,7 @@ CUES: dict[str, tuple[tuple[int, str], ...]] = {
         (4, r"\b(?:top|largest|biggest|heaviest|hungriest)\b|@ranked"),
         (5, r"\b(?:allocations|tensors|allocation|tensor|blocks|hogs|offenders|holders|consumers|hotspots|culprits?)\b"),
         (12, _SITE),
-        (6, r"@(?:by|which)_phase"),
+        (9, r"@(?:by|which)_phase"),
         (7, r"@(?:file|line|module|op)\b"),
         (4, r"@call|\$name"),
         (8, r"@category"),
@@ -133,7 +134,7 @@ CUES: dict[str, tuple[tuple[int, str], ...]] = {
         (5, r"\b(?:what|who|which)\b.*@at_(?:peak|end)"),
         (2, r"@at_(?:peak|end)"),
         (12, r"\b(?:what|who|why)\b.*\b(?:caus\w+|mak\w+ up|made up|contribut\w+|driv\w+|drove|behind|sets?|responsible|dominat\w+)\b.*\b(?:peak|spike)|\bwhy\b.*\bpeak\b.*\b(?:high|big|large)|\bexplain (?:the )?peak"),
-        (6, r"\bspik\w+|\bwhy\b.*\b(?:so (?:much|high|big|large)|too (?:much|high)|@size)\b|\bwhere\b.*\b(?:allocated|com\w+ from|spent|used)"),
+        (6, r"\bspik\w+|\bwhy\b.*(?:\b(?:so (?:much|high|big|large)|too (?:much|high))\b|@size)|\bwhere\b.*\b(?:allocated|com\w+ from|spent|used)"),
         (9, r"\b(?:un)?shard\w*|\b(?:ddp|fsdp|dataparallel)\b.*\b(?:memory|add\w*|cost\w*|doubl\w+)|\b(?:memory|doubl\w+)\b.*\b(?:ddp|fsdp)\b|\bhow (?:big|large) is\b|\bmodel size|\bsize of (?:the|my) model"),
         (5, rf"\b{_THINGS}\b.*(?:@cpu|@at_failure)|@cpu (?:{_THINGS})"),
     ),

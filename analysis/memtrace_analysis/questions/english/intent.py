@@ -4,7 +4,7 @@ import re
 
 from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.english import cues
-from memtrace_analysis.questions.english.sentence import Sentence
+from memtrace_analysis.questions.english.sentence import Sentence, compiled
 from memtrace_analysis.questions.question import NotUnderstood
 
 _USUAL = ("top_allocations", "peak", "breakdown", "leaks", "failure")
@@ -36,7 +36,7 @@ def choose(sentence: Sentence) -> str:
 def scores(sentence: Sentence, text: str | None = None) -> dict[str, int]:
     text = text or sentence.text + (" @versus" if sentence.versus else "")
     return {
-        name: sum(weight for weight, pattern in evidence if re.search(pattern, text))
+        name: sum(weight for weight, pattern in evidence if compiled(pattern).search(text))
         for name, evidence in cues.CUES.items()
     }
 

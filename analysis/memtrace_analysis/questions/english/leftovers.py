@@ -3,10 +3,24 @@
 import re
 
 from memtrace_analysis.questions.english.sentence import Sentence
-from memtrace_analysis.questions.english.spelling import is_known
+from memtrace_analysis.questions.english.spelling import is_inflection, is_known
 
-_NOT_AN_INDEX = r"(?<!gpu )(?<!cuda )(?<!device )(?<!rank )(?<!node )(?<!step )(?<!top )(?<!first )(?<!last )(?<![-,] )"
+_NOT_AN_INDEX = (
+    r"(?<!gpu )(?<!cuda )(?<!device )(?<!rank )(?<!node )(?<!step )(?<!top )(?<!non )(?<!first )(?<!last )(?<![-,] )"
+)
 _DESCRIPTIONS = r"[ahvlb]\d{2,3}s?|t4|rtx\d*|mi\d{3}x?|fsdp\d|zero\d|gpt\d|llama\d|\d+(?:\.\d+)?b"
+_ARTICLE = r"(?: (?:the|my|our|a))?$"
+_WITHIN = rf"\b(?:in|inside|within|from|during|while|at){_ARTICLE}"
+_PLACED = rf"\b(?:in|inside|within|from|on|by|of|for|during|while|under|does|did|do|top|largest|biggest){_ARTICLE}"
+_NEGATED = r"\b(?:not|except|excluding|without|outside|ignoring|besides)(?: (?:in|from|on|of|by|for|during|the))*$"
+# Ordinary words that people also give to regions and functions.
+_ACTIVITIES = r"warmup|setup|startup|init\w*|load(?:ing)?|compile|build(?:ing)?|main|dataset|output|generat\w+"
+# Ordinary words that would narrow the answer if memtrace could apply them.
+_UNSUPPORTED = (
+    r"average|cumulative|early|late|earlier|later|today|half|stages?|pool|small|tiny|first|last|final|second|seconds|"
+    r"minutes?|hours?|epochs?|warmup|startup|minimum|unknown|except|excluding|ignoring"
+)
+_FIRST_FAILURE = r"\b(?:oom|fail|die|crash|kill|error|came)"
 
 
 def read_counts(sentence: Sentence) -> None:
@@ -16,6 +30,8 @@ def read_counts(sentence: Sentence) -> None:
         sentence.notes.append(f"Read '{match[0]}' as something that you saw, not as a filter.")
         return f"{marker} {match['noun'] or ''}"
 
+    if not sentence.has(r"\d [a-z%]|(?:size|bs|len\w*|torch|signal|code) "):
+        return
     number = r"(?<![\w.])\d+(?:\.\d+)?"
     counted = r"(?:extra |other |more |python |cuda |different |stray )?(?:processes|pids|contexts|gpus|ranks|nodes|workers|copies)"
     sentence.take(rf"{_NOT_AN_INDEX}{number} (?P<noun>{counted})\b(?! \d)", lambda m: observed(m, "@count"))
@@ -29,31 +45,38 @@ def read_counts(sentence: Sentence) -> None:
 def account(sentence: Sentence) -> None:
     """A stray number refuses the question. A stray name is looked for in the trace. Other words are reported."""
     words = sentence.text.split()
-    unread = []
+    unused = []
     for position, word in enumerate(words):
+        before = " ".join(words[max(position - 4, 0) : position])
         if word.startswith("$name"):
-            sentence.names.append(sentence.literal(word))
+            _name(sentence, sentence.literal(word), before)
         elif word.startswith("$"):
-            unread.append(sentence.literal(word))
-        elif word.startswith("@") or is_known(word) or not re.search(r"\w", word):
-            continue
+            unused.append(sentence.literal(word))
         elif re.fullmatch(_DESCRIPTIONS, word):
-            unread.append(word)
+            unused.append(word)
         elif re.match(r"-?\d", word):
             _stray_number(sentence, word)
-        elif _is_placed(words[:position]):
-            sentence.names.append(word)
-        elif len(word) > 1:
-            unread.append(word)
-        else:
+        elif re.fullmatch(_ACTIVITIES, word) and re.search(_WITHIN, before):
+            _name(sentence, word, before)
+        elif re.fullmatch(_UNSUPPORTED, word) and not (word == "first" and sentence.has(_FIRST_FAILURE)):
+            unused.append(word)
+        elif word.startswith("@") or is_known(word) or is_inflection(word) or not re.search(r"\w\w", word):
             continue
-        if sentence.names and _is_negated(words[:position]) and word not in unread:
-            sentence.problems.append(f"It is not clear what to exclude by '{sentence.names[-1]}'. Write: not in module NAME.")
-    if unread:
-        listed = ", ".join(f"'{word}'" for word in list(dict.fromkeys(unread))[:12])
-        sentence.notes.append(f"Not applied, because memtrace has no filter for it: {listed}.")
-    if len(unread) > 3 and len(unread) > len(words) / 2:
+        elif re.search(_PLACED, before):
+            _name(sentence, word, before)
+        else:
+            unused.append(word)
+    if unused:
+        listed = ", ".join(f"'{word}'" for word in list(dict.fromkeys(unused))[:12])
+        sentence.notes.append(f"These words were not applied: {listed}.")
+    if len(unused) > 3 and len(unused) > len(words) / 2:
         sentence.problems.append("Too little of that was understood.")
+
+
+def _name(sentence: Sentence, name: str, before: str) -> None:
+    if re.search(_NEGATED, before):
+        sentence.problems.append(f"It is not clear what to exclude by '{name}'. Write: not in module NAME.")
+    sentence.names.append(name)
 
 
 def _stray_number(sentence: Sentence, word: str) -> None:
@@ -63,12 +86,3 @@ def _stray_number(sentence: Sentence, word: str) -> None:
         f"It is not clear what '{word}' refers to. Give it a noun or a unit, as in rank 3, cuda:3, step 3, top 3 "
         "or over 3 MiB."
     )
-
-
-def _is_placed(before: list[str]) -> bool:
-    lead = r"(?:in|inside|within|from|on|by|of|for|during|under|does|did|do)(?: (?:the|my|our|a))?"
-    return re.search(rf"(?:^| )(?:{lead}|top|largest|biggest)$", " ".join(before[-3:])) is not None
-
-
-def _is_negated(before: list[str]) -> bool:
-    return re.search(r"\b(?:not|except|excluding|without|outside|ignoring|besides)(?: (?:in|from|on|of|by|for|the))*$", " ".join(before[-4:])) is not None

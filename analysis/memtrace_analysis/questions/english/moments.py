@@ -12,15 +12,25 @@ _UNIT = r"(ms|milliseconds?|s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?)\b"
 _AMOUNT = r"(\d{1,9}(?:\.\d+)?)"
 _DURATION = rf"(?:{_AMOUNT} |an? |(few) )?{_UNIT}"
 _FAILURE = r"(?:oom(?: error)?|crash\w*|fail\w*|die[ds]|dying|death|killed|error|blew up)"
-SURVIVING = r"\b(?:still|surviv\w+|left ?over|remain\w*|linger\w*|never (?:\w+ )?freed|not (?:\w+ )?freed|stuck around)\b"
+SURVIVING = (
+    r"\b(?:still|surviv\w+|left ?over|remain\w*|linger\w*|never (?:\w+ )?freed|not (?:\w+ )?freed|stuck around)\b"
+)
 
 
 def read(sentence: Sentence) -> None:
-    _epochs(sentence)
-    _times(sentence)
-    _births(sentence)
-    _steps(sentence)
-    _instants(sentence)
+    # Compiling a pattern costs far more than running it, so each reader is called only if it could find something.
+    for sign, reader in (
+        ("epoch", _epochs),
+        (r"\b(?:ms|s|h|hrs?|(?:milli)?sec\w*|min\w*|hours?)\b", _times),
+        ("step|start|beginning", _births),
+        ("step", _steps),
+        (
+            r"\b(?:at|during|in|when|before|until|as|by|after|up to|prior|around|now|currently|moment|time|exit)\b|on (?!cuda \d|gpu|rank)",
+            _instants,
+        ),
+    ):
+        if sentence.has(sign):
+            reader(sentence)
 
 
 def expand_thousands(sentence: Sentence) -> None:
@@ -64,9 +74,7 @@ def _times(sentence: Sentence) -> None:
         rf"\b{_DURATION}(?= before| leading| prior)",
         lambda m: window(since=-_seconds(*m.groups())) if m[1] or m[2] else None,
     )
-    sentence.take(
-        rf"\b(?:after|since|from) (?:the first )?{_DURATION}", lambda m: window(since=_seconds(*m.groups()))
-    )
+    sentence.take(rf"\b(?:after|since|from) (?:the first )?{_DURATION}", lambda m: window(since=_seconds(*m.groups())))
     sentence.take(
         rf"\b(?:first|initial|before|until|up to|within) {_DURATION}", lambda m: window(until=_seconds(*m.groups()))
     )
@@ -99,7 +107,9 @@ def _steps(sentence: Sentence) -> None:
             sentence.set(f"{name}_step", step)
         return "@step_range"
 
-    sentence.take(r"\b(\d{1,9})th (and|vs|to|or) (?:the )?(?=(?:\d+th|last|final) steps?)", lambda m: f"{m[1]}th step {m[2]}")
+    sentence.take(
+        r"\b(\d{1,9})th (and|vs|to|or) (?:the )?(?=(?:\d+th|last|final) steps?)", lambda m: f"{m[1]}th step {m[2]}"
+    )
     sentence.take(r"\b(?:the )?(?:very )?(\d{1,9})th steps?\b(?! \d)", lambda m: f"step {max(int(m[1]) - 1, 0)}")
     if sentence.has(r"\bsteps? \d"):
         sentence.take(r"\b(?:the )?(\d{1,9})th(?: one)?\b(?! [a-z])", lambda m: f"step {max(int(m[1]) - 1, 0)}")
@@ -113,13 +123,18 @@ def _steps(sentence: Sentence) -> None:
         rf" (?:step )?{_N}",
         lambda m: span(**dict(zip(("min", "max"), sorted(int(n) for n in m.groups() if n), strict=True))),
     )
-    sentence.take(rf"\b(?:(?:after|past|beyond) step|steps? (?:>|after|above|over)) {_N}", lambda m: span(min=int(m[1]) + 1))
+    sentence.take(
+        rf"\b(?:(?:after|past|beyond) step|steps? (?:>|after|above|over)) {_N}", lambda m: span(min=int(m[1]) + 1)
+    )
     sentence.take(
         rf"\b(?:(?:since|starting (?:at|from|with)) step|steps? (?:>=|from)) {_N}|"
         rf"\b(?:from )?step {_N} (?:onwards?|on$|on(?= ,)|and (?:later|after|up|beyond)|\+)",
         lambda m: span(min=int(m[1] or m[2])),
     )
-    sentence.take(rf"\b(?:(?:before|prior to) step|steps? (?:<|before|below|under)) {_N}", lambda m: span(max=max(int(m[1]) - 1, 0)))
+    sentence.take(
+        rf"\b(?:(?:before|prior to) step|steps? (?:<|before|below|under)) {_N}",
+        lambda m: span(max=max(int(m[1]) - 1, 0)),
+    )
     sentence.take(rf"\b(?:(?:until|till|up to|through) step|steps? (?:<=|up to)) {_N}", lambda m: span(max=int(m[1])))
     if sentence.has(r"\b(?:grow|leak|increas|climb|timeline|plot|over time)"):
         sentence.take(rf"\bfrom step {_N}", lambda m: span(min=int(m[1])))

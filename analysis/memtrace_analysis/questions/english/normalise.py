@@ -38,11 +38,14 @@ _PUNCTUATION = (
 _SYNONYMS = (
     (r"out of (?:cuda |gpu |device )?(?:memory|mem|vram)|oom(?:s|ed|ing|d)?|outofmemory\w*", "oom"),
     (r"(?:gpu|video|graphics|device) (?:ram|mem)|vram|hbm|vmem", "gpu memory"),
-    (r"mem|memory usage|mem usage", "memory"),
+    (r"mem", "memory"),
     (r"nvidia smi|nvidiasmi|nvsmi|rocm smi|nvtop|nvitop|gpustat|nvml", "smi"),
     (r"(?:graphics |video |gpu |cuda )?(?:card|accelerator)|(?:gpu|cuda) device|dev(?= \d)", "gpu"),
     (r"(?:graphics |video |gpu |cuda )?(?:card|accelerator)s|(?:gpu|cuda) devices", "gpus"),
-    (r"(?:training |train |global )?(?:iteration|iter|itr)|(?:training|train|global) step|it(?= \d+(?! [a-z]))", "step"),
+    (
+        r"(?:training |train |global )?(?:iteration|iter|itr)|(?:training|train|global) step|it(?= \d+(?! [a-z]))",
+        "step",
+    ),
     (r"(?:training |train )?(?:iterations|iters)|(?:training|train) steps", "steps"),
     (r"(?:mini ?)?batch(?= \d)|(?<=per )batch|(?<=each )batch|(?<=every )batch|(?<=first )batch", "step"),
     (r"(?<=\d )batches", "steps"),
@@ -87,12 +90,18 @@ def _word(sentence: Sentence, word: str) -> str:
 
 
 def _numbers(text: str) -> str:
-    text = re.sub(rf"\b({_TENS.replace(' ', '|')}) ({_NUMBER_WORD})\b", lambda m: str(_VALUES[m[1]] + _VALUES[m[2]]), text)
+    text = re.sub(
+        rf"\b({_TENS.replace(' ', '|')}) ({_NUMBER_WORD})\b", lambda m: str(_VALUES[m[1]] + _VALUES[m[2]]), text
+    )
     # "one" is mostly a pronoun, and "second" can be a length of time.
     text = re.sub(rf"\b(?!one\b)({_NUMBER_WORD})\b", lambda m: str(_VALUES[m[1]]), text)
     text = re.sub(rf"\b({_INDEXED}|number|\d+ (?:and|or|to|vs|through|,)) one\b", r"\1 1", text)
-    text = re.sub(r"\bone(?= (?:gig|meg|[kmgt]i?b|\w+byte|hundred|thousand|minute|hour|second|and \d|to \d)s?\b)", "1", text)
-    text = re.sub(r"\b(\d{1,3}) hundred(?: (?:and )?(\d{1,2})\b)?", lambda m: str(100 * int(m[1]) + int(m[2] or 0)), text)
+    text = re.sub(
+        r"\bone(?= (?:gig|meg|[kmgt]i?b|\w+byte|hundred|thousand|minute|hour|second|and \d|to \d)s?\b)", "1", text
+    )
+    text = re.sub(
+        r"\b(\d{1,3}) hundred(?: (?:and )?(\d{1,2})\b)?", lambda m: str(100 * int(m[1]) + int(m[2] or 0)), text
+    )
     text = re.sub(r"\b(\d{1,3}) thousand\b", r"\g<1>000", text)
     text = re.sub(r"\b(\d+) and a half\b", r"\1.5", text)
     for position, word in enumerate(_ORDINALS.split(), 1):

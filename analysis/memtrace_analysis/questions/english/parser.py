@@ -34,8 +34,8 @@ _STAGES = (
     leftovers.read_counts,
     moments.read,
     places.read,
-    subjects.read,
 )
+_NAME_AND_PLACES = rf"({'|'.join(CATALOG).replace('_', ' ')})(?:(?: on| of| for)? @(?:devices|ranks))*"
 
 
 def read(text: str) -> Question:
@@ -49,7 +49,11 @@ def read(text: str) -> Question:
     first_word = sentence.text.partition(" ")[0]
     for stage in _STAGES:
         stage(sentence)
-    name = first_word if first_word in CATALOG and "_" in first_word else intent.choose(sentence)
+    if bare := re.fullmatch(_NAME_AND_PLACES, sentence.text):
+        name = bare[1].replace(" ", "_")
+    else:
+        subjects.read(sentence)
+        name = first_word if first_word in CATALOG and "_" in first_word else intent.choose(sentence)
     settle.settle(sentence, name)
     leftovers.account(sentence)
     if sentence.problems:

@@ -19,26 +19,36 @@ _NODE = r"(?:node(?: rank)?|machine|host|server|box)"
 
 
 def read(sentence: Sentence) -> None:
-    sentence.mark(r"\b(?:dataloader(?: workers?| processes| subprocesses)?|(?:data )?loading workers?|child processes)\b", "@role")
+    sentence.mark(
+        r"\b(?:dataloader(?: workers?| processes| subprocesses)?|(?:data )?loading workers?|child processes)\b", "@role"
+    )
     sentence.mark(r"\b(?:non ?0|nonzero|non master|non main) ranks?\b", "not rank 0")
-    sentence.mark(r"\b(?:master|main|root|chief) (?:rank|process|worker)\b|(?<=the )master\b(?! node| weights)", "rank 0")
+    sentence.mark(
+        r"\b(?:master|main|root|chief) (?:rank|process|worker)\b|(?<=the )master\b(?! node| weights)", "rank 0"
+    )
     sentence.mark(r"\b(?:master|main|head) node\b", "node 0")
     sentence.take(rf"\b(?P<noun>{_DEVICE}|rank|node)s? (?:!=|is not|other than) (?=\d)", lambda m: f"not {m['noun']}")
+    sentence.take(
+        rf"\b(?:all|every|each|any) (?:the )?(?P<noun>{_DEVICE}|rank|node)s? (?:except|but|besides|other than|apart from)(?: for)? (?=\d)",
+        lambda match: f"not {match['noun']}",
+    )
     if sentence.has(r"\b(?:even|odd)(?: numbered)? (?:ranks|gpus|devices|nodes)\b|\bevery other (?:rank|gpu)"):
         sentence.problems.append("Even and odd ranks or devices cannot be selected as such. List them: ranks 0,2,4.")
     _indexed(sentence, "local_ranks", "local ?rank", int)
     _indexed(sentence, "nodes", _NODE, int)
-    sentence.take_negatable(rf"\bpids? {INDEXES}", "pids", lambda match: indexes(sentence, match))
+    sentence.mark(r"\bprocess(?= \d{4})", "pid")
+    if "pid" in sentence.text:
+        sentence.take_negatable(rf"\bpids? {INDEXES}", "pids", lambda match: indexes(sentence, match))
     if aside := re.search(r"(?<!@role )\b(?:worker|process|replica) (\d{1,3})\b", sentence.text):
         sentence.notes.append(f"Read '{aside[0]}' as rank {aside[1]}.")
-    sentence.take_negatable(r"\bprocess (\d{4,9})\b", "pids", lambda match: [int(match[2])])
-    _indexed(sentence, "ranks", r"(?:(?:global )?rank|(?<!@role )worker(?=s? \d)|process(?:e(?=s))?(?=s? \d)|replica)", int)
-    _indexed(sentence, "devices", _DEVICE, lambda index: f"cuda:{index}")
-    sentence.take_negatable(r"(?P<it>\$uuid_\w+)", "devices", lambda match: [sentence.literal(match["it"])])
-    sentence.take_negatable(
-        rf"(?P<it>\$host_\w+|(?<=\bhost )\$name_\w+)", "hosts", lambda match: [sentence.literal(match["it"])]
+    _indexed(
+        sentence, "ranks", r"(?:(?:global )?rank|(?<!@role )worker(?=s? \d)|process(?:e(?=s))?(?=s? \d)|replica)", int
     )
-    _kinds_of_memory(sentence)
+    _indexed(sentence, "devices", _DEVICE, lambda index: f"cuda:{index}")
+    for name, pattern in (("devices", r"\$uuid_\w+"), ("hosts", r"\$host_\w+|(?<=host )\$name_\w+")):
+        sentence.take_negatable(f"(?P<it>{pattern})", name, lambda match: [sentence.literal(match["it"])])
+    if sentence.has("cpu|ram|host|system|main|node|machine|gpu|cuda"):
+        _kinds_of_memory(sentence)
 
 
 def indexes(sentence: Sentence, match: re.Match[str]) -> list[int]:
@@ -62,6 +72,8 @@ def indexes(sentence: Sentence, match: re.Match[str]) -> list[int]:
 
 def _indexed(sentence: Sentence, name: str, noun: str, value: Callable[[int], Any]) -> None:
     """The forms are matched in one pass, so that the sides of a comparison keep the order in which they were asked."""
+    if not sentence.has(noun):
+        return
     sentence.take(rf"\b({noun})s? (\d+) (-|through|thru) \1 (?=\d)", lambda m: f"{m[1]}s {m[2]} -")
     if not sentence.has(_COMPARING):
         sentence.take(rf"\b({noun})s? (\d+) to \1 (?=\d)", lambda m: f"{m[1]}s {m[2]} -")

@@ -1,5 +1,6 @@
 """A question while it is being read."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -18,9 +19,17 @@ NEGATION = (
     r"aside from|without|ignoring|ignore|outside|minus|skip|skipping|omit|omitting|hide|hiding|leave out|leaving out|"
     r"filter out|neither|nor|instead of|rather than|never ?mind|sans|(?<=\ball )but|(?<=thing )but|(?<=where )but|"
     r"(?<=one )but|(?<=body )but|(?:all|every|any) (?:[a-z]+ )but)"
-    rf"(?: {_BRIDGE}\b){{0,4}} |@not )?"
+    rf"(?: {_BRIDGE}\b){{0,4}} )?"
 )
+# Most questions have none of these, and are spared compiling NEGATION into every pattern.
+_NEGATING = r"\b(?:no|ex|other|besides|apart|aside|without|ignor|out|minus|skip|omit|hid|ne|instead|rather|sans|but)"
 _LIST_GAP = re.compile(r" (?:(?:, )?(?:or|and|nor) (?:on |in |from )?|, )(?:the )?")
+
+
+@functools.cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    """In the parser's patterns a word never begins inside a marker: `\\branks` does not match @ranks."""
+    return re.compile(pattern.replace(r"\b", r"(?<![@$])\b"))
 
 
 @dataclass
@@ -36,7 +45,7 @@ class Sentence:
     versus: bool = False  # a "vs" was inside a span that has been taken
 
     def has(self, pattern: str) -> bool:
-        return re.search(pattern, self.text) is not None
+        return compiled(pattern).search(self.text) is not None
 
     def take(self, pattern: str, read: Callable[[re.Match[str]], str | None]) -> None:
         """Replace each match by the marker that `read` returns. None leaves the match where it is."""
@@ -45,7 +54,7 @@ class Sentence:
             marker = read(match)
             return match.group() if marker is None else f" {marker} "
 
-        self.text = " ".join(re.sub(pattern, replace, self.text).split())
+        self.text = " ".join(compiled(pattern).sub(replace, self.text).split())
 
     def mark(self, pattern: str, marker: str) -> bool:
         """Replace each match by `marker`, and tell whether there was one."""
@@ -70,7 +79,7 @@ class Sentence:
             self.add(name, found, negated=negated)
             return "@excluded" if negated else f"@{name}"
 
-        self.take(NEGATION + pattern, read)
+        self.take((NEGATION if self.has(_NEGATING) else "(?P<negated>)") + pattern, read)
 
     def add(self, name: str, values: Iterable[Any], negated: bool = False) -> None:
         if negated:

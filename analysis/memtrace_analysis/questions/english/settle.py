@@ -50,7 +50,7 @@ def _grouping(sentence: Sentence, name: str) -> None:
     asked.sort(key=lambda pair: pair[1] in implied)
     for how, group in asked:
         if group in groupings and "group_by" not in sentence.filters:
-            if how == "by" or name in ("peak", "top_allocations", "compare") or group not in implied:
+            if (how == "by" and name != "contexts") or name in ("peak", "top_allocations") or group not in implied:
                 sentence.filters["group_by"] = group
         elif how == "by" and group not in implied and group != sentence.filters.get("group_by"):
             instead = sentence.filters.get("group_by", groupings[0])
@@ -69,7 +69,9 @@ def _top_allocations(sentence: Sentence) -> None:
     if sentence.has(r"\b(?:un)?shard|\bfsdp\b") and "category" not in filters:
         filters["group_by"] = "category"
         sentence.mark(r"@by_rank", "")
-    elif "," in filters.get("category", "") or sentence.has(r"\b(?:ddp|dataparallel)\b|\bmodel size|(?:is|of) (?:the|my) model$"):
+    elif "," in filters.get("category", "") or sentence.has(
+        r"\b(?:ddp|dataparallel)\b|\bmodel size|(?:is|of) (?:the|my) model$"
+    ):
         filters["group_by"] = "category"
         if sentence.has(r"\bvs\b"):
             filters.pop("category", None)  # each is to be seen against the whole
@@ -93,7 +95,12 @@ def _compare(sentence: Sentence) -> None:
     if "min_step" in filters and "max_step" in filters and not has_pair:
         filters["steps"] = [filters.pop("min_step"), filters.pop("max_step")]
     elif not has_pair and len(filters.get("steps", ())) < 2:
-        for between, noun in (("rank", "rank|processe"), ("device", "gpu|device"), ("phase", "phase"), ("step", "step")):
+        for between, noun in (
+            ("rank", "rank|processe"),
+            ("device", "gpu|device"),
+            ("phase", "phase"),
+            ("step", "step"),
+        ):
             if sentence.has(rf"\b(?:{noun})s\b|\b(?:one|a) (?:{noun})\b|@(?:by|which)_{between}"):
                 filters["between"] = between
                 sentence.mark(rf"@(?:by|which)_{between}", "")
@@ -132,7 +139,9 @@ def _breakdown(sentence: Sentence) -> None:
 
 
 def _collectives(sentence: Sentence) -> None:
-    is_hang = sentence.has(r"\b(?:hang\w*|hung|stuck|deadlock\w*|fr[eo]+z\w+|stall\w*|wait\w*|time ?outs?|timed|never|skip\w*|miss\w+)\b")
+    is_hang = sentence.has(
+        r"\b(?:hang\w*|hung|stuck|deadlock\w*|fr[eo]+z\w+|stall\w*|wait\w*|time ?outs?|timed|never|skip\w*|miss\w+)\b"
+    )
     if is_hang and (op := sentence.filters.pop("op", None)):
         sentence.notes.append(f"'{op}' was not applied as a filter: where ranks wait is often not where they parted.")
     if is_hang and (ranks := sentence.filters.pop("ranks", None)):

@@ -31,6 +31,8 @@ def to_bytes(number: str, unit: str) -> int:
 
 
 def read(sentence: Sentence) -> None:
+    if not sentence.has(r"\d(?:e\d)? ?[kmgtb]"):
+        return
     sentence.take(
         rf"(?:\b(?P<lead>between|from|range(?: of)?) )?(?<![\w.])(?P<low>{_NUMBER}) ?(?P<unit>{_UNIT}|k)? "
         rf"(?P<link>and|to|-) (?P<high>{_NUMBER}) ?(?P<high_unit>{_UNIT})\b",
@@ -38,7 +40,9 @@ def read(sentence: Sentence) -> None:
     )
     for name, comparison in (("min_bytes", _MORE), ("max_bytes", _LESS)):
         _thresholds(sentence, name, rf"{_NEGATED}(?<![a-z])(?:{comparison}) (?:about |around |~ )?{_SIZE}")
-    _thresholds(sentence, "min_bytes", rf"{_NEGATED}{_SIZE} (?:\+|plus|(?:or|and) (?:more|up|above|over|\w+[gh]er))(?!\w)")
+    _thresholds(
+        sentence, "min_bytes", rf"{_NEGATED}{_SIZE} (?:\+|plus|(?:or|and) (?:more|up|above|over|\w+[gh]er))(?!\w)"
+    )
     _thresholds(sentence, "max_bytes", rf"{_NEGATED}{_SIZE} (?:or|and) (?:less|smaller|under|below|lower)\b")
     sentence.take(
         rf"(?<=s )(?:that are |which are )?(?:(?:of )?(?:exactly|size|sized)|(?<=tensors )of|(?<=allocations )of|"
@@ -71,7 +75,9 @@ def _is_observation(match: re.Match[str]) -> bool:
     if re.search(rf"{_THINGS} (?:that |which )?(?:are |is |of )?$", before):
         return False
     asks_which = re.search(r"\b(?:which|who|what|any\w*|list|show|find|only|ranks|gpus|did|when|top)\b", before)
-    tells = re.search(r"\b(?:why|how come|says?|shows|reports?|is|are|was|has|have|us[ei]\w*|go\w+|went|gr[oe]w\w*)\b", before)
+    tells = re.search(
+        r"\b(?:why|how come|says?|shows|reports?|is|are|was|has|have|us[ei]\w*|go\w+|went|gr[oe]w\w*|by)\b", before
+    )
     return bool(re.search(r"\bwhy\b|how come|\b(?:says|shows|reports)\b", before) or (tells and not asks_which))
 
 
@@ -89,7 +95,9 @@ def _thresholds(sentence: Sentence, name: str, pattern: str) -> None:
 def _range(sentence: Sentence, match: re.Match[str]) -> str | None:
     before = match.string[: match.start()]
     is_index = not match["unit"] and re.search(r"\b(?:gpu|cuda|device|rank|node|step|line|top)s? $", before)
-    is_change = re.search(r"\b(?:went|go\w*|gr[oe]w\w*|jump\w*|ris\w+|rose|climb\w*|increas\w+|spik\w+|doubl\w+|drop\w*)\b", before)
+    is_change = re.search(
+        r"\b(?:went|go\w*|gr[oe]w\w*|jump\w*|ris\w+|rose|climb\w*|increas\w+|spik\w+|doubl\w+|drop\w*)\b", before
+    )
     if is_index or (match["link"] == "and" and match["lead"] != "between"):
         return None
     if (is_change and match["lead"] == "from") or _is_observation(match):

@@ -3,6 +3,8 @@
 import functools
 from importlib import resources
 
+_ENDINGS = (("s", ""), ("es", ""), ("ed", ""), ("d", ""), ("ing", ""), ("ing", "e"), ("ly", ""))
+
 
 @functools.cache
 def _words(section: str) -> frozenset[str]:
@@ -14,6 +16,12 @@ def _words(section: str) -> frozenset[str]:
 def is_known(word: str) -> bool:
     """Whether the parser knows what the word means, or that it changes nothing."""
     return word in _words("keywords") or word in _words("plain")
+
+
+def is_inflection(word: str) -> bool:
+    """Whether it is another form of a word that changes nothing."""
+    stems = [word.removesuffix(ending) + added for ending, added in _ENDINGS if word.endswith(ending)]
+    return any(len(stem) > 2 and stem in _words("plain") for stem in stems)
 
 
 def corrected(word: str) -> str:

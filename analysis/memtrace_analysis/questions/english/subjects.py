@@ -22,6 +22,7 @@ _GROUPS = {
     "other": r"dtypes?|shapes?|streams?|threads?|pools?|epochs?|regions?|functions?|users?",
 }
 _BY = r"(?:(?:group(?:ed)?|split|aggregated?|summed|sum|totals?) by|by|per|for (?:each|every)|(?:on |of |in )?(?:each|every)|across(?: all| the)*)"
+_LEADS = r"(?:in|from|inside|during|of|for|the|does|by|per|a|that|which|each|this|what|on|and|or)"
 _RANKING = r"(?:top|largest|biggest|heaviest|worst|hungriest|most expensive|costliest|fattest|hungry|heavy|expensive)"
 
 _PHASES = {
@@ -65,7 +66,10 @@ _ACTIVITIES = {
 
 def read(sentence: Sentence) -> None:
     sentence.mark(r"\b(?:gradient|grad|activation) (?:checkpointing|accumulation|clipping)\b", "@setting")
-    sentence.mark(r"\b(?:(?:sort|order|rank)(?:ed)? )?by (?:memory )?(?:size|bytes|memory|usage)\b|\b(?:largest|biggest) first\b", "@ranked")
+    sentence.mark(
+        r"\b(?:(?:sort|order|rank)(?:ed)? )?by (?:memory )?(?:size|bytes|memory|usage)\b|\b(?:largest|biggest) first\b",
+        "@ranked",
+    )
     _limit(sentence)
     _code(sentence)
     _named(sentence)
@@ -78,11 +82,16 @@ def _limit(sentence: Sentence) -> None:
         return "@limit"
 
     count = r"(?<![\w.-])(\d{1,9})(?![\w.])"
-    things = r"(?:rows|results|entries|items|lines|allocations|tensors|blocks|sites|ops|modules|layers|collectives|leaks)"
+    things = (
+        r"(?:rows|results|entries|items|lines|allocations|tensors|blocks|sites|ops|modules|layers|collectives|leaks)"
+    )
     sentence.take(rf"(?:(?<=\btop )|(?<=largest )|(?<=biggest )|(?<=worst )|(?<=heaviest )){count}", limit)
     sentence.take(rf"{count}(?= (?:{_RANKING}|most|highest|fullest|fastest|smallest|main)\b)", limit)
     sentence.take(rf"\b(?:limit(?:ed)?(?: it)?(?: to)?|head|first) {count}", limit)
-    sentence.take(rf"\b(?:show|list|give|only|just|print|at most|max|up to|which|what)(?: me)?(?: the)? {count}(?= {things}\b|$)", limit)
+    sentence.take(
+        rf"\b(?:show|list|give|only|just|print|at most|max|up to|which|what)(?: me)?(?: the)? {count}(?= {things}\b|$)",
+        limit,
+    )
     sentence.take(rf"{count}(?= (?:rows|results|entries)\b)", limit)
 
 
@@ -106,11 +115,19 @@ def _code(sentence: Sentence) -> None:
         lambda _: ["torch.load"],
     )
     sentence.take_negatable(
-        rf"\b(?:layer|block)s? {INDEXES}", "module", lambda match: [f"layer {n}" for n in indexes(sentence, match)[:1000]]
+        rf"\b(?:layer|block)s? {INDEXES}",
+        "module",
+        lambda match: [f"layer {n}" for n in indexes(sentence, match)[:1000]],
     )
-    for name, nouns in (("region", "region"), ("module", "module|layer"), ("op", "op|operator"), ("call", "function"), ("file", "file")):
+    for name, nouns in (
+        ("region", "region"),
+        ("module", "module|layer"),
+        ("op", "op|operator"),
+        ("call", "function"),
+        ("file", "file"),
+    ):
         sentence.take_negatable(
-            rf"(?<![\w@$])(?:(?:{nouns}) (?:named |called )?(?P<after>[\w$]+)|(?P<before>[\w$]+) (?:{nouns})s?\b)",
+            rf"(?<![\w@$])(?P<phrase>(?:{nouns}) (?:named |called )?(?P<after>[\w$]+)|(?!{_LEADS} )(?P<before>[\w$]+) (?:{nouns})s?\b)",
             name,
             lambda match, name=name: _label(sentence, name, match),  # type: ignore[misc]
         )
@@ -121,10 +138,14 @@ def _label(sentence: Sentence, name: str, match: re.Match[str]) -> list[str] | N
     word = match["after"] or match["before"]
     if word.startswith("$"):
         return [sentence.literal(word)]
-    introduced = re.search(r"\b(?:in|from|inside|during|of|for|the) $", match.string[: match.start("after") - len(name) - 1 if match["after"] else match.start("before")])
-    if name == "region" and introduced and word not in ("the", "a", "that", "which", "each", "this", "what", "on", "in"):
+    introduced = re.search(r"\b(?:in|from|inside|during|of|for|the|does) $", match.string[: match.start("phrase")])
+    if name == "region" and introduced and not re.fullmatch(_LEADS, word):
         return [word]
-    if is_known(word) or word[0].isdigit() or any(re.fullmatch(p, word) for p in (*_MODULES.values(), *_COLLECTIVES.values())):
+    if (
+        is_known(word)
+        or word[0].isdigit()
+        or any(re.fullmatch(p, word) for p in (*_MODULES.values(), *_COLLECTIVES.values()))
+    ):
         return None
     return [word] if introduced or re.fullmatch(_OPS, word) else None
 
@@ -148,9 +169,13 @@ def _named(sentence: Sentence) -> None:
         )
     if any(op in ",".join(_COLLECTIVES).split(",") for op in sentence.filters.get("op", "").split(",")):
         sentence.mark("@op", "@collective")
-    sentence.take_negatable(rf"\b(?P<op>{_OPS})\b(?! (?:growth|increase|leak))", "op", lambda match: [_op_name(match["op"])])
+    sentence.take_negatable(
+        rf"\b(?P<op>{_OPS})\b(?! (?:growth|increase|leak))", "op", lambda match: [_op_name(match["op"])]
+    )
     # "The optimizer" is its state among categories, and its step among phases or after "in".
-    is_phase = sentence.has(r"@phase|\b(?:in|inside|during|within|outside|phase) (?:of )?(?:the )?(?:optimizer|adamw?)\b|\b(?:peak|extra|spike\w*)\b")
+    is_phase = sentence.has(
+        r"@phase|\b(?:in|inside|during|within|outside|phase) (?:of )?(?:the )?(?:optimizer|adamw?)\b|\b(?:peak|extra|spike\w*)\b"
+    )
     name = "phase" if is_phase and "category" not in sentence.filters else "category"
     sentence.take_negatable(
         r"\b(?:phase )?(?:optimizer|adamw?)\b", name, lambda _: ["optimizer" if name == "phase" else "optimizer_state"]
@@ -164,7 +189,10 @@ def _op_name(words: str) -> str:
 
 def _groupings(sentence: Sentence) -> None:
     """Leave a marker for each. Which of them is the grouping depends on the question."""
-    sentence.mark(r"\b(?:individual|single|separate) (?:\w+ )?(?:allocations?|tensors?|blocks?)\b|\bindividually\b|\bungrouped\b", "@by_block allocations")
+    sentence.mark(
+        r"\b(?:individual|single|separate) (?:\w+ )?(?:allocations?|tensors?|blocks?)\b|\bindividually\b|\bungrouped\b",
+        "@by_block allocations",
+    )
     for name, nouns in _GROUPS.items():
         sentence.take(
             rf"\b{_BY} (?:{nouns})\b|\b(?:{nouns}) (?:wise|level|breakdown)\b",
@@ -173,10 +201,18 @@ def _groupings(sentence: Sentence) -> None:
     for name, nouns in _GROUPS.items():
         if name in ("block", "other"):
             continue
-        sentence.mark(rf"(?<=\bwhich )(?:of (?:the|my) )?(?:@limit )?(?:{nouns})\b|(?<=\bwhat )(?:{nouns})\b", f"@which_{name}")
-        sentence.take(rf"\b({_RANKING}(?: @limit)?(?: memory)?|@limit) (?:{nouns})\b", lambda m, name=name: f"{m[1]} @which_{name}")  # type: ignore[misc]
+        sentence.mark(
+            rf"(?<=\bwhich )(?:of (?:the|my) )?(?:@limit )?(?:{nouns})\b|(?<=\bwhat )(?:{nouns})\b", f"@which_{name}"
+        )
+        sentence.take(
+            rf"\b({_RANKING}(?: @limit)?(?: memory)?|@limit) (?:{nouns})\b",
+            lambda m, name=name: f"{m[1]} @which_{name}",
+        )  # type: ignore[misc]
         sentence.take(rf"(@by_[a-z]+ (?:and|,|then)) (?:{nouns})\b", lambda m, name=name: f"{m[1]} @by_{name}")  # type: ignore[misc]
-        sentence.take(rf"\b(?:{nouns}) (?=@ranked|(?:that|which|with) (?:\w+ )?(?:the )?most)", lambda _, name=name: f"@which_{name}")  # type: ignore[misc]
+        sentence.take(
+            rf"\b(?:{nouns}) (?=@ranked|(?:that|which|with) (?:\w+ )?(?:the )?most)",
+            lambda _, name=name: f"@which_{name}",
+        )  # type: ignore[misc]
 
 
 def _grouping(sentence: Sentence, name: str, words: str) -> str:

@@ -1,0 +1,46 @@
+"""Which process and device of one run stands against which of another."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from memtrace_analysis import sqltext
+
+if TYPE_CHECKING:
+    from memtrace_analysis.database import Database
+
+Row = dict[str, Any]
+
+
+def paired_peaks(a: Database, b: Database) -> list[Row]:
+    """By rank and device. A rank that moved to another GPU, or a lone process with a new rank, is still paired."""
+    old, new = (database.rows(sqltext.load("comparison/peaks")) for database in (a, b))
+    pairs: list[tuple[Row | None, Row | None]] = []
+    for key in (lambda row: (row["rank"], row["device"]), lambda row: (row["rank"], row["device"][:4])):
+        waiting = {key(row): row for row in old}
+        pairs += [(waiting.pop(key(row)), row) for row in new if key(row) in waiting]
+        taken = {id(row) for pair in pairs for row in pair}
+        old, new = ([row for row in rows if id(row) not in taken] for rows in (old, new))
+    if not pairs and old and new:
+        first, second = (max(rows, key=lambda row: row["bytes"]) for rows in (old, new))
+        pairs.append((old.pop(old.index(first)), new.pop(new.index(second))))
+    pairs += [(row, None) for row in old] + [(None, row) for row in new]
+    rows = [_pair(number, first or {}, second or {}) for number, (first, second) in enumerate(pairs)]
+    return sorted(
+        rows, key=lambda row: (not row["device"].startswith("cuda"), row["rank"] is None, row["rank"], row["device"])
+    )
+
+
+def _pair(number: int, a: Row, b: Row) -> Row:
+    sides = {
+        f"{side}_{name}": row.get(name)
+        for side, row in (("a", a), ("b", b))
+        for name in ("process_id", "device", "bytes")
+    }
+    return {
+        "pair": number,
+        "rank": (b or a)["rank"],
+        "device": (b or a)["device"],
+        **sides,
+        "change_bytes": b.get("bytes", 0) - a.get("bytes", 0),
+    }

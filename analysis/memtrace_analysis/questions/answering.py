@@ -1,0 +1,44 @@
+"""From text to Answer."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from memtrace_analysis.questions import instants, names, scope
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.questions.parsing import parse
+from memtrace_analysis.questions.question import Question
+from memtrace_analysis.questions.reading import reading
+from memtrace_analysis.questions.sections import Answer, Section, sentences
+
+if TYPE_CHECKING:
+    from memtrace_analysis.database import Database
+
+
+def answer(database: Database, text: str, /, **filters: Any) -> Answer:
+    """Answer `text`, which is English or a question's name. `filters` replace those of the same name in it."""
+    return answer_question(database, parse(text, **filters))
+
+
+def answer_question(database: Database, question: Question) -> Answer:
+    with Inquiry(database, question) as inquiry:
+        names.resolve(inquiry, question.names)
+        scope.resolve(inquiry)
+        instants.resolve(inquiry)
+        if question.name not in ("compare", "failure"):
+            inquiry.notes += map(names.how_to_mark, names.unmarked_regions(inquiry))
+        module = importlib.import_module(f"memtrace_analysis.questions.answers.{question.name}")
+        sections: list[Section] = module.answer(inquiry)
+        if not len(inquiry.result) and not sections:
+            inquiry.note("Nothing in the trace matches.")
+    caveats = list(dict.fromkeys([*inquiry.notes, *database.notes]))
+    return Answer(
+        rows=inquiry.result,
+        notes=[*sentences(sections), *caveats],
+        reading=reading(question.name, inquiry.filters, inquiry.scope),
+        sql=inquiry.sql,
+        sections=sections,
+        caveats=caveats,
+        question=Question(question.name, inquiry.filters, question.notes),
+    )

@@ -1,0 +1,2 @@
+def what_pins_the_cache(inquiry):
+    return []

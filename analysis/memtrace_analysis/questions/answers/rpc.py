@@ -1,0 +1,28 @@
+"""Who called whom, and what the calls cost the callee."""
+
+from memtrace_analysis.questions import layout
+from memtrace_analysis.questions.answers import verdicts
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.questions.sections import Section
+from memtrace_analysis.units import count
+
+
+def answer(inquiry: Inquiry) -> list[Section]:
+    rows = inquiry.answer_with("rpc", grouping=inquiry.group_by)
+    if not rows:
+        inquiry.note("No recorded RPC request matches.")
+        return []
+    cells: layout.Cells = {
+        "caller": "caller_rank",
+        "callee": "callee_rank",
+        "calls": "calls",
+        "allocated": "allocated_bytes",
+        "live at end": "live_bytes",
+        "function": "function",
+        "line": layout.where,
+    }
+    section = layout.table(count(sum(row["calls"] for row in rows), "request"), rows, cells)
+    section.lines.append("The sizes are the callee's allocations while it served those requests.")
+    if inquiry.parameters["process_ids"] is not None:
+        section.lines.append("A rank selects the requests that it sent and those that it served.")
+    return [*verdicts.sections(inquiry, "rpc_retained"), section]

@@ -1,0 +1,137 @@
+"""Who holds each device's memory, at its peak or at another instant."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from memtrace_analysis.questions import instants, layout
+from memtrace_analysis.questions.answers import hints
+from memtrace_analysis.questions.answers.holdings import KEYS, SITE_CELLS, gpu_name, outside_tensors
+from memtrace_analysis.questions.filters import LARGEST
+from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.sections import Section
+from memtrace_analysis.units import count, format_size
+
+_USUAL_LIMIT = 20
+_MOST_SCANNED = 8  # processes whose events are read to find when a selection peaked
+_OF_BLOCKS = ("file", "line", "call", "region", "op", "module", "phase", "category")
+
+
+@dataclass
+class _Place:
+    """A GPU with every process on it, or one process's part of a device."""
+
+    totals: list[Row] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    gpu: Row | None = None
+
+    def total(self, column: str = "allocated_bytes") -> int:
+        return sum(row[column] or 0 for row in self.totals)
+
+
+def answer(inquiry: Inquiry) -> list[Section]:
+    filters = inquiry.filters
+    by_block = inquiry.group_by == "block" or "born_min_step" in filters or "born_max_step" in filters
+    inquiry.parts["held"] = "parts/held_by_block" if by_block else "parts/held_by_site"
+    is_bounded = "min_bytes" in filters or inquiry.group_by in ("category", "phase")
+    inquiry.parameters |= {
+        "keys": KEYS.get(inquiry.group_by, KEYS["site"]),
+        "most": filters.get("limit", LARGEST if is_bounded else _USUAL_LIMIT),
+        "per_rank": inquiry.group_by == "rank",
+        "per_cpu_rank": "limit" not in filters,
+    }
+    gpus = {row["gpu_id"]: row for row in inquiry.rows("parts/outside")}
+    selects_blocks = any(name in filters for name in _OF_BLOCKS)
+    lifetimes = inquiry.rows("parts/lifetime") if selects_blocks else []
+    when = instants.look(inquiry)
+    totals = inquiry.rows("parts/totals")
+    is_joint = True
+    if when == "at its peak" and not any(row["selected_bytes"] for row in totals) and _look_at_own_peaks(inquiry):
+        when, is_joint, totals = "when the selection held the most", False, inquiry.rows("parts/totals")
+    rows = inquiry.answer_with("top_allocations")
+    places = _places(inquiry, totals, rows, gpus, is_joint)
+    groups = layout.alike(places, _signature, lambda place: (place.total(), (place.gpu or {}).get("context_bytes")))
+    groups.sort(key=lambda group: (not group[0].rows, -group[0].total()))
+    sections = [_section(inquiry, group, when) for group in groups[: layout.MOST_SECTIONS]]
+    if rest := [row for group in groups[layout.MOST_SECTIONS :] for place in group for row in place.totals]:
+        inquiry.note(
+            f"The tables leave out the devices of {layout.whose(rest)}, which hold less. Name a rank to see it."
+        )
+    if not rows:
+        hints.nothing_live(inquiry, when)
+    return sections + hints.lifetime(inquiry, lifetimes, is_joint) + hints.models(inquiry, rows)
+
+
+def _look_at_own_peaks(inquiry: Inquiry) -> bool:
+    """A line's temporaries, the gradients or a stray rank's tensors can all be gone by the device's peak."""
+    if "born_min_step" in inquiry.filters or "born_max_step" in inquiry.filters:
+        return False
+    owners = list(dict.fromkeys(row["process_id"] for row in inquiry.rows("parts/lifetime")))
+    if not owners:
+        return False
+    inquiry.look_at("parts/own_peaks", process_ids=owners[:_MOST_SCANNED])
+    only = f" in the {_MOST_SCANNED} processes that allocated the most" if len(owners) > _MOST_SCANNED else ""
+    inquiry.note(f"Nothing that was selected is live at the peak, so this is when the selection held the most{only}.")
+    return True
+
+
+def _places(inquiry: Inquiry, totals: list[Row], rows: list[Row], gpus: dict[int, Row], joint: bool) -> list[_Place]:
+    def key(row: Row) -> object:
+        return row["gpu_id"] if joint and row["gpu_id"] is not None else (row["process_id"], row["device"])
+
+    places: dict[object, _Place] = defaultdict(_Place)
+    selected = inquiry.parameters["process_ids"]
+    for row in totals:
+        if row["gpu_id"] is not None or (
+            row["allocated_bytes"] and (selected is None or row["process_id"] in selected)
+        ):
+            places[key(row)].totals.append(row)
+            places[key(row)].gpu = gpus.get(row["gpu_id"])
+    for row in rows:
+        places[key(row)].rows.append(row)
+    if inquiry.parameters["gpu_moment"] == "gpu_peak":
+        for gpu_id, gpu in gpus.items():  # one that holds only contexts
+            places[gpu_id].gpu = gpu
+    return [place for place in places.values() if place.rows or place.gpu]
+
+
+def _signature(place: _Place) -> object:
+    largest = place.rows[0]["bytes"] if place.rows else 0
+    main = {(row["op"], row["file"], row["line"], row["category"]) for row in place.rows if row["bytes"] > largest / 4}
+    return place.gpu is None, len(place.totals), len({row["process_id"] for row in place.rows}), frozenset(main)
+
+
+def _section(inquiry: Inquiry, group: list[_Place], when: str) -> Section:
+    place = group[0]
+    total = place.total()
+    name = (
+        gpu_name(place.gpu, place.totals)
+        if place.gpu
+        else f"{place.totals[0]['device']} of {layout.whose(place.totals)}"
+    )
+    rows = layout.merged(place.rows, ("op", "module", "category", "file", "line", "phase"), ("bytes",))
+    cells: layout.Cells = {"rank": layout.who, "size": "bytes"}
+    if inquiry.group_by not in ("site", "block", "rank", "device"):
+        cells |= {"share": lambda row: layout.share(row["bytes"], total), "blocks": "blocks"}
+    cells |= {"phase": "phase"} if inquiry.group_by == "phase" else SITE_CELLS
+    most = max(layout.MOST_ROWS, inquiry.filters.get("limit", 0))
+    section = layout.table(f"{name}: {format_size(total)} in tensors {when}", rows, cells, most)
+    listed, selected = sum(row["bytes"] for row in place.rows), place.total("selected_bytes")
+    if place.rows:
+        covered = f"The rows cover {format_size(listed)} ({layout.share(listed, total)})"
+        more = f" of the {format_size(selected)} that the filters select" if listed < selected < total else ""
+        section.lines.append(f"{covered}{more}.")
+    if len(holders := [row for row in place.totals if row["allocated_bytes"]]) > 1:
+        merged = layout.merged(holders, (), ("allocated_bytes",), always=True)
+        parts = [
+            f"{layout.whose(row['members'])} {format_size(row['allocated_bytes'])}{' each' * (len(row['members']) > 1)}"
+            for row in merged[:8]
+        ]
+        section.lines.append(f"Held by: {', '.join(parts)}.")
+    if place.gpu:
+        section.lines.append(outside_tensors(place.gpu, at_peak=when == "at its peak"))
+    if not all(row["exact"] for row in place.totals):
+        section.lines.append("Events are missing around this instant, so the holders are not exact.")
+    if others := [row for other in group[1:] for row in other.totals]:
+        devices = count(len(group) - 1, "more GPU" if place.gpu else "more process")
+        section.lines.append(f"Alike, within 5%: {devices}, of {layout.whose(others)}.")
+    return section

@@ -1,0 +1,2 @@
+def sections(inquiry, *kinds, whole_job=False):
+    return []

@@ -1,0 +1,73 @@
+"""A question on its way to an answer: its filters as SQL parameters, and what has been noted so far."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from memtrace_analysis import sqltext
+from memtrace_analysis.questions.catalog import CATALOG
+from memtrace_analysis.questions.question import Question
+from memtrace_analysis.questions.statements import statement
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from memtrace_analysis.database import Database
+
+Row = dict[str, Any]
+
+
+class Inquiry(contextlib.ExitStack):
+    def __init__(self, database: Database, question: Question) -> None:
+        super().__init__()
+        self.database = database  # at other instants once `look_at` was called
+        self.name = question.name
+        self.filters = dict(question.filters)
+        self.notes = list(question.notes)
+        self.parameters: dict[str, Any] = {}
+        self.parts: dict[str, str] = {}
+        self.sql = ""
+        self.result: pa.Table = None
+        self.scope = ""  # in words, where no device was named
+        self._whole = database
+        self._instants = ""
+
+    @property
+    def group_by(self) -> str:
+        return str(self.filters.get("group_by") or CATALOG[self.name].groupings[0])
+
+    def rows(self, name: str, /, **extra: Any) -> list[Row]:
+        """Run queries/questions/NAME.sql."""
+        parameters = self.parameters | extra
+        return self.database.rows(statement(name, parameters, self.parts), **parameters)
+
+    def answer_with(self, name: str, /, **extra: Any) -> list[Row]:
+        """As `rows`, for the query whose rows are the answer."""
+        parameters = self.parameters | extra
+        sql = statement(name, parameters, self.parts)
+        self.result = self.database.table(sql, **parameters)
+        self.sql = self._instants + sqltext.inline(sql, parameters)
+        return list(self.result.to_pylist())
+
+    def look_at(self, name: str, /, **extra: Any) -> None:
+        """From now on, moments and holders are those at the instants that NAME.sql returns."""
+        parameters = self.parameters | extra
+        sql = statement(name, parameters, self.parts)
+        self.database = self.enter_context(self._whole.at(sql, **parameters))
+        self.parameters |= {"gpu_moment": "instant", "host_moment": "instant", "oom_id": None}
+        quoted = "".join(f"--   {line}\n" for line in sqltext.inline(sql, parameters).splitlines() if line[:2] != "--")
+        self._instants = f"-- The moment 'instant' exists for this question only. It was chosen by:\n{quoted}"
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Undo, afterwards, whatever was looked at inside."""
+        before = self.database, dict(self.parameters), self._instants
+        try:
+            yield
+        finally:
+            self.database, self.parameters, self._instants = before
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)

@@ -1,0 +1,50 @@
+"""Say how a question was read."""
+
+from typing import Any
+
+from memtrace_analysis.questions.filters import FILTERS
+from memtrace_analysis.units import format_ranks, format_size
+
+_SUBJECTS = {
+    "top_allocations": "top allocations",
+    "peak": "peak memory",
+    "breakdown": "breakdown of GPU memory",
+    "contexts": "CUDA contexts",
+    "leaks": "leaks",
+    "failure": "the failure and its cause",
+    "fragmentation": "fragmentation",
+    "timeline": "timeline",
+    "compare": "compare",
+    "host_memory": "host memory",
+    "collectives": "collectives",
+    "rpc": "RPC requests",
+}
+_WITHOUT_PLACE = ("failure", "collectives", "contexts", "breakdown", "fragmentation", "compare")
+
+
+def reading(name: str, filters: dict[str, Any], scope: str) -> str:
+    phrases = [_phrase(key, filters[key]) for key in FILTERS if key in filters]
+    if scope and name not in _WITHOUT_PLACE:
+        phrases.insert("group_by" in filters, scope)
+    if name == "top_allocations" and "at" not in filters:
+        phrases.append("live at the peak")
+    return f"Read as: {_SUBJECTS[name]} {', '.join(phrases)}".rstrip()
+
+
+def _phrase(key: str, value: Any) -> str:
+    spec = FILTERS[key]
+    several = len(value) > 1 if isinstance(value, list) else "," in str(value)
+    if spec.kind == "size":
+        shown = format_size(value)
+        shown = f"{value / 10**9:g} GB" if value % 10**8 == 0 and value >= 10**9 else shown
+        shown = f"{value // 10**6} MB" if value % 10**6 == 0 and 0 < value < 10**9 else shown
+    elif spec.kind == "seconds":
+        shown = f"{-value:g} s before the end" if value < 0 else f"{value:g} s after the start"
+    elif spec.kind == "numbers" and len(value) != 2:
+        shown = format_ranks(value)
+    elif isinstance(value, list):
+        shown = " and ".join(map(str, value)) if len(value) == 2 else ", ".join(value)
+        shown = "each GPU" if shown == "cuda" else shown
+    else:
+        shown = str(value).replace(",", ", ")
+    return spec.phrase.replace("(s)", "s" if several else "").format(shown)

@@ -1,0 +1,21 @@
+-- Each GPU's ledger, with every process on it. With NVML the rows add up to what nvidia-smi showed.
+--
+-- host        the machine
+-- gpu_uuid    the physical GPU
+-- gpu_id      the GPU's number within this trace
+-- device      the process's own name for it
+-- rank        the rank; NULL for a helper or for what is not the job's
+-- process_id  its process
+-- pid         the process id that NVML gave
+-- part        tensors, cache, context, libraries, foreign or unattributed
+-- bytes       the part's size; `unattributed` can be negative
+-- estimated   whether it is an estimate
+-- ts_ns       the time of the sample
+WITH ledger AS (
+    {ledger}
+)
+SELECT host, gpu_uuid, gpu_id, device, rank, process_id, pid, part, bytes, estimated, ts_ns
+FROM ledger
+WHERE _place(gpu_id, NULL) IN (SELECT unnest($places::VARCHAR[]))
+ORDER BY gpu_id, rank, process_id, pid,
+    list_position(['tensors', 'cache', 'context', 'libraries', 'foreign', 'unattributed'], part)

@@ -1,0 +1,36 @@
+-- The host RAM of each process, loader workers included, in its fullest sample or its last.
+--
+-- host                 the machine
+-- rank                 the rank; for a loader worker, its parent's
+-- process_id           the process
+-- role                 rank, parent, helper or loader_worker
+-- pss_bytes            resident memory, with each shared page divided among its users. Sums of it are meaningful
+-- rss_bytes            resident memory, with shared pages counted in full
+-- private_bytes        pages that only this process has written
+-- tensor_bytes         live CPU tensors
+-- pinned_bytes         page-locked memory, in use or cached
+-- shared_memory_bytes  its share of /dev/shm and other shared mappings
+-- malloc_free_bytes    freed, but kept by glibc
+-- step                 the step of the sample
+-- ts_ns                its time
+WITH chosen AS (
+    SELECT
+        host, coalesce(rank, parent_rank) AS rank, process_id, role, pss_bytes, rss_bytes, private_bytes, tensor_bytes,
+        pinned_bytes, shared_memory_bytes, malloc_free_bytes, step, ts_ns
+    FROM host_memory
+    WHERE true
+        AND list_has_any($process_ids::INTEGER[], [process_id, CASE WHEN role = 'loader_worker' THEN parent_process_id END])
+        AND role = $role
+        AND ts_ns <= $until_ns
+        {parts/steps}
+    QUALIFY 1 = row_number() OVER (
+        PARTITION BY process_id ORDER BY CASE WHEN $at_end THEN ts_ns ELSE coalesce(pss_bytes, rss_bytes) END DESC, ts_ns
+    )
+)
+SELECT *
+FROM chosen
+WHERE true
+    AND coalesce(pss_bytes, rss_bytes) >= $min_bytes
+    AND coalesce(pss_bytes, rss_bytes) <= $max_bytes
+ORDER BY CASE WHEN $limit IS NOT NULL THEN coalesce(pss_bytes, rss_bytes) END DESC, rank, role = 'loader_worker', process_id
+LIMIT $limit

@@ -1,0 +1,2 @@
+-- Each GPU's fullest sample, or without NVML the allocators' figures at its peak.
+FROM gpu_breakdown

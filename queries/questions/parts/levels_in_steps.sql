@@ -1,0 +1,2 @@
+-- Levels in each step.
+FROM steps

@@ -1,0 +1,2 @@
+-- Levels in short intervals of time.
+FROM timeline

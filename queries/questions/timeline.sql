@@ -1,0 +1,42 @@
+-- Memory over time in equal intervals, for each process and device. An interval without events has no row:
+-- the level stays at the previous row's end_bytes.
+--
+-- host             the machine
+-- rank             the rank
+-- process_id       its process
+-- device           the process's own name for the device
+-- gpu_uuid         the physical GPU
+-- position         the interval's number, from 0; when grouped by step, the step
+-- ts_ns            the time of the interval's highest point
+-- step             the step of that point
+-- allocated_bytes  the most allocated in the interval
+-- reserved_bytes   the most reserved; NULL on the CPU
+-- end_bytes        what was allocated at its end
+WITH points AS (
+    SELECT
+        *, CASE WHEN $by_step THEN step ELSE coalesce(peak_ns, peak_seq) END AS x
+    {levels}
+    WHERE x IS NOT NULL
+        {parts/who}
+        {parts/where}
+        {parts/steps}
+        AND peak_ns >= $since_ns
+        AND peak_ns <= $until_ns
+),
+placed AS (
+    SELECT
+        *,
+        CASE
+            WHEN $by_step THEN x
+            ELSE floor((x - min(x) OVER ()) / (max(x) OVER () - min(x) OVER () + 1) * $intervals)
+        END::BIGINT AS position
+    FROM points
+)
+SELECT
+    host, rank, process_id, device, gpu_uuid, position,
+    arg_max(peak_ns, (peak_allocated_bytes, -x)) AS ts_ns, arg_max(step, (peak_allocated_bytes, -x)) AS step,
+    max(peak_allocated_bytes) AS allocated_bytes, max(peak_reserved_bytes) AS reserved_bytes,
+    arg_max(end_allocated_bytes, (x, peak_seq)) AS end_bytes
+FROM placed
+GROUP BY ALL
+ORDER BY rank, process_id, device, position
