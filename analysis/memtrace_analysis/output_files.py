@@ -6,7 +6,7 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from memtrace_analysis.errors import MemtraceError
@@ -28,13 +28,15 @@ def new_file(path: Path, *, force: bool) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def new_directory(path: Path, *, force: bool) -> Iterator[Path]:
-    """Yield an empty directory whose files move to `path` if the block succeeds.
+def new_directory(path: Path, *, force: bool, names: Sequence[str]) -> Iterator[Path]:
+    """Yield an empty directory whose files, called `names`, move to `path` if the block succeeds.
 
     Files of other names that are already in `path` stay, so that `--force` cannot empty a directory.
     """
     if path.exists() and not path.is_dir():
         raise MemtraceError(f"{path} is a file. Give -o the name of a directory.")
+    for name in names:
+        _refuse_existing(path / name, force)
     with _staging(path / "files" if path.is_dir() else path) as staging:
         draft = staging / "draft"
         draft.mkdir()
@@ -42,11 +44,10 @@ def new_directory(path: Path, *, force: bool) -> Iterator[Path]:
         if not path.exists():
             draft.rename(path)
             return
-        files = sorted(draft.iterdir())
-        for file in files:
-            _refuse_existing(path / file.name, force)
-        for file in files:
-            os.replace(file, path / file.name)
+        for name in names:
+            _refuse_existing(path / name, force)
+        for name in names:
+            os.replace(draft / name, path / name)
 
 
 def _refuse_existing(path: Path, force: bool) -> None:

@@ -73,6 +73,8 @@ def _import_files(files: list[Path], destination: Path) -> list[str]:
     names = [plain(file.absolute().relative_to(top)) for file in files]
     ranks, notes = assign_ranks(names, [facts.get("rank") for facts in processes])
     for facts, rank, directory in zip(processes, ranks, directories, strict=True):
+        if "started_ns" in facts:  # ranks in containers share a pid, and would pass for copies if they began together
+            facts["started_ns"] = max(facts["started_ns"] - rank, 1)
         write_facts(directory, facts | {"rank": rank}, facts.get("started_ns", schema.UNKNOWN))
     return notes
 

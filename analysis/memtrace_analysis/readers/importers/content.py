@@ -73,7 +73,7 @@ def _measure(file: Any, stored_bytes: int, limit: int) -> None:
     """Decompress once and keep nothing, which finds a bomb or a cut before any parsing."""
     limits.check_expansion(stored_bytes, stored_bytes, limit)
     while isinstance(file, gzip.GzipFile) and file.read(limits.MIB):
-        limits.check_expansion(stored_bytes, file.tell(), limit)
+        limits.check_expansion(file.fileobj.tell(), file.tell(), limit)  # type: ignore[union-attr]
     file.seek(0)
 
 

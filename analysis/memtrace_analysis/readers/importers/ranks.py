@@ -28,7 +28,7 @@ def assign_ranks(names: list[str], stated: list[int | None]) -> tuple[list[int],
         if sorted(numbers) == list(range(len(names))):
             return list(numbers), []
     order = sorted(names, key=lambda name: _NUMBER.sub(lambda number: number[0].zfill(20), name))
-    note = f"The files do not say which rank each is. They are numbered in order of name, from {order[0]} as rank 0."
+    note = "The files do not say which rank each is, so they are numbered from 0 in order of name."
     return [order.index(name) for name in names], [note]
 
 

@@ -106,6 +106,8 @@ def _read_frame(raw: Any) -> _Frame:
         return _Frame((file, line, name), None, None, sign.lastgroup if sign else None)
     if line and re.fullmatch(r"[^.?]+", re.split(r"[/\\]", file)[-1]) and re.fullmatch(r"<?\w+>?", name):
         return _Frame((file, line, name), None, None, None)  # a script with no extension
+    if re.fullmatch(r"(?:aten|c10d)::\w+", name):  # as `memtrace export` writes an op
+        return _Frame(None, name, None, None)
     operator, node, sign = _OPERATOR.match(name), _BACKWARD_NODE.match(name), _SIGN.match(name)
     return _Frame(
         None,

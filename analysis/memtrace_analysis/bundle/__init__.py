@@ -1,0 +1,19 @@
+"""One zip for a bug report. docs/bundles.md says exactly what it exposes."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+from memtrace_analysis.bundle.staging import stage
+from memtrace_analysis.bundle.study import study
+from memtrace_analysis.bundle.writer import Bundle, Writer
+from memtrace_analysis.readers.runs import Run
+
+
+def write_bundle(run: Run, path: Path, *, max_size: int, redact: bool, scheduler: str | None = None) -> Bundle:
+    with tempfile.TemporaryDirectory(prefix="memtrace-") as scratch:
+        staged = Path(scratch, "bundle").absolute()
+        damage = stage(run, staged, redact=redact)
+        found = study(staged, run, scheduler)
+        return Writer(staged, found, damage, run.notes, redact, Path(scratch, "output"), path).write(max_size)

@@ -1,0 +1,55 @@
+"""Ask the staged run everything that a bundle says about it, before any of it is thinned."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from memtrace_analysis.bundle.priorities import ordered_subjects
+from memtrace_analysis.bundle.summary import summarise
+from memtrace_analysis.bundle.thinning import Subject
+from memtrace_analysis.readers.runs import Run
+from memtrace_analysis.trace import Trace
+
+
+@dataclass
+class Attempt:
+    number: int
+    findings: list[dict[str, Any]]
+    subjects: list[Subject]  # the most needed first
+    essential: int
+
+
+@dataclass
+class Study:
+    attempts: list[Attempt]  # the one that was opened, then the rest from the last
+    summary: str
+    report: str
+
+
+def study(staged: Path, original: Run, scheduler: str | None) -> Study:
+    """The summary and the report are of the attempt that was opened."""
+    found, attempt = Study([], "", ""), original.attempt
+    unplaced = _without(staged)
+    for number in sorted(original.attempts, key=lambda number: (number != attempt, -number)):
+        with Trace(staged, attempt=number, scheduler=scheduler) as trace:
+            database = trace._database
+            database.run.temporary = True  # nothing computed from it is worth caching
+            diagnosis = json.loads(unplaced(json.dumps(trace.diagnose().to_json())))
+            findings = diagnosis["findings"]
+            found.attempts.append(Attempt(number, findings, *ordered_subjects(database, findings)))
+            if number == attempt:
+                from memtrace_analysis.web.report import render_report
+
+                found.summary = unplaced(summarise(database, findings, [*original.notes, *diagnosis["notes"]]))
+                found.report = unplaced(render_report(trace))
+    return found
+
+
+def _without(staged: Path) -> Callable[[str], str]:
+    """Answers can name the trace's path, and a temporary directory can name its user."""
+    return lambda text: text.replace(os.path.abspath(staged), "bundle")

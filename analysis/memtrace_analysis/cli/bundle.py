@@ -1,0 +1,55 @@
+"""memtrace bundle"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memtrace_analysis import units
+from memtrace_analysis.cli.options import AttemptOption, SchedulerOption, TraceArgument
+from memtrace_analysis.output_files import new_file
+
+_ALWAYS_IN = (
+    "sizes, times and stacks (file, line, function); names of ops, modules, parameters, regions and process groups; "
+    "versions and GPU models"
+)
+_NEVER_IN = "tensor values, source text, command arguments, RPC payloads"
+_CONTENTS = {
+    True: (
+        f"Contains: {_ALWAYS_IN}; known allocator and NCCL settings; the type of an exception.",
+        f"Does not contain: {_NEVER_IN}, other environment variables, the run's label, user names, absolute paths, "
+        "or an exception's message beyond PyTorch's stock phrases. Hosts, addresses and GPU UUIDs are pseudonyms.",
+    ),
+    False: (
+        f"Contains: {_ALWAYS_IN}; and, since it is NOT REDACTED, host and user names, addresses, GPU UUIDs, absolute "
+        "paths, the run's label, exception messages, and allocator, NCCL and device variables.",
+        f"Does not contain: {_NEVER_IN}, other environment variables.",
+    ),
+}
+
+
+def bundle(
+    trace: TraceArgument = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The zip to write.")] = Path("memtrace-bundle.zip"),
+    max_size: Annotated[
+        str, typer.Option(metavar="SIZE", help="Thin the trace to stay under this. GitHub takes 25MB.")
+    ] = "25MB",
+    redact: Annotated[bool, typer.Option(help="Take out user and host names, paths and messages.")] = True,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    attempt: AttemptOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Write one redacted zip to attach to a bug report, and print a summary to paste into it."""
+    from memtrace_analysis.bundle import write_bundle
+    from memtrace_analysis.trace import Trace
+
+    limit = units.parse_size(max_size)
+    with new_file(output, force=force) as draft, Trace(trace, attempt=attempt) as opened:
+        written = write_bundle(opened._database.run, draft, max_size=limit, redact=redact, scheduler=scheduler)
+    typer.echo(written.summary)
+    lines = [f"Wrote {output} ({units.format_size(written.size)}).", *_CONTENTS[redact]]
+    if written.went:
+        lines.append(f"To fit in {max_size}: {' '.join(written.went)}")
+    typer.echo("\n".join(map(units.plain, lines)), err=True)
