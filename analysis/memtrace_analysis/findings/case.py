@@ -1,0 +1,68 @@
+"""What a diagnosis works with: the trace, its own query, and a way to say what it could not check."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from memtrace_analysis import sqltext
+from memtrace_analysis.database import Database
+
+Row = dict[str, Any]
+_COMMENT_LINE = re.compile(r"^ *--.*\n", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The rows of a query, and the text with which a user gets the same rows."""
+
+    rows: list[Row]
+    text: str
+
+    def sql(self, **columns: Any) -> str:
+        """Narrowed to the rows in which each of `columns` has the given value, or one of a list of values."""
+        if not columns:
+            return self.text
+        conditions = " AND ".join(_condition(name, value) for name, value in columns.items())
+        return f"SELECT * FROM (\n{self.text}\n) WHERE {conditions}"
+
+    def grouped(self, *columns: str) -> list[tuple[list[Row], str]]:
+        """The rows that agree in `columns`, in order of first appearance, each with the SQL that selects them."""
+        groups: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
+        for row in self.rows:
+            groups[tuple(row[name] for name in columns)].append(row)
+        if len(groups) == 1:
+            return [(self.rows, self.text)]
+        return [(rows, self.sql(**dict(zip(columns, key, strict=True)))) for key, rows in groups.items()]
+
+
+class Case:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.notes: list[str] = []
+        self.unchecked: dict[str, list[str]] = defaultdict(list)  # kinds, by reason
+
+    def evidence(self, name: str, /, **parameters: Any) -> Evidence:
+        """Run queries/findings/NAME.sql."""
+        sql = sqltext.load(f"findings/{name}")
+        text = sqltext.inline(_COMMENT_LINE.sub("", sql), parameters).strip()
+        return Evidence(self.database.rows(sql, **parameters), text)
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    def cannot_check(self, kind: str, reason: str) -> None:
+        """`reason` completes "Not checked, because ...". Kinds with the same reason share a note."""
+        self.unchecked[reason].append(kind)
+
+    def facts(self, process_id: int) -> Mapping[str, Any]:
+        return next((p.facts for p in self.database.run.processes if p.process_id == process_id), {})
+
+
+def _condition(name: str, value: Any) -> str:
+    if isinstance(value, list):
+        return f"list_contains({sqltext.literal(value)}, {name})"
+    return f"{name} IS NULL" if value is None else f"{name} = {sqltext.literal(value)}"

@@ -1,0 +1,62 @@
+"""One fault, with its evidence and its cure."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+SEVERITIES = ("error", "warning", "info")
+SCHEMA = pa.schema(
+    {
+        "kind": pa.string(),
+        "severity": pa.string(),
+        "summary": pa.string(),
+        "ranks": pa.list_(pa.int32()),
+        "device": pa.string(),
+        "bytes": pa.int64(),
+        "file": pa.string(),
+        "line": pa.int32(),
+        "fix": pa.string(),
+        "evidence_sql": pa.string(),
+    }
+)
+
+
+class Subject(NamedTuple):
+    """Memory that a finding is about. None stands for any device or site of the process."""
+
+    process_id: int
+    device: str | None = None
+    site_id: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    kind: str
+    severity: str
+    title: str  # what happened and where, with no full stop
+    ranks: list[int]
+    device: str | None = None
+    bytes: int | None = None
+    file: str | None = None
+    line: int | None = None
+    fix: str
+    evidence_sql: str
+    details: Sequence[str] = ()  # sentences that say why
+    labelled: Sequence[tuple[str, str]] = ()  # such as ("Created by", "barrier at train.py:41")
+    question: str | None = None  # what to ask `memtrace query` in order to see more
+    failed_ns: int | None = None  # when it ended or hung the job
+    subjects: Collection[Subject] = ()
+    explained_by: Collection[str] = ()  # kinds that, when about the same subjects, are this finding's cause
+
+    @property
+    def summary(self) -> str:
+        """All of the explanation as one paragraph."""
+        labelled = [f"{label}: {text}." if label else f"{text}." for label, text in self.labelled]
+        return " ".join([f"{self.title}.", *self.details, *labelled])
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in SCHEMA.names}

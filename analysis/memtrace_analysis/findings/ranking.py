@@ -1,0 +1,43 @@
+"""Give each cause one finding, and put the worst first."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from memtrace_analysis.findings.finding import SEVERITIES, Finding, Subject
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    """Errors in the order in which they struck, so that a cause precedes its consequences; the rest by size."""
+    kept = sorted(findings, key=_order)
+    for finding in reversed(kept.copy()):
+        others = [other for other in kept if other is not finding]
+        if _is_explained(finding, others):
+            kept = others
+    return kept
+
+
+def _order(finding: Finding) -> tuple[int, float, int, str]:
+    struck = finding.failed_ns if finding.severity == "error" and finding.failed_ns is not None else float("inf")
+    return _level(finding), struck, -(finding.bytes or 0), finding.kind
+
+
+def _level(finding: Finding) -> int:
+    return SEVERITIES.index(finding.severity)
+
+
+def _is_explained(finding: Finding, others: list[Finding]) -> bool:
+    """A milder finding never hides a worse one."""
+    covered: dict[int, set[Subject]] = defaultdict(set)
+    for other in others:
+        if other.kind in finding.explained_by and _level(other) <= _level(finding):
+            for subject in other.subjects:
+                covered[subject.process_id].add(subject)
+    return bool(finding.subjects) and all(
+        any(_overlap(subject, cause) for cause in covered[subject.process_id]) for subject in finding.subjects
+    )
+
+
+def _overlap(first: Subject, second: Subject) -> bool:
+    return all(a is None or b is None or a == b for a, b in zip(first, second, strict=True))

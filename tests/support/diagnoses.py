@@ -1,0 +1,50 @@
+"""Diagnose a recorded job, and hold every finding to what all findings promise."""
+
+import functools
+import re
+
+import memtrace_analysis
+from memtrace_analysis import questions, units
+
+_SIZE = re.compile(r"(?<![\w.])\d+(?:\.\d+)? (?:[KMGT]iB|B)\b")
+
+
+@functools.cache
+def diagnosed(path):
+    """The Diagnosis of the trace at `path`."""
+    with memtrace_analysis.open(path) as trace:
+        diagnosis = trace.diagnose()
+        assert not [note for note in diagnosis.notes if "bug in memtrace" in note]
+        for finding in diagnosis.findings:
+            assert finding.fix and "None" not in finding.title
+            _assert_evidence_has_the_figures(finding, trace.sql(finding.evidence_sql).rows.to_pylist())
+            if finding.question:
+                questions.parse(finding.question)
+    return diagnosis
+
+
+def the(kind, path):
+    """The only finding of that kind."""
+    findings = diagnosed(path).findings
+    matching = [finding for finding in findings if finding.kind == kind]
+    assert len(matching) == 1, [finding.summary for finding in findings]
+    return matching[0]
+
+
+def kinds(path):
+    return [finding.kind for finding in diagnosed(path).findings]
+
+
+def alarms(path):
+    """Kind and summary of each warning and error."""
+    return [(finding.kind, finding.summary) for finding in diagnosed(path).findings if finding.severity != "info"]
+
+
+def _assert_evidence_has_the_figures(finding, rows):
+    """`bytes`, and each size in the title and the details, is a value of the evidence or the sum of a column."""
+    assert rows, finding.evidence_sql
+    columns = [[row[name] for row in rows if isinstance(row[name], int | float)] for name in rows[0]]
+    figures = {figure for column in columns for figure in [*column, sum(column)]}
+    assert finding.bytes is None or finding.bytes in figures, (finding.bytes, rows)
+    quoted = set(_SIZE.findall(" ".join([finding.title, *finding.details])))
+    assert quoted <= set(map(units.format_size, figures)), (finding.summary, rows)
