@@ -33,8 +33,6 @@ def show(answer: Explained, output: Format, explain: bool = False) -> None:
 
 
 def _terminal(answer: Explained, explain: bool) -> None:
-    from rich.cells import cell_len
-
     terminal = console()
     is_bounded = terminal.is_terminal or "COLUMNS" in os.environ
     if not is_bounded:
@@ -46,7 +44,7 @@ def _terminal(answer: Explained, explain: bool) -> None:
             terminal.print(plain(section.title), style="bold")
         if section.rows:
             headings, *rows = _fitted(section, terminal.width)
-            widths = [max(map(cell_len, column)) for column in zip(headings, *rows, strict=True)]
+            widths = _widths([headings, *rows])
             _print_table(terminal, headings, rows, [name in section.right for name in section.columns], widths)
         for line in section.chart:
             terminal.print(
@@ -62,7 +60,9 @@ def _terminal(answer: Explained, explain: bool) -> None:
 def _fitted(section: Section, width: int) -> list[list[str]]:
     """Shorten the widest columns of text until the table fits. A path loses its start, and other text its end."""
     rows = [[plain(cell) for cell in row] for row in [section.columns, *section.rows]]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    if sum(_widths(rows)) + 2 * len(rows[0]) - 2 > width:
+        rows = [[cell.removeprefix("aten::") for cell in row] for row in rows]
+    widths = _widths(rows)
     texts = [index for index, heading in enumerate(section.columns) if heading not in section.right]
     while texts and sum(widths) + 2 * (len(widths) - 1) > width:
         widest = max(texts, key=widths.__getitem__)
@@ -78,10 +78,13 @@ def _fitted(section: Section, width: int) -> list[list[str]]:
     ]
 
 
+def _widths(rows: list[list[str]]) -> list[int]:
+    from rich.cells import cell_len
+
+    return [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+
 def _cut(cell: str, room: int, keep_the_end: bool) -> str:
-    if len(cell) <= room:
-        return cell
-    cell = cell.removeprefix("aten::")
     if len(cell) <= room:
         return cell
     return "…" + cell[1 - room :] if keep_the_end else cell[: room - 1] + "…"

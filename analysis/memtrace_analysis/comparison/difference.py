@@ -78,7 +78,10 @@ def diff(a: Database, b: Database, group_by: str | None = None, **filters: Any) 
     )
     outside = [database.rows(sqltext.load("comparison/outside"))[0] for database in (a, b)]
     sections = wording.sections(peaks, shown, grouped["line"], outside, filters.get("limit"))
-    caveats = [f"{name}: {note}" for name, database in (("A", a), ("B", b)) for note in database.notes]
+    shared = [note for note in a.notes if note in b.notes]
+    caveats = shared + [
+        f"In {name}: {note}" for name, run in (("A", a), ("B", b)) for note in run.notes if note not in shared
+    ]
     caveats += wording.moved(moves)
     return Difference(
         rows=tables[group_by or "site"],

@@ -35,7 +35,7 @@ def _pair(number: int, a: Row, b: Row) -> Row:
     sides = {
         f"{side}_{name}": row.get(name)
         for side, row in (("a", a), ("b", b))
-        for name in ("process_id", "device", "bytes")
+        for name in ("process_id", "device", "bytes", "phase")
     }
     return {
         "pair": number,

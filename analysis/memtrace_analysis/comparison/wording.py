@@ -35,6 +35,10 @@ def sections(
     elif culprits := _own(lines, detailed[0])[:3]:
         named = ", ".join(f"{layout.where(row) or 'no line'} {layout.signed(row['change_bytes'])}" for row in culprits)
         overview.lines.insert(0, f"The lines that changed most: {named}.")
+    if detailed and len(phases := {detailed[0]["a_phase"], detailed[0]["b_phase"]}) == 2 and None not in phases:
+        overview.lines.append(
+            "The peak moved from the {a_phase} phase in A to the {b_phase} phase in B.".format(**detailed[0])
+        )
     if len(detailed) > _MOST_DETAILED:
         overview.lines.append("The largest changes follow. --rank and --device choose others.")
     details = [

@@ -29,8 +29,9 @@ def answer_question(database: Database, question: Question) -> Answer:
         if question.name not in ("compare", "failure"):
             inquiry.notes += map(names.how_to_mark, names.unmarked_regions(inquiry))
         module = importlib.import_module(f"memtrace_analysis.questions.answers.{question.name}")
+        noted = len(inquiry.notes)
         sections: list[Section] = module.answer(inquiry)
-        if not len(inquiry.result) and not sections:
+        if not len(inquiry.result) and len(inquiry.notes) == noted:
             inquiry.note("Nothing in the trace matches.")
     caveats = list(dict.fromkeys([*inquiry.notes, *database.notes]))
     return Answer(

@@ -62,9 +62,11 @@ FILTERS = {
     "until_seconds": Filter("seconds", "end of the time window", "until {}"),
     "freed_in": Filter("text", "way of being freed", "freed by {}", ("gc",)),
     "at": Filter("text", "instant", "at the {}", ("peak", "end", "failure")),
-    "limit": Filter("count", "number of rows", "the first {}"),
+    "limit": Filter("count", "number of rows", "the top {}"),
 }
 LISTS = frozenset(name for name, spec in FILTERS.items() if spec.kind in ("devices", "numbers", "names"))
+# For each kind of comparison, the filter that names its sides.
+SIDES = {"rank": "ranks", "device": "devices", "step": "steps", "phase": "phase", "region": "region"}
 _RANGES = (("min_bytes", "max_bytes"), ("min_step", "max_step"), ("born_min_step", "born_max_step"))
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memtrace_analysis.questions.filters import FILTERS
+from memtrace_analysis.questions.filters import FILTERS, SIDES
 from memtrace_analysis.units import format_ranks, format_size
 
 _SUBJECTS = {
@@ -23,12 +23,31 @@ _WITHOUT_PLACE = ("failure", "collectives", "contexts", "breakdown", "fragmentat
 
 
 def reading(name: str, filters: dict[str, Any], scope: str) -> str:
+    subject, filters = _SUBJECTS[name], dict(filters)
+    if kind := filters.pop("between", None):
+        subject += f" {_sides(kind, filters.pop(SIDES[kind], ()))}" + "," * bool(filters)
+    if filters.get("born_min_step", "none") == filters.get("born_max_step"):
+        subject += f" made in step {filters.pop('born_min_step')},"
+        del filters["born_max_step"]
     phrases = [_phrase(key, filters[key]) for key in FILTERS if key in filters]
     if scope and name not in _WITHOUT_PLACE:
         phrases.insert("group_by" in filters, scope)
     if name == "top_allocations" and "at" not in filters:
         phrases.append("live at the peak")
-    return f"Read as: {_SUBJECTS[name]} {', '.join(phrases)}".rstrip()
+    text = f"Read as: {subject} {', '.join(phrases)}".rstrip()
+    if filters.get("at") == "failure" and "before the end" in text:
+        return text.replace("before the end", "before the failure").replace(", at the failure", "")
+    return text
+
+
+def _sides(kind: str, named: Any) -> str:
+    sides = named.split(",") if isinstance(named, str) else named
+    prefix = "" if kind == "device" else f"{kind} "
+    if len(sides) == 2:
+        return f"{prefix}{sides[0]} with {prefix}{sides[1]}"
+    if len(sides) == 1:
+        return f"{prefix}{sides[0]} with the other {kind}s"
+    return f"{kind}s {format_ranks(sides) if kind in ('rank', 'step') else ', '.join(sides)}".rstrip()
 
 
 def _phrase(key: str, value: Any) -> str:

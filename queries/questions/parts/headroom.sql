@@ -21,8 +21,9 @@ SELECT
     *,
     greatest(total_bytes - greatest(most_used_bytes, greatest(most_reserved_bytes, reserved_bytes) + outside_bytes), 0) AS free_bytes,
     greatest(total_bytes - allocated_bytes - outside_bytes, 0) AS free_or_cached_bytes,
-    (SELECT count(*) FROM ooms WHERE ooms.gpu_id = outside.gpu_id) AS failures
+    coalesce(ooms, 0) AS failures
 FROM outside
+LEFT JOIN (SELECT gpu_id, count(*) AS ooms FROM ooms GROUP BY ALL) USING (gpu_id)
 LEFT JOIN allocators USING (gpu_id)
 LEFT JOIN samples USING (gpu_id)
 ORDER BY failures > 0 DESC, free_bytes, gpu_id

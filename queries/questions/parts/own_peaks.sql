@@ -4,6 +4,7 @@ WITH selected AS (
     FROM allocations
     LEFT JOIN (SELECT process_id, site_id, module_class FROM _sites) USING (process_id, site_id)
     WHERE end_state != 'lost'
+        AND list_contains($process_ids::INTEGER[], process_id)  -- in this form it skips the others' files
         {parts/block}
 ),
 changes AS (

@@ -30,7 +30,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
         inquiry.note("The ranks choose the GPUs. Each ledger lists every process on its GPU, so that it adds up.")
     if when != "at its peak" and not is_sampled:
         inquiry.note("Without NVML there is a ledger only at the peak, so that is shown.")
-    sample = f"in the sample nearest to {when.replace('at ', '', 1)}" if at_moment else "at its fullest"
+    sample = f"in the sample nearest to {when.replace('at ', '', 1)}" if at_moment else "in its fullest NVML sample"
     groups = layout.alike(list(ledgers.values()), len, lambda ledger: [_sum(ledger, part) for part in _PARTS])
     groups.sort(key=lambda group: -_sum(group[0], *_PARTS))
     most = inquiry.filters.get("limit", layout.MOST_SECTIONS)

@@ -26,13 +26,18 @@ def answer(inquiry: Inquiry) -> list[Section]:
     inquiry.parameters |= {"a_moments": _moments(a, moments), "b_moments": _moments(b, moments)}
     rows = inquiry.answer_with("compare", keys=KEYS[inquiry.group_by])
     gap = f"{format_size(abs(a.bytes - b.bytes))} {'above' if a.bytes > b.bytes else 'below'}"
-    title = f"{layout.capitalised(a.label)} peaks {'level with' if a.bytes == b.bytes else gap} {b.label}"
-    sections = [_differences(f"{title}: {format_size(a.bytes)} against {format_size(b.bytes)}", rows, a, b)]
+    title = f"The peak of {a.label} is {format_size(a.bytes)}, {'the same as' if a.bytes == b.bytes else gap} that of {b.label}"
+    sections = [_differences(title, rows, a, b)]
     sections[0].lines += regions
     if kind in ("rank", "device"):
         on_gpus = [side for side in (a, b) if side.peak["gpu_id"] in gpus]
         sections[0].lines += (
-            f"{side.label}. {outside_tensors(gpus[side.peak['gpu_id']], kind == 'device')}" for side in on_gpus
+            outside_tensors(
+                gpus[side.peak["gpu_id"]],
+                True,
+                f" on the GPU of {side.label}" if kind == "rank" else f" on {side.label}",
+            )
+            for side in on_gpus
         )
     if inquiry.group_by != "site":
         by_site = inquiry.rows("compare", keys=KEYS["site"], limit=_MOST_SITES)

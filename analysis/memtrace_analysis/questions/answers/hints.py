@@ -17,12 +17,14 @@ def nothing_live(inquiry: Inquiry, when: str) -> None:
 
 
 def lifetime(inquiry: Inquiry, lifetimes: list[Row], at_device_peak: bool) -> list[Section]:
-    """For a selection of source code: its own peak, its total and what it leaves behind."""
-    if not lifetimes or not any(name in inquiry.filters for name in ("line", "file", "call", "op", "module")):
+    """For a selection of code or a category: its own peak, its total and what it leaves behind."""
+    if not lifetimes or not any(
+        name in inquiry.filters for name in ("line", "file", "call", "op", "module", "category")
+    ):
         return []
     rows = layout.merged(lifetimes, (), ("bytes", "live_bytes"), always=True)[:_MOST]
     peaks = {}
-    if "line" in inquiry.filters and at_device_peak:
+    if {"line", "category"} & set(inquiry.filters) and at_device_peak:
         found = inquiry.rows("parts/own_peaks", process_ids=[row["process_id"] for row in rows])
         peaks = {(row["process_id"], row["device"]): row["bytes"] for row in found}
     lines = []

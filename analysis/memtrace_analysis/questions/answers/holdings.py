@@ -30,7 +30,7 @@ def gpu_name(gpu: Row, users: Sequence[Row]) -> str:
     return f"{names} ({physical})" if names and physical else names or physical or "A GPU"
 
 
-def outside_tensors(gpu: Row, at_peak: bool) -> str:
+def outside_tensors(gpu: Row, at_peak: bool, place: str = "") -> str:
     """`gpu` is a row of gpu_peaks."""
     reserved = gpu["reserved_bytes"]
     parts = {
@@ -40,7 +40,7 @@ def outside_tensors(gpu: Row, at_peak: bool) -> str:
         "other jobs": gpu["foreign_bytes"],
         "unattributed": gpu["unattributed_bytes"],
     }
-    lead = "Outside tensors" if at_peak else "Outside tensors, at the GPU's peak"
+    lead = f"Outside tensors{place}" if at_peak else "Outside tensors, at the GPU's peak"
     known = layout.amounts(parts)
     if gpu["used_bytes"] is None and gpu["context_bytes"] is None:
         contexts = count(gpu["contexts"], "context") if gpu["contexts"] else "contexts"

@@ -15,7 +15,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     rows = inquiry.answer_with("host_memory", at_end=at != "peak")
     if not rows:
         about = "loader worker" if "role" in inquiry.filters else "process"
-        inquiry.note(f"No sample of a {about}'s host memory matches. Samples are about a second apart.")
+        inquiry.note(f"The trace has no matching sample of a {about}'s host memory.")
         return []
     cells: layout.Cells = {
         "rank": layout.who,

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions import names, scope
 from memtrace_analysis.questions.answers import peak
+from memtrace_analysis.questions.filters import SIDES
 from memtrace_analysis.questions.inquiry import Inquiry, Row
 
-_FILTERS = {"rank": "ranks", "device": "devices", "step": "steps", "phase": "phase", "region": "region"}
 _DEFAULT_ORDER = ("region", "phase", "step", "rank", "device")
 
 
@@ -37,14 +37,14 @@ def axis(inquiry: Inquiry) -> str:
     if "between" not in inquiry.filters and not named[kind]:
         kind = "rank" if len({row["rank"] for row in inquiry.rows("scope/processes")} - {None}) > 1 else "device"
     inquiry.filters["between"] = kind
-    return str(kind)
+    if kind == "region":
+        _require_regions(inquiry)
+    return str(inquiry.filters["between"])
 
 
 def choose(inquiry: Inquiry, kind: str) -> tuple[Side, Side, list[Side]]:
     """The two to set side by side, and all that were asked about."""
     asked = _asked(inquiry, kind)
-    if kind == "region":
-        _require_regions(inquiry, asked)
     found = _peaks(inquiry, kind, asked)
     missing = [value for value in asked if value not in found]
     sides = [found[value] for value in asked if value in found] if len(asked) > 1 else list(found.values())
@@ -69,31 +69,39 @@ def choose(inquiry: Inquiry, kind: str) -> tuple[Side, Side, list[Side]]:
     others = [side for side in ordered if side is not first]
     typical = others[(len(others) - 1) // 2]
     if len(others) > 1:
-        inquiry.note(
-            f"{first.label.capitalize()} is set against {typical.label}, whose peak is the median of the others."
-        )
+        inquiry.note(f"Set {first.label} against {typical.label}, whose peak is the median of the others.")
     return first, typical, sides
 
 
 def _asked(inquiry: Inquiry, kind: str) -> list[int | str]:
-    return [value for value in inquiry.parameters[_FILTERS[kind]] or () if value != "cuda"]
+    return [value for value in inquiry.parameters[SIDES[kind]] or () if value != "cuda"]
 
 
-def _require_regions(inquiry: Inquiry, asked: list[int | str]) -> None:
-    if unmarked := names.unmarked_regions(inquiry):
-        raise MemtraceError(f'{names.how_to_mark(unmarked[0])} What this trace can answer: "compare phases".')
-    if len(asked) < 2 and "train" not in asked:
-        asked.append("train")
-        inquiry.parameters["region"] = asked
+def _require_regions(inquiry: Inquiry) -> None:
+    regions = inquiry.parameters["region"] or ["eval"]
+    inquiry.parameters["region"] = regions = regions if len(regions) > 1 else list(dict.fromkeys([*regions, "train"]))
+    inquiry.filters["region"] = ",".join(regions)
+    if not (unmarked := names.unmarked_regions(inquiry)):
+        return
+    if not set(unmarked) <= set(names.ACTIVITIES):
+        raise MemtraceError(
+            f'{names.how_to_mark(unmarked[0])} This trace can answer "compare phases" and "peak per step".'
+        )
+    inquiry.note(
+        f"{names.how_to_mark(unmarked[0])} That was not applied, and the phases of a step are compared instead."
+    )
+    del inquiry.filters["region"]
+    inquiry.parameters["region"] = None
+    inquiry.filters["between"] = "phase"
 
 
 def _peaks(inquiry: Inquiry, kind: str, asked: list[int | str]) -> dict[int | str, Side]:
     """Every side that could be meant. The filter of the axis selects sides, so it selects no rows."""
     if kind != "region" and len(asked) < 2:
-        named = inquiry.filters.pop(_FILTERS[kind], None)
+        named = inquiry.filters.pop(SIDES[kind], None)
         scope.select(inquiry)
-        inquiry.parameters[_FILTERS[kind]] = None
-        inquiry.filters |= {_FILTERS[kind]: named} if named else {}
+        inquiry.parameters[SIDES[kind]] = None
+        inquiry.filters |= {SIDES[kind]: named} if named else {}
     peak.choose_spans(inquiry, by_phase=kind == "phase", by_step=kind == "step")
     unbounded = {"min_bytes": None, "max_bytes": None, "limit": None}
     rows = sorted(inquiry.rows("peak", **unbounded), key=lambda row: row["peak_allocated_bytes"])
@@ -133,7 +141,7 @@ def _devices(inquiry: Inquiry, rows: list[Row], asked: list[int | str]) -> dict[
 def _within_one_process(inquiry: Inquiry, kind: str, rows: list[Row]) -> dict[int | str, Side]:
     places = {(row["process_id"], row["device"]) for row in rows}
     if len(places) > 1:
-        highest = rows[-1]
+        highest = max(rows, key=lambda row: (row["peak_allocated_bytes"], -row["process_id"]))
         inquiry.note(
             f"This is rank {highest['rank']} on {highest['device']}, which peaks highest. Name a rank or device for another."
         )

@@ -27,12 +27,14 @@ def answer(inquiry: Inquiry) -> list[Section]:
         lambda points: (_peak(points)["allocated_bytes"], points[-1]["end_bytes"]),
     )
     groups.sort(key=lambda group: -_peak(group[0])["allocated_bytes"])
-    if rest := [points[0] for group in groups[_MOST_CHARTS:] for points in group]:
+    highest = _peak(groups[0][0])["allocated_bytes"]
+    drawn = [group for group in groups[:_MOST_CHARTS] if _peak(group[0])["allocated_bytes"] >= highest / 1000]
+    if rest := [points[0] for group in groups[len(drawn) :] for points in group]:
         inquiry.note(f"Not drawn, and lower: some devices of {layout.whose(rest)}. Name a rank or a device to see one.")
     if "cpu" in inquiry.parameters["places"]:
         inquiry.note('On the CPU this counts tensors only. Ask "host memory" for a whole process.')
     first, last = min(rows, key=lambda row: row["position"]), max(rows, key=lambda row: row["position"])
-    return [_section(group, first, last, by_step) for group in groups[:_MOST_CHARTS]]
+    return [_section(group, first, last, by_step) for group in drawn]
 
 
 def _peak(points: list[Row]) -> Row:

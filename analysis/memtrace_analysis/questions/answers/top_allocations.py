@@ -108,6 +108,8 @@ def _section(inquiry: Inquiry, group: list[_Place], when: str) -> Section:
         if place.gpu
         else f"{place.totals[0]['device']} of {layout.whose(place.totals)}"
     )
+    if place.gpu and when.startswith("when"):
+        name += f", {layout.whose(place.totals)} alone"
     rows = layout.merged(place.rows, ("op", "module", "category", "file", "line", "phase"), ("bytes",))
     cells: layout.Cells = {"rank": layout.who, "size": "bytes"}
     if inquiry.group_by not in ("site", "block", "rank", "device"):
@@ -115,6 +117,8 @@ def _section(inquiry: Inquiry, group: list[_Place], when: str) -> Section:
     cells |= {"phase": "phase"} if inquiry.group_by == "phase" else SITE_CELLS
     most = max(layout.MOST_ROWS, inquiry.filters.get("limit", 0))
     section = layout.table(f"{name}: {format_size(total)} in tensors {when}", rows, cells, most)
+    if inquiry.group_by in ("site", "block") and any(row["op"] is None and row["file"] is None for row in place.rows):
+        section.lines.append("A row without an op or a line is older than the recording, or had no Python stack.")
     listed, selected = sum(row["bytes"] for row in place.rows), place.total("selected_bytes")
     if place.rows:
         covered = f"The rows cover {format_size(listed)} ({layout.share(listed, total)})"

@@ -1,0 +1,165 @@
+"""The conditions of `memtrace check`. Each passes, fails, or lacks the evidence to do either."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from memtrace_analysis import sqltext
+from memtrace_analysis.comparison import evidence, wording
+from memtrace_analysis.comparison.pairs import Row, paired_peaks
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.questions import layout
+from memtrace_analysis.units import format_size, parse_size
+
+if TYPE_CHECKING:
+    from memtrace_analysis.database import Database
+
+SEVERITIES = ("error", "warning", "info")
+_MOST_DETAILS = 10
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: str
+    result: str  # passed, failed or unknown
+    detail: str
+    bytes: int | None = None
+    limit_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    text: str
+    fraction: Fraction
+    size: int
+
+    @classmethod
+    def parse(cls, text: str) -> Tolerance:
+        if match := re.fullmatch(r"\s*(\d{1,9}(?:\.\d{1,9})?)\s*%\s*", text):
+            return cls(text, Fraction(match[1]) / 100, 0)
+        if re.fullmatch(r"[\d.\s]*[1-9][\d.\s]*", text):
+            raise MemtraceError(f"--tolerance {text} needs a unit. Write {text}% or a size such as 64MiB.")
+        try:
+            return cls(text, Fraction(0), parse_size(text))
+        except MemtraceError:
+            raise MemtraceError(f"{text!r} is not a tolerance. Write one such as 5% or 64MiB.") from None
+
+    def limit(self, baseline: int) -> int:
+        return baseline + int(baseline * self.fraction) + self.size
+
+
+def exit_status(outcomes: Sequence[Outcome]) -> int:
+    results = {outcome.result for outcome in outcomes}
+    return 1 if "failed" in results else 3 if "unknown" in results else 0
+
+
+def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Outcome]:
+    """Every GPU, with all its processes together, or every process on the CPU if there is no GPU."""
+    rows = database.rows(sqltext.load("comparison/highest"))
+    selected = [row for row in rows if any(_is_selected(name, devices) for name in row["names"])]
+    if not devices and any(row["is_gpu"] for row in rows):
+        selected = [row for row in rows if row["is_gpu"]]
+    elif devices and rows and not selected:
+        there = ", ".join(sorted({row["device"] for row in rows}))
+        raise MemtraceError(f"The job allocated nothing on {', '.join(devices)}. It did on: {there}.")
+
+    def outcome(row: Row, result: str, relation: str) -> Outcome:
+        users = layout.whose([{"rank": rank} for rank in row["ranks"]])
+        detail = f"{row['device']} of {users} peaked at {_sizes(row['bytes'], relation, limit)}"
+        return Outcome("max-peak", result, detail, row["bytes"], limit)
+
+    if failures := [outcome(row, "failed", "above the limit of") for row in selected if row["bytes"] > limit]:
+        return _first_few(failures)
+    if reasons := evidence.lacking(database, peaks=True) + ["no allocation was recorded"] * (not selected):
+        return [_unknown("max-peak", reasons)]
+    return [outcome(selected[0], "passed", "within the limit of")]
+
+
+def baseline(database: Database, earlier: Database, tolerance: Tolerance, devices: Sequence[str]) -> list[Outcome]:
+    """Each rank's peak on each device, against the same in the earlier run."""
+    pairs = [pair for pair in paired_peaks(earlier, database) if _is_selected(pair["device"], devices)]
+    if not devices and any(pair["device"].startswith("cuda") for pair in pairs):
+        pairs = [pair for pair in pairs if pair["device"].startswith("cuda")]
+    if doubts := evidence.lacking(earlier, peaks=True):  # a baseline that is too low would fail a good run
+        return [_unknown("baseline", [f"in the baseline, {doubt}" for doubt in doubts])]
+    known_ranks = {pair["rank"] for pair in pairs if pair["a_bytes"] is not None}
+    comparable = [pair for pair in pairs if pair["b_bytes"] is not None and pair["rank"] in known_ranks]
+    comparable.sort(key=lambda pair: tolerance.limit(pair["a_bytes"] or 0) - pair["b_bytes"])
+
+    def outcome(pair: Row, result: str, relation: str) -> Outcome:
+        change = wording.percent(pair) if pair["a_bytes"] else "new there"
+        sizes = _sizes(pair["b_bytes"], "against", pair["a_bytes"] or 0)
+        detail = f"{pair['device']} of {layout.whose([pair])} peaked at {sizes} ({change or 'the same'}), {relation} {tolerance.text}"
+        return Outcome("baseline", result, detail, pair["b_bytes"], tolerance.limit(pair["a_bytes"] or 0))
+
+    if grown := [pair for pair in comparable if pair["b_bytes"] > tolerance.limit(pair["a_bytes"] or 0)]:
+        return _first_few([outcome(pair, "failed", "beyond the tolerance of") for pair in grown])
+    reasons = evidence.lacking(database, peaks=True)
+    ranks_now = {pair["rank"] for pair in pairs if pair["b_bytes"] is not None}
+    if unmatched := [{"rank": rank} for rank in (known_ranks ^ ranks_now) - {None}]:
+        reasons.append(f"only one of the runs has a peak there for {layout.whose(unmatched)}")
+    if reasons or not comparable:
+        return [_unknown("baseline", reasons or ["the runs have no peak in common"])]
+    return [outcome(comparable[0], "passed", "within the tolerance of")]
+
+
+def triggers(words: Sequence[str]) -> frozenset[str]:
+    """The kinds and severities in some comma-separated lists."""
+    from memtrace_analysis.findings import KINDS
+
+    asked = [part.strip().lower().replace("-", "_") for word in words for part in word.split(",")]
+    choices = [*SEVERITIES, "any", *KINDS]
+    for word in asked:
+        if word not in choices:
+            near = difflib.get_close_matches(word, choices, n=1)
+            hint = f" Did you mean {near[0]}?" if near else ""
+            raise MemtraceError(
+                f"--fail-on {word!r} is no severity or kind of finding.{hint} Choose from: {', '.join(choices)}."
+            )
+    return frozenset("info" if word == "any" else word for word in asked)
+
+
+def fail_on(database: Database, wanted: frozenset[str]) -> list[Outcome]:
+    """A severity also stands for the worse ones."""
+    from memtrace_analysis.findings import diagnose
+
+    mildest = max((SEVERITIES.index(word) for word in wanted if word in SEVERITIES), default=-1)
+    failures = [
+        Outcome("fail-on", "failed", f"{finding.severity} {finding.kind}: {finding.summary}", finding.bytes)
+        for finding in diagnose(database).findings
+        if finding.kind in wanted or SEVERITIES.index(finding.severity) <= mildest
+    ]
+    if failures:
+        return _first_few(failures)
+    if reasons := evidence.lacking(database, kinds=wanted - set(SEVERITIES)):
+        return [_unknown("fail-on", reasons)]
+    return [Outcome("fail-on", "passed", f"no finding matches {', '.join(sorted(wanted))}")]
+
+
+def _is_selected(device: str, devices: Sequence[str]) -> bool:
+    return not devices or device in devices or device[:4] in devices
+
+
+def _sizes(first: int, relation: str, second: int) -> str:
+    """In bytes where rounding would make two different sizes look the same."""
+    if first != second and format_size(first) == format_size(second):
+        return f"{first:,} bytes, {relation} {second:,}"
+    return f"{format_size(first)}, {relation} {format_size(second)}"
+
+
+def _unknown(check: str, reasons: list[str]) -> Outcome:
+    return Outcome(check, "unknown", f"cannot tell: {'; '.join(reasons)}")
+
+
+def _first_few(failures: list[Outcome]) -> list[Outcome]:
+    if len(failures) <= _MOST_DETAILS:
+        return failures
+    return [
+        *failures[:_MOST_DETAILS],
+        Outcome(failures[0].check, "failed", f"and {len(failures) - _MOST_DETAILS:,} more"),
+    ]
