@@ -14,21 +14,13 @@ now AS (
     SELECT max(seq) AS seq, max(ts_ns) AS ts_ns, max(step) AS step FROM earlier
 ),
 
--- A block takes the last label that the file gives it, because the rows that follow may be left out.
-labels AS (
-    SELECT allocation_id, arg_max(category, seq) AS category, arg_max(owner_id, seq) AS owner_id
-    FROM events
-    WHERE kind IN (0, 1, 2, 4, 17, 18)
-    GROUP BY allocation_id
-),
-
 blocks AS (
     SELECT
         CASE WHEN bool_or(kind IN (2, 18)) THEN 18 ELSE 17 END AS kind,
         allocation_id,
-        any_value(COLUMNS('^(device|allocated_ns|allocated_step|site_id|bytes|requested_bytes|address|stream|pool|thread)$'))
+        arg_max(COLUMNS(* EXCLUDE (allocation_id, kind, seq, ts_ns, step, allocated, reserved, freed_in)), seq)
     FROM earlier
-    WHERE kind IN (0, 1, 2, 3, 17, 18)
+    WHERE kind IN (0, 1, 2, 3, 4, 17, 18)
     GROUP BY allocation_id
     HAVING NOT bool_or(kind IN (1, 3))
 ),
@@ -64,7 +56,7 @@ mappings AS (
 held AS (
     SELECT 16 AS kind, device FROM totals
     UNION ALL BY NAME
-    SELECT * FROM blocks JOIN labels USING (allocation_id)
+    SELECT * FROM blocks
     UNION ALL BY NAME
     SELECT * FROM segments
     UNION ALL BY NAME
@@ -76,7 +68,7 @@ SELECT
     totals.*,
     coalesce(allocated_ns, now.ts_ns) AS allocated_ns,
     coalesce(allocated_step, now.step) AS allocated_step,
-    coalesce(COLUMNS('^(kind|allocation_id|site_id|bytes|requested_bytes|address|stream|pool|thread|category|owner_id)$'), 0),
+    coalesce(COLUMNS(held.* EXCLUDE (device, allocated_ns, allocated_step)), 0),
     0 AS freed_in
 FROM held
 JOIN totals USING (device)

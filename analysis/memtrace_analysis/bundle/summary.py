@@ -84,8 +84,14 @@ def _environment(database: Database) -> Iterator[str]:
 
 
 def _table(rows: pa.Table) -> str:
-    filled = [name for name in rows.column_names if rows[name].null_count < len(rows)]
-    return to_markdown(rows.select(filled)).strip() if filled else ""
+    """Columns that are all unknown are left out, and sizes are written for people."""
+    columns = {}
+    for name in rows.column_names:
+        cells = rows[name].to_pylist()
+        if any(cell is not None for cell in cells):
+            title = "size" if name == "bytes" else name.removesuffix("_bytes")
+            columns[title] = [units.format_size(cell) for cell in cells] if name.endswith("bytes") else cells
+    return to_markdown(pa.table(columns)).strip() if columns else ""
 
 
 def _bullets(lines: Sequence[str]) -> str:

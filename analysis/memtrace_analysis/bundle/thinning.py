@@ -57,9 +57,8 @@ def write_thinned(subject: Subject, directory: Path, events: int) -> set[str]:
     for table in sorted(process.files, key=lambda table: table in _STARTS_OF):
         if table == "facts" or schema.TABLES[table] is schema.STORED_EVENTS:
             continue
-        rows = pa.concat_tables(map(streams.read_table, process.files[table]))
-        kept[table] = _thinned_rows(table, rows, subject, events, kept)
-        if len(kept[table]) < len(rows):
+        kept[table], lost_rows = _thin_table(table, subject, events, kept)
+        if lost_rows:
             thinned.add(table)
         if len(kept[table]):
             write_table(directory, table, kept[table])
@@ -98,7 +97,7 @@ def _write_checkpoints(subject: Subject, log: EventLog, directory: Path, *, merg
         ("oom", failures[:1] + failures[1:][-1:] if merge else failures),
     ):
         for number, state in enumerate(filter(len, states)):
-            rows = query_events("bundles/merged_blocks", state, kept=_WHOLE_BLOCKS) if merge else state
+            rows = query_events("bundles/merged_blocks", {"events": state}, kept=_WHOLE_BLOCKS) if merge else state
             write_table(directory, table, rows, number)
 
 
@@ -109,22 +108,24 @@ def _as_peak_file(state: pa.Table, device: int, peak_reserved: int | None) -> pa
     return rows.set_column(rows.schema.get_field_index("requested_bytes"), "requested_bytes", column)
 
 
-def _thinned_rows(table: str, rows: pa.Table, subject: Subject, events: int, kept: dict[str, pa.Table]) -> pa.Table:
+def _thin_table(table: str, subject: Subject, events: int, kept: dict[str, pa.Table]) -> tuple[pa.Table, bool]:
+    """The rows to keep, and whether any went. Tables that grow with every call are never held whole."""
     most = max(events // 8, _FEWEST_ROWS)
-    if table == "heartbeats":
-        return rows[-most:]
-    if events == FACTS_ONLY or (events == MERGED_BLOCKS and table == "site_totals"):
-        return rows[:0]
-    if table in _STARTS_OF:
-        starts = kept.get(_STARTS_OF[table], rows[:0])
-        return rows.filter(pc.greater_equal(rows["ts_ns"], pc.min(starts["ts_ns"])))
-    if table in _STARTS_OF.values():
-        return rows[-most:]
-    if table == "ooms" and len(rows) > 2 * most:
-        return pa.concat_tables([rows[:most], rows[-most:]])
-    if table not in (*_SAMPLED, "gpu_samples"):
-        return rows
-    # A sample is several rows of one time. The ledger of an NVML sample needs the events around it.
-    times = sorted(set(rows["ts_ns"].drop_null().to_pylist()))
-    spread = times[:: max(len(times) // most, 1)] if table in _SAMPLED else subject.sample_times
-    return rows.filter(pc.is_in(rows["ts_ns"], pa.array([*spread, *times[-most // 2 :]], pa.int64())))
+    rows, total = streams.layout_of(table).empty_table(), 0
+    for batch in (batch for file in subject.process.files[table] for batch in streams.read_batches(file)):
+        rows, total = pa.concat_tables([rows, pa.Table.from_batches([batch])]), total + len(batch)
+        if table in _STARTS_OF:
+            first_start = pc.min(kept.get(_STARTS_OF[table], rows[:0])["ts_ns"])
+            rows = rows.filter(pc.greater_equal(rows["ts_ns"], first_start))
+        elif table in ("heartbeats", *_STARTS_OF.values()):
+            rows = rows[-most:]
+    if (events == FACTS_ONLY and table != "heartbeats") or (events == MERGED_BLOCKS and table == "site_totals"):
+        rows = rows[:0]
+    elif table == "ooms" and len(rows) > 2 * most:
+        rows = pa.concat_tables([rows[:most], rows[-most:]])
+    elif table in (*_SAMPLED, "gpu_samples"):
+        # A sample is several rows of one time. The ledger of an NVML sample needs the events around it.
+        times = sorted(set(rows["ts_ns"].drop_null().to_pylist()))
+        spread = times[:: max(len(times) // most, 1)] if table in _SAMPLED else subject.sample_times
+        rows = rows.filter(pc.is_in(rows["ts_ns"], pa.array([*spread, *times[-most // 2 :]], pa.int64())))
+    return rows, len(rows) < total

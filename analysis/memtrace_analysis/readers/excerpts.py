@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -18,10 +18,11 @@ from torch_memtrace import schema
 from torch_memtrace.schema import Kind
 
 
-def query_events(name: str, events: pa.Table, **parameters: Any) -> pa.Table:
-    """Run a query that reads `events` and gives event rows."""
+def query_events(name: str, tables: Mapping[str, pa.Table], **parameters: Any) -> pa.Table:
+    """Run a query that reads `tables` and gives event rows."""
     with connect(cores()) as connection:
-        connection.register("events", Held(events))
+        for table, held in tables.items():
+            connection.register(table, Held(held))
         rows = connection.sql(sqltext.load(name), params=parameters).to_arrow_table()
     return rows.select(schema.EVENTS.names).cast(schema.EVENTS)
 
@@ -57,15 +58,8 @@ class EventLog:
         for after, last in _merged(ranges):
             for index in range(max(self._file_holding("seq", after), 0), self._file_holding("seq", last) + 1):
                 rows = self._rows(index)
-                if not len(rows) or not (rows["seq"][0].as_py() <= last and after <= rows["seq"][-1].as_py()):
-                    continue
-                rows = rows if rows["seq"][0].as_py() >= after else self._starting_after(rows, after)
-                yield rows.filter(pc.less_equal(rows["seq"], last))
-
-    @staticmethod
-    def _starting_after(rows: pa.Table, seq: int) -> pa.Table:
-        later = pc.and_(pc.greater(rows["seq"], seq), pc.less(rows["kind"], int(Kind.CHECKPOINT)))
-        return pa.concat_tables([query_events("bundles/checkpoint", rows, seq=seq), rows.filter(later)])
+                if len(rows) and rows["seq"][0].as_py() <= last and after <= rows["seq"][-1].as_py():
+                    yield _excerpt(rows, after, last)
 
     def _file_holding(self, column: str, value: int) -> int:
         return bisect.bisect_right(range(len(self._files)), value, key=lambda i: self._opening(i)[column]) - 1
@@ -76,6 +70,16 @@ class EventLog:
             for batch in streams.read_batches(file):
                 return dict(batch[:1].to_pylist()[0])
         return {"seq": 2**63, "ts_ns": 2**63}
+
+
+def _excerpt(events: pa.Table, after: int, last: int) -> pa.Table:
+    rows = events.filter(pc.less_equal(events["seq"], last))
+    if events["seq"][0].as_py() < after:
+        later = pc.and_(pc.greater(rows["seq"], after), pc.less(rows["kind"], int(Kind.CHECKPOINT)))
+        rows = pa.concat_tables([query_events("bundles/checkpoint", {"events": rows}, seq=after), rows.filter(later)])
+    if last < events["seq"][-1].as_py():
+        rows = query_events("bundles/final_labels", {"events": events, "excerpt": rows}, last=last)
+    return rows
 
 
 def _merged(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:

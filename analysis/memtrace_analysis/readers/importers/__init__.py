@@ -43,8 +43,12 @@ def _import_archive(path: Path, destination: Path) -> list[str]:
         run.rename(destination / (f"run-{number}" if number else "run"))
     notes = [] if runs else _import_recognised(sorted(files), destination)
     if notes is None:
-        hint = " It looks like a checkpoint from torch.save." if any(f.name == "data.pkl" for f in files) else ""
-        raise Refusal(f"is a zip with no run, snapshot or profiler trace in it.{hint} Make one with `memtrace bundle`.")
+        remedy = "Make one with `memtrace bundle`."
+        if any(file.name == "data.pkl" for file in files):
+            remedy = "It looks like a checkpoint from torch.save."
+        elif any(map(archive.is_zip, files)):
+            remedy = "It holds another zip: unpack it and name that."
+        raise Refusal(f"is a zip with no run, snapshot or profiler trace in it. {remedy}")
     return notes
 
 

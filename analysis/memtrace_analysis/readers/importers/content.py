@@ -24,6 +24,7 @@ _PROFILE_WORDS = re.compile(r'"(traceEvents|deviceProperties|ph)"\s*:')
 _LOOKALIKES = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself. Fetch that with `git lfs pull`.",
     rb"\s*<(?i:!doctype|html)": "is a web page. Download the raw file, not the page that shows it.",
+    rb"(?s).{257}ustar": "is a tar archive. Unpack it and name the directory.",
     rb"\Z": "is empty. Download or copy it again.",
     rb"\(|c\w[\w.]*\n|[}\]]q": "is a pickle of a protocol that PyTorch never writes, and was not loaded. "
     "Such a pickle can name a Python global and so run code.",

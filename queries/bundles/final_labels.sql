@@ -1,0 +1,16 @@
+-- The rows of `excerpt`, with each block under the last label that its whole file, `events`, gives it.
+-- A gradient is known for one only later, in rows that the excerpt may lack.
+WITH labels AS (
+    SELECT allocation_id, arg_max(category, seq) AS category, arg_max(owner_id, seq) AS owner_id
+    FROM events
+    WHERE kind IN (1, 2, 4) AND seq > $last
+    GROUP BY allocation_id
+)
+
+SELECT excerpt.* REPLACE (
+    coalesce(labels.category, excerpt.category) AS category,
+    coalesce(labels.owner_id, excerpt.owner_id) AS owner_id
+)
+FROM excerpt
+LEFT JOIN labels ON labels.allocation_id = excerpt.allocation_id AND kind IN (0, 4, 17)
+ORDER BY seq, device, kind, excerpt.allocation_id, address
