@@ -7,7 +7,7 @@ import importlib
 import pkgutil
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,11 +51,14 @@ def kind_names() -> tuple[str, ...]:
     return tuple(sorted(name for _, name, _ in pkgutil.iter_modules(kinds.__path__) if not name.startswith("_")))
 
 
-def diagnose(database: Database) -> Diagnosis:
+def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnosis:
+    """`only` names the kinds to look for. A finding is then kept even if one of another kind would explain it."""
+    wanted = [kind for kind in kind_names() if only is None or kind in only]
     case = Case(database)
     findings = _from_thinned_bundle(database)
     if findings is None:
-        findings = ranked(finding for kind in kind_names() for finding in _find(case, kind))
+        findings = ranked(finding for kind in wanted for finding in _find(case, kind))
+    findings = [finding for finding in findings if only is None or finding.kind in only]
     skipped = [f"Not checked, because {reason}: {', '.join(names)}." for reason, names in case.unchecked.items()]
     return Diagnosis(
         rows=pa.Table.from_pylist([finding.to_json() for finding in findings], SCHEMA),
