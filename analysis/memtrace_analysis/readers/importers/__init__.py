@@ -90,6 +90,10 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except Refusal as refusal:
         raise MemtraceError(f"{name} {refusal}") from None
+    except OverflowError:
+        raise MemtraceError(
+            f"{name} has sizes or times that add up to the impossible. Use it as it was written."
+        ) from None
     except MemoryError:
         raise MemtraceError(f"{name} needs more memory than there is here. Open it on a larger machine.") from None
     except OSError as error:

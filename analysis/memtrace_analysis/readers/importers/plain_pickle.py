@@ -25,11 +25,12 @@ def _counted(opcode: bytes, longest: int) -> bytes:
 
 
 _INTEGER = rb"(?:K.|M..|J....|" + _counted(rb"\x8a", 9) + rb")"
+# The only tuples are pool ids. A new frame of the pickle can begin between any two opcodes.
+_PAIR = (_INTEGER + rb"(?:\x95.{8})?") * 2 + rb"\x86"
 # Memo reads, memo writes with a small index, scalars, and the opcodes that fill lists and dictionaries.
 _HARMLESS = re.compile(
     rb"(?:h.|j....|[\x94(uesaN\x88\x89)]|q.|r..[\x00-\x0f]\x00|G.{8}|\x95.{8}|\x80[\x02-\x05]|"
-    + (_INTEGER + _INTEGER + rb"\x86|" + _INTEGER + b"|")  # the only tuples are pool ids
-    + _counted(rb"\x8c", 255)
+    + b"|".join([_PAIR, _INTEGER, _counted(rb"\x8c", 255)])
     + rb"){0,2000}",
     re.DOTALL,
 )

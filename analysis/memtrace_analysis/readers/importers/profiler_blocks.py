@@ -30,7 +30,10 @@ class ProfiledBlocks:
 
     def add(self, event: TraceEvent, site: Site) -> None:
         arguments, history = event.arguments, self._history
-        device_type, change = values.count(arguments.get("Device Type"), "an event's Device Type"), arguments.get("Bytes")
+        device_type, change = (
+            values.count(arguments.get("Device Type"), "an event's Device Type"),
+            arguments.get("Bytes"),
+        )
         if device_type != _CPU_TYPE and device_type not in _GPU_TYPES:
             history.missing["other devices"] = "only CPU, NVIDIA and AMD memory is read"
             return

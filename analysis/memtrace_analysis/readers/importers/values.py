@@ -33,8 +33,8 @@ def text(value: Any) -> str:
     """Valid UTF-8 of bounded length; empty for anything but a string."""
     if not isinstance(value, str):
         return ""
-    value = value[:MAX_TEXT_LENGTH]
-    return value if value.isascii() else value.encode("utf-8", "replace").decode()
+    cut = value[:MAX_TEXT_LENGTH]
+    return cut if cut.isascii() else cut.encode("utf-8", "replace").decode()
 
 
 def records(value: Any, what: str) -> list[dict[Any, Any]]:
