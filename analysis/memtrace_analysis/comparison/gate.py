@@ -13,13 +13,13 @@ from memtrace_analysis import sqltext
 from memtrace_analysis.comparison import evidence, wording
 from memtrace_analysis.comparison.pairs import Row, paired_peaks
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.findings import SEVERITIES, diagnose, kind_names
 from memtrace_analysis.questions import layout
 from memtrace_analysis.units import format_size, parse_size
 
 if TYPE_CHECKING:
     from memtrace_analysis.database import Database
 
-SEVERITIES = ("error", "warning", "info")
 _MOST_DETAILS = 10
 
 
@@ -89,7 +89,7 @@ def baseline(database: Database, earlier: Database, tolerance: Tolerance, device
         return [_unknown("baseline", [f"in the baseline, {doubt}" for doubt in doubts])]
     known_ranks = {pair["rank"] for pair in pairs if pair["a_bytes"] is not None}
     comparable = [pair for pair in pairs if pair["b_bytes"] is not None and pair["rank"] in known_ranks]
-    comparable.sort(key=lambda pair: tolerance.limit(pair["a_bytes"] or 0) - pair["b_bytes"])
+    comparable.sort(key=lambda pair: (-pair["change_bytes"], -pair["b_bytes"]))
 
     def outcome(pair: Row, result: str, relation: str) -> Outcome:
         change = wording.percent(pair) if pair["a_bytes"] else "new there"
@@ -110,10 +110,8 @@ def baseline(database: Database, earlier: Database, tolerance: Tolerance, device
 
 def triggers(words: Sequence[str]) -> frozenset[str]:
     """The kinds and severities in some comma-separated lists."""
-    from memtrace_analysis.findings import KINDS
-
     asked = [part.strip().lower().replace("-", "_") for word in words for part in word.split(",")]
-    choices = [*SEVERITIES, "any", *KINDS]
+    choices = [*SEVERITIES, "any", *kind_names()]
     for word in asked:
         if word not in choices:
             near = difflib.get_close_matches(word, choices, n=1)
@@ -126,19 +124,30 @@ def triggers(words: Sequence[str]) -> frozenset[str]:
 
 def fail_on(database: Database, wanted: frozenset[str]) -> list[Outcome]:
     """A severity also stands for the worse ones."""
-    from memtrace_analysis.findings import diagnose
-
+    diagnosis = diagnose(database)
     mildest = max((SEVERITIES.index(word) for word in wanted if word in SEVERITIES), default=-1)
     failures = [
-        Outcome("fail-on", "failed", f"{finding.severity} {finding.kind}: {finding.summary}", finding.bytes)
-        for finding in diagnose(database).findings
+        Outcome("fail-on", "failed", f"{finding.severity} {finding.kind}: {finding.title}", finding.bytes)
+        for finding in diagnosis.findings
         if finding.kind in wanted or SEVERITIES.index(finding.severity) <= mildest
     ]
     if failures:
         return _first_few(failures)
-    if reasons := evidence.lacking(database, kinds=wanted - set(SEVERITIES)):
+    # No trace can show every kind, so a severity passes on those that this one can, unless a diagnosis broke.
+    skipped = [note for note in diagnosis.notes if note.startswith("Not checked")]
+    blocking = [
+        note
+        for note in skipped
+        if wanted & set(re.findall(r"\w+", note.rpartition(":")[2])) or (mildest >= 0 and "bug in" in note)
+    ]
+    if reasons := evidence.lacking(database, peaks=False) + [
+        note.rstrip(".").replace("Not", "not", 1) for note in blocking
+    ]:
         return [_unknown("fail-on", reasons)]
-    return [Outcome("fail-on", "passed", f"no finding matches {', '.join(sorted(wanted))}")]
+    unchecked = (
+        f" (the trace cannot show {', '.join(diagnosis.unchecked)})" if diagnosis.unchecked and mildest >= 0 else ""
+    )
+    return [Outcome("fail-on", "passed", f"no finding matches {', '.join(sorted(wanted))}{unchecked}")]
 
 
 def _is_selected(device: str, devices: Sequence[str]) -> bool:

@@ -13,7 +13,8 @@ class Entry:
     instants: tuple[str, ...] = ()  # the values of at; the first is the default
 
 
-_WHO = frozenset({"ranks", "exclude_ranks", "local_ranks", "nodes", "exclude_nodes", "hosts", "pids", "limit"})
+PROCESS_FILTERS = frozenset({"ranks", "exclude_ranks", "local_ranks", "nodes", "exclude_nodes", "hosts", "pids"})
+_WHO = PROCESS_FILTERS | {"limit"}
 _WHERE = _WHO | {"devices", "exclude_devices"}
 _SIZE = frozenset({"min_bytes", "max_bytes"})
 _STEPS = frozenset({"steps", "min_step", "max_step"})
@@ -74,7 +75,7 @@ _ENTRIES = (
         ("is memory fragmented", "fragmentation at the failure"),
         _WHERE | _STEPS,
         ("rank", "device"),
-        ("peak", "end", "failure"),
+        ("failure", "end", "peak"),
     ),
     Entry(
         "timeline",
@@ -88,7 +89,7 @@ _ENTRIES = (
         "compare",
         "two ranks, devices, steps or phases side by side, each at its own peak",
         ("compare rank 0 and rank 1", "gpu 1 vs gpu 0", "what changed between step 1 and step 2"),
-        _WHERE | _STEPS | _SIZE | (_BLOCK - {"born_min_step", "born_max_step"}) | {"between"},
+        _WHERE | _STEPS | _SIZE | _SITE | {"category", "exclude_category", "between"},
         ("category", "site", "op", "module", "phase", "line", "file"),
         ("peak",),
     ),

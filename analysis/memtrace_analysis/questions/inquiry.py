@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from memtrace_analysis import sqltext
 from memtrace_analysis.questions.catalog import CATALOG
+from memtrace_analysis.questions.filters import FILTERS
 from memtrace_analysis.questions.question import Question
 from memtrace_analysis.questions.statements import statement
 
@@ -31,7 +32,7 @@ class Inquiry(contextlib.ExitStack):
         self.sql = ""
         self.result: pa.Table = None
         self.scope = ""  # in words, where no device was named
-        self._whole = database
+        self.whole = database
         self._instants = ""
 
     @property
@@ -55,7 +56,7 @@ class Inquiry(contextlib.ExitStack):
         """From now on, moments and holders are those at the instants that NAME.sql returns."""
         parameters = self.parameters | extra
         sql = statement(name, parameters, self.parts)
-        self.database = self.enter_context(self._whole.at(sql, **parameters))
+        self.database = self.enter_context(self.whole.at(sql, **parameters))
         self.parameters |= {"gpu_moment": "instant", "host_moment": "instant", "oom_id": None}
         quoted = "".join(f"--   {line}\n" for line in sqltext.inline(sql, parameters).splitlines() if line[:2] != "--")
         self._instants = f"-- The moment 'instant' exists for this question only. It was chosen by:\n{quoted}"
@@ -68,6 +69,13 @@ class Inquiry(contextlib.ExitStack):
             yield
         finally:
             self.database, self.parameters, self._instants = before
+
+    def without(self, *names: str, because: str) -> None:
+        """Drop filters that this form of the question cannot apply, and say so."""
+        for name in names:
+            if name in self.filters:
+                self.note(f"The {FILTERS[name].noun} ({self.filters.pop(name)}) was not applied: {because}.")
+                self.parameters[name] = None
 
     def note(self, text: str) -> None:
         self.notes.append(text)

@@ -46,7 +46,7 @@ def merged(rows: Sequence[Row], keys: Sequence[str], sizes: Sequence[str], alway
         return list(rows)
     seen: dict[Hashable, int] = defaultdict(int)
     turn = {}  # a process's own rows are never merged with one another
-    for row in rows:
+    for row in sorted(rows, key=lambda row: -(row[sizes[0]] or 0)):
         identity = (row["process_id"], *(row[key] for key in keys))
         turn[id(row)] = seen[identity]
         seen[identity] += 1

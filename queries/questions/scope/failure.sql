@@ -1,11 +1,9 @@
--- The failed allocation that counts as the failure: the last one of the first process that did not end cleanly,
--- or else the first that was survived.
+-- The failed allocation that counts as the failure: the first that ended a process, or else the first of all.
 SELECT oom_id, ts_ns
-FROM ooms
-JOIN (SELECT process_id, exit_state FROM _processes) USING (process_id)
-WHERE oom_id IN (SELECT oom_id FROM moments WHERE moment = 'oom')
+FROM _oom_causes
+WHERE moment_id IS NOT NULL
     {parts/who}
     {parts/where}
     {parts/steps}
-ORDER BY (exit_state != 'clean' AND oom_id = max(oom_id) OVER (PARTITION BY process_id)) DESC, ts_ns, oom_id
+ORDER BY outcome = 'survived', ts_ns, oom_id
 LIMIT 1

@@ -11,7 +11,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     names_devices = "devices" in inquiry.filters or "exclude_devices" in inquiry.filters
     named_places = inquiry.parameters["places"] if names_devices else None
     rows = inquiry.answer_with("collectives", grouping=inquiry.group_by, named_places=named_places)
-    mismatches = verdicts.sections(inquiry, "collective_mismatch", whole_job=True)
+    mismatches = verdicts.sections(verdicts.findings(inquiry, "collective_mismatch", whole_job=True))
     if not rows:
         inquiry.note("No recorded collective matches.")
         return mismatches

@@ -25,4 +25,4 @@ def answer(inquiry: Inquiry) -> list[Section]:
     section.lines.append("The sizes are the callee's allocations while it served those requests.")
     if inquiry.parameters["process_ids"] is not None:
         section.lines.append("A rank selects the requests that it sent and those that it served.")
-    return [*verdicts.sections(inquiry, "rpc_retained"), section]
+    return [*verdicts.sections(verdicts.findings(inquiry, "rpc_retained")), section]

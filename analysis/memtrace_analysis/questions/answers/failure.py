@@ -1,0 +1,107 @@
+"""Why the job failed, what was live then, and what followed."""
+
+from memtrace_analysis.findings.oom_verdicts import explain
+from memtrace_analysis.questions import layout, names
+from memtrace_analysis.questions.answers import verdicts
+from memtrace_analysis.questions.answers.holdings import KEYS, SITE_CELLS
+from memtrace_analysis.questions.catalog import PROCESS_FILTERS
+from memtrace_analysis.questions.filters import FILTERS
+from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.sections import Section
+from memtrace_analysis.units import format_size
+
+_KINDS = ("oom", "fragmentation", "killed", "shm_pressure", "collective_mismatch")
+_MOST_HOLDERS = 8
+
+
+def answer(inquiry: Inquiry) -> list[Section]:
+    if unmarked := names.unmarked_regions(inquiry):
+        inquiry.without("region", because=names.how_to_mark(unmarked[0]).rstrip("."))
+    if "devices" not in inquiry.filters and "exclude_devices" not in inquiry.filters:
+        inquiry.parameters["places"] = None  # a process's very first allocation can be the one that fails
+    rows = inquiry.answer_with("failure")
+    is_narrowed = set(inquiry.filters) - {"limit", "group_by", "at"}
+    # From here on the whole job counts: the cause of one rank's death is often on another.
+    inquiry.parameters |= dict.fromkeys([*FILTERS, "process_ids", "places"])
+    everything = inquiry.rows("failure")
+    found = [
+        finding
+        for finding in verdicts.findings(inquiry, *_KINDS)
+        if finding.kind != "shm_pressure" or finding.severity == "error"
+    ]
+    if not everything:
+        inquiry.note("No allocation failed, and no process is known to have ended badly.")
+        return verdicts.sections(found)
+    if not rows:
+        inquiry.note("No failure matches the filters. What did fail is shown instead; ask without them for its rows.")
+    elif is_narrowed and rows[0] != everything[0]:
+        inquiry.note(f"The job's first failure is another: {layout.whose(everything[:1])}, {_what(everything[0])}.")
+    if rows and rows[0]["kind"] != "oom" and is_narrowed - PROCESS_FILTERS:
+        inquiry.note(
+            "Filters on the device, step, phase and source apply to failed GPU allocations only, and this is not one."
+        )
+    first = (rows or everything)[0]
+    sections = _oom(inquiry, first) if first["kind"] == "oom" else [_ending(first)]
+    if first["kind"] == "oom":
+        fixes = [
+            finding.fix
+            for finding in found
+            if finding.kind in ("oom", "fragmentation") and first["rank"] in (*finding.ranks, None)
+        ]
+        sections[0].lines += [f"Fix: {fix}." for fix in fixes[:1]]
+        found = [finding for finding in found if finding.kind not in ("oom", "fragmentation")]
+    return [*sections, *verdicts.sections(found), *_others([row for row in everything if row != first])]
+
+
+def _what(row: layout.Row) -> str:
+    if row["kind"] == "oom":
+        survived = ", and survived" if row["outcome"] == "survived" else ""
+        return f"could not allocate {format_size(row['requested_bytes'])} on {row['device']}{survived}"
+    if row["kind"] == "killed":
+        return "ended without a goodbye"
+    return (
+        "ran out of host RAM"
+        if row["kind"] == "host_oom"
+        else f"raised {(row['message'] or 'an exception').partition(':')[0]}"
+    )
+
+
+def _title(row: Row) -> str:
+    return f"{layout.capitalised(layout.whose([row]))} {_what(row)}"
+
+
+def _ending(row: Row) -> Section:
+    lines = (
+        [f"{row['message'][:300]}" + (f" (at {layout.where(row)})" if row["file"] else "")] if row["message"] else []
+    )
+    if row["kind"] == "exception":
+        lines.append("That is not a failed allocation.")
+    return Section(_title(row), lines=lines)
+
+
+def _oom(inquiry: Inquiry, row: Row) -> list[Section]:
+    (cause,) = inquiry.rows("parts/oom_cause", oom_id=row["oom_id"])
+    details = [row["op"], row["module"] and f"in {row['module']}", row["file"] and f"at {layout.where(row)}"]
+    details += [row["step"] is not None and f"in step {row['step']}", row["phase"] and f"({row['phase']} phase)"]
+    asked_by = " ".join(filter(None, details))
+    headline = Section(_title(row), lines=[explain(cause), *[f"Asked for by: {asked_by}."] * bool(asked_by)])
+    if cause["moment_id"] is None:
+        return [headline]
+    inquiry.parts["held"] = "parts/held_by_site"
+    inquiry.parameters |= {"gpu_moment": "oom", "host_moment": "oom", "oom_id": row["oom_id"]}
+    held = inquiry.rows("top_allocations", keys=KEYS["site"], most=_MOST_HOLDERS, per_rank=False, per_cpu_rank=False)
+    title = f"Live then: {format_size(row['allocated_bytes'])}, of {format_size(row['reserved_bytes'])} reserved"
+    live = layout.table(title, held, {"size": "bytes", "blocks": "blocks", **SITE_CELLS})
+    if categories := {part["category"]: part["bytes"] for part in inquiry.rows("parts/categories")}:
+        live.lines.append(f"By category: {layout.amounts(categories)}.")
+    return [headline, live]
+
+
+def _others(rows: list[Row]) -> list[Section]:
+    groups = layout.alike(rows, lambda row: (row["kind"], row["outcome"], row["file"], row["line"]), lambda _: ())
+    shown = [group[0] | {"members": group, "times": len(group)} for group in groups]
+    section = layout.table(
+        "", shown, {"rank": layout.who, "times": "times", "what": _what, "line": layout.where}, most=8
+    )
+    section.title = "The other failures"
+    return [section] if rows else []

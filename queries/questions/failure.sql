@@ -1,0 +1,63 @@
+-- Failed allocations and processes that did not end cleanly. What ended the job comes first, then the rest by time.
+--
+-- kind                oom, host_oom (the CPU allocator or MemoryError), exception or killed
+-- outcome             fatal, survived or unknown
+-- verdict             for an oom: too_large, misplaced, strays, neighbour, shared, deferred, fragmented, limit, full or unknown
+-- host                the machine
+-- rank                the rank
+-- process_id          its process
+-- device              the process's own name for the device
+-- gpu_uuid            the physical GPU
+-- ts_ns               when it happened; for a killed process, when it was last seen
+-- step                the step
+-- requested_bytes     what was asked for
+-- allocated_bytes     what the process had allocated on the device
+-- reserved_bytes      and reserved
+-- largest_free_bytes  the largest free block in its cache
+-- device_free_bytes   what the driver had left
+-- op                  the operator that asked
+-- module              the path in the model
+-- phase               when in the step
+-- file                the innermost source file of the user's
+-- line                the line in that file
+-- message             the exception's type and text
+-- oom_id              see the view `ooms`
+WITH causes AS (
+    SELECT
+        *,
+        -- An error message gives the size of the segment that was tried, to two decimals.
+        CASE
+            WHEN requested_bytes <= 1 << 20 THEN 2 << 20
+            WHEN requested_bytes < 10 << 20 THEN 20 << 20
+            ELSE ceil(requested_bytes / (2 << 20)) * (2 << 20)
+        END AS segment_bytes
+    FROM _oom_causes
+    LEFT JOIN (SELECT process_id, site_id, module_class FROM _sites) USING (process_id, site_id)
+),
+failures AS (
+    SELECT
+        'oom' AS kind, outcome, verdict, host, rank, process_id, device, gpu_uuid, ts_ns, step, requested_bytes,
+        allocated_bytes, reserved_bytes, largest_free_bytes, device_free_bytes, op, module, phase, file, line,
+        NULL::VARCHAR AS message, oom_id
+    FROM causes
+    WHERE true
+        {parts/where}
+        {parts/site}
+        {parts/steps}
+        AND least(abs(requested_bytes - $requested_bytes), abs(segment_bytes - $requested_bytes)) <= $requested_bytes / 100
+    UNION ALL BY NAME
+    SELECT
+        CASE WHEN _host_ooms.process_id IS NULL THEN exit_state ELSE 'host_oom' END AS kind, 'fatal' AS outcome,
+        processes.host, processes.rank, process_id, last_seen_ns AS ts_ns, requested_bytes, exit_file AS file,
+        exit_line AS line, nullif(concat_ws(': ', exit_type, exit_message), '') AS message
+    FROM processes
+    LEFT JOIN _host_ooms USING (process_id)
+    WHERE exit_state IN ('exception', 'killed')
+        AND process_id NOT IN (SELECT process_id FROM causes WHERE outcome = 'fatal')
+)
+SELECT *
+FROM failures
+WHERE true
+    {parts/who}
+ORDER BY outcome = 'survived', kind = 'killed', ts_ns, rank
+LIMIT $limit

@@ -1,0 +1,28 @@
+-- What the cycle collector freed, by site: tensors that reference counting alone would have kept.
+--
+-- host        the machine
+-- rank        the rank
+-- process_id  its process
+-- device      the process's own name for the device
+-- gpu_uuid    the physical GPU
+-- bytes       freed inside collections, over the whole run
+-- blocks      in how many blocks
+-- op          the outermost operator that allocated them
+-- module      the path in the model
+-- file        the innermost source file of the user's
+-- line        the line in that file
+WITH freed AS (
+    SELECT host, rank, process_id, device, gpu_uuid, sum(gc_bytes) AS bytes, sum(gc_blocks) AS blocks, op, module, file, line
+    FROM site_stats
+    LEFT JOIN (SELECT process_id, site_id, module_class FROM _sites) USING (process_id, site_id)
+    WHERE gc_blocks > 0
+        {parts/block}
+    GROUP BY ALL
+)
+SELECT *
+FROM freed
+WHERE true
+    AND bytes >= $min_bytes
+    AND bytes <= $max_bytes
+ORDER BY bytes DESC, rank, file, line, op, module
+LIMIT $limit

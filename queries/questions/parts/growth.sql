@@ -1,0 +1,2 @@
+-- Growth over the run, after warm-up.
+FROM _leaks

@@ -1,0 +1,146 @@
+import contextlib
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.questions import CATALOG, NotUnderstood, parse
+from memtrace_analysis.questions.filters import checked
+
+LINES = [
+    line.split("\t")
+    for line in Path(__file__).with_name("corpus.tsv").read_text(encoding="utf-8").splitlines()
+    if not line.startswith("#")
+]
+WORDS = sorted({word for question, _, _ in LINES for word in question.split()})
+
+
+def read(question):
+    try:
+        understood = parse(question)
+    except NotUnderstood:
+        return "refused", {}
+    return understood.name, understood.filters
+
+
+@pytest.mark.parametrize("name", [*CATALOG, "refused"])
+def test_every_question_of_the_corpus_is_read_as_labelled(name):
+    labelled = {
+        question: (name, checked(dict(pair.split("=") for pair in filters.split(";") if pair != "-")))
+        for question, label, filters in LINES
+        if label == name
+    }
+    assert len(labelled) >= 5
+    assert {question: read(question) for question in labelled} == labelled
+
+
+def test_each_question_answers_to_its_name_and_its_examples():
+    for name, entry in CATALOG.items():
+        assert {parse(text).name for text in (name, name.replace("_", " "), *entry.examples)} == {name}
+
+
+def test_a_refusal_suggests_questions_that_can_be_answered():
+    for question in (question for question, label, _ in LINES if label == "refused"):
+        with pytest.raises(NotUnderstood) as refusal:
+            parse(question)
+        assert refusal.value.suggestions
+        assert all(parse(suggestion).name in CATALOG for suggestion in refusal.value.suggestions)
+
+
+def test_a_refusal_keeps_the_device_that_was_named():
+    with pytest.raises(NotUnderstood, match='"top allocations on cuda:3"'):
+        parse("gpu 3")
+
+
+@pytest.mark.parametrize(
+    ("question", "said"),
+    [
+        ("why does rank 1 use 3gb more", "'3 gb' as something that you saw"),
+        ("allreduces over 100M", "100,000,000 bytes"),
+        ("contexts in the backward pass", "phase (backward) was not applied"),
+        ("top allocations by dtype", "'by dtype' was not applied"),
+        ("top allocations by op and module", "'by module' was not applied"),
+        ("largest fp16 tensors", "fp16"),
+        ("average peak per rank", "'average'"),
+        ("top allocations after warmup", "'warmup'"),
+        ("is there a memroy leak", "'memroy' as 'memory'"),
+    ],
+)
+def test_what_was_not_applied_or_was_guessed_is_said(question, said):
+    understood = parse(question)
+    assert said in " ".join([*understood.notes, *understood.names])
+
+
+@pytest.mark.parametrize("word", ["content", "lean", "bank", "peat", "leaning", "stock", "timer", "trailing"])
+def test_a_real_word_is_not_mended_into_a_keyword(word):
+    understood = parse(f"top allocations {word}")
+    assert (understood.name, understood.filters) == ("top_allocations", {})
+    assert understood.notes == (f"These words were not applied: '{word}'.",)
+
+
+def test_an_explicit_filter_replaces_the_one_in_the_text_and_says_so():
+    understood = parse("top 5 allocations on rank 1", ranks="2-3")
+    assert understood.filters == {"ranks": [2, 3], "limit": 5}
+    assert "replaced" in understood.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("filters", "message"),
+    [
+        ({"limit": 0}, "must be from 1"),
+        ({"ranks": "two"}, "not a rank"),
+        ({"ranks": "0-99999999999"}, "not a rank"),
+        ({"devices": "tpu:0"}, "not a device"),
+        ({"phase": "sideways"}, "Choose from: forward"),
+        ({"group_by": "colour"}, "one of site, block"),
+        ({"min_bytes": "2GiB", "max_bytes": "1GiB"}, "nothing can match"),
+        ({"role": "loader_worker"}, "no such filter"),
+        ({"rnak": 1}, "no filter called"),
+    ],
+)
+def test_a_bad_explicit_filter_is_an_error_that_says_what_to_write(filters, message):
+    with pytest.raises(MemtraceError, match=message):
+        parse("top_allocations", **filters)
+
+
+@given(
+    st.permutations(["{device}", "{rank}", "over {size} MiB", "in {phase}", "by {group}"]),
+    st.sampled_from(["on cuda:{}", "on gpu{}", "on GPU #{}", "on device {}", "on card {}", "on cuda {}"]),
+    st.sampled_from(["on rank {}", "for rank{}", "rank={}", "from Rank #{}"]),
+    st.tuples(st.integers(0, 15), st.integers(0, 4095), st.integers(1, 9999), st.integers(1, 500)),
+    st.sampled_from(["forward", "backward"]),
+    st.sampled_from(["op", "module", "category"]),
+)
+def test_constraints_are_read_in_any_order_and_spelling(order, device, rank, numbers, phase, group):
+    ordinal, number, size, limit = numbers
+    rest = " ".join(order).format(
+        device=device.format(ordinal), rank=rank.format(number), size=size, phase=phase, group=group
+    )
+    expected = {"devices": [f"cuda:{ordinal}"], "ranks": [number], "min_bytes": size << 20, "limit": limit}
+    assert read(f"top {limit} allocations {rest}") == (
+        "top_allocations",
+        expected | {"phase": phase, "group_by": group},
+    )
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from([question for question, label, _ in LINES if label != "refused" and len(question) < 60]), st.data()
+)
+def test_a_number_put_anywhere_is_applied_reported_or_refused(question, data):
+    words = question.split()
+    words.insert(data.draw(st.integers(0, len(words))), "7351")
+    with contextlib.suppress(MemtraceError):
+        understood = parse(" ".join(words))
+        said = f"{understood.filters} {understood.notes}".replace(",", "")
+        assert any(sign in said for sign in ("7351", "7352", "7350", "pasted")) or understood != parse(question)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(WORDS) | st.text(max_size=6), max_size=10))
+def test_any_text_is_understood_or_refused_and_never_crashes(words):
+    with contextlib.suppress(MemtraceError):
+        understood = parse(" ".join(words))
+        assert set(understood.filters) <= CATALOG[understood.name].filters | {"group_by", "at"}

@@ -1,0 +1,96 @@
+import csv
+import inspect
+import io
+import json
+
+import memtrace_analysis
+from memtrace_analysis.cli.query import query
+from memtrace_analysis.questions import CATALOG
+from memtrace_analysis.questions.filters import FILTERS
+from support.jobs import MIB, memtrace
+from support.synthetic import Run
+
+
+def test_json_has_the_question_its_sql_the_rows_and_notes(training):
+    asked = memtrace(
+        "query", "top three allocations over 1 MiB on gpu0 for ranks 0-1", training.trace, "--format", "json"
+    )
+    flags = ["--device", "cuda:0", "--rank", "0-1", "--limit", "3", "--min-bytes", "1MiB"]
+    named = memtrace("query", "top_allocations", training.trace, *flags, "--format", "json")
+    answer = json.loads(asked.stdout)
+    filters = {"devices": ["cuda:0"], "ranks": [0, 1], "min_bytes": MIB, "limit": 3}
+    assert answer["question"] == {"name": "top_allocations", "filters": filters}
+    assert [row["bytes"] for row in answer["rows"]][:2] == [300 * MIB, 40 * MIB]
+    assert "SELECT" in answer["sql"]
+    assert any("Outside tensors" in note for note in answer["notes"])
+    assert json.loads(named.stdout) == answer
+
+
+def test_the_table_starts_with_the_reading_and_fits_80_columns(training):
+    lines = memtrace("query", "top allocations on cuda:0", training.trace, env={"COLUMNS": "80"}).stdout.splitlines()
+    assert lines[0] == "Read as: top allocations on cuda:0, live at the peak"
+    assert max(map(len, lines)) <= 80
+    assert any("300 MiB" in line and ".py:" in line for line in lines)
+
+
+def test_csv_keeps_everything_but_rows_off_stdout(training):
+    finished = memtrace("query", "peak on gpu 1", training.trace, "--format", "csv", "--explain")
+    assert [row["rank"] for row in csv.DictReader(io.StringIO(finished.stdout))] == ["1"]
+    assert finished.stderr.startswith("Read as: peak memory on cuda:1")
+    assert "SELECT" in finished.stderr
+
+
+def test_a_question_out_of_scope_exits_with_2_and_no_table(training):
+    finished = memtrace("query", "why did the loss turn into NaN", training.trace)
+    assert (finished.returncode, finished.stdout) == (2, "")
+    assert 'memtrace query "top allocations"' in finished.stderr
+
+
+def test_the_list_needs_no_trace(tmp_path):
+    listed = memtrace("query", "--list", cwd=tmp_path).stdout
+    assert [line.partition(":")[0] for line in listed.splitlines() if not line.startswith(" ")] == list(CATALOG)
+
+
+def test_every_filter_is_a_flag():
+    assert set(FILTERS) <= set(inspect.signature(query).parameters)
+
+
+def test_text_from_a_trace_stays_text(tmp_path):
+    run = Run(tmp_path / "run")
+    process = run.process(rank=0)
+    process.alloc(MIB, process.site(op="[bold]x|y", module="\x1b[2J<b>"))
+    path = run.write()
+    table = memtrace("query", "top allocations", path).stdout
+    assert "[bold]x|y" in table
+    assert "\x1b" not in table
+    markdown = memtrace("query", "top allocations", path, "--format", "markdown").stdout
+    assert "x|y" not in markdown
+    assert "<b>" not in markdown
+
+
+def test_peaks_of_ranks_on_one_gpu_at_different_instants_are_not_added(tmp_path):
+    run = Run(tmp_path / "run")
+    first, second = (run.process(rank=rank, world_size=2) for rank in range(2))
+    first.free(first.alloc(70 * MIB, first.site(line=1)))
+    first.alloc(40 * MIB, first.site(line=2))
+    second.alloc(50 * MIB, second.site(line=3))
+    with memtrace_analysis.open(run.write()) as trace:
+        assert trace.query("top allocations on cuda:0").rows["line"].to_pylist() == [3, 2]
+
+
+def test_ranks_that_behave_alike_are_grouped_and_the_odd_one_is_not(tmp_path):
+    run = Run(tmp_path / "run")
+    for rank in range(48):
+        process = run.process(rank=rank, world_size=48, gpus=[f"GPU-{rank}"])  # each calls its own cuda:0
+        process.alloc(500 * MIB + 512 * rank, process.site(line=1))
+        if rank == 17:
+            process.alloc(900 * MIB, process.site(line=2))
+    with memtrace_analysis.open(run.write()) as trace:
+        top = trace.query("top allocations on cuda:0")
+        assert len(set(top.rows["gpu_uuid"].to_pylist())) == 48
+        assert [section.rows[0][0] for section in top.sections] == ["17", "47"]
+        assert "46 more GPUs, of ranks 0-16, 18-46" in top.sections[1].lines[-1]
+        assert [row[0] for row in trace.query("peak per rank").sections[0].rows] == ["0-16, 18-47", "17"]
+        assert trace.query("is memory balanced across ranks").rows["a"][0].as_py() == "rank 17"
+        for question in ("breakdown", "timeline"):
+            assert len(trace.query(question).sections) == 2
