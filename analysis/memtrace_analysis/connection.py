@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import queue
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,7 @@ import duckdb
 import pyarrow as pa
 
 _MOST_THREADS = 8  # each can hold an event file in memory
+_spare: queue.SimpleQueue[duckdb.DuckDBPyConnection] = queue.SimpleQueue()
 
 
 def cores() -> int:
@@ -65,17 +68,12 @@ class Held:
         return self.rows.__arrow_c_stream__()
 
 
-def with_integer_sums(rows: pa.Table) -> pa.Table:
-    """DuckDB's sums of integers arrive as decimals."""
-    for index, field in enumerate(rows.schema):
-        if field.type == pa.decimal128(38, 0):
-            try:
-                rows = rows.set_column(index, field.name, rows.column(index).cast(pa.int64()))
-            except pa.ArrowInvalid:  # it really is that large
-                continue
-    return rows
-
-
-def with_constants(batch: pa.RecordBatch, **constants: pa.Scalar) -> pa.RecordBatch:
-    columns = [pa.repeat(value, batch.num_rows) for value in constants.values()]
-    return pa.RecordBatch.from_arrays([*columns, *batch.columns], names=[*constants, *batch.schema.names])
+@contextlib.contextmanager
+def borrow_connection() -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection with one thread, which the borrower leaves empty. A new one costs as much as a small task."""
+    try:
+        connection = _spare.get_nowait()
+    except queue.Empty:
+        connection = connect(threads=1)
+    yield connection
+    _spare.put(connection)

@@ -12,7 +12,8 @@ import duckdb
 import pyarrow as pa
 
 from memtrace_analysis import catalog, sqltext, user_sql
-from memtrace_analysis.connection import Held, connect, cores, with_integer_sums
+from memtrace_analysis.arrays import with_integer_sums
+from memtrace_analysis.connection import Held, connect, cores
 from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.relations import recorded, summarised
 from memtrace_analysis.result import Result
@@ -78,7 +79,7 @@ class Database:
         """Run a user's SQL, which must be one SELECT. The time limit leaves out building the relations."""
         timer = threading.Timer(seconds or 0, self._connection.interrupt)
         with user_sql.explained_errors(seconds):
-            user_sql.require_one_select(self._connection, text)
+            text = user_sql.one_select(self._connection, text)
             for name in user_sql.named_views(text):
                 self._define(name)
             self._prepare(text)
@@ -188,7 +189,7 @@ class Database:
                 f"SELECT {process.process_id} AS process_id, {host}::VARCHAR AS host, {rank}::INTEGER AS rank,"
                 f" * EXCLUDE (process_id) FROM {name}"
             )
-        if others := members[_EVENT_STREAMS:]:
+        if (others := members[_EVENT_STREAMS:]) or not selects:
             self._define("_processes")
             self._connection.register("_events_rest", recorded.stream("events", others, self.store.notes))
             selects.append(

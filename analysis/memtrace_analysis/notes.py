@@ -66,7 +66,7 @@ def _about_run(run: Run) -> Iterator[str]:
             "If other nodes wrote to their own disks, copy their run directories next to this one."
         )
     if len(run.attempts) > 1:
-        yield f"This is attempt {run.attempt} of attempts {units.format_ranks(run.attempts)}. --attempt chooses another."
+        yield f"This is attempt {run.attempt} of {units.format_ranks(run.attempts)}. --attempt chooses another."
     if run.running:
         yield "The job is still running; this is what it has written so far."
 
@@ -90,7 +90,5 @@ def _limits(process: Process) -> Iterator[tuple[str, str]]:
         yield "Recording began late", "earlier peaks and CPU tensors are unknown, and earlier blocks have no site"
     if process.truncated:
         yield "Rows were removed by the size cap or a write error", ", ".join(sorted(process.truncated))
-    if "events" in process.files and "sites" not in process.files and process.text("mode") == "native":
-        yield "Ops and lines are unknown", "there is no sites file"
-    elif "sites" in process.files and "frames" not in process.files and process.text("mode") == "native":
-        yield "Lines are unknown", "there is no frames file"
+    if process.text("mode") == "native" and ("sites" in process.files) != ("frames" in process.files):
+        yield "Source lines are unknown", f"there is no {'frames' if 'sites' in process.files else 'sites'} file"

@@ -17,9 +17,7 @@ __all__ = ["describe", "markdown", "public_views", "summary"]
 _COMMENTED_COLUMN = re.compile(r"(\w+),?  -- (.+)$", re.MULTILINE)
 _INHERITED = re.compile(r"^-- Other columns are as in (.+)\.\n", re.MULTILINE)
 _COMMON = "devices"  # its comments serve for process_id, host, rank and the device's columns everywhere
-_TYPES = {
-    "int8": "TINYINT", "int32": "INTEGER", "int64": "BIGINT", "string": "VARCHAR", "bool": "BOOLEAN", "double": "DOUBLE",
-}  # fmt: skip
+_TYPES = {"int8": "TINYINT", "int32": "INTEGER", "int64": "BIGINT", "string": "VARCHAR", "bool": "BOOLEAN"}
 
 
 def summary(view: str) -> str:

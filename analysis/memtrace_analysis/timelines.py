@@ -27,7 +27,7 @@ def timeline(
     A bucket with no event has no row. Bucket -1 holds the level at which the range begins.
     """
     axes = _axes(database, start_ns, end_ns, points, process_ids, device)
-    return _points(database, axes).drop_columns("ordinal")
+    return peak_points(database, axes).drop_columns("ordinal")
 
 
 def timeline_by_category(
@@ -41,10 +41,15 @@ def timeline_by_category(
 ) -> pa.Table:
     """The points of `timeline`, each divided among the categories."""
     axes = _axes(database, start_ns, end_ns, points, process_ids, device)
-    peaks = _points(database, axes)
+    return divide_points(database, axes, peak_points(database, axes))
+
+
+def divide_points(database: Database, axes: pa.Table, points: pa.Table) -> pa.Table:
+    """Divide among the categories any points that are in the form of peak_points, each inside its bucket."""
+    database.register(axes=axes)
     inputs = {
         "axes": axes,
-        "points": peaks.select(["process_id", "ordinal", "bucket", "seq"]),
+        "points": points.select(["process_id", "ordinal", "bucket", "seq"]),
         "site_categories": database.table("SELECT process_id, site_id, category AS implied FROM _sites ORDER BY ALL"),
     }
     long_lived, files = _query(database, "long_lived"), event_files(database.run)
@@ -53,7 +58,7 @@ def timeline_by_category(
         scan(database, ["timeline/changes"], in_range, long_lived=long_lived.slice(0, 0), **inputs),
         Scan(("timeline/changes",), (), {"long_lived": long_lived, **inputs})(),
     ]
-    database.register(points=peaks, changes=pa.concat_tables(tables["changes"] for tables in changes))
+    database.register(points=points, changes=pa.concat_tables(tables["changes"] for tables in changes))
     return _query(database, "stack")
 
 
@@ -68,12 +73,12 @@ def _axes(
     (stretch,) = _query(database, "range", start_ns=start_ns, end_ns=end_ns).to_pylist()
     width_ns = max(stretch["end_ns"] - stretch["start_ns"], 0) // max(points, 1) + 1
     chosen = None if process_ids is None else list(process_ids)
-    axes = _query(database, "axes", width_ns=width_ns, process_ids=chosen, device=device, **stretch)
+    return _query(database, "axes", width_ns=width_ns, process_ids=chosen, device=device, **stretch)
+
+
+def peak_points(database: Database, axes: pa.Table) -> pa.Table:
+    """The peak of each bucket. `axes` is ordered by process, in the form of queries/summary/timeline/axes.sql."""
     database.register(axes=axes)
-    return axes
-
-
-def _points(database: Database, axes: pa.Table) -> pa.Table:
     coarse = [row["file_id"] for row in _query(database, "files").to_pylist() if row["coarse"]]
     files = event_files(database.run)
     finer = scan(database, ["timeline/intervals"], [files[file_id] for file_id in coarse], axes=axes)

@@ -18,13 +18,21 @@ _LISTING = re.compile(r"\bshow\s+(all\s+)?tables\b|\binformation_schema\b", re.I
 _UNKNOWN_TABLE = re.compile(r"Table with name \"?(.*?)\"? does not exist")
 
 
-def require_one_select(connection: duckdb.DuckDBPyConnection, text: str) -> None:
-    """A locked connection still obeys DROP VIEW, and COPY into its spill directory."""
+def one_select(connection: duckdb.DuckDBPyConnection, text: str) -> str:
+    """`text` with no closing semicolon, if it is one SELECT.
+
+    A locked connection still obeys DROP VIEW, and COPY into its spill directory.
+    """
     if "\0" in text or text != text.encode(errors="replace").decode():
         raise MemtraceError("The SQL holds bytes that are not text. Write it in UTF-8.")
     statements = connection.extract_statements(text)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
         raise MemtraceError(f"Give exactly one SELECT statement, such as: SELECT * FROM peaks\n{_SCHEMA}")
+    content = bytearray(text.encode())
+    for offset, _ in duckdb.tokenize(text):
+        if content[offset : offset + 1] == b";":
+            content[offset : offset + 1] = b" "
+    return content.decode()
 
 
 def named_views(text: str) -> list[str]:

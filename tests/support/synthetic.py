@@ -41,7 +41,7 @@ class Run:
         return self.processes[-1]
 
     def sample(self, uuid, used_bytes, processes=None, foreign=(), index=0):
-        """An NVML sample, with bytes by pid. Pids that are neither the run's nor `foreign` are from another namespace."""
+        """An NVML sample, with bytes by pid. A pid that is neither the run's nor `foreign` is unknown here."""
         ours = {process.pid for process in self.processes}
         common = {"ts_ns": self.advance(2 * MS), "started_ns": self.now, "gpu_uuid": uuid, "gpu_index": index}
         rows = self.processes[0].tables["gpu_samples"]
@@ -53,7 +53,7 @@ class Run:
         return common["ts_ns"]
 
     def write(self):
-        self.advance()
+        self.advance(MS)
         for number, process in enumerate(self.processes):
             process.write(self.directory / f"process-{number}")
         return self.directory

@@ -29,7 +29,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     chosen = [name for name in sys.argv[1:2] if name in COMMANDS]
     if set(chosen) & set(_QUICK_COMMANDS) and not any(word.startswith("--scheduler") for word in sys.argv):
-        _skip_imports("numpy", "pandas")
+        sys.meta_path.insert(0, _WithoutDataFrames())
     try:
         build_app(chosen or COMMANDS)(prog_name="memtrace")
     except KeyboardInterrupt:
@@ -107,7 +107,9 @@ def _discard_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _skip_imports(*names: str) -> None:
-    """Arrow and DuckDB import these if they can, which takes longer than answering a question."""
-    for name in names:
-        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+class _WithoutDataFrames:
+    """Hide numpy and pandas. Arrow and DuckDB import them if they can, which takes longer than an answer."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in ("numpy", "pandas"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)

@@ -25,7 +25,7 @@ _path.__name__ = "path"  # the type's name in --help
 TraceArgument = Annotated[
     Path | None,
     typer.Argument(
-        metavar="[TRACE]",
+        metavar="TRACE",
         parser=_path,
         help="A run directory, a directory of runs (the newest is used), a bundle, or a PyTorch snapshot or "
         "profiler trace. By default, $TORCH_MEMTRACE_DIR or ./memtrace-runs.",

@@ -11,7 +11,7 @@ from memtrace_analysis.result import Result
 
 def sql(
     statement: Annotated[
-        str | None, typer.Argument(metavar="[SQL]", help="One SELECT, in DuckDB's dialect.", show_default=False)
+        str | None, typer.Argument(metavar="SQL", help="One SELECT, in DuckDB's dialect.", show_default=False)
     ] = None,
     trace: TraceArgument = None,
     schema: Annotated[

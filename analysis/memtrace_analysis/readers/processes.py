@@ -86,7 +86,7 @@ class Process:
             return "unknown"
         if self.alive or (self.alive is None and time.time_ns() - self.last_seen_ns < _SILENCE_NS):
             return "running"
-        goodbye_may_be_lost = self.problems or "facts" in self.truncated
+        goodbye_may_be_lost = self.problems or "facts" in self.truncated or not self.heartbeat
         return "unknown" if goodbye_may_be_lost else "killed"
 
 

@@ -19,6 +19,7 @@ DAMAGED = "is damaged"
 
 _ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, MemoryError, OverflowError, KeyError, TypeError)
 _GROUP_ROWS = 32_768  # small batches are verified and handed on together, which is many times faster
+_SMALL_BATCH = 4096
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,9 @@ def _parse(file: TraceFile, content: bytes, report: Report) -> Iterator[pa.Recor
             good = [schema.decode_events(batch) for batch in good]
         if good:
             rows = _conform(pa.Table.from_batches(good), layout)
-            yield from (batch for batch in rows.combine_chunks().to_batches() if batch.num_rows)
+            if len(rows) < _SMALL_BATCH * len(good):
+                rows = rows.combine_chunks()
+            yield from (batch for batch in rows.to_batches() if batch.num_rows)
         if layout is schema.EVENTS and len(good) < len(group):
             return  # later events mean nothing without those before them
 

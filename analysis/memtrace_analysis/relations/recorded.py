@@ -9,7 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis.connection import Stream, with_constants
+from memtrace_analysis.arrays import with_constants
+from memtrace_analysis.connection import Stream
 from memtrace_analysis.notes import Notes, is_damage
 from memtrace_analysis.readers import streams
 from memtrace_analysis.readers.processes import Process

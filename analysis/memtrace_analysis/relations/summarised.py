@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from memtrace_analysis import sqltext, units
+from memtrace_analysis import arrays, sqltext, units
 from memtrace_analysis.notes import name_processes
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
@@ -62,7 +62,7 @@ def overview(database: Database) -> Tables:
     run, notes = database.run, database.store.notes
     times = {row["host"]: row["times"] for row in database.rows(sqltext.load("summary/plans/sample_times"))}
     site_phases = database.table(sqltext.load("summary/plans/site_phases"))
-    queries = [f"overview/{name}" for name in _OVERVIEW]
+    queries = [f"overview/{name}" for name in ("_cells", *_OVERVIEW)]
     tables = scan(database, queries, event_files(run, times).values(), site_phases=site_phases)
     for extent in tables["extents"].select(["process_id", "name", "problem"]).to_pylist():
         if extent["problem"]:
@@ -142,7 +142,7 @@ def _by_process(rows: pa.Table) -> dict[int, list[pa.RecordBatch]]:
     parts: dict[int, list[pa.RecordBatch]] = defaultdict(list)
     for batch in rows.to_batches():
         start = 0
-        for entry in batch["process_id"].value_counts().to_pylist():
+        for entry in arrays.call("value_counts", batch["process_id"]).to_pylist():
             parts[entry["values"]].append(batch.slice(start, entry["counts"]))
             start += entry["counts"]
     return parts

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from memtrace_analysis.connection import with_constants
+from memtrace_analysis.arrays import with_constants
 from memtrace_analysis.readers import streams
 from memtrace_analysis.summaries import cache
 from memtrace_analysis.summaries.cache import Tables

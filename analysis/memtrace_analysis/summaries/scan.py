@@ -10,8 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis import sqltext
-from memtrace_analysis.connection import Held, connect, with_constants
+from memtrace_analysis import arrays, sqltext
+from memtrace_analysis.connection import Held, borrow_connection
 from memtrace_analysis.readers import streams
 from memtrace_analysis.readers.streams import TraceFile
 from memtrace_analysis.summaries import cache
@@ -41,7 +41,10 @@ class EventFile:
 
 @dataclass(frozen=True)
 class Scan:
-    """The queries see `rows`, `extents`, the inputs, and the results of the queries before them."""
+    """The queries see `rows`, `extents`, the inputs, and the results of the queries before them.
+
+    A result whose name starts with _ is only a step, and is not returned.
+    """
 
     queries: tuple[str, ...]
     files: tuple[EventFile, ...]
@@ -67,21 +70,24 @@ class Scan:
             "sampled_levels": pa.Table.from_batches(levels, _LEVELS).combine_chunks(),
         }
         # One thread, so that arg_max keeps the first of equal rows.
-        with connect(threads=1) as connection:
-            for name, table in {"rows": pa.Table.from_batches(batches, _ROWS), **results, **self.inputs}.items():
+        with borrow_connection() as connection:
+            given = {"rows": pa.Table.from_batches(batches, _ROWS), **results, **self.inputs}
+            for name, table in given.items():
                 connection.register(name, Held(table))
             for query in self.queries:
                 name = query.rpartition("/")[2]
                 results[name] = connection.sql(sqltext.load(f"summary/{query}")).to_arrow_table()
                 connection.register(name, Held(results[name]))
-        return results
+            for name in given | results:
+                connection.unregister(name)
+        return {name: table for name, table in results.items() if not name.startswith("_")}
 
 
 def _load(each: EventFile) -> tuple[list[pa.RecordBatch], str | None]:
     problems: list[str] = []
     identity = {name: pa.scalar(getattr(each, name), kind) for name, kind in _ID.items()}
     batches = streams.read_batches(each.file, lambda _, problem: problems.append(problem))
-    rows = [with_constants(batch, **identity) for batch in batches]
+    rows = [arrays.with_constants(batch, **identity) for batch in batches]
     return rows, problems[0] if problems else None
 
 
@@ -98,11 +104,11 @@ def _levels_before(batch: pa.RecordBatch, times: Sequence[int]) -> list[pa.Recor
     """Each GPU's last row in `batch`, and its last at or before each of `times`. SQL would sort all the rows."""
     if not times:
         return []
-    devices, kinds, clock = (_values(batch[name]) for name in ("device", "kind", "ts_ns"))
+    devices, kinds, clock = (arrays.integers(batch[name]) for name in ("device", "kind", "ts_ns"))
     within = times[bisect.bisect_left(times, clock[0]) : bisect.bisect_left(times, clock[-1])]
     ends = [*(bisect.bisect_right(clock, time) for time in within), len(batch)]
     ordinals, picked = bytes(devices), set()
-    for ordinal in batch["device"].unique().to_pylist():
+    for ordinal in arrays.call("unique", batch["device"]).to_pylist():
         start = 0
         for end in ends if ordinal >= 0 else ():
             index = ordinals.rfind(ordinal, start, end)
@@ -110,10 +116,4 @@ def _levels_before(batch: pa.RecordBatch, times: Sequence[int]) -> list[pa.Recor
                 index = ordinals.rfind(ordinal, start, index)
             picked.add(index)
             start = end
-    return [batch.select(_LEVELS.names).take(pa.array(sorted(picked - {-1}), pa.int64()))]
-
-
-def _values(column: pa.Array) -> memoryview:
-    width = column.type.byte_width
-    content = memoryview(column.buffers()[1]).cast("B")[column.offset * width :][: len(column) * width]
-    return content.cast("b") if width == 1 else content.cast("q")
+    return [arrays.call("take", batch.select(_LEVELS.names), pa.array(sorted(picked - {-1}), pa.int64()))]

@@ -1,23 +1,21 @@
--- Levels by step and by the phase that allocated: its position in _phase_name, 0 if it is unknown,
--- and -1 for events that are not allocations.
+-- Levels by step and phase.
 SELECT
-    rows.process_id,
-    device::INTEGER AS ordinal,
+    (file_id >> 40)::INTEGER AS process_id,
+    ordinal::INTEGER AS ordinal,
     step,
-    if(kind = 0, coalesce(phase, 0), -1)::TINYINT AS phase,
-    min(ts_ns) AS start_ns,
-    max(ts_ns) AS end_ns,
-    max(seq) AS end_seq,
-    max(allocated) AS peak_bytes,
-    arg_max(seq, allocated) AS peak_seq,
-    arg_max(ts_ns, allocated) AS peak_ns,
-    arg_max(site_id, allocated) AS peak_site_id,
-    min(allocated) AS min_bytes,
-    last(allocated) AS end_bytes,
-    max(reserved) AS peak_reserved,
-    count(*) AS events,
+    phase,
+    min(start_ns) AS start_ns,
+    max(end_ns) AS end_ns,
+    max(end_seq) AS end_seq,
+    max(peak_bytes) AS peak_bytes,
+    arg_max(peak_seq, height) AS peak_seq,
+    arg_max(peak_ns, height) AS peak_ns,
+    arg_max(peak_site_id, height) AS peak_site_id,
+    min(min_bytes) AS min_bytes,
+    arg_max(end_bytes, end_seq) AS end_bytes,
+    max(peak_reserved) AS peak_reserved,
+    sum(events)::BIGINT AS events,
     sum(bytes)::BIGINT AS bytes
-FROM rows
-LEFT JOIN site_phases ON (rows.process_id::BIGINT << 32) + rows.site_id = site_phases.site_key
-WHERE kind < 16
+FROM (SELECT *, (peak_bytes, -peak_seq) AS height FROM _cells)
+WHERE phase > -2
 GROUP BY 1, 2, 3, 4

@@ -28,6 +28,12 @@ leaving AS (
     JOIN _lifetimes USING (process_id)
     WHERE ts_ns > ended_ns
 ),
+tensors AS (
+    SELECT gpu_id, s.ts_ns, sum(allocated) AS tensor_bytes
+    FROM (SELECT * FROM samples JOIN _peaks USING (gpu_id)) s
+    ASOF JOIN _levels l ON l.process_id = s.process_id AND l.ordinal = s.ordinal AND s.ts_ns >= l.ts_ns
+    GROUP BY ALL
+),
 judged AS (
     SELECT s.*, coalesce(b.end_ns <= s.started_ns, true) AND is_leaving IS NULL AS settled
     FROM samples s
@@ -42,8 +48,9 @@ SELECT
     total_bytes,
     used_bytes,  -- what nvidia-smi would have shown
     settled,  -- no context, communicator or segment came or went during the reading
-    row_number() OVER (PARTITION BY gpu_id ORDER BY settled DESC, used_bytes DESC, ts_ns DESC) = 1
-        AS representative  -- this is the GPU's fullest settled sample
+    row_number() OVER (PARTITION BY gpu_id ORDER BY settled DESC, used_bytes DESC, tensor_bytes DESC, ts_ns DESC) = 1
+        AS representative  -- this is the GPU's fullest settled sample, and of equals, the one with most in tensors
 FROM judged
+LEFT JOIN tensors USING (gpu_id, ts_ns)
 LEFT JOIN _gpus USING (gpu_id)
 ORDER BY gpu_id, ts_ns

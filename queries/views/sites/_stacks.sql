@@ -13,7 +13,7 @@ SELECT
     arg_min_null(file, if(is_user, NULL, depth)) AS library_file,
     arg_min_null(line, if(is_user, NULL, depth)) AS library_line,
     arg_min_null(function, if(is_user, NULL, depth)) AS library_function,
-    arg_max(function, if(inside_user AND NOT is_wrapper, depth, NULL)) AS call,
+    arg_max(function, if(inside_user AND NOT is_wrapper, (is_public, depth), NULL)) AS call,
     arg_min(origin, depth) AS origin,
     list_sort(list_distinct(list(origin))) AS origins,
     arg_min(category, depth) AS category,

@@ -39,6 +39,7 @@ SELECT
         WHEN path = 'distributed/fsdp/_runtime_utils.py' AND name = '_get_reduce_scatter_tensors' THEN 'communication'
     END AS category,
     path = 'nn/parallel/distributed.py' AS is_ddp,
+    NOT regexp_matches(name, '^_[^_]') AS is_public,
     function LIKE '%<%' OR path LIKE '\_dynamo/%' ESCAPE '\' OR name IN (
         'wrapper', '_wrapper', 'wrapped', 'inner', '_fn', 'decorate_context', '_use_grad', 'maybe_fallback',
         '_wrapped_call_impl', '_call_impl', '__torch_function__', 'handle_torch_function', '_lazy_init'

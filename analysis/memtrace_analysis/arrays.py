@@ -1,0 +1,53 @@
+"""A few operations on Arrow data. They avoid pyarrow.compute, whose import a short command would notice."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyarrow._compute import CastOptions, call_function
+
+_Rows = TypeVar("_Rows", pa.Table, pa.RecordBatch)
+_USUAL_ROWS = 1 << 16
+
+
+def call(function: str, *arguments: Any) -> Any:
+    return call_function(function, list(arguments))
+
+
+def with_integer_sums(rows: _Rows) -> _Rows:
+    """DuckDB's sums of integers arrive as decimals."""
+    for index, field in enumerate(rows.schema):
+        if field.type == pa.decimal128(38, 0):
+            try:
+                integers = call_function("cast", [rows.column(index)], CastOptions.safe(pa.int64()))
+            except pa.ArrowInvalid:  # it really is that large
+                continue
+            rows = rows.set_column(index, field.name, integers)
+    return rows
+
+
+def with_constants(batch: pa.RecordBatch, **constants: pa.Scalar) -> pa.RecordBatch:
+    """`batch` with further columns in front."""
+    columns = [_repeat(value, len(batch)) for value in constants.values()]
+    return pa.RecordBatch.from_arrays([*columns, *batch.columns], names=[*constants, *batch.schema.names])
+
+
+def integers(column: pa.Array) -> memoryview:
+    """A column of int8 or int64 with no nulls, as a sequence that Python can search."""
+    width = column.type.byte_width
+    content = memoryview(column.buffers()[1]).cast("B")[column.offset * width :][: len(column) * width]
+    return content.cast("b") if width == 1 else content.cast("q")
+
+
+def _repeat(value: pa.Scalar, count: int) -> pa.Array:
+    if 1024 < count <= _USUAL_ROWS:  # the batches of a large file share one buffer
+        return _long_column(value.as_py(), value.type).slice(0, count)
+    return pa.repeat(value, count)
+
+
+@functools.lru_cache(maxsize=32)
+def _long_column(value: int, kind: pa.DataType) -> pa.Array:
+    one = pa.array([value], kind).buffers()[1].to_pybytes()[: kind.byte_width]
+    return pa.Array.from_buffers(kind, _USUAL_ROWS, [None, pa.py_buffer(one * _USUAL_ROWS)])

@@ -1,0 +1,27 @@
+"""A run as one row of a list of runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from memtrace_analysis import units
+from memtrace_analysis.readers.runs import Run
+
+_WORST_FIRST = ("running", "exception", "killed", "unknown", "clean")
+
+
+def describe_run(run: Run) -> dict[str, Any]:
+    started_ns = min(process.started_ns for process in run.processes)
+    return {
+        "path": units.plain(run.path),
+        "label": run.label,
+        "script": next(filter(None, (process.text("script") for process in run.processes)), None),
+        "started_ns": started_ns,
+        "duration_ns": max(process.last_seen_ns for process in run.processes) - started_ns,
+        "ranks": run.ranks,
+        "missing_ranks": run.missing_ranks,
+        "hosts": len({process.host for process in run.processes}),
+        "attempts": len(run.attempts),
+        "exit_state": min((process.exit_state for process in run.processes), key=_WORST_FIRST.index),
+        "disk_bytes": sum(file.size for p in run.processes for files in p.files.values() for file in files),
+    }

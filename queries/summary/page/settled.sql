@@ -1,0 +1,11 @@
+-- Each unsettled process's last event in the bucket, up to the bucket's instant.
+SELECT rows.process_id, ordinal, bucket, max(seq) AS seq, arg_max(allocated, seq) AS allocated_bytes
+FROM (
+    SELECT rows.*, ordinal, (ts_ns - from_ns) // width_ns AS bucket
+    FROM rows
+    LEFT JOIN axes ON rows.process_id = axes.process_id AND device = ordinal
+    WHERE kind <= 16 AND ts_ns >= from_ns
+) rows
+LEFT JOIN unsettled USING (process_id, ordinal, bucket)
+WHERE ts_ns <= until_ns AND seq <= until_seq
+GROUP BY ALL
