@@ -1,0 +1,54 @@
+-- Without steps, a long task looks like a loop. These sites grew as part of one task that has an end.
+CREATE VIEW _growth_in_one_task AS
+WITH described AS (
+    SELECT t.*, op, module, file, function, stack_id, origin, builds_graph
+    FROM _series_stats t
+    JOIN _sites USING (process_id, site_id)
+    WHERE process_id IN (SELECT process_id FROM _growth WHERE stretch = 'tail')
+),
+growing AS (
+    SELECT d.*, middle_ns, growth_bytes
+    FROM described d
+    JOIN _growth USING (process_id, device, site_id)
+    WHERE stretch = 'tail'
+),
+attending AS (
+    SELECT * FROM described
+    WHERE op LIKE '%scaled_dot_product%' OR (size_varies AND regexp_matches(op, '^aten::(matmul|bmm|baddbmm|einsum)$'))
+),
+extending AS (
+    SELECT * FROM described WHERE _concatenates(op) AND size_varies
+),
+places AS (
+    SELECT process_id, 'module' AS kind, module AS place FROM attending SEMI JOIN extending USING (process_id, module)
+    UNION
+    SELECT process_id, 'function', file || function FROM attending SEMI JOIN extending USING (process_id, file, function)
+),
+generating AS (
+    SELECT process_id FROM growing JOIN places USING (process_id) WHERE place = if(kind = 'module', module, file || function)
+),
+runs AS (
+    SELECT DISTINCT process_id, first_ns, last_ns FROM described WHERE module IS NOT NULL
+),
+later AS (
+    SELECT
+        process_id,
+        max(first_ns) FILTER (module IS NOT NULL OR blocks >= 5) AS new_work_ns,
+        max(first_ns) FILTER (_concatenates(op) AND blocks <= 4) AS joined_ns
+    FROM described
+    GROUP BY process_id
+)
+SELECT process_id, device, site_id, 'tail' AS stretch
+FROM growing g
+JOIN later USING (process_id)
+WHERE process_id IN (SELECT process_id FROM generating)  -- a key-value cache, and the tokens beside it
+    OR backward_blocks > 0  -- one long forward pass
+    OR (joined_ns > last_ns AND NOT builds_graph)  -- results, gathered to be joined
+    OR (  -- setting up: no model ran meanwhile
+        NOT EXISTS (SELECT 1 FROM runs r WHERE r.process_id = g.process_id AND middle_ns BETWEEN r.first_ns AND r.last_ns)
+        AND (
+            new_work_ns > last_ns
+            OR origin IN ('torch.load', 'module.to', 'deepcopy', 'load_state_dict', 'fsdp', 'ddp')
+            OR stack_id IN (SELECT stack_id FROM _stack_frames WHERE ends_with(function, '__init__'))
+        )
+    )

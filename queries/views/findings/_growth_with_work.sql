@@ -1,0 +1,32 @@
+-- Growing sites that only keep pace with the work, as the latest batch does when batches get longer.
+-- Such a site replaces its blocks, and the rest of the iteration grows with it.
+CREATE VIEW _growth_with_work AS
+WITH replacing AS (
+    SELECT g.*, op FROM _growth g JOIN _sites USING (process_id, site_id) WHERE replaces_blocks
+),
+varying_work AS (
+    SELECT DISTINCT process_id
+    FROM _series_stats
+    JOIN _sites USING (process_id, site_id)
+    ANTI JOIN _growth USING (process_id, device, site_id)
+    WHERE size_varies AND module IS NOT NULL
+)
+SELECT process_id, r.device, site_id, stretch
+FROM phases p
+JOIN replacing r USING (process_id)
+WHERE stretch = 'steps' AND phase = 'backward' AND step BETWEEN greatest(first_step, 1) AND last_step
+GROUP BY process_id, r.device, site_id, stretch, p.device
+HAVING stddev_pop(allocated_bytes) > 0 AND corr(allocated_bytes, step) > 0.7
+UNION
+-- Extending a tensor takes room for one copy of it. Any more is the work's.
+SELECT process_id, device, site_id, stretch
+FROM _stretches
+JOIN replacing r USING (process_id, device, stretch)
+WHERE stretch = 'tail' AND position BETWEEN first_position AND r.last_position
+GROUP BY process_id, device, site_id, stretch, late_bytes
+HAVING max(peak_bytes - floor_bytes) - max(peak_bytes - floor_bytes) FILTER (position <= middle_position) > 1.5 * late_bytes
+UNION
+SELECT process_id, device, site_id, stretch
+FROM replacing
+SEMI JOIN varying_work USING (process_id)
+WHERE stretch = 'tail' AND grows = 'size' AND NOT _concatenates(op)

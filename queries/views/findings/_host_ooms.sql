@@ -1,0 +1,12 @@
+-- The processes that ended because the host refused them memory.
+CREATE VIEW _host_ooms AS
+SELECT
+    process_id, host, rank,
+    last_seen_ns AS ts_ns,
+    try_cast(regexp_extract(exit_message, 'you tried to allocate (\d+) bytes', 1) AS BIGINT) AS requested_bytes,
+    exit_file AS file,
+    exit_line AS line,
+    exit_message AS message
+FROM _processes
+WHERE exit_state = 'exception' AND (contains(exit_message, 'DefaultCPUAllocator: ') OR exit_type LIKE '%MemoryError')
+    AND exit_type <> 'OutOfMemoryError' AND role <> 'parent'

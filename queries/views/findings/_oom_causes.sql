@@ -1,0 +1,55 @@
+-- One row per OOM, with the reason why there was no room.
+--
+-- Memory held by others, or lying in the cache, is blamed only if it would have made up the shortfall and is a fair
+-- part of the GPU. On a full GPU a small request fails first, and any crumb would have been enough for that.
+CREATE TABLE _oom_causes AS
+WITH deferred AS (
+    SELECT moment_id, sum(bytes)::BIGINT AS deferred_bytes FROM _moment_blocks WHERE deferred GROUP BY moment_id
+),
+states AS (
+    SELECT
+        o.*, moment_id, outcome, is_first_fatal, total_bytes,
+        n.* EXCLUDE (oom_id),
+        coalesce(stray, false) AS is_stray,
+        if(moment_id IS NULL, NULL, coalesce(d.deferred_bytes, 0)) AS deferred_bytes,
+        o.reserved_bytes - o.allocated_bytes - coalesce(d.deferred_bytes, 0) AS cached_bytes,
+        least(device_free_bytes, limit_bytes - o.reserved_bytes) AS room_bytes,
+        coalesce(limit_bytes - o.reserved_bytes < device_free_bytes, limit_bytes IS NOT NULL) AS is_limited
+    FROM ooms o
+    JOIN _oom_outcomes USING (oom_id)
+    LEFT JOIN (SELECT oom_id, moment_id FROM moments WHERE moment = 'oom') USING (oom_id)
+    LEFT JOIN deferred d USING (moment_id)
+    LEFT JOIN _oom_neighbours n USING (oom_id)
+    LEFT JOIN _devices USING (process_id, device)
+    LEFT JOIN (SELECT process_id, device, stray FROM devices) USING (process_id, device)
+),
+weighed AS (
+    SELECT
+        *,
+        requested_bytes - coalesce(room_bytes, 0) AS shortfall,
+        if(is_limited, limit_bytes, coalesce(total_bytes, reserved_bytes + coalesce(device_free_bytes, 0))) AS capacity,
+        if(is_limited, 0, list_sum([0, stray_bytes, peer_bytes, foreign_bytes])) AS others,
+        reserved_bytes - allocated_bytes AS idle,
+        others >= greatest(shortfall, 0.05 * capacity) AS others_suffice,
+        idle >= greatest(shortfall, least(0.05 * capacity, 0.25 * greatest(requested_bytes, 0.1 * capacity))) AS idle_suffices
+    FROM states
+)
+SELECT
+    * EXCLUDE (shortfall, capacity, others, idle, others_suffice, idle_suffices, is_stray),
+    CASE
+        WHEN requested_bytes > total_bytes THEN 'too_large'
+        WHEN is_stray THEN 'misplaced'
+        WHEN others_suffice AND NOT coalesce(idle_suffices AND idle > others, false) THEN
+            CASE greatest(stray_bytes, foreign_bytes, peer_bytes)
+                WHEN stray_bytes THEN 'strays' WHEN foreign_bytes THEN 'neighbour' ELSE 'shared'
+            END
+        -- The allocator asks the driver for up to 20 MiB more than it needs. With more room than that, the
+        -- request failed for a reason that the trace lacks, such as a limit that a snapshot does not record.
+        WHEN shortfall < -(20 << 20) AND idle < requested_bytes THEN 'unknown'
+        WHEN idle_suffices THEN if(deferred_bytes > cached_bytes, 'deferred', 'fragmented')
+        WHEN is_limited THEN 'limit'
+        WHEN allocated_bytes IS NULL OR shortfall < -(20 << 20) THEN 'unknown'
+        ELSE 'full'
+    END AS verdict
+FROM weighed
+ORDER BY oom_id

@@ -1,0 +1,23 @@
+-- Whether each OOM ended its process. Only the last of a process can have.
+CREATE TABLE _oom_outcomes AS
+WITH progress AS (
+    SELECT process_id, device, max(last_ns) AS last_allocation_ns FROM site_stats GROUP BY ALL
+),
+judged AS (
+    SELECT
+        oom_id,
+        CASE
+            WHEN oom_id < max(oom_id) OVER (PARTITION BY process_id) OR exit_state = 'clean' THEN 'survived'
+            WHEN exit_type = 'OutOfMemoryError' OR regexp_matches(exit_message, '(CUDA|HIP) out of memory') THEN 'fatal'
+            WHEN last_allocation_ns > ts_ns THEN 'survived'
+            -- A handler may raise something else, or exit, in its place.
+            WHEN exit_state = 'exception' AND last_seen_ns - ts_ns < 10e9 THEN 'fatal'
+            WHEN exit_state = 'exception' THEN 'survived'
+            ELSE 'unknown'
+        END AS outcome
+    FROM ooms
+    LEFT JOIN _processes USING (process_id)
+    LEFT JOIN progress USING (process_id, device)
+)
+SELECT *, outcome = 'fatal' AND oom_id = min(oom_id) OVER (PARTITION BY outcome) AS is_first_fatal
+FROM judged

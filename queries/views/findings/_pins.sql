@@ -1,0 +1,23 @@
+-- The blocks that keep partly free segments from going back to the driver, by moment and site.
+-- A segment's free bytes are shared out among its blocks.
+CREATE TABLE _pins AS
+WITH loose AS (
+    SELECT moment_id, address AS segment, bytes AS segment_bytes, free_bytes, blocks AS segment_blocks
+    FROM segments
+    WHERE blocks > 0 AND free_bytes >= bytes / 4
+),
+placed AS (
+    SELECT h.*, segment, free_bytes / segment_blocks AS share
+    FROM (SELECT * FROM holders WHERE moment_id IN (SELECT moment_id FROM loose)) h
+    ASOF JOIN loose s ON s.moment_id = h.moment_id AND h.address >= s.segment
+    WHERE h.address < segment + segment_bytes
+)
+SELECT
+    moment_id, moment, process_id, host, rank, device, gpu_id, gpu_uuid, oom_id,
+    site_id, op, module, category, file, line,
+    sum(bytes)::BIGINT AS bytes,
+    count(*) AS blocks,
+    count(DISTINCT segment) AS segments,
+    round(sum(share))::BIGINT AS pinned_free_bytes
+FROM placed
+GROUP BY ALL
