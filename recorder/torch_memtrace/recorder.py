@@ -59,7 +59,8 @@ class Recorder:
             self.outbox.missing("paused", "recording was stopped for a time; peaks and CPU tensors of then are unknown")
         self.modules.forget()
         self.probe.start(self.writer.records_allocations, self.settings.shapes)
-        gc.callbacks.append(self.probe.on_gc)
+        if self.mode == "native":
+            gc.callbacks.append(self.probe.on_gc)
         self.writer.start()
         self._sampler.start()
 

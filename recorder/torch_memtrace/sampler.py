@@ -62,4 +62,4 @@ class Sampler:
             self._on_error(task.name, error)
         # Often while a job starts, when most goes wrong; then at most once a second and 0.25% of a core.
         pause = (time.thread_time() - cpu_before) * min(400, 20 + 20 * age_s)
-        task.due = time.monotonic() + min(task.longest_pause_s, max(pause, min(age_s / 60, 0.9)))
+        task.due = time.monotonic() + min(task.longest_pause_s, max(pause, min(age_s / 20, 0.9)))

@@ -331,7 +331,7 @@ def _column_sum(column: Any) -> int:
         column = column.combine_chunks()
     total: int = column.null_count
     if pa.types.is_list(column.type):
-        return total + _sum(_call("list_value_length", column)) + _column_sum(column.flatten())
+        return total + _sum(_call("list_value_length", column)) + _column_sum(_call("list_flatten", column))
     if pa.types.is_string(column.type):
         if len(column) == 0 or column.buffers()[2] is None:
             return total

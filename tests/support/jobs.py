@@ -125,9 +125,11 @@ def start(directory, script, *arguments, gpus=0, ranks=None, simulator=None, env
     """Start a job in `directory`, under torchrun if `ranks` is given. Its output goes to files there."""
     directory.mkdir(parents=True, exist_ok=True)
     python = torchrun(ranks, *launcher) if ranks else [sys.executable]
-    command = [*on_gpus(gpus, directory, simulator), *python, str(script), *map(str, arguments)]
+    env = dict(env or {})
+    compiler = ["env", f"CXX={env.pop('CXX')}"] if "CXX" in env else []  # for the probe, not for the simulator
+    command = [*on_gpus(gpus, directory, simulator), *compiler, *python, str(script), *map(str, arguments)]
     with open(directory / "stdout", "w") as stdout, open(directory / "stderr", "w") as stderr:
-        return subprocess.Popen(command, cwd=directory, env=environment(**env or {}), stdout=stdout, stderr=stderr)
+        return subprocess.Popen(command, cwd=directory, env=environment(**env), stdout=stdout, stderr=stderr)
 
 
 def run(directory, script, *arguments, timeout=400, check=True, **options):

@@ -73,7 +73,7 @@ def _entry_name() -> str:
 def _usable_root(messages: list[str]) -> Path:
     chosen = os.environ.get("TORCH_MEMTRACE_CACHE")
     user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    preferred = Path(os.path.expanduser(chosen or f"{user_cache}/memtrace/probes")).resolve()
+    preferred = Path(os.path.expanduser(chosen or f"{user_cache}/torch-memtrace/probes")).resolve()
     problem = _problem_with(preferred)
     if problem is None:
         return preferred

@@ -7,6 +7,7 @@ import ctypes
 import gc
 import os
 import re
+import time
 from typing import TYPE_CHECKING
 
 import psutil
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from torch_memtrace.recorder import Recorder
 
 _FIGURE = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
+_STILL_BYTES, _STILL_S = 1 << 20, 5.0
 
 
 class _MallocInfo(ctypes.Structure):
@@ -66,6 +68,8 @@ class Host:
         self._recorder, self._outbox = recorder, recorder.outbox
         self._workers: set[int] = set()
         self._cgroup: Cgroup | None = None
+        self._process = psutil.Process()
+        self._last_rss, self._due = 0, 0.0
 
     def add_loader_worker(self, pid: int) -> None:
         self._workers.add(pid)
@@ -73,7 +77,7 @@ class Host:
     def sample_processes(self, notable: bool) -> None:
         outbox, recorder = self._outbox, self._recorder
         when = outbox.now_ns(), recorder.steps
-        if own := _process_memory(recorder.pid):
+        if self._has_changed(notable) and (own := _process_memory(recorder.pid)):
             inside = recorder.probe.cpu_bytes(), *_malloc_memory(), *_pinned_memory()
             outbox.put("host_samples", *when, recorder.pid, "self", *own, *inside)
         for pid in list(self._workers):
@@ -82,6 +86,14 @@ class Host:
             else:
                 self._workers.discard(pid)
         outbox.set_facts(gc={"enabled": gc.isenabled(), "thresholds": list(gc.get_threshold())})
+
+    def _has_changed(self, notable: bool) -> bool:
+        """PSS takes a walk over every page, so it is read rarely while RSS, which costs nothing, stands still."""
+        rss, now = self._process.memory_info().rss, time.monotonic()
+        if not (notable or self._workers or abs(rss - self._last_rss) > _STILL_BYTES or now > self._due):
+            return False
+        self._last_rss, self._due = rss, now + _STILL_S
+        return True
 
     def sample_limits(self, notable: bool) -> None:
         self._cgroup = self._cgroup or Cgroup.find()

@@ -97,7 +97,7 @@ void on_oom(const Placement& request, int64_t device_free_bytes) {
   int64_t now = now_ns();
   Value allocated, reserved, largest_free;
   if (g_allocations) {
-    g_ledger.ts_ns = now;
+    now = g_ledger.ts_ns = std::max(now, g_ledger.ts_ns);
     std::vector<Row> rows;
     append_device(rows, request.device);
     allocated = rows[0].allocated;

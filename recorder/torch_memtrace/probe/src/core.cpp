@@ -13,7 +13,7 @@
 
 namespace memtrace {
 
-std::mutex g_lock;
+Lock g_lock;
 std::atomic<bool> g_recording, g_allocations, g_started, g_failed;
 int32_t g_step;
 
@@ -24,7 +24,6 @@ constexpr size_t kMaxNotes = 30'000;
 // A model may make thousands of large allocations a second, and each write has a fixed cost.
 constexpr auto kShortestPause = std::chrono::milliseconds(15);
 
-thread_local Thread t_thread;
 int64_t clock_offset;
 
 // Here and elsewhere state is never destroyed, because tensors are still freed during exit.
@@ -32,22 +31,23 @@ auto& texts = *new std::deque<std::string>(1);
 auto& names = *new std::unordered_map<std::string_view, Name>;
 auto& notes = *new std::vector<Note>;
 auto& already_missing = *new std::set<std::string>;
-auto* work_arrived = new std::condition_variable;
+auto* work_arrived = new std::condition_variable_any;
 Urgency wanted = Urgency::None;
 
 void after_fork_in_child() {
   g_recording = g_allocations = g_started = false;
-  work_arrived = new std::condition_variable;  // the parent's writer is waiting on the old one
+  work_arrived = new std::condition_variable_any;  // the parent's writer is waiting on the old one
   t_thread.os_id = 0;
   g_lock.unlock();
 }
 
 }  // namespace
 
-Thread& this_thread() {
-  Thread& thread = t_thread;
-  if (__builtin_expect(!thread.os_id, 0)) thread.os_id = syscall(SYS_gettid);
-  return thread;
+int32_t os_thread_id() { return syscall(SYS_gettid); }
+
+void Lock::wait() {
+  for (int tries = 0; held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire); ++tries)
+    if (tries > 1000) usleep(20);  // the holder is not running, or is copying a checkpoint
 }
 
 void set_clock_offset(int64_t offset_ns) { clock_offset = offset_ns; }
@@ -98,7 +98,7 @@ void wake_writer(Urgency urgency) {
   work_arrived->notify_one();
 }
 
-void wait_for_work(std::unique_lock<std::mutex>& held, double seconds) {
+void wait_for_work(std::unique_lock<Lock>& held, double seconds) {
   using Clock = std::chrono::steady_clock;
   static Clock::time_point last_woken;
   if (seconds > 0) {

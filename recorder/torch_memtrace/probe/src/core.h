@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <variant>
 #include <vector>
 
@@ -24,6 +25,11 @@ enum class Phase : int8_t { Other, Forward, Backward, Optimizer };
 struct Origin {
   int32_t stack;
   Name module, region, caller;
+};
+
+struct BackwardNode {
+  const std::type_info* type;  // null outside backward
+  uint64_t forward_thread, number;
 };
 
 struct Thread {
@@ -43,12 +49,34 @@ struct Thread {
   Origin origin;
   Phase phase;
 
-  uint64_t nodes_linked;
+  BackwardNode node;  // as the running op found it
+  uint64_t autograd_id, nodes_linked;
   Origin last_forward;  // of the latest backward node that had one
 };
-Thread& this_thread();
+inline thread_local Thread t_thread;
+int32_t os_thread_id();
 
-extern std::mutex g_lock;
+inline Thread& this_thread() {
+  Thread* thread = &t_thread;
+  asm("" : "+r"(thread));  // or the compiler looks the address up again at each use
+  if (__builtin_expect(!thread->os_id, 0)) thread->os_id = os_thread_id();
+  return *thread;
+}
+
+// Held for a hundred nanoseconds at a time. Unlike a mutex, it is released without an atomic instruction.
+class Lock {
+ public:
+  void lock() {
+    if (held_.exchange(true, std::memory_order_acquire)) wait();
+  }
+  void unlock() { held_.store(false, std::memory_order_release); }
+
+ private:
+  void wait();
+  std::atomic<bool> held_;
+};
+
+extern Lock g_lock;
 extern std::atomic<bool> g_recording;    // between start and stop; Python frames are read only then
 extern std::atomic<bool> g_allocations;  // false on ranks that record everything but allocations
 extern std::atomic<bool> g_started;      // once started, frees are followed for good
@@ -93,7 +121,7 @@ void reset_notes();
 
 enum class Urgency { None, Soon, Now };
 void wake_writer(Urgency urgency);
-void wait_for_work(std::unique_lock<std::mutex>& held, double seconds);
+void wait_for_work(std::unique_lock<Lock>& held, double seconds);
 
 void guard_against_fork();
 

@@ -9,6 +9,8 @@ Ledger& g_ledger = *new Ledger;
 namespace {
 
 constexpr int64_t kLargeBytes = 64 << 20;  // written at once: it may be what gets the process killed
+// Finer times are noise that would not compress. No two events share one, so time alone can order them.
+constexpr int64_t kTickNs = 64;
 
 Block* find(uintptr_t address) {
   auto found = g_ledger.slot_of.find(address);
@@ -17,7 +19,7 @@ Block* find(uintptr_t address) {
 
 void begin_event() {
   ++g_ledger.seq;
-  g_ledger.ts_ns = now_ns();
+  g_ledger.ts_ns = std::max(now_ns() & -kTickNs, g_ledger.ts_ns + kTickNs);
 }
 
 Row make_row(Kind kind, const Span& span, FreedIn freed_in = FreedIn::None) {
@@ -111,8 +113,8 @@ void on_free(uintptr_t address, bool deferred) {
 
   FreedIn freed_in = FreedIn::None;
   if (g_allocations.load(std::memory_order_relaxed)) {
-    const Thread& thread = this_thread();
-    freed_in = thread.in_gc ? FreedIn::Gc : running_node().type ? FreedIn::Backward : FreedIn::None;
+    Thread& thread = this_thread();
+    freed_in = thread.in_gc ? FreedIn::Gc : running_node(thread).type ? FreedIn::Backward : FreedIn::None;
     if (block.from_forward && span.category == Category::None && freed_in == FreedIn::None && was_temporary(block, thread))
       span.category = Category::Temporary;
   }

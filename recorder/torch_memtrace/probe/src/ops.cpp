@@ -71,7 +71,8 @@ std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
   ++thread.op_count;
   thread.nodes_before_op = nodes_made();
   if (shapes_wanted.load(std::memory_order_relaxed) && op.needsInputs()) read_shapes(thread, op);
-  bool in_backward = running_node().type;
+  thread.node = find_running_node();
+  bool in_backward = thread.node.type;
   if (!in_backward)
     thread.accumulating = false;
   else if (thread.accumulating && op.needsInputs())
@@ -83,8 +84,8 @@ std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
 void on_op_end(const at::RecordFunction&, at::ObserverContext*) {
   Thread& thread = this_thread();
   if (--thread.op_depth > 0) return;
-  if (uint64_t made = nodes_made(); made != thread.nodes_before_op && thread.origin_is_fresh) {
-    if (running_node().type && !thread.recomputing && thread.last_forward.stack) thread.origin = thread.last_forward;
+  if (uint64_t made = thread.origin_is_fresh ? nodes_made() : thread.nodes_before_op; made != thread.nodes_before_op) {
+    if (thread.node.type && !thread.recomputing && thread.last_forward.stack) thread.origin = thread.last_forward;
     locked_if(g_recording, [&] { link_new_nodes(thread, made); });
   }
   thread.op = nullptr;
@@ -96,9 +97,9 @@ std::optional<at::StepCallbacks> choose_callbacks(at::RecordScope scope) {
   std::optional<at::StepCallbacks> callbacks = other_callbacks(scope);
   Thread& thread = this_thread();
   if (thread.op_depth > 0 || !g_recording.load(std::memory_order_relaxed)) return callbacks;
-  if (scope == at::RecordScope::BACKWARD_FUNCTION) thread.accumulating = running_node().number == UINT64_MAX;
+  if (scope == at::RecordScope::BACKWARD_FUNCTION) thread.accumulating = find_running_node().number == UINT64_MAX;
   if (scope != at::RecordScope::FUNCTION) return callbacks;
-  if (!callbacks) callbacks.emplace(at::RecordFunction::currentThreadId(), scope);
+  if (!callbacks) callbacks.emplace(autograd_thread_id(thread), scope);
   callbacks->callbacks_.push_back({on_op_start, on_op_end});
   callbacks->needs_inputs_ |= thread.accumulating || shapes_wanted.load(std::memory_order_relaxed);
   return callbacks;
@@ -109,7 +110,7 @@ bool is_operator(const at::RecordFunction& range) { return !range.isAsync() && s
 
 std::unique_ptr<at::ObserverContext> on_range_start(const at::RecordFunction& range) {
   if (!is_operator(range)) return nullptr;
-  this_thread().accumulating = running_node().number == UINT64_MAX;
+  this_thread().accumulating = find_running_node().number == UINT64_MAX;
   return on_op_start(range);
 }
 
@@ -119,7 +120,7 @@ void on_range_end(const at::RecordFunction& range, at::ObserverContext* context)
 
 }  // namespace
 
-BackwardNode running_node() {
+BackwardNode find_running_node() {
   auto node = torch::autograd::get_current_node();
   if (!node) return {};
   const torch::autograd::Node& running = *node;
@@ -127,7 +128,10 @@ BackwardNode running_node() {
 }
 
 uint64_t nodes_made() { return at::sequence_number::peek(); }
-uint64_t autograd_thread_id() { return at::RecordFunction::currentThreadId(); }
+
+uint64_t autograd_thread_id(Thread& thread) {
+  return thread.autograd_id ? thread.autograd_id : thread.autograd_id = at::RecordFunction::currentThreadId();
+}
 
 uintptr_t storage_address(const void* tensor_impl) {
   const c10::Storage& storage = static_cast<const c10::TensorImpl*>(tensor_impl)->unsafe_storage();

@@ -102,7 +102,7 @@ bool read_origin(Thread& thread) {
 
 void link_new_nodes(Thread& thread, uint64_t made) {
   if (made == thread.nodes_linked) return;
-  uint64_t id = autograd_thread_id();
+  uint64_t id = autograd_thread_id(thread);
   for (uint64_t number = std::max(thread.nodes_linked, made - std::min<uint64_t>(made, kLinks)); number < made; ++number)
     link_for(id, number) = {node_key(id, number), thread.origin};
   thread.nodes_linked = made;
@@ -110,7 +110,7 @@ void link_new_nodes(Thread& thread, uint64_t made) {
 
 Site current_site(Thread& thread) {
   Key key{};
-  BackwardNode node = running_node();
+  BackwardNode node = running_node(thread);
   // In backward, ops read their stack only when autograd is recording them, as it is during recomputation.
   bool recomputing = node.type && thread.origin_is_fresh && thread.recomputing;
   if (node.type) {
@@ -118,7 +118,7 @@ Site current_site(Thread& thread) {
     key.node = node_name(node.type);
     key.phase = int(Phase::Backward);
   }
-  if (node.type && !recomputing && frames_of(thread.last_forward.stack)) {
+  if (node.type && !recomputing && is_remembered(thread.last_forward.stack)) {
     key.origin = thread.last_forward;
   } else {
     if (!thread.origin_is_fresh || thread.top_frame != top_frame_position()) read_origin(thread);

@@ -1,7 +1,5 @@
 // Works out the site of the calling thread: stack, op, module and phase.
 #pragma once
-#include <typeinfo>
-
 #include "core.h"
 
 namespace memtrace {
@@ -19,12 +17,10 @@ void link_new_nodes(Thread& thread, uint64_t nodes_made);
 void reset_sites();
 
 // Defined in ops.cpp, so that one file alone needs autograd's headers.
-struct BackwardNode {
-  const std::type_info* type;  // null outside backward
-  uint64_t forward_thread, number;
-};
-BackwardNode running_node();
+BackwardNode find_running_node();
 uint64_t nodes_made();  // on this thread
-uint64_t autograd_thread_id();
+uint64_t autograd_thread_id(Thread& thread);
+
+inline BackwardNode running_node(const Thread& thread) { return thread.op_depth > 0 ? thread.node : find_running_node(); }
 
 }  // namespace memtrace

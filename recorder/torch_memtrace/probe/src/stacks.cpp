@@ -216,6 +216,8 @@ const std::vector<int32_t>* frames_of(int32_t stack) {
   return found == tables.stacks.end() ? nullptr : found->second;
 }
 
+bool is_remembered(int32_t stack) { return stack > last_stack_id - int32_t(tables.stacks.size()); }
+
 void name_module(const void* module, Name name) { modules[module] = name; }
 void forget_module(const void* module) { modules.erase(module); }
 void stop_defining_stacks() { may_define = false; }

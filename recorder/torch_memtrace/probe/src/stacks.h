@@ -29,6 +29,7 @@ Stack read_stack();
 uint64_t top_frame_position();
 bool inside_module_call();
 const std::vector<int32_t>* frames_of(int32_t stack);  // null if forgotten
+bool is_remembered(int32_t stack);
 void name_module(const void* module, Name name);
 void forget_module(const void* module);
 void stop_defining_stacks();

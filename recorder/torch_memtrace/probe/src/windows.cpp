@@ -16,7 +16,14 @@ struct Schedule {
 
 auto& totals = *new std::unordered_map<int64_t, SiteTotal>;
 
+// In front of the map, whose nodes have left the processor's cache by the time a site comes round again.
+struct Recent {
+  int64_t key;
+  SiteTotal* total;
+} recent[1 << 13];
+
 void drop_idle_totals() {
+  std::fill(std::begin(recent), std::end(recent), Recent{});
   for (auto entry = totals.begin(); entry != totals.end();)
     entry = entry->second.blocks || entry->second.written_blocks ? std::next(entry) : totals.erase(entry);
   schedule.sweep_at = 2 * totals.size() + kMaxIdleTotals;
@@ -25,8 +32,12 @@ void drop_idle_totals() {
 }  // namespace
 
 SiteTotal& site_total(int32_t site, int device) {
+  int64_t key = int64_t(site) << 8 | uint8_t(device);
+  Recent& known = recent[uint32_t(site + device * 1021) % std::size(recent)];
+  if (known.total && known.key == key) return *known.total;
   if (totals.size() >= schedule.sweep_at) drop_idle_totals();
-  return totals[int64_t(site) << 8 | uint8_t(device)];
+  known = {key, &totals[key]};
+  return *known.total;
 }
 
 bool window_ends_with_step(int32_t step) {
@@ -61,6 +72,7 @@ int32_t write_site_totals() {
 
 void reset_windows() {
   totals.clear();
+  drop_idle_totals();
   schedule = {};
 }
 

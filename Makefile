@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The version that the simulated GPUs are known to work under.
+TORCH := torch==2.14.1
+RUN := PATH="$(CURDIR)/$(BIN):$$PATH"
+
+.PHONY: demo demo-gpu0 test lint bench matrix sanitize
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(TORCH) numpy --editable .
+	touch $@
+
+.venv/installed-%: .venv/installed
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[$*]'
+	touch $@
+
+demo: .venv/installed
+	$(RUN) TORCH_MEMTRACE=1 OMP_NUM_THREADS=1 torchrun --master-addr 127.0.0.1 --nproc-per-node 2 samples/train_ddp.py
+	$(RUN) memtrace query "top 8 allocations"
+	$(RUN) memtrace diagnose
+
+demo-gpu0: .venv/installed
+	@echo "This runs on SIMULATED GPUs: PyTorch is real, but the size of a context is a parameter."
+	$(RUN) TORCH_MEMTRACE=1 python tests/simgpu/run --gpus 4 -- python samples/ddp_no_set_device.py
+	$(RUN) memtrace diagnose
+
+lint: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	@tests/install-chromium
+	$(RUN) memtrace doctor
+	$(RUN) pytest --numprocesses 2 --dist loadfile --durations 10
+
+bench: .venv/installed-bench
+	$(RUN) python benchmarks/recording.py
+	$(RUN) python benchmarks/startup.py
+	$(RUN) python benchmarks/snapshot.py
+	$(RUN) python benchmarks/analysis.py
+
+matrix:
+	$(PYTHON) tests/matrix.py
+
+sanitize: .venv/installed-test
+	$(RUN) python tests/sanitize.py

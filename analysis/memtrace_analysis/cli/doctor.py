@@ -1,0 +1,48 @@
+"""memtrace doctor"""
+
+import json
+import os
+import subprocess
+import sys
+
+import typer
+
+from memtrace_analysis.cli.options import Format, FormatOption
+
+_STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
+
+
+def doctor(output: FormatOption = Format.table) -> None:
+    """Check that this environment can record, and build the probe ahead of a job. Exits with 1 on a problem."""
+    import pyarrow as pa
+    from rich.table import Table
+    from rich.text import Text
+
+    from memtrace_analysis.cli.output import console, show
+    from memtrace_analysis.result import Result
+    from memtrace_analysis.units import plain
+
+    checks = _run_checks()
+    if output is Format.table:
+        table = Table.grid(padding=(0, 2))
+        for column in range(3):
+            table.add_column(overflow="fold", no_wrap=column < 2)
+        for check in checks:
+            status = Text(check["status"], _STYLES[check["status"]])
+            table.add_row(status, Text(check["check"]), Text(plain(check["detail"])))
+        console().print(table)
+    else:
+        show(Result(pa.Table.from_pylist(checks), []), output)
+    if any(check["status"] == "problem" for check in checks):
+        raise typer.Exit(1)
+
+
+def _run_checks() -> list[dict[str, str]]:
+    """In another process, because the analysis never imports torch."""
+    command = [sys.executable, "-m", "torch_memtrace.checks"]
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True, env={**os.environ, "TORCH_MEMTRACE": ""})
+    checks = [json.loads(line) for line in result.stdout.splitlines() if line.startswith('{"check"')]
+    if result.returncode:
+        detail = f"the checks ended with status {result.returncode}; try `python -c 'import torch'`"
+        checks.append({"check": "torch", "status": "problem", "detail": detail})
+    return checks

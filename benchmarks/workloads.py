@@ -1,0 +1,42 @@
+"""The jobs that recording is timed on. Each function builds one and returns an iteration of it."""
+
+import torch
+from torch import nn
+
+
+def micro():
+    """`x + x` on four floats, 25 Python frames deep: nothing but dispatch and one allocation."""
+    x = torch.ones(4, device="cuda")
+
+    def descend(depth):
+        if depth:
+            return descend(depth - 1)
+        for _ in range(1000):
+            x + x
+        return None
+
+    return lambda: descend(21)
+
+
+def _training(width, heads, layers, batch, length, device):
+    layer = nn.TransformerEncoderLayer(width, heads, 4 * width, batch_first=True)
+    model = nn.TransformerEncoder(layer, layers, enable_nested_tensor=False).to(device)
+    optimizer = torch.optim.AdamW(model.parameters())
+    tokens = torch.randn(batch, length, width, device=device)
+
+    def step():
+        optimizer.zero_grad()
+        model(tokens).square().mean().backward()
+        optimizer.step()
+
+    return step
+
+
+def tiny():
+    """An AdamW step of a 4-layer transformer of width 32: nothing but dispatch, of many kinds."""
+    return _training(32, 4, 4, 2, 8, "cuda")
+
+
+def compute():
+    """The same model at width 512 on the CPU, where arithmetic dominates."""
+    return _training(512, 8, 4, 8, 64, "cpu")

@@ -1,0 +1,1 @@
+"""Recording without the native probe, from the history that PyTorch itself can keep."""

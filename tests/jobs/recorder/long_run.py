@@ -1,0 +1,43 @@
+"""Two thousand events a step, an early peak, a steady leak, and new code all the time."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import psutil
+import torch
+import truth
+
+import torch_memtrace
+
+
+def on_disk():
+    total = 0
+    for file in Path("memtrace-runs").rglob("*.arrows"):
+        with contextlib.suppress(FileNotFoundError):
+            total += file.stat().st_size
+    return total
+
+
+process = psutil.Process()
+x = torch.ones(4)
+x + x
+before = process.memory_info().rss
+torch_memtrace.start()
+
+leaked, rss, disk = [], [], []
+for step in range(int(sys.argv[1])):
+    if step == 50:
+        torch.empty(300 << 20, dtype=torch.uint8)  # the peak
+    for _ in range(997):
+        x + x
+    if step < 2500:
+        leaked.append(torch.empty(64, dtype=torch.uint8))  # leaks
+    for variant in range(6):
+        exec(compile("x + x", f"generated-{step}-{variant}.py", "exec"))
+    torch_memtrace.step()
+    if step % 100 == 99:
+        disk.append(on_disk())
+        rss.append(process.memory_info().rss - before)
+torch_memtrace.stop()
+truth.tell(rss=rss, disk=[*disk, on_disk()])
