@@ -1,0 +1,29 @@
+"""memtrace report"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memtrace_analysis import units
+from memtrace_analysis.cli.options import AttemptOption, SchedulerOption, TraceArgument
+from memtrace_analysis.output_files import new_file
+
+
+def report(
+    trace: TraceArgument = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path("memtrace-report.html"),
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    attempt: AttemptOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Write one HTML page that works offline: findings, GPUs, timelines and holders."""
+    from memtrace_analysis.trace import Trace
+    from memtrace_analysis.web.report import render_report
+
+    with new_file(output, force=force) as draft, Trace(trace, attempt=attempt, scheduler=scheduler) as opened:
+        size = draft.write_bytes(render_report(opened).encode())
+    written = f"Wrote {output} ({units.format_size(size)}). Open it in a browser."
+    typer.echo(f"{units.plain(written)}\nIt is not redacted; `memtrace bundle` makes one that is.", err=True)

@@ -1,0 +1,1 @@
+"""One page, offered as a file (report.py) and as a service (service/)."""

@@ -1,0 +1,83 @@
+"""A run's page, put together from its parts."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from memtrace_analysis.web.parts import collectives, findings, grid, heading, holders, ledger, segments, timeline
+from memtrace_analysis.web.parts.places import Place, by_interest, find_places
+
+if TYPE_CHECKING:
+    from memtrace_analysis.database import Database
+    from memtrace_analysis.findings import Diagnosis
+    from memtrace_analysis.web.detail import Detail
+
+
+class Page:
+    def __init__(self, database: Database, diagnosis: Diagnosis) -> None:
+        self._database, self._diagnosis = database, diagnosis
+        self._places = find_places(database)
+        self._cards = findings.cards(database, diagnosis)
+
+    @functools.cached_property
+    def ranked(self) -> list[Place]:
+        return by_interest(self._places, [card.place for card in self._cards if card.place])
+
+    def summary(self, detail: Detail) -> dict[str, Any]:
+        """What the templates need to name the run and show its findings."""
+        return {
+            "heading": heading.heading(self._database, self._places),
+            "verdict": self._diagnosis.verdict,
+            "cards": self._cards[: detail.rows],
+            "findings_left_out": max(len(self._cards) - detail.rows, 0),
+            "places": self._places,
+        }
+
+    def context(self, detail: Detail) -> dict[str, Any]:
+        """What the templates need for the whole page."""
+        database = self._database
+        return self.summary(detail) | {
+            "grid": grid.grid(database, detail.rows),
+            "ledgers": ledger.ledgers(database, self._places, detail.rows),
+            "segment_maps": segments.segment_maps(database, detail.segments),
+            "tails": collectives.tails(database, self._diagnosis.findings),
+            "notes": list(dict.fromkeys([*self._diagnosis.notes, *database.notes]))[: detail.rows],
+        }
+
+    def directory(self, most: int | None = None) -> dict[str, Any]:
+        """What the scripts need to offer a choice of places."""
+        offered = {place.key for place in self.ranked[:most]}
+        return {
+            "first": self.ranked[0].key if self.ranked else None,
+            "places": {key: _described(place) for key, place in self._places.items() if key in offered},
+        }
+
+    def embedded(self, detail: Detail) -> dict[str, Any]:
+        """The directory with its timelines and holders, for a page that has no service behind it."""
+        database, most = self._database, detail.places + detail.other_places
+        detailed, others = self.ranked[: detail.places], self.ranked[detail.places : most]
+        drawn = {}
+        if detail.plotly:
+            drawn = timeline.draw(database, detailed, detail.points)
+            drawn |= timeline.draw(database, others, detail.other_points, detailed=False)
+        listings = holders.at_moments(database, detailed, detail.holders)
+        # Listing a host's tensors takes a pass over the events of all its processes.
+        brief = holders.at_moments(database, [p for p in others if p.kind != "host"], detail.other_holders)
+        listings += [listing for listing in brief if listing.moment["name"] != "end"]
+        return self.directory(most) | {
+            "timelines": {key: each.for_page() for key, each in drawn.items()},
+            "holders": holders.for_page(database, listings, detail.stack_depth),
+            "outlined": [place.key for place in others],
+        }
+
+
+def _described(place: Place) -> dict[str, Any]:
+    return {
+        "title": place.title,
+        "kind": place.kind,
+        "peak": place.peak_bytes,
+        "limit": place.limit_bytes,
+        "clock": place.has_clock,
+        "whole": place.has_stray or place.has_oom,
+    }

@@ -1,0 +1,1 @@
+"""What each part of the page shows. The templates and scripts of the same names draw it."""

@@ -1,0 +1,55 @@
+"""What the run was."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from memtrace_analysis import units
+
+if TYPE_CHECKING:
+    from memtrace_analysis.database import Database
+    from memtrace_analysis.readers.runs import Run
+    from memtrace_analysis.web.parts.places import Place
+
+STATES = {"running": "running", "exception": "failed", "killed": "killed", "unknown": "", "clean": "finished"}
+
+
+@dataclass(frozen=True)
+class Heading:
+    title: str
+    state: str
+    facts: list[str]
+    versions: str
+
+
+def heading(database: Database, places: dict[str, Place]) -> Heading:
+    run = database.run
+    facts = [units.count(len(run.ranks), "rank")]
+    if (hosts := len({process.host for process in run.processes})) > 1:
+        facts.append(units.count(hosts, "host"))
+    models = Counter(row["name"] for row in database.rows("SELECT name FROM gpus SEMI JOIN gpu_peaks USING (gpu_id)"))
+    facts += [f"{n:,} × {name[:60]}" if name else units.count(n, "GPU") for name, n in models.most_common(3)]
+    if steps := max((process.heartbeat.get("step") or 0 for process in run.processes), default=0):
+        facts += [units.count(steps, "step")] * (steps > 0)
+    if run.imported:
+        facts.append("imported")
+    else:
+        started_ns = min(process.started_ns for process in run.processes)
+        facts.append(units.format_duration(max(process.last_seen_ns for process in run.processes) - started_ns))
+        facts.append(units.format_time(started_ns))
+    fullest = max((p for p in places.values() if p.kind == "gpu"), key=lambda p: p.peak_bytes or 0, default=None)
+    if fullest and fullest.peak_bytes:
+        facts.append(f"peak {units.format_size(fullest.peak_bytes)} in tensors on {fullest.title}")
+    versions = next(filter(None, (process.mapping("versions") for process in run.processes)), {})
+    known = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+    state = min((process.exit_state for process in run.processes), key=list(STATES).index)
+    return Heading(title_of(run), STATES[state], facts, known[:500])
+
+
+def title_of(run: Run) -> str:
+    script = next(filter(None, (process.text("script") for process in run.processes)), None)
+    names = [re.split(r"[/\\]", script)[-1] if script else run.path.name, run.label]
+    return " · ".join(name[:120] for name in names if name)

@@ -1,0 +1,112 @@
+"""What is live in a place at a moment, with whole stacks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from memtrace_analysis import sqltext, units
+from memtrace_analysis.web.parts.places import Place, Row
+
+if TYPE_CHECKING:
+    from memtrace_analysis.database import Database
+
+_LISTINGS = pa.schema({"listing": pa.int32(), "moment_id": pa.int32()})
+# The order of a holder's fields in the page; static/holders.js names them again.
+_FIELDS = ("bytes", "blocks", "category", "op", "module", "phase", "region", "file", "line", "stack_id", "is_rest")
+
+
+@dataclass
+class Listing:
+    place: Place
+    moment: Row
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        name = self.moment["name"]
+        if name.startswith("oom"):
+            return f"OOM {int(name[4:]) + 1}, {self.moment['member']}"
+        return {"peak": "Peak", "end": "End", "instant": "Clicked"}[name]
+
+    def for_page(self) -> dict[str, Any]:
+        position = self.moment["position"]
+        return {
+            "name": self.moment["name"],
+            "label": self.label,
+            "x": None if position is None else position - self.place.origin,
+            "bytes": self.moment["bytes"],
+            "exact": self.moment["exact"],
+            "rows": [[*map(row.get, _FIELDS), units.format_ranks(row["ranks"] or [])] for row in self.rows],
+        }
+
+
+def at_moments(database: Database, places: Sequence[Place], most: int) -> list[Listing]:
+    """At each place's peak, OOMs and end. A host has only its peak, at which its CPU tensors are listed."""
+    hosts = [place for place in places if place.kind == "host"]
+    with database.clone() as own:
+        listings = _list(own, [place for place in places if place.kind != "host"], most)
+    for listing in at_instant(database, hosts, most) if hosts else []:
+        listing.moment["name"] = "peak"
+        listings.append(listing)
+    return listings
+
+
+def at_instant(
+    database: Database,
+    places: Sequence[Place],
+    most: int,
+    position: int | None = None,
+    leader: int | None = None,
+    seq: int | None = None,
+) -> list[Listing]:
+    """`seq` is the number of an event of the process `leader`, which tells it from others at the same time."""
+    ts_ns, seq = (position, seq) if places[0].has_clock else (None, position)
+    keys = [place.key for place in places]
+    with database.at(sqltext.load("page/clicked"), places=keys, ts_ns=ts_ns, leader=leader, seq=seq) as then:
+        return _list(then, places, most)
+
+
+def stacks_of(database: Database, listings: Iterable[Listing], depth: int) -> dict[int, list[Row]]:
+    """Frames by stack_id, outermost first. The innermost has a `depth` of 1."""
+    wanted = {row["stack_id"] for listing in listings for row in listing.rows} - {None}
+    stacks = defaultdict(list)
+    for frame in database.rows(sqltext.load("page/stacks"), stack_ids=sorted(wanted), depth=depth):
+        stacks[frame.pop("stack_id")].append(frame)
+    return stacks
+
+
+def for_page(database: Database, listings: Sequence[Listing], depth: int) -> dict[str, Any]:
+    """Each frame is given once, and a stack is a list of their numbers."""
+    frames: dict[tuple[Any, ...], int] = {}
+    stacks: dict[int, list[int]] = defaultdict(list)
+    for stack_id, stack in stacks_of(database, listings, depth).items():
+        expected = stack[0]["depth"]
+        for frame in stack:
+            if skipped := expected - frame["depth"]:
+                omission = (None, None, f"{units.count(skipped, 'frame')} left out", False)
+                stacks[stack_id].append(frames.setdefault(omission, len(frames)))
+            described = (frame["file"], frame["line"], frame["function"], frame["is_user"])
+            stacks[stack_id].append(frames.setdefault(described, len(frames)))
+            expected = frame["depth"] - 1
+    by_place = defaultdict(list)
+    for listing in listings:
+        by_place[listing.place.key].append(listing.for_page())
+    return {"listings": by_place, "stacks": stacks, "frames": list(frames)}
+
+
+def _list(database: Database, places: Sequence[Place], most: int) -> list[Listing]:
+    if not places:
+        return []
+    by_key = {place.key: place for place in places}
+    moments = database.rows(sqltext.load("page/moments"), places=list(by_key))
+    listings = [Listing(by_key[moment["place"]], moment) for moment in moments]
+    pairs = [{"listing": n, "moment_id": each} for n, moment in enumerate(moments) for each in moment["moment_ids"]]
+    database.register(listings=pa.Table.from_pylist(pairs, _LISTINGS))
+    for row in database.rows(sqltext.load("page/holders"), most=most):
+        listings[row["listing"]].rows.append(row)
+    return listings

@@ -1,0 +1,72 @@
+"""Where each GPU's memory goes, and each host's."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from memtrace_analysis import sqltext
+from memtrace_analysis.web.parts.places import Place, Row
+
+if TYPE_CHECKING:
+    from memtrace_analysis.database import Database
+
+_ORDER = ("tensors", "cache", "context", "libraries", "stray", "foreign", "pinned", "shared", "other", "unattributed")
+_MOST_LISTED = 8
+_LISTED_OF_MANY = 4
+
+
+@dataclass(frozen=True)
+class Entry:
+    place: Place
+    parts: list[Row]
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(part["bytes"] for part in self.parts)
+
+    @property
+    def drawn_bytes(self) -> int:
+        """The remainder can be negative, and that cannot be drawn."""
+        return sum(max(part["bytes"], 0) for part in self.parts)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    entries: list[Entry]  # all of them, for the skyline
+    listed: list[Entry]
+    scale_bytes: int
+    sources: set[str]
+
+
+def ledgers(database: Database, places: dict[str, Place], most: int) -> dict[str, Ledger]:
+    """By kind of place: gpu, host and cpu."""
+    parts = defaultdict(list)
+    for row in sorted(database.rows(sqltext.load("page/ledger")), key=lambda row: _ORDER.index(row["part"])):
+        parts[row["place"]].append(row)
+    on_gpus = any(place.kind == "gpu" for place in places.values())
+    for key, place in places.items():
+        if place.kind == "cpu" and not on_gpus:
+            parts[key].append({"part": "tensors", "bytes": place.peak_bytes, "source": "peak", "estimated": False})
+    entries = defaultdict(list)
+    for key, place in places.items():
+        if parts[key]:
+            entries[place.kind].append(Entry(place, parts[key]))
+    return {kind: _ledger(members, most) for kind, members in entries.items()}
+
+
+def _ledger(entries: list[Entry], most: int) -> Ledger:
+    fullest = sorted(entries, key=lambda entry: -entry.total_bytes)
+    listed = entries
+    if len(entries) > _MOST_LISTED:
+        listed = [*fullest[: _LISTED_OF_MANY - 1], fullest[len(entries) // 2]]
+    kept = {entry.place.key for entry in fullest[:most]}
+    largest = max(entry.drawn_bytes for entry in entries)
+    capacity = max(entry.place.limit_bytes or 0 for entry in entries)
+    return Ledger(
+        entries=[entry for entry in entries if entry.place.key in kept],
+        listed=listed,
+        scale_bytes=max(largest, capacity if largest > capacity / 2 else 0, 1),
+        sources={entry.parts[0]["source"] for entry in entries},
+    )

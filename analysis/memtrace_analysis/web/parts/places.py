@@ -1,0 +1,97 @@
+"""The places that hold memory: GPUs, hosts, and each process's CPU and pinned tensors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from memtrace_analysis import units
+from memtrace_analysis.errors import MemtraceError
+
+if TYPE_CHECKING:
+    from memtrace_analysis.database import Database
+
+Row = dict[str, Any]
+_KINDS = {"gpu": "GPU", "host": "Host RAM", "cpu": "CPU tensors", "pinned": "Pinned memory"}
+
+
+@dataclass(frozen=True)
+class Place:
+    key: str
+    kind: str
+    title: str
+    host: str | None
+    ranks: list[int]
+    peak_bytes: int | None
+    limit_bytes: int | None
+    exact: bool
+    has_stray: bool
+    has_oom: bool
+    has_clock: bool  # an old snapshot has none, and its positions are the numbers of its events
+    origin: int  # browsers count exactly only up to 2**53, so the page gets positions relative to this
+
+
+def find_places(database: Database) -> dict[str, Place]:
+    rows = database.rows("SELECT * FROM _page_places")
+    strays = {row["place"] for row in database.rows("SELECT DISTINCT place FROM _page_members WHERE stray")}
+    failed = "SELECT DISTINCT place FROM ooms JOIN _page_members USING (process_id, device)"
+    ooms = {row["place"] for row in database.rows(failed)}
+    starts = [row["from_ns"] for row in rows if _has_clock(row)]
+    if not database.run.imported:
+        starts += [process.started_ns for process in database.run.processes]
+    origin, many_hosts = min(starts, default=0), len({row["host"] for row in rows}) > 1
+    return {
+        row["place"]: Place(
+            key=row["place"],
+            kind=row["kind"],
+            title=_title(row, many_hosts),
+            host=row["host"],
+            ranks=row["ranks"] or [],
+            peak_bytes=row["peak_bytes"],
+            limit_bytes=row["limit_bytes"],
+            exact=row["exact"],
+            has_stray=row["place"] in strays,
+            has_oom=row["place"] in ooms and row["kind"] != "host",
+            has_clock=_has_clock(row),
+            origin=origin if _has_clock(row) else 0,
+        )
+        for row in rows
+    }
+
+
+def place_named(places: dict[str, Place], key: str) -> Place:
+    if key not in places:
+        some = ", ".join(list(places)[:8]) + ", ..." * (len(places) > 8)
+        raise MemtraceError(f"This run has no place {key[:80]!r}. It has: {some or 'none'}.")
+    return places[key]
+
+
+def by_interest(places: dict[str, Place], accused: list[str]) -> list[Place]:
+    """Those that findings point at, then those that failed or have strays, then the fullest of each kind."""
+    turns: dict[str, int] = {}
+    for kind in _KINDS:
+        fullest = sorted((p for p in places.values() if p.kind == kind), key=lambda p: -(p.peak_bytes or 0))
+        # Where there are GPUs, the other kinds get one turn for every eight of theirs.
+        turns |= {place.key: turn if kind == "gpu" else turn * 8 for turn, place in enumerate(fullest)}
+    order = {key: turn for turn, key in enumerate(dict.fromkeys(accused))}
+    kinds = ["gpu", "cpu", "host", "pinned"]
+    return sorted(
+        places.values(),
+        key=lambda p: (order.get(p.key, len(order)), not p.has_oom, turns[p.key], kinds.index(p.kind)),
+    )
+
+
+def _has_clock(row: Row) -> bool:
+    return bool(row["from_ns"])
+
+
+def _title(row: Row, many_hosts: bool) -> str:
+    host = f" on {row['host'][:60]}" if many_hosts and row["host"] else ""
+    whose = units.name_ranks(row["ranks"][:1]) if row["ranks"] else f"process {row['number']}"
+    if row["kind"] == "host":
+        return f"Host RAM{host}"
+    if row["kind"] != "gpu":
+        return f"{_KINDS[row['kind']]} of {whose}"
+    if row["gpu_index"] is not None:
+        return f"GPU {row['gpu_index']}{host}"
+    return f"{(row['names'] or ['GPU'])[0]} of {whose}"

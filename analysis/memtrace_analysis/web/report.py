@@ -1,0 +1,30 @@
+"""The page as one file that needs nothing else."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from memtrace_analysis import units
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.web import assets
+from memtrace_analysis.web.detail import LEVELS
+from memtrace_analysis.web.page import Page
+from memtrace_analysis.web.templating import render
+
+if TYPE_CHECKING:
+    from memtrace_analysis.trace import Trace
+
+MAX_BYTES = 10_000_000
+
+
+def render_report(trace: Trace, max_bytes: int = MAX_BYTES) -> str:
+    """The most detailed page that takes at most `max_bytes`. Less detail means fewer points, never lower ones."""
+    page = Page(trace._database, trace.diagnose())
+    for detail in LEVELS:
+        if detail.plotly and len(assets.packed_plotly()) > max_bytes:
+            continue
+        data = page.embedded(detail)  # first, because reading the events can add notes
+        html = render("run.html", **page.context(detail), data=data, inline=assets.inline(with_plotly=detail.plotly))
+        if (size := len(html.encode())) <= max_bytes:
+            return html
+    raise MemtraceError(f"The smallest report of this run takes {units.format_size(size)}. Use `memtrace serve`.")

@@ -1,0 +1,74 @@
+// Text from a trace enters the document only as text nodes and attributes, through `make`.
+function make(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (value != null) element.setAttribute(name, value);
+  }
+  element.append(...children.filter((child) => child != null));
+  return element;
+}
+
+const embedded = (id) => JSON.parse(document.getElementById(id)?.textContent ?? "null");
+const PART_NAMES = embedded("part-names");
+const partName = (part) => PART_NAMES[part] ?? part;
+const baseName = (file) => file.split(/[/\\]/).pop();
+const where = (file, line) => (file ? baseName(file) + (line == null ? "" : `:${line}`) : "");
+const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+// Control characters and direction overrides are shown as escapes, as they are in the terminal.
+function plain(text) {
+  const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return text?.replace(/[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, escape);
+}
+
+function sizeUnit(bytes) {
+  const names = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+  let power = 0;
+  while (power < names.length - 1 && Math.abs(bytes) >= 1023.5 * 1024 ** power) power += 1;
+  return { name: names[power], size: 1024 ** power };
+}
+
+function formatSize(bytes) {
+  if (bytes == null) return "unknown";
+  const unit = sizeUnit(bytes);
+  const value = bytes / unit.size;
+  return `${Math.abs(value) >= 99.95 ? value.toFixed(0) : Number(value.toPrecision(3))} ${unit.name}`;
+}
+
+// Positions are nanoseconds since the run began, or the numbers of events where the trace has no clock.
+function timeUnit(place, latest) {
+  if (!place.clock) return { name: "", size: 1 };
+  if (latest > 5 * 3600e9) return { name: " h", size: 3600e9 };
+  return latest > 600e9 ? { name: " min", size: 60e9 } : { name: " s", size: 1e9 };
+}
+
+function formatPosition(place, position) {
+  return place.clock ? `${(position / 1e9).toFixed(4)} s` : `event ${position.toLocaleString("en")}`;
+}
+
+// The view is kept in the address, so that a link restores it.
+const view = {
+  get: (name) => new URLSearchParams(location.hash.slice(1)).get(name),
+  set(changes) {
+    const entries = new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
+    for (const [name, value] of Object.entries(changes)) {
+      if (value == null) entries.delete(name);
+      else entries.set(name, value);
+    }
+    history.replaceState(null, "", `#${entries}`);
+  },
+};
+
+// Plotly needs real colours, and the style sheet's depend on the theme.
+function colourOf(variable, className = null) {
+  const probe = make("i", { class: className, style: `color: var(${variable}, gray)` });
+  document.body.append(probe);
+  const colour = getComputedStyle(probe).color;
+  probe.remove();
+  return colour;
+}
+
+function press(choice, value) {
+  for (const button of choice.children) button.setAttribute("aria-pressed", button.value === value);
+}

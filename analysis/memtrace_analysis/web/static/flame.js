@@ -1,0 +1,61 @@
+const FLAME_ROW = 24;
+const NARROWEST_BOX = 0.002;
+
+// A path is a list of [name, title] from the outside in.
+function flamePath(holder, { flame, libraries }) {
+  if (holder.isRest) return [["smaller holders"]];
+  const leaf = [holder.op ?? partName(holder.category)];
+  if (flame === "module") return [...(holder.module?.split(".") ?? ["outside any module"]).map((name) => [name]), leaf];
+  const own = holder.stack.filter((frame) => frame.isUser || !frame.file);
+  const frames = libraries || !own.some((frame) => frame.isUser) ? holder.stack : own;
+  const path = frames.map(({ file, line, name }) => [`${name ?? ""} ${where(file, line)}`.trim(), file]);
+  return [...(path.length ? path : [["no stack recorded"]]), leaf];
+}
+
+function flameTree(holders, options) {
+  const grow = (name, file, parent) => ({ name, file, parent, bytes: 0, categories: new Map(), children: new Map() });
+  const root = grow("all", null, null);
+  for (const holder of holders) {
+    let node = root;
+    const visited = [root];
+    for (const [name, file] of flamePath(holder, options)) {
+      const key = `${name}\n${file}`;
+      if (!node.children.has(key)) node.children.set(key, grow(name, file, node));
+      visited.push((node = node.children.get(key)));
+    }
+    for (const each of visited) {
+      each.bytes += holder.bytes;
+      each.categories.set(holder.category, (each.categories.get(holder.category) ?? 0) + holder.bytes);
+    }
+  }
+  return root;
+}
+
+// `focus` takes the whole width, under its ancestors. A click on a box makes it the focus.
+function drawFlame(element, focus) {
+  const boxes = [];
+  let rows = 0;
+  const place = (node, row, left, width) => {
+    const shares = [...node.categories].sort((a, b) => b[1] - a[1]);
+    const look = shares[0][1] >= node.bytes * 0.6 ? `is-${shares[0][0]}` : "mixed";
+    const title = [node.name, node.file, ...shares.map(([part, bytes]) => `${partName(part)} ${formatSize(bytes)}`)];
+    const style = `top: ${row * FLAME_ROW}px; left: ${left * 100}%; width: ${width * 100}%`;
+    const text = width * element.clientWidth > 34 ? [node.name, make("small", {}, formatSize(node.bytes))] : [];
+    const onclick = () => drawFlame(element, node === focus ? (node.parent ?? node) : node);
+    boxes.push(make("button", { class: look, style, title: title.filter(Boolean).join("\n"), onclick }, ...text));
+    rows = Math.max(rows, row + 1);
+  };
+  const descend = (node, row, left) => {
+    place(node, row, left, node.bytes / focus.bytes);
+    for (const child of [...node.children.values()].sort((a, b) => b.bytes - a.bytes)) {
+      if (child.bytes / focus.bytes >= NARROWEST_BOX) descend(child, row + 1, left);
+      left += child.bytes / focus.bytes;
+    }
+  };
+  const ancestors = [];
+  for (let node = focus.parent; node; node = node.parent) ancestors.unshift(node);
+  ancestors.forEach((node, row) => place(node, row, 0, 1));
+  if (focus.bytes) descend(focus, ancestors.length, 0);
+  element.style.height = `${rows * FLAME_ROW}px`;
+  element.replaceChildren(...boxes);
+}

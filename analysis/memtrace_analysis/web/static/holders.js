@@ -1,0 +1,75 @@
+const FIRST_HOLDERS = 12;
+const HOLDER_COLUMNS = [
+  { name: "Size", number: true, key: (holder) => holder.bytes, text: (holder) => formatSize(holder.bytes) },
+  { name: "Blocks", number: true, key: (holder) => holder.blocks, text: (holder) => holder.blocks.toLocaleString("en") },
+  { name: "Category", key: (holder) => partName(holder.category) },
+  { name: "Line", key: (holder) => (holder.isRest ? "smaller holders" : where(holder.file, holder.line)) },
+  { name: "Op", key: (holder) => holder.op },
+  { name: "Module", key: (holder) => holder.module },
+  { name: "Phase", key: (holder) => holder.phase },
+  { name: "Region", key: (holder) => holder.region },
+  { name: "Rank", key: (holder) => holder.ranks },
+];
+
+function unpackHolders(listing, { frames, stacks }) {
+  const frameAt = (number) => {
+    const [file, line, name, isUser] = frames[number];
+    return { file: plain(file), line, name: plain(name), isUser };
+  };
+  return listing.rows.map(([bytes, blocks, category, op, module, phase, region, file, line, stackId, isRest, ranks]) => ({
+    bytes, blocks, category, line, isRest, ranks,
+    op: plain(op), module: plain(module), phase: plain(phase), region: plain(region), file: plain(file),
+    stack: (stacks[stackId] ?? []).map(frameAt),
+  }));
+}
+
+function stackRow(holder, span) {
+  const lines = holder.stack.map(({ file, line, name, isUser }) =>
+    make("div", { class: isUser ? "user" : null }, file ? `${file}:${line ?? "?"} in ${name}` : name));
+  const content = lines.length ? lines : [make("div", {}, "No stack was recorded.")];
+  return make("tr", { class: "stack" }, make("td", { colspan: span }, ...content));
+}
+
+function holderRow(holder, columns, largest) {
+  const cells = columns.map((column) => {
+    const text = (column.text ?? column.key)(holder) ?? "";
+    const look = column.number ? "number" : column.name === "Category" ? `swatch is-${holder.category}` : null;
+    return make("td", { class: look, title: text.length > 36 ? text : null }, text);
+  });
+  const bar = make("i", { class: `is-${holder.category}`, style: `width: ${(100 * holder.bytes) / largest}%` });
+  cells.splice(1, 0, make("td", { class: "portion" }, bar));
+  if (holder.isRest) return make("tr", {}, ...cells);
+  const toggle = () => {
+    const open = row.getAttribute("aria-expanded") === "true";
+    row.setAttribute("aria-expanded", !open);
+    if (open) row.nextSibling.remove();
+    else row.after(stackRow(holder, cells.length));
+  };
+  const onkeydown = (event) => event.key === "Enter" && toggle();
+  const row = make("tr", { tabindex: 0, "aria-expanded": false, onclick: toggle, onkeydown }, ...cells);
+  return row;
+}
+
+function drawHolders(section, holders, order = { by: HOLDER_COLUMNS[0], descending: true, all: false }) {
+  const redraw = (changes) => drawHolders(section, holders, { ...order, ...changes });
+  const columns = HOLDER_COLUMNS.filter((column) => holders.some((holder) => column.key(holder)));
+  const compare = (a, b) => (order.by.number ? a - b : (a ?? "").localeCompare(b ?? "", "en", { numeric: true }));
+  const sign = order.descending ? -1 : 1;
+  const sorted = holders.toSorted((a, b) => a.isRest - b.isRest || sign * compare(order.by.key(a), order.by.key(b)));
+
+  const headings = columns.map((by) => {
+    const onclick = () => redraw({ by, descending: by === order.by ? !order.descending : Boolean(by.number) });
+    const direction = by !== order.by ? null : order.descending ? "descending" : "ascending";
+    return make("th", { class: by.number ? "number" : null, "aria-sort": direction }, make("button", { class: "quiet", onclick }, by.name));
+  });
+  if (headings.length) headings.splice(1, 0, make("th"));
+  section.querySelector("thead").replaceChildren(make("tr", {}, ...headings));
+
+  const largest = Math.max(...holders.map((holder) => holder.bytes));
+  const shown = order.all ? sorted : sorted.slice(0, FIRST_HOLDERS);
+  section.querySelector("tbody").replaceChildren(...shown.map((holder) => holderRow(holder, columns, largest)));
+  const more = section.querySelector(".more");
+  more.hidden = shown.length === sorted.length;
+  more.textContent = `Show all ${sorted.length.toLocaleString("en")}`;
+  more.onclick = () => redraw({ all: true });
+}

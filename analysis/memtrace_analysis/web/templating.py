@@ -1,0 +1,84 @@
+"""Templates, with everything escaped unless it is the page's own style or script."""
+
+from __future__ import annotations
+
+import functools
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from memtrace_analysis import units
+from torch_memtrace import __version__
+
+_PARTS = {
+    "optimizer_state": "optimizer state",
+    "stray": "strays",
+    "foreign": "other jobs",
+    "shared": "shared memory",
+    "deferred": "awaiting a stream",
+}
+_LONGEST_TEXT = 2_000
+_SURROGATES = re.compile("[\ud800-\udfff]")
+
+
+def render(template: str, **context: Any) -> str:
+    return _SURROGATES.sub("\ufffd", _environment().get_template(template).render(context))
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals |= {"version": __version__, "inline": None, "served": None, "part_names": _PARTS}
+    environment.filters |= {
+        "size": units.format_size,
+        "duration": units.format_duration,
+        "time": units.format_time,
+        "ranks": _ranks,
+        "count": units.count,
+        "text": _text,
+        "prose": _prose,
+        "part": lambda part: _PARTS.get(part, part),
+        "share": lambda part, whole: f"{100 * part / (whole or 1):.4g}%",
+        "where": lambda row: _where(row["file"], row["line"]),
+        "quoted": _quoted,
+    }
+    return environment
+
+
+def _text(text: object) -> str:
+    """Direction overrides and control characters would disguise what stands around them."""
+    shown = units.plain(text)
+    return shown if len(shown) <= _LONGEST_TEXT else f"{shown[:_LONGEST_TEXT]}…"
+
+
+def _prose(text: object) -> Markup:
+    """Messages put code between backticks."""
+    pieces = re.split(r"`([^`]+)`", _text(text))
+    return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in enumerate(pieces))
+
+
+def _ranks(ranks: list[int]) -> str:
+    named = units.name_ranks(ranks)
+    return named if len(named) <= 60 else f"{named[:50].rpartition(',')[0]}, … ({len(ranks):,} in all)"
+
+
+def _where(file: str | None, line: int | None) -> str:
+    name = _text(re.split(r"[/\\]", file or "")[-1])
+    return name if line is None or not name else f"{name}:{line}"
+
+
+def _quoted(question: str) -> str:
+    """For a shell, in the double quotes that people would type where those are safe."""
+    return f'"{question}"' if re.fullmatch(r"[\w :.,/-]*", question) else shlex.quote(question)

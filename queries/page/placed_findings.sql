@@ -1,0 +1,8 @@
+-- The places that a finding about some ranks and a device is best seen in, the fullest first.
+SELECT place
+FROM _page_members
+JOIN _page_places USING (place)
+WHERE (len($ranks::INTEGER[]) = 0 OR list_contains($ranks::INTEGER[], rank))
+    AND if($on_host, kind = 'host', kind <> 'host' AND coalesce(device = $device::VARCHAR, own OR kind = 'cpu'))
+ORDER BY kind <> 'gpu', peak_bytes DESC NULLS LAST, number
+LIMIT 1

@@ -1,0 +1,35 @@
+-- One real instant for each place and bucket, so that peaks from different instants are never added: the GPU's
+-- joint peak if it falls there, or else the peak of the process that moved most. An empty bucket after a busy one
+-- gets the level at which things came to rest.
+WITH placed AS (
+    SELECT p.*, place, from_ns, to_ns, width_ns
+    FROM bucket_peaks p
+    JOIN _page_members USING (process_id, ordinal)
+    JOIN frames USING (place)
+    WHERE kind <> 'host'
+),
+candidates AS (
+    SELECT
+        place, bucket, coalesce(ts_ns, seq) AS position, process_id AS leader, if(bucket >= 0, seq, NULL) AS seq,
+        allocated_bytes - min_allocated_bytes AS swing
+    FROM placed
+    UNION ALL
+    SELECT place, (ts_ns - from_ns) // width_ns, ts_ns, process_id, seq, _never()
+    FROM _gpu_peak_instants
+    JOIN frames ON place = 'gpu-' || gpu_id
+    WHERE seq IS NOT NULL AND ts_ns BETWEEN from_ns AND to_ns
+        AND gpu_id IN (SELECT gpu_id FROM _gpu_peak_instants GROUP BY gpu_id HAVING count(*) > 1)
+),
+busy AS (
+    SELECT DISTINCT ON (place, bucket) * EXCLUDE (swing) FROM candidates ORDER BY place, bucket, swing DESC, leader
+),
+resting AS (
+    SELECT place, bucket + 1 AS bucket, least(coalesce(max(end_ns), _never()), from_ns + (placed.bucket + 1) * width_ns) AS position
+    FROM placed
+    WHERE placed.bucket >= 0 AND from_ns + (placed.bucket + 1) * width_ns <= to_ns
+    GROUP BY place, placed.bucket, from_ns, width_ns
+)
+SELECT * FROM busy
+UNION ALL BY NAME
+SELECT * FROM resting ANTI JOIN busy USING (place, bucket)
+ORDER BY place, bucket

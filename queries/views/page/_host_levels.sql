@@ -1,0 +1,18 @@
+-- Each process's share of its host's RAM in parts that add up, with a row of zeros once it has gone.
+CREATE VIEW _host_levels AS
+WITH samples AS (
+    SELECT
+        host, process_id, ts_ns,
+        coalesce(pss_bytes, rss_bytes) AS bytes,
+        least(coalesce(tensor_bytes, 0), bytes) AS tensors,
+        least(coalesce(pinned_bytes, 0), bytes - tensors) AS pinned,
+        least(coalesce(shared_memory_bytes, 0), bytes - tensors - pinned) AS shared
+    FROM host_memory
+    WHERE bytes IS NOT NULL
+)
+SELECT *, true AS sampled FROM samples
+UNION ALL
+SELECT s.host, process_id, greatest(max(ts_ns), max(last_seen_ns)) + 100000000, 0, 0, 0, 0, false
+FROM samples s
+LEFT JOIN processes USING (process_id)
+GROUP BY s.host, process_id

@@ -1,0 +1,53 @@
+-- What the page can draw over time: each GPU in use, each host's RAM, and each process's CPU and pinned tensors.
+CREATE TABLE _page_places AS
+WITH hosts AS (
+    SELECT host, min(process_id) AS first_process, list_sort(list_distinct(list(rank))) AS ranks
+    FROM _processes
+    GROUP BY host
+),
+host_peaks AS (
+    SELECT host, max(bytes) AS peak_bytes, arg_min(ts_ns, (-bytes, ts_ns)) AS peak_ns, min(ts_ns) AS from_ns,
+        max(ts_ns) AS to_ns
+    FROM _host_totals
+    GROUP BY host
+),
+limits AS (
+    SELECT host, min(least(cgroup_limit_bytes, total_bytes)) AS limit_bytes FROM host_limits GROUP BY host
+),
+-- Places of one kind share a range, so that they can be compared. With no clock, a position is an event's number.
+stretches AS (
+    SELECT
+        CASE ordinal WHEN -1 THEN 'cpu' WHEN -2 THEN 'pinned' ELSE 'gpu' END AS kind,
+        coalesce(min(_time(start_ns)), min(_time(end_ns)), 0) AS from_ns,
+        coalesce(max(_time(end_ns)), max(end_seq)) AS to_ns
+    FROM (
+        SELECT process_id, ordinal, start_ns, end_ns, end_seq FROM _intervals
+        UNION ALL
+        SELECT process_id, device, ts_ns, ts_ns, seq FROM _raw_ooms
+    )
+    SEMI JOIN _peaks USING (process_id, ordinal)
+    GROUP BY kind
+),
+of_tensors AS (
+    SELECT
+        'gpu' AS kind, p.gpu_id AS number, p.host, p.gpu_index, names, ranks, p.total_bytes AS limit_bytes,
+        if(processes > 0, allocated_bytes, NULL) AS peak_bytes, ts_ns AS peak_ns, exact
+    FROM gpu_peaks p
+    JOIN gpus USING (gpu_id)
+    UNION ALL BY NAME
+    SELECT
+        device AS kind, process_id AS number, host, list_distinct([rank]) AS ranks,
+        peak_allocated_bytes AS peak_bytes, peak_ns, exact
+    FROM peaks
+    WHERE gpu_id IS NULL
+)
+SELECT kind || '-' || number AS place, *
+FROM (
+    SELECT * FROM of_tensors LEFT JOIN stretches USING (kind)
+    UNION ALL BY NAME
+    SELECT 'host' AS kind, first_process AS number, p.*, ranks, limit_bytes, true AS exact
+    FROM host_peaks p
+    JOIN hosts ON hosts.host IS NOT DISTINCT FROM p.host
+    LEFT JOIN limits ON limits.host IS NOT DISTINCT FROM p.host
+)
+ORDER BY list_position(['gpu', 'host', 'cpu', 'pinned'], kind), number
