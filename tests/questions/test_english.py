@@ -89,7 +89,7 @@ def test_an_explicit_filter_replaces_the_one_in_the_text_and_says_so():
 @pytest.mark.parametrize(
     ("filters", "message"),
     [
-        ({"limit": 0}, "must be from 1"),
+        ({"limit": 0}, "must be at least 1"),
         ({"ranks": "two"}, "not a rank"),
         ({"ranks": "0-99999999999"}, "not a rank"),
         ({"devices": "tpu:0"}, "not a device"),

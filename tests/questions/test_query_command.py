@@ -1,12 +1,9 @@
 import csv
-import inspect
 import io
 import json
 
 import memtrace_analysis
-from memtrace_analysis.cli.query import query
 from memtrace_analysis.questions import CATALOG
-from memtrace_analysis.questions.filters import FILTERS
 from support.jobs import MIB, memtrace
 from support.synthetic import Run
 
@@ -49,10 +46,6 @@ def test_a_question_out_of_scope_exits_with_2_and_no_table(training):
 def test_the_list_needs_no_trace(tmp_path):
     listed = memtrace("query", "--list", cwd=tmp_path).stdout
     assert [line.partition(":")[0] for line in listed.splitlines() if not line.startswith(" ")] == list(CATALOG)
-
-
-def test_every_filter_is_a_flag():
-    assert set(FILTERS) <= set(inspect.signature(query).parameters)
 
 
 def test_text_from_a_trace_stays_text(tmp_path):

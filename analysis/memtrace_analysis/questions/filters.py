@@ -113,7 +113,8 @@ def _scalar(spec: Filter, value: Any) -> int | float:
     lowest = {"count": 1, "size": 0}.get(spec.kind, -LARGEST)
     highest = 10**9 if spec.kind == "seconds" else LARGEST
     if not max(lowest, -highest) <= number <= highest or math.isnan(number):
-        raise MemtraceError(f"The {spec.noun} must be from {max(lowest, -highest)} to {highest}, not {value}.")
+        bound = f"at least {lowest}" if -highest <= number < lowest else "an ordinary number"
+        raise MemtraceError(f"The {spec.noun} must be {bound}, not {value}.")
     return number
 
 

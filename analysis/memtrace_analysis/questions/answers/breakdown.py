@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from memtrace_analysis.questions import instants, layout
-from memtrace_analysis.questions.answers import fragmentation
 from memtrace_analysis.questions.answers.holdings import gpu_name
 from memtrace_analysis.questions.inquiry import Inquiry, Row
 from memtrace_analysis.questions.sections import Section
@@ -47,7 +46,9 @@ def answer(inquiry: Inquiry) -> list[Section]:
     if len(groups) > most:
         inquiry.note(f"The tables leave out {count(sum(map(len, groups[most:])), 'emptier GPU')}; the rows have them.")
     if inquiry.filters.get("at") == "end":
-        sections += fragmentation.what_pins_the_cache(inquiry)
+        from memtrace_analysis.questions.answers.fragmentation import what_pins_the_cache
+
+        sections += what_pins_the_cache(inquiry)
     return sections
 
 

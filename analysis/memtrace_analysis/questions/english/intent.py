@@ -5,10 +5,13 @@ import re
 from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.english import cues
 from memtrace_analysis.questions.english.sentence import Sentence, compiled
+from memtrace_analysis.questions.english.spelling import is_known
 from memtrace_analysis.questions.question import NotUnderstood
 
 _USUAL = ("top_allocations", "peak", "breakdown", "leaks", "failure")
 _DECISIVE = 13  # the weight of a cue that names its question outright
+_WEAK = 5
+_PER_UNUSED_FILTER = 3
 _PLACED = {
     "top_allocations": "top allocations on {}", "peak": "peak memory on {}", "breakdown": "breakdown of {}",
     "contexts": "contexts on {}", "leaks": "leaks on {}", "timeline": "timeline of {}",
@@ -17,7 +20,7 @@ _PLACED = {
 
 def choose(sentence: Sentence) -> str:
     scored = scores(sentence)
-    best = max(scored, key=scored.__getitem__)
+    best = max(scored, key=lambda name: scored[name] and max(scored[name] - _penalty(sentence, name), 0.5))
     if sentence.has(cues.OTHER_RUN) and not sentence.has(r"\b(?:orphan|zombie|left ?over|still)"):
         raise refusal(
             sentence, "A question reads one run. To compare two, give both paths: memtrace diff OLD_TRACE NEW_TRACE."
@@ -26,8 +29,10 @@ def choose(sentence: Sentence) -> str:
         excused = {True: False, False: sentence.has(cues.ABOUT_MEMORY), None: scored[best] >= 8}[despite_memory]
         if sentence.has(pattern) and not excused:
             raise refusal(sentence, reason)
-    if scored[best] == 0:
-        about_memory = sentence.has(cues.ABOUT_MEMORY) or sentence.filters
+    about_memory = sentence.has(cues.ABOUT_MEMORY) or sentence.filters
+    is_foreign = not all(word[0] in "@$," or is_known(word) for word in sentence.text.split())
+    is_weak = scored[best] <= (_WEAK if is_foreign and not about_memory else 0)
+    if is_weak or (best == "top_allocations" and not sentence.has(cues.ABOUT_SIZE)):
         raise refusal(sentence, "That could mean several things." if about_memory else "That was not understood.")
     _refuse_two_questions(sentence)
     return best
@@ -39,6 +44,12 @@ def scores(sentence: Sentence, text: str | None = None) -> dict[str, int]:
         name: sum(weight for weight, pattern in evidence if compiled(pattern).search(text))
         for name, evidence in cues.CUES.items()
     }
+
+
+def _penalty(sentence: Sentence, name: str) -> int:
+    """Of two likely questions, the one that can apply every constraint was meant."""
+    wanted = {*sentence.filters, *["role"] * sentence.has("@role")} - {"at"}
+    return _PER_UNUSED_FILTER * len(wanted - CATALOG[name].filters)
 
 
 def refusal(sentence: Sentence, reason: str) -> NotUnderstood:
@@ -53,7 +64,8 @@ def _refuse_two_questions(sentence: Sentence) -> None:
     for clause in re.split(r"\b(?:and|or|also|plus)\b", sentence.text):
         scored = scores(sentence, clause or " ")
         best = max(scored, key=scored.__getitem__)
-        if scored[best] >= _DECISIVE and len(clause.split()) <= 4 and best != "compare":
+        is_named = scored[best] >= _DECISIVE or clause.strip() in CATALOG
+        if is_named and len(clause.split()) <= 4 and best != "compare":
             named.append(best)
     if len(set(named)) > 1:
         examples = [_example(sentence, name) for name in dict.fromkeys(named)]

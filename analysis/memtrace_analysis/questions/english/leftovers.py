@@ -20,7 +20,8 @@ _UNSUPPORTED = (
     r"average|cumulative|early|late|earlier|later|today|half|stages?|pool|small|tiny|first|last|final|second|seconds|"
     r"minutes?|hours?|epochs?|warmup|startup|minimum|unknown|except|excluding|ignoring"
 )
-_FIRST_FAILURE = r"\b(?:oom|fail|die|crash|kill|error|came)"
+_NAMED_THINGS = ("allocations", "tensors", "memory", "calls", "ops")
+_FIRST_FAILURE = r"\b(?:oom|fail|die|crash|kill|error|came|ran out)"
 
 
 def read_counts(sentence: Sentence) -> None:
@@ -30,11 +31,16 @@ def read_counts(sentence: Sentence) -> None:
         sentence.notes.append(f"Read '{match[0]}' as something that you saw, not as a filter.")
         return f"{marker} {match['noun'] or ''}"
 
-    if not sentence.has(r"\d [a-z%]|(?:size|bs|len\w*|torch|signal|code) "):
+    if not sentence.has(r"\d [a-z%]|(?:size|bs|len\w*|torch|signal|code|expect\w*|of|be|than|just) "):
         return
     number = r"(?<![\w.])\d+(?:\.\d+)?"
     counted = r"(?:extra |other |more |python |cuda |different |stray )?(?:processes|pids|contexts|gpus|ranks|nodes|workers|copies)"
     sentence.take(rf"{_NOT_AN_INDEX}{number} (?P<noun>{counted})\b(?! \d)", lambda m: observed(m, "@count"))
+    sentence.take(
+        rf"\b(?:expected|expect|instead of|should be|rather than|not just) {number}(?= ,|$)(?P<noun>)",
+        lambda m: observed(m, "@setting"),
+    )
+    sentence.take(rf"\b(?:every|per|each) {number} steps\b(?P<noun>)", lambda m: observed(m, "@by_step"))
     sentence.take(rf"{_NOT_AN_INDEX}{number} (?:x|times|%|percent)(?!\w)(?P<noun>)", lambda m: observed(m, "@times"))
     sentence.take(
         rf"\b(?:batch size|bs|seq\w* len\w*|context length|world size|(?:py)?torch|signal|code)(?: of| is| to)? -?{number}(?P<noun>)",
@@ -42,7 +48,7 @@ def read_counts(sentence: Sentence) -> None:
     )
 
 
-def account(sentence: Sentence) -> None:
+def account(sentence: Sentence, name: str) -> None:
     """A stray number refuses the question. A stray name is looked for in the trace. Other words are reported."""
     words = sentence.text.split()
     unused = []
@@ -60,12 +66,17 @@ def account(sentence: Sentence) -> None:
             _name(sentence, word, before)
         elif re.fullmatch(_UNSUPPORTED, word) and not (word == "first" and sentence.has(_FIRST_FAILURE)):
             unused.append(word)
-        elif word.startswith("@") or is_known(word) or is_inflection(word) or not re.search(r"\w\w", word):
+        elif word.startswith("@") or is_known(word) or is_inflection(word) or not re.search(r"\w", word):
             continue
-        elif re.search(_PLACED, before):
+        elif noun := re.search(r"\b(?:on|of|for|at|in|from) (gpu|cuda|device|rank|step)$", before):
+            sentence.problems.append(f"'{word}' is not a number. Write, for example, {noun[1]} 0.")
+        elif re.search(_PLACED, before) or (words[position + 1 :] or [""])[0] in _NAMED_THINGS:
             _name(sentence, word, before)
         else:
             unused.append(word)
+    if name not in ("compare", "breakdown", "contexts", "collectives", "failure", "rpc"):
+        unused += re.findall(r"\b(?:other|another|own|same|some) (?:gpu|device|rank|node)s?\b", sentence.text)
+    unused += re.findall(r"\bby (?:count|number|name|age|time|lifetime)\b", sentence.text)
     if unused:
         listed = ", ".join(f"'{word}'" for word in list(dict.fromkeys(unused))[:12])
         sentence.notes.append(f"These words were not applied: {listed}.")

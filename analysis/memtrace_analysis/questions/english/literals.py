@@ -37,6 +37,7 @@ _MODULE_CALLS = ("load", "save", "synchronize", "init_process_group", "checkpoin
 
 def read(sentence: Sentence) -> None:
     sentence.take(r"https?://\S+|\b(?:e\.g|i\.e)\b\.?", lambda _: "")
+    sentence.take(r"torch\.device\(([^()]{1,30})\)", lambda m: m[1].replace(",", " "))
     sentence.take(r"(?i)/dev/shm\b", lambda _: "shm")
     sentence.take(
         rf"""(?:File )?["'`]?({_PATH})["'`]?(?::L?(\d+)|#L(\d+))?""",

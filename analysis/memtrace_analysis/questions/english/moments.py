@@ -111,8 +111,6 @@ def _steps(sentence: Sentence) -> None:
         r"\b(\d{1,9})th (and|vs|to|or) (?:the )?(?=(?:\d+th|last|final) steps?)", lambda m: f"{m[1]}th step {m[2]}"
     )
     sentence.take(r"\b(?:the )?(?:very )?(\d{1,9})th steps?\b(?! \d)", lambda m: f"step {max(int(m[1]) - 1, 0)}")
-    if sentence.has(r"\bsteps? \d"):
-        sentence.take(r"\b(?:the )?(\d{1,9})th(?: one)?\b(?! [a-z])", lambda m: f"step {max(int(m[1]) - 1, 0)}")
     skipping = r"(?:after|skip\w*|ignor\w+|exclud\w+|except|without|past|beyond|not in)(?: the)?"
     sentence.take(rf"\b{skipping} (?:first )?{_N} (?:warm ?up )?steps\b", lambda m: span(min=int(m[1])))
     sentence.take(rf"\b{skipping} step 0\b(?! [-\d])", lambda _: span(min=1))

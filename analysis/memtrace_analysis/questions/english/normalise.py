@@ -108,4 +108,9 @@ def _numbers(text: str) -> str:
         after = r"(?= (?:(?:and|or|vs|to|,) (?:the )?\w+ )?(?:gpu|device|rank|node|machine|host|step|epoch|one)s?\b)"
         text = re.sub(rf"\b{word}\b{after}", f"{position}th", text)
     text = re.sub(r"\b(\d+)(?:st|nd|rd)\b", r"\1th", text)
+    # "the first gpu is fuller than the second" leaves the noun out.
+    if noun := re.search(r"(?:\dth|every|all|each|any) (gpu|device|rank|node|step|epoch)s?\b", text):
+        places = {word: f"{position}th" for position, word in enumerate(_ORDINALS.split(), 1)}
+        elided = rf"(?<=\bthe )({'|'.join(places)}|\d+th|last)(?: one)?(?=$| ,| on| in| by)"
+        text = re.sub(elided, lambda m: f"{places.get(m[1], m[1])} {noun[1]}", text)
     return re.sub(rf"\b({_INDEXED}) (?:number|num|no ,|no|index|idx|ids?) (?=\d)", r"\1 ", text)

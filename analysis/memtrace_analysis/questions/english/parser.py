@@ -55,7 +55,7 @@ def read(text: str) -> Question:
         subjects.read(sentence)
         name = first_word if first_word in CATALOG and "_" in first_word else intent.choose(sentence)
     settle.settle(sentence, name)
-    leftovers.account(sentence)
+    leftovers.account(sentence, name)
     if sentence.problems:
         raise intent.refusal(sentence, sentence.problems[0])
     notes, names = (tuple(dict.fromkeys(found)) for found in (sentence.notes, sentence.names))

@@ -27,11 +27,14 @@ def read(sentence: Sentence) -> None:
         r"\b(?:master|main|root|chief) (?:rank|process|worker)\b|(?<=the )master\b(?! node| weights)", "rank 0"
     )
     sentence.mark(r"\b(?:master|main|head) node\b", "node 0")
+    if sentence.has(r"\brank \d.* on (?:the gpu of rank \d|rank \d+ gpu\b(?! \d| memory))"):
+        sentence.problems.append("Name the other rank's GPU by its number, such as cuda:0.")
     sentence.take(rf"\b(?P<noun>{_DEVICE}|rank|node)s? (?:!=|is not|other than) (?=\d)", lambda m: f"not {m['noun']}")
     sentence.take(
-        rf"\b(?:all|every|each|any) (?:the )?(?P<noun>{_DEVICE}|rank|node)s? (?:except|but|besides|other than|apart from)(?: for)? (?=\d)",
-        lambda match: f"not {match['noun']}",
+        rf"\b(?:all|every|each|any) (?:the )?(?P<noun>{_DEVICE}|rank|node)s? (?:except|but|besides|other than|apart from)(?: for)? (?:(?=\d)|(?P<named>(?=the |(?P=noun) )))",
+        lambda match: "not" if match["named"] is not None else f"not {match['noun']}",
     )
+    sentence.take(rf"\bother ({_DEVICE}|rank|node)s than (?=\d)", lambda match: f"not {match[1]}")
     if sentence.has(r"\b(?:even|odd)(?: numbered)? (?:ranks|gpus|devices|nodes)\b|\bevery other (?:rank|gpu)"):
         sentence.problems.append("Even and odd ranks or devices cannot be selected as such. List them: ranks 0,2,4.")
     _indexed(sentence, "local_ranks", "local ?rank", int)

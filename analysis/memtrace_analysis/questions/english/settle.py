@@ -114,17 +114,25 @@ def _compare(sentence: Sentence) -> None:
 def _leaks(sentence: Sentence) -> None:
     if sentence.has(r"\bgc\b|\bcycles?\b|\bgarbage\b"):
         sentence.set("freed_in", "gc")
-    if sentence.has(r"\bhow (?:many|long)\b"):
-        _drop(sentence, "at", "failure")
+    _drop(sentence, "at", "failure")  # growth is measured up to the end, however that came
+    if sentence.has(r"\bworkers?\b") and sentence.has(r"@cpu|\b(?:rss|dataset)\b"):
+        sentence.set("role", "loader_worker")
     if len(sentence.filters.get("steps", ())) == 1:
         sentence.set("min_step", sentence.filters.pop("steps")[0])
 
 
+def _contexts(sentence: Sentence) -> None:
+    if "," not in sentence.filters.get("op", ","):  # "does barrier() create one?"
+        sentence.set("call", sentence.filters.pop("op"))
+
+
+def _peak(sentence: Sentence) -> None:
+    if sentence.has(r"\breserved\b") and sentence.has("@threshold"):
+        sentence.notes.append("The size is compared with allocated memory. Reserved memory is shown beside it.")
+
+
 def _failure(sentence: Sentence) -> None:
     _drop(sentence, "at", "failure")
-    if sentence.has(r"\bafter\b") and "min_step" in sentence.filters:  # "it crashes after 100 steps" tells when
-        sentence.notes.append("The step was read as something that you saw. The answer says when the failure came.")
-        del sentence.filters["min_step"]
 
 
 def _fragmentation(sentence: Sentence) -> None:
@@ -151,6 +159,8 @@ def _collectives(sentence: Sentence) -> None:
 
 _SPECIAL: dict[str, Callable[[Sentence], None]] = {
     "top_allocations": _top_allocations,
+    "contexts": _contexts,
+    "peak": _peak,
     "compare": _compare,
     "leaks": _leaks,
     "failure": _failure,

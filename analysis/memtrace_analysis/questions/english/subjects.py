@@ -23,7 +23,9 @@ _GROUPS = {
 }
 _BY = r"(?:(?:group(?:ed)?|split|aggregated?|summed|sum|totals?) by|by|per|for (?:each|every)|(?:on |of |in )?(?:each|every)|across(?: all| the)*)"
 _LEADS = r"(?:in|from|inside|during|of|for|the|does|by|per|a|that|which|each|this|what|on|and|or)"
-_RANKING = r"(?:top|largest|biggest|heaviest|worst|hungriest|most expensive|costliest|fattest|hungry|heavy|expensive)"
+_RANKING = (
+    r"(?:top|largest|biggest|heaviest|worst|hungriest|most expensive|costliest|fattest|hottest|hungry|heavy|expensive)"
+)
 
 _PHASES = {
     "forward": r"(?:forwards?|fwd)(?: pass(?:es)?| phase| prop\w*)?",
@@ -35,8 +37,8 @@ _CATEGORIES = {
     "optimizer_state": r"(?:optimizer|adamw?) (?:states?|moments|buffers)|momentum(?: buffers?)?",
     "communication": r"(?:ddp |gradient |grad )?buckets?|(?:communication|comms?) (?:buffers?|tensors|memory|category|allocations)",
     "parameter": r"(?:model )?(?:parameters?|params?|weights?)",
-    "gradient": r"gradients?|grads",
-    "activation": r"(?:saved )?activations?|saved tensors|saved for backward",
+    "gradient": r"gradients?|grads?",
+    "activation": r"(?:saved )?activations?|saved tensors",
     "workspace": r"(?:cublas |cudnn )?workspaces?",
     "temporary": r"temporar(?:y|ies)(?: buffers)?|temps?|scratch|intermediates?",
     "buffer": r"(?:model|module|registered) buffers|(?<=@category )buffers|buffers(?= (?:vs|and|,) @category)",
@@ -152,7 +154,9 @@ def _label(sentence: Sentence, name: str, match: re.Match[str]) -> list[str] | N
 
 def _named(sentence: Sentence) -> None:
     sentence.mark(r"\b(?:nccl|communicator|cuda) (?:buffers?|workspaces?)\b", "nccl memory")
-    sentence.take(r"\bsaved for backward\b", lambda _: "activations")
+    sentence.mark(r"\b(?:saved|kept|stored|held|stashed) for (?:the )?(?:backward|backprop)(?: pass)?\b", "activations")
+    if beside := re.search(r"\b(?:after|before) (?=(?:the )?(?:forward|backward|optimizer))", sentence.text):
+        sentence.notes.append(f"'{beside[0].strip()}' was not applied: a phase selects what happens during it.")
     for name, table, suffix in (
         ("module", _MODULES, r"(?: (?:layers?|modules?|blocks?))?"),
         ("phase", _PHASES, ""),
@@ -173,10 +177,9 @@ def _named(sentence: Sentence) -> None:
         rf"\b(?P<op>{_OPS})\b(?! (?:growth|increase|leak))", "op", lambda match: [_op_name(match["op"])]
     )
     # "The optimizer" is its state among categories, and its step among phases or after "in".
-    is_phase = sentence.has(
-        r"@phase|\b(?:in|inside|during|within|outside|phase) (?:of )?(?:the )?(?:optimizer|adamw?)\b|\b(?:peak|extra|spike\w*)\b"
-    )
-    name = "phase" if is_phase and "category" not in sentence.filters else "category"
+    is_inside = sentence.has(r"\b(?:in|inside|during|within|outside|phase) (?:of )?(?:the )?(?:optimizer|adamw?)\b")
+    is_phase = is_inside or (sentence.has(r"@phase|\b(?:peak|extra|spike\w*)\b") and "category" not in sentence.filters)
+    name = "phase" if is_phase else "category"
     sentence.take_negatable(
         r"\b(?:phase )?(?:optimizer|adamw?)\b", name, lambda _: ["optimizer" if name == "phase" else "optimizer_state"]
     )
@@ -195,7 +198,7 @@ def _groupings(sentence: Sentence) -> None:
     )
     for name, nouns in _GROUPS.items():
         sentence.take(
-            rf"\b{_BY} (?:{nouns})\b|\b(?:{nouns}) (?:wise|level|breakdown)\b",
+            rf"\b{_BY} (?:{nouns})\b|\b(?:{nouns}) (?<!allocation )(?:wise|level|breakdown)\b",
             lambda match, name=name: _grouping(sentence, name, match[0]),  # type: ignore[misc]
         )
     for name, nouns in _GROUPS.items():
@@ -218,4 +221,10 @@ def _groupings(sentence: Sentence) -> None:
 def _grouping(sentence: Sentence, name: str, words: str) -> str:
     if name == "other":
         sentence.notes.append(f"'{words}' was not applied: answers cannot be grouped in that way.")
+    if (
+        words.startswith("across")
+        and name in ("rank", "device", "node")
+        and sentence.has(r"\b(?:top|largest|biggest)\b")
+    ):
+        return ""  # "the top 5 across all ranks" does not ask for five of each
     return f"@by_{name}" + (" breakdown" if words.endswith("breakdown") else "")

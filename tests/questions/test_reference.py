@@ -1,0 +1,51 @@
+"""The reference page, the comments in the SQL files and the real columns agree."""
+
+import inspect
+import re
+import typing
+
+import pytest
+
+from memtrace_analysis import sqltext
+from memtrace_analysis.cli.query import query
+from memtrace_analysis.questions import CATALOG, parse
+from memtrace_analysis.questions.filters import FILTERS
+from support.jobs import ROOT
+
+PAGE = (ROOT / "docs" / "questions.md").read_text(encoding="utf-8")
+ASKED_BY = {name: name for name in CATALOG} | {
+    "peak_by_gpu": "peak per gpu",
+    "leaks_in_workers": "are the dataloader workers leaking",
+    "leaks_freed_by_gc": "what does gc free",
+}
+
+
+def documented_columns(name):
+    return re.findall(r"^-- ([a-z_]+)  +(.+)$", sqltext.load(name), re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", ASKED_BY)
+def test_each_column_of_an_answer_has_a_comment_that_is_on_the_page(trace, name):
+    columns = documented_columns(f"questions/{name}")
+    assert [column for column, _ in columns] == trace.query(ASKED_BY[name]).rows.column_names
+    assert "\n".join(f"| `{column}` | {text} |" for column, text in columns) in PAGE
+
+
+def test_the_columns_of_a_diff_are_on_its_page():
+    page = (ROOT / "docs" / "diff-and-check.md").read_text(encoding="utf-8")
+    assert "\n".join(f"| `{column}` | {text} |" for column, text in documented_columns("comparison/diff")) in page
+
+
+def test_every_filter_is_a_flag_and_both_are_on_the_page():
+    parameters = inspect.signature(query).parameters
+    for name in FILTERS:
+        flag = typing.get_args(parameters[name].annotation)[1].default
+        assert f"`{name}`" in PAGE
+        assert f"`{flag}`" in PAGE
+
+
+def test_the_examples_on_the_page_are_read_as_the_question_that_they_stand_under():
+    for name in CATALOG:
+        section = PAGE.partition(f"### `{name}`")[2].partition("\n##")[0]
+        examples = re.findall(r'^    memtrace query "(.+)"$', section, re.MULTILINE)
+        assert {parse(example).name for example in examples} == {name}
