@@ -36,7 +36,7 @@ def _write_rank(directory, rank, ranks, steps, started_ns, share_gpu):
     last_seq = PARAMETERS + steps * STEP_EVENTS
     ended_ns = started_ns + (last_seq + 2) * EVENT_NS
     uuid = f"GPU-{host}-{0 if share_gpu else local_rank}"
-    facts = {"launch": f"node-{host}", "host": f"node-{host}", "pid": 1000 + rank, "started_ns": started_ns}
+    facts = {"launch": f"{started_ns}-{host}", "host": f"node-{host}", "pid": 1000 + rank, "started_ns": started_ns}
     facts |= {"rank": rank, "local_rank": local_rank, "world_size": ranks, "endpoint": "node-0:29500"}
     facts |= {"mode": "native", "script": "train.py", "exit": {"state": "clean"}}
     write_facts(directory, facts | {"gpus": [{"device": 0, "uuid": uuid, "total_bytes": 80 << 30}]}, ended_ns)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -77,19 +76,14 @@ class Database:
         seconds: float | None = None,
     ) -> Result:
         """Run a user's SQL, which must be one SELECT. The time limit leaves out building the relations."""
-        timer = threading.Timer(seconds or 0, self._connection.interrupt)
         with user_sql.explained_errors(seconds):
             text = user_sql.one_select(self._connection, text)
             for name in user_sql.named_views(text):
                 self._define(name)
             self._prepare(text)
-            try:
-                if seconds:
-                    timer.start()
+            with user_sql.time_limit(self._connection, seconds):
                 relation = self._relation(text, parameters or {})
                 rows = (relation if max_rows is None else relation.limit(max_rows + 1)).to_arrow_table()
-            finally:
-                timer.cancel()
         cut = [f"Only the first {max_rows:,} rows are shown."] if max_rows is not None and len(rows) > max_rows else []
         return Result(user_sql.with_distinct_names(with_integer_sums(rows[:max_rows])), self.notes + cut)
 

@@ -19,6 +19,7 @@ class Notes:
     def __init__(self, run: Run) -> None:
         self._fixed = [*run.notes, *_from_bundle(run), *_about_run(run), *_about_recording(run.processes)]
         self.found: dict[str, bool] = {}  # whether each is about a damaged file
+        self.may_change = False  # a file could not be opened, and perhaps can be next time
         for process in run.processes:
             for file, problem in process.problems:
                 self.add_damage(process, file.path.name, problem)
@@ -27,6 +28,7 @@ class Notes:
         self.found[note] = False
 
     def add_damage(self, process: Process, file_name: str, problem: str) -> None:
+        self.may_change |= problem.startswith((streams.VANISHED, streams.UNREADABLE))
         if is_damage(process, problem):
             self.found[f"{file_name} of {process.name} {problem}, so some of what it recorded is missing."] = True
 

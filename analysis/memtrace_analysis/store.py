@@ -70,7 +70,8 @@ class Store:
             tables = {"rows": compute()}
             # Whoever finds this entry does not read the files, and must still hear what was wrong with them.
             tables["notes"] = pa.table({"notes": [json.dumps(dict(self.notes.found))]})
-            self._cache.put(key, tables)
+            if not self.notes.may_change:
+                self._cache.put(key, tables)
         self.notes.found.update(json.loads(tables["notes"][0][0].as_py()))
         return tables
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 import re
+import threading
 from collections.abc import Iterator
 
 import duckdb
@@ -49,6 +50,24 @@ def with_distinct_names(rows: pa.Table) -> pa.Table:
             candidate, number = f"{name}_{number}", number + 1
         names[candidate] = None
     return rows.rename_columns(list(names))
+
+
+@contextlib.contextmanager
+def time_limit(connection: duckdb.DuckDBPyConnection, seconds: float | None) -> Iterator[None]:
+    finished = threading.Event()
+
+    def watch(delay: float | None) -> None:
+        while not finished.wait(delay):
+            connection.interrupt()
+            delay = 0.05  # one that falls between two statements is lost
+
+    watcher = threading.Thread(target=watch, args=[seconds], daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()
 
 
 @contextlib.contextmanager

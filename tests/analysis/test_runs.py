@@ -88,7 +88,7 @@ def test_the_last_attempt_is_the_default(run, opened):
     run.write()
     assert opened(run.directory)("SELECT peak_allocated_bytes FROM peaks") == [(101,)]
     assert opened(run.directory, attempt=0)("SELECT attempt, pid FROM processes") == [(0, 1000)]
-    with pytest.raises(MemtraceError, match="no attempt 5.*0-1"):
+    with pytest.raises(MemtraceError, match=r"no attempt 5.*0-1"):
         opened(run.directory, attempt=5)
 
 

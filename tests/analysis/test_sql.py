@@ -66,9 +66,9 @@ def test_sums_are_integers_and_no_column_hides_another(trace):
 
 def test_limits_on_time_rows_and_memory_leave_the_connection_usable(trace):
     with trace._database.clone(memory_limit="64MB") as limited:
-        with pytest.raises(MemtraceError, match="stopped after 0.2 s"):
+        with pytest.raises(MemtraceError, match=r"stopped after 0\.2 s"):
             limited.select("SELECT sum(hash(range)) FROM range(1000000000000000)", seconds=0.2)
-        with pytest.raises(MemtraceError, match="stopped after 0.2 s"):
+        with pytest.raises(MemtraceError, match=r"stopped after 0\.2 s"):
             limited.select("SELECT sum(hash(range)) FROM range($n)", {"n": 10**15}, seconds=0.2, max_rows=1)
         with pytest.raises(MemtraceError, match="more memory"):
             limited.select("SELECT list(range) FROM range(100000000)")

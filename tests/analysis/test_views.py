@@ -63,8 +63,9 @@ def test_site_statistics_tell_how_blocks_were_freed(run, opened):
 def test_gpus_are_told_apart_by_uuid_and_never_shared_without_one(run, opened):
     for rank, gpus in enumerate([["GPU-a"], ["GPU-b", "GPU-a"], [], []]):
         run.process(rank=rank, gpus=gpus).alloc(100, device=len(gpus) // 2)
-    assert opened(run.write())(
-        "SELECT gpu_uuid, names, ranks, allocated_bytes FROM gpus NATURAL JOIN (SELECT gpu_id, allocated_bytes FROM gpu_peaks) ORDER BY ranks"
+    sql = opened(run.write())
+    assert sql(
+        "SELECT g.gpu_uuid, names, ranks, allocated_bytes FROM gpus g JOIN gpu_peaks USING (gpu_id) ORDER BY 3"
     ) == [
         ("GPU-a", ["cuda:0", "cuda:1"], [0, 1], 200),
         (None, ["cuda:0"], [2], 100),

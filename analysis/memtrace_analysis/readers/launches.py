@@ -16,6 +16,7 @@ from memtrace_analysis.readers.processes import Process
 class Launch:
     """What one launcher, or one root process, started on one node. Processes are in order of start."""
 
+    name: str
     processes: list[Process]
 
     @property
@@ -50,7 +51,7 @@ class Launch:
 
 def group_launches(processes: Iterable[Process]) -> list[Launch]:
     """The launches to which `processes` belong, newest first."""
-    groups: dict[object, dict[object, Process]] = defaultdict(dict)
+    groups: dict[str, dict[object, Process]] = defaultdict(dict)
     launch_in: dict[Path, str] = {}
     for process in sorted(processes, key=lambda p: (p.text("launch") is None, p.started_ns, p.directory)):
         folder = process.directory.parent
@@ -58,7 +59,7 @@ def group_launches(processes: Iterable[Process]) -> list[Launch]:
         launch = launch_in[folder] = process.text("launch") or launch_in.get(folder) or str(folder)
         identity = (process.host, process.pid, process.started_ns) if process.pid else process.directory
         groups[launch].setdefault(identity, process)  # a directory that was copied twice counts once
-    launches = [Launch(list(group.values())) for group in groups.values()]
+    launches = [Launch(name, list(group.values())) for name, group in groups.items()]
     for each in launches:
         _link_parents(each.processes)
         _assign_ranks(each.processes)
@@ -87,6 +88,12 @@ def job_of(seed: Launch, launches: Iterable[Launch]) -> list[Launch]:
                     "Copy the directories of one job into a directory of their own, and name that."
                 )
     return [seed, *fitting]
+
+
+def lacks_ranks(job: list[Launch]) -> bool:
+    sizes = Counter(attempt for launch in job for attempt, _ in launch.places)
+    wanted = max((size or 0 for launch in job for _, size in launch.open_worlds), default=0)
+    return any(size < wanted for size in sizes.values())
 
 
 def _world(process: Process) -> tuple[str | None, int | None]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from memtrace_analysis import units
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers import folders, streams
-from memtrace_analysis.readers.launches import Launch, group_launches, job_of
+from memtrace_analysis.readers.launches import Launch, group_launches, job_of, lacks_ranks
 from memtrace_analysis.readers.processes import Process, read_process
 
 HOW_TO_RECORD = "Record one with: TORCH_MEMTRACE=1 python train.py"
@@ -72,15 +72,14 @@ def find_run(path: Path, attempt: int | None = None, converted_from: Path | None
     processes = _read_folder(newest)
     if not processes:
         return None
-    seed = group_launches(processes)[0]
-    if not seed.open_worlds:
-        return _assemble(converted_from or seed.directory, [seed], attempt)
-    if found == [path] and converted_from is None:  # the other nodes may be its siblings
-        found = folders.find_folders(path.parent, depth=1)
-    others = _read_folders((folder for folder in found if folder != newest), lambda _: None)
-    launches = group_launches(processes + others)
-    seed = next(launch for launch in launches if launch.processes[0].facts == seed.processes[0].facts)
-    job = job_of(seed, launches)
+    launches = group_launches(processes)
+    job = job_of(launches[0], launches)
+    if lacks_ranks(job):
+        if found == [path] and converted_from is None:  # the other nodes may be its siblings
+            found = folders.find_folders(path.parent, depth=1)
+        others = _read_folders((folder for folder in found if folder != newest), lambda _: None)
+        launches = group_launches(processes + others)
+        job = job_of(next(launch for launch in launches if launch.name == job[0].name), launches)
     return _assemble(converted_from or _common_path(job), job, attempt)
 
 

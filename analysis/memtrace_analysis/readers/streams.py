@@ -15,7 +15,7 @@ from torch_memtrace import schema
 
 # A running process's files can be in any of these states without being damaged.
 CUT, EMPTY, VANISHED = UNFINISHED = ("is cut short", "is empty", "has vanished")
-DAMAGED = "is damaged"
+DAMAGED, UNREADABLE = "is damaged", "cannot be read"
 
 _ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, MemoryError, OverflowError, KeyError, TypeError)
 _GROUP_ROWS = 32_768  # small batches are verified and handed on together, which is many times faster
@@ -104,7 +104,7 @@ def _content(file: TraceFile, report: Report) -> bytes | None:
     except FileNotFoundError:
         report(file, VANISHED)
     except OSError as error:
-        report(file, f"cannot be read ({error.strerror})")
+        report(file, f"{UNREADABLE} ({error.strerror})")
     else:
         if content:
             return content

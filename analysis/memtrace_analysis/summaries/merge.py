@@ -38,8 +38,8 @@ class Merge:
     end_ns: int
 
     @property
-    def size(self) -> int:
-        return sum(share.events.file.size for share in self.shares)
+    def reads(self) -> list[streams.TraceFile]:
+        return [share.events.file for share in self.shares]
 
     def key(self) -> str:
         return cache.digest(self)

@@ -51,8 +51,8 @@ class Scan:
     inputs: Tables
 
     @property
-    def size(self) -> int:
-        return sum(each.file.size for each in self.files)
+    def reads(self) -> list[TraceFile]:
+        return [each.file for each in self.files]
 
     def key(self) -> str:
         inputs = {name: hashlib.sha256(cache.serialize(rows)).hexdigest() for name, rows in self.inputs.items()}

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import socket
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from typing import Any, Protocol
 
 from memtrace_analysis.connection import cores
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.readers.streams import TraceFile
 from memtrace_analysis.summaries.cache import Cache, Tables
 from torch_memtrace import __version__
 
@@ -22,7 +25,7 @@ class Task(Protocol):
     """A pure function of some trace files."""
 
     @property
-    def size(self) -> int: ...
+    def reads(self) -> list[TraceFile]: ...
     def key(self) -> str: ...
     def __call__(self) -> Tables: ...
 
@@ -38,25 +41,49 @@ class Workers:
         results = {index: tables for index, key in enumerate(keys) if (tables := self._cache.get(key)) is not None}
         wanted = [index for index in range(len(tasks)) if index not in results]
         if wanted:
-            with self._executor() as executor, _progress(purpose, sum(tasks[i].size for i in wanted)) as advance:
-                pending = {executor.submit(_perform, tasks[index], __version__): index for index in wanted}
-                try:
-                    while pending:
-                        done, _ = wait(pending, timeout=0.2, return_when=FIRST_COMPLETED)
-                        advance(sum(tasks[pending[future]].size for future in done))
-                        for future in done:
-                            index = pending.pop(future)
-                            results[index] = future.result()
-                            self._cache.put(keys[index], results[index])
-                finally:
-                    for future in pending:
-                        future.cancel()
+            with contextlib.closing(self._finished(tasks, wanted, purpose)) as finished:
+                for index, tables in finished:
+                    results[index] = tables
+                    if all(os.access(file.path, os.R_OK) for file in tasks[index].reads):  # or it may read next time
+                        self._cache.put(keys[index], tables)
         return [results[index] for index in range(len(tasks))]
 
     def close(self) -> None:
         if self._client is not None:
             self._client.close()
             self._client = None
+
+    def _finished(self, tasks: Sequence[Task], wanted: list[int], purpose: str) -> Generator[tuple[int, Tables]]:
+        sizes = {index: sum(file.size for file in tasks[index].reads) for index in wanted}
+        pending: dict[Future[Tables], int] = {}
+        with (
+            self._explained_failures(),
+            self._executor() as executor,
+            _progress(purpose, sum(sizes.values())) as advance,
+        ):
+            try:
+                for index in wanted:
+                    pending[executor.submit(_perform, tasks[index], __version__)] = index
+                while pending:
+                    done, _ = wait(pending, timeout=0.2, return_when=FIRST_COMPLETED)
+                    advance(sum(sizes[pending[future]] for future in done))
+                    for future in done:
+                        yield pending.pop(future), future.result()
+            finally:
+                for future in pending:
+                    future.cancel()
+
+    @contextlib.contextmanager
+    def _explained_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self._scheduler is None or isinstance(error, MemtraceError):
+                raise
+            raise MemtraceError(
+                f"The Dask cluster failed: {type(error).__name__}: {error}\nIts scheduler and workers need memtrace "
+                f"{__version__} installed. Leave --scheduler out to use this machine."
+            ) from None
 
     def _executor(self) -> Executor:
         if self._scheduler is None:
@@ -70,6 +97,12 @@ class Workers:
 def _perform(task: Task, version: str) -> Tables:
     if version != __version__:
         raise MemtraceError(f"A Dask worker has memtrace {__version__}. Install {version} there, as it is here.")
+    for directory in {file.path.parent for file in task.reads}:
+        if not directory.is_dir():
+            raise MemtraceError(
+                f"{directory} cannot be found on {socket.gethostname()}. "
+                "The trace must stay in place, and every Dask worker must see it at the same path."
+            )
     return task()
 
 

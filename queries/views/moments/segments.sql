@@ -13,7 +13,7 @@ WITH placed AS (
             AS free_before
     FROM _moment_blocks b
     ASOF JOIN _moment_segments s ON s.moment_id = b.moment_id AND b.address >= s.address
-    WHERE b.address < s.address + s.bytes
+    WHERE moment IN ('oom', 'end', 'instant') AND b.address < s.address + s.bytes
 ),
 used AS (
     SELECT

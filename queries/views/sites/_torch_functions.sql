@@ -36,6 +36,8 @@ SELECT
             AND name IN ('alloc_storage', 'init_all_gather_outputs', 'alloc_all_gather_outputs') THEN 'parameter'
         WHEN path LIKE '%/_flat_param.py' AND name = '_alloc_padded_unsharded_flat_param' THEN 'parameter'
         WHEN path LIKE '%/_fsdp_collectives.py' THEN 'communication'
+        -- The backward node that is registered here does the reduce-scatter.
+        WHEN path LIKE '%/_fsdp_param_group.py' AND name = '_register_post_backward_hook' THEN 'communication'
         WHEN path = 'distributed/fsdp/_runtime_utils.py' AND name = '_get_reduce_scatter_tensors' THEN 'communication'
     END AS category,
     path = 'nn/parallel/distributed.py' AS is_ddp,
