@@ -26,7 +26,8 @@ WITH selected AS (
         {parts/who}
         {parts/site}
         {parts/steps}
-        AND (process_id, device) IN (SELECT process_id, device FROM devices WHERE list_contains($named_places, _place(gpu_id, device)))
+        AND (process_id, device) IN
+            (SELECT process_id, device FROM devices WHERE list_contains($named_places, _place(gpu_id, device)))
         AND start_ns >= $since_ns
         AND start_ns <= $until_ns
         AND bytes >= $min_bytes

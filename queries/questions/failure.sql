@@ -2,7 +2,7 @@
 --
 -- kind                oom, host_oom (the CPU allocator or MemoryError), exception or killed
 -- outcome             fatal, survived or unknown
--- verdict             for an oom: too_large, misplaced, strays, neighbour, shared, deferred, fragmented, limit, full or unknown
+-- verdict             too_large, misplaced, strays, neighbour, shared, deferred, fragmented, limit, full or unknown
 -- host                the machine
 -- rank                the rank
 -- process_id          its process
@@ -44,7 +44,8 @@ failures AS (
         {parts/where}
         {parts/site}
         {parts/steps}
-        AND least(abs(requested_bytes - $requested_bytes), abs(segment_bytes - $requested_bytes)) <= $requested_bytes / 100
+        AND least(abs(requested_bytes - $requested_bytes), abs(segment_bytes - $requested_bytes))
+            <= $requested_bytes / 100
     UNION ALL BY NAME
     SELECT
         CASE WHEN _host_ooms.process_id IS NULL THEN exit_state ELSE 'host_oom' END AS kind, 'fatal' AS outcome,

@@ -19,12 +19,14 @@ WITH chosen AS (
         pinned_bytes, shared_memory_bytes, malloc_free_bytes, step, ts_ns
     FROM host_memory
     WHERE true
-        AND list_has_any($process_ids::INTEGER[], [process_id, CASE WHEN role = 'loader_worker' THEN parent_process_id END])
+        AND list_has_any($process_ids::INTEGER[],
+            [process_id, CASE WHEN role = 'loader_worker' THEN parent_process_id END])
         AND role = $role
         AND ts_ns <= $until_ns
         {parts/steps}
     QUALIFY 1 = row_number() OVER (
-        PARTITION BY process_id ORDER BY CASE WHEN $at_end THEN ts_ns ELSE coalesce(pss_bytes, rss_bytes) END DESC, ts_ns
+        PARTITION BY process_id
+        ORDER BY CASE WHEN $at_end THEN ts_ns ELSE coalesce(pss_bytes, rss_bytes) END DESC, ts_ns
     )
 )
 SELECT *
@@ -32,5 +34,6 @@ FROM chosen
 WHERE true
     AND coalesce(pss_bytes, rss_bytes) >= $min_bytes
     AND coalesce(pss_bytes, rss_bytes) <= $max_bytes
-ORDER BY CASE WHEN $limit IS NOT NULL THEN coalesce(pss_bytes, rss_bytes) END DESC, rank, role = 'loader_worker', process_id
+ORDER BY CASE WHEN $limit IS NOT NULL THEN coalesce(pss_bytes, rss_bytes) END DESC,
+    rank, role = 'loader_worker', process_id
 LIMIT $limit

@@ -12,7 +12,9 @@
 -- file        the innermost source file of the user's
 -- line        the line in that file
 WITH freed AS (
-    SELECT host, rank, process_id, device, gpu_uuid, sum(gc_bytes) AS bytes, sum(gc_blocks) AS blocks, op, module, file, line
+    SELECT
+        host, rank, process_id, device, gpu_uuid, sum(gc_bytes) AS bytes, sum(gc_blocks) AS blocks,
+        op, module, file, line
     FROM site_stats
     LEFT JOIN (SELECT process_id, site_id, module_class FROM _sites) USING (process_id, site_id)
     WHERE gc_blocks > 0

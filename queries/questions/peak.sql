@@ -29,8 +29,8 @@ highest AS (
     QUALIFY row_number() OVER (same ORDER BY peak_allocated_bytes DESC, peak_ns) = 1
 )
 SELECT
-    host, rank, highest.process_id, device, gpu_uuid, gpu_id, peak_allocated_bytes, peak_reserved_bytes, peak_ns, peak_seq,
-    step, coalesce(CASE WHEN $region IS NULL THEN part END, phase) AS phase,
+    host, rank, highest.process_id, device, gpu_uuid, gpu_id, peak_allocated_bytes, peak_reserved_bytes,
+    peak_ns, peak_seq, step, coalesce(CASE WHEN $region IS NULL THEN part END, phase) AS phase,
     CASE WHEN $region IS NOT NULL THEN part END AS region, op, file, line
 FROM highest
 LEFT JOIN (SELECT process_id, site_id, op, phase, file, line FROM _sites) AS sites
@@ -38,5 +38,6 @@ LEFT JOIN (SELECT process_id, site_id, op, phase, file, line FROM _sites) AS sit
 WHERE true
     AND peak_allocated_bytes >= $min_bytes
     AND peak_allocated_bytes <= $max_bytes
-ORDER BY CASE WHEN $limit IS NOT NULL THEN peak_allocated_bytes END DESC, rank, highest.process_id, device, step, peak_ns
+ORDER BY CASE WHEN $limit IS NOT NULL THEN peak_allocated_bytes END DESC,
+    rank, highest.process_id, device, step, peak_ns
 LIMIT $limit

@@ -11,7 +11,8 @@
 -- live_bytes       how much of that was still live at the end
 WITH requests AS (
     SELECT
-        caller_rank, callee_rank, file, line, string_agg(DISTINCT coalesce(function, kind), ', ' ORDER BY coalesce(function, kind)) AS function,
+        caller_rank, callee_rank, file, line,
+        string_agg(DISTINCT coalesce(function, kind), ', ' ORDER BY coalesce(function, kind)) AS function,
         count(*) AS calls, count(*) FILTER (outcome IS NULL) AS unfinished
     FROM rpc_calls
     WHERE true
@@ -42,7 +43,8 @@ grouped AS (
         CASE WHEN $grouping = 'site' THEN function END AS function,
         CASE WHEN $grouping = 'site' THEN file END AS file,
         CASE WHEN $grouping = 'site' THEN line END AS line,
-        sum(calls) AS calls, sum(unfinished) AS unfinished, sum(allocated_bytes) AS allocated_bytes, sum(live_bytes) AS live_bytes
+        sum(calls) AS calls, sum(unfinished) AS unfinished,
+        sum(allocated_bytes) AS allocated_bytes, sum(live_bytes) AS live_bytes
     FROM by_line
     GROUP BY ALL
 )

@@ -44,7 +44,8 @@ WHERE true
     AND bytes >= $min_bytes
     AND bytes <= $max_bytes
 QUALIFY row_number() OVER (
-    PARTITION BY host, _place(gpu_id, device), CASE WHEN $per_rank OR (gpu_id IS NULL AND $per_cpu_rank) THEN process_id END
+    PARTITION BY host, _place(gpu_id, device),
+        CASE WHEN $per_rank OR (gpu_id IS NULL AND $per_cpu_rank) THEN process_id END
     ORDER BY bytes DESC, file, line, op, module, category, phase, rank, allocation_id
 ) <= $most
 ORDER BY bytes DESC, file, line, op, module, category, phase, rank, device, allocation_id

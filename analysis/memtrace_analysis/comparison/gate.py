@@ -94,7 +94,10 @@ def baseline(database: Database, earlier: Database, tolerance: Tolerance, device
     def outcome(pair: Row, result: str, relation: str) -> Outcome:
         change = wording.percent(pair) if pair["a_bytes"] else "new there"
         sizes = _sizes(pair["b_bytes"], "against", pair["a_bytes"] or 0)
-        detail = f"{pair['device']} of {layout.whose([pair])} peaked at {sizes} ({change or 'the same'}), {relation} {tolerance.text}"
+        detail = (
+            f"{pair['device']} of {layout.whose([pair])} peaked at {sizes} ({change or 'the same'}), {relation} "
+            f"{tolerance.text}"
+        )
         return Outcome("baseline", result, detail, pair["b_bytes"], tolerance.limit(pair["a_bytes"] or 0))
 
     if grown := [pair for pair in comparable if pair["b_bytes"] > tolerance.limit(pair["a_bytes"] or 0)]:

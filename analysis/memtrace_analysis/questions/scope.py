@@ -104,7 +104,8 @@ def _named(inquiry: Inquiry, name: str, everywhere: list[Row], visible: list[Row
     ]
     unknown = [device for device in devices if device not in ("cpu", "pinned") and not places_of(device, everywhere)]
     if unknown:
-        message = f"The trace has no {_listed(unknown).replace('cuda', 'GPU') if unknown == ['cuda'] else _listed(unknown)}. {_devices_there(everywhere, ordinals)}"
+        lacking = "GPU" if unknown == ["cuda"] else _listed(unknown)
+        message = f"The trace has no {lacking}. {_devices_there(everywhere, ordinals)}"
         if name == "devices" and (unknown == devices or (inquiry.name == "compare" and len(devices) == 2)):
             raise MemtraceError(f"{message} Name one of those, or none.")
         inquiry.note(message)

@@ -1,6 +1,6 @@
 """Put a question's SQL together from the files in queries/questions/.
 
-`{name}` stands for another file. A line that starts with AND or QUALIFY is left out when a parameter in it is
+`{name}` stands for another file. A clause that starts a line with AND or LIMIT is left out when a parameter in it is
 unset, so the statement holds only the filters that were asked for. Values are never part of the text.
 """
 
@@ -12,7 +12,7 @@ from typing import Any
 from memtrace_analysis import sqltext
 
 _INCLUDE = re.compile(r"^( *)\{([\w/]+)\}$", re.MULTILINE)
-_OPTIONAL = re.compile(r" *(?:AND|QUALIFY|LIMIT)\b")
+_OPTIONAL = re.compile(r"^( *)(?:AND|LIMIT)\b.*(?:\n\1 +\S.*)*", re.MULTILINE)  # with the lines indented under it
 
 
 def statement(name: str, parameters: Mapping[str, Any], parts: Mapping[str, str]) -> str:
@@ -22,9 +22,8 @@ def statement(name: str, parameters: Mapping[str, Any], parts: Mapping[str, str]
         text = statement(parts.get(match[2], match[2]), parameters, parts)
         return textwrap.indent(re.sub(r"\A(?:--.*\n)+", "", text + "\n").strip("\n"), match[1])
 
-    lines = _INCLUDE.sub(included, sqltext.load(f"questions/{name}")).splitlines()
-    return "\n".join(line for line in lines if line.strip() and not _is_unset(line, parameters))
+    def if_set(clause: re.Match[str]) -> str:
+        return "" if any(parameters.get(name) is None for name in re.findall(r"\$(\w+)", clause[0])) else clause[0]
 
-
-def _is_unset(line: str, parameters: Mapping[str, Any]) -> bool:
-    return bool(_OPTIONAL.match(line)) and any(parameters.get(name) is None for name in re.findall(r"\$(\w+)", line))
+    text = _INCLUDE.sub(included, _OPTIONAL.sub(if_set, sqltext.load(f"questions/{name}")))
+    return "\n".join(line for line in text.splitlines() if line.strip())

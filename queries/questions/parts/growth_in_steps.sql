@@ -13,8 +13,10 @@ WITH bounds AS (
 measured AS (
     SELECT
         process_id, device, site_id, from_step, to_step, elapsed_ns,
-        arg_max(floor_bytes, window_id) - coalesce(arg_max(floor_bytes, window_id) FILTER (window_id <= first_window), 0) AS grown,
-        arg_max(floor_blocks, window_id) - coalesce(arg_max(floor_blocks, window_id) FILTER (window_id <= first_window), 0) AS added
+        arg_max(floor_bytes, window_id)
+            - coalesce(arg_max(floor_bytes, window_id) FILTER (window_id <= first_window), 0) AS grown,
+        arg_max(floor_blocks, window_id)
+            - coalesce(arg_max(floor_blocks, window_id) FILTER (window_id <= first_window), 0) AS added
     FROM site_totals
     JOIN bounds USING (process_id, device)
     WHERE window_id <= last_window

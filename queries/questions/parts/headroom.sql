@@ -1,7 +1,8 @@
 -- The selected GPU that came closest to full. A sample can miss a peak, so the allocator's own high mark counts too.
 WITH outside AS (
     SELECT
-        gpu_id, host, gpu_uuid, gpu_index, total_bytes, allocated_bytes, reserved_bytes, used_bytes IS NOT NULL AS sampled,
+        gpu_id, host, gpu_uuid, gpu_index, total_bytes, allocated_bytes, reserved_bytes,
+        used_bytes IS NOT NULL AS sampled,
         coalesce(context_bytes, 0) + coalesce(library_bytes, 0) + coalesce(foreign_bytes, 0)
             + greatest(coalesce(unattributed_bytes, 0), 0) AS outside_bytes
     FROM gpu_peaks
@@ -19,7 +20,8 @@ samples AS (
 )
 SELECT
     *,
-    greatest(total_bytes - greatest(most_used_bytes, greatest(most_reserved_bytes, reserved_bytes) + outside_bytes), 0) AS free_bytes,
+    greatest(most_used_bytes, greatest(most_reserved_bytes, reserved_bytes) + outside_bytes) AS fullest_bytes,
+    greatest(total_bytes - fullest_bytes, 0) AS free_bytes,
     greatest(total_bytes - allocated_bytes - outside_bytes, 0) AS free_or_cached_bytes,
     coalesce(ooms, 0) AS failures
 FROM outside

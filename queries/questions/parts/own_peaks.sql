@@ -14,7 +14,8 @@ changes AS (
 ),
 levels AS (
     SELECT
-        *, sum(bytes) OVER (PARTITION BY process_id, device ORDER BY ts_ns, seq, bytes DESC ROWS UNBOUNDED PRECEDING) AS level
+        *,
+        sum(bytes) OVER (PARTITION BY process_id, device ORDER BY ts_ns, seq, bytes DESC ROWS UNBOUNDED PRECEDING) AS level
     FROM changes
 )
 SELECT

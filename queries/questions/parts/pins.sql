@@ -1,5 +1,7 @@
 -- The sites whose blocks keep mostly free segments from being released.
-SELECT process_id, rank, op, module, category, file, line, sum(bytes) AS bytes, sum(pinned_free_bytes)::BIGINT AS trapped_bytes
+SELECT
+    process_id, rank, op, module, category, file, line,
+    sum(bytes) AS bytes, sum(pinned_free_bytes)::BIGINT AS trapped_bytes
 FROM _pins
 WHERE true
     {parts/moment}

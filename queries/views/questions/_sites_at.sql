@@ -7,7 +7,10 @@ FROM (SELECT process_id, site_id, file AS own_file, unnest(stack) AS frame FROM 
 WHERE list_bool_or([
         CASE
             WHEN wanted = '' THEN frame.is_user
-            ELSE suffix('/' || replace(frame.file, '\', '/'), '/' || regexp_replace(replace(wanted, '\', '/'), '^\.?/', ''))
+            ELSE suffix(
+                '/' || replace(frame.file, '\', '/'),
+                '/' || regexp_replace(replace(wanted, '\', '/'), '^\.?/', '')
+            )
         END
         FOR wanted IN files
     ])

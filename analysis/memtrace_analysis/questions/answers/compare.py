@@ -26,7 +26,10 @@ def answer(inquiry: Inquiry) -> list[Section]:
     inquiry.parameters |= {"a_moments": _moments(a, moments), "b_moments": _moments(b, moments)}
     rows = inquiry.answer_with("compare", keys=KEYS[inquiry.group_by])
     gap = f"{format_size(abs(a.bytes - b.bytes))} {'above' if a.bytes > b.bytes else 'below'}"
-    title = f"The peak of {a.label} is {format_size(a.bytes)}, {'the same as' if a.bytes == b.bytes else gap} that of {b.label}"
+    title = (
+        f"The peak of {a.label} is {format_size(a.bytes)}, {'the same as' if a.bytes == b.bytes else gap} "
+        f"that of {b.label}"
+    )
     sections = [_differences(title, rows, a, b)]
     sections[0].lines += regions
     if kind in ("rank", "device"):

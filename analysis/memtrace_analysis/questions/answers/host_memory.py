@@ -53,7 +53,8 @@ def _limits(host: Row) -> str:
     ]
     if host["cgroup_limit_bytes"]:
         parts.append(
-            f"the cgroup used up to {format_size(host['cgroup_used_bytes'])} of {format_size(host['cgroup_limit_bytes'])}"
+            f"the cgroup used up to {format_size(host['cgroup_used_bytes'])} of "
+            f"{format_size(host['cgroup_limit_bytes'])}"
         )
     if host["shm_total_bytes"]:
         parts.append(

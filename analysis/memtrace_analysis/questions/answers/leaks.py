@@ -51,7 +51,8 @@ def _say_none(inquiry: Inquiry, is_filtered: bool) -> None:
         inquiry.note('No leak matches the filters, but the job has one. Ask "leaks" alone.')
     elif not evidence["sufficient"]:
         inquiry.note(
-            f"The run is too short to tell a leak from warm-up ({count(evidence['steps'] or 0, 'step')}). Record a longer one."
+            f"The run is too short to tell a leak from warm-up ({count(evidence['steps'] or 0, 'step')}). "
+            "Record a longer one."
         )
     else:
         short = f" {count(evidence['too_short'], 'process')} ran too briefly to tell." * bool(evidence["too_short"])

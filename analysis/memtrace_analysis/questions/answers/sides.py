@@ -143,7 +143,8 @@ def _within_one_process(inquiry: Inquiry, kind: str, rows: list[Row]) -> dict[in
     if len(places) > 1:
         highest = max(rows, key=lambda row: (row["peak_allocated_bytes"], -row["process_id"]))
         inquiry.note(
-            f"This is rank {highest['rank']} on {highest['device']}, which peaks highest. Name a rank or device for another."
+            f"This is rank {highest['rank']} on {highest['device']}, which peaks highest. Name a rank or "
+            "device for another."
         )
         rows = [row for row in rows if (row["process_id"], row["device"]) == (highest["process_id"], highest["device"])]
     prefix = "step " if kind == "step" else ""

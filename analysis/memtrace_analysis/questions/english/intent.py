@@ -10,6 +10,7 @@ from memtrace_analysis.questions.question import NotUnderstood
 
 _USUAL = ("top_allocations", "peak", "breakdown", "leaks", "failure")
 _DECISIVE = 13  # the weight of a cue that names its question outright
+_CLEAR = 8
 _WEAK = 5
 _PER_UNUSED_FILTER = 3
 _PLACED = {
@@ -21,13 +22,13 @@ _PLACED = {
 def choose(sentence: Sentence) -> str:
     scored = scores(sentence)
     best = max(scored, key=lambda name: scored[name] and max(scored[name] - _penalty(sentence, name), 0.5))
-    if sentence.has(cues.OTHER_RUN) and not sentence.has(r"\b(?:orphan|zombie|left ?over|still)"):
+    if sentence.has(cues.ANOTHER_RUN) and not sentence.has(r"\b(?:orphan|zombie|left ?over|still)"):
         raise refusal(
             sentence, "A question reads one run. To compare two, give both paths: memtrace diff OLD_TRACE NEW_TRACE."
         )
-    for pattern, reason, despite_memory in cues.OUT_OF_SCOPE:
-        excused = {True: False, False: sentence.has(cues.ABOUT_MEMORY), None: scored[best] >= 8}[despite_memory]
-        if sentence.has(pattern) and not excused:
+    excuses = {"unless about memory": sentence.has(cues.ABOUT_MEMORY), "unless clear": scored[best] >= _CLEAR}
+    for when, reason, pattern in cues.REFUSALS:
+        if sentence.has(pattern) and not excuses.get(when):
             raise refusal(sentence, reason)
     about_memory = sentence.has(cues.ABOUT_MEMORY) or sentence.filters
     is_foreign = not all(word[0] in "@$," or is_known(word) for word in sentence.text.split())

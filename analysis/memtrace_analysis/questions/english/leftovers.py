@@ -34,7 +34,10 @@ def read_counts(sentence: Sentence) -> None:
     if not sentence.has(r"\d [a-z%]|(?:size|bs|len\w*|torch|signal|code|expect\w*|of|be|than|just) "):
         return
     number = r"(?<![\w.])\d+(?:\.\d+)?"
-    counted = r"(?:extra |other |more |python |cuda |different |stray )?(?:processes|pids|contexts|gpus|ranks|nodes|workers|copies)"
+    counted = (
+        r"(?:extra |other |more |python |cuda |different |stray )?(?:processes|pids|contexts|gpus|ranks|nodes|"
+        r"workers|copies)"
+    )
     sentence.take(rf"{_NOT_AN_INDEX}{number} (?P<noun>{counted})\b(?! \d)", lambda m: observed(m, "@count"))
     sentence.take(
         rf"\b(?:expected|expect|instead of|should be|rather than|not just) {number}(?= ,|$)(?P<noun>)",
@@ -43,7 +46,8 @@ def read_counts(sentence: Sentence) -> None:
     sentence.take(rf"\b(?:every|per|each) {number} steps\b(?P<noun>)", lambda m: observed(m, "@by_step"))
     sentence.take(rf"{_NOT_AN_INDEX}{number} (?:x|times|%|percent)(?!\w)(?P<noun>)", lambda m: observed(m, "@times"))
     sentence.take(
-        rf"\b(?:batch size|bs|seq\w* len\w*|context length|world size|(?:py)?torch|signal|code)(?: of| is| to)? -?{number}(?P<noun>)",
+        r"\b(?:batch size|bs|seq\w* len\w*|context length|world size|(?:py)?torch|signal|code)(?: of| is|"
+        rf" to)? -?{number}(?P<noun>)",
         lambda m: observed(m, "@setting"),
     )
 

@@ -25,7 +25,8 @@ def read(sentence: Sentence) -> None:
         ("step|start|beginning", _births),
         ("step", _steps),
         (
-            r"\b(?:at|during|in|when|before|until|as|by|after|up to|prior|around|now|currently|moment|time|exit)\b|on (?!cuda \d|gpu|rank)",
+            r"\b(?:at|during|in|when|before|until|as|by|after|up to|prior|around|now|currently|moment|time|exit)\b|"
+            r"on (?!cuda \d|gpu|rank)",
             _instants,
         ),
     ):
@@ -95,7 +96,10 @@ def _births(sentence: Sentence) -> None:
             sentence.set("born_max_step", max(step - (match["word"] == "before"), 0))
         return "@born"
 
-    step = r"(?:the )?(?:very )?(?:(?P<place>\d{1,9})th step|step (?P<step>\d{1,15})(?![\w.]| (?:-|to|and|on))|start\b|beginning)"
+    step = (
+        r"(?:the )?(?:very )?(?:(?P<place>\d{1,9})th step|step (?P<step>\d{1,15})(?![\w.]| (?:-|to|and|on))|"
+        r"start\b|beginning)"
+    )
     if sentence.has(rf"{SURVIVING}|\b(?:alive|live|born)\b") and not sentence.has(r"\b(?:grow|leak|increas|climb)"):
         sentence.take(rf"\b(?:allocated|made|created|born) (?P<word>in|during|at|on|before|after) {step}", born)
         sentence.take(rf"\b(?P<word>from|since) {step}", born)
@@ -117,7 +121,8 @@ def _steps(sentence: Sentence) -> None:
     sentence.take(rf"\b(?:first|initial) {_N} steps\b", lambda m: span(max=max(int(m[1]) - 1, 0)))
     sentence.take(rf"\b(?:last|final|past) {_N} steps\b", lambda m: span(min=-int(m[1])))
     sentence.take(
-        rf"\b(?:between steps? {_N} and|(?:from )?steps? {_N} (?:-|to|through|thru|until)|steps (?:between|from) {_N} (?:and|to))"
+        rf"\b(?:between steps? {_N} and|(?:from )?steps? {_N} (?:-|to|through|thru|until)|steps (?:between|"
+        rf"from) {_N} (?:and|to))"
         rf" (?:step )?{_N}",
         lambda m: span(**dict(zip(("min", "max"), sorted(int(n) for n in m.groups() if n), strict=True))),
     )
@@ -149,10 +154,14 @@ def _instants(sentence: Sentence) -> None:
     patterns = {
         "peak": rf"\b(?:at|during|in) {moment}(?:memory )?(?:peak|highest point|highest|maximum|max|worst|fullest)\b|"
         rf"\bwhen {subject} (?:\w+ )?(?:peak\w*|highest|fullest)\b",
-        "failure": rf"\b(?:at|during|on|(?:right |just )?before|(?:leading )?up to|prior to|until|around) {moment}(?:1th |first |cuda )?{_FAILURE}\b|"
-        rf"\b(?:when|before|until|as|(?:at )?the (?:time|moment)) {subject} (?:ran |went |got |hit |was |the )*{_FAILURE}\b",
-        "end": rf"\b(?:at|by|before) {moment}(?:very )?(?:end|exit|shutdown|finish)\b(?! of (?:each|every|@step))(?: of (?:the )?(?:run|job|training|trace))?|"
-        rf"\b(?:when|after) {subject} (?:finish|end|exit)\w*|\bafter training\b|\bright now\b|\bcurrently\b|\bon exit\b|\bat the moment\b|\bnow$",
+        "failure": r"\b(?:at|during|on|(?:right |just )?before|(?:leading )?up to|prior to|until|"
+        rf"around) {moment}(?:1th |first |cuda )?{_FAILURE}\b|"
+        rf"\b(?:when|before|until|as|(?:at )?the (?:time|moment)) {subject} (?:ran |went |got |hit |was |"
+        rf"the )*{_FAILURE}\b",
+        "end": rf"\b(?:at|by|before) {moment}(?:very )?(?:end|exit|shutdown|finish)\b(?! of (?:each|every|"
+        r"@step))(?: of (?:the )?(?:run|job|training|trace))?|"
+        rf"\b(?:when|after) {subject} (?:finish|end|exit)\w*|\bafter training\b|\bright now\b|\bcurrently\b|"
+        r"\bon exit\b|\bat the moment\b|\bnow$",
     }
     for instant, pattern in patterns.items():
         if sentence.mark(pattern, f"@at_{instant}"):

@@ -10,6 +10,7 @@ from memtrace_analysis.questions.english import (
     literals,
     moments,
     normalise,
+    ordering,
     pasted,
     places,
     settle,
@@ -52,7 +53,8 @@ def read(text: str) -> Question:
     if bare := re.fullmatch(_NAME_AND_PLACES, sentence.text):
         name = bare[1].replace(" ", "_")
     else:
-        subjects.read(sentence)
+        for stage in (ordering.read_limit, subjects.read, ordering.read_groupings):
+            stage(sentence)
         name = first_word if first_word in CATALOG and "_" in first_word else intent.choose(sentence)
     settle.settle(sentence, name)
     leftovers.account(sentence, name)

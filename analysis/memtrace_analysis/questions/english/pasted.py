@@ -6,7 +6,10 @@ from memtrace_analysis.questions.english.sentence import Sentence
 from memtrace_analysis.questions.english.sizes import to_bytes
 
 _SIZE = r"(\d{1,18}(?:\.\d+)?) ?([kmgt]i?b|bytes)\b"
-_OPENING = r"dataloader worker \(pid|traceback \(most recent|\[rank ?\d+\]|\[[ew]\d* [\w:. ]*\]|[\w.]*(?:error|exception):|(?:cuda|hip) out of"
+_OPENING = (
+    r"dataloader worker \(pid|traceback \(most recent|\[rank ?\d+\]|\[[ew]\d* [\w:. ]*\]|[\w.]*(?:error|"
+    r"exception):|(?:cuda|hip) out of"
+)
 _OUT_OF_MEMORY = re.compile(
     rf"out of memory[.:,]? +tried to allocate|tried to allocate {_SIZE} *[.(]|defaultcpuallocator|"
     r"error: +(?:cuda |hip )?out of memory|total capac\w+ of|total capacity[;)]|_status_alloc_failed|"

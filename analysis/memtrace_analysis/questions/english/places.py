@@ -31,7 +31,8 @@ def read(sentence: Sentence) -> None:
         sentence.problems.append("Name the other rank's GPU by its number, such as cuda:0.")
     sentence.take(rf"\b(?P<noun>{_DEVICE}|rank|node)s? (?:!=|is not|other than) (?=\d)", lambda m: f"not {m['noun']}")
     sentence.take(
-        rf"\b(?:all|every|each|any) (?:the )?(?P<noun>{_DEVICE}|rank|node)s? (?:except|but|besides|other than|apart from)(?: for)? (?:(?=\d)|(?P<named>(?=the |(?P=noun) )))",
+        rf"\b(?:all|every|each|any) (?:the )?(?P<noun>{_DEVICE}|rank|node)s? (?:except|but|besides|other than|"
+        r"apart from)(?: for)? (?:(?=\d)|(?P<named>(?=the |(?P=noun) )))",
         lambda match: "not" if match["named"] is not None else f"not {match['noun']}",
     )
     sentence.take(rf"\bother ({_DEVICE}|rank|node)s than (?=\d)", lambda match: f"not {match[1]}")
