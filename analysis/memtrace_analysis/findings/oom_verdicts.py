@@ -1,0 +1,37 @@
+"""Why an allocation failed and what to do about it, for a row of `_oom_causes`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from memtrace_analysis.findings import words
+from memtrace_analysis.units import format_size
+
+
+def explain(oom: Mapping[str, Any]) -> str:
+    """One sentence."""
+    size = {name.removesuffix("_bytes"): format_size(value) for name, value in oom.items() if name.endswith("_bytes")}
+    left = "" if oom["device_free_bytes"] is None else f", with {size['device_free']} left"
+    match oom["verdict"]:
+        case "too_large":
+            return f"That is more than the whole GPU, which has {size['total']}."
+        case "misplaced":
+            return f"That GPU is not the rank's own, and the job's other ranks held {size['peer']} of it{left}."
+        case "strays":
+            strays = words.who(oom["stray_ranks"])
+            return f"Memory that belongs on other GPUs took the room: {strays} held {size['stray']} here{left}."
+        case "neighbour":
+            return f"Processes that are not known to be the job's held {size['foreign']} of the GPU{left}."
+        case "shared":
+            return f"The GPU is shared with {words.who(oom['peer_ranks'])}, holding {size['peer']}{left}."
+        case "deferred":
+            return f"{size['deferred']} had been freed, but was still in use by another stream."
+        case "fragmented":
+            return f"The GPU was fragmented, not full: {size['cached']} lay unused in the process's cache."
+        case "limit":
+            return f"The process reached its own limit of {size['limit']}, with {size['allocated']} in tensors."
+        case "full":
+            of_total = "" if oom["total_bytes"] is None else f" of {size['total']}"
+            return f"The GPU was full: tensors took {size['allocated']}{of_total}{left}."
+    return f"Tensors took {size['allocated']}{left}; the trace does not show what refused the request."
