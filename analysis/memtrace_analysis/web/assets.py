@@ -35,12 +35,12 @@ def inline(*, with_plotly: bool) -> Inline:
     code = script(service=False)
     allowed = " ".join(map(_digest, [code, plotly()] if with_plotly else [code]))
     policy = f"{_POLICY.format(own='')}; script-src {allowed}"
-    return Inline(policy, Markup(style()), Markup(code), packed_plotly() if with_plotly else None)
+    return Inline(policy, style(), Markup(code), packed_plotly() if with_plotly else None)
 
 
 @functools.cache
-def style() -> str:
-    return "".join(_read(f"{name}.css") for name in _STYLES)
+def style() -> Markup:
+    return Markup("".join(_read(f"{name}.css") for name in _STYLES))
 
 
 @functools.cache

@@ -32,6 +32,7 @@ class Page:
             "cards": self._cards[: detail.rows],
             "findings_left_out": max(len(self._cards) - detail.rows, 0),
             "places": self._places,
+            "about_hosts": not self.ranked or self.ranked[0].kind != "gpu",
         }
 
     def context(self, detail: Detail) -> dict[str, Any]:
@@ -57,16 +58,18 @@ class Page:
         """The directory with its timelines and holders, for a page that has no service behind it."""
         database, most = self._database, detail.places + detail.other_places
         detailed, others = self.ranked[: detail.places], self.ranked[detail.places : most]
-        drawn = {}
+        drawn, busy = {}, {}
         if detail.plotly:
             drawn = timeline.draw(database, detailed, detail.points)
             drawn |= timeline.draw(database, others, detail.other_points, detailed=False)
+            busy = timeline.draw(database, [p for p in detailed if p.starts_idle], detail.points, busy_only=True)
         listings = holders.at_moments(database, detailed, detail.holders)
         # Listing a host's tensors takes a pass over the events of all its processes.
         brief = holders.at_moments(database, [p for p in others if p.kind != "host"], detail.other_holders)
         listings += [listing for listing in brief if listing.moment["name"] != "end"]
         return self.directory(most) | {
             "timelines": {key: each.for_page() for key, each in drawn.items()},
+            "busy": {key: each.for_page() for key, each in busy.items()},
             "holders": holders.for_page(database, listings, detail.stack_depth),
             "outlined": [place.key for place in others],
         }
@@ -78,6 +81,7 @@ def _described(place: Place) -> dict[str, Any]:
         "kind": place.kind,
         "peak": place.peak_bytes,
         "limit": place.limit_bytes,
+        "idle": place.starts_idle,
         "clock": place.has_clock,
-        "whole": place.has_stray or place.has_oom,
+        "whole": place.has_stray or place.has_oom or not place.peak_bytes,
     }

@@ -2,10 +2,10 @@
 WITH ranges AS (
     SELECT
         place, kind,
-        coalesce($start_ns::BIGINT, from_ns) AS from_ns,
-        coalesce($end_ns::BIGINT, to_ns + (to_ns - from_ns) * 2 // $points + 2) AS to_ns
+        coalesce($start_ns::BIGINT, if($busy_only, busy_ns, NULL), from_ns) AS first_ns,
+        coalesce($end_ns::BIGINT, to_ns + (to_ns - first_ns) * 2 // $points + 2) AS last_ns
     FROM _page_places p
     WHERE list_contains($places, place) AND p.from_ns IS NOT NULL
 )
-SELECT *, greatest(to_ns - from_ns, 0) // $points + 1 AS width_ns
+SELECT place, kind, first_ns AS from_ns, last_ns AS to_ns, greatest(last_ns - first_ns, 0) // $points + 1 AS width_ns
 FROM ranges

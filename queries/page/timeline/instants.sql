@@ -1,6 +1,6 @@
 -- One real instant for each place and bucket, so that peaks from different instants are never added: the GPU's
--- joint peak if it falls there, or else the peak of the process that moved most. An empty bucket after a busy one
--- gets the level at which things came to rest.
+-- joint peak if it falls there, or else the peak of the process that moved most. An empty bucket after a busy one,
+-- or after a call to the driver, gets the level at which things came to rest.
 WITH placed AS (
     SELECT p.*, place, from_ns, to_ns, width_ns
     FROM bucket_peaks p
@@ -23,11 +23,20 @@ candidates AS (
 busy AS (
     SELECT DISTINCT ON (place, bucket) * EXCLUDE (swing) FROM candidates ORDER BY place, bucket, swing DESC, leader
 ),
+changes AS (
+    SELECT place, bucket, end_ns FROM placed WHERE bucket >= 0
+    UNION ALL
+    SELECT place, if(ts_ns < from_ns, -2, (ts_ns - from_ns) // width_ns), greatest(ts_ns, from_ns)
+    FROM _driver_levels
+    JOIN _page_members USING (process_id, ordinal)
+    JOIN frames USING (place)
+),
 resting AS (
-    SELECT place, bucket + 1 AS bucket, least(coalesce(max(end_ns), _never()), from_ns + (placed.bucket + 1) * width_ns) AS position
-    FROM placed
-    WHERE placed.bucket >= 0 AND from_ns + (placed.bucket + 1) * width_ns <= to_ns
-    GROUP BY place, placed.bucket, from_ns, width_ns
+    SELECT place, c.bucket + 1 AS bucket, coalesce(max(end_ns), from_ns + (c.bucket + 1) * width_ns) AS position
+    FROM changes c
+    JOIN frames USING (place)
+    WHERE from_ns + (c.bucket + 1) * width_ns <= to_ns
+    GROUP BY place, c.bucket, from_ns, width_ns
 )
 SELECT * FROM busy
 UNION ALL BY NAME

@@ -14,20 +14,6 @@ host_peaks AS (
 limits AS (
     SELECT host, min(least(cgroup_limit_bytes, total_bytes)) AS limit_bytes FROM host_limits GROUP BY host
 ),
--- Places of one kind share a range, so that they can be compared. With no clock, a position is an event's number.
-stretches AS (
-    SELECT
-        CASE ordinal WHEN -1 THEN 'cpu' WHEN -2 THEN 'pinned' ELSE 'gpu' END AS kind,
-        coalesce(min(_time(start_ns)), min(_time(end_ns)), 0) AS from_ns,
-        coalesce(max(_time(end_ns)), max(end_seq)) AS to_ns
-    FROM (
-        SELECT process_id, ordinal, start_ns, end_ns, end_seq FROM _intervals
-        UNION ALL
-        SELECT process_id, device, ts_ns, ts_ns, seq FROM _raw_ooms
-    )
-    SEMI JOIN _peaks USING (process_id, ordinal)
-    GROUP BY kind
-),
 of_tensors AS (
     SELECT
         'gpu' AS kind, p.gpu_id AS number, p.host, p.gpu_index, names, ranks, p.total_bytes AS limit_bytes,
@@ -43,7 +29,9 @@ of_tensors AS (
 )
 SELECT kind || '-' || number AS place, *
 FROM (
-    SELECT * FROM of_tensors LEFT JOIN stretches USING (kind)
+    SELECT * REPLACE (if(busy_ns <= peak_ns, busy_ns, NULL) AS busy_ns)
+    FROM of_tensors
+    LEFT JOIN _page_stretches USING (kind)
     UNION ALL BY NAME
     SELECT 'host' AS kind, first_process AS number, p.*, ranks, limit_bytes, true AS exact
     FROM host_peaks p

@@ -34,10 +34,10 @@ class Grid:
 
 
 def grid(database: Database, most_rows: int) -> Grid | None:
-    """None unless there are several GPUs or several processes on one."""
+    """None for a lone process with no stray, of which the ledger says everything."""
     cells = database.rows(sqltext.load("page/grid"))
     used = [cell for cell in cells if cell["process_id"] is not None]
-    if len(used) < 2:
+    if len({cell["process_id"] for cell in used}) < 2 and not any(cell["stray"] for cell in used):
         return None
     hosts: dict[str | None, Matrix] = {}
     for cell in sorted(used, key=lambda cell: cell["process_id"]):

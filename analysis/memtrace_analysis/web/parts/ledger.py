@@ -64,9 +64,11 @@ def _ledger(entries: list[Entry], most: int) -> Ledger:
     kept = {entry.place.key for entry in fullest[:most]}
     largest = max(entry.drawn_bytes for entry in entries)
     capacity = max(entry.place.limit_bytes or 0 for entry in entries)
+    # Several bars are there to be compared with each other, and a lone one with its capacity.
+    to_capacity = largest > capacity / 2 or (len(entries) == 1 and largest > capacity / 100)
     return Ledger(
         entries=[entry for entry in entries if entry.place.key in kept],
         listed=listed,
-        scale_bytes=max(largest, capacity if largest > capacity / 2 else 0, 1),
+        scale_bytes=max(largest, capacity if to_capacity else 0, 1),
         sources={entry.parts[0]["source"] for entry in entries},
     )

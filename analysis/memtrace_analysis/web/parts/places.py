@@ -10,6 +10,7 @@ from memtrace_analysis.errors import MemtraceError
 
 if TYPE_CHECKING:
     from memtrace_analysis.database import Database
+    from memtrace_analysis.readers.runs import Run
 
 Row = dict[str, Any]
 _KINDS = {"gpu": "GPU", "host": "Host RAM", "cpu": "CPU tensors", "pinned": "Pinned memory"}
@@ -27,6 +28,7 @@ class Place:
     exact: bool
     has_stray: bool
     has_oom: bool
+    starts_idle: bool
     has_clock: bool  # an old snapshot has none, and its positions are the numbers of its events
     origin: int  # browsers count exactly only up to 2**53, so the page gets positions relative to this
 
@@ -44,7 +46,7 @@ def find_places(database: Database) -> dict[str, Place]:
         row["place"]: Place(
             key=row["place"],
             kind=row["kind"],
-            title=_title(row, many_hosts),
+            title=_title(row, database.run, many_hosts),
             host=row["host"],
             ranks=row["ranks"] or [],
             peak_bytes=row["peak_bytes"],
@@ -52,6 +54,7 @@ def find_places(database: Database) -> dict[str, Place]:
             exact=row["exact"],
             has_stray=row["place"] in strays,
             has_oom=row["place"] in ooms and row["kind"] != "host",
+            starts_idle=row["busy_ns"] is not None,
             has_clock=_has_clock(row),
             origin=origin if _has_clock(row) else 0,
         )
@@ -85,13 +88,16 @@ def _has_clock(row: Row) -> bool:
     return bool(row["from_ns"])
 
 
-def _title(row: Row, many_hosts: bool) -> str:
+def _title(row: Row, run: Run, many_hosts: bool) -> str:
     host = f" on {row['host'][:60]}" if many_hosts and row["host"] else ""
-    whose = units.name_ranks(row["ranks"][:1]) if row["ranks"] else f"process {row['number']}"
     if row["kind"] == "host":
         return f"Host RAM{host}"
-    if row["kind"] != "gpu":
-        return f"{_KINDS[row['kind']]} of {whose}"
     if row["gpu_index"] is not None:
         return f"GPU {row['gpu_index']}{host}"
-    return f"{(row['names'] or ['GPU'])[0]} of {whose}"
+    name = (row["names"] or [_KINDS[row["kind"]]])[0]
+    if len(run.processes) == 1 or (row["kind"] == "gpu" and not row["ranks"]):
+        return str(name)
+    if row["ranks"]:
+        return f"{name} of {units.name_ranks(row['ranks'][:1])}"
+    process = run.processes[row["number"]]
+    return f"{name} of {process.role} {process.name}"

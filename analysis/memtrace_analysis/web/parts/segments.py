@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,8 @@ def segment_maps(database: Database, most: int) -> list[SegmentMap]:
         (totals,) = database.rows(sqltext.load("page/segment_totals"), moment_id=oom["moment_id"])
         reserved = totals["bytes"] or 0
         request = min(oom["requested_bytes"] or 0, reserved // 3)  # a vast one must not shrink the map to nothing
-        line_bytes = max(totals["largest_bytes"] or 1, request, reserved // _LINES)
+        largest = totals["largest_bytes"] or 1
+        line_bytes = largest * math.ceil(max(largest, request, reserved // _LINES) / largest)
         grain = max(reserved // (most * _GRAINS_PER_SEGMENT), 1)
         segments = database.rows(sqltext.load("page/segments"), moment_id=oom["moment_id"], most=most, grain=grain)
         maps.append(SegmentMap(oom, totals, segments, line_bytes))

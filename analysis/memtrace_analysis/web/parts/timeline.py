@@ -52,6 +52,7 @@ def draw(
     points: int,
     *,
     detailed: bool = True,
+    busy_only: bool = False,
     start_ns: int | None = None,
     end_ns: int | None = None,
 ) -> dict[str, Timeline]:
@@ -60,7 +61,8 @@ def draw(
         return {}
     by_key = {place.key: place for place in places}
     with database.clone() as own:
-        frames = _step(own, "frames", places=list(by_key), points=points, start_ns=start_ns, end_ns=end_ns)
+        stretch = {"start_ns": start_ns, "end_ns": end_ns, "busy_only": busy_only}
+        frames = _step(own, "frames", places=list(by_key), points=points, **stretch)
         drawn = {frame["place"]: Timeline(by_key[frame["place"]], frame) for frame in frames.to_pylist()}
         if any(place.kind != "host" for place in places):
             _collect(own, drawn, *_of_devices(own, detailed))

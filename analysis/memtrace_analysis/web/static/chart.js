@@ -6,6 +6,9 @@ const PART_ORDER = [
 const OUTSIDE_TENSORS = ["context", "libraries", "stray", "cache"];
 const MEMBER_COLOURS = ["parameter", "gradient", "optimizer_state", "activation", "communication", "workspace", "buffer", "temporary"];
 
+// On a phone, a drag over the chart must scroll the page.
+const TOUCH_ONLY = matchMedia("(pointer: coarse) and (max-width: 640px)").matches;
+
 // Plotly reads its labels as a kind of HTML.
 const label = (text) => plain(String(text)).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
@@ -16,8 +19,9 @@ function runningTotals(differences) {
 
 function stackLayers(timeline, { stack, whole }) {
   const layers = new Map();
-  for (const [member, stray, part, differences] of timeline.bands) {
-    if (!whole && OUTSIDE_TENSORS.includes(part)) continue;
+  for (const [member, stray, recordedPart, differences] of timeline.bands) {
+    if (!whole && OUTSIDE_TENSORS.includes(recordedPart)) continue;
+    const part = whole && stray ? "stray" : recordedPart; // as in the ledger
     const name = stack === "rank" ? member + (stray ? " (stray)" : "") : partName(part);
     if (!layers.has(name)) {
       const usual = MEMBER_COLOURS[layers.size % MEMBER_COLOURS.length];
@@ -49,7 +53,7 @@ function chartMarks(place, timeline, { toX, toY, top, whole, instant, width }) {
     shapes.push({ type: "line", x0: toX(position), x1: toX(position), yref: "paper", y0: 0, y1: 1, line: style, layer });
   const [start, end] = timeline.range;
   const note = (position, text, color, extra) => {
-    const xanchor = position - start > (end - start) * 0.8 ? "right" : "left";
+    const xanchor = ((end - position) / (end - start)) * width < Math.min(220, width / 2) ? "right" : "left";
     annotations.push({ x: toX(position), yref: "paper", y: 1, yanchor: "top", xanchor, showarrow: false, text, font: { color, size: 11 }, ...extra });
   };
   let labelled = -Infinity;
@@ -57,7 +61,7 @@ function chartMarks(place, timeline, { toX, toY, top, whole, instant, width }) {
     const hasRoom = ((position - labelled) / (end - start)) * width > 64;
     if (hasRoom || timeline.marks.step.length <= 40) upright(position, { color: line, width: 1 }, "below");
     if (!hasRoom) continue;
-    note(position, `step ${label(step)}`, soft, { yanchor: "bottom", xanchor: "center" });
+    note(position, `step ${label(step)}`, soft, { yanchor: "bottom", xanchor: ((end - position) / (end - start)) * width < 30 ? "right" : "center" });
     labelled = position;
   }
   for (const [position, length] of timeline.marks.gap ?? []) {
@@ -74,7 +78,11 @@ function chartMarks(place, timeline, { toX, toY, top, whole, instant, width }) {
     shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color: error, width: 1, dash: "dash" } });
     note(start, `capacity ${formatSize(place.limit)}`, error, { yref: "y", y, yanchor: "bottom" });
   }
-  if (instant != null && instant >= start && instant <= end) upright(instant, { color: ink, width: 1, dash: "dot" });
+  if (instant?.x != null && instant.x >= start && instant.x <= end && !instant.name.startsWith("oom")) {
+    upright(instant.x, { color: ink, width: 1, dash: "dot" });
+    const held = place.kind === "host" ? "" : `: ${formatSize(instant.bytes)}${whole ? " in tensors" : ""}`;
+    if (!timeline.marks.oom) note(instant.x, label(instant.label.toLowerCase()) + held, ink);
+  }
   return { shapes, annotations };
 }
 
@@ -104,7 +112,7 @@ async function drawChart(element, place, timeline, options) {
   if (samples.length) {
     const [x, y] = [samples.map(([position]) => toX(position)), samples.map(([, bytes]) => toY(bytes))];
     traces.push({ x, y, mode: "markers", hoverinfo: "skip", marker: { size: 4, color: ink } });
-    legend.push(make("span", { class: "line" }, "nvidia-smi"));
+    legend.push(make("span", { class: "dot" }, "nvidia-smi"));
   }
   const calls = timeline.marks.collective ?? [];
   if (calls.length) {
@@ -115,7 +123,7 @@ async function drawChart(element, place, timeline, options) {
     legend.push(make("span", { class: "tick" }, "collectives"));
   }
 
-  const axis = { gridcolor: line, zeroline: false, automargin: true };
+  const axis = { gridcolor: line, zeroline: false, automargin: true, ticklabelstandoff: 5 };
   const layout = {
     ...chartMarks(place, timeline, { ...options, toX, toY, top, width: element.clientWidth - 70 }),
     margin: { l: 10, r: 10, t: 20, b: 24 },
@@ -126,9 +134,9 @@ async function drawChart(element, place, timeline, options) {
     hovermode: "x unified",
     hoverdistance: -1,
     hoverlabel: { bgcolor: card, bordercolor: line, font: { color: ink } },
-    dragmode: "zoom",
+    dragmode: TOUCH_ONLY ? false : "zoom",
     xaxis: { ...axis, showgrid: false, range: timeline.range.map(toX), ticksuffix: time.name, tickprefix: place.clock ? "" : "event ", exponentformat: "none", spikecolor: soft, spikethickness: 1 },
-    yaxis: { ...axis, range: [toY(calls.length ? -top * 0.05 : 0), toY(top * 1.08)], ticksuffix: ` ${size.name} `, fixedrange: true },
+    yaxis: { ...axis, range: [toY(calls.length ? -top * 0.05 : 0), toY(top * 1.1)], ticksuffix: ` ${size.name}`, fixedrange: true },
   };
   await Plotly.react(element, traces, layout, { displayModeBar: false, responsive: true, doubleClick: false, showTips: false });
   return { legend, time };

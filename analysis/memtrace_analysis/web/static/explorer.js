@@ -7,7 +7,7 @@ class Explorer {
     this.chart = root.querySelector(".chart");
     this.holders = root.querySelector("#holders");
     root.querySelector(".place").addEventListener("change", (event) => this.show(event.target.value));
-    root.querySelector(".unzoom").addEventListener("click", () => this.change({ zoom: null }));
+    root.querySelector(".unzoom").addEventListener("click", (event) => this.change({ zoom: event.target.value || null }));
     root.querySelector(".libraries")?.addEventListener("change", (event) => this.change({ libraries: event.target.checked ? 1 : null }));
     root.addEventListener("click", ({ target }) => {
       const name = target.parentElement?.dataset.choice;
@@ -42,7 +42,8 @@ class Explorer {
       const text = ({ title, peak }) => plain(title) + (peak == null ? "" : ` · peak ${formatSize(peak)}`);
       return places.length ? make("optgroup", { label: name }, ...places.map(([key, place]) => make("option", { value: key }, text(place)))) : "";
     });
-    this.root.querySelector(".place").replaceChildren(...groups);
+    const select = this.root.querySelector(".place");
+    if (!select.matches(":focus") || !select.length) select.replaceChildren(...groups);
   }
 
   async draw() {
@@ -60,13 +61,15 @@ class Explorer {
     this.root.setAttribute("aria-busy", true);
     try {
       const [start, end] = this.numbers("zoom") ?? [];
-      const zoom = start < end ? [start, end] : null;
-      this.root.querySelector(".unzoom").hidden = !zoom;
+      const idle = this.place.idle && !source.outlined?.includes(this.key);
+      const zoom = start < end ? [start, end] : idle && this.get("zoom") === "all" ? "all" : null;
+      const [value, textContent] = !zoom ? ["all", "Show the whole run"] : ["", zoom === "all" ? "Skip the slow start" : "Reset zoom"];
+      Object.assign(this.root.querySelector(".unzoom"), { hidden: !zoom && !idle, value, textContent });
       const [timeline, listings] = await Promise.all([source.timeline(this.key, zoom), this.listings()]);
       if (turn !== this.turn) return;
       const listing = listings.find(({ name }) => name === this.get("at")) ?? listings.findLast(({ name }) => name.startsWith("oom")) ?? listings[0];
       if (this.holders) this.drawHolders(listings, listing);
-      Object.assign(this, { timeline, instant: listing?.x });
+      Object.assign(this, { timeline, instant: this.holders && listing });
       await this.drawTimeline();
       await Promise.all(this.peers.map((peer) => peer.drawTimeline()));
     } catch (error) {
@@ -112,7 +115,8 @@ class Explorer {
     note.textContent = [
       place.kind === "host" ? "Sampled from /proc, so a brief peak can pass unseen." : "Each point is the highest of its stretch.",
       source.outlined?.includes(this.key) ? "This is an outline; memtrace serve has the detail." : "",
-      source.holdersAt && this.holders ? "Drag to zoom in on detail, and click for the holders at an instant." : "Drag to zoom.",
+      TOUCH_ONLY ? "" : "Drag to zoom.",
+      source.holdersAt && this.holders ? "Click for the holders at an instant." : "",
     ].join(" ");
     this.listen();
   }

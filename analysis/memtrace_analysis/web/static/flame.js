@@ -8,7 +8,7 @@ function flamePath(holder, { flame, libraries }) {
   if (flame === "module") return [...(holder.module?.split(".") ?? ["outside any module"]).map((name) => [name]), leaf];
   const own = holder.stack.filter((frame) => frame.isUser || !frame.file);
   const frames = libraries || !own.some((frame) => frame.isUser) ? holder.stack : own;
-  const path = frames.map(({ file, line, name }) => [`${name ?? ""} ${where(file, line)}`.trim(), file]);
+  const path = frames.map(({ file, line, name }) => [`${where(file, line)} ${name === "<module>" ? "" : (name ?? "")}`.trim(), file]);
   return [...(path.length ? path : [["no stack recorded"]]), leaf];
 }
 

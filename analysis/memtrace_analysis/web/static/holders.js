@@ -6,9 +6,10 @@ const HOLDER_COLUMNS = [
   { name: "Line", key: (holder) => (holder.isRest ? "smaller holders" : where(holder.file, holder.line)) },
   { name: "Op", key: (holder) => holder.op },
   { name: "Module", key: (holder) => holder.module },
+  { name: "Inside", key: ({ stack }) => (stack.at(-1)?.isUser === false ? where(stack.at(-1).file, stack.at(-1).line) : "") },
   { name: "Phase", key: (holder) => holder.phase },
   { name: "Region", key: (holder) => holder.region },
-  { name: "Rank", key: (holder) => holder.ranks },
+  { name: "Rank", key: (holder) => holder.ranks, ifVaried: true },
 ];
 
 function unpackHolders(listing, { frames, stacks }) {
@@ -52,7 +53,8 @@ function holderRow(holder, columns, largest) {
 
 function drawHolders(section, holders, order = { by: HOLDER_COLUMNS[0], descending: true, all: false }) {
   const redraw = (changes) => drawHolders(section, holders, { ...order, ...changes });
-  const columns = HOLDER_COLUMNS.filter((column) => holders.some((holder) => column.key(holder)));
+  const distinct = (column) => new Set(holders.map(column.key).filter(Boolean)).size;
+  const columns = HOLDER_COLUMNS.filter((column) => distinct(column) > (column.ifVaried ? 1 : 0));
   const compare = (a, b) => (order.by.number ? a - b : (a ?? "").localeCompare(b ?? "", "en", { numeric: true }));
   const sign = order.descending ? -1 : 1;
   const sorted = holders.toSorted((a, b) => a.isRest - b.isRest || sign * compare(order.by.key(a), order.by.key(b)));

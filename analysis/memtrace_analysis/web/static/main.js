@@ -43,3 +43,4 @@ addEventListener("hashchange", redraw);
 
 startTheme();
 startExplorers(embedded("data"));
+if (typeof startService === "function") startService(embedded("data"));

@@ -1,10 +1,12 @@
 // A source gives timelines and holders: from the file itself, or from the service.
+// A zoom is [start, end], or "all", or null for the run without its idle start.
 function fileSource(data) {
   return {
     ...data,
     timeline: async (place, zoom) => {
-      const whole = data.timelines[place];
-      return whole && { ...whole, range: zoom ?? whole.range };
+      const [whole, busy] = [data.timelines[place], data.busy[place]];
+      if (!Array.isArray(zoom)) return zoom === "all" ? whole : (busy ?? whole);
+      return whole && { ...(busy && zoom[0] >= busy.range[0] ? busy : whole), range: zoom };
     },
     holders: async () => data.holders,
   };
@@ -34,7 +36,7 @@ function serviceSource(data) {
   };
   return {
     ...data,
-    timeline: (place, zoom) => part("timeline", { place, start: zoom?.[0], end: zoom?.[1] }),
+    timeline: (place, zoom) => part("timeline", Array.isArray(zoom) ? { place, start: zoom[0], end: zoom[1] } : { place, busy: !zoom }),
     holders: (place) => part("holders", { place }),
     holdersAt: (place, [x, leader, seq]) => part("holders", { place, x, leader, seq }),
   };

@@ -1,0 +1,101 @@
+"""The bodies of the API's requests and answers, for its OpenAPI description."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Rows = list[dict[str, Any]]
+
+
+class QueryRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    question: str = Field(description="English, or a question's name.", examples=["top allocations on cuda:0"])
+    filters: dict[str, Any] = Field({}, description="These replace the filters of the same name in the question.")
+
+
+class SqlRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    sql: str = Field(description="Exactly one SELECT.", examples=["SELECT * FROM peaks WHERE rank = $rank"])
+    parameters: dict[str, Any] = Field({}, description="A value for each `$name` in the statement.")
+
+
+class Problem(BaseModel):
+    error: str = Field(description="The cause and the remedy.")
+    suggestions: list[str] = Field([], description="For a question that was not understood, some that would be.")
+
+
+class Noted(BaseModel):
+    notes: list[str] = Field(description="What was missing from the trace, if that could change the answer.")
+
+
+class Run(BaseModel):
+    id: str
+    title: str
+    uploaded: bool
+    path: str
+    label: str | None
+    script: str | None
+    started_ns: int | None
+    duration_ns: int | None
+    ranks: list[int]
+    missing_ranks: list[int]
+    hosts: int
+    attempts: int
+    exit_state: str
+    disk_bytes: int
+
+
+class RunList(Noted):
+    runs: list[Run]
+
+
+class Place(BaseModel):
+    place: str
+    kind: str = Field(description="gpu, host, cpu or pinned")
+    title: str
+    host: str | None
+    ranks: list[int]
+    peak_bytes: int | None = Field(description="The most in tensors, or for a host, in RAM.")
+    limit_bytes: int | None
+
+
+class PlaceList(Noted):
+    places: list[Place]
+
+
+class Findings(Noted):
+    findings: Rows = Field(description="As `memtrace diagnose --format json` prints them, worst first.")
+
+
+class Table(Noted):
+    rows: Rows
+
+
+class Answer(Table):
+    question: dict[str, Any] = Field(description="The question's `name` and `filters`, as it was read.")
+    reading: str
+    sql: str
+
+
+class Difference(Table):
+    reading: str
+    peaks: Rows
+    by_module: Rows
+    by_category: Rows
+
+
+class Series(BaseModel):
+    member: str = Field(description="Such as `rank 0`.")
+    part: str = Field(description="A category of tensors, or a part of the ledger.")
+    bytes: list[int] = Field(description="One for each of `ts_ns`.")
+
+
+class Timeline(Noted):
+    ts_ns: list[int] = Field(description="The fullest instant of each stretch. A level lasts until the next.")
+    series: list[Series]
+
+
+class Holders(Noted):
+    bytes: int | None = Field(description="All that was live, whatever `limit`; null if nothing was recording then.")
+    exact: bool
+    rows: Rows

@@ -1,0 +1,57 @@
+const REFRESH_MS = 2000;
+const parsed = (html) => new DOMParser().parseFromString(html, "text/html");
+const lastFetched = new Map();
+
+// Replace the parts of the page that have changed, keeping what the reader has opened or ticked.
+async function refreshPage() {
+  const fresh = parsed(await (await request(location.pathname)).text());
+  for (const part of fresh.querySelectorAll("[data-live]")) {
+    if (lastFetched.get(part.id) === part.innerHTML) continue;
+    lastFetched.set(part.id, part.innerHTML);
+    for (const control of part.querySelectorAll("details[id], input[id]")) {
+      const state = control.matches("input") ? "checked" : "open";
+      control[state] = (document.getElementById(control.id) ?? control)[state];
+    }
+    document.getElementById(part.id).replaceChildren(...part.childNodes);
+  }
+}
+
+// A slow refresh earns a longer pause, so that watching a job takes at most about a third of a core from it.
+async function keepFresh(isLive, afterwards) {
+  let pause = REFRESH_MS;
+  let failed = false;
+  while (isLive()) {
+    await new Promise((resume) => setTimeout(resume, pause));
+    if (document.hidden) continue;
+    const started = performance.now();
+    try {
+      await refreshPage();
+      await afterwards?.();
+      if (failed) toast("");
+      failed = false;
+    } catch (error) {
+      failed = true;
+      toast(error.message);
+    }
+    pause = Math.max(REFRESH_MS, 2 * (performance.now() - started));
+  }
+}
+
+function startService(data) {
+  // The token has become a cookie, and stays out of the history and of copied links.
+  const query = new URLSearchParams(location.search);
+  query.delete("token");
+  const path = data?.run ? `/runs/${data.run}` : data ? `/compare?${query}` : "/runs";
+  history.replaceState(null, "", path + location.hash);
+  startUploads();
+  if (data?.run) {
+    startAsking(data.run);
+    keepFresh(() => embedded("data").running, () => {
+      explorers[0].use(serviceSource(embedded("data")));
+      return redraw();
+    });
+  } else if (!data) {
+    startRunList();
+    keepFresh(() => true);
+  }
+}
