@@ -76,14 +76,17 @@ class Database:
         seconds: float | None = None,
     ) -> Result:
         """Run a user's SQL, which must be one SELECT. The time limit leaves out building the relations."""
+
+        def fetch() -> pa.Table:
+            relation = self._relation(text, parameters or {})
+            return (relation if max_rows is None else relation.limit(max_rows + 1)).to_arrow_table()
+
         with user_sql.explained_errors(seconds):
             text = user_sql.one_select(self._connection, text)
             for name in user_sql.named_views(text):
                 self._define(name)
             self._prepare(text)
-            with user_sql.time_limit(self._connection, seconds):
-                relation = self._relation(text, parameters or {})
-                rows = (relation if max_rows is None else relation.limit(max_rows + 1)).to_arrow_table()
+            rows = user_sql.run_stoppably(self._connection, fetch, seconds)
         cut = [f"Only the first {max_rows:,} rows are shown."] if max_rows is not None and len(rows) > max_rows else []
         return Result(user_sql.with_distinct_names(with_integer_sums(rows[:max_rows])), self.notes + cut)
 

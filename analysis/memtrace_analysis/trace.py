@@ -6,13 +6,17 @@ import contextlib
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from memtrace_analysis.database import Database
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers import runs, streams
 from memtrace_analysis.result import Result
 from memtrace_analysis.store import Store
+
+if TYPE_CHECKING:
+    from memtrace_analysis.findings import Diagnosis
+    from memtrace_analysis.questions import Answer
 
 _KINDS = "a run directory, a directory of runs, a bundle, a PyTorch snapshot or a profiler trace"
 
@@ -30,7 +34,7 @@ class Trace:
             self._database = resources.enter_context(Database(store))
             self._resources = resources.pop_all()
 
-    def query(self, question: str, **filters: Any) -> Any:
+    def query(self, question: str, **filters: Any) -> Answer:
         """Answer a question, given in English or by name."""
         from memtrace_analysis.questions import answer
 
@@ -40,7 +44,7 @@ class Trace:
         """Run one SELECT over the views. `$name` in it stands for the keyword argument of that name."""
         return self._open_database().select(statement, parameters)
 
-    def diagnose(self) -> Any:
+    def diagnose(self) -> Diagnosis:
         """Find what is wrong with the job's use of memory, worst first."""
         from memtrace_analysis.findings import diagnose
 

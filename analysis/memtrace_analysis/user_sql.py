@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import difflib
 import re
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import duckdb
 import pyarrow as pa
@@ -52,22 +52,19 @@ def with_distinct_names(rows: pa.Table) -> pa.Table:
     return rows.rename_columns(list(names))
 
 
-@contextlib.contextmanager
-def time_limit(connection: duckdb.DuckDBPyConnection, seconds: float | None) -> Iterator[None]:
-    finished = threading.Event()
-
-    def watch(delay: float | None) -> None:
-        while not finished.wait(delay):
-            connection.interrupt()
-            delay = 0.05  # one that falls between two statements is lost
-
-    watcher = threading.Thread(target=watch, args=[seconds], daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        watcher.join()
+def run_stoppably(
+    connection: duckdb.DuckDBPyConnection, query: Callable[[], pa.Table], seconds: float | None
+) -> pa.Table:
+    """Run `query` on another thread, since DuckDB can be deaf to Ctrl-C for as long as a query lasts."""
+    with ThreadPoolExecutor(1) as executor:
+        running = executor.submit(query)
+        try:
+            wait([running], seconds)
+        finally:
+            while not running.done():
+                connection.interrupt()  # repeated, because one that falls between two statements is lost
+                wait([running], 0.05)
+        return running.result()
 
 
 @contextlib.contextmanager
@@ -75,8 +72,6 @@ def explained_errors(seconds: float | None) -> Iterator[None]:
     try:
         yield
     except duckdb.InterruptException:
-        if not seconds:
-            raise KeyboardInterrupt from None
         raise MemtraceError(f"The query was stopped after {seconds:g} s. Narrow it, or use `memtrace sql`.") from None
     except duckdb.OutOfMemoryException:
         raise MemtraceError("The query needs more memory than it may use. Filter or aggregate earlier.") from None

@@ -1,5 +1,6 @@
 """A user's SQL reads the trace and can do nothing else."""
 
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -74,6 +75,17 @@ def test_limits_on_time_rows_and_memory_leave_the_connection_usable(trace):
             limited.select("SELECT list(range) FROM range(100000000)")
         result = limited.select("FROM range(1000000000000)", max_rows=3, seconds=30)
     assert (len(result.rows), result.notes) == (3, ["Only the first 3 rows are shown."])
+
+
+def test_ctrl_c_stops_an_endless_query(trace):
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            trace.sql("SELECT sum(hash(range)) FROM range(1000000000000000)")
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert len(trace.sql("SELECT 1").rows) == 1
 
 
 def test_threads_with_clones_of_their_own_agree(trace):

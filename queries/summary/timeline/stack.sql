@@ -8,7 +8,8 @@ WITH levels AS (
 named AS (
     SELECT p.*, c.category, coalesce(l.bytes, 0) AS bytes
     FROM points p
-    JOIN (SELECT DISTINCT process_id, ordinal, category FROM levels WHERE category <> 'unknown') c USING (process_id, ordinal)
+    JOIN (SELECT DISTINCT process_id, ordinal, category FROM levels WHERE category <> 'unknown') c
+        USING (process_id, ordinal)
     ASOF LEFT JOIN levels l
         ON l.process_id = p.process_id AND l.ordinal = p.ordinal AND l.category = c.category AND p.bucket >= l.bucket
 ),

@@ -11,12 +11,14 @@ WITH instants AS (
     GROUP BY gpu_id
 ),
 present AS (
-    SELECT gpu_id, process_id, rank, device, ordinal, instants.ts_ns, reserved_at_peak, i.process_id IS NOT NULL AS allocates
+    SELECT gpu_id, process_id, rank, device, ordinal, instants.ts_ns, reserved_at_peak,
+        i.process_id IS NOT NULL AS allocates
     FROM instants
     JOIN _devices USING (gpu_id)
     LEFT JOIN _lifetimes USING (process_id)
     LEFT JOIN _gpu_peak_instants i USING (gpu_id, process_id, ordinal)
-    LEFT JOIN (SELECT process_id, ordinal, peak_seq AS seq, reserved_at_peak FROM _peaks) USING (process_id, ordinal, seq)
+    LEFT JOIN (SELECT process_id, ordinal, peak_seq AS seq, reserved_at_peak FROM _peaks)
+        USING (process_id, ordinal, seq)
     WHERE allocates OR instants.ts_ns <= ended_ns
 )
 SELECT

@@ -19,7 +19,10 @@ unlisted AS (
 present AS (
     SELECT * FROM listed
     UNION ALL BY NAME
-    SELECT gpu_id, ts_ns, process_id FROM gpu_samples JOIN unlisted USING (gpu_id) WHERE ts_ns BETWEEN from_ns AND ended_ns
+    SELECT gpu_id, ts_ns, process_id
+    FROM gpu_samples
+    JOIN unlisted USING (gpu_id)
+    WHERE ts_ns BETWEEN from_ns AND ended_ns
 ),
 placed AS (
     SELECT p.*, rank, device, ordinal, settled, has_events, EXISTS (
@@ -45,11 +48,15 @@ guessed AS (
     SELECT
         process_id,
         ordinal,
-        quantile_disc(if(settled, used_bytes - tensor_bytes - cache_bytes - coalesce(library_bytes, 0), NULL), 0.5) AS guess
+        quantile_disc(if(settled, used_bytes - tensor_bytes - cache_bytes - coalesce(library_bytes, 0), NULL), 0.5)
+            AS guess
     FROM measured
     GROUP BY ALL
     HAVING count(context_bytes) = 0 AND guess > 0
 )
-SELECT * REPLACE (coalesce(context_bytes, guess) AS context_bytes, context_bytes IS NULL OR context_estimated AS context_estimated)
+SELECT * REPLACE (
+    coalesce(context_bytes, guess) AS context_bytes,
+    context_bytes IS NULL OR context_estimated AS context_estimated
+)
 FROM measured
 LEFT JOIN guessed USING (process_id, ordinal)

@@ -8,7 +8,10 @@ WITH sharers AS (
     QUALIFY count(*) OVER (PARTITION BY gpu_id) > 1
 ),
 intervals AS (
-    SELECT * FROM _intervals LEFT JOIN sharers USING (process_id, ordinal) WHERE gpu_id IS NOT NULL AND source <> 'window'
+    SELECT *
+    FROM _intervals
+    LEFT JOIN sharers USING (process_id, ordinal)
+    WHERE gpu_id IS NOT NULL AND source <> 'window'
 ),
 -- From each point on, the process holds between low and high. At the point itself it holds `known`.
 points AS (

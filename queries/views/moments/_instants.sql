@@ -15,7 +15,10 @@ instants AS (
     UNION ALL
     SELECT 'oom', process_id, ordinal, ts_ns, seq, 0, oom_id FROM failures
     UNION ALL
-    SELECT 'end', process_id, ordinal, last_ns, last_seq, 0, NULL FROM _peaks JOIN _files USING (process_id) WHERE is_last
+    SELECT 'end', process_id, ordinal, last_ns, last_seq, 0, NULL
+    FROM _peaks
+    JOIN _files USING (process_id)
+    WHERE is_last
 )
 SELECT (row_number() OVER (ORDER BY moment, process_id, ordinal, oom_id))::INTEGER AS moment_id, *
 FROM instants

@@ -10,7 +10,9 @@ WITH changes AS (
 edges AS (
     SELECT moment_id, stream, pool, edge, sum(change) AS change
     FROM (
-        SELECT *, unnest([address, address + bytes]) AS edge, unnest([sign, -sign]) AS change FROM changes WHERE expandable
+        SELECT *, unnest([address, address + bytes]) AS edge, unnest([sign, -sign]) AS change
+        FROM changes
+        WHERE expandable
     )
     GROUP BY ALL
     HAVING sum(change) <> 0

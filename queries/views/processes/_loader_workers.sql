@@ -7,8 +7,8 @@ WITH workers AS (
     GROUP BY ALL
 )
 SELECT
-    ((SELECT count(*) FROM _processes) + row_number() OVER (ORDER BY w.parent_process_id, w.started_ns, w.pid) - 1)::INTEGER
-        AS process_id,
+    (SELECT count(*) - 1 FROM _processes)::INTEGER
+        + row_number() OVER (ORDER BY w.parent_process_id, w.started_ns, w.pid)::INTEGER AS process_id,
     w.*,
     p.host,
     p.attempt,

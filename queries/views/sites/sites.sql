@@ -2,7 +2,9 @@
 -- A backward site has the stack and module of its forward op.
 CREATE VIEW sites AS
 WITH stacks AS (
-    SELECT stack_id, list({'file': file, 'line': line, 'function': function, 'is_user': is_user} ORDER BY depth) AS stack
+    SELECT
+        stack_id,
+        list({'file': file, 'line': line, 'function': function, 'is_user': is_user} ORDER BY depth) AS stack
     FROM _stack_frames
     GROUP BY stack_id
 )
