@@ -4,6 +4,8 @@ import atexit
 import contextlib
 import json
 import os
+import signal
+import sys
 import threading
 
 from torch_memtrace import launch, settings
@@ -12,6 +14,15 @@ from torch_memtrace.sources.cgroup import Cgroup
 from torch_memtrace.threads import start_thread
 
 _PATIENCE_S = 3
+
+
+def _first_failure() -> dict[str, int]:
+    """From torchrun's ChildFailedError. Its times are whole seconds, so the ranks that it ended itself come last."""
+    failures = getattr(getattr(sys, "last_value", None), "failures", None)
+    if not isinstance(failures, dict) or not failures:
+        return {}
+    rank = min(failures, key=lambda rank: (failures[rank].exitcode == -signal.SIGTERM, failures[rank].timestamp))
+    return {"failed_rank": rank, "exit_code": failures[rank].exitcode}
 
 
 def watch() -> None:
@@ -27,8 +38,9 @@ def watch() -> None:
             return
         # A killed worker cannot say so, and its peers are ended before they next look.
         kills = cgroup.oom_kills()
-        if kills is not None and kills_before is not None and kills > kills_before:
-            note = {"host": os.uname().nodename, "ts_ns": begun.now_ns(), "oom_kills": kills - kills_before}
+        new_kills = kills - kills_before if kills is not None and kills_before is not None else None
+        if (failure := _first_failure()) or new_kills:
+            note = {"host": os.uname().nodename, "ts_ns": begun.now_ns(), "oom_kills": new_kills, **failure}
             with contextlib.suppress(OSError), open(os.path.join(begun.directory, "launcher.json"), "w") as file:
                 json.dump(note, file)
         say_where(begun.directory)

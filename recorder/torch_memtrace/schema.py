@@ -21,8 +21,9 @@ VERSION_KEY = b"memtrace.format"  # in each stream's schema metadata
 CHECKSUM_KEY = b"memtrace.sum"  # in each batch's custom metadata, as decimal text
 FILE_NAME = re.compile(r"(?P<table>[a-z_]+)-(?P<number>[0-9]{6,})\.arrows")
 
-# A launcher has no process directory. When the cgroup's OOM-kill count rose while its workers ran,
-# it leaves {"host", "ts_ns", "oom_kills"} (the rise) under this name in the run directory.
+# A launcher has no process directory. When a worker failed or the cgroup's OOM-kill count rose, it leaves
+# {"host", "ts_ns", "oom_kills" (the rise, or null)} under this name in the run directory, with "failed_rank"
+# and "exit_code" (negative for a signal) of the first failure if it knows them.
 LAUNCHER_NOTE = "launcher.json"
 
 CPU = -1

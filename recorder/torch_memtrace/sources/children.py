@@ -54,7 +54,7 @@ def install(
         is_worker = _target_of(process) == _LOADER_WORKER
         original(process)
         if recorder and is_worker and process.pid:
-            recorder.host.add_loader_worker(process.pid)
+            recorder.host.add_loader_worker(process.pid, getattr(vars(process)["_popen"], "method", None) == "fork")
 
     @around(dataloader._MultiProcessingDataLoaderIter, "__init__")
     def start_loader(original: Function, iterator: Any, loader: Any) -> None:

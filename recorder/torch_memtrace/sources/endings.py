@@ -11,7 +11,7 @@ from torch_memtrace.user_code import is_user_file
 if TYPE_CHECKING:
     from torch_memtrace.recorder import Recorder
 
-_LONGEST_MESSAGE = 1000
+_MESSAGE_END = 600  # characters
 
 
 def unhandled_exception() -> BaseException | None:
@@ -36,7 +36,9 @@ def describe(exception: BaseException | None) -> dict[str, Any]:
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(exception.__traceback__)]
     file, line = next((place for place in reversed(places) if is_user_file(place[0])), (None, None))
     try:
-        message = str(exception)[:_LONGEST_MESSAGE]
+        message = str(exception)
+        if len(message) > 2 * _MESSAGE_END:  # an error passed on from a worker has its cause last
+            message = f"{message[:_MESSAGE_END]} ... {message[-_MESSAGE_END:]}"
     except Exception:
         message = None
     return {"state": "exception", "type": type(exception).__name__, "message": message, "file": file, "line": line}

@@ -71,8 +71,11 @@ class Host:
         self._process = psutil.Process()
         self._last_rss, self._due = 0, 0.0
 
-    def add_loader_worker(self, pid: int) -> None:
+    def add_loader_worker(self, pid: int, forked: bool) -> None:
         self._workers.add(pid)
+        if forked:  # it starts with no pages of its own, and may have copied its dataset by the first sample
+            when = self._outbox.now_ns(), self._recorder.steps
+            self._outbox.put("host_samples", *when, pid, "loader_worker", None, None, 0, *[None] * 6)
 
     def sample_processes(self, notable: bool) -> None:
         outbox, recorder = self._outbox, self._recorder

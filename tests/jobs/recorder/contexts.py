@@ -8,12 +8,12 @@ import truth
 
 torch.cuda.init()
 torch.cuda.get_device_properties(5)  # creates none
+pinned = torch.ones(3000, dtype=torch.uint8).pin_memory()  # pins
 torch.cuda.mem_get_info(1)  # asks
 thread = threading.Thread(target=lambda: torch.cuda.set_device(2))  # sets
 thread.start()
 thread.join()
 weight = torch.ones(10, device="cuda:3", requires_grad=True)  # allocates
-pinned = torch.ones(3000, dtype=torch.uint8).pin_memory()  # pins
 torch.cuda.synchronize(4)  # waits
 (weight[None] @ weight[:, None]).backward()
 time.sleep(0.6)

@@ -49,7 +49,9 @@ struct Thread {
   Origin origin;
   Phase phase;
 
-  BackwardNode node;  // as the running op found it
+  BackwardNode node;         // as the running op found it
+  BackwardNode remote_node;  // distributed autograd runs nodes without making them current
+  bool is_autograds;         // one of the threads that autograd keeps for the GPUs
   uint64_t autograd_id, nodes_linked;
   Origin last_forward;  // of the latest backward node that had one
 };

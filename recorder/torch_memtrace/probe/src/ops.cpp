@@ -93,15 +93,29 @@ void on_op_end(const at::RecordFunction&, at::ObserverContext*) {
   thread.origin_is_fresh = false;
 }
 
+std::unique_ptr<at::ObserverContext> on_remote_node_start(const at::RecordFunction& range) {
+  this_thread().remote_node = {&typeid(torch::autograd::Node), range.forwardThreadId(), uint64_t(range.seqNr())};
+  return nullptr;
+}
+
+void on_remote_node_end(const at::RecordFunction&, at::ObserverContext*) { this_thread().remote_node = {}; }
+
 std::optional<at::StepCallbacks> choose_callbacks(at::RecordScope scope) {
   std::optional<at::StepCallbacks> callbacks = other_callbacks(scope);
   Thread& thread = this_thread();
   if (thread.op_depth > 0 || !g_recording.load(std::memory_order_relaxed)) return callbacks;
-  if (scope == at::RecordScope::BACKWARD_FUNCTION) thread.accumulating = find_running_node().number == UINT64_MAX;
-  if (scope != at::RecordScope::FUNCTION) return callbacks;
-  if (!callbacks) callbacks.emplace(autograd_thread_id(thread), scope);
-  callbacks->callbacks_.push_back({on_op_start, on_op_end});
-  callbacks->needs_inputs_ |= thread.accumulating || shapes_wanted.load(std::memory_order_relaxed);
+  auto add = [&](at::StepCallbacks::StartEndPair ours) {
+    if (!callbacks) callbacks.emplace(autograd_thread_id(thread), scope);
+    callbacks->callbacks_.push_back(ours);
+  };
+  if (scope == at::RecordScope::FUNCTION) {
+    add({on_op_start, on_op_end});
+    callbacks->needs_inputs_ |= thread.accumulating || shapes_wanted.load(std::memory_order_relaxed);
+  } else if (scope == at::RecordScope::BACKWARD_FUNCTION) {
+    BackwardNode node = find_running_node();
+    thread.accumulating = node.number == UINT64_MAX;
+    if (!node.type) add({on_remote_node_start, on_remote_node_end});
+  }
   return callbacks;
 }
 
@@ -122,7 +136,7 @@ void on_range_end(const at::RecordFunction& range, at::ObserverContext* context)
 
 BackwardNode find_running_node() {
   auto node = torch::autograd::get_current_node();
-  if (!node) return {};
+  if (!node) return this_thread().remote_node;
   const torch::autograd::Node& running = *node;
   return {&typeid(running), running.thread_id(), running.sequence_nr()};
 }

@@ -115,6 +115,7 @@ Site current_site(Thread& thread) {
   bool recomputing = node.type && thread.origin_is_fresh && thread.recomputing;
   if (node.type) {
     follow_link(thread, node);
+    if (!thread.is_autograds) thread.is_autograds = !thread.remote_node.type && !top_frame_position();
     key.node = node_name(node.type);
     key.phase = int(Phase::Backward);
   }
@@ -129,7 +130,7 @@ Site current_site(Thread& thread) {
     else if (made == thread.nodes_linked + 1)  // inside a custom Function, such as compiled code
       link_new_nodes(thread, made);
     if (!node.type) key.phase = int(thread.phase == Phase::Other && key.builds_graph ? Phase::Forward : thread.phase);
-    if (!node.type && !thread.top_frame && thread.last_forward.stack) {  // a callback on autograd's own thread
+    if (!node.type && thread.is_autograds && thread.last_forward.stack) {  // a callback at the end of backward
       key.origin = thread.last_forward;
       key.phase = int(Phase::Backward);
     }
