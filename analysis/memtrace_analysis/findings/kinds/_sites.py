@@ -1,0 +1,73 @@
+"""Phrases and subjects for findings about allocation sites."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from memtrace_analysis import units
+from memtrace_analysis.findings import Case, Finding, Row, Subject, words
+
+
+def made_by(site: Row) -> str:
+    """Such as `aten::mm at train.py:41`, or as much of that as is known."""
+    return " at ".join(filter(None, [site.get("op"), words.where(site)])) or "an unknown line"
+
+
+def holding(site: Row) -> str:
+    """Such as `8 MiB in 2 blocks from aten::mm at train.py:41`."""
+    blocks = f" in {units.count(site['blocks'], 'block')}" if site["blocks"] else ""
+    return f"{units.format_size(site['bytes'])}{blocks} from {made_by(site)}"
+
+
+def rows_under(label: str, texts: Iterable[str]) -> Iterator[tuple[str, str]]:
+    for index, text in enumerate(texts):
+        yield "" if index else label, text
+
+
+def subjects_of(rows: Iterable[Row]) -> list[Subject]:
+    return [Subject(row["process_id"], row.get("device"), site) for row in rows for site in row.get("site_ids") or [None]]
+
+
+def subject_and_verb(rows: list[Row], one: str, many: str) -> str:
+    """Such as `Ranks 0-3 hold`."""
+    ranks = words.ranks_of(rows)
+    return f"{words.capitalised(words.who(ranks))} {words.either(ranks, one, many)}"
+
+
+def quoted(rows: list[Row]) -> str:
+    """The subject of a sentence that has the first row's figures."""
+    return "It" if len(words.ranks_of(rows)) <= 1 else words.capitalised(words.who(words.ranks_of(rows[:1])))
+
+
+def amount_on(rows: list[Row], column: str) -> str:
+    """Such as `8 MiB on cuda:0`, or `8 MiB each on their GPUs`."""
+    each = " each" if len(words.ranks_of(rows)) > 1 else ""
+    return f"{words.size_range(row[column] for row in rows)}{each} on {place(rows)}"
+
+
+def place(rows: list[Row]) -> str:
+    devices = sorted({row["device"] for row in rows})
+    if len(devices) > 1 and len(words.ranks_of(rows)) > 1 and all(name.startswith("cuda") for name in devices):
+        return "their GPUs"
+    return words.listed({"cpu": "the CPU", "pinned": "pinned host memory"}.get(name, name) for name in devices)
+
+
+def on_rank(question: str, row: Row) -> str:
+    return question if row["rank"] is None else f"{question} on rank {row['rank']}"
+
+
+def requires_recorder(case: Case, kind: str) -> bool:
+    """Whether some process was recorded by the probe. If not, the diagnosis is noted as skipped."""
+    if case.database.rows("SELECT 1 FROM _processes WHERE mode = 'native' LIMIT 1"):
+        return True
+    case.cannot_check(kind, "only the native recorder sees what frees a tensor and what autograd keeps")
+    return False
+
+
+def finding(rows: list[Row], sql: str, column: str, question: str, **rest: Any) -> Finding:
+    """A finding about `rows`, one for each process and device, that quotes the first and takes its bytes from `column`."""
+    worst = rows[0]
+    located = {name: worst.get(name) for name in ("device", "file", "line")}
+    usual = {"subjects": subjects_of(rows), "question": on_rank(question, worst), **located}
+    return Finding(ranks=words.ranks_of(rows), bytes=worst[column], evidence_sql=sql, **usual | rest)

@@ -1,0 +1,106 @@
+"""A process ended without a goodbye. Also notes the exception that ended a job, whatever it was."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from memtrace_analysis.findings import Case, Finding, Row, Subject, words
+from memtrace_analysis.findings.kinds._scope import lacks_recording
+from memtrace_analysis.findings.kinds._standoffs import SLACK_NS
+from memtrace_analysis.units import count, format_size
+
+_NEARLY_FULL = 0.9
+_LONGEST_MESSAGE = 160
+_CRASHES = ("signal SIGSEGV", "signal SIGABRT", "signal SIGBUS", "signal SIGILL", "signal SIGFPE")
+
+
+def find(case: Case) -> Iterator[Finding]:
+    if lacks_recording(case, "killed"):
+        return
+    ranks = case.evidence("rank_endings", slack_ns=SLACK_NS).rows
+    if all(row["ending"] in ("clean", "running", "unknown") for row in ranks):
+        return
+    evidence = case.evidence("killed", slack_ns=SLACK_NS)
+    if evidence.rows:
+        yield _finding(evidence.rows, ranks, evidence.sql())
+    else:
+        case.note(_first_failure(ranks))
+
+
+def _first_failure(ranks: list[Row]) -> str:
+    order = ("raised", "clean", "timeout", "interrupted", "lost_peer")
+    failed = [row for row in ranks if row["ending"] in order and (row["ending"] != "clean" or row["reported"])]
+    if not failed:
+        return "The ranks were ended by their parent process, which failed or was interrupted."
+    first = min(failed, key=lambda row: order.index(row["ending"]))
+    place = words.where({"file": first["exit_file"], "line": first["exit_line"]})
+    message = (first["exit_message"] or "").strip().partition("\n")[0]
+    message = message[:_LONGEST_MESSAGE] + "..." if len(message) > _LONGEST_MESSAGE else message.rstrip(".") + "."
+    alike = [row for row in failed if all(row[key] == first[key] for key in ("ending", "exit_type", "exit_line"))]
+    opening = f"The job ended with {first['exit_type'] or first['reported']} on {words.who(words.ranks_of(alike))}"
+    text = f"{opening}{place and f' at {place}'}{'.' if message == '.' else f': {message}'}"
+    return " ".join([text, *_consequences(ranks, alike)])
+
+
+def _consequences(ranks: list[Row], causes: list[Row]) -> Iterator[str]:
+    followed = words.ranks_of(row for row in ranks if row["ending"] in ("killed", "lost_peer", "timeout"))
+    if later := set(followed) - set(words.ranks_of(causes)):
+        yield f"{words.capitalised(words.who(later))} ended as a consequence."
+
+
+def _finding(rows: list[Row], endings: list[Row], sql: str) -> Finding:
+    worst, ranks = rows[0], words.ranks_of(rows)
+    victim = f"A DataLoader worker of {words.who(ranks)}" if worst["is_worker"] else words.capitalised(words.who(ranks))
+    several = len(ranks) > 1 and not worst["is_worker"]
+    if worst["oom_killed"]:
+        title = f"The kernel's OOM killer ended {'at least one of ' if several else ''}{victim[0].lower()}{victim[1:]}"
+    else:
+        how = f" ({worst['reported']})" if worst["reported"] else ""
+        title = f"{victim} {'were' if several else 'was'} killed{how}, cause unknown"
+    return Finding(
+        kind="killed",
+        severity="error",
+        title=title,
+        details=[*_circumstances(rows, endings), *_consequences(endings, rows)],
+        ranks=ranks,
+        device="cpu" if worst["oom_killed"] else None,
+        bytes=worst["host_bytes"] if worst["oom_killed"] else None,
+        fix=_fix(worst),
+        evidence_sql=sql,
+        question="host memory",
+        failed_ns=min(row["last_seen_ns"] for row in rows),
+        subjects=[Subject(row["process_id"]) for row in rows],
+        explained_by=[] if worst["oom_killed"] else ["collective_mismatch", "oom", "fragmentation", "shm_pressure"],
+    )
+
+
+def _circumstances(rows: list[Row], endings: list[Row]) -> Iterator[str]:
+    worst = rows[0]
+    held = "" if worst["host_bytes"] is None else f", holding {format_size(worst['host_bytes'])} of host RAM"
+    yield f"Rank {worst['rank']} was last seen after {count(worst['steps'] or 0, 'step')}{held}."
+    if worst["last_used_bytes"] is not None and worst["limit_bytes"]:
+        use = f"{format_size(worst['last_used_bytes'])} of {format_size(worst['limit_bytes'])}"
+        yield f"Its host was using {use} at the last sample."
+    if worst["oom_killed"]:
+        yield "The cgroup's count of OOM kills rose."
+    elif _is_nearly_full(worst):
+        yield "That is close to the limit, but no surviving process saw the cgroup record a kill."
+    if len(rows) > 1:
+        yield "They ended too close together to tell which was first; a launcher ends all ranks when one dies."
+    left = [row for row in endings if row["ending"] == "clean"]
+    just_left = words.ranks_of(row for row in left if abs(row["last_seen_ns"] - worst["last_seen_ns"]) <= SLACK_NS)
+    if just_left and not worst["reported"] and not worst["oom_killed"]:
+        yield f"{words.capitalised(words.who(just_left))} had just exited, perhaps with a status that ends the job."
+
+
+def _is_nearly_full(row: Row) -> bool:
+    return bool(row["limit_bytes"] and (row["last_used_bytes"] or 0) >= _NEARLY_FULL * row["limit_bytes"])
+
+
+def _fix(row: Row) -> str:
+    if row["oom_killed"]:
+        fewer = "fewer DataLoader workers" if row["is_worker"] else "fewer processes on each host"
+        return f"use less host RAM (see the other findings), run {fewer}, or raise the job's memory limit"
+    if row["reported"] in _CRASHES:
+        return "that is a crash in native code: read the rank's stderr, and run with PYTHONFAULTHANDLER=1 for its stack"
+    return "look for the signal and its sender in the launcher's output, the scheduler's log and dmesg"

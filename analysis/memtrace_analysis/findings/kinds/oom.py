@@ -1,0 +1,97 @@
+"""An allocation failed: what was asked for, what was live, and why there was no room."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from memtrace_analysis.findings import Case, Finding, Row, words
+from memtrace_analysis.findings.case import Evidence
+from memtrace_analysis.findings.kinds import _sites
+from memtrace_analysis.findings.kinds._oom_fixes import fix_for
+from memtrace_analysis.findings.oom_verdicts import explain
+from memtrace_analysis.units import format_size
+
+
+def find(case: Case) -> Iterator[Finding]:
+    failures = []
+    if case.database.rows("SELECT 1 FROM _raw_ooms LIMIT 1"):
+        evidence = case.evidence("oom")
+        yield from _survived(case, evidence)
+        failures += _unsurvived(case, evidence)
+    if case.database.rows("SELECT 1 FROM _host_ooms LIMIT 1"):
+        failures.append(_on_host(case.evidence("oom_on_host")))
+    yield from sorted(failures, key=lambda finding: (finding.severity != "error", finding.failed_ns or 0))[:1]
+
+
+def _unsurvived(case: Case, evidence: Evidence) -> Iterator[Finding]:
+    rows = sorted((row for row in evidence.rows if row["outcome"] != "survived"), key=lambda row: row["outcome"] != "fatal")
+    if not rows:
+        return
+    first = rows[0]
+    # Ranks that do the same work fail together, and which of them is first means nothing.
+    alike = [row for row in rows if all(row[key] == first[key] for key in ("file", "line", "verdict"))]
+    later = [row for row in rows if row["process_id"] not in {member["process_id"] for member in alike}]
+    remarks = [f"Afterwards {words.who(words.ranks_of(later))} ran out of memory too."] if later else []
+    if first["outcome"] == "unknown":
+        remarks.append("The trace ends there, without showing whether the job survived.")
+    # A snapshot never says how its job ended, but one that stops at an OOM was taken because of it.
+    severity = "error" if first["outcome"] == "fatal" or case.database.run.imported else "warning"
+    yield _finding(case, alike, severity, "ran out of memory", remarks, evidence.sql(oom_id=[row["oom_id"] for row in rows]))
+
+
+def _survived(case: Case, evidence: Evidence) -> Iterator[Finding]:
+    for rows, sql in evidence.grouped("outcome", "verdict"):
+        if rows[0]["outcome"] == "survived":
+            failures = sum(row["failures"] for row in rows)
+            what = "survived running out of memory" + (f" {failures:,} times, last" if failures > 1 else "")
+            yield _finding(case, rows, "info", what, [], sql)
+
+
+def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: list[str], sql: str) -> Finding:
+    first, ranks = rows[0], words.ranks_of(rows)
+    step = f" in step {first['step']}" if first["step"] else ""
+    return _sites.finding(
+        rows, sql, "requested_bytes", "failure",
+        kind="oom",
+        severity=severity,
+        title=f"{words.capitalised(words.who(ranks))} {what} on {_sites.place(rows)}{step}",
+        details=[f"{_sites.quoted(rows)} asked for {format_size(first['requested_bytes'])}.", explain(first), *remarks],
+        labelled=[("Asked by", _request(first)), *_live(first)],
+        fix=fix_for(case, first),
+        failed_ns=first["ts_ns"] if severity == "error" else None,
+    )
+
+
+def _on_host(evidence: Evidence) -> Finding:
+    first, rows = evidence.rows[0], evidence.rows
+    asked = "memory" if first["requested_bytes"] is None else format_size(first["requested_bytes"])
+    details = [f"{_sites.quoted(rows)} asked for {asked}, and the operating system refused."]
+    if first["allocated_bytes"] is not None and first["ram_bytes"] is not None:
+        held, ram = format_size(first["allocated_bytes"]), format_size(first["ram_bytes"])
+        details.append(f"Its CPU tensors took {held} of the {ram} that the host allows the job.")
+    fix = "hold less in host memory, or raise the limit on it (the container's, or ulimit -v)"
+    if (first["requested_bytes"] or 0) > (first["allocated_bytes"] or 0):
+        fix = "check the shapes that reach this line, and compute it in chunks or on a smaller batch"
+    return _sites.finding(
+        rows, evidence.text, "requested_bytes", "top allocations on cpu at the end",
+        kind="oom",
+        severity="error",
+        title=f"{words.capitalised(words.who(words.ranks_of(rows)))} ran out of host memory",
+        details=details,
+        labelled=[("Asked by", _sites.made_by(first)), *_live(first)],
+        fix=fix,
+        failed_ns=first["ts_ns"],
+    )
+
+
+def _request(oom: Row) -> str:
+    inside = [oom["module"] and f"module {oom['module']}", oom["phase"] != "other" and oom["phase"]]
+    return ", ".join(filter(None, [_sites.made_by(oom), *inside]))
+
+
+def _live(oom: Row) -> Iterator[tuple[str, str]]:
+    categories = [entry for entry in oom["categories"] or () if entry["bytes"] >= oom["allocated_bytes"] / 100]
+    if any(entry["category"] != "unknown" for entry in categories):
+        yield "Live then", ", ".join(f"{entry['category']} {format_size(entry['bytes'])}" for entry in categories)
+    lines = [line for line in oom["lines"] or () if line["bytes"] >= oom["allocated_bytes"] / 100]
+    yield from _sites.rows_under("Largest", map(_sites.holding, lines))

@@ -1,0 +1,64 @@
+"""A rank peaks well above peers that do the same work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from memtrace_analysis.findings import Case, Finding, Row, Subject, words
+from memtrace_analysis.findings.kinds._scope import lacks_recording
+from memtrace_analysis.units import format_size
+
+# Batches of varying length move a peak by tens of percent, which matters only on a large one.
+_THRESHOLDS = {"least_bytes": 32 << 20, "least_ratio": 1.5, "large_bytes": 2 << 30, "large_ratio": 1.2}
+_CAUSES = ("leak", "gc_retained", "stale_checkpoint", "unused_graph", "spike", "unsharded_state")
+_DIFFERENCES = {
+    "alone": (
+        "which rank {peer} never allocates from",
+        "shrink what {where} allocates, keep it off {device}, or share that work among the ranks",
+    ),
+    "larger": (
+        "whose tensors are larger than on rank {peer}",
+        "give the ranks inputs of equal size at {where}: the same batch size, and lengths that are capped or balanced",
+    ),
+    "more": (
+        "whose tensors are no larger than on rank {peer}, but more of them are kept",
+        "find what keeps the tensors from {where} on this rank alone, and drop them or move them to the CPU",
+    ),
+}
+
+
+def find(case: Case) -> Iterator[Finding]:
+    if len(case.database.run.ranks) < 2 or lacks_recording(case, "rank_imbalance"):
+        return
+    for rows, sql in case.evidence("rank_imbalance", **_THRESHOLDS).grouped("file", "line"):
+        yield _finding(rows, sql)
+
+
+def _finding(rows: list[Row], sql: str) -> Finding:
+    worst, ranks = rows[0], words.ranks_of(rows)
+    names = {"peer": worst["peer_rank"], "where": words.where(worst) or "an unknown line", "device": worst["device"]}
+    difference, fix = (text.format(**names) for text in _DIFFERENCES[worst["difference"]])
+    return Finding(
+        kind="rank_imbalance",
+        severity="warning",
+        title=(
+            f"{words.capitalised(words.who(ranks))} {words.either(ranks, 'peaks', 'peak')} "
+            f"{words.size_range(row['excess_bytes'] for row in rows)} above ranks that do the same work"
+        ),
+        details=[
+            f"Rank {worst['rank']} reached {format_size(worst['peak_bytes'])} on {worst['device']}, and rank "
+            f"{worst['peer_rank']}, a typical peer, {format_size(worst['peer_peak_bytes'])}.",
+            f"The largest difference is {format_size(worst['line_bytes'])} against "
+            f"{format_size(worst['peer_line_bytes'])} from {names['where']}, {difference}.",
+        ],
+        ranks=ranks,
+        device=worst["device"],
+        bytes=worst["excess_bytes"],
+        file=worst["file"],
+        line=worst["line"],
+        fix=fix.replace("keep it off cpu, ", ""),
+        evidence_sql=sql,
+        question=f"compare rank {worst['rank']} and rank {worst['peer_rank']}",
+        subjects=[Subject(row["process_id"], row["device"]) for row in rows],
+        explained_by=_CAUSES,
+    )

@@ -1,0 +1,34 @@
+"""Tensors from torch.load stay live in training without being model or optimizer state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from memtrace_analysis import units
+from memtrace_analysis.findings import Case, Finding, words
+from memtrace_analysis.findings.kinds import _sites
+
+_LEAST_ASIDE_BYTES = 256 << 20
+
+
+def find(case: Case) -> Iterator[Finding]:
+    if case.database.run.imported:
+        return case.cannot_check("stale_checkpoint", "an imported file does not say which tensors are parameters")
+    if not case.database.rows("SELECT 1 FROM _stacks WHERE list_contains(origins, 'torch.load') LIMIT 1"):
+        return None
+    evidence = case.evidence("stale_checkpoint", least_aside_bytes=_LEAST_ASIDE_BYTES)
+    for rows, sql in evidence.grouped("file", "line", "is_aside"):
+        worst = rows[0]
+        until = f"{units.count(worst['steps'], 'step')} later" if worst["steps"] else "when memory ran out"
+        elsewhere = "" if worst["device"] == "cpu" else ', or load it with map_location="cpu"'
+        yield _sites.finding(
+            rows, sql, "stale_bytes", f"top allocations on {worst['device']} from torch.load",
+            kind="stale_checkpoint",
+            severity="info" if worst["is_aside"] else "warning",
+            title=f"{_sites.subject_and_verb(rows, 'keeps', 'keep')} a loaded checkpoint of {_sites.amount_on(rows, 'stale_bytes')}",
+            details=[f"Its tensors were still live {until}, and are neither parameters nor optimizer state."],
+            labelled=[("Loaded at", words.where(worst) or "an unknown line")],
+            fix=f"del the checkpoint, and any state dict taken from it, after load_state_dict{elsewhere}",
+            explained_by=("stray_context",),
+        )
+    return None

@@ -1,0 +1,60 @@
+-- Host memory that grows outside tensors: for each process with its loader workers, the cause that explains the most.
+WITH steady AS (
+    SELECT process_id, if(role = 'loader_worker', 'worker', measure) AS cause, growth_bytes, rate_bytes, by_step
+    FROM _host_growth
+    JOIN processes USING (process_id)
+),
+-- Reading a Python object writes to its reference count. The page turns private, and the resident total stays put.
+copied AS (
+    SELECT
+        process_id,
+        'copied' AS cause,
+        max(private_bytes) - arg_min(private_bytes, ts_ns)
+            - greatest(arg_max(rss_bytes, private_bytes) - arg_min(rss_bytes, ts_ns), 0) AS growth_bytes
+    FROM host_memory
+    WHERE role = 'loader_worker'
+    GROUP BY process_id
+    HAVING growth_bytes >= $least_copied_bytes
+),
+-- malloc counts what it has trimmed as free too, so only the resident part of it is taken.
+kept AS (
+    SELECT process_id, 'kept' AS cause, min(least(malloc_free_bytes, private_bytes - malloc_used_bytes - other_bytes)) AS growth_bytes
+    FROM (
+        SELECT *, max(private_bytes - malloc_used_bytes - malloc_free_bytes) OVER (PARTITION BY process_id) AS other_bytes
+        FROM host_memory
+        QUALIFY row_number() OVER (PARTITION BY process_id ORDER BY ts_ns DESC) <= 2
+    )
+    LEFT JOIN (SELECT process_id, peak_allocated_bytes FROM peaks WHERE device = 'cpu') USING (process_id)
+    GROUP BY process_id
+    HAVING growth_bytes >= greatest($least_kept_bytes, 2 * max(peak_allocated_bytes))
+),
+members AS (
+    SELECT
+        if(role = 'loader_worker', parent_process_id, process_id) AS owner_id, g.*,
+        coalesce(started_ns, 0) AS from_ns, last_seen_ns AS until_ns
+    FROM (SELECT * FROM steady UNION ALL BY NAME SELECT * FROM copied UNION ALL BY NAME SELECT * FROM kept) g
+    JOIN processes USING (process_id)
+),
+-- Workers come and go with each epoch, so only those that lived together are added up.
+together AS (
+    SELECT
+        a.owner_id AS process_id, a.cause, count(*) AS processes, bool_or(b.by_step) AS by_step,
+        sum(b.growth_bytes)::BIGINT AS growth_bytes, sum(b.rate_bytes)::BIGINT AS rate_bytes
+    FROM members a
+    JOIN members b ON b.owner_id = a.owner_id AND b.cause = a.cause
+        AND (b.process_id = a.process_id OR a.from_ns BETWEEN b.from_ns AND b.until_ns)
+    GROUP BY a.owner_id, a.cause, a.process_id
+),
+room AS (
+    SELECT host, min(least(available_bytes, cgroup_limit_bytes - cgroup_used_bytes)) AS room_bytes FROM host_limits GROUP BY host
+)
+SELECT t.*, rank, host, 'cpu' AS device, room_bytes
+FROM together t
+JOIN _processes USING (process_id)
+LEFT JOIN room USING (host)
+-- `private` overlaps the other measures, and is the vaguer unless it is far larger.
+QUALIFY row_number() OVER (
+    PARTITION BY process_id, cause IN ('copied', 'worker')
+    ORDER BY cause = 'kept', growth_bytes * if(cause = 'private', 0.5, 1) DESC, cause
+) = 1
+ORDER BY growth_bytes DESC, process_id

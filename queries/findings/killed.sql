@@ -1,0 +1,45 @@
+-- The processes that ended with no goodbye and of no other's doing, with their host's memory at the time.
+-- A launcher ends the other ranks once one fails, and that looks the same as being killed.
+WITH failure AS (
+    SELECT
+        min(last_seen_ns) FILTER (ending IN ('raised', 'timeout', 'interrupted') AND role IN ('rank', 'parent'))
+            AS raised_ns,
+        coalesce(bool_or(reported IS NOT NULL AND ending IN ('killed', 'clean')), false) AS is_reported
+    FROM _endings
+),
+usage AS (
+    SELECT process_id, arg_max(coalesce(pss_bytes, rss_bytes), ts_ns) AS host_bytes FROM host_memory GROUP BY ALL
+),
+-- A DataLoader's worker writes nothing itself, but its rank raises when it dies.
+dead AS (
+    SELECT
+        e.*, limit_bytes, last_used_bytes, host_bytes,
+        ending = 'raised' AS is_worker,
+        coalesce(oom_kill_ns >= last_seen_ns - $slack_ns, false)
+            AND coalesce(reported, 'signal SIGKILL') = 'signal SIGKILL' AS oom_killed,
+        process_id IN (
+            SELECT process_id FROM _unmatched_calls WHERE op IS NOT NULL AND outcome IS DISTINCT FROM 'completed'
+        ) AS was_waiting
+    FROM _endings e
+    LEFT JOIN _host_pressure USING (host)
+    LEFT JOIN usage USING (process_id)
+    WHERE rank IS NOT NULL AND (ending = 'killed' OR regexp_matches(exit_message, '^DataLoader worker.*Killed'))
+),
+suspects AS (
+    SELECT dead.*
+    FROM dead, failure
+    WHERE CASE
+        WHEN is_worker THEN true
+        WHEN is_reported THEN reported IS NOT NULL
+        ELSE coalesce(raised_ns > last_seen_ns + $slack_ns, true)
+            OR (oom_killed AND NOT EXISTS (SELECT 1 FROM dead WHERE is_worker))
+    END
+    QUALIFY oom_killed = max(oom_killed) OVER ()
+),
+earliest AS (
+    SELECT * FROM suspects QUALIFY last_seen_ns <= min(last_seen_ns) OVER () + $slack_ns
+)
+SELECT process_id, host, rank, is_worker, oom_killed, reported, steps, last_seen_ns, host_bytes, last_used_bytes, limit_bytes
+FROM earliest
+QUALIFY was_waiting = min(was_waiting) OVER ()
+ORDER BY host_bytes DESC, rank

@@ -1,0 +1,37 @@
+-- Processes that died for want of shared memory, or that have loader workers on a host whose /dev/shm nearly filled.
+WITH hosts AS (
+    SELECT
+        host,
+        arg_max(shm_total_bytes, shm_used_bytes) AS shm_total_bytes,
+        max(shm_used_bytes) AS shm_used_bytes,
+        max(shm_used_bytes) - min(shm_used_bytes) AS shm_rise_bytes
+    FROM host_limits
+    WHERE shm_total_bytes > 0
+    GROUP BY host
+),
+mapped AS (
+    SELECT host, sum(bytes) AS mapped_bytes
+    FROM (SELECT host, process_id, max(shared_memory_bytes) AS bytes FROM host_memory WHERE role <> 'loader_worker' GROUP BY ALL)
+    GROUP BY host
+),
+judged AS (
+    SELECT
+        p.*, h.* EXCLUDE (host),
+        -- What was there all along, and that the job has not mapped, is someone else's.
+        coalesce(shm_used_bytes >= $full_share * shm_total_bytes
+            AND greatest(shm_rise_bytes, mapped_bytes) >= shm_total_bytes / 4, false) AS is_nearly_full,
+        coalesce(
+            regexp_matches(exit_message, 'DataLoader worker.*Bus error|(insufficient|out of) shared memory')
+            OR regexp_matches(exit_message, '(shared memory|/torch_\d).*No space left on device')
+            OR (is_nearly_full AND regexp_matches(exit_message, 'DataLoader worker.*exited unexpectedly')),
+            false
+        ) AS is_fatal
+    FROM _processes p
+    LEFT JOIN hosts h USING (host)
+    LEFT JOIN mapped USING (host)
+    WHERE role <> 'parent'
+)
+SELECT process_id, rank, host, is_fatal, shm_total_bytes, shm_used_bytes, last_seen_ns, exit_file, exit_line
+FROM judged
+WHERE is_fatal OR is_nearly_full
+ORDER BY is_fatal DESC, if(is_fatal, last_seen_ns, 0), shm_used_bytes DESC, process_id

@@ -1,0 +1,57 @@
+-- One row per rank of a sharded model and way in which it held most of the model whole, at its peak or at an OOM.
+WITH sharded AS (
+    SELECT
+        process_id,
+        max(parameter_bytes) AS whole_bytes,
+        arg_max(trainable_bytes, parameter_bytes) AS trainable_bytes,
+        max(try_cast(options::JSON ->> 'units' AS INTEGER)) AS units
+    FROM models
+    WHERE wrapper = 'fsdp' OR process_id IN (SELECT process_id FROM _sites WHERE origin = 'dtensor')
+    GROUP BY ALL
+),
+-- Whole parameters in host RAM are the cure for a model that trains on a GPU.
+homes AS (
+    SELECT process_id, arg_max(device, own) AS device, max(world_size) AS ranks
+    FROM devices
+    JOIN _processes USING (process_id)
+    WHERE (own OR device = 'cpu') AND world_size > 1
+    GROUP BY ALL
+),
+blocks AS (
+    SELECT
+        process_id, h.rank, device, moment, moment_id, site_id, h.file, h.line, bytes, blocks, largest_bytes,
+        CASE
+            WHEN list_contains(origins, 'state_dict') OR call LIKE '%full\_tensor' ESCAPE '\'
+                OR call LIKE '%summon\_full\_params' ESCAPE '\' THEN 'state_dict'
+            WHEN s.category = 'parameter' THEN 'parameters'  -- FSDP's own buffer for the gathered parameters
+            WHEN h.phase = 'backward' AND h.category <> 'communication' AND origin IS DISTINCT FROM 'fsdp'
+                AND units IS NOT NULL AND h.category = 'gradient' THEN 'gradients'
+        END AS part
+    FROM site_holders h
+    SEMI JOIN homes USING (process_id, device)
+    JOIN sharded USING (process_id)
+    JOIN _sites s USING (process_id, site_id)
+    WHERE moment IN ('peak', 'oom')
+),
+parts AS (
+    SELECT
+        process_id, rank, device, moment = 'oom' AS failed, moment_id, part,
+        sum(bytes) AS held_bytes, sum(blocks) AS blocks, max(largest_bytes) AS largest_bytes,
+        arg_max_null(file, bytes) AS file, arg_max_null(line, bytes) AS line, list(site_id) AS site_ids
+    FROM blocks
+    WHERE part IS NOT NULL
+    GROUP BY ALL
+)
+SELECT
+    p.* EXCLUDE (moment_id, part), whole_bytes,
+    if(part = 'parameters', if(units = 1, 'one_unit', 'not_resharded'), part) AS cause
+FROM parts p
+JOIN sharded USING (process_id)
+JOIN homes USING (process_id, device)
+WHERE held_bytes >= $least_bytes
+    -- An OOM cuts a gathering short. A sharded state dict is a share of the whole, and mostly not even a copy.
+    AND held_bytes >= if(failed AND part = 'state_dict', 0.25, 0.75) * if(part = 'gradients', trainable_bytes, whole_bytes)
+    -- The layer at work and the next are always whole, so a model of a few large tensors proves nothing.
+    AND (part = 'state_dict' OR (held_bytes >= 3.5 * largest_bytes AND (units = 1 OR units > 4)))
+QUALIFY row_number() OVER (PARTITION BY process_id, part ORDER BY failed DESC, held_bytes DESC) = 1
+ORDER BY held_bytes DESC, rank

@@ -1,0 +1,10 @@
+-- Forward passes that no backward followed. A graph that is kept from every training step is a leak instead.
+WITH sites AS (
+    SELECT process_id, device, with_training, list(site_id ORDER BY site_id) AS site_ids FROM _unused_graphs GROUP BY ALL
+)
+SELECT process_id, rank, t.* EXCLUDE (process_id), peak_allocated_bytes AS peak_bytes, site_ids
+FROM _unused_graph_totals t
+JOIN sites USING (process_id, device, with_training)
+JOIN peaks USING (process_id, device)
+WHERE is_fault OR (NOT leaks AND held_bytes >= greatest(1 << 20, peak_allocated_bytes / if(with_training, 20, 4)))
+ORDER BY held_bytes DESC, process_id, device

@@ -1,0 +1,60 @@
+-- The processes whose host memory rises steadily outside tensors, once they are under way, by each way of measuring it.
+--
+-- `heap` is what malloc has handed out. `freed` is what it has been given back and keeps. `private` also sees
+-- Python's small objects, but means little in a process that shares its pages with forked workers.
+CREATE TABLE _host_growth AS
+WITH working AS (
+    SELECT process_id, max(step) AS steps, max(ts_ns) FILTER (at_step) AS last_step_ns FROM windows GROUP BY ALL
+),
+running_models AS (
+    SELECT process_id, min(first_ns) AS first_ns, max(last_ns) AS last_ns FROM site_stats WHERE phase = 'forward' GROUP BY ALL
+),
+-- Imports and first calls take memory too, so the first steps, or with no steps the first quarter, are left out.
+samples AS (
+    SELECT
+        m.*,
+        w.steps > 0 AS by_step,
+        if(by_step, step, ts_ns / 1e9) AS position,
+        m.process_id IN (SELECT parent_process_id FROM _loader_workers) AS has_workers
+    FROM host_memory m
+    JOIN working w ON w.process_id = if(role = 'loader_worker', parent_process_id, m.process_id)
+    LEFT JOIN running_models r ON r.process_id = w.process_id
+    WHERE if(w.steps > 0, step >= 2 AND ts_ns <= last_step_ns, ts_ns BETWEEN first_ns + (last_ns - first_ns) // 4 AND last_ns)
+),
+measures AS (
+    SELECT
+        process_id, by_step, position, ts_ns, rss_bytes, malloc_free_bytes,
+        unnest(['heap', 'freed', 'private']) AS measure,
+        unnest([
+            malloc_used_bytes - tensor_bytes,
+            rss_bytes - malloc_used_bytes,
+            CASE
+                WHEN role = 'loader_worker' THEN private_bytes
+                WHEN NOT has_workers THEN private_bytes - tensor_bytes - coalesce(malloc_free_bytes, 0)
+            END
+        ]) AS bytes
+    FROM samples
+),
+parts AS (
+    SELECT
+        process_id, measure, by_step, part,
+        avg(position) AS position, avg(bytes) AS bytes, avg(rss_bytes) AS rss_bytes, avg(malloc_free_bytes) AS free_bytes
+    FROM (SELECT *, ntile(6) OVER (PARTITION BY process_id, measure ORDER BY ts_ns) AS part FROM measures WHERE bytes IS NOT NULL)
+    GROUP BY ALL
+),
+slopes AS (
+    SELECT *, (bytes - lag(bytes) OVER own) / nullif(position - lag(position) OVER own, 0) AS slope
+    FROM parts
+    WINDOW own AS (PARTITION BY process_id, measure ORDER BY part)
+)
+SELECT
+    process_id, measure, by_step,
+    (arg_max(bytes, part) - arg_min(bytes, part))::BIGINT AS growth_bytes,
+    (growth_bytes / nullif(max(position) - min(position), 0))::BIGINT AS rate_bytes  -- for each step, or else second
+FROM slopes
+GROUP BY process_id, measure, by_step
+HAVING count(slope) >= 2
+    AND growth_bytes >= if(by_step, 48, 128) << 20
+    AND min(slope) >= 0.3 * rate_bytes
+    AND arg_max(rss_bytes, part) - arg_min(rss_bytes, part) >= growth_bytes / 2
+    AND (measure <> 'freed' OR arg_max(free_bytes, part) - arg_min(free_bytes, part) >= growth_bytes / 2)

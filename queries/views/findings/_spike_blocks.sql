@@ -1,0 +1,29 @@
+-- The blocks at each process's peak that need not have been there for long, and why they were.
+CREATE VIEW _spike_blocks AS
+WITH held AS (
+    SELECT *, coalesce(requested_bytes, bytes) AS size FROM holders WHERE moment = 'peak' AND device <> 'pinned'
+),
+lifetimes AS (
+    SELECT process_id, allocation_id, min(seq - allocation_id) AS events_lived FROM _summary_frees GROUP BY ALL
+),
+typical AS (
+    SELECT process_id, device, site_id, sum(bytes) / sum(blocks) AS mean_bytes FROM site_stats GROUP BY ALL
+),
+autotuning AS (
+    SELECT process_id FROM facts WHERE key = 'allocator' AND (value::JSON ->> 'cudnn_benchmark') = 'true'
+)
+SELECT
+    h.*,
+    CASE
+        WHEN category NOT IN ('temporary', 'activation', 'unknown') THEN NULL
+        WHEN phase = 'optimizer' THEN if(category = 'temporary', 'optimizer', NULL)
+        WHEN category = 'temporary' AND op LIKE '%conv%' AND gpu_id IS NOT NULL AND bytes > 2 * mean_bytes
+            AND process_id IN (SELECT process_id FROM autotuning) THEN 'autotuning'
+        WHEN op IN ('aten::to', 'aten::_to_copy', 'aten::type_as')
+            AND (moment_id, size) IN (SELECT (moment_id, 2 * size) FROM held WHERE phase = 'forward' AND category <> 'parameter')
+            THEN 'upcast'
+        WHEN events_lived <= 24 OR (category = 'temporary' AND freed_ns IS NOT NULL) THEN 'short_lived'
+    END AS cause
+FROM held h
+LEFT JOIN lifetimes USING (process_id, allocation_id)
+LEFT JOIN typical USING (process_id, device, site_id)

@@ -1,0 +1,79 @@
+"""Ways to run out of memory on a 2 GiB GPU. The scenes survive it, and the last job does not."""
+
+import contextlib
+import json
+
+import torch
+from scenes import MIB, batch, mlp, play, trainer, update
+
+
+def block(mebibytes):
+    return torch.empty(mebibytes * MIB, dtype=torch.uint8, device="cuda")
+
+
+def attempt(mebibytes):
+    try:
+        torch.empty(mebibytes * MIB, dtype=torch.uint8, device="cuda")  # attempt
+    except torch.OutOfMemoryError:
+        return {"failed": True, "allocated": torch.cuda.memory_allocated(), "reserved": torch.cuda.memory_reserved()}
+    return {"failed": False}
+
+
+def pinned_segment(expandable):
+    torch._C._accelerator_setAllocatorSettings(f"expandable_segments:{expandable}")
+    block(1200)
+    small = [torch.empty(20 * MIB, dtype=torch.uint8, device="cuda") for _ in range(3)]  # small
+    return attempt(1200) | {"small": len(small)}
+
+
+def limited():
+    torch.cuda.set_per_process_memory_fraction(0.25)
+    _held = block(400)
+    outcome = attempt(200)
+    torch.cuda.set_per_process_memory_fraction(1.0)
+    return outcome
+
+
+def smaller_batches():
+    model, optimizer = trainer("cuda")
+    rows, failures = 1 << 21, 0
+    for _ in range(6):
+        try:
+            update(optimizer, model(batch("cuda", rows)).sum())
+        except torch.OutOfMemoryError:
+            rows, failures = rows // 2, failures + 1
+    return {"failures": failures}
+
+
+def snapshots():
+    """Each is dumped after the exception has freed the activations, as a user's would be."""
+    for name, job in [("full", lambda: mlp("cuda", depth=30)(batch("cuda", 100_000))), ("pinned", lambda: pinned_segment(False))]:
+        torch.cuda.empty_cache()
+        torch.cuda.memory._record_memory_history(stacks="python", clear_history=True)
+        with contextlib.suppress(torch.OutOfMemoryError):
+            job()
+        torch.cuda.memory._dump_snapshot(f"{name}.pickle")
+        torch.cuda.memory._record_memory_history(None)
+
+
+def fatal(rows):
+    model, optimizer = trainer("cuda", depth=30)
+    update(optimizer, model(batch("cuda")).sum())
+    attempt(5000)
+    try:
+        loss = model(batch("cuda", rows)).sum()  # fatal
+    except torch.OutOfMemoryError:
+        print("TRUTH", json.dumps({"scene": "fatal", "allocated": torch.cuda.memory_allocated()}))
+        raise
+    update(optimizer, loss)
+
+
+play("pinned_segment", pinned_segment, False)
+play("limited", limited)
+play("too_large", attempt, 5000)
+play("smaller_batches", smaller_batches)
+play("fits", fatal, 10_000)
+snapshots()
+play("pinned_segment_fixed", pinned_segment, True)
+torch._C._accelerator_setAllocatorSettings("expandable_segments:False")
+play("fatal", fatal, 100_000)

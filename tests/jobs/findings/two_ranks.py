@@ -1,0 +1,52 @@
+"""Two CPU ranks: DDP's buckets, a pipeline's outputs, and leaks on one rank and on both."""
+
+import os
+
+import torch
+import torch.distributed as dist
+import torch_memtrace
+from scenes import batch, mlp, play, update
+from torch import nn
+from torch.distributed.pipelining import PipelineStage, Schedule1F1B
+
+RANK = int(os.environ["RANK"])
+
+
+def buckets(as_view):
+    model = nn.parallel.DistributedDataParallel(mlp("cpu", 512, 7), gradient_as_bucket_view=as_view)  # buckets
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        for _ in range(3):
+            update(optimizer, model(batch("cpu", 4, 512)).square().mean())
+    held = sum(event.self_cpu_memory_usage for event in profile.events())
+    return {"trainable": sum(weight.nbytes for weight in model.parameters()), "held": held, "rank": RANK}
+
+
+def leaking(ranks):
+    model, kept = nn.parallel.DistributedDataParallel(mlp("cpu", 64)), []
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for _ in range(20):
+        update(optimizer, model(batch("cpu", 4, 64)).square().mean())
+        if RANK in ranks:
+            kept.append(torch.ones(1 << 20))  # leaking
+
+
+def pipeline(return_outputs):
+    layer = nn.Linear(16, 8192 if RANK else 16)
+    schedule = Schedule1F1B(PipelineStage(layer, RANK, 2, torch.device("cpu")), 32, lambda output, _: output.mean())
+    optimizer = torch.optim.SGD(layer.parameters(), lr=0.01)
+    inputs = () if RANK else (batch("cpu", 512, 16),)
+    for _ in range(3):
+        schedule.step(*inputs, target=torch.zeros(512), return_outputs=return_outputs)  # pipeline
+        optimizer.step()
+
+
+torch_memtrace.stop()
+dist.init_process_group("gloo")
+play("buckets", buckets, False)
+play("buckets_fixed", buckets, True)
+play("leaking_on_one", leaking, [1])
+play("leaking_on_both", leaking, [0, 1])
+play("pipeline", pipeline, True)
+play("pipeline_fixed", pipeline, False)
+dist.destroy_process_group()
