@@ -16,7 +16,8 @@ _MOST_HOLDERS = 8
 
 def answer(inquiry: Inquiry) -> list[Section]:
     if unmarked := names.unmarked_regions(inquiry):
-        inquiry.without("region", because=names.how_to_mark(unmarked[0]).rstrip("."))
+        inquiry.note(names.how_to_mark(unmarked[0]))
+        inquiry.without("region", because="every failure is shown")
     if "devices" not in inquiry.filters and "exclude_devices" not in inquiry.filters:
         inquiry.parameters["places"] = None  # a process's very first allocation can be the one that fails
     rows = inquiry.answer_with("failure")
@@ -43,11 +44,8 @@ def answer(inquiry: Inquiry) -> list[Section]:
     first = (rows or everything)[0]
     sections = _oom(inquiry, first) if first["kind"] == "oom" else [_ending(first)]
     if first["kind"] == "oom":
-        fixes = [
-            finding.fix
-            for finding in found
-            if finding.kind in ("oom", "fragmentation") and first["rank"] in (*finding.ranks, None)
-        ]
+        own = [finding for finding in found if first["rank"] in (*finding.ranks, None)]
+        fixes = [finding.fix for kind in ("fragmentation", "oom") for finding in own if finding.kind == kind]
         sections[0].lines += [f"Fix: {fix}." for fix in fixes[:1]]
         found = [finding for finding in found if finding.kind not in ("oom", "fragmentation")]
     return [*sections, *verdicts.sections(found), *_others([row for row in everything if row != first])]
@@ -82,7 +80,7 @@ def _ending(row: Row) -> Section:
 def _oom(inquiry: Inquiry, row: Row) -> list[Section]:
     (cause,) = inquiry.rows("parts/oom_cause", oom_id=row["oom_id"])
     details = [row["op"], row["module"] and f"in {row['module']}", row["file"] and f"at {layout.where(row)}"]
-    details += [row["step"] is not None and f"in step {row['step']}", row["phase"] and f"({row['phase']} phase)"]
+    details += [row["step"] is not None and f"in step {row['step']}", row["phase"] not in (None, "other") and f"({row['phase']} phase)"]
     asked_by = " ".join(filter(None, details))
     headline = Section(_title(row), lines=[explain(cause), *[f"Asked for by: {asked_by}."] * bool(asked_by)])
     if cause["moment_id"] is None:

@@ -34,7 +34,7 @@ def read_limit(sentence: Sentence) -> None:
         "@ranked",
     )
     sentence.mark(r"^(?:rank|sort|order|list) (?:all )?(?:the |my )?(?=[a-z ]+s (?:by\b|@ranked))", "top")
-    sentence.mark(r"\bby how much(?: memory)?(?: (?:they|it) \w+)?", "@ranked")
+    sentence.mark(r"\bby how much(?: memory)?", "@ranked")
 
     def limit(match: re.Match[str]) -> str:
         sentence.set("limit", int(match[1]))

@@ -1,0 +1,35 @@
+"""No question claims a filter that it then ignores."""
+
+import pytest
+
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.questions import CATALOG
+from memtrace_analysis.questions.catalog import PROCESS_FILTERS
+
+VALUES = {
+    "devices": "cuda:1", "exclude_devices": "cuda:0", "ranks": 0, "exclude_ranks": 0, "local_ranks": 1, "nodes": 0,
+    "exclude_nodes": 0, "role": "loader_worker", "limit": 1, "between": "phase", "phase": "backward",
+    "exclude_phase": "other", "category": "parameter", "exclude_category": "unknown", "op": "linear",
+    "exclude_op": "aten::empty", "module": "layer 1,encoder", "exclude_module": "decoder", "line": 50,
+    "file": "questions_training.py", "call": "validate", "region": "eval", "min_bytes": 777, "max_bytes": 777777,
+    "requested_bytes": 777, "steps": 2, "min_step": 4, "max_step": 2, "born_min_step": 1, "born_max_step": 1,
+    "since_seconds": -0.001, "until_seconds": 0.001, "freed_in": "gc",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", CATALOG)
+def test_each_filter_of_a_question_changes_its_query(trace, name):
+    (process,) = trace.sql("SELECT host, pid FROM processes WHERE rank = 1").rows.to_pylist()
+    values = VALUES | {"hosts": process["host"], "pids": process["pid"]}
+    plain = trace.query(name)
+    ignored = []
+    # Every way of naming processes becomes one parameter, so one question is enough to try them all.
+    for key in sorted(CATALOG[name].filters - (set() if name == "peak" else PROCESS_FILTERS - {"ranks"})):
+        try:
+            answer = trace.query(name, **{key: values[key]})
+        except MemtraceError as error:
+            assert "nothing to compare" in str(error)
+            continue
+        if (answer.sql, answer.notes) == (plain.sql, plain.notes):
+            ignored.append(key)
+    assert ignored == []
