@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 import memtrace_analysis
 from formats.files import BASE, MIB, ask, entry, findings, frames, peaks, segment, write_snapshot
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.readers.importers import event_rows
+from memtrace_analysis.readers.importers import event_rows, plain_pickle
 from memtrace_analysis.readers.importers.sites import is_user_file
+from memtrace_analysis.readers.importers.snapshot import read_snapshot
 from memtrace_analysis.readers.importers.snapshot_stacks import operator_name
 
 LEVELS = """
@@ -133,9 +134,7 @@ def test_a_leak_is_found_across_the_steps_that_a_snapshot_marks(tmp_path, leaks)
 
 
 @given(st.lists(st.integers(0, 7), min_size=1, max_size=40), st.integers(0, 40))
-def test_a_history_cut_anywhere_is_replayed_to_the_same_levels(tmp_path_factory, slots, cut):
-    from memtrace_analysis.readers.importers.snapshot import read_snapshot
-
+def test_a_history_cut_anywhere_is_replayed_to_the_same_levels(slots, cut):
     live, entries, levels = set(), [], [0]
     for slot in slots:
         entries.append(entry("free_completed" if slot in live else "alloc", BASE + slot * MIB, MIB))
@@ -147,6 +146,13 @@ def test_a_history_cut_anywhere_is_replayed_to_the_same_levels(tmp_path_factory,
     for event in history.events:
         replayed.append(replayed[-1] + (1 if event.kind.name == "ALLOC" else -1))
     assert replayed == levels[min(cut, len(slots)) :]
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+def test_the_screen_passes_whatever_pickle_makes_of_a_large_snapshot(protocol):
+    pools = [(number, -(number**4) // 7) for number in range(60_000)]
+    snapshot = {"pools": pools, "frames": [{"name": "é" * (n % 300)} for n in range(3000)], "others": [0.5, True, None]}
+    assert plain_pickle.load(pickle.dumps(snapshot, protocol)) == snapshot
 
 
 @pytest.mark.parametrize(

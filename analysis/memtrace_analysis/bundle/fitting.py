@@ -18,7 +18,13 @@ from memtrace_analysis.notes import name_processes
 _MEMBER_BYTES = 200  # two zip headers with the name, and an entry in the manifest
 _BYTES_PER_EVENT = 8  # a first guess
 _TRIES = 4
-_LEAN_LEVELS = (thinning.FEWEST_EVENTS, thinning.NO_EVENTS, thinning.MERGED_BLOCKS, thinning.FACTS_ONLY)
+# The least that a process can be given, from the most generous down.
+_LOSSES = {
+    thinning.FEWEST_EVENTS: "Events went, but for those that led to the peaks, the failures and the end",
+    thinning.NO_EVENTS: "All events went, but not the blocks at the peaks and failures",
+    thinning.MERGED_BLOCKS: "All events went, and the smaller blocks at the peaks and failures were merged by site",
+    thinning.FACTS_ONLY: "Everything but identity and exit state went",
+}
 
 
 @dataclass
@@ -49,8 +55,9 @@ def zipped_size(content: bytes) -> int:
 
 def fit(shares: Sequence[Share], budget: int, essential: int) -> list[Share]:
     """Write the leading `shares` that fit. The first `essential` of them give up detail before any of them goes."""
-    for level in _LEAN_LEVELS:
-        kept, used = [], 0
+    for level in _LOSSES:
+        kept: list[Share] = []
+        used = 0
         for share in shares:
             share.write(level)
             if kept and used + share.size > budget:
@@ -91,19 +98,14 @@ def _grow(share: Share, allowance: int) -> None:
 def what_went(kept: Sequence[Share], dropped: Sequence[Share]) -> list[str]:
     """Sentences about the processes of one attempt."""
     sentences = []
-    losses = {
-        "Everything but identity and exit state went": lambda events: events == thinning.FACTS_ONLY,
-        "All events went, and the smaller blocks at the peaks and failures were merged by site": lambda events: (
-            events == thinning.MERGED_BLOCKS
-        ),
-        "All events went, but not the blocks at the peaks and failures": lambda events: events == thinning.NO_EVENTS,
-        "Events went, but for those that led to the peaks, the failures and the end": lambda events: events > 0,
-    }
-    for loss, applies in losses.items():
-        if members := [s.subject.process for s in kept if "events" in s.thinned and applies(s.events)]:
+    for level, loss in _LOSSES.items():
+        thinned = (share for share in kept if "events" in share.thinned)
+        if members := [
+            share.subject.process for share in thinned if min(share.events, thinning.FEWEST_EVENTS) == level
+        ]:
             sentences.append(f"{loss} ({name_processes(members)}).")
     if tables := sorted({table for share in kept for table in share.thinned} - {"events", "heartbeats"}):
-        sentences.append(f"Older rows went from {', '.join(tables)}.")
+        sentences.append(f"Rows went from {', '.join(tables)}.")
     if dropped:
         processes = [share.subject.process for share in dropped]
         sentences.append(f"{units.count(len(processes), 'process')} went whole ({name_processes(processes)}).")

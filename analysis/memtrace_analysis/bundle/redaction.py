@@ -60,7 +60,7 @@ _WORKER_ROLE = re.compile(
     r"(?:worker|trainer|master|ps|(?:parameter_)?server|driver|agent|observer|rank)[-_:]?\d*", re.I
 )
 # A reason can go on to quote a compiler, a path or an exception.
-_OWN_WORDS = re.compile(r"[\w ,;.=()+-]*(?:'s [\w ,;.=()+-]*)*", re.ASCII)
+_OWN_WORDS = re.compile(r"[\w ,;.=()+`-]*(?:(?<=\w)'s [\w ,;.=()+`-]*)*", re.ASCII)
 
 
 class Redaction:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from collections.abc import Callable
@@ -12,8 +13,10 @@ from typing import Any
 from memtrace_analysis.bundle.priorities import ordered_subjects
 from memtrace_analysis.bundle.summary import summarise
 from memtrace_analysis.bundle.thinning import Subject
+from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.trace import Trace
+from memtrace_analysis.web.report import render_report
 
 
 @dataclass
@@ -28,12 +31,12 @@ class Attempt:
 class Study:
     attempts: list[Attempt]  # the one that was opened, then the rest from the last
     summary: str
-    report: str
+    report: str | None  # None if there is no room for one
 
 
-def study(staged: Path, original: Run, scheduler: str | None) -> Study:
+def study(staged: Path, original: Run, report_bytes: int, scheduler: str | None) -> Study:
     """The summary and the report are of the attempt that was opened."""
-    found, attempt = Study([], "", ""), original.attempt
+    found, attempt = Study([], "", None), original.attempt
     unplaced = _without(staged)
     for number in sorted(original.attempts, key=lambda number: (number != attempt, -number)):
         with Trace(staged, attempt=number, scheduler=scheduler) as trace:
@@ -43,10 +46,9 @@ def study(staged: Path, original: Run, scheduler: str | None) -> Study:
             findings = diagnosis["findings"]
             found.attempts.append(Attempt(number, findings, *ordered_subjects(database, findings)))
             if number == attempt:
-                from memtrace_analysis.web.report import render_report
-
                 found.summary = unplaced(summarise(database, findings, [*original.notes, *diagnosis["notes"]]))
-                found.report = unplaced(render_report(trace))
+                with contextlib.suppress(MemtraceError):
+                    found.report = unplaced(render_report(trace, report_bytes))
     return found
 
 

@@ -24,7 +24,6 @@ from memtrace_analysis.readers.streams import TraceFile
 from torch_memtrace import schema
 
 _BEST_SHRINKAGE = 8  # of re-batching and deflate together; a larger run is not even tried whole
-_REPORT_SHARE = 4  # a thinned bundle gives the report at most a quarter of its room
 _NOTES_BYTES = 1500
 _MOST_DAMAGE_NOTES = 5
 _NO_REPORT = "report.html went. `memtrace report` makes one from the bundle."
@@ -35,7 +34,6 @@ class Bundle:
     size: int
     summary: str
     went: list[str]  # sentences; none if the bundle is whole
-    has_report: bool
 
 
 @dataclass
@@ -51,17 +49,14 @@ class Writer:
     def write(self, max_size: int) -> Bundle:
         if sum(file.stat().st_size for file in self.staged.rglob("*.arrows")) <= _BEST_SHRINKAGE * max_size:
             self._write_whole()
-            bundle = self._pack([], with_report=True)
-            if bundle.size > max_size and not self._has_room_for_report(max_size):
-                bundle = self._pack([], with_report=False)
+            bundle = self._pack([])
             if bundle.size <= max_size:
                 return bundle
-        with_report = self._has_room_for_report(max_size)
         texts = [self.found.summary, *(json.dumps(attempt.findings) for attempt in self.found.attempts)]
-        texts += [self.found.report] if with_report else []
+        texts += [self.found.report] if self.found.report else []
         budget = max_size - sum(zipped_size(text.encode()) + _NOTES_BYTES for text in texts)
         while True:
-            bundle = self._pack(self._write_thinned(budget), with_report=with_report)
+            bundle = self._pack(self._write_thinned(budget))
             if bundle.size <= max_size:
                 return bundle
             if budget <= 0:
@@ -70,9 +65,6 @@ class Writer:
                     "Give --max-size at least that."
                 )
             budget -= bundle.size - max_size + max_size // 20
-
-    def _has_room_for_report(self, max_size: int) -> bool:
-        return zipped_size(self.found.report.encode()) <= max_size // _REPORT_SHARE
 
     def _write_whole(self) -> None:
         for process in {s.process.directory: s.process for a in self.found.attempts for s in a.subjects}.values():
@@ -126,14 +118,14 @@ class Writer:
     def _place(self, process: Process) -> Path:
         return self.output / process.directory.relative_to(self.staged)
 
-    def _pack(self, thinned: list[str], *, with_report: bool) -> Bundle:
+    def _pack(self, thinned: list[str]) -> Bundle:
         for note in self.staged.glob(f"*/{schema.LAUNCHER_NOTE}"):
             if (folder := self.output / note.parent.name).is_dir():
                 shutil.copyfile(note, folder / note.name)
-        went = thinned if with_report else [*thinned, _NO_REPORT]
+        went = thinned if self.found.report else [*thinned, _NO_REPORT]
         summary = self.found.summary
         if thinned:
             summary += "\n### Thinned to fit\n\n" + "".join(f"- {markdown_text(line)}\n" for line in thinned[:20])
-        documents = {"summary.md": summary} | ({"report.html": self.found.report} if with_report else {})
+        documents = {"summary.md": summary} | ({"report.html": self.found.report} if self.found.report else {})
         size = pack(self.draft, self.output, documents, {"redacted": self.redacted, "thinned": went})
-        return Bundle(size, summary, went, with_report)
+        return Bundle(size, summary, went)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,12 +20,22 @@ from memtrace_analysis.readers.processes import Process
 from torch_memtrace import schema
 from torch_memtrace.schema import Kind
 
+_IN_USE = threading.Lock()
+
+
+@functools.cache
+def _connection() -> duckdb.DuckDBPyConnection:
+    """Connecting costs more than these queries do, and a bundle of many ranks runs thousands."""
+    return connect(cores())
+
 
 def query_events(name: str, tables: Mapping[str, pa.Table], **parameters: Any) -> pa.Table:
     """Run a query that reads `tables` and gives event rows."""
-    with connect(cores()) as connection:
+    with _IN_USE, contextlib.ExitStack() as registered:
+        connection = _connection()
         for table, held in tables.items():
             connection.register(table, Held(held))
+            registered.callback(connection.unregister, table)
         rows = connection.sql(sqltext.load(name), params=parameters).to_arrow_table()
     return rows.select(schema.EVENTS.names).cast(schema.EVENTS)
 
