@@ -20,5 +20,7 @@ def environment(traced, **variables):
 
 def describe():
     lines = Path("/proc/cpuinfo").read_text().splitlines()
-    model = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), os.uname().machine)
+    model = next(
+        (line.partition(":")[2].strip() for line in lines if line.startswith("model name")), os.uname().machine
+    )
     return f"{os.cpu_count()} cores of {model}, {'real' if jobs.real_gpus() else 'simulated'} GPUs"

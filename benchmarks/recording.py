@@ -73,7 +73,9 @@ def measure(workload, sessions, rounds, only):
         share = statistics.median(added["memtrace"]) / statistics.median(added[GPU_PEERS[0]])
         print(f"  memtrace adds {share:.2f} of what history with Python stacks adds")
     events, dropped = health["events"], health["dropped_events"]
-    print(f"  last trace: {events:,} events, {dropped} dropped, {on_disk / events:.1f} bytes an event, all files counted")
+    print(
+        f"  last trace: {events:,} events, {dropped} dropped, {on_disk / events:.1f} bytes an event, all files counted"
+    )
 
 
 def main():

@@ -44,7 +44,9 @@ def try_combination(version, torch, pytest_options):
         return result.stdout.strip(), result.returncode == 0
 
     build, _ = output_of("python", "-c", "import torch; print(torch.__version__)")
-    report, passed = output_of("pytest", "-q", "-p", "no:cacheprovider", "-m", "core", "tests/recorder", *pytest_options)
+    report, passed = output_of(
+        "pytest", "-q", "-p", "no:cacheprovider", "-m", "core", "tests/recorder", *pytest_options
+    )
     print(report, flush=True)
     return build, report.splitlines()[-1], passed
 
@@ -53,7 +55,9 @@ def main():
     """Arguments: the Python versions to try (all by default), then options for pytest."""
     versions = [argument for argument in sys.argv[1:] if argument in COMBINATIONS]
     options = [argument for argument in sys.argv[1:] if argument not in COMBINATIONS]
-    results = {version: try_combination(version, COMBINATIONS[version], options) for version in versions or COMBINATIONS}
+    results = {
+        version: try_combination(version, COMBINATIONS[version], options) for version in versions or COMBINATIONS
+    }
     print("\n| Python | torch | Core tests |\n|---|---|---|")
     for version, (build, summary, _) in results.items():
         print(f"| {version} | {build} | {summary} |")

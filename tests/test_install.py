@@ -35,7 +35,11 @@ def clone(tmp_path_factory):
         shutil.copytree(jobs.ROOT / name, clone / name)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(jobs.ROOT / name, clone)
-    for arguments in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m."]):
+    for arguments in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m."],
+    ):
         run("git", *arguments, cwd=clone)
     return clone
 

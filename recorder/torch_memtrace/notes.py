@@ -22,7 +22,18 @@ def _site(row: Row) -> Row:
     path, _, module_class = (module or "").partition("\n")
     calling = json.loads(caller) if caller else (None, None, None)
     names = (path or None, module_class or None, node)
-    return site_id, stack, op, None if phase is None else PHASES[phase], *names, builds_graph, collective, region, *calling, shapes
+    return (
+        site_id,
+        stack,
+        op,
+        None if phase is None else PHASES[phase],
+        *names,
+        builds_graph,
+        collective,
+        region,
+        *calling,
+        shapes,
+    )
 
 
 def _oom(row: Row) -> Row:

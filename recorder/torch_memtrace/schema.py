@@ -338,7 +338,7 @@ def _column_sum(column: Any) -> int:
             return total
         _, offsets, text = column.buffers()
         bounds = memoryview(offsets).cast("B")[: 4 * (column.offset + len(column) + 1)].cast("i")
-        size = bounds[-1] - bounds[column.offset]
+        size: int = bounds[-1] - bounds[column.offset]
         as_bytes = pa.Array.from_buffers(pa.uint8(), size, [None, text], offset=bounds[column.offset])
         return total + size + _sum(as_bytes)
     return total + _sum(column)

@@ -22,7 +22,7 @@ def start(at_import: bool = False) -> None:
     global _latest, _dormant
     with _lock:
         if state.recorder is not None:
-            return
+            return None
         chosen = settings.read()
         recorder = _latest
         try:

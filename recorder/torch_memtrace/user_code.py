@@ -11,7 +11,15 @@ from torch_memtrace import launch
 
 OWN_DIRECTORY = os.path.dirname(__file__) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
-_GENERATED = ("<frozen ", "<eval_with_key", "<generated", "<_remote_module", "<boltons.", "<decorator-gen", "<@beartype")
+_GENERATED = (
+    "<frozen ",
+    "<eval_with_key",
+    "<generated",
+    "<_remote_module",
+    "<boltons.",
+    "<decorator-gen",
+    "<@beartype",
+)
 
 
 @functools.cache

@@ -11,11 +11,11 @@ HOST = os.environ["PLANTED_HOST"]
 UNAME = os.uname_result((os.uname().sysname, HOST, *os.uname()[2:]))
 os.uname = lambda: UNAME
 
-import torch  # noqa: E402
-import torch.distributed as dist  # noqa: E402
-from torch.distributed import rpc  # noqa: E402
+import torch
+import torch.distributed as dist
+from torch.distributed import rpc
 
-import torch_memtrace  # noqa: E402
+import torch_memtrace
 
 
 def serve(payload):

@@ -25,7 +25,9 @@ def job(record):
 @pytest.mark.parametrize("step", [1, 2], ids=["alone", "beside the profiler"])
 def test_ops_agree_with_the_profilers_outermost(training, step):
     job, device = training
-    found = values(job, "SELECT op, bytes FROM allocations WHERE step = $step AND device = $device", step=step, device=device)
+    found = values(
+        job, "SELECT op, bytes FROM allocations WHERE step = $step AND device = $device", step=step, device=device
+    )
     expected = Counter(map(tuple, job.truth[0]["profiler"]))
     assert sum(expected.values()) > 100
     assert Counter(found) == expected
@@ -52,7 +54,9 @@ def test_backward_has_the_line_and_module_of_its_forward_op(training):
 
 @pytest.mark.core
 def test_a_custom_functions_backward_has_its_forward_line(job):
-    found = values(job, "SELECT DISTINCT line FROM sites WHERE backward_node = 'PyNode' AND op = 'aten::mul' AND NOT builds_graph")
+    found = values(
+        job, "SELECT DISTINCT line FROM sites WHERE backward_node = 'PyNode' AND op = 'aten::mul' AND NOT builds_graph"
+    )
     assert jobs.line_of(SCRIPT, "# custom forward") in found
 
 
@@ -77,7 +81,9 @@ def test_cpu_storages_made_outside_ops_are_recorded(job, size, marker):
 
 @pytest.mark.core
 def test_fresh_code_with_any_file_name_gets_its_own_stack(job):
-    found = values(job, "SELECT bytes, file, line FROM allocations WHERE bytes BETWEEN 2000 AND 2099 AND step = 3 ORDER BY 1")
+    found = values(
+        job, "SELECT bytes, file, line FROM allocations WHERE bytes BETWEEN 2000 AND 2099 AND step = 3 ORDER BY 1"
+    )
     assert found == [(size, f"généré/訓練-{size}\\udcff.py", size - 1999) for size in range(2000, 2100)]
 
 

@@ -69,7 +69,8 @@ def test_an_nvml_that_tells_less_costs_only_what_it_hides(record, nvml):
 def test_one_process_polls_and_another_takes_over_when_it_ends(record):
     job = record(jobs.JOBS / "recorder" / "pollers.py", gpus=3, ranks=2, simulator=())
     (truth,) = job.truth
-    query = """SELECT pid, min(ts_ns), max(ts_ns) FROM (SELECT process_id, ts_ns FROM _raw_gpu_samples WHERE gpu_index = 2)
+    query = """SELECT pid, min(ts_ns), max(ts_ns)
+               FROM (SELECT process_id, ts_ns FROM _raw_gpu_samples WHERE gpu_index = 2)
                JOIN processes USING (process_id) GROUP BY pid ORDER BY 2"""
     first, second = values(job, query)  # nobody uses GPU 2, so only a poller samples it
     assert second[0] == truth["pid"] != first[0]

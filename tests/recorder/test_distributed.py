@@ -44,7 +44,9 @@ def test_counts_match_across_ranks_and_groups_have_their_members(job):
 @pytest.mark.core
 def test_object_ddp_and_fsdp_collectives_have_the_users_line(job):
     def during(step):
-        return values(job, "SELECT op, line, bytes FROM collectives WHERE rank = 0 AND step = $step ORDER BY seq", step=step)
+        return values(
+            job, "SELECT op, line, bytes FROM collectives WHERE rank = 0 AND step = $step ORDER BY seq", step=step
+        )
 
     assert [call[:2] for call in during(1)] == [("all_gather", jobs.line_of(COLLECTIVES, "# objects"))] * 2
     assert during(3) == [("all_reduce", jobs.line_of(COLLECTIVES, "# ddp"), 510 * 4)]
@@ -59,27 +61,40 @@ def test_only_gloo_collectives_are_said_to_have_completed(job):
 
 def test_an_allocation_inside_a_collective_names_it(record):
     job = record(COLLECTIVES, "nccl", ranks=2, gpus=2)
-    found = values(job, "SELECT collective, category, requested_bytes FROM allocations WHERE rank = 0 AND collective IS NOT NULL")
+    found = values(
+        job, "SELECT collective, category, requested_bytes FROM allocations WHERE rank = 0 AND collective IS NOT NULL"
+    )
     assert ("all_gather", "communication", 2 * 15 * 4) in found  # a list is gathered into one flat buffer
 
 
 @pytest.mark.core
 @pytest.mark.parametrize(
     "size, marker",
-    [(5001, "# sync"), (5002, "# async"), (5003, "# remote call"), (15009, "# proxy"), (3 * 191 * 4, "# remote module")],
+    [
+        (5001, "# sync"),
+        (5002, "# async"),
+        (5003, "# remote call"),
+        (15009, "# proxy"),
+        (3 * 191 * 4, "# remote module"),
+    ],
 )
 def test_a_workers_allocation_names_the_calling_rank_and_line(rpc, size, marker):
-    query = "SELECT caller_rank, caller_file, caller_line FROM allocations WHERE rank = 1 AND bytes = $size AND caller_exact"
+    query = """SELECT caller_rank, caller_file, caller_line FROM allocations
+               WHERE rank = 1 AND bytes = $size AND caller_exact"""
     assert values(rpc, query, size=size)[0] == (0, str(RPC), jobs.line_of(RPC, marker))
 
 
 def test_distributed_backward_leads_back_to_the_callers_forward(rpc):
-    query = "SELECT DISTINCT caller_line, module FROM allocations WHERE rank = 1 AND phase = 'backward' AND op = 'aten::mm'"
+    query = (
+        "SELECT DISTINCT caller_line, module FROM allocations WHERE rank = 1 AND phase = 'backward' AND op = 'aten::mm'"
+    )
     assert values(rpc, query) == [(jobs.line_of(RPC, "# remote module"), "Stage")]
 
 
 def test_a_builtin_call_is_linked_by_time_and_marked_so(rpc):
-    query = "SELECT caller_line, caller_exact FROM allocations WHERE rank = 1 AND op = 'aten::ones' AND bytes = 1251 * 4"
+    query = (
+        "SELECT caller_line, caller_exact FROM allocations WHERE rank = 1 AND op = 'aten::ones' AND bytes = 1251 * 4"
+    )
     assert values(rpc, query) == [(jobs.line_of(RPC, "# builtin"), False)]
 
 
@@ -111,11 +126,16 @@ def test_traced_and_untraced_peers_work_together_and_the_missing_rank_is_reporte
 
 def test_two_nodes_that_wrote_to_different_directories_open_as_one_run(tmp_path):
     script = tmp_path / "job.py"
-    script.write_text("import torch.distributed as d\nd.init_process_group('gloo')\nd.barrier()\nd.destroy_process_group()")
+    script.write_text(
+        "import torch.distributed as d\nd.init_process_group('gloo')\nd.barrier()\nd.destroy_process_group()"
+    )
     port = str(jobs.free_port())
     nodes = [
         jobs.start(
-            tmp_path / f"node{node}", script, ranks=1, launcher=["--nnodes=2", f"--node-rank={node}", "--master-port", port]
+            tmp_path / f"node{node}",
+            script,
+            ranks=1,
+            launcher=["--nnodes=2", f"--node-rank={node}", "--master-port", port],
         )
         for node in (0, 1)
     ]
@@ -126,5 +146,8 @@ def test_two_nodes_that_wrote_to_different_directories_open_as_one_run(tmp_path)
             jobs.end(node) if node.returncode is None else None
     for node in (0, 1):
         shutil.copytree(tmp_path / f"node{node}" / "memtrace-runs", tmp_path / "together", dirs_exist_ok=True)
-    assert values(tmp_path / "together", "SELECT rank, op FROM collectives ORDER BY rank") == [(0, "barrier"), (1, "barrier")]
+    assert values(tmp_path / "together", "SELECT rank, op FROM collectives ORDER BY rank") == [
+        (0, "barrier"),
+        (1, "barrier"),
+    ]
     assert "ank 1" in jobs.memtrace("sql", "FROM processes", "--format", "json", cwd=tmp_path / "node0").stdout

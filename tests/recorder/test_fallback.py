@@ -21,7 +21,11 @@ def test_with_no_compiler_top_allocations_still_has_lines(record):
     assert "fallback mode" in notice and "CXX" in notice
     answer = jobs.memtrace("query", "top allocations on cuda:0", "--format", "json", cwd=job.directory)
     first = json.loads(answer.stdout)["rows"][0]
-    assert (first["rank"], first["bytes"], first["line"]) == (1, 200 * jobs.MIB, jobs.line_of(HERE / "ddp.py", "# intrudes"))
+    assert (first["rank"], first["bytes"], first["line"]) == (
+        1,
+        200 * jobs.MIB,
+        jobs.line_of(HERE / "ddp.py", "# intrudes"),
+    )
     for truth in job.truth:
         for device, figures in truth["allocator"].items():
             expected = (figures["peak_allocated_bytes"], figures["peak_reserved_bytes"])
@@ -30,10 +34,13 @@ def test_with_no_compiler_top_allocations_still_has_lines(record):
 
 
 def test_fallback_mode_has_the_native_modes_steps_and_collectives(record):
-    native, fallback = (record(HERE / "ddp.py", "intrude", gpus=2, ranks=2, **more) for more in ({}, {"env": NO_COMPILER}))
+    native, fallback = (
+        record(HERE / "ddp.py", "intrude", gpus=2, ranks=2, **more) for more in ({}, {"env": NO_COMPILER})
+    )
     for query in (
         "SELECT rank, seq, op, bytes, step FROM collectives ORDER BY ALL",
-        "SELECT rank, sum(bytes) FROM allocations WHERE category = 'optimizer_state' AND device <> 'cpu' GROUP BY 1 ORDER BY 1",
+        """SELECT rank, sum(bytes) FROM allocations
+           WHERE category = 'optimizer_state' AND device <> 'cpu' GROUP BY 1 ORDER BY 1""",
         "SELECT max(step) FROM allocations WHERE device <> 'cpu'",
     ):
         assert values(fallback, query) == values(native, query)
@@ -59,14 +66,19 @@ def test_when_the_history_overflows_the_loss_is_counted_and_the_end_is_right(tmp
     )
     job = jobs.run(tmp_path, script, gpus=1, env=NO_COMPILER)
     assert values(job, "SELECT dropped_events FROM trace_health")[0] > 20_000
-    assert values(job, "SELECT requested_bytes, line FROM allocations WHERE end_state = 'live' ORDER BY 1") == [(1000, 2), (2000, 6)]
+    assert values(job, "SELECT requested_bytes, line FROM allocations WHERE end_state = 'live' ORDER BY 1") == [
+        (1000, 2),
+        (2000, 6),
+    ]
 
 
 def test_fallback_mode_steps_aside_for_the_users_own_history(record):
     job = record(SMALL, "history", gpus=1, env=NO_COMPILER)
     assert job.truth[0]["history"] == ["alloc"]
     assert any("_record_memory_history" in note for note in values(job, "SELECT unnest(missing) FROM trace_health"))
-    assert values(job, "SELECT line FROM allocations WHERE requested_bytes = 300 * 500 * 4") == [jobs.line_of(SMALL, "# product")]
+    assert values(job, "SELECT line FROM allocations WHERE requested_bytes = 300 * 500 * 4") == [
+        jobs.line_of(SMALL, "# product")
+    ]
 
 
 PLUGGABLE = """

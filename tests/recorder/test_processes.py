@@ -24,11 +24,17 @@ def test_spawned_ranks_their_parent_and_their_loader_workers_are_told_apart(fami
         rank = by_pid[truth["pid"]]
         assert (rank["rank"], rank["parent_process_id"]) == (truth["rank"], parent["process_id"])
         for worker in map(by_pid.get, truth["workers"]):
-            assert (worker["role"], worker["rank"], worker["parent_process_id"]) == ("loader_worker", None, rank["process_id"])
+            assert (worker["role"], worker["rank"], worker["parent_process_id"]) == (
+                "loader_worker",
+                None,
+                rank["process_id"],
+            )
 
 
 def test_a_childs_exception_is_recorded_with_its_line(family):
-    found = values(family, "SELECT exit_state, exit_type, exit_line FROM processes WHERE rank IS NOT NULL ORDER BY rank")
+    found = values(
+        family, "SELECT exit_state, exit_type, exit_line FROM processes WHERE rank IS NOT NULL ORDER BY rank"
+    )
     assert found == [("clean", None, None), ("exception", "ValueError", jobs.line_of(FAMILY, "# raises"))]
 
 
@@ -41,7 +47,9 @@ def test_forks_leave_their_parents_files_whole(family):
 
 def test_host_memory_agrees_with_proc(family):
     for truth in family.truth:
-        query = "SELECT rss_bytes, pss_bytes, tensor_bytes FROM host_memory WHERE rank = $rank ORDER BY ts_ns DESC LIMIT 1"
+        query = (
+            "SELECT rss_bytes, pss_bytes, tensor_bytes FROM host_memory WHERE rank = $rank ORDER BY ts_ns DESC LIMIT 1"
+        )
         ((rss, pss, tensors),) = values(family, query, rank=truth["rank"])
         assert rss == pytest.approx(truth["rss"], rel=0.05)
         assert truth["ballast"] <= tensors < pss < rss
@@ -50,7 +58,8 @@ def test_host_memory_agrees_with_proc(family):
 
 def test_a_restart_a_hang_and_torchruns_sigterm_each_leave_the_right_state(tmp_path):
     process = jobs.start(tmp_path, jobs.JOBS / "recorder" / "elastic.py", ranks=2, launcher=["--max-restarts=1"])
-    query = """SELECT attempt, exit_state, bytes FROM processes JOIN allocations USING (process_id) ORDER BY processes.rank"""
+    query = """SELECT attempt, exit_state, bytes FROM processes JOIN allocations USING (process_id)
+               ORDER BY processes.rank"""
     trace = tmp_path / "memtrace-runs"
     try:
         deadline = time.monotonic() + 200

@@ -36,10 +36,11 @@ def test_a_switch_that_is_neither_on_nor_off_says_so_and_records_nothing(record)
 
 def test_tasks_of_one_slurm_step_are_one_run_in_a_directory_with_any_name(tmp_path):
     step = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_STEP_NUM_TASKS": 2, "MASTER_PORT": None}
-    directory = tmp_path / "it's \"ここ\" [*]"
+    directory = tmp_path / 'it\'s "ここ" [*]'
     step["TORCH_MEMTRACE_DIR"] = directory
     tasks = [
-        jobs.start(tmp_path / str(n), SMALL, "linger", env=step | {"SLURM_PROCID": n, "SLURM_LOCALID": n}) for n in (0, 1)
+        jobs.start(tmp_path / str(n), SMALL, "linger", env=step | {"SLURM_PROCID": n, "SLURM_LOCALID": n})
+        for n in (0, 1)
     ]
     assert [task.wait(200) for task in tasks] == [0, 0]
     assert values(directory, "SELECT rank, local_rank, world_size FROM processes ORDER BY 1") == [(0, 0, 2), (1, 1, 2)]

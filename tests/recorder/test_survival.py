@@ -59,7 +59,9 @@ def test_overload_drops_and_counts_rows_and_makes_no_false_leak(record):
     assert values(trace, "SELECT bytes, line FROM allocations WHERE end_state = 'live'") == [
         (9002, jobs.line_of(TROUBLES, "# born in the gap"))
     ]
-    assert values(trace, "SELECT end_state, count(*) FROM allocations WHERE bytes = 9001 GROUP BY ALL") == [("lost", 50)]
+    assert values(trace, "SELECT end_state, count(*) FROM allocations WHERE bytes = 9001 GROUP BY ALL") == [
+        ("lost", 50)
+    ]
     assert values(trace, "SELECT peak_allocated_bytes FROM peaks") == [50_000_000 + 50 * 9001]
     with memtrace_analysis.open(trace) as opened:
         assert [finding for finding in opened.diagnose().rows.to_pylist() if finding["kind"] == "leak"] == []
@@ -72,11 +74,14 @@ def test_recording_resumes_when_a_full_disk_has_room_again(record):
     trace = job.directory / "full"
     live = values(trace, "SELECT bytes, line IS NOT NULL FROM allocations WHERE end_state = 'live' ORDER BY 1")
     assert live == [(8001, True), (8002, True), (8003, True)]
-    assert values(trace, "SELECT exit_state, truncated FROM processes JOIN trace_health USING (process_id)") == [("clean", True)]
+    assert values(trace, "SELECT exit_state, truncated FROM processes JOIN trace_health USING (process_id)") == [
+        ("clean", True)
+    ]
 
 
 @pytest.mark.parametrize(
-    "trouble, message", [("unwritable", "TORCH_MEMTRACE_DIR"), ("vanished", "was removed"), ("stalled", "not answering")]
+    "trouble, message",
+    [("unwritable", "TORCH_MEMTRACE_DIR"), ("vanished", "was removed"), ("stalled", "not answering")],
 )
 def test_a_bad_directory_costs_one_line_and_never_the_job(record, trouble, message):
     job = record(TROUBLES, trouble, env=OFF)

@@ -25,13 +25,17 @@ def test_statistics_contexts_profiler_and_the_users_history_are_the_same_beside_
     assert traced.stdout == plain.stdout
     assert "contexts [False, True]" in plain.stdout
     line = jobs.line_of(HERE / "unchanged_gpu.py", "# captured")
-    assert values(traced, "SELECT DISTINCT pool > 0 FROM allocations WHERE line = $line AND device = 'cuda:1'", line=line) == [True]
+    assert values(
+        traced, "SELECT DISTINCT pool > 0 FROM allocations WHERE line = $line AND device = 'cuda:1'", line=line
+    ) == [True]
 
 
 def test_trainer_and_lightning_run_with_no_change(record):
     script = HERE / "frameworks.py"
     job = record(script)
-    query = "SELECT module, line, list(DISTINCT step ORDER BY step) FROM allocations WHERE phase = 'backward' GROUP BY ALL"
+    query = (
+        "SELECT module, line, list(DISTINCT step ORDER BY step) FROM allocations WHERE phase = 'backward' GROUP BY ALL"
+    )
     steps = {(module, line): steps for module, line, steps in values(job, query)}
     assert steps["transformer.h.0.mlp.c_fc", jobs.line_of(script, "# trainer")] == [0, 1, 2, 3, 4]
     assert steps["head", jobs.line_of(script, "# lightning")] == [5, 6, 7, 8]

@@ -114,4 +114,4 @@ def _selected(peaks: list[Row], filters: dict[str, Any]) -> list[Row]:
 
 def _lines(database: Database) -> list[Line]:
     rows = database.rows(sqltext.load("comparison/lines"))
-    return [Line(**row | {"ops": frozenset(row["ops"]), "modules": frozenset(row["modules"])}) for row in rows]
+    return [Line(ops=frozenset(row.pop("ops")), modules=frozenset(row.pop("modules")), **row) for row in rows]

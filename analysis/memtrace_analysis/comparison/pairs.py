@@ -12,11 +12,19 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 
+def _rank_and_device(row: Row) -> tuple[int, str]:
+    return row["rank"], row["device"]
+
+
+def _rank_and_kind_of_device(row: Row) -> tuple[int, str]:
+    return row["rank"], row["device"].partition(":")[0]
+
+
 def paired_peaks(a: Database, b: Database) -> list[Row]:
     """By rank and device. A rank that moved to another GPU, or a lone process with a new rank, is still paired."""
     old, new = (database.rows(sqltext.load("comparison/peaks")) for database in (a, b))
     pairs: list[tuple[Row | None, Row | None]] = []
-    for key in (lambda row: (row["rank"], row["device"]), lambda row: (row["rank"], row["device"][:4])):
+    for key in (_rank_and_device, _rank_and_kind_of_device):
         waiting = {key(row): row for row in old}
         pairs += [(waiting.pop(key(row)), row) for row in new if key(row) in waiting]
         taken = {id(row) for pair in pairs for row in pair}

@@ -45,7 +45,7 @@ def _resolve_steps(inquiry: Inquiry) -> None:
         if (value := inquiry.filters.get(name)) is not None:
             resolved = [absolute(step) for step in value] if name == "steps" else absolute(value)
             inquiry.filters[name] = inquiry.parameters[name] = resolved
-    asked = [*inquiry.filters.get("steps", ()), inquiry.filters.get("min_step", first)]
+    asked: list[Any] = [*inquiry.filters.get("steps", ()), inquiry.filters.get("min_step", first)]
     if beyond := [step for step in asked if step > last]:
         inquiry.note(
             f"The trace has no step {format_ranks(beyond)}. Its steps are {first} to {min(last, finished - 1)}."

@@ -41,7 +41,7 @@ def reading(name: str, filters: dict[str, Any], scope: str) -> str:
 
 
 def _sides(kind: str, named: Any) -> str:
-    sides = named.split(",") if isinstance(named, str) else named
+    sides: list[Any] = named.split(",") if isinstance(named, str) else named
     prefix = "" if kind == "device" else f"{kind} "
     if len(sides) == 2:
         return f"{prefix}{sides[0]} with {prefix}{sides[1]}"

@@ -47,4 +47,6 @@ def _record(recorder: Recorder, group: str, call: Any) -> None:
     peer = call.root if call.root is not None and call.root >= 0 else None
     where = recorder.probe.here(), threading.get_native_id(), recorder.steps
     outbox = recorder.outbox
-    outbox.put("collectives", next(_call_ids), outbox.now_ns(), group, seq, op, size, elements, dtype, device, peer, *where)
+    outbox.put(
+        "collectives", next(_call_ids), outbox.now_ns(), group, seq, op, size, elements, dtype, device, peer, *where
+    )

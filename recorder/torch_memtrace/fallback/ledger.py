@@ -76,7 +76,17 @@ class Ledger:
 
     def row(self, kind: Kind, index: int, span: Span) -> EventRow:
         device = self.devices[index]
-        return (self.seq, self.ts_ns, kind, index, self.step, device.allocated, device.reserved, *vars(span).values(), 0)
+        return (
+            self.seq,
+            self.ts_ns,
+            kind,
+            index,
+            self.step,
+            device.allocated,
+            device.reserved,
+            *vars(span).values(),
+            0,
+        )
 
     def alloc(self, index: int, span: Span) -> None:
         device = self.devices[index]
@@ -112,7 +122,9 @@ class Ledger:
         self.rows.append(self.row(kind, index, span))
 
     def find(self, address: int) -> tuple[int, Span] | None:
-        return next(((index, each.blocks[address]) for index, each in self.devices.items() if address in each.blocks), None)
+        return next(
+            ((index, each.blocks[address]) for index, each in self.devices.items() if address in each.blocks), None
+        )
 
     def label(self, address: int, category: int, ts_ns: int) -> None:
         found = self.find(address)

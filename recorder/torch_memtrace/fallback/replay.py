@@ -63,7 +63,8 @@ class Replay:
         elif action == "free_requested":
             ledger.free(index, entry["addr"], ts_ns)
         elif action in _SEGMENT_KINDS:
-            ledger.segment(_SEGMENT_KINDS[action], index, self._span(entry, entry["addr"], *[entry["size"]] * 2, ts_ns))
+            span = self._span(entry, entry["addr"], entry["size"], entry["size"], ts_ns)
+            ledger.segment(_SEGMENT_KINDS[action], index, span)
         elif action == "oom":
             self._oom(index, entry, ts_ns)
 
@@ -76,10 +77,14 @@ class Replay:
         for segment in segments:
             index, address = segment["device"], segment["address"]
             kind = Kind.SEGMENT_MAP if segment.get("is_expandable") else Kind.SEGMENT_ALLOC
-            ledger.segment(kind, index, self._span(segment, address, *[segment["total_size"]] * 2, ts_ns))
+            ledger.segment(
+                kind, index, self._span(segment, address, segment["total_size"], segment["total_size"], ts_ns)
+            )
             for block in segment["blocks"]:
                 if block["state"] == "active_allocated":
-                    span = self._span(segment | {"frames": ()} | block, address, block["size"], block["requested_size"], ts_ns)
+                    span = self._span(
+                        segment | {"frames": ()} | block, address, block["size"], block["requested_size"], ts_ns
+                    )
                     old = before.get(index, Device()).blocks.get(address)
                     is_same = old and (old.site_id, old.requested_bytes) == (span.site_id, span.requested_bytes)
                     ledger.alloc(index, replace(old, bytes=span.bytes) if old and is_same else span)

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import torch
 import torch.distributed as dist
 
 from torch_memtrace import identity, state
@@ -47,9 +48,10 @@ class Groups:
 def endpoint_of(store: Any) -> str | None:
     while hasattr(store, "underlying_store"):
         store = store.underlying_store
-    if isinstance(store, dist.TCPStore):
+    stores: Any = torch._C._distributed_c10d  # its stubs lack FileStore.path
+    if isinstance(store, stores.TCPStore):
         return f"{store.host}:{store.port}"
-    return f"file://{store.path}" if isinstance(store, dist.FileStore) else None
+    return f"file://{store.path}" if isinstance(store, stores.FileStore) else None
 
 
 def adopt_existing(recorder: Recorder) -> None:

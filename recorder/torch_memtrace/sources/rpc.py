@@ -36,7 +36,7 @@ def _available() -> bool:
 
 
 def _is_running() -> bool:
-    return _available() and bool(dist.rpc.api._is_current_rpc_agent_set())
+    return _available() and bool(torch._C._distributed_rpc._is_current_rpc_agent_set())
 
 
 class Holdings:
@@ -160,7 +160,7 @@ def _serving(recorder: Recorder, udf: Any, payload: bytes) -> Any:
 
 def adopt_existing(recorder: Recorder) -> None:
     if _is_running():
-        agent = dist.rpc.api._get_current_rpc_agent()
+        agent = torch._C._distributed_rpc._get_current_rpc_agent()
         recorder.bind_rank(_own_rank(), len(agent.get_worker_infos()), None)
         recorder.outbox.set_facts(rpc_name=agent.get_worker_info().name)
 
@@ -199,7 +199,7 @@ def install(wake: Callable[[], None]) -> None:
                 return _serving(recorder, result, binary_data)
         return result
 
-    @around(dist.rpc.PyRRef, "to_here")  # RRef.to_here calls it
+    @around(torch._C._distributed_rpc.PyRRef, "to_here")  # RRef.to_here calls it
     def to_here(original: Function, rref: Any, *args: Any, **kwargs: Any) -> Any:
         request = _begin("to_here", None, lambda: (None, rref.owner().id))
         return _run(request, lambda: original(rref, *args, **kwargs), "completed")

@@ -48,7 +48,9 @@ def work(index):
 
 
 if __name__ == "__main__":
-    for process in torch.multiprocessing.start_processes(work, nprocs=2, start_method=sys.argv[1], join=False).processes:
+    for process in torch.multiprocessing.start_processes(
+        work, nprocs=2, start_method=sys.argv[1], join=False
+    ).processes:
         process.join()
     if os.fork() == 0:
         sys.exit()  # runs the handlers that it inherited

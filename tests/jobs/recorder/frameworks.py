@@ -23,4 +23,6 @@ arguments = TrainingArguments("out", max_steps=5, use_cpu=True, report_to=[], sa
 Trainer(model, arguments, train_dataset=examples).train()  # trainer
 
 quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-lightning.Trainer(max_steps=4, accelerator="cpu", **quiet).fit(Regression(), torch.utils.data.DataLoader(torch.ones(9, 8)))
+lightning.Trainer(max_steps=4, accelerator="cpu", **quiet).fit(
+    Regression(), torch.utils.data.DataLoader(torch.ones(9, 8))
+)

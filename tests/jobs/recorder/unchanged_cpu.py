@@ -13,7 +13,9 @@ from torch.utils.checkpoint import checkpoint
 
 
 def digest(model):
-    return hashlib.sha256(b"".join(parameter.detach().numpy().tobytes() for parameter in model.parameters())).hexdigest()
+    return hashlib.sha256(
+        b"".join(parameter.detach().numpy().tobytes() for parameter in model.parameters())
+    ).hexdigest()
 
 
 def new_model():

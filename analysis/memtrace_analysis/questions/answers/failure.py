@@ -80,7 +80,10 @@ def _ending(row: Row) -> Section:
 def _oom(inquiry: Inquiry, row: Row) -> list[Section]:
     (cause,) = inquiry.rows("parts/oom_cause", oom_id=row["oom_id"])
     details = [row["op"], row["module"] and f"in {row['module']}", row["file"] and f"at {layout.where(row)}"]
-    details += [row["step"] is not None and f"in step {row['step']}", row["phase"] not in (None, "other") and f"({row['phase']} phase)"]
+    details += [
+        row["step"] is not None and f"in step {row['step']}",
+        row["phase"] not in (None, "other") and f"({row['phase']} phase)",
+    ]
     asked_by = " ".join(filter(None, details))
     headline = Section(_title(row), lines=[explain(cause), *[f"Asked for by: {asked_by}."] * bool(asked_by)])
     if cause["moment_id"] is None:

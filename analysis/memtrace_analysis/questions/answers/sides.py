@@ -62,7 +62,7 @@ def choose(inquiry: Inquiry, kind: str) -> tuple[Side, Side, list[Side]]:
     ordered = sorted(sides, key=lambda side: side.bytes)
     first = found[asked[0]] if len(asked) == 1 else ordered[-1]
     if kind == "step" and len(asked) == 1:
-        near = [found[step] for step in (asked[0] - 1, asked[0] + 1) if step in found]
+        near = [found[step] for step in (int(asked[0]) - 1, int(asked[0]) + 1) if step in found]
         inquiry.note(f"Only one step was named, so it is set against {'a neighbour' if near else 'another'}.")
         near = near or [side for side in sides if side is not first][:1]
         return first, near[0], sorted([first, *near], key=lambda side: side.peak["step"])

@@ -149,7 +149,8 @@ def _steps(sentence: Sentence) -> None:
 
 
 def _instants(sentence: Sentence) -> None:
-    subject = r"(?:it|we|i|(?:the|my) (?:job|run|process|script|program|model|gpu|allocation|memory)|memory|usage|training|things|@ranks|@devices)"
+    things = "job|run|process|script|program|model|gpu|allocation|memory"
+    subject = rf"(?:it|we|i|(?:the|my) (?:{things})|memory|usage|training|things|@ranks|@devices)"
     moment = r"(?:the |its |their |my |our )?(?:(?:time|moment|point) of (?:the )?)?"
     patterns = {
         "peak": rf"\b(?:at|during|in) {moment}(?:memory )?(?:peak|highest point|highest|maximum|max|worst|fullest)\b|"

@@ -66,20 +66,16 @@ def read_groupings(sentence: Sentence) -> None:
             lambda match, name=name: _grouping(sentence, name, match[0]),  # type: ignore[misc]
         )
     for name, nouns in _GROUPS.items():
-        if name in ("block", "other"):
-            continue
-        sentence.mark(
-            rf"(?<=\bwhich )(?:of (?:the|my) )?(?:@limit )?(?:{nouns})\b|(?<=\bwhat )(?:{nouns})\b", f"@which_{name}"
-        )
-        sentence.take(
-            rf"\b({_RANKING}(?: @limit)?(?: memory)?|@limit) (?:{nouns})\b",
-            lambda m, name=name: f"{m[1]} @which_{name}",
-        )  # type: ignore[misc]
-        sentence.take(rf"(@by_[a-z]+ (?:and|,|then)) (?:{nouns})\b", lambda m, name=name: f"{m[1]} @by_{name}")  # type: ignore[misc]
-        sentence.take(
-            rf"\b(?:{nouns}) (?=@ranked|(?:that|which|with) (?:\w+ )?(?:the )?most)",
-            lambda _, name=name: f"@which_{name}",
-        )  # type: ignore[misc]
+        if name not in ("block", "other"):
+            _mark_ranked_group(sentence, name, nouns)
+
+
+def _mark_ranked_group(sentence: Sentence, name: str, nouns: str) -> None:
+    which = f"@which_{name}"
+    sentence.mark(rf"(?<=\bwhich )(?:of (?:the|my) )?(?:@limit )?(?:{nouns})\b|(?<=\bwhat )(?:{nouns})\b", which)
+    sentence.take(rf"\b({_RANKING}(?: @limit)?(?: memory)?|@limit) (?:{nouns})\b", lambda m: f"{m[1]} {which}")
+    sentence.take(rf"(@by_[a-z]+ (?:and|,|then)) (?:{nouns})\b", lambda m: f"{m[1]} @by_{name}")
+    sentence.take(rf"\b(?:{nouns}) (?=@ranked|(?:that|which|with) (?:\w+ )?(?:the )?most)", lambda _: which)
 
 
 def _grouping(sentence: Sentence, name: str, words: str) -> str:
