@@ -1,5 +1,7 @@
 """When to look: at the peak, the end or the failure, or at the highest point of some steps or seconds."""
 
+from typing import Any
+
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions.inquiry import Inquiry, Row
 from memtrace_analysis.units import format_ranks
