@@ -11,10 +11,16 @@ hashed AS (
     FROM entries
     LEFT JOIN frames USING (process_id, frame_id)
     GROUP BY ALL
+),
+-- Numbered by first use and not by content, so that a redacted bundle has the same ids.
+placed AS (
+    SELECT *, process_id::BIGINT * 4294967296 + site_id AS place FROM hashed
+),
+firsts AS (
+    SELECT content, min(place) AS first_place, row_number() OVER (ORDER BY min(place))::INTEGER AS stack_id
+    FROM placed
+    GROUP BY content
 )
-SELECT
-    process_id,
-    site_id,
-    (dense_rank() OVER (ORDER BY content))::INTEGER AS stack_id,
-    row_number() OVER (PARTITION BY content ORDER BY process_id, site_id) = 1 AS is_first
-FROM hashed
+SELECT process_id, site_id, stack_id, place = first_place AS is_first
+FROM placed
+JOIN firsts USING (content)
