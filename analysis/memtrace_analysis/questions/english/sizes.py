@@ -50,6 +50,16 @@ def read(sentence: Sentence) -> None:
         lambda match: _exact(sentence, match),
     )
     sentence.take(_SIZE, lambda match: _observed(sentence, match))
+    # In "nvidia-smi shows 9 GB but torch says 4", the second figure borrows the first one's unit.
+    sentence.take(
+        rf"(?P<before>@size .*\b(?:says?|shows|reports?|sees|gives|only|just|not|vs|versus)) ({_NUMBER})(?= ,|$)",
+        lambda match: _borrowing(sentence, match),
+    )
+
+
+def _borrowing(sentence: Sentence, match: re.Match[str]) -> str:
+    sentence.notes.append(f"Read '{match[2]}' as something that you saw, not as a filter.")
+    return f"{match['before']} @size"
 
 
 def _is_binary(unit: str) -> bool:
