@@ -19,7 +19,7 @@ def train(rank, world_size, fixed):
         torch.cuda.set_device(rank)
     dist.init_process_group("nccl", rank=rank, world_size=world_size)
     model = nn.Sequential(nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 10)).to(rank)
-    model = nn.parallel.DistributedDataParallel(model, device_ids=[rank])
+    model = nn.parallel.DistributedDataParallel(model, device_ids=[rank], gradient_as_bucket_view=True)
     optimizer = torch.optim.Adam(model.parameters())
     for _ in range(4):
         optimizer.zero_grad()

@@ -17,7 +17,6 @@ import torch.multiprocessing as mp
 from loopback import meet_on_loopback
 from torch import nn
 
-RANKS = 4
 WIDTH = 256  # so that a row takes 1 KiB
 
 
@@ -35,7 +34,7 @@ def send_weights(head, rank, fixed):
 
 def train(rank, options, shared_encoder):
     timeout = datetime.timedelta(seconds=options.timeout)
-    dist.init_process_group("gloo", rank=rank, world_size=RANKS, timeout=timeout)
+    dist.init_process_group("gloo", rank=rank, world_size=options.ranks, timeout=timeout)
     head = nn.Linear(WIDTH, 10)
     if options.hang:
         send_weights(head, rank, options.fixed)
@@ -53,9 +52,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--fixed", action="store_true")
     parser.add_argument("--hang", action="store_true")
+    parser.add_argument("--ranks", type=int, default=4, help="how many to start (default 4)")
     parser.add_argument("--mib", type=int, default=256, help="size of the model (default 256)")
     parser.add_argument("--timeout", type=float, default=120, help="seconds that a collective waits (default 120)")
     options = parser.parse_args()
     shared = build_encoder(options.mib).share_memory() if options.fixed or options.hang else None
     meet_on_loopback()
-    mp.spawn(train, (options, shared), nprocs=RANKS)
+    mp.spawn(train, (options, shared), nprocs=options.ranks)

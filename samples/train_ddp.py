@@ -23,7 +23,7 @@ def train(device, checkpoint, fixed):
     options = {"map_location": device, "mmap": True} if fixed else {}
     table = torch.load(checkpoint, **options)["table"].to(device)
     model = nn.Sequential(nn.Linear(WIDTH, 512), nn.ReLU(), nn.Linear(512, 10)).to(device)
-    model = nn.parallel.DistributedDataParallel(model)
+    model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
     optimizer = torch.optim.AdamW(model.parameters())
     for _ in range(20):
         words, labels = torch.randint(WORDS, (64,)).to(device), torch.randint(10, (64,)).to(device)

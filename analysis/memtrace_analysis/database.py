@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from typing import Any
 
 import duckdb
@@ -74,8 +75,12 @@ class Database:
         *,
         max_rows: int | None = None,
         seconds: float | None = None,
+        unwanted: Future[None] | None = None,
     ) -> Result:
-        """Run a user's SQL, which must be one SELECT. The time limit leaves out building the relations."""
+        """Run a user's SQL, which must be one SELECT, for at most `seconds` or until `unwanted` is done.
+
+        The time limit leaves out building the relations.
+        """
 
         def fetch() -> pa.Table:
             relation = self._relation(text, parameters or {})
@@ -86,7 +91,7 @@ class Database:
             for name in user_sql.named_views(text):
                 self._define(name)
             self._prepare(text)
-            rows = user_sql.run_stoppably(self._connection, fetch, seconds)
+            rows = user_sql.run_stoppably(self._connection, fetch, seconds, unwanted)
         cut = [f"Only the first {max_rows:,} rows are shown."] if max_rows is not None and len(rows) > max_rows else []
         return Result(user_sql.with_distinct_names(with_integer_sums(rows[:max_rows])), self.notes + cut)
 

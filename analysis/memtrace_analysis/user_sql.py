@@ -6,7 +6,8 @@ import contextlib
 import difflib
 import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -53,13 +54,17 @@ def with_distinct_names(rows: pa.Table) -> pa.Table:
 
 
 def run_stoppably(
-    connection: duckdb.DuckDBPyConnection, query: Callable[[], pa.Table], seconds: float | None
+    connection: duckdb.DuckDBPyConnection,
+    query: Callable[[], pa.Table],
+    seconds: float | None,
+    unwanted: Future[None] | None = None,
 ) -> pa.Table:
     """Run `query` on another thread, since DuckDB can be deaf to Ctrl-C for as long as a query lasts."""
     with ThreadPoolExecutor(1) as executor:
         running = executor.submit(query)
         try:
-            wait([running], seconds)
+            awaited: list[Future[Any]] = [running, unwanted] if unwanted else [running]
+            wait(awaited, seconds, FIRST_COMPLETED)
         finally:
             while not running.done():
                 connection.interrupt()  # repeated, because one that falls between two statements is lost

@@ -79,6 +79,7 @@ lines AS (
         sum(copy_bytes) AS copy_bytes, sum(held_bytes) AS held_bytes, sum(held_bytes - copy_bytes) AS saving_bytes
     FROM sizes
     GROUP BY ALL
+    HAVING sum(copy_bytes) >= 256 << 10
 )
 SELECT
     l.*,

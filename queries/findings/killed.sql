@@ -4,7 +4,9 @@ WITH failure AS (
     SELECT
         min(last_seen_ns) FILTER (ending IN ('raised', 'timeout', 'interrupted') AND role IN ('rank', 'parent'))
             AS raised_ns,
-        coalesce(bool_or(reported IS NOT NULL AND ending IN ('killed', 'clean')), false) AS is_reported
+        -- Under torchrun, a rank that lost its peer can be named first: on another node, or within the same second.
+        coalesce(bool_or(reported = 'an exception' OR (reported IS NOT NULL AND ending <> 'lost_peer')), false)
+            AS is_reported
     FROM _endings
 ),
 usage AS (
@@ -30,7 +32,7 @@ suspects AS (
     FROM dead, failure
     WHERE CASE
         WHEN is_worker THEN true
-        WHEN is_reported THEN reported IS NOT NULL
+        WHEN is_reported THEN reported IS NOT NULL AND coalesce(raised_ns > last_seen_ns - $slack_ns, true)
         ELSE coalesce(raised_ns > last_seen_ns + $slack_ns, true)
             OR (oom_killed AND NOT EXISTS (SELECT 1 FROM dead WHERE is_worker))
     END

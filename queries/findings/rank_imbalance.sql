@@ -1,6 +1,9 @@
 -- One row per rank that peaks well above a typical peer, with the line that accounts for most of the difference.
+-- `occasion` is set where correct jobs do the same: one rank prepares something, evaluates, or draws a long batch.
 WITH levels AS (
-    SELECT process_id, p.rank, device, work, gpu_id IS NULL AS on_host, peak_allocated_bytes AS peak_bytes, peak_step
+    SELECT
+        process_id, p.rank, device, work, gpu_id IS NULL AS on_host, peak_allocated_bytes AS peak_bytes,
+        peak_step, peak_ns
     FROM peaks p
     JOIN (SELECT process_id, device, own FROM devices) USING (process_id, device)
     JOIN _rank_work USING (process_id)
@@ -27,16 +30,28 @@ heavy AS (
         )
 ),
 lines AS (
-    SELECT process_id, device, file, line, sum(bytes) AS bytes, arg_max(op, bytes) AS op
+    SELECT process_id, device, file, line, sum(bytes) AS bytes, arg_max(op, bytes) AS op, arg_max(phase, bytes) AS phase
     FROM site_holders
     WHERE moment = 'peak'
     GROUP BY ALL
 ),
 habits AS (
     SELECT process_id, device, file, line, max(largest_bytes) AS largest_bytes FROM site_stats GROUP BY ALL
+),
+starts AS (
+    SELECT process_id, min(first_ns) AS training_ns FROM site_stats WHERE phase IN ('forward', 'backward') GROUP BY ALL
+),
+usual AS (
+    SELECT process_id, device, median(peak_bytes) AS usual_bytes FROM windows WHERE at_step GROUP BY ALL HAVING count(*) >= 5
+),
+-- A peer that put the same line's tensors on the wrong GPU is lighter only for that reason.
+misplaced AS (
+    SELECT process_id AS peer_id, file, line
+    FROM habits
+    SEMI JOIN (SELECT process_id, device FROM devices WHERE stray) USING (process_id, device)
 )
 SELECT
-    h.* EXCLUDE (work, on_host),
+    h.* EXCLUDE (work, on_host, peak_ns),
     own.file, own.line, own.op,
     own.bytes AS line_bytes,
     coalesce(peer.bytes, 0) AS peer_line_bytes,
@@ -44,9 +59,17 @@ SELECT
         WHEN theirs.largest_bytes IS NULL THEN 'alone'
         WHEN ours.largest_bytes > 1.1 * theirs.largest_bytes THEN 'larger'
         ELSE 'more'
-    END AS difference
+    END AS difference,
+    CASE
+        WHEN peak_ns < training_ns AND own.phase = 'other' THEN 'in_setup'
+        WHEN usual.usual_bytes < 1.1 * usual_peer.usual_bytes AND (difference = 'larger' OR own.phase = 'forward')
+            THEN 'rarely'
+    END AS occasion
 FROM heavy h
 JOIN lines own USING (process_id, device)
+LEFT JOIN starts USING (process_id)
+LEFT JOIN usual USING (process_id, device)
+LEFT JOIN usual usual_peer ON (usual_peer.process_id, usual_peer.device) = (peer_id, peer_device)
 LEFT JOIN lines peer
     ON (peer.process_id, peer.device, peer.file, peer.line) IS NOT DISTINCT FROM (peer_id, peer_device, own.file, own.line)
 LEFT JOIN habits theirs
@@ -56,4 +79,5 @@ LEFT JOIN habits ours
     ON (ours.process_id, ours.device, ours.file, ours.line)
     IS NOT DISTINCT FROM (h.process_id, h.device, own.file, own.line)
 QUALIFY row_number() OVER (PARTITION BY h.process_id ORDER BY line_bytes - peer_line_bytes DESC, own.line) = 1
+    AND NOT EXISTS (SELECT 1 FROM misplaced m WHERE (m.peer_id, m.file, m.line) = (h.peer_id, own.file, own.line))
 ORDER BY excess_bytes DESC, rank

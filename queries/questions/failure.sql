@@ -56,9 +56,17 @@ failures AS (
     WHERE exit_state IN ('exception', 'killed')
         AND process_id NOT IN (SELECT process_id FROM causes WHERE outcome = 'fatal')
 )
-SELECT *
+SELECT failures.*
 FROM failures
+LEFT JOIN (SELECT process_id, ending, reported FROM _endings) USING (process_id)
 WHERE true
     {parts/who}
-ORDER BY outcome = 'survived', kind = 'killed', ts_ns, rank
+ORDER BY
+    outcome = 'survived',
+    CASE
+        WHEN kind = 'oom' OR ending NOT IN ('killed', 'lost_peer') THEN 0
+        WHEN reported IS NOT NULL THEN 1
+        ELSE if(ending = 'killed', 2, 3)
+    END,
+    ts_ns, rank
 LIMIT $limit

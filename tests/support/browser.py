@@ -1,6 +1,7 @@
 """Headless Chromium, kept off the network."""
 
 import contextlib
+import re
 import shutil
 
 from support import jobs
@@ -44,8 +45,36 @@ class Tab:
         self.page.wait_for_selector("body[data-ready]:not(:has([aria-busy=true]))")
         return self.page
 
-    def series(self):
-        """What the first chart draws, as {name: {x, y}} in the units of its axes."""
-        return self.page.evaluate(
-            "Object.fromEntries(document.querySelector('.chart').data.map(({name, x, y}) => [name, {x, y}]))"
-        )
+    def series(self, chart=0):
+        """What a chart draws, as {name: {x, y, sizes}}: x and y in the units of its axes, and y again as text."""
+        entries = "chart => chart.data.map(({name, x, y, customdata}) => [name, {x, y, sizes: customdata}])"
+        return dict(self.page.locator(".chart").nth(chart).evaluate(entries))
+
+    def top(self, chart=0):
+        """The highest level that a chart draws, as it is labelled."""
+        total = self.series(chart)["total"]
+        return max(zip(total["y"], total["sizes"], strict=True))[1]
+
+    def holders(self):
+        """The table of holders, as a dictionary for each row."""
+        names = self.page.locator(".holders th").all_text_contents()
+        rows = self.page.locator(".holders tbody tr:not(.stack)").all()
+        return [dict(zip(names, row.locator("td").all_text_contents(), strict=True)) for row in rows]
+
+    def point_at(self, x):
+        """Where `x`, in the units of the time axis, is on the screen."""
+        plot = self.page.locator(".chart .nsewdrag")
+        plot.scroll_into_view_if_needed()
+        box, (start, end) = plot.bounding_box(), self.time_range()
+        return box["x"] + box["width"] * (x - start) / (end - start), box["y"] + box["height"] / 2
+
+    def time_range(self):
+        return self.page.evaluate("document.querySelector('.chart').layout.xaxis.range")
+
+    def zoom(self, start, end):
+        self.page.mouse.move(*self.point_at(start))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.point_at(end), steps=3)
+        self.page.mouse.up()
+        self.page.wait_for_url(re.compile(r"zoom=\d"))
+        self.settled()

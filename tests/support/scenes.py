@@ -1,4 +1,4 @@
-"""Synthetic runs for the page: a large job, a hang, a fragmented GPU, and hostile names."""
+"""Synthetic runs for the page: a large job, a hang, a fragmented GPU, brief peaks, and hostile names."""
 
 import random
 
@@ -80,6 +80,25 @@ def fragmented(directory, segments=60):
     failing = process.site(line=70, op="aten::bmm", phase="forward")
     process.oom(900 * MIB, failing, largest_free_bytes=264 * MIB, device_free_bytes=200 * MIB)
     return run.write()
+
+
+def needles(directory, events=6000):
+    """Two ranks churn on one GPU. Each once holds far more, for an instant. Returns the path and the joint peak."""
+    run, chance = Run(directory), random.Random(2)
+    ranks = [run.process(rank=rank, world_size=2, script="needles.py") for rank in range(2)]
+    sites, held, peak = [process.site(line=8) for process in ranks], [[], []], 0
+    for event in range(events):
+        rank = event % 2
+        process = ranks[rank]
+        if event in (events // 3 // 2 * 2, events // 4 * 2 + 1):
+            needle = process.alloc((900 - 200 * rank) * MIB, process.site(line=99))
+            peak = max(peak, sum(each.allocated[0] for each in ranks))
+            process.free(needle)
+        elif len(held[rank]) > chance.randrange(20):
+            process.free(held[rank].pop(chance.randrange(len(held[rank]))))
+        else:
+            held[rank].append(process.alloc(chance.randint(1, 8) * MIB, sites[rank]))
+    return run.write(), peak
 
 
 def hostile(directory):

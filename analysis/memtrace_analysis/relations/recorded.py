@@ -66,12 +66,14 @@ def facts(run: Run) -> pa.Table:
 
 
 def launcher_notes(run: Run) -> pa.Table:
-    layout = pa.schema({"host": _TEXT, "ts_ns": _BIG, "oom_kills": _BIG})
+    layout = pa.schema({"host": _TEXT, "ts_ns": _BIG, "oom_kills": _BIG, "failed_rank": _INT, "exit_code": _INT})
+    # The failure that a launcher names is that of its last attempt.
+    stale = {} if run.attempt == max(run.attempts, default=run.attempt) else {"failed_rank": None, "exit_code": None}
     found = [layout.empty_table()]
     for path in sorted(folder / schema.LAUNCHER_NOTE for folder in run.folders):
         try:
             if path.is_file():
-                found.append(pa.Table.from_pylist([json.loads(path.read_bytes())], layout))
+                found.append(pa.Table.from_pylist([json.loads(path.read_bytes()) | stale], layout))
         except (OSError, ValueError, TypeError, AttributeError, OverflowError):
             continue
     return pa.concat_tables(found)

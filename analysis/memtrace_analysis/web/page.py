@@ -49,10 +49,9 @@ class Page:
     def directory(self, most: int | None = None) -> dict[str, Any]:
         """What the scripts need to offer a choice of places."""
         offered = {place.key for place in self.ranked[:most]}
-        return {
-            "first": self.ranked[0].key if self.ranked else None,
-            "places": {key: _described(place) for key, place in self._places.items() if key in offered},
-        }
+        views = {card.place: card.view for card in reversed(self._cards)}  # the worst finding decides
+        places = {key: _described(place) | views.get(key, {}) for key, place in self._places.items() if key in offered}
+        return {"first": self.ranked[0].key if self.ranked else None, "places": places}
 
     def embedded(self, detail: Detail) -> dict[str, Any]:
         """The directory with its timelines and holders, for a page that has no service behind it."""

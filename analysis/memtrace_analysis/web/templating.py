@@ -19,6 +19,7 @@ _PARTS = {
     "stray": "strays",
     "foreign": "other jobs",
     "shared": "shared memory",
+    "other": "outside tensors",
     "deferred": "awaiting a stream",
 }
 _LONGEST_TEXT = 2_000

@@ -1,8 +1,15 @@
-"""Ranks for the jobs here. They are forked, so that torch is imported only once."""
+"""Ranks for the jobs here. They are forked, so that torch is imported only once.
+
+    python JOB.py SCENE[:FLAG...]...
+
+A job plays its scenes in turn, each with new processes, and so each is one attempt of the trace.
+"""
 
 import datetime
+import functools
 import json
 import os
+import socket
 import sys
 
 import torch
@@ -11,21 +18,43 @@ import torch.multiprocessing as mp
 from torch import nn
 
 MIB = 1 << 20
+_scenes = {}
 
 
-def launch(main, ranks):
-    """Run main(rank) in each rank. When one fails the others are ended, as any launcher does."""
-    os.environ["WORLD_SIZE"] = str(ranks)
-    mp.start_processes(main, nprocs=ranks, start_method="fork")
+def scene(ranks):
+    """Register function(rank, **flags)."""
+
+    def register(function):
+        _scenes[function.__name__] = function, ranks
+        return function
+
+    return register
 
 
-def join(rank, backend, seconds=120):
+def play():
+    """When a rank fails the others are ended, as any launcher does. Under torchrun, this process is one rank."""
+    for word in sys.argv[1:]:
+        name, *flags = word.split(":")
+        function, ranks = _scenes[name]
+        main = functools.partial(function, **dict.fromkeys(flags, True))
+        if "RANK" in os.environ:
+            main(int(os.environ["RANK"]))
+            continue
+        with socket.socket() as listener:
+            listener.bind(("127.0.0.1", 0))
+            os.environ.update(SCENE=word, WORLD_SIZE=str(ranks), MASTER_PORT=str(listener.getsockname()[1]))
+        mp.start_processes(main, nprocs=ranks, start_method="fork")
+
+
+def join(rank, backend, set_device=True):
     """Join the default group, and return the rank's device."""
-    if backend == "nccl":
-        torch.cuda.set_device(rank % torch.cuda.device_count())
-    size, timeout = int(os.environ["WORLD_SIZE"]), datetime.timedelta(seconds=seconds)
+    device = torch.device("cuda", rank % torch.cuda.device_count()) if backend == "nccl" else torch.device("cpu")
+    if backend == "nccl" and set_device:
+        torch.cuda.set_device(device)
+    size, timeout = int(os.environ["WORLD_SIZE"]), datetime.timedelta(seconds=120)
     dist.init_process_group(backend, rank=rank, world_size=size, timeout=timeout)
-    return torch.device("cuda", torch.cuda.current_device()) if backend == "nccl" else torch.device("cpu")
+    tell(rank, pid=os.getpid())
+    return device
 
 
 def layers(count, width, device=None):
@@ -40,6 +69,6 @@ def train(model, batch, steps=4, optimizer=None):
         optimizer.step()
 
 
-def tell(**truth):
-    sys.stdout.write(f"TRUTH {json.dumps(truth)}\n")
+def tell(rank, **truth):
+    sys.stdout.write(f"TRUTH {json.dumps({'scene': os.environ.get('SCENE'), 'rank': rank, **truth})}\n")
     sys.stdout.flush()

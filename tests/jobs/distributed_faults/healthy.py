@@ -1,22 +1,24 @@
 """Correct jobs, of the kinds that look most like faults."""
 
 import os
-import sys
 
 import torch
 import torch._dynamo
 import torch.distributed as dist
-from forked import join, launch, layers, train
+from forked import join, layers, play, scene, train
 from torch import nn
 from torch.distributed import autograd, rpc
 from torch.distributed.device_mesh import init_device_mesh
 from torch.nn.parallel import DistributedDataParallel
 
 
-def ddp(rank, backend="nccl"):
+@scene(ranks=2)
+def ddp(rank, gloo=False, seeing_one_gpu=False):
     """The model is built on the CPU, batches vary in length, and rank 0 alone evaluates and saves."""
-    device = join(rank, backend)
-    model = DistributedDataParallel(layers(6, 2048 if backend == "nccl" else 512).to(device))
+    if seeing_one_gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = str(rank)
+    device = join(rank, "gloo" if gloo else "nccl")
+    model = DistributedDataParallel(layers(6, 256 if gloo else 2048).to(device))
     optimizer, width = torch.optim.AdamW(model.parameters()), model.module[0].in_features
     for _ in range(3):
         train(model, lambda: torch.randn(int(torch.randint(32, 256, ())), width).to(device), 5, optimizer)
@@ -28,15 +30,7 @@ def ddp(rank, backend="nccl"):
     dist.destroy_process_group()
 
 
-def ddp_on_gloo(rank):
-    ddp(rank, "gloo")
-
-
-def ddp_seeing_one_gpu(rank):
-    os.environ["CUDA_VISIBLE_DEVICES"] = str(rank)
-    ddp(rank)
-
-
+@scene(ranks=2)
 def tensor_parallel(rank):
     from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
@@ -47,6 +41,7 @@ def tensor_parallel(rank):
     dist.destroy_process_group()
 
 
+@scene(ranks=2)
 def pipeline(rank):
     """The stages run the same code, and the first holds far more."""
     device = join(rank, "nccl")
@@ -69,7 +64,9 @@ def pipeline(rank):
     dist.destroy_process_group()
 
 
-def two_gpus():
+@scene(ranks=1)
+def two_gpus(rank):
+    join(rank, "gloo")
     first, second = layers(3, 1024, "cuda:0"), layers(1, 1024, "cuda:1")
     optimizer = torch.optim.AdamW([*first.parameters(), *second.parameters()])
     for _ in range(8):
@@ -94,6 +91,7 @@ class Shard(nn.Module):
         return [rpc.RRef(parameter) for parameter in self.parameters()]
 
 
+@scene(ranks=3)
 def model_over_rpc(rank):
     from torch.distributed.optim import DistributedOptimizer
 
@@ -110,8 +108,4 @@ def model_over_rpc(rank):
     rpc.shutdown()
 
 
-job = globals()[sys.argv[1]]
-if job is two_gpus:
-    job()
-else:
-    launch(job, 3 if job is model_over_rpc else 2)
+play()

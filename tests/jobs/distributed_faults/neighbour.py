@@ -1,15 +1,26 @@
-"""Runs an untraced job on GPU 1, and beside it a traced one. With `apart`, the traced job takes GPU 0."""
+"""An untraced job that holds 2 GiB of GPU 1, and meanwhile runs a traced one on GPU 1 and then on GPU 0."""
 
 import os
 import subprocess
 import sys
+import time
 
-OTHER = "import torch; x = torch.empty(2 << 30, dtype=torch.uint8, device=1); print(flush=True); input()"
-OURS = "import sys, time, torch; torch.cuda.set_device(int(sys.argv[1])); x = torch.zeros(1024).cuda(); time.sleep(1)"
+import torch
+from forked import join, play, scene, tell
 
-untraced = os.environ | {"TORCH_MEMTRACE": "0"}
-with subprocess.Popen([sys.executable, "-c", OTHER], env=untraced, stdin=-1, stdout=-1) as other:
-    other.stdout.readline()
-    print("TRUTH", other.pid)
-    subprocess.run([sys.executable, "-c", OURS, "0" if "apart" in sys.argv else "1"], check=True)
-    other.communicate(b"\n")
+
+@scene(ranks=1)
+def beside(rank, apart=False):
+    join(rank, "gloo")
+    torch.cuda.set_device(0 if apart else 1)
+    torch.zeros(1024).cuda()
+    time.sleep(0.5)
+
+
+if sys.argv[1:]:
+    play()
+else:
+    held = torch.empty(2 << 30, dtype=torch.uint8, device=1)
+    tell(None, pid=os.getpid())
+    traced = os.environ | {"TORCH_MEMTRACE": "1"}
+    subprocess.run([sys.executable, __file__, "beside", "beside:apart"], env=traced, check=True)

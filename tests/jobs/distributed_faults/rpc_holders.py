@@ -1,14 +1,12 @@
-"""The caller keeps what makes worker 1 hold memory: RRefs or autograd contexts. With `neither` it lets go."""
+"""The caller keeps what makes worker 1 hold memory: RRefs or autograd contexts."""
 
-import sys
 import threading
 import time
 
 import torch
-from forked import MIB, launch, tell
+from forked import MIB, play, scene, tell
 from torch.distributed import autograd, rpc
 
-KEEPS = sys.argv[1]
 WEIGHT = torch.zeros(MIB, requires_grad=True)
 
 
@@ -29,25 +27,26 @@ def owned():
     return int(torch._C._distributed_rpc._rref_context_get_debug_info()["num_owner_rrefs"])
 
 
-def main(rank):
+@scene(ranks=2)
+def keeps(rank, rrefs=False, contexts=False):
     rpc.init_rpc(f"worker{rank}", rank=rank, world_size=2)
     if rank == 0:
         shards, kept = [rpc.remote("worker1", embed, (shard,)) for shard in range(12)], []
         for step in range(24):
-            result = rpc.remote("worker1", embed, (step,))
+            result = rpc.remote("worker1", embed, (step,))  # each step
             result.to_here()
-            if KEEPS == "contexts":
+            if contexts:
                 thread = threading.Thread(target=score_in_open_context)
                 thread.start()
                 thread.join()
             else:
                 with autograd.context():
                     rpc.rpc_sync("worker1", score)
-            if KEEPS == "rrefs":
+            if rrefs:
                 kept.append(result)
             time.sleep(0.05)
-        tell(rrefs=rpc.rpc_sync("worker1", owned), shards=len(shards))
+        tell(rank, rrefs=rpc.rpc_sync("worker1", owned), shards=len(shards))
     rpc.shutdown()
 
 
-launch(main, 2)
+play()

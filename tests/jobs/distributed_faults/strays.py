@@ -1,34 +1,14 @@
 """Ways to reach the wrong GPU. With `fixed`, each rank does as the advice says."""
 
-import sys
+import os
 import threading
 
 import torch
 import torch.distributed as dist
-from forked import MIB, join, launch, layers, train
-
-FIXED = "fixed" in sys.argv
+from forked import MIB, join, layers, play, scene
 
 
-def in_thread(device):
-    if FIXED:
-        torch.cuda.set_device(device)
-    torch.zeros(1024).cuda()
-
-
-def three_causes(rank):
-    device = join(rank, "nccl")
-    if rank == 2:
-        torch.save({"weight": torch.zeros(64 * MIB // 4, device=device)}, "saved.pt")
-    dist.barrier()
-    if rank == 0:
-        torch.load("saved.pt", map_location=device if FIXED else None)
-    if rank == 1:
-        thread = threading.Thread(target=in_thread, args=(device,))
-        thread.start()
-        thread.join()
-    if rank == 3:
-        torch.cuda.mem_get_info(device if FIXED else 1)
+def work(device):
     model = layers(2, 64, device)
     for _ in range(3):
         model(torch.randn(4, 64, device=device)).sum().backward()
@@ -36,19 +16,60 @@ def three_causes(rank):
     dist.destroy_process_group()
 
 
-def barrier(rank):
-    dist.init_process_group("nccl", rank=rank, world_size=2)
-    dist.all_reduce(torch.zeros(1024, device=rank))
+def in_thread(device, fixed):
+    if fixed:
+        torch.cuda.set_device(device)
+    torch.zeros(1024).cuda()  # in a thread
+
+
+@scene(ranks=4)
+def three_causes(rank, fixed=False):
+    device = join(rank, "nccl")
+    if rank == 2:
+        torch.save({"weight": torch.zeros(64 * MIB // 4, device=device)}, "saved.pt")
     dist.barrier()
+    if rank == 0:
+        torch.load("saved.pt", map_location=device if fixed else None)
+    if rank == 1:
+        thread = threading.Thread(target=in_thread, args=(device, fixed))
+        thread.start()
+        thread.join()
+    if rank == 3:
+        torch.cuda.mem_get_info(device if fixed else 1)
+    work(device)
+
+
+@scene(ranks=3)
+def barrier(rank, fixed=False):
+    """The job is given GPUs 1 to 3, so its cuda:0 is GPU 1."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = "1,2,3"
+    device = join(rank, "nccl", set_device=fixed)
+    dist.all_reduce(torch.zeros(1024, device=device))
+    dist.barrier()  # on the current device
     dist.destroy_process_group()
 
 
-def alone():
+@scene(ranks=2)
+def late(rank):
+    device = join(rank, "nccl", set_device=False)
+    torch.zeros(1024).pin_memory()
+    torch.cuda.set_device(device)
+    work(device)
+
+
+@scene(ranks=1)
+def empties_cache(rank):
+    join(rank, "gloo")
+    torch.zeros(MIB, device="cuda:1")
+    torch.cuda.empty_cache()
+
+
+@scene(ranks=1)
+def alone(rank):
     """One process that was meant to leave GPU 0 to others."""
-    train(layers(2, 64, "cuda:1"), lambda: torch.randn(4, 64, device="cuda:1"))
+    join(rank, "gloo")
+    torch.zeros(MIB, device="cuda:1")
+    torch.cuda.synchronize()
 
 
-if sys.argv[1] == "alone":
-    alone()
-else:
-    launch(*{"three_causes": (three_causes, 4), "barrier": (barrier, 2)}[sys.argv[1]])
+play()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject, words
@@ -11,6 +12,7 @@ from memtrace_analysis.units import count, format_size
 
 _NEARLY_FULL = 0.9
 _LONGEST_MESSAGE = 160
+_NATIVE_SOURCE = re.compile(r"^\[\S+:\d+\] ")  # as gloo begins its messages
 _CRASHES = ("signal SIGSEGV", "signal SIGABRT", "signal SIGBUS", "signal SIGILL", "signal SIGFPE")
 
 
@@ -34,12 +36,13 @@ def _first_failure(ranks: list[Row]) -> str:
         return "The ranks were ended by their parent process, which failed or was interrupted."
     first = min(failed, key=lambda row: order.index(row["ending"]))
     place = words.where({"file": first["exit_file"], "line": first["exit_line"]})
-    message = (first["exit_message"] or "").strip().partition("\n")[0]
+    message = _NATIVE_SOURCE.sub("", (first["exit_message"] or "").strip().partition("\n")[0])
     message = message[:_LONGEST_MESSAGE] + "..." if len(message) > _LONGEST_MESSAGE else message.rstrip(".") + "."
     alike = [row for row in failed if all(row[key] == first[key] for key in ("ending", "exit_type", "exit_line"))]
     opening = f"The job ended with {first['exit_type'] or first['reported']} on {words.who(words.ranks_of(alike))}"
     text = f"{opening}{place and f' at {place}'}{'.' if message == '.' else f': {message}'}"
-    return " ".join([text, *_consequences(ranks, alike)])
+    # A rank that timed out was waiting for another, whose end is then no consequence.
+    return text if first["ending"] in ("timeout", "lost_peer") else " ".join([text, *_consequences(ranks, alike)])
 
 
 def _consequences(ranks: list[Row], causes: list[Row]) -> Iterator[str]:
@@ -54,6 +57,8 @@ def _finding(rows: list[Row], endings: list[Row], sql: str) -> Finding:
     several = len(ranks) > 1 and not worst["is_worker"]
     if worst["oom_killed"]:
         title = f"The kernel's OOM killer ended {'at least one of ' if several else ''}{victim[0].lower()}{victim[1:]}"
+    elif (worst["reported"] or "").startswith("exit code"):
+        title = f"{victim} ended abruptly with {worst['reported']}, cause unknown"
     else:
         how = f" ({worst['reported']})" if worst["reported"] else ""
         title = f"{victim} {'were' if several else 'was'} killed{how}, cause unknown"
@@ -102,5 +107,7 @@ def _fix(row: Row) -> str:
         fewer = "fewer DataLoader workers" if row["is_worker"] else "fewer processes on each host"
         return f"use less host RAM (see the other findings), run {fewer}, or raise the job's memory limit"
     if row["reported"] in _CRASHES:
-        return "that is a crash in native code: read the rank's stderr, and run with PYTHONFAULTHANDLER=1 for its stack"
+        return "native code crashed or aborted: read the rank's stderr, and set PYTHONFAULTHANDLER=1 for its stack"
+    if (row["reported"] or "").startswith("exit code"):
+        return "read the rank's stderr: os._exit or a native library ended it without Python's clean-up"
     return "look for the signal and its sender in the launcher's output, the scheduler's log and dmesg"

@@ -25,6 +25,10 @@ _DIFFERENCES = {
         "find what keeps the tensors from {where} on this rank alone, and drop them or move them to the CPU",
     ),
 }
+_OCCASIONS = {
+    "in_setup": "That was before the first forward pass.",
+    "rarely": "In most steps the two are level.",
+}
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -40,7 +44,7 @@ def _finding(rows: list[Row], sql: str) -> Finding:
     difference, fix = (text.format(**names) for text in _DIFFERENCES[worst["difference"]])
     return Finding(
         kind="rank_imbalance",
-        severity="warning",
+        severity="info" if all(row["occasion"] for row in rows) else "warning",
         title=(
             f"{words.capitalised(words.who(ranks))} {words.either(ranks, 'peaks', 'peak')} "
             f"{words.size_range(row['excess_bytes'] for row in rows)} above ranks that do the same work"
@@ -50,6 +54,7 @@ def _finding(rows: list[Row], sql: str) -> Finding:
             f"{worst['peer_rank']}, a typical peer, {format_size(worst['peer_peak_bytes'])}.",
             f"The largest difference is {format_size(worst['line_bytes'])} against "
             f"{format_size(worst['peer_line_bytes'])} from {names['where']}, {difference}.",
+            *filter(None, [_OCCASIONS.get(worst["occasion"])]),
         ],
         ranks=ranks,
         device=worst["device"],

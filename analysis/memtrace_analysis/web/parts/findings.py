@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from memtrace_analysis.findings import Diagnosis, Finding
 
 _OF_HOSTS = ("host_duplicate", "host_growth", "shm_pressure", "killed")
+_OUTSIDE_TENSORS = ("process_overhead", "communicator_overhead", "foreign_process", "fragmentation")
+_BETWEEN_RANKS = ("host_duplicate", "host_growth", "rpc_retained")
 _MOST_PLACED = 24  # each takes a query
 
 
@@ -19,6 +21,12 @@ _MOST_PLACED = 24  # each takes a query
 class Card:
     finding: Finding
     place: str | None
+
+    @property
+    def view(self) -> dict[str, bool]:
+        """How its place's timeline shows it best: as the whole GPU, stacked by rank, or as usual."""
+        wanted = {"whole": self.finding.kind in _OUTSIDE_TENSORS, "byRank": self.finding.kind in _BETWEEN_RANKS}
+        return {name: True for name in wanted if wanted[name]}
 
 
 def cards(database: Database, diagnosis: Diagnosis) -> list[Card]:

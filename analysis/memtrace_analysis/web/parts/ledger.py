@@ -64,8 +64,9 @@ def _ledger(entries: list[Entry], most: int) -> Ledger:
     kept = {entry.place.key for entry in fullest[:most]}
     largest = max(entry.drawn_bytes for entry in entries)
     capacity = max(entry.place.limit_bytes or 0 for entry in entries)
-    # Several bars are there to be compared with each other, and a lone one with its capacity.
-    to_capacity = largest > capacity / 2 or (len(entries) == 1 and largest > capacity / 100)
+    # A GPU's bar is there for its parts, which its capacity would squeeze. A lone host's shows how much is left.
+    lone_host = len(entries) == 1 and entries[0].place.kind == "host"
+    to_capacity = largest > capacity / (100 if lone_host else 2)
     return Ledger(
         entries=[entry for entry in entries if entry.place.key in kept],
         listed=listed,

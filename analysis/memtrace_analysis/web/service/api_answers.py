@@ -45,7 +45,7 @@ async def sql(
 
     def work() -> Response:
         with library.borrow(run) as opened:
-            result = statements.select(opened, library.settings, body.sql, body.parameters)
+            result = statements.select(library, opened, body.sql, body.parameters)
         return _formatted(result, {"rows": result.rows, "notes": result.notes}, output)
 
     return await apart(request, work)

@@ -11,6 +11,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ class Library:
         self._open: dict[str, Opened] = {}  # the least recently used first
         self._opening: dict[str, threading.Lock] = {}
         self._lock = threading.Lock()
+        self.stopping: Future[None] = Future()  # done once the service has been told to stop
 
     def runs(self) -> tuple[list[dict[str, Any]], list[str]]:
         """The newest upload first, then the newest run; and notes on runs that could not be read."""

@@ -53,7 +53,7 @@ async def ask(request: Request, run_id: str, text: Annotated[str, Body(embed=Tru
     def work() -> Response:
         with library.borrow(run_id) as opened:
             if statements.is_sql(text):
-                result = statements.select(opened, library.settings, text)
+                result = statements.select(library, opened, text)
                 parts = {"sections": [_as_section(result)], "caveats": result.notes, "reading": None, "sql": None}
                 return HTMLResponse(render("answer.html", answer=parts, route="sql"))
             try:

@@ -37,7 +37,19 @@ def run_service(settings: Settings, port: int | None, announce: Callable[[str], 
         )
         with contextlib.suppress(KeyboardInterrupt):
             announce(f"http://{_url_host(settings.host)}:{listener.getsockname()[1]}/?token={settings.token}")
-            uvicorn.Server(config).run([listener])
+            _Server(config, library).run([listener])
+
+
+class _Server(uvicorn.Server):
+    """Stops visitors' SQL first, since the process cannot end while a thread runs it."""
+
+    def __init__(self, config: uvicorn.Config, library: Library) -> None:
+        super().__init__(config)
+        self._library = library
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._library.stopping.set_result(None)
+        await super().shutdown(sockets)
 
 
 def _listen(host: str, port: int | None) -> socket.socket:

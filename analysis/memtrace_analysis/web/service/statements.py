@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from memtrace_analysis import units
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.web.service.problems import Refused
 
 if TYPE_CHECKING:
     from memtrace_analysis.result import Result
+    from memtrace_analysis.web.service.library import Library
     from memtrace_analysis.web.service.opened import Opened
-    from memtrace_analysis.web.service.settings import Settings
 
 # "from train.py:41" and "with what op" are English. Statements that will be refused count too, to be told why.
 _SQL = re.compile(
@@ -27,9 +28,17 @@ def is_sql(text: str) -> bool:
     return _SQL.match(text) is not None
 
 
-def select(opened: Opened, settings: Settings, text: str, parameters: Mapping[str, Any] | None = None) -> Result:
-    with opened.connect(settings.sql_memory) as database:
-        result = database.select(text, parameters, max_rows=settings.sql_rows, seconds=settings.sql_seconds)
+def select(library: Library, opened: Opened, text: str, parameters: Mapping[str, Any] | None = None) -> Result:
+    settings, stopping = library.settings, library.stopping
+    try:
+        with opened.connect(settings.sql_memory) as database:
+            result = database.select(
+                text, parameters, max_rows=settings.sql_rows, seconds=settings.sql_seconds, unwanted=stopping
+            )
+    except MemtraceError:
+        if stopping.done():
+            raise Refused(503, "The service is stopping.") from None
+        raise
     if result.rows.nbytes > settings.sql_result_bytes:
         limit = units.format_size(settings.sql_result_bytes)
         raise MemtraceError(f"The result takes more than {limit}. Select less, or use `memtrace sql`.")

@@ -81,7 +81,7 @@ function chartMarks(place, timeline, { toX, toY, top, whole, instant, width }) {
   if (instant?.x != null && instant.x >= start && instant.x <= end && !instant.name.startsWith("oom")) {
     upright(instant.x, { color: ink, width: 1, dash: "dot" });
     const held = place.kind === "host" ? "" : `: ${formatSize(instant.bytes)}${whole ? " in tensors" : ""}`;
-    if (!timeline.marks.oom) note(instant.x, label(instant.label.toLowerCase()) + held, ink);
+    if (!timeline.marks.oom) note(instant.x, label(instant.label.toLowerCase()) + held, ink, { bgcolor: card });
   }
   return { shapes, annotations };
 }
@@ -106,7 +106,8 @@ async function drawChart(element, place, timeline, options) {
   });
   // The outline keeps a peak in sight when it is narrower than a pixel.
   traces.push({ ...series("total", totals), line: { shape: "hv", width: 1, color: soft } });
-  const legend = layers.map(({ name, look }) => make("span", { class: `is-${look}` }, name));
+  const visible = layers.filter(({ bytes }) => Math.max(...bytes) > top / 300); // the others still show on hover
+  const legend = visible.map(({ name, look }) => make("span", { class: `is-${look}` }, name));
 
   const samples = options.whole ? (timeline.marks.sample ?? []) : [];
   if (samples.length) {

@@ -29,11 +29,15 @@ function sizeUnit(bytes) {
   return { name: names[power], size: 1024 ** power };
 }
 
+// Halves round to even, as in the findings and the terminal.
+const [THREE_DIGITS, WHOLE] = [{ maximumSignificantDigits: 3 }, { maximumFractionDigits: 0 }].map(
+  (digits) => new Intl.NumberFormat("en", { ...digits, useGrouping: false, roundingMode: "halfEven" }));
+
 function formatSize(bytes) {
   if (bytes == null) return "unknown";
   const unit = sizeUnit(bytes);
   const value = bytes / unit.size;
-  return `${Math.abs(value) >= 99.95 ? value.toFixed(0) : Number(value.toPrecision(3))} ${unit.name}`;
+  return `${(Math.abs(value) >= 99.95 ? WHOLE : THREE_DIGITS).format(value)} ${unit.name}`;
 }
 
 // Positions are nanoseconds since the run began, or the numbers of events where the trace has no clock.

@@ -86,9 +86,10 @@ class Explorer {
   }
 
   options() {
-    const usual = [this, ...this.peers].some(({ place }) => place?.whole) ? "whole" : "tensors";
-    const scope = this.place.kind === "gpu" ? (this.get("scope") ?? usual) : "tensors";
-    return { stack: this.get("stack") === "rank" ? "rank" : "category", whole: scope === "whole", instant: this.instant };
+    const wanted = (name) => [this, ...this.peers].some(({ place }) => place?.[name]);
+    const scope = this.place.kind === "gpu" ? (this.get("scope") ?? (wanted("whole") ? "whole" : "tensors")) : "tensors";
+    const byRank = this.get("stack") ? this.get("stack") === "rank" : wanted("byRank");
+    return { stack: byRank ? "rank" : "category", whole: scope === "whole", instant: this.instant };
   }
 
   async drawTimeline() {

@@ -9,7 +9,7 @@ const HOLDER_COLUMNS = [
   { name: "Inside", key: ({ stack }) => (stack.at(-1)?.isUser === false ? where(stack.at(-1).file, stack.at(-1).line) : "") },
   { name: "Phase", key: (holder) => holder.phase },
   { name: "Region", key: (holder) => holder.region },
-  { name: "Rank", key: (holder) => holder.ranks, ifVaried: true },
+  { name: "Rank", key: (holder) => holder.ranks, omitted: (values) => values.length < 2 && !/\D/.test(values.join()) },
 ];
 
 function unpackHolders(listing, { frames, stacks }) {
@@ -34,7 +34,7 @@ function stackRow(holder, span) {
 function holderRow(holder, columns, largest) {
   const cells = columns.map((column) => {
     const text = (column.text ?? column.key)(holder) ?? "";
-    const look = column.number ? "number" : column.name === "Category" ? `swatch is-${holder.category}` : null;
+    const look = column.number ? "number" : column.name === "Category" ? `category swatch is-${holder.category}` : null;
     return make("td", { class: look, title: text.length > 36 ? text : null }, text);
   });
   const bar = make("i", { class: `is-${holder.category}`, style: `width: ${(100 * holder.bytes) / largest}%` });
@@ -53,8 +53,10 @@ function holderRow(holder, columns, largest) {
 
 function drawHolders(section, holders, order = { by: HOLDER_COLUMNS[0], descending: true, all: false }) {
   const redraw = (changes) => drawHolders(section, holders, { ...order, ...changes });
-  const distinct = (column) => new Set(holders.map(column.key).filter(Boolean)).size;
-  const columns = HOLDER_COLUMNS.filter((column) => distinct(column) > (column.ifVaried ? 1 : 0));
+  const columns = HOLDER_COLUMNS.filter(({ key, omitted }) => {
+    const values = [...new Set(holders.map(key).filter(Boolean))];
+    return values.length && !omitted?.(values);
+  });
   const compare = (a, b) => (order.by.number ? a - b : (a ?? "").localeCompare(b ?? "", "en", { numeric: true }));
   const sign = order.descending ? -1 : 1;
   const sorted = holders.toSorted((a, b) => a.isRest - b.isRest || sign * compare(order.by.key(a), order.by.key(b)));
@@ -62,7 +64,7 @@ function drawHolders(section, holders, order = { by: HOLDER_COLUMNS[0], descendi
   const headings = columns.map((by) => {
     const onclick = () => redraw({ by, descending: by === order.by ? !order.descending : Boolean(by.number) });
     const direction = by !== order.by ? null : order.descending ? "descending" : "ascending";
-    return make("th", { class: by.number ? "number" : null, "aria-sort": direction }, make("button", { class: "quiet", onclick }, by.name));
+    return make("th", { class: by.number ? "number" : by.name === "Category" ? "category" : null, "aria-sort": direction }, make("button", { class: "quiet", onclick }, by.name));
   });
   if (headings.length) headings.splice(1, 0, make("th"));
   section.querySelector("thead").replaceChildren(make("tr", {}, ...headings));
