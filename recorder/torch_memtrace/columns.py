@@ -15,7 +15,8 @@ _TYPE_CODES = {pa.int8(): "b", pa.int32(): "i", pa.int64(): "q"}
 
 def batch_from_rows(table: pa.Schema, rows: Sequence[Row]) -> tuple[pa.RecordBatch, int]:
     """The batch, and its schema.checksum."""
-    built = [_column(kind, values) for kind, values in zip(table.types, zip(*rows, strict=True), strict=True)]
+    columns = list(zip(*rows, strict=True))
+    built = [_column(kind, values, columns[0]) for kind, values in zip(table.types, columns, strict=True)]
     batch = pa.RecordBatch.from_arrays([column for column, _ in built], schema=table)
     return batch, sum(total for _, total in built) % 2**64
 
@@ -40,18 +41,22 @@ def _offsets(items: Iterable[Sequence[Any]]) -> pa.Buffer:
     return pa.py_buffer(array("i", accumulate(map(len, items), initial=0)))
 
 
-def _column(kind: pa.DataType, values: Sequence[Any]) -> tuple[pa.Array, int]:
+def _length_sum(items: Iterable[Sequence[Any]], keys: Iterable[int | None]) -> int:
+    return sum(size * (size + key) for size, key in zip(map(len, items), keys, strict=True) if key is not None)
+
+
+def _column(kind: pa.DataType, values: Sequence[Any], keys: Sequence[int | None] = ()) -> tuple[pa.Array, int]:
     count, nulls = len(values), values.count(None)
     validity = _bits((value is not None for value in values), count) if nulls else None
     children = None
     if pa.types.is_string(kind):
         texts = [value.encode(errors="backslashreplace") if value else b"" for value in values]
         joined = b"".join(texts)
-        buffers, total = [_offsets(texts), pa.py_buffer(joined)], len(joined) + sum(joined)
+        buffers, total = [_offsets(texts), pa.py_buffer(joined)], _length_sum(texts, keys) + sum(joined)
     elif pa.types.is_list(kind):
         lists = [value or () for value in values]
         items, total = _column(kind.value_type, list(chain.from_iterable(lists)))
-        buffers, total, children = [_offsets(lists)], total + len(items), [items]
+        buffers, total, children = [_offsets(lists)], total + _length_sum(lists, keys), [items]
     elif pa.types.is_boolean(kind):
         buffers, total = [_bits(values, count)], sum(map(bool, values))
     else:

@@ -322,9 +322,18 @@ def file_name(table: str, number: int) -> str:
 def checksum(rows: pa.RecordBatch | pa.Table) -> int:
     """Sum the integers, text bytes, lengths and nulls of `rows`, modulo 2**64.
 
-    Neither Arrow nor its zstd frames notice a flipped byte. A table's sum is that of its batches.
+    Neither Arrow nor its zstd frames notice a flipped byte. A table's sum is that of its batches. A length n counts
+    as n * (n + the row's first value), since a spoilt offset moves bytes between rows and keeps the total.
     """
-    return sum(_column_sum(column) for column in rows.columns) % 2**64
+    return sum(_column_sum(column) + _length_sum(column, rows.column(0)) for column in rows.columns) % 2**64
+
+
+def _length_sum(column: Any, keys: Any) -> int:
+    is_list = pa.types.is_list(column.type)
+    if not is_list and not pa.types.is_string(column.type):
+        return 0
+    lengths = _call("list_value_length" if is_list else "binary_length", column).cast(_BIG)
+    return _sum(_call("multiply", lengths, _call("add", lengths, keys)))
 
 
 def _column_sum(column: Any) -> int:
@@ -332,7 +341,7 @@ def _column_sum(column: Any) -> int:
         column = column.combine_chunks()
     total: int = column.null_count
     if pa.types.is_list(column.type):
-        return total + _sum(_call("list_value_length", column)) + _column_sum(_call("list_flatten", column))
+        return total + _column_sum(_call("list_flatten", column))
     if pa.types.is_string(column.type):
         if len(column) == 0 or column.buffers()[2] is None:
             return total
@@ -340,7 +349,7 @@ def _column_sum(column: Any) -> int:
         bounds = memoryview(offsets).cast("B")[: 4 * (column.offset + len(column) + 1)].cast("i")
         size: int = bounds[-1] - bounds[column.offset]
         as_bytes = pa.Array.from_buffers(pa.uint8(), size, [None, text], offset=bounds[column.offset])
-        return total + size + _sum(as_bytes)
+        return total + _sum(as_bytes)
     return total + _sum(column)
 
 

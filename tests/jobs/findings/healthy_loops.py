@@ -209,7 +209,9 @@ def new_streams_in_training(device):
 def gpt2(device, generating):
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    model = GPT2LMHeadModel(GPT2Config(n_layer=2, n_embd=128, n_head=4, vocab_size=500, bos_token_id=0, eos_token_id=0)).to(device)
+    model = GPT2LMHeadModel(
+        GPT2Config(n_layer=2, n_embd=128, n_head=4, vocab_size=500, bos_token_id=0, eos_token_id=0)
+    ).to(device)
     if generating:
         tokens, past = torch.zeros(32, 1, dtype=torch.long, device=device), None
         with torch.no_grad():

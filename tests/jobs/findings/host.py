@@ -26,7 +26,7 @@ def training(each_step, steps=30):
 def kept_arrays(fixed):
     LIBC.malloc_trim(0)
     kept = []
-    return training(lambda: kept.append(np.ones(6 * MIB, np.uint8)[: 1].copy() if fixed else np.ones(6 * MIB, np.uint8)))
+    return training(lambda: kept.append(np.ones(6 * MIB, np.uint8)[:1].copy() if fixed else np.ones(6 * MIB, np.uint8)))
 
 
 def freed_arrays(fixed):

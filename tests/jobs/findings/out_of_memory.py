@@ -47,7 +47,10 @@ def smaller_batches():
 
 def snapshots():
     """Each is dumped after the exception has freed the activations, as a user's would be."""
-    for name, job in [("full", lambda: mlp("cuda", depth=30)(batch("cuda", 100_000))), ("pinned", lambda: pinned_segment(False))]:
+    for name, job in [
+        ("full", lambda: mlp("cuda", depth=30)(batch("cuda", 100_000))),
+        ("pinned", lambda: pinned_segment(False)),
+    ]:
         torch.cuda.empty_cache()
         torch.cuda.memory._record_memory_history(stacks="python", clear_history=True)
         with contextlib.suppress(torch.OutOfMemoryError):

@@ -91,5 +91,13 @@ def pinned_cache(device, fixed):
 
 
 play_with_fixes(
-    foreach, upcast_logits, autotuning, long_batch, distances, side_stream, graph_per_shape, pinned_rounding, pinned_cache
+    foreach,
+    upcast_logits,
+    autotuning,
+    long_batch,
+    distances,
+    side_stream,
+    graph_per_shape,
+    pinned_rounding,
+    pinned_cache,
 )

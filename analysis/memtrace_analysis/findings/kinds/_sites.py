@@ -26,7 +26,9 @@ def rows_under(label: str, texts: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def subjects_of(rows: Iterable[Row]) -> list[Subject]:
-    return [Subject(row["process_id"], row.get("device"), site) for row in rows for site in row.get("site_ids") or [None]]
+    return [
+        Subject(row["process_id"], row.get("device"), site) for row in rows for site in row.get("site_ids") or [None]
+    ]
 
 
 def subject_and_verb(rows: list[Row], one: str, many: str) -> str:

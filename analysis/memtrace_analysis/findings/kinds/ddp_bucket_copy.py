@@ -21,12 +21,18 @@ def find(case: Case) -> Iterator[Finding]:
         if worst["gradient_bytes_at_peak"] < worst["trainable_bytes"] / 10:
             saving = "Few gradients are live at the peak, so sharing the memory would hardly lower it."
         yield _sites.finding(
-            rows, sql, "trainable_bytes", f"top allocations on {worst['device']} by category",
+            rows,
+            sql,
+            "trainable_bytes",
+            f"top allocations on {worst['device']} by category",
             kind="ddp_bucket_copy",
             severity="info",
             title=f"{_sites.subject_and_verb(rows, 'holds', 'hold')} a second copy of the gradients,"
             f" {_sites.amount_on(rows, 'trainable_bytes')}",
-            details=["DDP copies each gradient into a bucket in order to reduce it. The buckets stay in any case.", saving],
+            details=[
+                "DDP copies each gradient into a bucket in order to reduce it. The buckets stay in any case.",
+                saving,
+            ],
             labelled=[("Wrapped at", words.where(worst))] if worst["file"] else [],
             fix="pass gradient_as_bucket_view=True to DistributedDataParallel",
         )

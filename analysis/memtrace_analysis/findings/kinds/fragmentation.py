@@ -10,7 +10,9 @@ from memtrace_analysis.findings.kinds._oom_fixes import EXPANDABLE, WAIT_INSTEAD
 from memtrace_analysis.units import format_size
 
 _LEAST_BYTES = 128 << 20
-SHARE_A_POOL = "pad the inputs to a few fixed sizes, and capture the graphs into one pool with torch.cuda.graph(pool=...)"
+SHARE_A_POOL = (
+    "pad the inputs to a few fixed sizes, and capture the graphs into one pool with torch.cuda.graph(pool=...)"
+)
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -27,7 +29,9 @@ def _at_an_oom(case: Case, rows: list[Row], sql: str) -> Finding:
     details = [f"That would have made room for the {format_size(worst['requested_bytes'])} that failed."]
     pins = [f"{_sites.holding(pin)}, stranding {format_size(pin['free_bytes'])}" for pin in worst["pins"] or ()]
     if (worst["private_free_bytes"] or 0) > worst["cached_bytes"] / 2:
-        details.append(f"{format_size(worst['private_free_bytes'])} of it is in private pools, which nothing else can use.")
+        details.append(
+            f"{format_size(worst['private_free_bytes'])} of it is in private pools, which nothing else can use."
+        )
         fix = "capture CUDA graphs into one shared pool, and delete the graphs and MemPools that are no longer needed"
     else:
         details.append("A segment goes back to the driver only when every block in it is free.")
@@ -39,7 +43,10 @@ def _at_an_oom(case: Case, rows: list[Row], sql: str) -> Finding:
         if not _is_expandable(case, worst):
             fix = f"{EXPANDABLE}, or {fix}"
     return _sites.finding(
-        rows, sql, "cached_bytes", "fragmentation",
+        rows,
+        sql,
+        "cached_bytes",
+        "fragmentation",
         kind="fragmentation",
         severity="warning" if worst["is_fatal"] else "info",
         title=f"{_cached(rows, 'cached_bytes')} that was of no use when memory ran out",
@@ -57,7 +64,10 @@ def _is_expandable(case: Case, row: Row) -> bool:
 def _waiting_for_streams(rows: list[Row], sql: str) -> Finding:
     reserved, allocated = (format_size(rows[0][f"peak_{name}_bytes"]) for name in ("reserved", "allocated"))
     return _sites.finding(
-        rows, sql, "waiting_bytes", "fragmentation",
+        rows,
+        sql,
+        "waiting_bytes",
+        "fragmentation",
         kind="fragmentation",
         severity="info",
         title=f"{_cached(rows, 'waiting_bytes')} for freed tensors that waited on another stream",
@@ -73,7 +83,10 @@ def _waiting_for_streams(rows: list[Row], sql: str) -> Finding:
 def _in_private_pools(rows: list[Row], sql: str) -> Finding:
     pools, size = rows[0]["pools"], format_size(rows[0]["pool_bytes"])
     return _sites.finding(
-        rows, sql, "pool_free_bytes", "fragmentation",
+        rows,
+        sql,
+        "pool_free_bytes",
+        "fragmentation",
         kind="fragmentation",
         severity="info",
         title=f"{_cached(rows, 'pool_free_bytes')} in private pools, such as those of CUDA graphs",

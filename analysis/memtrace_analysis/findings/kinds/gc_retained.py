@@ -19,7 +19,10 @@ def find(case: Case) -> Iterator[Finding]:
         worst = rows[0]
         blocks, peak = units.count(worst["waiting_blocks"], "block"), format_size(worst["peak_bytes"])
         yield _sites.finding(
-            rows, sql, "waiting_bytes", "what does gc free",
+            rows,
+            sql,
+            "waiting_bytes",
+            "what does gc free",
             kind="gc_retained",
             severity="warning",
             title=f"{_sites.subject_and_verb(rows, 'holds', 'hold')} {_sites.amount_on(rows, 'waiting_bytes')}"

@@ -18,7 +18,11 @@ _OUTSIDE = ("of host memory outside tensors", "Python objects, NumPy arrays or a
 _CAUSES = {
     "heap": _OUTSIDE,
     "private": _OUTSIDE,
-    "freed": ("of freed memory that malloc keeps", "Small live objects pin glibc's heap, so gc.collect() cannot help.", _TRIM),
+    "freed": (
+        "of freed memory that malloc keeps",
+        "Small live objects pin glibc's heap, so gc.collect() cannot help.",
+        _TRIM,
+    ),
     "kept": ("of freed memory that malloc keeps", "It is resident, and only this process can use it again.", _TRIM),
     "copied": (
         "in DataLoader workers that copy the dataset",
@@ -46,12 +50,17 @@ def find(case: Case) -> Iterator[Finding]:
         # The vaguest measure also moves with whatever else a leaking process keeps.
         device = None if worst["cause"] == "private" else "cpu"
         yield _sites.finding(
-            rows, sql, "growth_bytes", "host memory of dataloader workers" if in_workers else "host memory",
+            rows,
+            sql,
+            "growth_bytes",
+            "host memory of dataloader workers" if in_workers else "host memory",
             kind="host_growth",
             severity="info" if worst["cause"] == "kept" else "warning",
             title=f"{_sites.subject_and_verb(rows, 'gained', 'gained')} {amount} {what}",
             details=[why, *_pace(worst, rows)],
-            labelled=[("Loader", f"{loader['workers']} workers, read at {words.where(loader)}")] if loader["file"] else [],
+            labelled=[("Loader", f"{loader['workers']} workers, read at {words.where(loader)}")]
+            if loader["file"]
+            else [],
             file=loader["file"],
             line=loader["line"],
             fix=fix,

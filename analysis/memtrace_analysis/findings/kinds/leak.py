@@ -22,14 +22,19 @@ def find(case: Case) -> Iterator[Finding]:
         return
     for rows, sql in case.evidence("leak").grouped("file", "line"):
         worst = rows[0]
-        lines = [line for line in worst["lines"] if line is worst["lines"][0] or line["bytes"] >= worst["growth_bytes"] / 100]
+        lines = [
+            line for line in worst["lines"] if line is worst["lines"][0] or line["bytes"] >= worst["growth_bytes"] / 100
+        ]
         labelled = list(_sites.rows_under("Kept", map(_sites.holding, lines)))
         if worst["graph_end"] and len(worst["site_ids"]) > 1:
             labelled.append(("Graph ends in", _sites.made_by(worst["graph_end"])))
         # A graph's nodes are host memory, wherever its tensors are.
         on_host = [Subject(row["process_id"], "cpu") for row in rows if row["graph_end"] and row["heap_growth_bytes"]]
         yield _sites.finding(
-            rows, sql, "growth_bytes", "leaks",
+            rows,
+            sql,
+            "growth_bytes",
+            "leaks",
             kind="leak",
             severity="warning",
             title=f"{_sites.subject_and_verb(rows, 'leaks', 'leak')} {_pace(worst)} on {_sites.place(rows)}",
@@ -71,7 +76,9 @@ def _outlook(leak: Row) -> str | None:
     if steps is not None:
         if steps > _FAR_OFF_STEPS:
             return None
-        return f"At this pace {memory} is full " + (f"in about {units.count(steps, 'more step')}." if steps else "within a step.")
+        return f"At this pace {memory} is full " + (
+            f"in about {units.count(steps, 'more step')}." if steps else "within a step."
+        )
     if seconds is None or seconds > _FAR_OFF_SECONDS:
         return None
     return f"At this pace {memory} is full in about {units.format_duration(seconds * 1e9)}."
@@ -82,7 +89,9 @@ def _fix(leak: Row) -> str:
     if leak["pools"]:
         return SHARE_A_POOL
     if top["grows"] == "size":
-        return "this tensor is replaced by a longer one again and again: keep only its recent part, or reduce it as you go"
+        return (
+            "this tensor is replaced by a longer one again and again: keep only its recent part, or reduce it as you go"
+        )
     if top["builds_graph"]:
         kept = words.where(leak["graph_end"])
         return (

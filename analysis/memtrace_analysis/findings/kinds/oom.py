@@ -24,7 +24,9 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _unsurvived(case: Case, evidence: Evidence) -> Iterator[Finding]:
-    rows = sorted((row for row in evidence.rows if row["outcome"] != "survived"), key=lambda row: row["outcome"] != "fatal")
+    rows = sorted(
+        (row for row in evidence.rows if row["outcome"] != "survived"), key=lambda row: row["outcome"] != "fatal"
+    )
     if not rows:
         return
     first = rows[0]
@@ -36,7 +38,9 @@ def _unsurvived(case: Case, evidence: Evidence) -> Iterator[Finding]:
         remarks.append("The trace ends there, without showing whether the job survived.")
     # A snapshot never says how its job ended, but one that stops at an OOM was taken because of it.
     severity = "error" if first["outcome"] == "fatal" or case.database.run.imported else "warning"
-    yield _finding(case, alike, severity, "ran out of memory", remarks, evidence.sql(oom_id=[row["oom_id"] for row in rows]))
+    yield _finding(
+        case, alike, severity, "ran out of memory", remarks, evidence.sql(oom_id=[row["oom_id"] for row in rows])
+    )
 
 
 def _survived(case: Case, evidence: Evidence) -> Iterator[Finding]:
@@ -51,7 +55,10 @@ def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: lis
     first, ranks = rows[0], words.ranks_of(rows)
     step = f" in step {first['step']}" if first["step"] else ""
     return _sites.finding(
-        rows, sql, "requested_bytes", "failure",
+        rows,
+        sql,
+        "requested_bytes",
+        "failure",
         kind="oom",
         severity=severity,
         title=f"{words.capitalised(words.who(ranks))} {what} on {_sites.place(rows)}{step}",
@@ -73,7 +80,10 @@ def _on_host(evidence: Evidence) -> Finding:
     if (first["requested_bytes"] or 0) > (first["allocated_bytes"] or 0):
         fix = "check the shapes that reach this line, and compute it in chunks or on a smaller batch"
     return _sites.finding(
-        rows, evidence.text, "requested_bytes", "top allocations on cpu at the end",
+        rows,
+        evidence.text,
+        "requested_bytes",
+        "top allocations on cpu at the end",
         kind="oom",
         severity="error",
         title=f"{words.capitalised(words.who(words.ranks_of(rows)))} ran out of host memory",

@@ -16,7 +16,9 @@ _THRESHOLD_SINCE = (2, 14)  # the earliest torch in which the setting was tried
 
 
 def find(case: Case) -> Iterator[Finding]:
-    evidence = case.evidence("pinned_memory", least_rounding_bytes=_LEAST_ROUNDING_BYTES, least_cache_bytes=_LEAST_CACHE_BYTES)
+    evidence = case.evidence(
+        "pinned_memory", least_rounding_bytes=_LEAST_ROUNDING_BYTES, least_cache_bytes=_LEAST_CACHE_BYTES
+    )
     for rows, sql in evidence.grouped("cause", "file", "line"):
         worst = rows[0]
         why = "The pinned allocator keeps every block that is freed, and reuses one only for its own size class."
@@ -25,7 +27,10 @@ def find(case: Case) -> Iterator[Finding]:
             why, fix = "The pinned allocator rounds each request up to a power of two.", _exact_sizes(case, worst)
         unused = words.size_range(row["unused_bytes"] for row in rows) + (" each" if len(rows) > 1 else "")
         yield _sites.finding(
-            rows, sql, "unused_bytes", "pinned memory",
+            rows,
+            sql,
+            "unused_bytes",
+            "pinned memory",
             kind="pinned_memory",
             severity="warning" if (worst["largest_rounding_bytes"] or 0) >= _FAULTY_ROUNDING_BYTES else "info",
             title=f"{_sites.subject_and_verb(rows, 'pins', 'pin')} {unused} of host memory that no tensor uses",
@@ -39,7 +44,9 @@ def _exact_sizes(case: Case, row: Row) -> str:
     facts = case.facts(row["process_id"])
     fix = "split the buffer into powers of two, or register an exactly sized tensor with cudaHostRegister"
     versions = facts.get("versions")
-    version = tuple(map(int, re.findall(r"\d{1,3}", str(versions.get("torch")))[:2])) if isinstance(versions, dict) else ()
+    version = (
+        tuple(map(int, re.findall(r"\d{1,3}", str(versions.get("torch")))[:2])) if isinstance(versions, dict) else ()
+    )
     if version >= _THRESHOLD_SINCE and "pinned_max_round_threshold_mb" not in str(facts.get("settings")):
         return f"set PYTORCH_CUDA_ALLOC_CONF=pinned_max_round_threshold_mb:32, or {fix}"
     return fix

@@ -25,7 +25,11 @@ def find(case: Case) -> Iterator[Finding]:
     details = ["When it is full, a process that shares a tensor fails, or dies of a bus error."]
     if worst["is_fatal"]:
         title = f"{_sites.subject_and_verb(rows, 'ran', 'ran')} out of shared memory"
-        details = [f"/dev/shm holds {total}, and the fullest sample showed {used} in use."] if worst["shm_total_bytes"] else []
+        details = (
+            [f"/dev/shm holds {total}, and the fullest sample showed {used} in use."]
+            if worst["shm_total_bytes"]
+            else []
+        )
     fix = "enlarge /dev/shm (docker run --shm-size, or in Kubernetes an emptyDir with medium: Memory)"
     place = {"file": worst["exit_file"], "line": worst["exit_line"]}
     if loader := busiest_loader(case, worst["process_id"]):
@@ -34,7 +38,10 @@ def find(case: Case) -> Iterator[Finding]:
         fix += ", or lower the batch size, num_workers or prefetch_factor"
         place = place if worst["is_fatal"] and place["file"] else loader
     yield _sites.finding(
-        rows, sql, "shm_total_bytes" if worst["is_fatal"] else "shm_used_bytes", "host memory",
+        rows,
+        sql,
+        "shm_total_bytes" if worst["is_fatal"] else "shm_used_bytes",
+        "host memory",
         kind="shm_pressure",
         severity="error" if worst["is_fatal"] else "warning",
         title=title,

@@ -51,7 +51,10 @@ def find(case: Case) -> Iterator[Finding]:
             why, fix = "They are as large as the parameters that it is updating.", _without_foreach(case, worst)
         library = words.where({"file": worst["library_file"], "line": worst["library_line"]})
         yield _sites.finding(
-            rows, sql, "bytes", f"top allocations on {worst['device']}",
+            rows,
+            sql,
+            "bytes",
+            f"top allocations on {worst['device']}",
             kind="spike",
             severity="info",
             title=f"{_sites.subject_and_verb(rows, 'needs', 'need')} {_sites.amount_on(rows, 'bytes')} for {what}",
@@ -73,6 +76,7 @@ def _height(spike: Row) -> str:
 
 def _without_foreach(case: Case, spike: Row) -> str:
     fused = case.database.rows(
-        "SELECT 1 FROM optimizers WHERE process_id = $id AND (options::JSON -> 'fused')::VARCHAR IN ('null', 'false')", id=spike["process_id"]
+        "SELECT 1 FROM optimizers WHERE process_id = $id AND (options::JSON -> 'fused')::VARCHAR IN ('null', 'false')",
+        id=spike["process_id"],
     )
     return "pass fused=True to the optimizer" if fused else "use a fused optimizer, which updates parameters in place"

@@ -22,7 +22,10 @@ def find(case: Case) -> Iterator[Finding]:
         until = f"{units.count(worst['steps'], 'step')} later" if worst["steps"] else "when memory ran out"
         elsewhere = "" if worst["device"] == "cpu" else ', or load it with map_location="cpu"'
         yield _sites.finding(
-            rows, sql, "stale_bytes", f"top allocations on {worst['device']} from torch.load",
+            rows,
+            sql,
+            "stale_bytes",
+            f"top allocations on {worst['device']} from torch.load",
             kind="stale_checkpoint",
             severity="info" if worst["is_aside"] else "warning",
             title=f"{_sites.subject_and_verb(rows, 'keeps', 'keep')} a loaded checkpoint of {_sites.amount_on(rows, 'stale_bytes')}",

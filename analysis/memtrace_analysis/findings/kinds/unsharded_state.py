@@ -67,6 +67,7 @@ def _finding(rows: list[Row], sql: str) -> Finding:
         line=worst["line"],
         fix=fix,
         evidence_sql=sql,
-        question=f"top allocations on {worst['device']} on rank {worst['rank']}" + (" at the failure" * worst["failed"]),
+        question=f"top allocations on {worst['device']} on rank {worst['rank']}"
+        + (" at the failure" * worst["failed"]),
         subjects=[Subject(row["process_id"], row["device"]) for row in rows],
     )

@@ -17,11 +17,16 @@ def find(case: Case) -> Iterator[Finding]:
         return
     for rows, sql in case.evidence("unused_graph").grouped("file", "line", "is_fault"):
         worst = rows[0]
-        fix = "run these passes under torch.no_grad() or torch.inference_mode(); model.eval() does not turn autograd off"
+        fix = (
+            "run these passes under torch.no_grad() or torch.inference_mode(); model.eval() does not turn autograd off"
+        )
         if worst["with_training"]:
             fix = "run this pass under torch.no_grad(); detaching its result comes too late to save the memory"
         yield _sites.finding(
-            rows, sql, "held_bytes", f"top allocations on {worst['device']} in forward",
+            rows,
+            sql,
+            "held_bytes",
+            f"top allocations on {worst['device']} in forward",
             kind="unused_graph",
             severity="warning" if worst["is_fault"] else "info",
             title=f"{_sites.subject_and_verb(rows, 'saves', 'save')} {_sites.amount_on(rows, 'held_bytes')}"
