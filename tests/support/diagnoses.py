@@ -10,9 +10,9 @@ _SIZE = re.compile(r"(?<![\w.])\d+(?:\.\d+)? (?:[KMGT]iB|B)\b")
 
 
 @functools.cache
-def diagnosed(path):
+def diagnosed(path, attempt=None):
     """The Diagnosis of the trace at `path`."""
-    with memtrace_analysis.open(path) as trace:
+    with memtrace_analysis.open(path, attempt=attempt) as trace:
         diagnosis = trace.diagnose()
         assert not [note for note in diagnosis.notes if "bug in memtrace" in note]
         for finding in diagnosis.findings:
@@ -23,21 +23,22 @@ def diagnosed(path):
     return diagnosis
 
 
-def the(kind, path):
+def the(kind, path, attempt=None):
     """The only finding of that kind."""
-    findings = diagnosed(path).findings
+    findings = diagnosed(path, attempt).findings
     matching = [finding for finding in findings if finding.kind == kind]
     assert len(matching) == 1, [finding.summary for finding in findings]
     return matching[0]
 
 
-def kinds(path):
-    return [finding.kind for finding in diagnosed(path).findings]
+def kinds(path, attempt=None):
+    return [finding.kind for finding in diagnosed(path, attempt).findings]
 
 
-def alarms(path):
+def alarms(path, attempt=None):
     """Kind and summary of each warning and error."""
-    return [(finding.kind, finding.summary) for finding in diagnosed(path).findings if finding.severity != "info"]
+    findings = diagnosed(path, attempt).findings
+    return [(finding.kind, finding.summary) for finding in findings if finding.severity != "info"]
 
 
 def _assert_evidence_has_the_figures(finding, rows):

@@ -96,4 +96,5 @@ def _restored(row: dict[str, Any]) -> Finding:
     title, _, rest = (row.pop("summary") or "").partition(". ")
     texts = {name: row[name] or "" for name in ("kind", "fix", "evidence_sql")}
     ranks = [rank for rank in row["ranks"] or () if rank is not None]
-    return Finding(title=title.removesuffix("."), details=[rest] if rest else [], **row | texts | {"ranks": ranks})
+    fields: dict[str, Any] = row | texts | {"ranks": ranks}
+    return Finding(title=title.removesuffix("."), details=[rest] if rest else [], **fields)

@@ -6,8 +6,9 @@ import os
 import sys
 
 import torch
-import torch_memtrace
 from torch import nn
+
+import torch_memtrace
 
 MIB = 1 << 20
 

@@ -4,10 +4,11 @@ import os
 
 import torch
 import torch.distributed as dist
-import torch_memtrace
 from scenes import batch, mlp, play, update
 from torch import nn
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
+
+import torch_memtrace
 
 RANK = int(os.environ["RANK"])
 

@@ -11,7 +11,9 @@ WAIT_INSTEAD = (
 )
 _BY_VERDICT = {
     "too_large": "check the shapes that reach this line, and compute it in chunks or on a smaller batch",
-    "misplaced": "keep each rank on its own GPU: call torch.cuda.set_device(local_rank), and give torch.load a map_location",
+    "misplaced": (
+        "keep each rank on its own GPU: call torch.cuda.set_device(local_rank), and give torch.load a map_location"
+    ),
     "strays": "move the other ranks off this GPU, as the stray_context finding describes",
     "neighbour": "end the other processes (nvidia-smi lists them), or choose a free GPU with CUDA_VISIBLE_DEVICES",
     "shared": "give each rank a GPU of its own with torch.cuda.set_device(local_rank), or run fewer ranks on this one",

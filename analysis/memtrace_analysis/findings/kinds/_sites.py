@@ -68,8 +68,8 @@ def requires_recorder(case: Case, kind: str) -> bool:
 
 
 def finding(rows: list[Row], sql: str, column: str, question: str, **rest: Any) -> Finding:
-    """A finding about `rows`, one for each process and device, that quotes the first and takes its bytes from `column`."""
+    """`rows` has one for each process and device. The finding quotes the first, and takes its bytes from `column`."""
     worst = rows[0]
-    located = {name: worst.get(name) for name in ("device", "file", "line")}
+    located: dict[str, Any] = {name: worst.get(name) for name in ("device", "file", "line")}
     usual = {"subjects": subjects_of(rows), "question": on_rank(question, worst), **located}
     return Finding(ranks=words.ranks_of(rows), bytes=worst[column], evidence_sql=sql, **usual | rest)

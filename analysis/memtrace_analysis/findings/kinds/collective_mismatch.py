@@ -128,6 +128,7 @@ def _fix(standoff: Standoff, odd: list[int], deadlocked: bool) -> str:
         fix = "give every rank the same number of batches, or put DDP's training loop inside `with model.join():`"
     else:
         source = f"{words.who(odd)} included" if call["root"] not in odd else "its source included"
-        fix = f"call {call['op']} on every rank of the group, {source}: move it out of any branch that depends on the rank"
+        fix = f"call {call['op']} on every rank of the group, {source}: "
+        fix += "move it out of any branch that depends on the rank"
     slow = not standoff.differing and rows[0]["ending"] != "clean"
     return fix + (f"; if {words.who(odd)} only needed longer, raise the group's timeout" if slow else "")

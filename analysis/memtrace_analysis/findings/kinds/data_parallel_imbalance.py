@@ -47,7 +47,7 @@ def _finding(processes: list[list[Row]], parts: tuple[str, ...], severity: str, 
         severity=severity,
         title=(
             f"Under DataParallel, {device} peaks at {format_size(worst['peak_bytes'])}, "
-            f"{format_size(worst['excess_bytes'])} above the other {words.either(range(1, worst['gpus']), 'GPU', 'GPUs')}"
+            f"{format_size(worst['excess_bytes'])} above the other {'GPU' if worst['gpus'] == 2 else 'GPUs'}"
         ),
         details=[reason, *([f"The same holds on {words.who(ranks)}."] if len(ranks) > 1 else [])],
         labelled=[(words.capitalised(row["part"]), _part(row)) for row in rows],

@@ -18,6 +18,7 @@ def find(case: Case) -> Iterator[Finding]:
     for rows, sql in case.evidence("gc_retained").grouped("file", "line"):
         worst = rows[0]
         blocks, peak = units.count(worst["waiting_blocks"], "block"), format_size(worst["peak_bytes"])
+        collected = format_size(worst["collected_bytes"])
         yield _sites.finding(
             rows,
             sql,
@@ -28,7 +29,7 @@ def find(case: Case) -> Iterator[Finding]:
             title=f"{_sites.subject_and_verb(rows, 'holds', 'hold')} {_sites.amount_on(rows, 'waiting_bytes')}"
             " that only the cycle collector frees",
             details=[
-                f"{blocks} had piled up at the peak of {peak}, and collections freed {format_size(worst['collected_bytes'])} in all.",
+                f"{blocks} had piled up at the peak of {peak}, and collections freed {collected} in all.",
                 "An object that holds them is in a reference cycle, and the collector counts objects, not bytes.",
             ],
             labelled=[("Allocated by", _sites.made_by(worst))],

@@ -27,7 +27,8 @@ _CAUSES = {
     "copied": (
         "in DataLoader workers that copy the dataset",
         "Reading a Python object changes its reference count, so each forked worker copies the pages that it reads.",
-        "keep the dataset's index in NumPy arrays, tensors or Arrow, not in Python lists and dicts, or use fewer workers",
+        "keep the dataset's index in NumPy arrays, tensors or Arrow, not in Python lists and dicts, or use fewer"
+        " workers",
     ),
     "worker": (
         "in DataLoader workers",
@@ -79,4 +80,5 @@ def _pace(growth: Row, rows: list[Row]) -> Iterator[str]:
         yield f"{pace}."
         return
     on_host = sum(row["rate_bytes"] or 0 for row in rows if row["host"] == growth["host"])
-    yield f"{pace}, so the host is full in about {units.count(max(growth['room_bytes'], 0) // on_host, f'more {unit}')}."
+    left = units.count(max(growth["room_bytes"], 0) // on_host, f"more {unit}")
+    yield f"{pace}, so the host is full in about {left}."

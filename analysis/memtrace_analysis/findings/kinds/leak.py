@@ -56,9 +56,11 @@ def _details(case: Case, rows: list[Row]) -> Iterator[str]:
     leak = rows[0]
     blocks = f" and {units.count(leak['growth_blocks'], 'block')}" if leak["growth_blocks"] else ""
     span = "" if leak["bytes_per_step"] is None else f" from step {leak['first_step']} to step {leak['last_step']}"
-    yield f"{_sites.quoted(rows)} grew by {format_size(leak['growth_bytes'])}{blocks}{span}, with no sign of levelling off."
+    growth = format_size(leak["growth_bytes"])
+    yield f"{_sites.quoted(rows)} grew by {growth}{blocks}{span}, with no sign of levelling off."
     if leak["pools"]:
-        yield f"It also has {leak['pools']:,} private pools, such as CUDA graphs', of {format_size(leak['pool_bytes'])} in all."
+        pooled = format_size(leak["pool_bytes"])
+        yield f"It also has {leak['pools']:,} private pools, such as CUDA graphs', of {pooled} in all."
     elif leak["graph_end"] and leak["heap_growth_bytes"]:
         yield f"Host memory grew by {format_size(leak['heap_growth_bytes'])} too, as it does when graphs are kept."
     elif outlook := _outlook(leak):
@@ -100,4 +102,4 @@ def _fix(leak: Row) -> str:
         )
     if top["bytes"] <= _SCALAR_BYTES * top["blocks"]:
         return "find the list or dict that collects these small tensors, and keep .item() or a running total instead"
-    return "find the list, dict or attribute that collects these tensors, and bound it, clear it, or keep a summary instead"
+    return "find the list, dict or attribute that collects these tensors, and bound it, clear it, or keep a summary"

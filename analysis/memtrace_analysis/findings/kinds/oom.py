@@ -13,7 +13,7 @@ from memtrace_analysis.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:
-    failures = []
+    failures: list[Finding] = []
     if case.database.rows("SELECT 1 FROM _raw_ooms LIMIT 1"):
         evidence = case.evidence("oom")
         yield from _survived(case, evidence)

@@ -28,7 +28,8 @@ def find(case: Case) -> Iterator[Finding]:
             f"top allocations on {worst['device']} from torch.load",
             kind="stale_checkpoint",
             severity="info" if worst["is_aside"] else "warning",
-            title=f"{_sites.subject_and_verb(rows, 'keeps', 'keep')} a loaded checkpoint of {_sites.amount_on(rows, 'stale_bytes')}",
+            title=f"{_sites.subject_and_verb(rows, 'keeps', 'keep')} a loaded checkpoint of"
+            f" {_sites.amount_on(rows, 'stale_bytes')}",
             details=[f"Its tensors were still live {until}, and are neither parameters nor optimizer state."],
             labelled=[("Loaded at", words.where(worst) or "an unknown line")],
             fix=f"del the checkpoint, and any state dict taken from it, after load_state_dict{elsewhere}",

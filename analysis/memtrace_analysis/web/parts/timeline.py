@@ -61,7 +61,7 @@ def draw(
         return {}
     by_key = {place.key: place for place in places}
     with database.clone() as own:
-        stretch = {"start_ns": start_ns, "end_ns": end_ns, "busy_only": busy_only}
+        stretch: dict[str, Any] = {"start_ns": start_ns, "end_ns": end_ns, "busy_only": busy_only}
         frames = _step(own, "frames", places=list(by_key), points=points, **stretch)
         drawn = {frame["place"]: Timeline(by_key[frame["place"]], frame) for frame in frames.to_pylist()}
         if any(place.kind != "host" for place in places):
