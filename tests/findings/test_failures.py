@@ -1,0 +1,55 @@
+"""Hangs and deaths: the first failure is the cause, and the rest are its consequences."""
+
+import pytest
+
+from support import plays
+from support.plays import place
+
+QUICK_NCCL = ["--nccl-timeout", 5]
+
+
+def failing(record, name, **options):
+    return plays.as_attempts(record, "failures.py", name, check=False, **options)(name)
+
+
+def test_a_rank_that_runs_out_of_batches_is_told_to_join(record):
+    uneven = failing(record, "uneven")
+    finding = uneven.only_alarm("collective_mismatch")
+    assert (finding.severity, finding.ranks, "model.join()" in finding.fix) == ("error", [0], True)
+    assert place(finding) == uneven.place(".sum().backward()")
+    assert failing(record, "uneven:joined").alarms == []
+
+
+def test_ranks_that_only_wait_for_one_that_waits_are_not_blamed(record):
+    subgroups = failing(record, "subgroups")
+    finding = subgroups.only_alarm("collective_mismatch")
+    assert (finding.ranks, finding.bytes, place(finding)) == ([3], 64 * 4, subgroups.place("pairs[rank // 2])"))
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "words"),
+    [("skips", "# the metric", "never called"), ("sizes", "else 1024, device=device))", "with 16 KiB")],
+)
+def test_the_odd_rank_of_a_mismatch_on_nccl_is_named(record, name, line, words):
+    scene = failing(record, name, gpus=3, simulator=QUICK_NCCL)
+    finding = scene.only_alarm("collective_mismatch")
+    assert (finding.ranks, place(finding), words in finding.title) == ([2], scene.place(line), True)
+
+
+def test_a_rank_that_raised_is_not_taken_for_a_hang_or_a_kill(record):
+    scene = failing(record, "raises")
+    assert scene.alarms == []
+    assert any("ValueError on rank 1" in note for note in scene.diagnosis.notes)
+
+
+def test_a_killed_rank_has_no_cause_made_up_for_it_and_its_evidence_survives(record):
+    scene = failing(record, "loads")
+    killed, copies = scene.the("killed"), scene.the("host_duplicate")
+    assert (killed.severity, killed.ranks, "cause unknown" in killed.title) == ("error", [1], True)
+    assert "Ranks 0, 2 ended as a consequence" in killed.summary.replace(" and ", ", ")
+    assert copies.bytes == pytest.approx(2 * scene.truth("grew", rank=1), rel=0.1)
+
+
+def test_torchrun_tells_which_rank_died_first(record):
+    scene = failing(record, "dies", ranks=2)
+    assert scene.only_alarm("killed").ranks == [1]

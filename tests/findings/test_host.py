@@ -1,0 +1,51 @@
+"""Host RAM outside tensors, and /dev/shm."""
+
+import subprocess
+
+import pytest
+
+from support import plays
+from support.jobs import MIB
+from support.plays import place
+
+
+@pytest.fixture(scope="module")
+def scene(record):
+    return plays.as_runs(record, "host.py", check=False)
+
+
+@pytest.mark.parametrize(("name", "advice"), [("kept_arrays", "only grows"), ("freed_arrays", "malloc_trim")])
+def test_growth_outside_tensors_is_what_proc_shows_and_gets_the_cure_that_works(scene, name, advice):
+    faulty, fixed = scene(name), scene(f"{name}_fixed")
+    assert fixed.truth("growth") < faulty.truth("growth") / 10
+    finding = faulty.only_alarm("host_growth")
+    assert faulty.truth("growth") / 2 < finding.bytes < 1.1 * faulty.truth("growth")
+    assert advice in finding.fix
+    assert fixed.alarms == []
+
+
+def test_workers_that_copy_a_list_are_named_with_their_loader(scene):
+    faulty, fixed = scene("workers"), scene("workers_fixed")
+    finding = faulty.only_alarm("host_growth")
+    assert place(finding) == faulty.place("# workers")
+    assert faulty.truth("private") / 3 < finding.bytes < 1.1 * faulty.truth("private")
+    assert "NumPy arrays" in finding.fix
+    assert fixed.alarms == []
+
+
+def test_a_request_that_the_host_refuses_is_an_oom(scene):
+    oom = scene("refused").only_alarm("oom")
+    assert (oom.severity, oom.device, oom.bytes) == ("error", "cpu", 1 << 50)
+    assert place(oom) == scene("refused").place("# refused")
+
+
+def test_a_small_dev_shm_is_a_warning_when_nearly_full_and_an_error_when_it_ends_the_job(record):
+    mount = ["unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", "/dev/shm"]
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("this system gives no process a /dev/shm of its own")
+    scene = plays.as_runs(record, "small_shm.py", check=False)
+    assert scene("small_batches").alarms == []
+    warning, error = scene("nearly_full").only_alarm("shm_pressure"), scene("too_small").only_alarm("shm_pressure")
+    assert (warning.severity, place(warning)) == ("warning", scene("nearly_full").place("# loader"))
+    assert 48 * MIB <= warning.bytes <= 64 * MIB
+    assert (error.severity, error.bytes) == ("error", 64 * MIB)

@@ -1,0 +1,52 @@
+import pytest
+
+from support import plays
+from support.jobs import MIB
+from support.plays import place
+
+OUTPUT = 256 * 256 * 4  # bytes in one batch's output
+LEAKS = [
+    "kept_outputs", "running_loss", "logged_loss", "one_growing_block", "regrown_by_hand", "serving",
+    "growing_in_a_module", "late_start", "once_an_epoch", "uneven_batches",
+]  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def scene(record):
+    return plays.as_runs(record, "leaks.py", "cuda", gpus=1)
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_a_leak_is_named_with_its_line_and_goes_with_the_cure(scene, name):
+    leak = scene(name).only_alarm("leak")
+    assert (leak.severity, leak.ranks, leak.device) == ("warning", [0], "cuda:0")
+    assert place(leak) == scene(name).place(f"# {name}")
+    assert 0 < leak.bytes <= scene(name).truth("peak")
+    assert scene(f"{name}_fixed").alarms == []
+
+
+@pytest.mark.parametrize("name", ["kept_outputs", "one_growing_block"])
+def test_the_slope_is_what_each_step_keeps_whether_blocks_multiply_or_one_grows(scene, name):
+    leak, kept = scene(name).the("leak"), scene(name).truth("kept_bytes")
+    assert kept == 30 * OUTPUT
+    assert leak.bytes == pytest.approx(kept, rel=0.2)
+    assert "256 KiB a step" in leak.title or name == "one_growing_block"  # whose blocks the allocator rounds
+    assert "more steps" in leak.summary
+
+
+def test_a_leak_needs_no_optimizer(scene):
+    assert scene("serving").the("leak").bytes == pytest.approx(scene("serving").truth("kept_bytes"), rel=0.25)
+
+
+def test_the_cure_for_a_kept_graph_is_to_keep_a_number(scene):
+    assert ".item()" in scene("running_loss").the("leak").fix
+    assert ".item()" in scene("logged_loss").the("leak").fix
+
+
+def test_ranks_that_leak_alike_share_one_finding(record):
+    scene = plays.as_runs(record, "two_ranks.py", ranks=2)
+    for name, ranks in [("leaking_on_one", [1]), ("leaking_on_both", [0, 1])]:
+        leak = scene(name).only_alarm("leak")
+        assert (leak.ranks, leak.device, place(leak)) == (ranks, "cpu", scene(name).place("# leaking"))
+        assert "4 MiB a step" in leak.title
+        assert leak.bytes == pytest.approx(20 * 4 * MIB, rel=0.2)

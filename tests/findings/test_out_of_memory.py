@@ -1,0 +1,75 @@
+import pytest
+
+from support import diagnoses, jobs, plays
+from support.jobs import MIB
+from support.plays import place
+
+SMALL_GPU = ["--memory-gib", 2]
+DIRECTORY = jobs.JOBS / "findings"
+
+
+@pytest.fixture(scope="module")
+def scene(record):
+    return plays.as_runs(record, "out_of_memory.py", gpus=1, simulator=SMALL_GPU, check=False)
+
+
+def test_the_oom_that_ended_the_job_is_an_error_and_one_that_it_survived_is_not(scene):
+    fatal = scene("fatal")
+    error = fatal.only_alarm("oom")
+    assert (error.severity, error.ranks, error.device) == ("error", [0], "cuda:0")
+    assert (error.bytes, place(error)) == (100_000 * 256 * 4, fatal.place("# fatal"))
+    assert "The GPU was full" in error.summary and "activation" in error.summary and "batch size" in error.fix
+    assert [(finding.severity, finding.bytes) for finding in fatal.diagnosis.findings if finding.kind == "oom"][1:] == [
+        ("info", 5000 * MIB)
+    ]
+    assert scene("fits").alarms == []
+
+
+def test_small_blocks_that_pin_a_segment_are_named_and_expandable_segments_cure_it(scene):
+    faulty, fixed = scene("pinned_segment"), scene("pinned_segment_fixed")
+    assert faulty.truth("failed") and not fixed.truth("failed")
+    finding = faulty.the("fragmentation")
+    assert finding.bytes == faulty.truth("reserved") - faulty.truth("allocated")
+    assert place(finding) == faulty.place("# small")
+    assert "expandable_segments:True" in finding.fix
+    assert "fragmented, not full" in faulty.the("oom").summary
+    assert not {"oom", "fragmentation"} & set(fixed.kinds)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "verdict"), [("limited", 200, "its own limit"), ("too_large", 5000, "more than the whole GPU")]
+)
+def test_an_oom_says_what_refused_the_request(scene, name, size, verdict):
+    oom = scene(name).the("oom")
+    assert scene(name).truth("failed")
+    assert (oom.severity, oom.bytes, place(oom)) == ("info", size * MIB, scene(name).place("# attempt"))
+    assert verdict in oom.summary
+    assert "fragmentation" not in scene(name).kinds
+
+
+def test_a_search_for_the_batch_size_gets_no_warning(scene):
+    assert scene("smaller_batches").truth("failures") > 0
+    assert "oom" in scene("smaller_batches").kinds
+    assert scene("smaller_batches").alarms == []
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("full", "The GPU was full"), ("pinned", "fragmented, not full")])
+def test_a_snapshot_is_explained_from_the_state_at_the_failure(scene, name, verdict):
+    assert verdict in diagnoses.the("oom", scene("fatal").path.parents[1] / f"{name}.pickle").summary
+
+
+def test_the_first_oom_is_put_down_to_the_stray_and_the_second_is_a_consequence(record):
+    script = DIRECTORY / "crowded_gpu.py"
+    job = record(script, gpus=2, ranks=2, simulator=SMALL_GPU, check=False)
+    first, stray = diagnoses.diagnosed(job.trace).findings[0], diagnoses.the("stray_context", job.trace)
+    assert (first.kind, first.severity, first.ranks, first.bytes) == ("oom", "error", [0], 800 * MIB)
+    assert first.line == jobs.line_of(script, "# first")
+    assert "rank 1 held" in first.summary
+    assert (stray.ranks, stray.line) == ([1], jobs.line_of(script, "misplaced ="))
+    assert [kind for kind, _ in diagnoses.alarms(job.trace)] == ["oom", "stray_context"]
+
+
+def test_an_oom_beside_another_job_blames_that_job(record):
+    job = record(DIRECTORY / "beside_a_neighbour.py", gpus=1, simulator=SMALL_GPU, check=False)
+    assert "not known to be the job's" in diagnoses.the("oom", job.trace).summary
+    assert diagnoses.the("foreign_process", job.trace).bytes >= 900 * MIB

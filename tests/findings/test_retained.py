@@ -1,0 +1,57 @@
+"""Tensors that a job no longer needs: garbage, checkpoints, graphs, and DDP's second copy of the gradients."""
+
+import pytest
+
+from support import plays
+from support.jobs import MIB
+from support.plays import place
+
+FAULTS = {
+    "cycles": "gc_retained",
+    "cycles_in_serving": "gc_retained",
+    "resume": "stale_checkpoint",
+    "validation": "unused_graph",
+    "validation_on_the_training_line": "unused_graph",
+}
+
+
+@pytest.fixture(scope="module", params=["cpu", "cuda:0"])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def scene(record, device):
+    return plays.as_runs(record, "retained.py", device.partition(":")[0], gpus=int(device != "cpu"))
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_what_is_retained_is_named_with_its_line_and_goes_with_the_cure(scene, device, name):
+    finding = scene(name).only_alarm(FAULTS[name])
+    assert (finding.ranks, finding.device, place(finding)) == ([0], device, scene(name).place(f"# {name}"))
+    assert scene(f"{name}_fixed").alarms == []
+    assert FAULTS[name] not in scene(f"{name}_fixed").kinds
+
+
+def test_garbage_is_what_piles_up_between_two_collections(scene):
+    assert scene("cycles").the("gc_retained").bytes == pytest.approx(20 * MIB, abs=MIB)
+
+
+def test_optimizer_state_that_was_adopted_from_a_checkpoint_is_not_stale(scene):
+    assert scene("resume").the("stale_checkpoint").bytes == pytest.approx(scene("resume").truth("weight_bytes"), 0.01)
+
+
+def test_inference_with_autograd_on_is_pointed_out(scene):
+    assert place(scene("inference").the("unused_graph")) == scene("inference").place("# inference")
+    assert "unused_graph" not in scene("inference_fixed").kinds
+
+
+def test_ddp_buckets_cost_what_the_profiler_sees_the_cure_save(record):
+    scene = plays.as_runs(record, "two_ranks.py", ranks=2)
+    faulty, fixed = scene("buckets"), scene("buckets_fixed")
+    finding = faulty.the("ddp_bucket_copy")
+    assert (finding.severity, finding.ranks, place(finding)) == ("info", [0, 1], faulty.place("# buckets"))
+    assert finding.bytes == faulty.truth("trainable", rank=0)
+    assert faulty.truth("held", rank=0) - fixed.truth("held", rank=0) == pytest.approx(finding.bytes, rel=0.05)
+    assert "ddp_bucket_copy" not in fixed.kinds
+    assert faulty.alarms == fixed.alarms == []
