@@ -35,7 +35,7 @@ def test_a_small_model_split_over_rpc_pays_for_three_contexts(record):
     script = SAMPLES / "rpc_split_model.py"
     job = record(script, gpus=1, simulator=[])
     finding = only_alarm("process_overhead", job)
-    outside_tensors = [event for event in job.simulator_log if is_grant(event) and event["kind"] != "segment"]
+    outside_tensors = [event for event in job.simulator_log if is_grant(event) and event["kind"] != "memory"]
     assert (finding.ranks, finding.device) == ([0, 1, 2], "cuda:0")
     assert finding.bytes == sum(event["bytes"] for event in outside_tensors)
     assert [label for label, _ in finding.labelled[:3]] == ["Rank 0", "Rank 1", "Rank 2"]
