@@ -69,7 +69,7 @@ def become_loader_worker() -> None:
 
 def finish(exception: BaseException | None) -> None:
     stop(endings.describe(exception))
-    if _latest is not None and _latest.writer.has_written and _latest.launch.is_ours and _speaks(_latest):
+    if _latest is not None and _latest.writer.left_a_trace and _latest.launch.is_ours and _speaks(_latest):
         say_where(_latest.launch.directory)
 
 

@@ -32,7 +32,7 @@ class Writer:
         on_failure: Callable[[], None],
     ) -> None:
         self.records_allocations = True
-        self.has_written = False
+        self.has_written = self._has_failed = False
         self._probe, self._outbox, self._store = probe, outbox, store
         self._on_gpu_event, self._on_failure = on_gpu_event, on_failure
         self._rows: dict[str, list[Row]] = defaultdict(list)
@@ -44,6 +44,11 @@ class Writer:
     @property
     def is_running(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
+
+    @property
+    def left_a_trace(self) -> bool:
+        """False where a line has already said that it is lost or stuck."""
+        return self.has_written and not self._has_failed and not self.is_running
 
     def start(self) -> None:
         self._finishing, self._checkpoint_asked = False, True
@@ -72,6 +77,7 @@ class Writer:
             if self._discarding:
                 self._store.discard()
         except Exception as error:
+            self._has_failed = True
             self._on_failure()
             say(f"recording stopped: {error}; the job goes on", "disk")
 
@@ -84,8 +90,7 @@ class Writer:
         if now >= self._next_heartbeat or is_last:
             self._next_heartbeat = now + _HEARTBEAT_S
             self._rows["heartbeats"].append((self._outbox.now_ns(), seq, step, dropped))
-            if self._store.has_vanished():
-                raise FileNotFoundError(f"{self._store.directory} was removed")
+            self._require_directory()
         if now < self._next_try and not is_last:
             self._give_up_on(batches)
             return more
@@ -139,7 +144,12 @@ class Writer:
                 self._store.append(table, *columns.batch_from_rows(schema.TABLES[table], self._rows[table]))
                 del self._rows[table]
 
+    def _require_directory(self) -> None:
+        if self._store.has_vanished():
+            raise FileNotFoundError(f"{self._store.directory} was removed")
+
     def _recover(self, error: OSError, batches: Iterable[Batch]) -> None:
+        self._require_directory()
         remedy = "free some space or set TORCH_MEMTRACE_DIR"
         say(f"cannot write to {self._store.directory}: {_reason(error)}; {remedy}. The job goes on", "disk")
         self._outbox.missing("disk", f"rows were lost while the trace could not be written: {_reason(error)}")

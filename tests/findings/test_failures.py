@@ -5,7 +5,7 @@ import pytest
 from support import plays
 from support.plays import place
 
-QUICK_NCCL = ["--nccl-timeout", 5]
+QUICK_NCCL = ["--nccl-timeout-s", 5]
 
 
 def failing(record, name, **options):

@@ -30,9 +30,9 @@ class History:
         # There is one configuration for the process, and the last caller wins.
         @around(torch.cuda.memory, "_record_memory_history")
         def step_aside(original: Function, *args: Any, **kwargs: Any) -> Any:
+            on_taken_over()
             self.turn_off()
             self._taken_over = True
-            on_taken_over()
             return original(*args, **kwargs)
 
         # A snapshot with stacks imports inductor. On our thread, that could race with the job's own imports.
@@ -71,6 +71,9 @@ class History:
             self._tails[device] = len(ring), [_mark(entry) for entry in ring[-_TAIL:]]
         return sorted(fresh, key=lambda entry: entry["time_us"]), whole, snapshot["segments"]
 
+    def has_reserved_memory(self) -> bool:
+        return any(self._counts(device)[2] for device in range(torch.cuda.device_count()))
+
     def events_so_far(self) -> int:
         return sum(counts[0] + counts[1] for counts in self._counters)
 
@@ -90,6 +93,6 @@ class History:
 
     @staticmethod
     def _counts(device: int) -> tuple[int, ...]:
-        stats = torch.cuda.memory_stats_as_nested_dict(device)
+        stats = torch._C._cuda_memoryStats(device)  # the public function says nothing while CUDA is starting
         blocks, reserved = stats["allocation"]["all"], stats["reserved_bytes"]["all"]
         return blocks["allocated"], blocks["freed"], reserved["current"], stats["num_ooms"]

@@ -1,5 +1,6 @@
 """A probe in Python: CUDA allocations with their stacks, read in arrears from PyTorch's history."""
 
+import contextlib
 import threading
 import time
 from collections import deque
@@ -28,8 +29,7 @@ _MOST_PENDING = 50_000
 
 class FallbackProbe:
     def __init__(self) -> None:
-        taken_over = "the job called _record_memory_history, which fallback mode also needs, so it stepped aside"
-        self._history = History(lambda: self._note("missing", "cuda_allocations", taken_over))
+        self._history = History(self._step_aside)
         self._allocations = False
         self.reset(0, lambda modules: None)
 
@@ -57,6 +57,12 @@ class FallbackProbe:
                 self._read()
             self._history.turn_off()  # torch wants that done by the thread that turned it on
 
+    def _step_aside(self) -> None:
+        why = "the job called _record_memory_history, which fallback mode also needs, so it stepped aside"
+        self._note("missing", "cuda_allocations", why)
+        with contextlib.suppress(Exception):  # this runs inside the job's own call
+            self.stop()
+
     def stop_allocations(self) -> None:
         self._allocations = False
         self._history.turn_off()
@@ -68,6 +74,8 @@ class FallbackProbe:
         if torch.cuda.get_allocator_backend() != "native":
             return False
         if self._allocations:
+            # CUDA that is first used from C++ has allocated by the time that Python hears of it.
+            self._must_resynchronise |= not self._history.is_on and self._history.has_reserved_memory()
             self._history.turn_on()
             if self._must_resynchronise:
                 self._read()
