@@ -9,7 +9,6 @@ its tensors go.
 
 import argparse
 import os
-import tempfile
 from pathlib import Path
 
 import torch
@@ -38,12 +37,14 @@ def main(fixed):
     if on_gpus:
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if on_gpus else "gloo")
-    with tempfile.TemporaryDirectory() as directory:
-        checkpoint = [Path(directory, "checkpoint.pt")]
-        if dist.get_rank() == 0:
-            torch.save({"table": torch.randn(WORDS, WIDTH, device=device)}, checkpoint[0])
-        dist.broadcast_object_list(checkpoint)
-        train(device, checkpoint[0], fixed)
+    checkpoint = Path(f"checkpoint-{os.getppid()}.pt")
+    if dist.get_rank() == 0:
+        torch.save({"table": torch.randn(WORDS, WIDTH, device=device)}, checkpoint)
+    dist.barrier()
+    try:
+        train(device, checkpoint, fixed)
+    finally:
+        checkpoint.unlink(missing_ok=True)
     dist.destroy_process_group()
 
 

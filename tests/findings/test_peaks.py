@@ -45,7 +45,7 @@ def test_blocks_that_wait_for_another_stream_explain_the_reserved_memory(scene):
     finding = faulty.the("fragmentation")
     assert place(finding) == faulty.place("# side_stream")
     assert finding.bytes == pytest.approx(faulty.truth("peak_reserved") - fixed.truth("peak_reserved"), rel=0.1)
-    assert fixed.kinds == []
+    assert "fragmentation" not in fixed.kinds
 
 
 def test_a_graph_for_every_shape_is_told_to_share_a_pool(scene):

@@ -9,12 +9,17 @@ HERE = jobs.JOBS / "recorder"
 OFF = {"TORCH_MEMTRACE": None}
 
 
+def own_messages(job):
+    """Without the time and pid with which torch's log begins each line."""
+    return [line.split("] ", 1)[-1] for line in job.stderr.splitlines() if "memtrace:" not in line]
+
+
 @pytest.mark.core
 def test_results_output_and_status_are_the_same_beside_compile_amp_and_checkpointing(record):
     traced, plain = (record(HERE / "unchanged_cpu.py", "aot_eager", check=False, env=env) for env in ({}, OFF))
     assert (plain.returncode, len(plain.stdout.splitlines())) == (7, 6), plain.stderr
     assert (traced.returncode, traced.stdout) == (plain.returncode, plain.stdout), traced.stderr
-    assert [line for line in traced.stderr.splitlines() if "memtrace:" not in line] == plain.stderr.splitlines()
+    assert own_messages(traced) == own_messages(plain)
     assert len(memtrace_lines(traced)) == 1
     assert values(traced, "SELECT max(step) FROM allocations") == [6 - 2 + 3]  # the scaler skips two
 

@@ -10,11 +10,12 @@ WITH levels AS (
 ),
 sizeable AS (
     SELECT *, sum(growth_bytes) OVER (PARTITION BY process_id, device, stretch) AS all_growth_bytes
-    FROM _growth
+    FROM _growth g
     ANTI JOIN _growth_with_work USING (process_id, device, site_id, stretch)
     ANTI JOIN _growth_in_one_task USING (process_id, device, site_id, stretch)
     -- Optimizer state comes with each parameter's first gradient, and a cuBLAS workspace with each new stream.
-    ANTI JOIN (SELECT * FROM _series_stats WHERE lazy_blocks >= blocks / 2) USING (process_id, device, site_id)
+    ANTI JOIN _series_stats s ON (s.process_id, s.device, s.site_id) = (g.process_id, g.device, g.site_id)
+        AND lazy_blocks >= if(grows = 'blocks', growth_blocks, s.blocks) / 2
     WHERE grows = 'blocks' OR growth_bytes >= 64 << 10
 )
 SELECT

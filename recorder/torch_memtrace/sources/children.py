@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from multiprocessing.process import BaseProcess
+from types import ModuleType
 from typing import Any
 
 from torch.utils.data import dataloader
@@ -66,6 +67,14 @@ def install(
                     "loaders", {"workers": loader.num_workers, **options, "file": file, "line": line}
                 )
         original(iterator, loader)
+
+    @around(dataloader._MultiProcessingDataLoaderIter, "_shutdown_workers")
+    def end_loader(original: Function, iterator: Any, shared: ModuleType = state) -> None:
+        """It is also called while the interpreter ends, when this module's globals may be gone."""
+        if (recorder := getattr(shared, "recorder", None)) and not getattr(iterator, "_shutdown", True):
+            with recorder.guard("loaders"):
+                recorder.host.take_leave_of_workers()
+        original(iterator)
 
 
 def _assume_rank(index: int) -> None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _FIGURE = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
 _STILL_BYTES, _STILL_S = 1 << 20, 5.0
+_LEAVE_SHARE = 0.01  # of a loader's life
 
 
 class _MallocInfo(ctypes.Structure):
@@ -72,9 +73,11 @@ class Host:
         self._cgroup: Cgroup | None = None
         self._process = psutil.Process()
         self._last_rss, self._due = 0, 0.0
+        self._workers_started = self._seconds_per_worker = 0.0
 
     def add_loader_worker(self, pid: int, forked: bool) -> None:
         self._workers.add(pid)
+        self._workers_started = time.monotonic()
         if forked:  # it starts with no pages of its own, and may have copied its dataset by the first sample
             when = self._outbox.now_ns(), self._recorder.steps
             self._outbox.put("host_samples", *when, pid, "loader_worker", None, None, 0, *[None] * 6)
@@ -85,12 +88,24 @@ class Host:
         if self._has_changed(notable) and (own := _process_memory(recorder.pid)):
             inside = recorder.probe.cpu_bytes(), *_malloc_memory(), *_pinned_memory()
             outbox.put("host_samples", *when, recorder.pid, "self", *own, *inside)
+        self._sample_workers(*when)
+        outbox.set_facts(gc={"enabled": gc.isenabled(), "thresholds": list(gc.get_threshold())})
+
+    def take_leave_of_workers(self) -> None:
+        """They are at their fullest as they end. The job waits for this sample, so it is taken only if it is cheap."""
+        cost_s = self._seconds_per_worker * len(self._workers)
+        if 0 < cost_s < _LEAVE_SHARE * (time.monotonic() - self._workers_started):
+            self._workers_started = time.monotonic()
+            self._sample_workers(self._outbox.now_ns(), self._recorder.steps)
+
+    def _sample_workers(self, ts_ns: int, step: int) -> None:
         for pid in list(self._workers):
+            started = time.thread_time()
             if memory := _process_memory(pid):
-                outbox.put("host_samples", *when, pid, "loader_worker", *memory, *[None] * 5)
+                self._seconds_per_worker = time.thread_time() - started
+                self._outbox.put("host_samples", ts_ns, step, pid, "loader_worker", *memory, *[None] * 5)
             else:
                 self._workers.discard(pid)
-        outbox.set_facts(gc={"enabled": gc.isenabled(), "thresholds": list(gc.get_threshold())})
 
     def _has_changed(self, notable: bool) -> bool:
         """PSS takes a walk over every page, so it is read rarely while RSS, which costs nothing, stands still."""

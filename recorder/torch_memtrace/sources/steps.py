@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import torch
+from torch._guards import TracingContext
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
@@ -36,8 +37,17 @@ def install() -> None:
     register_optimizer_step_post_hook(_after_step)
 
 
+def _is_being_traced() -> bool:
+    """Asking `torch.compiler.is_compiling` would make dynamo compile the hook away, where it now leaves it to run."""
+    return TracingContext.try_get() is not None
+
+
+# What `torch.compiler.assume_constant_result` does, without importing dynamo.
+vars(_is_being_traced)["_dynamo_marked_constant"] = True
+
+
 def _after_step(optimizer: Optimizer, args: object, kwargs: object) -> None:
-    if torch.compiler.is_compiling():
+    if _is_being_traced():
         return
     recorder = state.recorder
     if recorder is None:

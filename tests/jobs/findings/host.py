@@ -58,6 +58,7 @@ class Names(Dataset):
 
 
 def workers(flat):
+    LIBC.malloc_trim(0)
     loader = DataLoader(Names(flat), 200, num_workers=2, multiprocessing_context="fork")
     for step, _ in enumerate(loader):  # workers
         if step == len(loader) - 5:
@@ -65,7 +66,8 @@ def workers(flat):
     return {"private": private}
 
 
-for function in (kept_arrays, workers, freed_arrays):
-    play(f"{function.__name__}_fixed", function, True)
+# On a heap that an earlier scene has trimmed, freed memory that comes back would look like any other growth.
+for function in (freed_arrays, kept_arrays, workers):
     play(function.__name__, function, False)
+    play(f"{function.__name__}_fixed", function, True)
 play("refused", lambda: [torch.ones(MIB), torch.empty(1 << 50, dtype=torch.uint8)])  # refused

@@ -29,9 +29,7 @@ def pinned_segment(expandable):
 def limited():
     torch.cuda.set_per_process_memory_fraction(0.25)
     _held = block(400)
-    outcome = attempt(200)
-    torch.cuda.set_per_process_memory_fraction(1.0)
-    return outcome
+    return attempt(200)
 
 
 def smaller_batches():
@@ -73,6 +71,7 @@ def fatal(rows):
 
 play("pinned_segment", pinned_segment, False)
 play("limited", limited)
+torch.cuda.set_per_process_memory_fraction(1.0)
 play("too_large", attempt, 5000)
 play("smaller_batches", smaller_batches)
 play("fits", fatal, 10_000)

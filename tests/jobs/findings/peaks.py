@@ -76,12 +76,16 @@ def graph_per_shape(device, fixed):
 
 
 def pinned_rounding(device, fixed):
+    global pinned  # in use to the end
+    pinned = None
     torch.accelerator.empty_host_cache()
     pinned = torch.empty(512 * MIB + (0 if fixed else 4096), dtype=torch.uint8, pin_memory=True)  # pinned_rounding
     return {"asked": pinned.nbytes, "granted": torch.cuda.host_memory_stats()["allocated_bytes.current"]}
 
 
 def pinned_cache(device, fixed):
+    global pinned
+    pinned = None
     torch.accelerator.empty_host_cache()
     for size in (128, 256, 512):
         torch.empty(size * MIB, dtype=torch.uint8, pin_memory=True)  # pinned_cache

@@ -37,7 +37,7 @@ def mixed_precision():
 
 
 def compiled():
-    from torch._dynamo.utils import counters
+    from torch._dynamo.utils import counters, guard_failures
 
     import torch_memtrace
 
@@ -55,7 +55,8 @@ def compiled():
         optimizer.zero_grad()
         fast(marked(torch.randn(8, 16))).sum().backward()
         update()
-    print("compiled", digest(model), {name: dict(counters[name]) for name in ("frames", "stats", "graph_break")})
+    recompiles = sorted((code.co_name, len(failures)) for code, failures in guard_failures.items())
+    print("compiled", digest(model), dict(counters["stats"]), dict(counters["graph_break"]), recompiles)
 
 
 def nothing_is_retained():
