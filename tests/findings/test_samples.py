@@ -3,9 +3,9 @@
 import re
 import time
 
-import memtrace_analysis
 import pytest
 
+import memtrace_analysis
 from support import diagnoses, jobs
 from support.jobs import MIB, SAMPLES, line_of
 from support.plays import place

@@ -41,6 +41,7 @@ _CAUSES = {
         "bound what that step does: cap the batch's size in tokens, or evaluate in smaller batches",
     ),
 }
+_GREATER = ("unsharded_state", "data_parallel_imbalance", "process_overhead", "leak", "gc_retained", "unused_graph")
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -61,7 +62,7 @@ def find(case: Case) -> Iterator[Finding]:
             details=[_height(worst), why],
             labelled=[("Allocated by", _sites.made_by(worst) + (f", in {library}" if library else ""))],
             fix=fix,
-            explained_by=("unsharded_state", "data_parallel_imbalance", "leak", "gc_retained", "unused_graph"),
+            explained_by=_GREATER,
         )
 
 
