@@ -98,6 +98,11 @@ void locked_if(const std::atomic<bool>& gate, Work&& work) noexcept {
   }
 }
 
+// Between two allocations torch's own work empties the processor's nearest caches.
+inline void prefetch_for_writing(const void* start, size_t bytes) {
+  for (size_t offset = 0; offset < bytes; offset += 64) __builtin_prefetch(static_cast<const char*>(start) + offset, 1);
+}
+
 void set_clock_offset(int64_t offset_ns);
 int64_t now_ns();
 

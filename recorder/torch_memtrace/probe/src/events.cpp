@@ -1,6 +1,7 @@
 #include "events.h"
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
 
 #include "ledger.h"
@@ -81,6 +82,16 @@ class Transposer {
   uint64_t sum_ = 0;
 };
 
+// Moves the few rows that arrived meanwhile to the start, so that a writer that keeps up touches few pages.
+void rewind() {
+  size_t first = tail % kCapacity, count = head - tail;
+  if (count > kBatchRows / 4 || first + count > kCapacity) return;
+  memmove(ring, &ring[first], count * sizeof(Row));
+  for (Checkpoint& checkpoint : checkpoints) checkpoint.position -= tail;
+  head = count;
+  tail = 0;
+}
+
 }  // namespace
 
 Row* next_row() {
@@ -90,6 +101,7 @@ Row* next_row() {
     return nullptr;
   }
   if (head - tail == kBatchRows) wake_writer(Urgency::Now);
+  prefetch_for_writing(&ring[(head + 4) % kCapacity], sizeof(Row));  // the writer's core had it last
   return &ring[head++ % kCapacity];
 }
 
@@ -138,7 +150,7 @@ const Drained& drain(double wait_seconds) {
   }
   held.lock();
   tail += count;
-  if (tail == head && checkpoints.empty()) head = tail = 0;  // a writer that keeps up touches few pages
+  rewind();
   return result;
 }
 

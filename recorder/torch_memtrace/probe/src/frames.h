@@ -18,32 +18,44 @@ namespace memtrace::frames {
 #if PY_VERSION_HEX >= 0x030B0000
 using Frame = _PyInterpreterFrame;
 
-inline Frame* skip_incomplete(Frame* frame) {
-  while (frame && _PyFrame_IsIncomplete(frame)) frame = frame->previous;
-  return frame;
-}
-inline Frame* caller(Frame* frame) { return skip_incomplete(frame->previous); }
+inline bool is_complete(Frame* frame) { return !_PyFrame_IsIncomplete(frame); }
+inline Frame* any_previous(Frame* frame) { return frame->previous; }
+#if PY_VERSION_HEX >= 0x030D0000
+inline uint64_t position(Frame* frame) { return uintptr_t(frame->instr_ptr); }
+#else
+inline uint64_t position(Frame* frame) { return uintptr_t(frame->prev_instr); }
+#endif
 inline int instruction(Frame* frame) { return _PyInterpreterFrame_LASTI(frame); }
 inline PyObject* function_name(PyCodeObject* code) { return code->co_qualname; }
 #else
 using Frame = PyFrameObject;
 
-inline Frame* caller(Frame* frame) { return frame->f_back; }
+inline bool is_complete(Frame*) { return true; }
+inline Frame* any_previous(Frame* frame) { return frame->f_back; }
+inline uint64_t position(Frame* frame) { return uintptr_t(frame->f_code) ^ uint64_t(frame->f_lasti) << 44; }
 inline int instruction(Frame* frame) { return frame->f_lasti; }
 inline PyObject* function_name(PyCodeObject* code) { return code->co_name; }
 #endif
 
-inline Frame* top() {
+// `any_top` and `any_previous` include the interpreter's own frames, which it takes a read of the code to tell apart.
+inline Frame* any_top() {
   PyThreadState* state = PyGILState_GetThisThreadState();
   if (!state) return nullptr;
 #if PY_VERSION_HEX >= 0x030D0000
-  return skip_incomplete(state->current_frame);
+  return state->current_frame;
 #elif PY_VERSION_HEX >= 0x030B0000
-  return skip_incomplete(state->cframe->current_frame);
+  return state->cframe->current_frame;
 #else
   return state->frame;
 #endif
 }
+
+inline Frame* skip_incomplete(Frame* frame) {
+  while (frame && !is_complete(frame)) frame = any_previous(frame);
+  return frame;
+}
+inline Frame* top() { return skip_incomplete(any_top()); }
+inline Frame* caller(Frame* frame) { return skip_incomplete(any_previous(frame)); }
 
 inline PyCodeObject* code(Frame* frame) {
 #if PY_VERSION_HEX >= 0x030D0000

@@ -72,7 +72,11 @@ void unmap(Device& device, int64_t begin, int64_t end) {
 }  // namespace
 
 void on_alloc(const Placement& at) {
-  if (find(at.address)) on_free(at.address);  // its free went by a path that is not watched
+  auto [entry, is_new] = g_ledger.slot_of.emplace(at.address, 0);
+  if (!is_new) {  // its free went by a path that is not watched
+    on_free(at.address);
+    return on_alloc(at);
+  }
   Thread& thread = this_thread();
   Site site{};
   Span span = new_span(at, thread, site);
@@ -83,7 +87,7 @@ void on_alloc(const Placement& at) {
     g_ledger.free_slots.push_back(g_ledger.blocks.size());
     g_ledger.blocks.emplace_back();
   }
-  uint32_t slot = g_ledger.slot_of[at.address] = g_ledger.free_slots.back();
+  uint32_t slot = entry->second = g_ledger.free_slots.back();
   g_ledger.free_slots.pop_back();
   SiteTotal& total = site_total(site.id, at.device);
   total.add(at.bytes);

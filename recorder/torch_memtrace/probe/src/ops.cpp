@@ -43,11 +43,21 @@ void notice_gradient(const at::RecordFunction& op) {
   bool keeps_input = strcmp(op.name(), "aten::detach") == 0 || strcmp(op.name(), "aten::copy_") == 0;
   if (!keeps_input || op.inputs().empty() || !op.inputs()[0].isTensor()) return;
   auto node = torch::autograd::get_current_node();
-  auto* accumulator = dynamic_cast<torch::autograd::AccumulateGrad*>(node.get());
-  if (!accumulator || accumulator->variable.unsafeGetTensorImpl()->grad().defined()) return;
+  if (!node || typeid(*node) != typeid(torch::autograd::AccumulateGrad)) return;
+  auto* accumulator = static_cast<torch::autograd::AccumulateGrad*>(node.get());
+  if (accumulator->variable.unsafeGetTensorImpl()->grad().defined()) return;
   uintptr_t gradient = storage_address(op.inputs()[0].toTensor().unsafeGetTensorImpl());
   uintptr_t variable = storage_address(accumulator->variable.unsafeGetTensorImpl());
   locked_if(g_allocations, [&] { label_gradient(gradient, variable); });
+}
+
+// With autograd off these need no stack. One that does allocate, as it may for a tensor subclass, reads it then.
+bool rarely_allocates(std::string_view op) {
+  using namespace std::literals;
+  for (auto name : {"aten::item"sv, "aten::view"sv, "aten::t"sv, "aten::transpose"sv, "aten::permute"sv, "aten::select"sv,
+                    "aten::slice"sv, "aten::squeeze"sv, "aten::unsqueeze"sv, "aten::expand"sv, "aten::detach"sv})
+    if (op == name) return true;
+  return false;
 }
 
 void read_op_origin(Thread& thread) {
@@ -77,7 +87,7 @@ std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
     thread.accumulating = false;
   else if (thread.accumulating && op.needsInputs())
     notice_gradient(op);
-  if (!in_backward || c10::GradMode::is_enabled()) read_op_origin(thread);
+  if (c10::GradMode::is_enabled() || !(in_backward || rarely_allocates(thread.op))) read_op_origin(thread);
   return nullptr;
 }
 

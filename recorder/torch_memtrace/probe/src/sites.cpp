@@ -39,7 +39,7 @@ auto& sites = *new ska::flat_hash_map<Key, int32_t, KeyHash>;
 auto& op_names = *new ska::flat_hash_map<const char*, std::pair<Name, const char*>>;
 auto& node_names = *new ska::flat_hash_map<const std::type_info*, Name>;
 Link links[kLinks];
-int32_t last_site_id;
+int32_t last_site_id, first_stack;
 Origin driver;  // of the latest DataParallel call
 
 uint64_t node_key(uint64_t thread, uint64_t number) { return thread << 44 ^ number; }
@@ -69,7 +69,9 @@ Name node_name(const std::type_info* type) {
 int32_t intern_site(const Key& key) {
   if (auto found = sites.find(key); found != sites.end()) return found->second;
   if (!room_for_notes(1)) return 0;
-  if (sites.size() >= kMaxSites) sites.clear();
+  // Once their stacks are forgotten, sites can never be found again.
+  if (sites.size() >= kMaxSites || (first_stack && !is_remembered(first_stack))) reset_sites();
+  if (!first_stack) first_stack = key.origin.stack;
   const auto* stack = frames_of(key.origin.stack);
   note("sites", {++last_site_id, stack ? *stack : std::vector<int32_t>(), text_or_null(key.op), key.phase,
                  text_or_null(key.origin.module), text_or_null(key.node), key.builds_graph,
@@ -90,12 +92,11 @@ void follow_link(Thread& thread, const BackwardNode& node) {
 }  // namespace
 
 bool read_origin(Thread& thread) {
-  Stack stack = read_stack();
+  Stack stack = read_stack(thread.top_frame);
   thread.origin = {stack.id, stack.module, stack.is_replica ? driver.region : thread.region, thread.caller};
   if (stack.drives_replicas) driver = thread.origin;
   thread.phase = stack.phase;
   thread.recomputing = stack.recomputing;
-  thread.top_frame = top_frame_position();
   thread.origin_is_fresh = thread.op_depth > 0;
   return !stack.has_unnamed_module;
 }
@@ -106,6 +107,7 @@ void link_new_nodes(Thread& thread, uint64_t made) {
   for (uint64_t number = std::max(thread.nodes_linked, made - std::min<uint64_t>(made, kLinks)); number < made; ++number)
     link_for(id, number) = {node_key(id, number), thread.origin};
   thread.nodes_linked = made;
+  prefetch_for_writing(&link_for(id, made + 4), sizeof(Link));
 }
 
 Site current_site(Thread& thread) {
@@ -141,6 +143,9 @@ Site current_site(Thread& thread) {
   return {intern_site(key), Phase(key.phase), recomputing};
 }
 
-void reset_sites() { sites.clear(); }
+void reset_sites() {
+  sites.clear();
+  first_stack = 0;
+}
 
 }  // namespace memtrace

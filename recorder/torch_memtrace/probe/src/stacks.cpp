@@ -142,47 +142,66 @@ Cached interpret_walk(bool define) {
   return result;
 }
 
-const Name* name_at(int32_t depth) {
-  auto found = modules.find(frames::first_argument(walked[depth]));
+int32_t count_frames_above(Frame* wanted) {
+  int32_t count = 0;
+  for (Frame* frame = frames::any_top(); frame != wanted; frame = frames::any_previous(frame)) ++count;
+  return count;
+}
+
+__attribute__((noinline)) Cached learn_stack(uint64_t hash) {
+  if (tables.frame_ids.size() > kMaxFrames || tables.stack_entries > kMaxStackEntries) tables = {};
+  if (tables.by_position.size() > kMaxCached) tables.by_position = {};
+  walked.clear();
+  for (Frame* frame = frames::top(); frame; frame = frames::caller(frame)) walked.push_back(frame);
+  bool room = room_for_notes(walked.size() + 1);
+  if (!room) note_missing("stacks", "some stacks were dropped because the writer fell behind");
+  Cached cached = interpret_walk(may_define && room);
+  for (int32_t* depth : {&cached.innermost_module, &cached.outermost_module})
+    if (*depth >= 0) *depth = count_frames_above(walked[*depth]);
+  if (room) tables.by_position[hash] = cached;
+  return cached;
+}
+
+const Name* name_of(Frame* frame) {
+  auto found = modules.find(frames::first_argument(frame));
   return found == modules.end() ? nullptr : &found->second;
 }
 
+uint64_t identify(Frame* frame) { return frame ? uintptr_t(frame) ^ frames::position(frame) << 20 : 0; }
+
 }  // namespace
 
-Stack read_stack() {
-  walked.clear();
+Stack read_stack(uint64_t& top_position) {
+  constexpr int32_t kAtHand = 128;
+  Frame* at_hand[kAtHand];
+  int32_t count = 0;
   uint64_t hash = 0;
-  for (Frame* frame = frames::top(); frame; frame = frames::caller(frame)) {
-    walked.push_back(frame);
-    uint64_t position = uintptr_t(frames::code(frame)) ^ uint64_t(frames::instruction(frame)) << 44;
-    hash = ((hash << 29 | hash >> 35) ^ position) * 0x9E3779B97F4A7C15;
+  Frame* top = frames::any_top();
+  for (Frame* frame = top; frame; frame = frames::any_previous(frame)) {
+    if (count < kAtHand) at_hand[count++] = frame;
+    hash = ((hash << 29 | hash >> 35) ^ frames::position(frame)) * 0x9E3779B97F4A7C15;
   }
-  Cached cached;
+  top_position = identify(top);
+  auto frame_at = [&](int32_t depth) {
+    Frame* frame = at_hand[std::min(depth, kAtHand - 1)];
+    for (; depth >= kAtHand; --depth) frame = frames::any_previous(frame);
+    return frame;
+  };
+
   auto found = tables.by_position.find(hash);
-  if (found != tables.by_position.end() && (!found->second.stack.is_replica || found->second.driver == tables.driver)) {
-    cached = found->second;
-  } else {
-    if (tables.frame_ids.size() > kMaxFrames || tables.stack_entries > kMaxStackEntries) tables = {};
-    if (tables.by_position.size() > kMaxCached) tables.by_position = {};
-    bool room = room_for_notes(walked.size() + 1);
-    if (!room) note_missing("stacks", "some stacks were dropped because the writer fell behind");
-    cached = interpret_walk(may_define && room);
-    if (room) tables.by_position[hash] = cached;
-  }
+  bool is_known = found != tables.by_position.end() && (!found->second.stack.is_replica || found->second.driver == tables.driver);
+  Cached cached = is_known ? found->second : learn_stack(hash);
   if (cached.stack.drives_replicas) tables.driver = cached.driver;
   if (cached.innermost_module >= 0) {
-    const Name* name = name_at(cached.innermost_module);
+    Frame *innermost = frame_at(cached.innermost_module), *outermost = frame_at(cached.outermost_module);
+    const Name* name = name_of(innermost);
     if (name) cached.stack.module = *name;
-    for (int32_t depth : {cached.innermost_module, cached.outermost_module})
-      cached.stack.has_unnamed_module |= !name_at(depth) && module_of(walked[depth]);
+    cached.stack.has_unnamed_module = (!name && module_of(innermost)) || (!name_of(outermost) && module_of(outermost));
   }
   return cached.stack;
 }
 
-uint64_t top_frame_position() {
-  Frame* frame = frames::top();
-  return frame ? uintptr_t(frame) ^ uint64_t(frames::instruction(frame)) << 48 : 0;
-}
+uint64_t top_frame_position() { return identify(frames::any_top()); }
 
 bool inside_module_call() {
   for (Frame* frame = frames::top(); frame; frame = frames::caller(frame))

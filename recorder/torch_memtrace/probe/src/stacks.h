@@ -25,8 +25,8 @@ _object* modules_on_stack();  // a new list, outermost first
 int optimizer_steps_on_stack();
 
 // These need the lock.
-Stack read_stack();
-uint64_t top_frame_position();
+Stack read_stack(uint64_t& top_position);
+uint64_t top_frame_position();  // 0 on a thread that runs no Python
 bool inside_module_call();
 const std::vector<int32_t>* frames_of(int32_t stack);  // null if forgotten
 bool is_remembered(int32_t stack);
