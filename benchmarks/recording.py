@@ -1,8 +1,9 @@
 """What recording costs, beside its peers.
 
-Each recorder has a process of its own, and they take turns in shuffled order. A round's figure is the CPU
-time of the whole process over that of the unrecorded one in the same round. Processes differ by a few percent
-for no reason but their memory layout, so all of them are restarted several times.
+Each recorder has a process of its own, and they take short turns in shuffled order. A round's figure is a process's
+CPU time over that of the unrecorded one in the same round. memtrace's writer and sampler work in arrears and by the
+clock, so their share is measured over a long unbroken stretch, and added to every round. Processes differ by a few
+percent for no reason but their memory layout, so all of them are restarted several times.
 """
 
 import argparse
@@ -18,46 +19,53 @@ import machine
 import memtrace_analysis
 
 GPU_PEERS = ["history, Python stacks", "history, default", "profiler"]
-WORKLOADS = {"micro": (100, GPU_PEERS), "tiny": (100, GPU_PEERS), "compute": (4, ["profiler", "memray"])}
+# name: (iterations in a round, rounds, iterations in the long stretch, peers)
+WORKLOADS = {
+    "micro": (15, 40, 1000, GPU_PEERS),
+    "tiny": (8, 40, 600, GPU_PEERS),
+    "compute": (1, 20, 10, ["profiler", "memray"]),
+}
 
 
-def run_round(worker):
-    worker.stdin.write("\n")
-    worker.stdin.flush()
-    return float(worker.stdout.readline())
+def start_worker(workload, recorder, directory):
+    command = machine.command(
+        "recording_worker.py", workload, recorder, directory=directory, gpus=int(workload != "compute")
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen(command, env=machine.environment(recorder == "memtrace"), cwd=directory, text=True, **pipes)
 
 
-def session(workload, recorders, rounds, directory, shuffle):
-    iterations, _ = WORKLOADS[workload]
-    workers = {
-        name: subprocess.Popen(
-            machine.command(
-                "recording_worker.py", workload, name, iterations, directory=directory, gpus=int(workload != "compute")
-            ),
-            env=machine.environment(name == "memtrace"),
-            cwd=directory,
-            text=True,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        )
-        for name in recorders
-    }
-    for number in range(-2, rounds):  # two to warm up
-        seconds = {name: run_round(workers[name]) for name in shuffle.sample(recorders, len(recorders))}
-        if number >= 0:
-            yield seconds
+def run_round(worker, iterations):
+    """CPU seconds of memtrace's threads, and of the others."""
+    print(iterations, file=worker.stdin, flush=True)
+    return tuple(map(float, worker.stdout.readline().split()))
+
+
+def session(workload, recorders, directory, shuffle):
+    """Each round's CPU seconds by recorder, and the part of memtrace's that its own threads took."""
+    iterations, rounds, long_stretch, _ = WORKLOADS[workload]
+    workers = {name: start_worker(workload, name, directory) for name in recorders}
+    timings = [
+        {name: run_round(workers[name], iterations)[1] for name in shuffle.sample(recorders, len(recorders))}
+        for _ in range(rounds + rounds // 10)
+    ][-rounds:]  # the first ones warm up
+    background, foreground = run_round(workers["memtrace"], long_stretch)
     for worker in workers.values():
         worker.communicate()
+    for seconds in timings:
+        seconds["memtrace"] *= 1 + background / foreground
+    return timings, background / (background + foreground)
 
 
-def measure(workload, sessions, rounds, only):
-    iterations, peers = WORKLOADS[workload]
+def measure(workload, sessions, only):
+    iterations, *_, peers = WORKLOADS[workload]
     recorders = ["nothing", "memtrace", *peers[:only]]
-    added, baseline, shuffle = defaultdict(list), [], random.Random(0)
+    added, baseline, shares, shuffle = defaultdict(list), [], [], random.Random(0)
     for _ in range(sessions):
         with tempfile.TemporaryDirectory() as directory:
-            for seconds in session(workload, recorders, rounds, directory, shuffle):
+            timings, share = session(workload, recorders, directory, shuffle)
+            shares.append(share)
+            for seconds in timings:
                 baseline.append(seconds["nothing"] / iterations)
                 for name in recorders[1:]:
                     added[name].append(seconds[name] / seconds["nothing"] - 1)
@@ -69,6 +77,7 @@ def measure(workload, sessions, rounds, only):
     for name, ratios in added.items():
         low, middle, high = statistics.quantiles(ratios, n=4)
         print(f"  {name:24} {middle:+7.1%}   (quartiles {low:+.1%} to {high:+.1%})")
+    print(f"  memtrace's own threads take {statistics.median(shares):.1%} of its process's time")
     if GPU_PEERS[0] in added:
         share = statistics.median(added["memtrace"]) / statistics.median(added[GPU_PEERS[0]])
         print(f"  memtrace adds {share:.2f} of what history with Python stacks adds")
@@ -81,13 +90,12 @@ def measure(workload, sessions, rounds, only):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--sessions", type=int, default=3)
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--sessions", type=int, default=4)
     parser.add_argument("--peers", type=int, help="use only the first few peers")
     options = parser.parse_args()
     print(machine.describe())
     for workload in options.workloads:
-        measure(workload, options.sessions, options.rounds, options.peers)
+        measure(workload, options.sessions, options.peers)
 
 
 if __name__ == "__main__":

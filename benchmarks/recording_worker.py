@@ -1,4 +1,7 @@
-"""Runs one workload under one recorder, a round for each line of input, and prints each round's CPU seconds."""
+"""Runs one workload under one recorder. Each line of input gives the iterations of a round.
+
+It answers with the round's CPU seconds: those of memtrace's own threads, and those of the rest of the process.
+"""
 
 import contextlib
 import os
@@ -9,7 +12,7 @@ import time
 import torch
 import workloads
 
-workload, recorder, iterations = sys.argv[1], sys.argv[2], int(sys.argv[3])
+workload, recorder = sys.argv[1:]
 # A real CUDA process has the driver's threads. With none, glibc would skip its locks for the peers alone.
 threading.Thread(target=threading.Event().wait, daemon=True).start()
 iterate = getattr(workloads, workload)()
@@ -21,10 +24,10 @@ def history(**options):
     yield
 
 
-@contextlib.contextmanager
-def memtrace():
-    yield
-    time.sleep(0.25)  # the writer's share of the round
+def cpu_seconds():
+    ours = [thread.ident for thread in threading.enumerate() if thread.name.startswith("memtrace")]
+    background = sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in ours)
+    return background, time.process_time() - background
 
 
 @contextlib.contextmanager
@@ -37,7 +40,7 @@ def memray():
 
 recording = {
     "nothing": contextlib.nullcontext,
-    "memtrace": memtrace,
+    "memtrace": contextlib.nullcontext,
     "history, Python stacks": lambda: history(stacks="python"),
     "history, default": history,
     "profiler": lambda: torch.profiler.profile(
@@ -46,12 +49,12 @@ recording = {
     "memray": memray,
 }[recorder]
 
-for _ in sys.stdin:
-    started = time.process_time()
+for iterations in map(int, sys.stdin):
+    before = cpu_seconds()
     with recording():
         for _ in range(iterations):
             iterate()
-    seconds = time.process_time() - started
+    after = cpu_seconds()
     if recorder.startswith("history"):  # discarding it is not charged to it, and neither is dumping it
         torch.cuda.memory._record_memory_history(None)
-    print(seconds, flush=True)
+    print(after[0] - before[0], after[1] - before[1], flush=True)
