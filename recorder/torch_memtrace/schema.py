@@ -332,7 +332,8 @@ def _length_sum(column: Any, keys: Any) -> int:
     is_list = pa.types.is_list(column.type)
     if not is_list and not pa.types.is_string(column.type):
         return 0
-    lengths = _call("list_value_length" if is_list else "binary_length", column).cast(_BIG)
+    lengths = _call("list_value_length" if is_list else "binary_length", column)
+    lengths = _call("add", lengths, pa.scalar(0, _BIG))  # a cast, without pyarrow.compute
     return _sum(_call("multiply", lengths, _call("add", lengths, keys)))
 
 

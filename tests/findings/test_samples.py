@@ -9,6 +9,7 @@ import memtrace_analysis
 from support import diagnoses, jobs
 from support.jobs import MIB, SAMPLES, line_of
 from support.plays import place
+from support.traces import values
 
 HOST_COPIES = SAMPLES / "host_copies.py"
 
@@ -102,6 +103,8 @@ def test_data_parallel_fills_the_gpu_that_gathers_which_is_not_gpu_0(record):
     assert (finding.device, finding.bytes, finding.file) == ("cuda:1", peaks[1] - peaks[0], str(script))
     assert {"Gathered outputs", "Loss", "Gradients", "Optimizer state"} <= {label for label, _ in finding.labelled}
     assert diagnoses.alarms(record(script, "--fixed", gpus=2).trace) == []
+    if job.simulated:  # its communicators are made in one call for all GPUs
+        assert values(job, "SELECT sum(bytes) FROM gpu_breakdown WHERE part = 'unattributed'") in ([0], [None])
 
 
 @pytest.mark.parametrize(("gpus", "kind"), [(0, "host_duplicate"), (2, "stray_context")])

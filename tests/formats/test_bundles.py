@@ -13,7 +13,7 @@ from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers.excerpts import EventLog
 from memtrace_analysis.readers.processes import read_process
 from memtrace_analysis.reference import public_views
-from support import jobs, synthetic
+from support import synthetic
 from torch_memtrace.schema import Kind
 
 NAMING = {"host", "gpu_uuid", "script", "rpc_name", "exit_message", "group_description", "region", "stack", "function"}
@@ -182,11 +182,3 @@ def test_a_checkpoint_made_at_any_event_is_the_state_at_that_event(tmp_path_fact
         )
 
     assert held(made) == held(expected)
-
-
-def test_a_bundle_of_version_1_still_opens_whole():
-    path = jobs.ROOT / "tests" / "data" / "bundle-v1.zip"
-    with memtrace_analysis.open(path) as trace:
-        filled = {view for view in public_views() if len(trace.sql(f"FROM {view}").rows)}
-        assert trace.sql("SELECT sum(damaged_files) + sum(missing_events) FROM trace_health").rows[0][0].as_py() == 0
-    assert {"allocations", "collectives", "contexts", "gpu_ledger", "host_memory", "steps"} <= filled

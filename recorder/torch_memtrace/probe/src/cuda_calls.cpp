@@ -116,6 +116,20 @@ struct InitRank {
   }
 };
 
+// DataParallel makes a communicator on every GPU in one call.
+struct InitAll {
+  static inline int (*real)(void*, int, const int*);
+  static int call(void* communicators, int count, const int* devices) {
+    int status;
+    std::function<void(int)> measure_from = [&](int index) {
+      if (index >= count) return void(status = real(communicators, count, devices));
+      measure_outside("communicator", "ncclCommInitAll", devices ? devices[index] : index, [&] { measure_from(index + 1); });
+    };
+    measure_from(0);
+    return status;
+  }
+};
+
 // torch takes cuBLAS's workspaces from the caching allocator and keeps them for good.
 void label_workspace(Word address) {
   locked_if(g_allocations, [&] { label(address, Category::Workspace, 0); });
@@ -156,6 +170,7 @@ bool watch_cuda_calls() {
   install_measured<kLibrary>(std::make_index_sequence<std::size(kLibrary)>());
   install<InitRank<kInitRank>>(kInitRank);
   install<InitRank<kInitRankConfig>>(kInitRankConfig);
+  install<InitAll>("ncclCommInitAll");
   install<SetWorkspace>("cublasSetWorkspace_v2");
   install<LtMatmul<Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word>>("cublasLtMatmul");
   install<TorchSwitch<kTorchSetDevice>>(kTorchSetDevice);

@@ -14,7 +14,7 @@ std::atomic<uint64_t> known_contexts;
 std::atomic<int> open_watches;
 std::atomic<bool> in_use;
 std::atomic<int64_t> nvml_pid;  // in a container, NVML may know this process by the host's pid
-thread_local int64_t t_measured_inside;
+thread_local int64_t t_measured_inside[kMaxGpus];
 thread_local int t_device_before_switch = kUnknown;
 
 struct Cost {
@@ -51,7 +51,7 @@ Cost context_cost(const GpuUsage& before, const GpuUsage& after) {
 }
 
 void record(const char* kind, const char* function, int64_t started_ns, int device, int current, const Cost& cost) {
-  t_measured_inside += cost.bytes.value_or(0);
+  t_measured_inside[device] += cost.bytes.value_or(0);
   locked_if(g_recording, [&] {
     Thread& thread = this_thread();
     Value name, current_device, site, thread_id;
@@ -127,10 +127,10 @@ void find_unseen_contexts() {
 void measure_outside(const char* kind, const char* function, int device, const std::function<void()>& call) {
   if (!g_recording || device < 0 || device >= kMaxGpus) return call();
   GpuUsage before = read_gpu_usage(device);
-  int64_t started_ns = now_ns(), accounted = reserved_now(device) + t_measured_inside;
+  int64_t started_ns = now_ns(), accounted = reserved_now(device) + t_measured_inside[device];
   call();
   GpuUsage after = read_gpu_usage(device);
-  accounted = reserved_now(device) + t_measured_inside - accounted;
+  accounted = reserved_now(device) + t_measured_inside[device] - accounted;
   Cost cost;
   auto had = bytes_of(before, nvml_pid), has = bytes_of(after, nvml_pid);
   if (has)

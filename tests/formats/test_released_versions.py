@@ -1,0 +1,47 @@
+"""What a release wrote opens whole in every later one. The files are tests/jobs/formats_every_table.py, recorded."""
+
+import shutil
+
+import pyarrow as pa
+import pytest
+
+from formats.files import MIB, ask, findings, peaks
+from memtrace_analysis.reference import public_views
+from support import jobs
+from torch_memtrace import schema
+
+DATA = jobs.ROOT / "tests" / "data"
+
+
+@pytest.fixture(scope="module", params=["trace-v1.tar.xz", "bundle-v1.zip"])
+def released(request, tmp_path_factory):
+    """What to open, and a directory with its files."""
+    archive, directory = DATA / request.param, tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(archive, directory)
+    return archive if archive.suffix == ".zip" else directory, directory
+
+
+def test_the_current_version_has_its_files():
+    assert (DATA / f"trace-v{schema.FORMAT_VERSION}.tar.xz").exists()
+
+
+def test_every_row_that_arrow_finds_is_read(released):
+    trace, directory = released
+    for table in {file.name.rpartition("-")[0] for file in directory.rglob("*.arrows")} - {"peak", "oom"}:
+        written = sum(len(pa.ipc.open_stream(file).read_all()) for file in directory.rglob(f"{table}-*.arrows"))
+        assert ask(trace, f"SELECT count(*) AS n FROM _raw_{table}") == [{"n": written}], table
+    assert ask(trace, "SELECT DISTINCT damaged_files, missing_events FROM trace_health") == [
+        {"damaged_files": 0, "missing_events": 0}
+    ]
+
+
+def test_every_view_is_filled_and_the_answers_are_the_jobs(released):
+    trace, _ = released
+    counts = ", ".join(f'(SELECT count(*) FROM {view}) AS "{view}"' for view in public_views())
+    assert {view for view, rows in ask(trace, f"SELECT {counts}")[0].items() if not rows} == {"gaps"}
+    assert peaks(trace)[1, "cuda:0"] == 32 * MIB
+    assert [(found["kind"], found["ranks"], found["line"]) for found in findings(trace)] == [
+        ("stray_context", [1], 23),
+        ("leak", [0, 1], 21),
+        ("oom", [1], 26),
+    ]
