@@ -31,7 +31,15 @@ def gpu_name(gpu: Row, users: Sequence[Row]) -> str:
 
 
 def outside_tensors(gpu: Row, at_peak: bool, place: str = "") -> str:
-    """`gpu` is a row of gpu_peaks."""
+    """`gpu` is a row of parts/outside."""
+    text = _outside_at_peak(gpu, at_peak, place)
+    if not gpu["later_contexts"]:
+        return text
+    size = "" if gpu["later_context_bytes"] is None else f" of {format_size(gpu['later_context_bytes'])} in all"
+    return f"{text} After the peak came {count(gpu['later_contexts'], 'more context')}{size}."
+
+
+def _outside_at_peak(gpu: Row, at_peak: bool, place: str) -> str:
     reserved = gpu["reserved_bytes"]
     parts = {
         "cache": None if reserved is None else reserved - (gpu["allocated_bytes"] or 0),
