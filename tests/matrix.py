@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENTS = ROOT / "build" / "matrix"
+TESTS = ["tests/recorder", "tests/formats/test_released_versions.py"]
 COMBINATIONS = {"3.10": "2.9.1", "3.11": "2.13.0", "3.12": "2.11.0", "3.13": "2.13.0", "3.14": "2.14.1"}
 
 
@@ -44,9 +45,7 @@ def try_combination(version, torch, pytest_options):
         return result.stdout.strip(), result.returncode == 0
 
     build, _ = output_of("python", "-c", "import torch; print(torch.__version__)")
-    report, passed = output_of(
-        "pytest", "-q", "-p", "no:cacheprovider", "-m", "core", "tests/recorder", *pytest_options
-    )
+    report, passed = output_of("pytest", "-q", "-p", "no:cacheprovider", "-m", "core", *TESTS, *pytest_options)
     print(report, flush=True)
     return build, report.splitlines()[-1], passed
 

@@ -15,6 +15,8 @@ import pyarrow as pa
 
 _MOST_THREADS = 8  # each can hold an event file in memory
 _spare: queue.SimpleQueue[duckdb.DuckDBPyConnection] = queue.SimpleQueue()
+# Before version 2, DuckDB scans through Arrow's engine, which would warn of every buffer that DuckDB itself made.
+os.environ.setdefault("ACERO_ALIGNMENT_HANDLING", "ignore")
 
 
 def cores() -> int:

@@ -11,6 +11,7 @@ from torch_memtrace import launch
 
 OWN_DIRECTORY = os.path.dirname(__file__) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+_WRITTEN_BY_TORCH = (f"{os.sep}torchinductor_", f"{os.sep}_remote_module_")
 _GENERATED = (
     "<frozen ",
     "<eval_with_key",
@@ -41,7 +42,7 @@ def _main_package() -> str | None:
 def is_user_file(file: str) -> bool:
     if file == "<string>":  # python -c, unless it is multiprocessing's own
         return sys.argv[:1] == ["-c"] and not launch.is_multiprocessing_child()
-    if file.startswith((OWN_DIRECTORY, *_GENERATED)) or f"{os.sep}torchinductor_" in file:
+    if file.startswith((OWN_DIRECTORY, *_GENERATED)) or any(marker in file for marker in _WRITTEN_BY_TORCH):
         return False
     if (package := _main_package()) and file.startswith(package):
         return True

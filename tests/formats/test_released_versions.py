@@ -10,6 +10,7 @@ from memtrace_analysis.reference import public_views
 from support import jobs
 from torch_memtrace import schema
 
+pytestmark = pytest.mark.core  # it runs every view, and an older Python comes with an older DuckDB
 DATA = jobs.ROOT / "tests" / "data"
 
 

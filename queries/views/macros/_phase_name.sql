@@ -1,1 +1,1 @@
-CREATE MACRO _phase_name(position) AS ['forward', 'backward', 'optimizer', 'other'][nullif(greatest(position, 0), 0)]
+CREATE MACRO _phase_name(ordinal) AS ['forward', 'backward', 'optimizer', 'other'][nullif(greatest(ordinal, 0), 0)]
