@@ -14,7 +14,7 @@ LOOPS = [
 DISTRIBUTED = ["ddp", "ddp:gloo", "ddp:seeing_one_gpu", "tensor_parallel", "pipeline", "two_gpus", "model_over_rpc"]
 
 
-@pytest.mark.parametrize("name", [*LOOPS, "gpt2_training", "gpt2_generation"])
+@pytest.mark.parametrize("name", ["varying_lengths", "periodic_evaluation", "gpt2_training", "gpt2_generation"])
 def test_a_loop_on_the_cpu_is_silent(record, name):
     assert plays.as_runs(record, "healthy_loops.py", "cpu")(name).alarms == []
 

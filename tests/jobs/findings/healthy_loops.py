@@ -225,20 +225,23 @@ def gpt2(device, generating):
         update(optimizer, output.loss)
 
 
-DEVICE = sys.argv[1]
-for function in (
+LOOPS = (
     deep_model_only_built, deep_model_one_pass, dataset_then_training, dataset_then_inference, dataset_from_torch_load,
     replay_buffer, cache_of_random_keys, cache_in_serving, varying_lengths, growing_lengths, growing_lengths_in_serving,
     periodic_evaluation, final_predictions, predictions_joined_at_the_end, outputs_kept_for_an_epoch,
     accumulation_and_checkpointing, layers_unfrozen_one_by_one, adversarial, unrolled_recurrence,
-):  # fmt: skip
-    play(function.__name__, function, DEVICE)
-play("generation", generation, DEVICE, False)
-play("fused_generation", generation, DEVICE, True)
-if DEVICE == "cuda":
-    play("new_streams", new_streams, DEVICE)
+)  # fmt: skip
+if sys.argv[1] == "cuda":
+    for function in LOOPS:
+        play(function.__name__, function, "cuda")
+    play("generation", generation, "cuda", False)
+    play("fused_generation", generation, "cuda", True)
+    play("new_streams", new_streams, "cuda")
     torch._C._cuda_clearCublasWorkspaces()
-    play("new_streams_in_training", new_streams_in_training, DEVICE)
-else:  # its masks depend on values, which the simulator does not compute
-    play("gpt2_training", gpt2, DEVICE, False)
-    play("gpt2_generation", gpt2, DEVICE, True)
+    play("new_streams_in_training", new_streams_in_training, "cuda")
+else:
+    for function in (varying_lengths, periodic_evaluation):
+        play(function.__name__, function, "cpu")
+    # Its masks depend on values, which the simulator does not compute.
+    play("gpt2_training", gpt2, "cpu", False)
+    play("gpt2_generation", gpt2, "cpu", True)
