@@ -38,6 +38,7 @@ class Recorder:
             Task("nvml", self._gpu.sample, follows_gpu_events=True, longest_pause_s=5),
             Task("host_limits", self.host.sample_limits, longest_pause_s=1),
             Task("host_memory", self.host.sample_processes),
+            Task("host_growth", self.host.sample_new_high, least_share=0.05),
             Task("groups", self.groups.sample, longest_pause_s=1),
             Task("rpc_state", rpc.Holdings(self).sample, longest_pause_s=1),
             Task("exception", lambda _: endings.notice_exception(self), longest_pause_s=0),

@@ -17,6 +17,7 @@ class Task:
     run: Callable[[bool], None]  # the argument: something notable has just happened, or this is the end
     follows_gpu_events: bool = False
     longest_pause_s: float = 10.0
+    least_share: float = 0.0025  # of a core, that it may take however old the process is
     due: float = 0.0
 
 
@@ -60,6 +61,6 @@ class Sampler:
         except Exception as error:
             self._tasks.remove(task)
             self._on_error(task.name, error)
-        # Often while a job starts, when most goes wrong; then at most once a second and 0.25% of a core.
-        pause = (time.thread_time() - cpu_before) * min(400, 20 + 20 * age_s)
+        # Often while a job starts, when most goes wrong; then at most once a second and its share of a core.
+        pause = (time.thread_time() - cpu_before) * min(1 / task.least_share, 20 + 20 * age_s)
         task.due = time.monotonic() + min(task.longest_pause_s, max(pause, min(age_s / 20, 0.9)))

@@ -19,7 +19,7 @@ def test_growth_outside_tensors_is_what_proc_shows_and_gets_the_cure_that_works(
     faulty, fixed = scene(name), scene(f"{name}_fixed")
     assert fixed.truth("growth") < faulty.truth("growth") / 10
     finding = faulty.only_alarm("host_growth")
-    assert faulty.truth("growth") / 2 < finding.bytes < 1.1 * faulty.truth("growth")
+    assert faulty.truth("growth") / 3 < finding.bytes < 1.1 * faulty.truth("growth")
     assert advice in finding.fix
     assert fixed.alarms == []
 

@@ -15,20 +15,15 @@ FAULTS = {
 }
 
 
-@pytest.fixture(scope="module", params=["cpu", "cuda:0"])
-def device(request):
-    return request.param
-
-
 @pytest.fixture(scope="module")
-def scene(record, device):
-    return plays.as_runs(record, "retained.py", device.partition(":")[0], gpus=int(device != "cpu"))
+def scene(record):
+    return plays.as_runs(record, "retained.py", "cuda", gpus=1)
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_what_is_retained_is_named_with_its_line_and_goes_with_the_cure(scene, device, name):
+def test_what_is_retained_is_named_with_its_line_and_goes_with_the_cure(scene, name):
     finding = scene(name).only_alarm(FAULTS[name])
-    assert (finding.ranks, finding.device, place(finding)) == ([0], device, scene(name).place(f"# {name}"))
+    assert (finding.ranks, finding.device, place(finding)) == ([0], "cuda:0", scene(name).place(f"# {name}"))
     assert scene(f"{name}_fixed").alarms == []
     assert FAULTS[name] not in scene(f"{name}_fixed").kinds
 

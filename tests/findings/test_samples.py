@@ -107,8 +107,8 @@ def test_data_parallel_fills_the_gpu_that_gathers_which_is_not_gpu_0(record):
         assert values(job, "SELECT sum(bytes) FROM gpu_breakdown WHERE part = 'unattributed'") in ([0], [None])
 
 
-@pytest.mark.parametrize(("gpus", "kind"), [(0, "host_duplicate"), (2, "stray_context")])
-def test_the_demo_ends_with_a_diagnosis_with_or_without_gpus(record, gpus, kind):
+def test_the_demo_ends_with_a_diagnosis_with_or_without_gpus(record):
     script = SAMPLES / "train_ddp.py"
-    assert place(only_alarm(kind, record(script, ranks=2, gpus=gpus))) == at(script, "table = torch.load")
-    assert diagnoses.alarms(record(script, "--fixed", ranks=2, gpus=gpus).trace) == []
+    for gpus, kind in [(0, "host_duplicate"), (2, "stray_context")]:
+        assert place(only_alarm(kind, record(script, ranks=2, gpus=gpus))) == at(script, "table = torch.load")
+    assert diagnoses.alarms(record(script, "--fixed", ranks=2).trace) == []

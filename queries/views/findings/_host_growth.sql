@@ -15,6 +15,7 @@ samples AS (
         m.*,
         w.steps > 0 AS by_step,
         if(by_step, step, ts_ns / 1e9) AS position,
+        quantile_disc(malloc_used_bytes, 0.4) OVER (PARTITION BY m.process_id) AS usual_used_bytes,
         m.process_id IN (SELECT parent_process_id FROM _loader_workers) AS has_workers
     FROM host_memory m
     JOIN working w ON w.process_id = if(role = 'loader_worker', parent_process_id, m.process_id)
@@ -27,7 +28,8 @@ measures AS (
         unnest(['heap', 'freed', 'private']) AS measure,
         unnest([
             malloc_used_bytes - tensor_bytes,
-            rss_bytes - malloc_used_bytes,
+            -- A sample from the middle of a step finds that memory in use again.
+            if(malloc_used_bytes <= usual_used_bytes + rss_bytes / 50, rss_bytes - malloc_used_bytes, NULL),
             CASE
                 WHEN role = 'loader_worker' THEN private_bytes
                 WHEN NOT has_workers THEN private_bytes - tensor_bytes - coalesce(malloc_free_bytes, 0)

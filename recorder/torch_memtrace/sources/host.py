@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 _FIGURE = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
 _STILL_BYTES, _STILL_S = 1 << 20, 5.0
-_LEAVE_SHARE = 0.01  # of a loader's life
+_RISE_BYTES = 8 << 20
+_LEAVE_SHARE, _LEAVE_GRACE_S = 0.01, 0.25  # of each loader's life, and beyond that for the whole job
 
 
 class _MallocInfo(ctypes.Structure):
@@ -73,6 +74,7 @@ class Host:
         self._cgroup: Cgroup | None = None
         self._process = psutil.Process()
         self._last_rss, self._due = 0, 0.0
+        self._highest_rss, self._leave_grace_s = 0, _LEAVE_GRACE_S
         self._workers_started = self._seconds_per_worker = 0.0
 
     def add_loader_worker(self, pid: int, forked: bool) -> None:
@@ -85,17 +87,27 @@ class Host:
     def sample_processes(self, notable: bool) -> None:
         outbox, recorder = self._outbox, self._recorder
         when = outbox.now_ns(), recorder.steps
-        if self._has_changed(notable) and (own := _process_memory(recorder.pid)):
-            inside = recorder.probe.cpu_bytes(), *_malloc_memory(), *_pinned_memory()
-            outbox.put("host_samples", *when, recorder.pid, "self", *own, *inside)
+        if self._has_changed(notable):
+            self._sample_self(*when)
         self._sample_workers(*when)
         outbox.set_facts(gc={"enabled": gc.isenabled(), "thresholds": list(gc.get_threshold())})
+
+    def sample_new_high(self, notable: bool) -> None:
+        """Growth is followed closely. It has an end, so this costs a steady job nothing."""
+        if self._process.memory_info().rss > self._highest_rss + max(_RISE_BYTES, self._highest_rss // 50):
+            self._sample_self(self._outbox.now_ns(), self._recorder.steps)
+
+    def _sample_self(self, ts_ns: int, step: int) -> None:
+        if own := _process_memory(self._recorder.pid):
+            self._highest_rss = max(self._highest_rss, own[0] or 0)
+            inside = self._recorder.probe.cpu_bytes(), *_malloc_memory(), *_pinned_memory()
+            self._outbox.put("host_samples", ts_ns, step, self._recorder.pid, "self", *own, *inside)
 
     def take_leave_of_workers(self) -> None:
         """They are at their fullest as they end. The job waits for this sample, so it is taken only if it is cheap."""
         cost_s = self._seconds_per_worker * len(self._workers)
-        if 0 < cost_s < _LEAVE_SHARE * (time.monotonic() - self._workers_started):
-            self._workers_started = time.monotonic()
+        if 0 < cost_s < self._leave_grace_s + _LEAVE_SHARE * (time.monotonic() - self._workers_started):
+            self._workers_started, self._leave_grace_s = time.monotonic(), max(self._leave_grace_s - cost_s, 0)
             self._sample_workers(self._outbox.now_ns(), self._recorder.steps)
 
     def _sample_workers(self, ts_ns: int, step: int) -> None:

@@ -19,7 +19,7 @@ def training(each_step, steps=30):
         if step == 0:
             before = psutil.Process().memory_info().rss
         each_step()
-        time.sleep(0.1)
+        time.sleep(0.2)
     return {"growth": psutil.Process().memory_info().rss - before}
 
 
