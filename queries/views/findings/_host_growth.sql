@@ -15,7 +15,9 @@ samples AS (
         m.*,
         w.steps > 0 AS by_step,
         if(by_step, step, ts_ns / 1e9) AS position,
-        quantile_disc(malloc_used_bytes, 0.4) OVER (PARTITION BY m.process_id) AS usual_used_bytes,
+        -- A sample from the middle of a step finds the freed memory in use again.
+        min(malloc_used_bytes) OVER (PARTITION BY m.process_id ORDER BY ts_ns ROWS BETWEEN 4 PRECEDING AND 4 FOLLOWING)
+            AS settled_used_bytes,
         m.process_id IN (SELECT parent_process_id FROM _loader_workers) AS has_workers
     FROM host_memory m
     JOIN working w ON w.process_id = if(role = 'loader_worker', parent_process_id, m.process_id)
@@ -28,8 +30,7 @@ measures AS (
         unnest(['heap', 'freed', 'private']) AS measure,
         unnest([
             malloc_used_bytes - tensor_bytes,
-            -- A sample from the middle of a step finds that memory in use again.
-            if(malloc_used_bytes <= usual_used_bytes + rss_bytes / 50, rss_bytes - malloc_used_bytes, NULL),
+            rss_bytes - settled_used_bytes,
             CASE
                 WHEN role = 'loader_worker' THEN private_bytes
                 WHEN NOT has_workers THEN private_bytes - tensor_bytes - coalesce(malloc_free_bytes, 0)
@@ -40,7 +41,7 @@ measures AS (
 parts AS (
     SELECT
         process_id, measure, by_step, part,
-        avg(position) AS position, avg(bytes) AS bytes, avg(rss_bytes) AS rss_bytes, avg(malloc_free_bytes) AS free_bytes
+        avg(position) AS position, avg(bytes) AS bytes, avg(rss_bytes) AS rss_bytes, max(malloc_free_bytes) AS free_bytes
     FROM (SELECT *, ntile(6) OVER (PARTITION BY process_id, measure ORDER BY ts_ns) AS part FROM measures WHERE bytes IS NOT NULL)
     GROUP BY ALL
 ),
@@ -59,4 +60,4 @@ HAVING count(slope) >= 2
     AND growth_bytes >= if(by_step, 48, 128) << 20
     AND min(slope) >= 0.3 * rate_bytes
     AND arg_max(rss_bytes, part) - arg_min(rss_bytes, part) >= growth_bytes / 2
-    AND (measure <> 'freed' OR arg_max(free_bytes, part) - arg_min(free_bytes, part) >= growth_bytes / 2)
+    AND (measure <> 'freed' OR max(free_bytes) - arg_min(free_bytes, part) >= growth_bytes / 2)
