@@ -90,7 +90,7 @@ def measure(workload, sessions, only):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--sessions", type=int, default=4)
+    parser.add_argument("--sessions", type=int, default=2)
     parser.add_argument("--peers", type=int, help="use only the first few peers")
     options = parser.parse_args()
     print(machine.describe())

@@ -4,6 +4,7 @@ memtrace is charged for ending the recording and for the whole `memtrace query` 
 The snapshot is charged for being dumped, and for a fresh Python that loads and replays it without torch.
 """
 
+import argparse
 import json
 import random
 import statistics
@@ -15,7 +16,6 @@ from pathlib import Path
 
 import machine
 
-ROUNDS = 3
 EVENTS = 1_000_000
 PEERS = ["history, Python stacks", "history, default"]
 
@@ -43,9 +43,12 @@ def measure(recorder):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
     print(machine.describe())
     results, shuffle = {name: [] for name in ["memtrace", *PEERS]}, random.Random(0)
-    for _ in range(ROUNDS):
+    for _ in range(options.rounds):
         for name in shuffle.sample(list(results), len(results)):
             results[name].append(measure(name))
     for name, rounds in results.items():
