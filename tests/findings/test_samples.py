@@ -14,11 +14,6 @@ from support.traces import values
 HOST_COPIES = SAMPLES / "host_copies.py"
 
 
-def only_alarm(kind, job):
-    assert [name for name, _ in diagnoses.alarms(job.trace)] == [kind]
-    return diagnoses.diagnosed(job.trace).findings[0]
-
-
 def at(script, text):
     return str(script), line_of(script, text)
 
@@ -35,7 +30,7 @@ def is_grant(event):
 def test_a_small_model_split_over_rpc_pays_for_three_contexts(record):
     script = SAMPLES / "rpc_split_model.py"
     job = record(script, gpus=1, simulator=[])
-    finding = only_alarm("process_overhead", job)
+    finding = diagnoses.only_alarm("process_overhead", job.trace)
     outside_tensors = [event for event in job.simulator_log if is_grant(event) and event["kind"] != "memory"]
     assert (finding.ranks, finding.device) == ([0, 1, 2], "cuda:0")
     assert finding.bytes == sum(event["bytes"] for event in outside_tensors)
@@ -47,7 +42,7 @@ def test_a_small_model_split_over_rpc_pays_for_three_contexts(record):
 def test_ddp_without_set_device_wastes_a_context_of_each_rank_on_gpu_0(record):
     script = SAMPLES / "ddp_no_set_device.py"
     job = record(script, gpus=3, simulator=[])
-    finding = only_alarm("stray_context", job)
+    finding = diagnoses.only_alarm("stray_context", job.trace)
     on_gpu_0 = [size for gpu, size in allocated(job, "context") if gpu == 0]
     assert (finding.ranks, finding.device, finding.bytes) == ([1, 2], "cuda:0", sum(on_gpu_0[1:]))
     assert place(finding) == at(script, "optimizer.step()")
@@ -56,7 +51,7 @@ def test_ddp_without_set_device_wastes_a_context_of_each_rank_on_gpu_0(record):
 
 
 def test_private_copies_of_a_model_count_and_shared_ones_do_not(record):
-    finding = only_alarm("host_duplicate", record(HOST_COPIES, "--mib", 64))
+    finding = diagnoses.only_alarm("host_duplicate", record(HOST_COPIES, "--mib", 64).trace)
     assert (finding.ranks, finding.device, finding.bytes) == ([0, 1, 2, 3], "cpu", 3 * 64 * MIB)
     assert place(finding) == at(HOST_COPIES, "nn.EmbeddingBag")
     fixed = record(HOST_COPIES, "--mib", 128, "--ranks", 2, "--hang", "--fixed")
@@ -89,7 +84,7 @@ def test_a_skipped_broadcast_is_named_while_the_job_hangs_and_afterwards(tmp_pat
 def test_a_bare_cuda_call_puts_contexts_and_tensors_on_gpu_0(record):
     script = SAMPLES / "tensor_parallel_bare_cuda.py"
     job = record(script, gpus=2, simulator=[])
-    finding, context = only_alarm("stray_context", job), allocated(job, "context")[0][1]
+    finding, context = diagnoses.only_alarm("stray_context", job.trace), allocated(job, "context")[0][1]
     assert (finding.ranks, finding.device, place(finding)) == ([1], "cuda:0", at(script, "prompts = "))
     assert finding.bytes == pytest.approx(context + 16_384 * 1024 * 4, abs=2 * MIB)
     assert diagnoses.alarms(record(script, "--fixed", gpus=2).trace) == []
@@ -98,7 +93,7 @@ def test_a_bare_cuda_call_puts_contexts_and_tensors_on_gpu_0(record):
 def test_data_parallel_fills_the_gpu_that_gathers_which_is_not_gpu_0(record):
     script = SAMPLES / "data_parallel_loss.py"
     job = record(script, gpus=2)
-    finding = only_alarm("data_parallel_imbalance", job)
+    finding = diagnoses.only_alarm("data_parallel_imbalance", job.trace)
     peaks = [int(size.replace(",", "")) for size in re.findall(r"peaked at ([\d,]+)", job.stdout)]
     assert (finding.device, finding.bytes, finding.file) == ("cuda:1", peaks[1] - peaks[0], str(script))
     assert {"Gathered outputs", "Loss", "Gradients", "Optimizer state"} <= {label for label, _ in finding.labelled}
@@ -110,5 +105,7 @@ def test_data_parallel_fills_the_gpu_that_gathers_which_is_not_gpu_0(record):
 def test_the_demo_ends_with_a_diagnosis_with_or_without_gpus(record):
     script = SAMPLES / "train_ddp.py"
     for gpus, kind in [(0, "host_duplicate"), (2, "stray_context")]:
-        assert place(only_alarm(kind, record(script, ranks=2, gpus=gpus))) == at(script, "table = torch.load")
+        assert place(diagnoses.only_alarm(kind, record(script, ranks=2, gpus=gpus).trace)) == at(
+            script, "table = torch.load"
+        )
     assert diagnoses.alarms(record(script, "--fixed", ranks=2).trace) == []

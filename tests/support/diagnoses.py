@@ -41,6 +41,13 @@ def alarms(path, attempt=None):
     return [(finding.kind, finding.summary) for finding in findings if finding.severity != "info"]
 
 
+def only_alarm(kind, path, attempt=None):
+    """One cause gives one warning or error."""
+    raised = alarms(path, attempt)
+    assert [name for name, _ in raised] == [kind], raised
+    return diagnosed(path, attempt).findings[0]
+
+
 def _assert_evidence_has_the_figures(finding, rows):
     """`bytes`, and each size in the title and the details, is a value of the evidence or the sum of a column."""
     assert rows, finding.evidence_sql

@@ -29,9 +29,7 @@ class Scene:
         return diagnoses.the(kind, self.path, self.attempt)
 
     def only_alarm(self, kind):
-        """One cause gives one warning or error."""
-        assert [name for name, _ in self.alarms] == [kind], self.alarms
-        return self.diagnosis.findings[0]
+        return diagnoses.only_alarm(kind, self.path, self.attempt)
 
     def truth(self, key, rank=None):
         (value,) = [said[key] for said in self.truths if key in said and rank in (None, said.get("rank"))]
