@@ -15,9 +15,9 @@ def start() -> None:
     """Begin recording this process, or go on after `stop`. Does nothing while it is being recorded."""
     import torch  # noqa: F401  (its own import may start the recorder)
 
-    from torch_memtrace import session
+    from torch_memtrace.session import lifecycle
 
-    session.start()
+    lifecycle.start()
 
 
 def stop() -> None:
@@ -25,20 +25,20 @@ def stop() -> None:
     from torch_memtrace import state
 
     if state.recorder is not None:
-        from torch_memtrace import session
+        from torch_memtrace.session import lifecycle
 
-        session.stop()
+        lifecycle.stop()
 
 
 def step() -> None:
     """Mark the end of an iteration. From the first call on, optimizer steps are no longer counted."""
-    from torch_memtrace import marks
+    from torch_memtrace.sources import marks
 
     marks.step()
 
 
 def region(name: str) -> "AbstractContextManager[None]":
-    """Name what this thread allocates inside a `with` block, and what backward later allocates for it."""
-    from torch_memtrace import marks
+    """Name what this thread or task allocates inside a `with` block, and what backward later allocates for it."""
+    from torch_memtrace.sources import marks
 
     return marks.Region(name)

@@ -10,19 +10,23 @@ def autoload() -> None:
     if not os.environ.get("TORCH_MEMTRACE"):
         return
     try:
-        from torch_memtrace import launch, settings
+        from torch_memtrace.session import launch, settings
 
         if not settings.enabled() or launch.is_torch_utility():
             return
         if launch.is_launcher():
-            from torch_memtrace import launcher
+            from torch_memtrace.session import launcher
 
             launcher.watch()
         else:
-            from torch_memtrace import session
+            from torch_memtrace.session import lifecycle
 
-            session.start(at_import=True)
+            # A spawned child may turn out to be a loader's worker, which needs no writer.
+            lifecycle.start(late=False, at_once=not launch.is_being_spawned())
     except Exception as error:
+        from torch_memtrace.guarding import belongs_to_job
         from torch_memtrace.messages import say
 
+        if belongs_to_job(error):
+            raise
         say(f"not recording: {type(error).__name__}: {error}")

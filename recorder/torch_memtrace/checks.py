@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from torch_memtrace import settings
+from torch_memtrace.session import settings
 
 Check = tuple[str, str, str]  # name; ok, note or problem; detail
 

@@ -1,10 +1,29 @@
 """The recorder's few lines on stderr."""
 
-import contextlib
 import os
 import shlex
+import stat
+
+from torch_memtrace.guarding import ignoring
 
 _said: set[str] = set()
+
+
+def _inherited_stderr() -> os.stat_result | None:
+    """A descriptor that is close-on-exec was opened by the job, in the place that a closed stderr left free."""
+    with ignoring(OSError):
+        return os.fstat(2) if os.get_inheritable(2) else None
+    return None
+
+
+_first_stderr = _inherited_stderr()
+
+
+def _may_write() -> bool:
+    now = _inherited_stderr()
+    if now is None or _first_stderr is None:
+        return False
+    return os.path.samestat(now, _first_stderr) or stat.S_ISCHR(now.st_mode) or stat.S_ISFIFO(now.st_mode)
 
 
 def say(text: str, topic: str | None = None) -> None:
@@ -13,15 +32,22 @@ def say(text: str, topic: str | None = None) -> None:
         return
     _said.add(topic or text)
     line = "".join(character if character.isprintable() else " " for character in text)
-    with contextlib.suppress(OSError):
-        os.write(2, f"memtrace: {line}\n".encode(errors="backslashreplace"))
+    with ignoring(OSError):
+        if _may_write():
+            os.write(2, f"memtrace: {line}\n".encode(errors="backslashreplace"))
 
 
 def say_where(run_directory: str) -> None:
     path = run_directory
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         if path.startswith(os.getcwd() + os.sep):
             path = os.path.relpath(path)
     is_default = os.path.dirname(path) == "memtrace-runs"
     command = "memtrace diagnose" if is_default else f"memtrace diagnose {shlex.quote(path)}"
     say(f"trace is in {path}; next, run: {command}")
+
+
+def failure_of(part: str, error: Exception) -> tuple[str, str]:
+    """What the trace says of a part that failed, and what the user is told."""
+    kind = type(error).__name__
+    return f"the recorder failed with {kind}", f"cannot record {part}: {kind}: {error}; the job goes on"

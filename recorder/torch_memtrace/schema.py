@@ -10,11 +10,17 @@ time. Every `device` is the process's own CUDA ordinal, or CPU, or PINNED.
 
 from __future__ import annotations
 
-import enum
 import re
 from typing import Any
 
 import pyarrow as pa
+
+from torch_memtrace.writing.codes import CATEGORIES as CATEGORIES
+from torch_memtrace.writing.codes import CPU as CPU
+from torch_memtrace.writing.codes import FREED_IN as FREED_IN
+from torch_memtrace.writing.codes import PINNED as PINNED
+from torch_memtrace.writing.codes import UNKNOWN as UNKNOWN
+from torch_memtrace.writing.codes import Kind as Kind
 
 FORMAT_VERSION = 1
 VERSION_KEY = b"memtrace.format"  # in each stream's schema metadata
@@ -25,38 +31,6 @@ FILE_NAME = re.compile(r"(?P<table>[a-z_]+)-(?P<number>[0-9]{6,})\.arrows")
 # {"host", "ts_ns", "oom_kills" (the rise, or null)} under this name in the run directory, with "failed_rank"
 # and "exit_code" (negative for a signal) of the first failure if it knows them.
 LAUNCHER_NOTE = "launcher.json"
-
-CPU = -1
-PINNED = -2  # blocks that the pinned allocator holds, in use or cached
-UNKNOWN = -1  # in event columns, which are never null
-
-
-class Kind(enum.IntEnum):
-    """What an event row says."""
-
-    ALLOC = 0
-    FREE = 1
-    FREE_DEFERRED = 2  # no longer counted as allocated, but another stream still holds the block
-    FREE_COMPLETED = 3  # ends a FREE_DEFERRED
-    LABEL = 4  # a live block's category or owner changed
-    SEGMENT_ALLOC = 5
-    SEGMENT_FREE = 6
-    SEGMENT_MAP = 7  # a range of an expandable segment
-    SEGMENT_UNMAP = 8
-    # The rest are checkpoint rows. They share the seq and time of the last event that they include.
-    CHECKPOINT = 16  # one per device, with its totals
-    LIVE_BLOCK = 17
-    LIVE_DEFERRED = 18  # between FREE_DEFERRED and FREE_COMPLETED
-    LIVE_SEGMENT = 19
-    LIVE_MAPPING = 20  # a mapped range of an expandable segment
-
-
-# The values of `category` and `freed_in`, by position. With no label, the site implies the category.
-CATEGORIES = (
-    None, "parameter", "gradient", "optimizer_state", "buffer", "activation", "communication", "workspace",
-    "temporary",
-)  # fmt: skip
-FREED_IN = (None, "backward", "gc")
 
 _INT, _BIG, _TEXT, _FLAG = pa.int32(), pa.int64(), pa.string(), pa.bool_()
 
@@ -256,7 +230,7 @@ TABLES: dict[str, pa.Schema] = {
         private_bytes=_BIG,  # private dirty pages
         shared_memory_bytes=_BIG,  # this process's share of /dev/shm and other shared mappings
         tensor_bytes=_BIG,  # this and the rest are null for children
-        malloc_used_bytes=_BIG,
+        malloc_used_bytes=_BIG,  # this and the rest are null if the process ran no op just then
         malloc_free_bytes=_BIG,  # freed, but kept by glibc
         pinned_bytes=_BIG,
         pinned_active_bytes=_BIG,
@@ -285,6 +259,9 @@ FACT_KEYS = {
     "host": "host name",
     "pid": "process id",
     "parent_pid": "the parent's process id",
+    "started_by": "pid of the nearest recorded ancestor; its own, after exec",
+    "daemonic": "true for a daemonic child of multiprocessing, such as a Pool's worker",
+    "writer": "{pid, start_ticks} of the process that writes these files, which outlives this one by a moment",
     "liveness": "{boot_id, pid_namespace, start_ticks}: lets a reader on the same system see if the pid still runs",
     "started_ns": "when recording began",
     "late_start": "true if torch was in use before then, so that earlier CPU tensors and peaks are unknown",
@@ -311,7 +288,9 @@ FACT_KEYS = {
     "loaders": "[{workers, prefetch_factor, pin_memory, file, line}] for the DataLoaders with workers",
     "gc": "{enabled, thresholds} of the cycle collector",
     "exit": "the goodbye: {state: clean or exception, type, message, file, line}. The last four describe the"
-    " exception. stop() writes {state: clean, stopped: true}, and a later start() writes null",
+    " exception. stop() writes {state: clean, stopped: true}, and a later start() writes null. The state is"
+    " unknown for a daemonic child that was ended by a signal, if the kernel did not tell which",
+    "exit_status": "the exit code, or minus the signal, where it is known and is not 0",
 }
 
 

@@ -3,7 +3,7 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from torch_memtrace.probe.interface import Probe
-    from torch_memtrace.recorder import Recorder
+    from torch_memtrace.session.recorder import Recorder
 
 recorder: "Recorder | None" = None  # only between start and stop
-last_probe: "Probe | None" = None  # also after stop, so that a tag set earlier can be cleared
+last_probe: "Probe | None" = None  # also after stop, so that it hears of a region's end

@@ -4,16 +4,16 @@ import functools
 import os
 import sys
 from types import FrameType
+from typing import NamedTuple
 
-import torch
-
-from torch_memtrace import launch
+from torch_memtrace.session import launch
 
 OWN_DIRECTORY = os.path.dirname(__file__) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _WRITTEN_BY_TORCH = (f"{os.sep}torchinductor_", f"{os.sep}_remote_module_")
 _GENERATED = (
     "<frozen ",
+    "<frames omitted>",
     "<eval_with_key",
     "<generated",
     "<_remote_module",
@@ -23,15 +23,36 @@ _GENERATED = (
 )
 
 
+class UserCode(NamedTuple):
+    """The rule as plain values, so that the writer can apply it too."""
+
+    library_paths: list[str]
+    main_package: str | None
+    runs_a_string: bool
+
+    def includes(self, file: str) -> bool:
+        if file == "<string>":
+            return self.runs_a_string
+        if file.startswith((OWN_DIRECTORY, *_GENERATED)) or any(marker in file for marker in _WRITTEN_BY_TORCH):
+            return False
+        if self.main_package and file.startswith(self.main_package):
+            return True
+        inside_library = file.startswith(tuple(path + os.sep for path in self.library_paths))
+        return not inside_library and not any(marker in file for marker in _INSTALLED)
+
+
 @functools.cache
-def library_paths() -> tuple[str, ...]:
+def of_this_program() -> UserCode:
     installed = [path for path in sys.path if (path + os.sep).endswith(_INSTALLED)]
-    return tuple(dict.fromkeys([*installed, os.path.dirname(torch.__file__), os.path.dirname(os.__file__)]))
+    homes = [os.path.dirname(str(sys.modules[name].__file__)) for name in ("torch", "os")]
+    runs_a_string = sys.argv[:1] == ["-c"] and not launch.is_multiprocessing_child()
+    return UserCode(list(dict.fromkeys([*installed, *homes])), _main_package(), runs_a_string)
 
 
 def _main_package() -> str | None:
     """A program that is itself installed, and run with `python -m`, is still the user's."""
-    name = getattr(getattr(sys.modules.get("__main__"), "__spec__", None), "name", "").partition(".")[0]
+    specs = (getattr(sys.modules.get(module), "__spec__", None) for module in ("__mp_main__", "__main__"))
+    name = next((spec.name for spec in specs if spec), launch.main_module() or "").partition(".")[0]
     if name in ("", "torch", "pytest", "ipykernel_launcher", "ipykernel", "IPython") or name in sys.stdlib_module_names:
         return None
     paths = list(getattr(sys.modules.get(name), "__path__", ()))
@@ -40,14 +61,7 @@ def _main_package() -> str | None:
 
 @functools.lru_cache(maxsize=4096)
 def is_user_file(file: str) -> bool:
-    if file == "<string>":  # python -c, unless it is multiprocessing's own
-        return sys.argv[:1] == ["-c"] and not launch.is_multiprocessing_child()
-    if file.startswith((OWN_DIRECTORY, *_GENERATED)) or any(marker in file for marker in _WRITTEN_BY_TORCH):
-        return False
-    if (package := _main_package()) and file.startswith(package):
-        return True
-    inside_library = file.startswith(tuple(path + os.sep for path in library_paths()))
-    return not inside_library and not any(marker in file for marker in _INSTALLED)
+    return of_this_program().includes(file)
 
 
 def calling_line() -> tuple[str | None, int | None]:

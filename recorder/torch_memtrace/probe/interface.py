@@ -1,17 +1,25 @@
 """What the recorder asks of a probe. src/module.cpp implements it, and so does the fallback."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol
 
-# table, whether it is a checkpoint that opens a file, device, rows, checksum, columns
-Batch = tuple[str, bool, int, int, int, memoryview]
-# rows of other tables, batches, last seq, step, events dropped so far, whether more is waiting
-Drained = tuple[Sequence[tuple[str, Sequence[Any]]], Sequence[Batch], int, int, int, bool]
+from torch_memtrace.session.outbox import Outbox
 
 
 class Probe(Protocol):
-    def reset(self, clock_offset_ns: int, name_modules: Callable[[list[Any]], None], /) -> None:
-        """Forget everything. `name_modules` is called before an op that runs in a module with no name yet."""
+    def reset(
+        self,
+        outbox: Outbox,
+        clock_offset_ns: int,
+        name_modules: Callable[[list[Any]], None],
+        do_chores: Callable[[], None],
+        /,
+    ) -> None:
+        """Forget everything, and send to the channel of `outbox` from now on.
+
+        `name_modules` is called before an op that runs in a module with no name yet, and `do_chores` on the main
+        thread, soon after the writer asks.
+        """
 
     def start(self, allocations: bool, shapes: bool, /) -> None: ...
 
@@ -19,16 +27,14 @@ class Probe(Protocol):
 
     def stop_allocations(self) -> None: ...
 
-    def stop_defining_stacks(self) -> None: ...
+    def catch_up(self) -> None:
+        """Send what has not been sent as it happened. Raises if the probe has failed."""
 
-    def drain(self, wait_s: float, /) -> Drained:
-        """Wait until there is urgent work or the time is up. Batches last until the next call."""
+    def wake_at_next_op(self, wake: Callable[[], None] | None, /) -> None:
+        """While stopped, call `wake` once, in time to record that op."""
 
-    def wake(self) -> None:
-        """End the wait in `drain`."""
-
-    def checkpoint(self) -> None:
-        """Queue a checkpoint, which will open a new event file."""
+    def notice_region(self, path_type: type[str], /) -> None:
+        """This thread's region has changed. It is the value of that type among its context's variables."""
 
     def step(self) -> None: ...
 
@@ -36,7 +42,7 @@ class Probe(Protocol):
         """How many `Optimizer.step` calls are on this thread's stack."""
 
     def set_tag(self, tag: str, value: str, /) -> None:
-        """Set this thread's region, caller or group; empty for none."""
+        """Set this thread's caller or group; empty for none."""
 
     def name_module(self, module: object, name: str, /) -> None:
         """`name` is the path and the class, on two lines."""
@@ -52,7 +58,8 @@ class Probe(Protocol):
 
     def on_gc(self, phase: str, info: dict[str, int], /) -> None: ...
 
-    def cpu_bytes(self) -> int | None: ...
+    def tensor_bytes(self, tensor: int, /) -> int:
+        """By the sizes that are stored in it, which no tracer sees being read; 0 if they are symbolic."""
 
     def attach_cuda(self) -> bool:
         """Call once the allocator is initialised. False if it reports nothing."""

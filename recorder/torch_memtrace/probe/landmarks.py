@@ -2,6 +2,10 @@
 
 MODULE_CALL, OPTIMIZER_STEP, BACKWARD, DATA_PARALLEL, REPLICA = range(1, 6)  # as Landmark in src/stacks.h
 
+# Of a deeper stack only the two ends are stored, as in src/stacks.cpp.
+INNER_FRAMES, OUTER_FRAMES = 192, 64
+OMITTED = ("<frames omitted>", 0, "...")
+
 LANDMARKS = (
     ("torch/nn/modules/module.py", "_call_impl", MODULE_CALL),
     ("torch/optim/optimizer.py", "wrapper", OPTIMIZER_STEP),

@@ -9,6 +9,7 @@ from typing import cast
 
 import torch
 
+from torch_memtrace.guarding import belongs_to_job
 from torch_memtrace.probe import cache
 from torch_memtrace.probe.interface import Probe
 from torch_memtrace.probe.landmarks import LANDMARKS
@@ -34,7 +35,9 @@ def load_probe() -> Loaded:
         probe, absent = install(cache.built_probe(messages))
         return Loaded(probe, "native", dict.fromkeys(absent, _NO_HOOK), messages)
     except (ProbeUnavailable, ImportError, OSError) as error:
-        from torch_memtrace.fallback.probe import MISSING, FallbackProbe
+        if belongs_to_job(error):
+            raise
+        from torch_memtrace.probe.fallback.probe import MISSING, FallbackProbe
 
         messages.append(f"recording in fallback mode, without ops, modules or CPU tensors: {error}")
         return Loaded(FallbackProbe(), "fallback", MISSING, messages)

@@ -1,59 +1,158 @@
 """Checks a freshly built probe against this torch and Python, in a process whose crash harms nobody.
 
-It leaves CUDA alone: a context, however brief, could push a full GPU over the edge.
+It is what allows a version of torch that memtrace has never met. A small job is recorded, and each kind of fact is
+compared with the profiler's own figures or with what the job is known to do. It leaves CUDA alone, since a context,
+however brief, could push a full GPU over the edge. There the probe compares each total with the allocator's as it goes.
 """
 
+import gc
+import json
+import os
 import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.distributed as dist
+from torch.profiler import ProfilerActivity, profile
 
-from torch_memtrace import columns, notes, schema
+from torch_memtrace import state
 from torch_memtrace.probe.loader import install
+from torch_memtrace.session import launch, settings
+from torch_memtrace.session.recorder import Recorder
+from torch_memtrace.sources import marks, steps
+from torch_memtrace.writing.codes import CATEGORIES, FREED_IN, Kind
 
 # Compiled under another name, because the probe hides the recorder's own frames.
 _JOB = """
-def train(layer, features):
-    output = layer(features)
-    output.sum().backward()
+def train(model, optimizer, features, group):
+    for _ in range(2):
+        with region("body"):
+            output = model(features)
+        output.exp().sum().backward()
+        optimizer.step()
+    cycle = [torch.empty(11, 13)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect(0)
+    if group is not None:
+        group.allreduce([features]).wait()
 """
-_FILE, _FORWARD_LINE = "sélf-test.py", 3
+_FILE, _FORWARD_LINE, _COLLECTIVE_LINE = "sélf-test.py", 5, 13
+_OUTPUT_BYTES, _WEIGHT_BYTES = 3 * 7 * 4, 5 * 7 * 4
+
+Table = list[dict[str, Any]]
+Comparison = tuple[str, object, object]  # what, as expected, as recorded
 
 
 def main(library: str) -> int:
-    probe, absent = install(Path(library))
+    with tempfile.TemporaryDirectory() as directory:
+        absent, profiled = _record(Path(library), directory)
+        tables = {name: _read(Path(directory), name) for name in ("events", "frames", "sites", "owners", "collectives")}
+    comparisons = [*_collectives(tables, absent), *(() if "cpu_tensors" in absent else _blocks(tables, profiled))]
+    wrong = [f"{what}: expected {truth}, but recorded {found}" for what, truth, found in comparisons if truth != found]
+    if "cpu_tensors" in absent:
+        wrong.append("CPU tensors cannot be seen, so nothing shows that the probe reads this torch rightly")
+    print(*wrong, sep="\n", file=sys.stderr)
+    return 1 if wrong else 0
 
-    def name_modules(modules: list[Any]) -> None:
-        probe.name_module(modules[-1], "layer\nLinear")
 
-    job: dict[str, Any] = {}
+def _record(library: Path, directory: str) -> tuple[tuple[str, ...], list[dict[str, Any]]]:
+    """What the probe could not attach to, and the profiler's memory events."""
+    probe, absent = install(library)
+    for name in [name for name in os.environ if "TORCH_MEMTRACE_" in name]:
+        del os.environ[name]
+    os.environ.update(TORCH_MEMTRACE_SHAPES="1", CUDA_VISIBLE_DEVICES="")
+    job: dict[str, Any] = {"torch": torch, "gc": gc, "region": marks.Region}
     exec(compile(_JOB, _FILE, "exec"), job)
-    layer, features = torch.nn.Linear(5, 7, bias=False), torch.ones(3, 5)
-    probe.reset(0, name_modules)
-    probe.start(True, False)
-    job["train"](layer, features)
-    probe.stop()
+    features, group = torch.ones(3, 5), _group_of_one()
+    recorder = Recorder(settings.read(), launch.join_or_begin(directory, None), probe, "native", is_forked=False)
+    recorder.link.start()
+    state.recorder, state.last_probe = recorder, probe
+    steps.install(lambda: None)
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        recorder.start()
+        model = torch.nn.Sequential(torch.nn.Linear(5, 7, bias=False))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+        job["train"](model, optimizer, features, group)
+        recorder.stop({"state": "clean"}, is_final=False)
+    profiler.export_chrome_trace(f"{directory}/profile.json")
+    events = json.loads(Path(directory, "profile.json").read_text(errors="replace"))["traceEvents"]
+    return absent, [event["args"] for event in events if event.get("name") == "[memory]"]
 
-    rows, batches, *_ = probe.drain(0)
-    frames = {row[0]: (row[1], row[2]) for table, row in rows if table == "frames"}
-    sites = {row[0]: row for table, row in rows if table == "sites"}
-    seen = set()
-    for *_, count, checksum, memory in batches:
-        batch = columns.batch_from_probe(count, memory)
-        if schema.checksum(batch) != checksum:
-            print("the probe's rows do not match the schema", file=sys.stderr)
-            return 1
-        for event in batch.to_pylist():
-            if event["kind"] == schema.Kind.ALLOC:
-                _, stack, op, phase, module, *_ = sites[event["site_id"]]
-                lines = [frames[frame][1] for frame in stack if frames[frame][0] == _FILE]
-                seen.add((event["bytes"], op, notes.PHASES[phase], module, *lines))
-    expected = {
-        (3 * 7 * 4, "aten::linear", "forward", "layer\nLinear", _FORWARD_LINE),
-        (5 * 7 * 4, "aten::mm", "backward", "layer\nLinear", _FORWARD_LINE),
+
+def _group_of_one() -> Any:
+    if not dist.is_available() or not dist.is_gloo_available():
+        return None
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    dist.init_process_group("gloo", rank=0, world_size=1, store=dist.HashStore())
+    return dist.group.WORLD
+
+
+def _read(directory: Path, table: str) -> Table:
+    import pyarrow as pa
+
+    from torch_memtrace import schema
+
+    batches = [batch for file in sorted(directory.rglob(f"{table}-*.arrows")) for batch in pa.ipc.open_stream(file)]
+    return [
+        row for batch in batches for row in (schema.decode_events(batch) if table == "events" else batch).to_pylist()
+    ]
+
+
+def _sites(tables: dict[str, Table]) -> dict[int, dict[str, Any]]:
+    lines = {frame["frame_id"]: frame["line"] for frame in tables["frames"] if frame["file"] == _FILE}
+    return {
+        site["site_id"]: site | {"line": next((lines[frame] for frame in site["stack"] if frame in lines), None)}
+        for site in tables["sites"]
     }
-    if expected <= seen or "cpu_tensors" in absent:
-        return 0
-    print(f"expected {expected}, but the probe saw {seen}", file=sys.stderr)
-    return 1
+
+
+def _blocks(tables: dict[str, Table], profiled: list[dict[str, Any]]) -> Iterator[Comparison]:
+    sites = _sites(tables)
+    events = [sites.get(event["site_id"], {}) | event for event in tables["events"]]
+    signs = {Kind.ALLOC: 1, Kind.FREE: -1}
+    changes = [event for event in events if event["kind"] in signs]
+    yield (
+        "addresses, sizes and totals",
+        Counter((event["Addr"], event["Bytes"], event["Total Allocated"]) for event in profiled),
+        Counter((event["address"], signs[event["kind"]] * event["bytes"], event["allocated"]) for event in changes),
+    )
+
+    def distinct(columns: str, **wanted: object) -> set[tuple[Any, ...]]:
+        rows = (event for event in events if all(event.get(name) == value for name, value in wanted.items()))
+        return {tuple(row.get(name) for name in columns.split()) for row in rows}
+
+    where = "0", "Linear", "body", _FORWARD_LINE
+    yield (
+        "an allocation in forward",
+        {(_OUTPUT_BYTES, "forward", True, "float32[3, 5], float32[7, 5]", *where, step) for step in (0, 1)},
+        distinct("bytes phase builds_graph shapes module module_class region line step", op="aten::linear", kind=0),
+    )
+    yield (
+        "an allocation in backward",
+        {(_WEIGHT_BYTES, "backward", "MmBackward0", *where)},
+        distinct("bytes phase backward_node module module_class region line", op="aten::mm"),
+    )
+    owners = {owner["owner_id"]: owner["name"] for owner in tables["owners"]}
+    labels = distinct("category owner_id", kind=Kind.LABEL, bytes=_WEIGHT_BYTES)
+    yield (
+        "labels",
+        {(category, "0.weight") for category in ("parameter", "gradient", "optimizer_state")},
+        {(CATEGORIES[category], owners.get(owner)) for category, owner in labels},
+    )
+    yield "the optimizer's phase", {("optimizer",)}, distinct("phase", category=CATEGORIES.index("optimizer_state"))
+    yield "what backward freed", True, ("aten::exp",) in distinct("op", freed_in=FREED_IN.index("backward"))
+    yield "what the collector freed", {(11 * 13 * 4,)}, distinct("bytes", freed_in=FREED_IN.index("gc"))
+
+
+def _collectives(tables: dict[str, Table], absent: tuple[str, ...]) -> Iterator[Comparison]:
+    if "collectives" not in absent and dist.is_available() and dist.is_initialized():
+        sites = _sites(tables)
+        calls = [
+            (call["op"], call["bytes"], call["dtype"], sites[call["site_id"]]["line"]) for call in tables["collectives"]
+        ]
+        yield "collectives", [("all_reduce", 3 * 5 * 4, "float32", _COLLECTIVE_LINE)], calls

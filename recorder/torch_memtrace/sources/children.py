@@ -1,16 +1,17 @@
-"""Follows multiprocessing children: spawned ranks, which record themselves, and loader workers, which do not."""
+"""Follows multiprocessing children: ranks and other workers, which record themselves, and loader workers."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from multiprocessing.process import BaseProcess
-from types import ModuleType
-from typing import Any
-
-from torch.utils.data import dataloader
+from multiprocessing.process import BaseProcess, current_process
+from typing import TYPE_CHECKING, Any
 
 from torch_memtrace import state
 from torch_memtrace.sources.patching import Function, around
-from torch_memtrace.user_code import calling_line
+
+if TYPE_CHECKING:
+    from torch_memtrace.session.recorder import Recorder
 
 _LOADER_WORKER = ("torch.utils.data._utils.worker", "_worker_loop")
 _SPAWNED_RANK = ("torch.multiprocessing.spawn", "_wrap")
@@ -19,6 +20,11 @@ _SPAWNED_RANK = ("torch.multiprocessing.spawn", "_wrap")
 def _target_of(process: BaseProcess) -> tuple[str | None, str | None]:
     target = getattr(process, "_target", None)
     return getattr(target, "__module__", None), getattr(target, "__name__", None)
+
+
+def describe_self(recorder: Recorder) -> None:
+    if current_process().daemon:
+        recorder.outbox.set_facts(daemonic=True)
 
 
 def install(
@@ -36,6 +42,9 @@ def install(
             elif _target_of(process) == _SPAWNED_RANK:
                 wake()
                 _assume_rank(process._args[1])
+            elif state.recorder is not None:  # it was spawned, and imported torch on the way here
+                describe_self(state.recorder)
+                wake()
             try:
                 run()
             except BaseException as error:
@@ -55,26 +64,7 @@ def install(
         is_worker = _target_of(process) == _LOADER_WORKER
         original(process)
         if recorder and is_worker and process.pid:
-            recorder.host.add_loader_worker(process.pid, getattr(vars(process)["_popen"], "method", None) == "fork")
-
-    @around(dataloader._MultiProcessingDataLoaderIter, "__init__")
-    def start_loader(original: Function, iterator: Any, loader: Any) -> None:
-        if recorder := state.recorder:
-            with recorder.guard("loaders"):
-                file, line = calling_line()
-                options = {name: getattr(loader, name) for name in ("prefetch_factor", "pin_memory")}
-                recorder.outbox.list_fact(
-                    "loaders", {"workers": loader.num_workers, **options, "file": file, "line": line}
-                )
-        original(iterator, loader)
-
-    @around(dataloader._MultiProcessingDataLoaderIter, "_shutdown_workers")
-    def end_loader(original: Function, iterator: Any, shared: ModuleType = state) -> None:
-        """It is also called while the interpreter ends, when this module's globals may be gone."""
-        if (recorder := getattr(shared, "recorder", None)) and not getattr(iterator, "_shutdown", True):
-            with recorder.guard("loaders"):
-                recorder.host.take_leave_of_workers()
-        original(iterator)
+            recorder.loaders.add_worker(process.pid, getattr(vars(process)["_popen"], "method", None) == "fork")
 
 
 def _assume_rank(index: int) -> None:

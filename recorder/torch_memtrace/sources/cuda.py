@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import torch
 
-from torch_memtrace import identity, state
+from torch_memtrace import state
+from torch_memtrace.guarding import ignoring
 from torch_memtrace.messages import say
-from torch_memtrace.sources import driver, nvml
+from torch_memtrace.session import identity
+from torch_memtrace.sources import driver
 
 if TYPE_CHECKING:
-    from torch_memtrace.recorder import Recorder
+    from torch_memtrace.session.recorder import Recorder
 
 _queued: set[Callable[[], None]] = set()
 
@@ -64,12 +65,8 @@ def _attach() -> None:
 class Cuda:
     def __init__(self, recorder: Recorder) -> None:
         self._probe, self._outbox = recorder.probe, recorder.outbox
-        self._bare_uuids: list[str | None] = []
 
-    def uuids_with_context(self) -> list[str]:
-        return [uuid for device, uuid in enumerate(self._bare_uuids) if uuid and driver.has_context(device)]
-
-    def sample(self, notable: bool) -> None:
+    def sample(self) -> None:
         if not (torch.cuda.is_initialized() or self._probe.uses_cuda()):
             return
         self.describe_gpus()
@@ -84,20 +81,13 @@ class Cuda:
         )
 
     def describe_gpus(self) -> None:
-        if self._bare_uuids:
+        if "gpus" in self._outbox.facts:
             return
-        self._bare_uuids = [driver.bare_uuid(device) for device in range(driver.device_count())]
         gpus = [
-            {
-                "device": device,
-                "uuid": uuid and nvml.full_uuid(uuid),
-                "name": driver.name(device),
-                "total_bytes": driver.capacity(device) or (uuid and nvml.capacity(uuid)),
-            }
-            for device, uuid in enumerate(self._bare_uuids)
+            {"device": n, "uuid": driver.bare_uuid(n), "name": driver.name(n), "total_bytes": driver.capacity(n)}
+            for n in range(driver.device_count())
         ]
-        self._outbox.set_facts(gpus=gpus)
-        self._outbox.merge_fact("versions", driver=nvml.driver_version())
-        with contextlib.suppress(AttributeError, RuntimeError):  # a build without NCCL or cuDNN
+        self._outbox.set_facts(gpus=gpus)  # the writer completes them from NVML
+        with ignoring(AttributeError, RuntimeError):  # a build without NCCL or cuDNN
             self._outbox.merge_fact("versions", nccl=".".join(map(str, torch.cuda.nccl.version())))
             self._outbox.merge_fact("versions", cudnn=".".join(map(str, torch._C._cudnn.getCompileVersion())))

@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any
 import torch
 import torch.distributed as dist
 
-from torch_memtrace import identity, state
+from torch_memtrace import state
+from torch_memtrace.session import identity
 from torch_memtrace.sources.patching import Function, around
 
 if TYPE_CHECKING:
-    from torch_memtrace.recorder import Recorder
+    from torch_memtrace.session.recorder import Recorder
 
 
 class Groups:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._written: dict[str, list[int]] = {}
+        if recorder.is_forked and dist.is_available():  # those that it inherited are its parent's
+            self._written = {name: [] for name in dist.distributed_c10d._world.pg_names.values()}
 
     def add(self, group: Any, name: str, ranks: list[int], backend: str) -> None:
         if self._written.get(name) == ranks:
@@ -28,20 +31,19 @@ class Groups:
         outbox = self._recorder.outbox
         outbox.put("groups", outbox.now_ns(), name, getattr(group, "group_desc", None), backend, ranks)
         if self._recorder.mode == "fallback":
-            from torch_memtrace.fallback import collectives
+            from torch_memtrace.probe.fallback import collectives
 
             collectives.watch(self._recorder, group, name)
 
-    def sample(self, notable: bool) -> None:
+    def sample(self) -> None:
         """Finds the groups that were made before recording began, or by splitting another."""
         if not dist.is_available():
             return
         world = dist.distributed_c10d._world
-        # Names first: holding a group on this thread could delay its destruction, so that is kept rare.
         if set(world.pg_names.values()) <= self._written.keys():
             return
         for group, ranks in list(world.pg_group_ranks.items()):
-            if group in world.pg_names and group in world.pg_map:
+            if group in world.pg_map and world.pg_names.get(group) not in (None, *self._written):
                 self.add(group, world.pg_names[group], list(ranks), str(world.pg_map[group][0]))
 
 
@@ -58,7 +60,7 @@ def adopt_existing(recorder: Recorder) -> None:
     if dist.is_available() and dist.is_initialized():
         store = dist.distributed_c10d._get_default_store()
         recorder.bind_rank(dist.get_rank(), dist.get_world_size(), endpoint_of(store))
-        recorder.groups.sample(True)
+        recorder.groups.sample()
 
 
 def install(wake: Callable[[], None]) -> None:

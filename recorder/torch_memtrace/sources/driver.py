@@ -10,13 +10,14 @@ from typing import Any
 
 import torch
 
+from torch_memtrace.guarding import ignoring
+
 
 @functools.cache
 def _library() -> ctypes.CDLL | None:
-    try:
+    with ignoring(OSError):
         return ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
+    return None
 
 
 def _succeeds(function: str, *arguments: Any) -> bool:

@@ -1,30 +1,70 @@
-"""How a process ended. No signal handler is installed, so one that is killed says nothing."""
+"""How a process ended. No signal handler is installed, so of one that is killed only its writer can speak."""
 
-from __future__ import annotations
-
+import atexit
+import inspect
+import os
+import posix
 import sys
+import threading
 import traceback
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
+from torch_memtrace import state
+from torch_memtrace.guarding import ignoring
+from torch_memtrace.sources.patching import Function, around
 from torch_memtrace.user_code import is_user_file
-
-if TYPE_CHECKING:
-    from torch_memtrace.recorder import Recorder
 
 _MESSAGE_END = 600  # characters
 
 
-def unhandled_exception() -> BaseException | None:
-    """At a prompt or in a notebook, the last exception is not the program's end."""
-    if hasattr(sys, "ps1") or sys.flags.inspect or "pytest" in sys.modules:
+def install(finish: Callable[[BaseException | None], None]) -> None:
+    atexit.register(lambda: finish(_unhandled_exception()))
+    with ignoring(RuntimeError):  # the interpreter is ending already
+        threading._register_atexit(_notice_exception)  # type: ignore[attr-defined]
+
+    # The writer sees these endings too, but an older kernel does not tell it the status.
+    @around(posix, "_exit")
+    def exit_at_once(original: Function, status: Any) -> None:
+        if isinstance(status, int):
+            _announce(exit=describe(None), **({"exit_status": status & 0xFF} if status & 0xFF else {}))
+        original(status)
+
+    def replace_program(original: Function, *args: Any, **kwargs: Any) -> None:
+        try:
+            _announce(exit=describe(None))
+            original(*args, **kwargs)
+        finally:  # it failed
+            _announce(exit=None)
+
+    for name in ("execv", "execve"):
+        around(posix, name)(replace_program)
+    if os.execve in os.supports_fd:
+        os.supports_fd.add(posix.execve)
+    for name in ("_exit", "execv", "execve"):
+        if getattr(os, name) is getattr(posix, name).__wrapped__:
+            setattr(os, name, getattr(posix, name))
+
+
+def _announce(**facts: Any) -> None:
+    if recorder := state.recorder:
+        with recorder.guard("exit"):
+            recorder.announce_exit(**facts)
+
+
+def _unhandled_exception() -> BaseException | None:
+    """pytest, IPython and a prompt also leave their last exception in `sys`. Only one that unwound all was the end."""
+    entry = getattr(sys, "last_traceback", None)
+    if entry is None or hasattr(sys, "ps1") or sys.flags.inspect:
         return None
-    return getattr(sys, "last_value", None)
+    is_resumable = entry.tb_frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE)  # so it has no caller
+    return None if entry.tb_frame.f_back or is_resumable else getattr(sys, "last_value", None)
 
 
-def notice_exception(recorder: Recorder) -> None:
+def _notice_exception() -> None:
     """Python waits for the job's other threads before it exits, and the process may be killed meanwhile."""
-    if (exception := unhandled_exception()) is not None and not recorder.outbox.facts.get("exit"):
-        recorder.outbox.set_facts(exit=describe(exception))
+    if state.recorder is not None and (exception := _unhandled_exception()) is not None:
+        state.recorder.outbox.set_facts(exit=describe(exception))
 
 
 def describe(exception: BaseException | None) -> dict[str, Any]:
@@ -35,10 +75,9 @@ def describe(exception: BaseException | None) -> dict[str, Any]:
         return {"state": "clean"}
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(exception.__traceback__)]
     file, line = next((place for place in reversed(places) if is_user_file(place[0])), (None, None))
-    try:
+    message = None
+    with ignoring(Exception):
         message = str(exception)
         if len(message) > 2 * _MESSAGE_END:  # an error passed on from a worker has its cause last
             message = f"{message[:_MESSAGE_END]} ... {message[-_MESSAGE_END:]}"
-    except Exception:
-        message = None
     return {"state": "exception", "type": type(exception).__name__, "message": message, "file": file, "line": line}

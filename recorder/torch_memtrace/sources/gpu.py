@@ -1,44 +1,51 @@
-"""Samples NVML. Listing processes holds a lock of the driver's for milliseconds, so one process polls for the host."""
-
-from __future__ import annotations
+"""Samples NVML. Listing processes holds a lock of the driver's for milliseconds, so one writer polls for the host."""
 
 import fcntl
 import os
-from typing import TYPE_CHECKING, TextIO
+from typing import Any, TextIO
 
 import psutil
-import torch
 
-from torch_memtrace.launch import safe_name
+from torch_memtrace.session.launch import safe_name
 from torch_memtrace.sources import nvml
-
-if TYPE_CHECKING:
-    from torch_memtrace.recorder import Recorder
+from torch_memtrace.writing.inbox import Inbox
 
 _REPEAT_NS = 10**10
 
 
 class GpuPoller:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder, self._outbox = recorder, recorder.outbox
+    def __init__(self, inbox: Inbox, run_directory: str, root_pid: int) -> None:
+        self.devices_with_context: set[int] = set()
+        self.versions: dict[str, str] = {}
+        self._inbox, self._run_directory, self._root_pid = inbox, run_directory, root_pid
         self._lock: TextIO | None = None
         self._is_poller = False
         self._last: dict[str, tuple[nvml.Usage, int]] = {}
         self._in_job: dict[int, bool | None] = {}
 
+    def identify(self, gpus: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Give the job's GPUs their UUIDs as NVML spells them."""
+        if driver := nvml.driver_version():
+            self.versions = {"driver": driver}
+        for gpu in gpus:
+            if bare := gpu["uuid"]:
+                gpu |= {"uuid": nvml.full_uuid(bare), "total_bytes": gpu["total_bytes"] or nvml.capacity(bare)}
+        return gpus
+
     def sample(self, notable: bool) -> None:
-        if torch.version.cuda is None or os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        facts = self._inbox.facts
+        if "cuda" not in facts.get("versions", ()) or facts.get("settings", {}).get("CUDA_VISIBLE_DEVICES") == "":
             return
-        own = tuple(self._recorder.cuda.uuids_with_context())
+        own = [gpu["uuid"] for gpu in facts.get("gpus", ()) if gpu["device"] in self.devices_with_context]
         if not self._polls() and not (notable and own):
             return
         if reason := nvml.unavailable():
             if own:
-                self._outbox.missing("nvml", reason)
+                self._inbox.missing("nvml", reason)
             return
         for gpu in nvml.gpus():
-            if self._is_poller or gpu.uuid.endswith(own):
-                self._sample_gpu(gpu, notable and gpu.uuid.endswith(own))
+            if self._is_poller or gpu.uuid in own:
+                self._sample_gpu(gpu, notable and gpu.uuid in own)
 
     def resign(self) -> None:
         if self._lock:
@@ -46,36 +53,36 @@ class GpuPoller:
         self._lock, self._is_poller = None, False
 
     def _polls(self) -> bool:
-        """The kernel releases the lock when its holder ends, and a forked child does not inherit it."""
+        """The kernel releases the lock when its holder ends."""
         if self._is_poller:
             return True
         try:
-            path = os.path.join(self._recorder.launch.directory, f".nvml-{safe_name(os.uname().nodename)}.lock")
+            path = os.path.join(self._run_directory, f".nvml-{safe_name(os.uname().nodename)}.lock")
             self._lock = self._lock or open(path, "a")  # noqa: SIM115
             fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             self._is_poller = True
         except (BlockingIOError, PermissionError, FileNotFoundError):
             pass
         except OSError:  # a file system without locks
-            self._is_poller = not self._outbox.facts.get("local_rank")
+            self._is_poller = not self._inbox.facts.get("local_rank")
         return self._is_poller
 
     def _sample_gpu(self, gpu: nvml.Gpu, always: bool) -> None:
-        started = self._outbox.now_ns()
+        started = self._inbox.now_ns()
         usage = nvml.usage(gpu)
-        now = self._outbox.now_ns()
+        now = self._inbox.now_ns()
         last_usage, last_ns = self._last.get(gpu.uuid, (None, 0))
         if usage == last_usage and now - last_ns < _REPEAT_NS and not always:
             return
         self._last[gpu.uuid] = usage, now
         if usage.used_bytes is None:
-            self._outbox.missing("gpu_totals", "NVML does not report this GPU's memory")
+            self._inbox.missing("gpu_totals", "NVML does not report this GPU's memory")
         if usage.by_pid is None or None in usage.by_pid.values():
-            self._outbox.missing("gpu_processes", "NVML does not report memory by process here")
+            self._inbox.missing("gpu_processes", "NVML does not report memory by process here")
         sample = (now, started, gpu.uuid, gpu.index, usage.total_bytes)
         rows = [(pid, used, self._belongs(pid)) for pid, used in (usage.by_pid or {}).items()]
         for row in [(None, usage.used_bytes, None), *rows]:
-            self._outbox.put("gpu_samples", *sample, *row)
+            self._inbox.put("gpu_samples", *sample, *row)
 
     def _belongs(self, pid: int) -> bool | None:
         if pid not in self._in_job:
@@ -83,7 +90,7 @@ class GpuPoller:
                 self._in_job.clear()
             try:
                 lineage = [pid, *(parent.pid for parent in psutil.Process(pid).parents())]
-                self._in_job[pid] = self._recorder.launch.root_pid in lineage
+                self._in_job[pid] = self._root_pid in lineage
             except (psutil.Error, ValueError):
                 self._in_job[pid] = None
         return self._in_job[pid]

@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from torch_memtrace.schema import CATEGORIES
+from torch_memtrace.sources.peeking import field, is_a, stored
+from torch_memtrace.writing.codes import CATEGORIES
 
 if TYPE_CHECKING:
-    from torch_memtrace.recorder import Recorder
+    from torch_memtrace.session.recorder import Recorder
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _MOST_OWNERS = 50_000
 
 
 class Labels:
-    """Call with `torch._C.DisableTorchFunction()` in force, so that no subclass or mode sees the calls."""
-
     def __init__(self, recorder: Recorder) -> None:
         self._probe, self._outbox = recorder.probe, recorder.outbox
         self._by_address = recorder.mode != "native"
@@ -25,17 +24,17 @@ class Labels:
 
     def key(self, tensor: Any) -> int:
         """What the probe knows a tensor by. The native one finds the storage itself, without side effects."""
-        if type(tensor) not in _PLAIN:
-            tensor = getattr(tensor, "_local_tensor", tensor)  # a DTensor's memory is its shard's
+        if type(tensor) not in _PLAIN and is_a(shard := stored(tensor, "_local_tensor"), torch.Tensor):
+            tensor = shard  # a DTensor's memory
         if not self._by_address:
-            return int(tensor._cdata)
-        is_readable = type(tensor) in _PLAIN and tensor.is_cuda and tensor.layout == torch.strided
-        return tensor.data_ptr() - tensor.storage_offset() * tensor.element_size() if is_readable else 0
+            return int(field(tensor, "_cdata"))
+        has_memory = type(tensor) in _PLAIN and torch._C._has_storage(tensor)
+        return torch._C._data_address(tensor) if has_memory else 0  # type: ignore[attr-defined]
 
     def label(self, tensor: object, category: str, owner: int = 0, owned_like: object = None) -> bool:
-        if not isinstance(tensor, torch.Tensor):
+        if not is_a(tensor, torch.Tensor):
             return False
-        like = self.key(owned_like) if isinstance(owned_like, torch.Tensor) else 0
+        like = self.key(owned_like) if is_a(owned_like, torch.Tensor) else 0
         return self._probe.label(self.key(tensor), CATEGORIES.index(category), owner, like)
 
     def owner(self, name: str, module: str) -> int:

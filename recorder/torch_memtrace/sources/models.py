@@ -1,42 +1,48 @@
 """Describes a model for the `models` fact: its size, and the settings that advice depends on."""
 
+import math
 from typing import Any
 
 import torch
 from torch.nn import Module
 
+from torch_memtrace.probe.interface import Probe
+from torch_memtrace.sources.peeking import attributes, field, is_a, stored
 
-def describe(model: Module, tree: list[Module]) -> dict[str, Any] | None:
+
+def describe(probe: Probe, model: Module, tree: list[Module]) -> dict[str, Any] | None:
     parameters = {
         id(parameter): parameter
         for module in tree
-        for _, parameter in vars(module).get("_parameters", {}).items()
-        if parameter is not None and not torch.nn.parameter.is_lazy(parameter)
+        for _, parameter in attributes(module).get("_parameters", {}).items()
+        if is_a(parameter, torch.Tensor)
     }
-    if not parameters:
+    sizes = [(_whole_bytes(probe, parameter), field(parameter, "requires_grad")) for parameter in parameters.values()]
+    if not any(size for size, _ in sizes):  # they are lazy, or a tracer's
         return None
     wrapper, options = _wrapper(tree)
     return {
         "class": type(model).__name__,
         "wrapper": wrapper,
-        "parameter_bytes": sum(map(_whole_bytes, parameters.values())),
-        "trainable_bytes": sum(_whole_bytes(parameter) for parameter in parameters.values() if parameter.requires_grad),
+        "parameter_bytes": sum(size for size, _ in sizes),
+        "trainable_bytes": sum(size for size, is_trained in sizes if is_trained),
         "options": options,
     }
 
 
-def _whole_bytes(parameter: torch.Tensor) -> int:
-    unsharded = getattr(parameter, "_unpadded_unsharded_size", None)  # of FSDP1's flat parameters
-    return int(unsharded.numel() if unsharded else parameter.numel()) * parameter.element_size()
+def _whole_bytes(probe: Probe, parameter: torch.Tensor) -> int:
+    if type(unsharded := stored(parameter, "_unpadded_unsharded_size")) is torch.Size:  # of FSDP1's flat parameters
+        return int(math.prod(unsharded) * field(parameter, "itemsize"))
+    return probe.tensor_bytes(field(parameter, "_cdata"))
 
 
 def _wrapper(tree: list[Module]) -> tuple[str | None, dict[str, Any]]:
     for module in tree:
-        settings = vars(module)
-        if isinstance(module, torch.nn.parallel.DistributedDataParallel):
+        settings = attributes(module)
+        if is_a(module, torch.nn.parallel.DistributedDataParallel):
             names = ("gradient_as_bucket_view", "find_unused_parameters", "static_graph", "bucket_bytes_cap")
             return "ddp", {name: settings.get(name) for name in names}
-        if isinstance(module, torch.nn.DataParallel):
+        if is_a(module, torch.nn.DataParallel):
             return "data_parallel", {name: settings.get(name) for name in ("device_ids", "output_device")}
     # By name, because importing FSDP takes a second.
     sharded = {"FSDPModule", "FullyShardedDataParallel"}

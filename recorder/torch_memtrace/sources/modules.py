@@ -17,9 +17,10 @@ from torch.nn import Module
 
 from torch_memtrace.sources import models
 from torch_memtrace.sources.patching import hide_from_compiler
+from torch_memtrace.sources.peeking import attributes, is_a
 
 if TYPE_CHECKING:
-    from torch_memtrace.recorder import Recorder
+    from torch_memtrace.session.recorder import Recorder
 
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
 _SEARCHES = 3  # for a class that forward makes anew on each call, and that is never found in the model
@@ -35,8 +36,8 @@ class _Known:
 
 def _children(module: Module) -> Iterator[tuple[str, Module]]:
     """With an empty name for what a wrapper such as DDP wraps, so that paths are those of the bare model."""
-    is_parallel = isinstance(module, (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel))
-    for name, child in list(vars(module).get("_modules", {}).items()):
+    is_parallel = is_a(module, torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
+    for name, child in list(attributes(module).get("_modules", {}).items()):
         if child is not None:
             yield ("" if name in _WRAPPED or (is_parallel and name == "module") else name), child
 
@@ -72,7 +73,7 @@ class Modules:
 
     def name(self, running: list[Module]) -> None:
         """`running` holds the modules on the stack, outermost first."""
-        with self._recorder.guard("modules"), torch._C.DisableTorchFunction():
+        with self._recorder.guard("modules"):
             parent: Module | None = None
             for module in running:
                 if self._lookup(module) is None:
@@ -86,7 +87,7 @@ class Modules:
         return known if known is not None and known.reference() is module else None
 
     def _name_new(self, module: Module, parent: Module | None) -> None:
-        if vars(module).get("_is_replica") and self._name_replica(module):
+        if attributes(module).get("_is_replica") and self._name_replica(module):
             return
         above = self._lookup(parent) if parent is not None else None
         if parent is None or above is None:
@@ -97,7 +98,9 @@ class Modules:
             self._name_tree(parent, above.path)
         if self._lookup(module) is None:
             self._searches[kind] += 1
-            if vars(module).get("_parameters") or any(self._lookup(child) is None for _, child in _children(module)):
+            if attributes(module).get("_parameters") or any(
+                self._lookup(child) is None for _, child in _children(module)
+            ):
                 self._name_tree(module, "")  # a model of its own, held outside the tree
             else:
                 self._register(module, above.path, above.shown, 0)
@@ -111,12 +114,13 @@ class Modules:
                 shown = path or type(model).__name__
                 self._register(module, path, shown, len(tree))
                 self._label_tensors(module, path, shown)
-        if not root_path and (description := models.describe(model, [module for _, module in tree])):
+        members = [module for _, module in tree]
+        if not root_path and (description := models.describe(self._recorder.probe, model, members)):
             self._recorder.outbox.list_fact("models", description)
 
     def _name_replica(self, root: Module) -> bool:
         for _, replica in _walk(root, ""):
-            original = self._known.get(self._originals.get(id(vars(replica).get("_forward_hooks")), 0))
+            original = self._known.get(self._originals.get(id(attributes(replica).get("_forward_hooks")), 0))
             if original is not None and original.reference() is not None:
                 self._register(replica, original.path, original.shown, original.tree_size)
                 self._label_tensors(replica, original.path, original.shown)
@@ -127,15 +131,15 @@ class Modules:
         # A dead module's address is reused at once. The callback runs no Python code.
         reference = weakref.ref(module, functools.partial(probe.forget_module, id(module)))
         self._known[id(module)] = _Known(reference, path, shown, tree_size)
-        if not vars(module).get("_is_replica"):
-            self._originals[id(vars(module).get("_forward_hooks"))] = id(module)
+        if not attributes(module).get("_is_replica"):
+            self._originals[id(attributes(module).get("_forward_hooks"))] = id(module)
         probe.name_module(module, f"{shown.replace(chr(10), ' ')}\n{type(module).__name__}")
 
     def _label_tensors(self, module: Module, path: str, shown: str) -> None:
         labels = self._recorder.labels
         groups: list[tuple[str, Any]] = [
-            ("parameter", vars(module).get("_former_parameters") or vars(module).get("_parameters", {})),
-            ("buffer", vars(module).get("_buffers", {})),
+            ("parameter", attributes(module).get("_former_parameters") or attributes(module).get("_parameters", {})),
+            ("buffer", attributes(module).get("_buffers", {})),
         ]
         for category, tensors in groups:
             for name, tensor in list(tensors.items()):

@@ -6,11 +6,11 @@ so traced and untraced peers work together.
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import json
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -18,14 +18,16 @@ import torch
 import torch.distributed as dist
 
 from torch_memtrace import state
+from torch_memtrace.guarding import belongs_to_job, ignoring
 from torch_memtrace.sources.distributed import endpoint_of
 from torch_memtrace.sources.patching import Function, around
 from torch_memtrace.user_code import calling_line
 
 if TYPE_CHECKING:
-    from torch_memtrace.recorder import Recorder
+    from torch_memtrace.session.recorder import Recorder
 
 _MARK = b"\0memtrace1"  # a pickle ends with a full stop, so it never ends like this
+_SAMPLE_S = 0.1
 _request_ids = itertools.count(1)
 _thread = threading.local()
 _autograd_in_use = False
@@ -43,11 +45,18 @@ class Holdings:
     def __init__(self, recorder: Recorder) -> None:
         self._outbox = recorder.outbox
         self._last: tuple[int, int] | None = None
+        self._due = 0.0
 
-    def sample(self, notable: bool) -> None:
+    def sample_if_due(self) -> None:
+        """For the threads that serve requests: a worker's main thread may do nothing but wait for the end."""
+        if time.monotonic() > self._due:
+            self._due = time.monotonic() + _SAMPLE_S
+            self.sample()
+
+    def sample(self) -> None:
         if not _is_running() or "rpc_name" not in self._outbox.facts:
             return
-        with contextlib.suppress(RuntimeError):  # RPC has just shut down
+        with ignoring(RuntimeError):  # RPC has just shut down
             rrefs = int(torch._C._distributed_rpc._rref_context_get_debug_info()["num_owner_rrefs"])
             contexts = 0
             if _autograd_in_use:  # asking starts the distributed engine and its thread
@@ -74,8 +83,10 @@ class _Request:
     def end_with(self, future: Any) -> None:
         try:
             future.value()
-        except Exception:
+        except Exception as error:
             self.end("failed")
+            if belongs_to_job(error):
+                raise
         else:
             self.end("completed")
 
@@ -121,7 +132,7 @@ def _watch_invocation(verb: str, target: str) -> None:
     @around(dist.rpc.api, f"_invoke_{verb}_{'python_udf' if target == 'python' else target}")
     def invoke(original: Function, worker: Any, what: Any, /, *args: Any, **kwargs: Any) -> Any:
         kind = "remote" if verb == "remote" else "rpc_async"
-        with contextlib.suppress(ValueError):
+        with ignoring(ValueError):
             if sys._getframe(3).f_code.co_name == "rpc_sync":
                 kind = "rpc_sync"
         function = getattr(_thread, "function", None) if target == "python" else what
@@ -194,6 +205,9 @@ def install(wake: Callable[[], None]) -> None:
     @around(internal._InternalRPCPickler, "deserialize")
     def deserialize(original: Function, pickler: Any, binary_data: bytes, tensor_table: Any) -> Any:
         result = original(pickler, binary_data, tensor_table)
+        if recorder := state.recorder:
+            with recorder.guard("rpc_state"):
+                recorder.holdings.sample_if_due()
         if (recorder := state.recorder) and isinstance(result, internal.PythonUDF) and binary_data.endswith(_MARK):
             with recorder.guard("rpc"):
                 return _serving(recorder, result, binary_data)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,9 +14,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from torch_memtrace import state
 from torch_memtrace.sources.patching import hide_from_compiler
+from torch_memtrace.sources.peeking import field, is_a
 
 if TYPE_CHECKING:
-    from torch_memtrace.recorder import Recorder
+    from torch_memtrace.session.recorder import Recorder
 
 _LONGEST_PAUSE = 64  # steps
 
@@ -24,15 +26,19 @@ _LONGEST_PAUSE = 64  # steps
 class _Schedule:
     """Labelling walks every parameter, so it is done ever more rarely while it finds nothing new."""
 
+    optimizer: weakref.ref[Optimizer]  # with no callback, in which a signal's exception would be lost
     state_identity: tuple[int, ...] = ()
     pause: int = 0
     remaining: int = 0
 
 
-_schedules: weakref.WeakKeyDictionary[Optimizer, _Schedule] = weakref.WeakKeyDictionary()
+_schedules: dict[int, _Schedule] = {}
+_wake: Callable[[], object] = tuple
 
 
-def install() -> None:
+def install(wake: Callable[[], None]) -> None:
+    global _wake
+    _wake = wake
     hide_from_compiler(_after_step)
     register_optimizer_step_post_hook(_after_step)
 
@@ -49,26 +55,35 @@ vars(_is_being_traced)["_dynamo_marked_constant"] = True
 def _after_step(optimizer: Optimizer, args: object, kwargs: object) -> None:
     if _is_being_traced():
         return
+    if state.recorder is None:
+        _wake()
     recorder = state.recorder
     if recorder is None:
         return
-    try:
+    with recorder.guard("categories"):
         _label_if_due(recorder, optimizer)
-    except Exception as error:
-        recorder.report_failure("categories", error)
     # The hook also fires for a step inside a step, as when a subclass calls super().step().
     if recorder.counts_optimizer_steps and recorder.probe.optimizer_depth() <= 1:
         recorder.finish_step()
 
 
+def _schedule_of(optimizer: Optimizer) -> _Schedule:
+    schedule = _schedules.get(id(optimizer))
+    if schedule is None or schedule.optimizer() is not optimizer:
+        for address, known in list(_schedules.items()):
+            if known.optimizer() is None:
+                _schedules.pop(address, None)
+        schedule = _schedules[id(optimizer)] = _Schedule(weakref.ref(optimizer))
+    return schedule
+
+
 def _label_if_due(recorder: Recorder, optimizer: Optimizer) -> None:
-    schedule = _schedules.get(optimizer) or _schedules.setdefault(optimizer, _Schedule())
+    schedule = _schedule_of(optimizer)
     state_identity = (id(recorder), id(optimizer.state), len(optimizer.state))
     schedule.remaining -= 1
     if schedule.remaining >= 0 and schedule.state_identity == state_identity:
         return
-    with torch._C.DisableTorchFunction():
-        found_new = _label(recorder, optimizer)
+    found_new = _label(recorder, optimizer)
     schedule.state_identity = state_identity
     schedule.remaining = schedule.pause = 0 if found_new else min(2 * schedule.pause + 1, _LONGEST_PAUSE)
     group = optimizer.param_groups[0] if optimizer.param_groups else {}
@@ -81,10 +96,10 @@ def _label(recorder: Recorder, optimizer: Optimizer) -> bool:
     for group in optimizer.param_groups:
         for parameter in group["params"]:
             found_new |= label(parameter, "parameter")
-            if parameter.is_leaf:
-                found_new |= label(parameter.grad, "gradient", owned_like=parameter)
+            if is_a(parameter, torch.Tensor) and field(parameter, "is_leaf"):
+                found_new |= label(field(parameter, "grad"), "gradient", owned_like=parameter)
     for parameter, values in list(optimizer.state.items()):
-        for value in values.values() if isinstance(values, dict) else [values]:
-            for tensor in value if isinstance(value, list) else [value]:
+        for value in values.values() if is_a(values, dict) else [values]:
+            for tensor in value if is_a(value, list) else [value]:
                 found_new |= label(tensor, "optimizer_state", owned_like=parameter)
     return found_new

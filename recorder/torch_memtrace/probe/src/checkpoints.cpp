@@ -6,7 +6,7 @@ namespace memtrace {
 namespace {
 
 // A job may search for its batch size by failing thousands of times.
-constexpr size_t kMaxQueuedCheckpoints = 16;
+constexpr int64_t kMaxUnreadBytes = 8 << 20;
 
 Row heading(int index) {
   if (!g_ledger.ts_ns) g_ledger.ts_ns = now_ns();
@@ -80,19 +80,21 @@ void checkpoint_peaks() {
     head.span.device = index;
     std::vector<Row> rows{head};
     append_blocks(rows, head, device.departed);
-    queue_checkpoint("peak", index, std::move(rows));
+    queue_checkpoint("peak", index, rows);
   }
 }
 
 void checkpoint_everything() {
   checkpoint_peaks();
+  publish(header().seq, g_ledger.seq);
+  publish(header().cpu_bytes, allocated_bytes(kCpu));
   std::vector<Row> rows;
   for (int index = kPinned; index < kMaxGpus; ++index)
     if (index == kCpu || g_ledger.device(index).used) append_device(rows, index);
-  queue_checkpoint("events", kUnknown, std::move(rows));
+  queue_checkpoint("events", kUnknown, rows);
 }
 
-void on_oom(const Placement& request, int64_t device_free_bytes) {
+void on_oom(const Placement& request, int64_t device_free_bytes, const Value& limit_bytes) {
   int32_t site = current_site(this_thread()).id;
   int64_t now = now_ns();
   Value allocated, reserved, largest_free;
@@ -103,11 +105,11 @@ void on_oom(const Placement& request, int64_t device_free_bytes) {
     allocated = rows[0].allocated;
     reserved = rows[0].reserved;
     largest_free = largest_free_range(rows);
-    if (queued_checkpoints() < kMaxQueuedCheckpoints) queue_checkpoint("oom", request.device, std::move(rows));
+    if (unread_bytes() < kMaxUnreadBytes) queue_checkpoint("oom", request.device, rows);
   }
   note("ooms", {now, g_ledger.seq, g_step, request.device, site, request.stream, request.bytes, allocated, reserved,
-                largest_free, device_free_bytes});
-  wake_writer(Urgency::Now);
+                largest_free, device_free_bytes, limit_bytes});
+  hurry_writer();
 }
 
 }  // namespace memtrace

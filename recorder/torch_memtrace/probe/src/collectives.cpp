@@ -7,8 +7,10 @@
 #include <set>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
+#include "channel.h"
 #include "hooks.h"
 #include "sites.h"
+#include "tensors.h"
 
 namespace memtrace {
 namespace {
@@ -64,11 +66,12 @@ void add_payload(Call& call, const c10::IValue& value) {
     for (const c10::IValue& item : value.toListRef()) add_payload(call, item);
   if (!value.isTensor() || !value.toTensor().defined()) return;
   const at::Tensor& tensor = value.toTensor();
-  call.is_real &= !tensor.is_meta();
-  if (tensor.is_cuda()) call.device = tensor.get_device();
+  const c10::TensorImpl& fields = *tensor.unsafeGetTensorImpl();
+  call.is_real &= !fields.key_set().has_backend(c10::BackendComponent::MetaBit);
+  if (fields.key_set().has_backend(c10::BackendComponent::CUDABit)) call.device = tensor.get_device();
   if (call.rule.payload == kNoPayload) return;
-  call.elements += tensor.numel();
-  call.bytes += tensor.numel() * tensor.element_size();
+  call.elements += plain_elements(fields);
+  call.bytes += plain_bytes(fields);
   call.dtype = std::string(c10::getDtypeNames(tensor.scalar_type()).first);
 }
 
@@ -106,7 +109,7 @@ bool follow_completion(int64_t id, const Call& call, const c10::FunctionSchema& 
   return false;
 }
 
-void observe(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+void watch_call(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
   auto proceed = [&] {
     op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect), stack);
   };
@@ -152,7 +155,7 @@ bool watch_collectives() try {
   for (const auto& [name, rule] : kRules) {
     auto op = c10::Dispatcher::singleton().findSchema({name, ""});
     if (!op || op->hasKernelForDispatchKey(c10::DispatchKey::BackendSelect)) continue;
-    library->impl(name.c_str(), torch::CppFunction::makeFromBoxedFunction<&observe>());
+    library->impl(name.c_str(), torch::CppFunction::makeFromBoxedFunction<&watch_call>());
     watching = true;
   }
   return watching;

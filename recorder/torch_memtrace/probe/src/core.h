@@ -1,4 +1,4 @@
-// What all parts of the probe share: one lock, each thread's state, names, and rows for the writer.
+// What all parts of the probe share: one lock, each thread's state, and names.
 //
 // Locks are taken in this order: the GIL, an allocator's lock, the probe's. So code that holds the
 // probe's lock never calls Python or an allocator, and an allocator callback never takes the GIL.
@@ -39,6 +39,7 @@ struct Thread {
   uint32_t op_count;
   uint64_t nodes_before_op;  // autograd's sequence number when it began
   Name shapes, region, caller, collective, group;
+  uint64_t context;  // the context variables that `region` was read from
   bool in_gc;
   bool accumulating;     // the running backward node stores a gradient
   bool device_is_known;  // the current CUDA device's context has been recorded
@@ -111,24 +112,10 @@ int64_t now_ns();
 Name intern(std::string_view text);
 const std::string& text_of(Name name);
 
-// A row of any table but the event tables. Text is UTF-8 and may hold surrogates.
+// A cell of a row. Text is UTF-8 and may hold surrogates.
 using Value = std::variant<std::monostate, int64_t, std::string, std::vector<int32_t>>;
 constexpr std::monostate kNull;
 inline Value text_or_null(Name name) { return name ? Value(text_of(name)) : Value(); }
-
-struct Note {
-  const char* table;
-  std::vector<Value> values;
-};
-void note(const char* table, std::vector<Value> values);
-bool room_for_notes(size_t count);
-void note_missing(const char* what, const char* why);  // once for each `what`
-std::vector<Note> take_notes();
-void reset_notes();
-
-enum class Urgency { None, Soon, Now };
-void wake_writer(Urgency urgency);
-void wait_for_work(std::unique_lock<Lock>& held, double seconds);
 
 void guard_against_fork();
 

@@ -1,10 +1,13 @@
 // The CUDA caching allocator. Its tracker gives requested sizes, streams, pools, segments and OOMs. The true
 // size of a block comes from the report that the allocator sends the profiler right afterwards.
 #include <c10/cuda/CUDACachingAllocator.h>
+#include <pthread.h>
 
+#include <cmath>
 #include <map>
 #include <set>
 
+#include "cuda_nvml.h"
 #include "hooks.h"
 #include "ledger.h"
 #include "slots.h"
@@ -44,6 +47,15 @@ Placement place(const Entry& entry) {
   return {entry.device_, entry.addr_, size, size, stream_number(entry.stream_), pool_number(entry.mempool_)};
 }
 
+// From set_per_process_memory_fraction. Asking takes the allocator's lock, which this thread has already.
+Value limit_of(int device) noexcept try {
+  double fraction = allocator::getMemoryFraction(device);
+  int64_t total = fraction < 1 ? capacity(device) : 0;
+  return total ? Value(int64_t(std::llround(fraction * total))) : Value();
+} catch (...) {
+  return {};
+}
+
 void track(const Entry& entry) {
   if (entry.device_ >= kMaxGpus) return;
   auto segment = [&](Kind kind) { locked_if(g_allocations, [&] { on_segment(kind, place(entry)); }); };
@@ -62,7 +74,10 @@ void track(const Entry& entry) {
     case Entry::SEGMENT_FREE: return segment(Kind::SegmentFree);
     case Entry::SEGMENT_MAP: return segment(Kind::SegmentMap);
     case Entry::SEGMENT_UNMAP: return segment(Kind::SegmentUnmap);
-    case Entry::OOM: return locked_if(g_recording, [&] { on_oom(place(entry), entry.addr_); });
+    case Entry::OOM: {
+      Value limit = g_recording ? limit_of(entry.device_) : Value();
+      return locked_if(g_recording, [&] { on_oom(place(entry), entry.addr_, limit); });
+    }
     default: break;
   }
 }
@@ -134,6 +149,8 @@ bool attach_to_cuda_allocator() {
     return false;
   }
   tracking = true;
+  // A forked child has a copy of the allocator's books, and perhaps of its held locks, but none of the memory.
+  pthread_atfork(nullptr, nullptr, [] { tracking = false; });
   refresh_cuda_blocks();
   return true;
 }

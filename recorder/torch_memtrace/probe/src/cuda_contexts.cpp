@@ -58,7 +58,7 @@ void record(const char* kind, const char* function, int64_t started_ns, int devi
     if (function) name = function, current_device = current, site = current_site(thread).id, thread_id = thread.os_id;
     note("driver_calls", {started_ns, now_ns(), kind, name, device, current_device, site, thread_id, g_step,
                           text_or_null(thread.group), nullable(cost.bytes), cost.estimated, nullable(cost.pid)});
-    wake_writer(Urgency::Soon);
+    hurry_writer();
   });
 }
 
@@ -141,7 +141,7 @@ void measure_outside(const char* kind, const char* function, int device, const s
   if (!is_first_use || cost.bytes.value_or(0) > 0) record(kind, function, started_ns, device, current_device(), cost);
 }
 
-void reset_contexts() { known_contexts = 0; }
+void reset_contexts() { known_contexts = in_use = false; }
 bool cuda_in_use() { return in_use; }
 
 }  // namespace memtrace

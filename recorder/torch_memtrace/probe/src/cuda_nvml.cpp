@@ -71,6 +71,11 @@ int visible_devices() {
   return call(driver(), "cuDeviceGetCount", &count) == 0 ? count : 0;
 }
 
+int64_t capacity(int device) {
+  size_t bytes = 0;
+  return call(driver(), "cuDeviceTotalMem_v2", &bytes, device) == 0 ? bytes : 0;
+}
+
 bool has_context(int device) {
   static auto state = reinterpret_cast<int (*)(int, unsigned*, int*)>(
       driver() ? dlsym(driver(), "cuDevicePrimaryCtxGetState") : nullptr);

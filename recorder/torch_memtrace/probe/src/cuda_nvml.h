@@ -13,6 +13,7 @@ struct GpuUsage {
 GpuUsage read_gpu_usage(int device);  // empty without NVML
 
 int visible_devices();
+int64_t capacity(int device);  // 0 if unknown
 bool has_context(int device);  // creates none
 
 }  // namespace memtrace

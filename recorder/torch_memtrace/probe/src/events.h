@@ -1,10 +1,10 @@
-// The bounded queue of event rows and checkpoints, and its conversion to Arrow's column layout.
+// Event rows and checkpoints, on their way to the writer.
 #pragma once
-#include "core.h"
+#include "channel.h"
 
 namespace memtrace {
 
-// These three mirror schema.py.
+// These three mirror writing/codes.py.
 enum class Kind : int8_t {
   Alloc, Free, FreeDeferred, FreeCompleted, Label, SegmentAlloc, SegmentFree, SegmentMap, SegmentUnmap,
   Checkpoint = 16, LiveBlock, LiveDeferred, LiveSegment, LiveMapping
@@ -29,32 +29,12 @@ struct Row {
   FreedIn freed_in;
   Span span;
 };
-
-// One Arrow batch of schema.STORED_EVENTS: its columns end to end, each padded to 8 bytes.
-struct Batch {
-  const char* table;
-  bool opens_file;
-  int device;  // of a `peak` or `oom` checkpoint
-  size_t rows;
-  uint64_t checksum;
-  std::vector<uint64_t> columns;
-};
-
-struct Drained {
-  std::vector<Note> notes;
-  std::vector<Batch> batches;
-  int64_t seq, dropped;
-  int32_t step;
-  bool more;
-};
+static_assert(sizeof(Row) == 112, "as ROW in writing/codes.py");
 
 // These need the lock.
-Row* next_row();  // null if the row must be dropped
-void queue_checkpoint(const char* table, int device, std::vector<Row> rows);
-size_t queued_checkpoints();
+void queue_row(const Row& row);  // or drop and count it
+void queue_checkpoint(const char* table, int device, const std::vector<Row>& rows);
+bool checkpoint_is_due(bool is_last_chance);  // after a gap, or because the writer wants a new file
 void reset_events();
-
-// For the writer's thread, without the lock. The result lasts until the next call.
-const Drained& drain(double wait_seconds);
 
 }  // namespace memtrace

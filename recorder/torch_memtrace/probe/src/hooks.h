@@ -8,9 +8,10 @@ struct _object;  // PyObject
 
 namespace memtrace {
 
-void watch_ops(void (*name_modules)());
+void watch_ops();
 void record_shapes(bool on);
 uintptr_t storage_address(const void* tensor_impl);  // 0 if it has no memory of its own
+int64_t tensor_bytes(const void* tensor_impl);       // 0 if its sizes are symbolic
 bool watch_cpu_allocator();
 bool watch_collectives();
 void reset_collectives();

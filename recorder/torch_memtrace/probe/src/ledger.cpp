@@ -29,7 +29,8 @@ Row make_row(Kind kind, const Span& span, FreedIn freed_in = FreedIn::None) {
 
 void emit(Kind kind, const Span& span, FreedIn freed_in = FreedIn::None) {
   if (!g_allocations.load(std::memory_order_relaxed)) return;
-  if (Row* row = next_row()) *row = make_row(kind, span, freed_in);
+  queue_row(make_row(kind, span, freed_in));
+  if (checkpoint_is_due(false)) checkpoint_everything();
 }
 
 Span new_span(const Placement& at, Thread& thread, Site& site) {
@@ -102,7 +103,7 @@ void on_alloc(const Placement& at) {
     device.peak_changed = true;
   }
   emit(Kind::Alloc, span);
-  if (at.bytes >= kLargeBytes) wake_writer(Urgency::Soon);
+  if (at.bytes >= kLargeBytes) hurry_writer();
   if (g_allocations.load(std::memory_order_relaxed) && window_ends_with_allocation()) close_window(false);
 }
 
@@ -193,7 +194,8 @@ void forget_segments() {
 }
 
 void finish_step() {
-  if (window_ends_with_step(++g_step)) close_window(true);
+  publish(header().step, ++g_step);
+  if (window_ends_with_step(g_step)) close_window(true);
 }
 
 void close_window(bool at_step) {

@@ -16,7 +16,7 @@ void on_alloc(const Placement& block);
 void on_free(uintptr_t address, bool deferred = false);
 void on_free_completed(uintptr_t address);
 void on_segment(Kind kind, const Placement& segment);
-void on_oom(const Placement& request, int64_t device_free_bytes);
+void on_oom(const Placement& request, int64_t device_free_bytes, const Value& limit_bytes);
 
 void label(uintptr_t address, Category category, int32_t owner);
 void label_gradient(uintptr_t gradient, uintptr_t variable);

@@ -4,15 +4,15 @@
 
 #include <optional>
 
+#include "callbacks.h"
 #include "hooks.h"
 #include "ledger.h"
+#include "regions.h"
 #include "sites.h"
 #include "stacks.h"
 
 namespace memtrace {
 namespace {
-
-PyObject* module_namer;
 
 template <class Work>
 void without_gil(Work work) {
@@ -20,58 +20,11 @@ void without_gil(Work work) {
   Py_END_ALLOW_THREADS
 }
 
-// A signal handler may raise, as Ctrl-C does, while the namer runs. That exception belongs to the job.
-int raise_later(void* exception) {
-  PyErr_SetObject(PyExceptionInstance_Class(static_cast<PyObject*>(exception)), static_cast<PyObject*>(exception));
-  Py_DECREF(static_cast<PyObject*>(exception));
-  return -1;
+PyObject* list_of(const std::vector<std::string>& texts) {
+  PyObject* list = PyList_New(texts.size());
+  for (size_t i = 0; list && i < texts.size(); ++i) PyList_SET_ITEM(list, i, PyUnicode_FromString(texts[i].c_str()));
+  return list;
 }
-
-void name_modules() {
-  PyGILState_STATE state = PyGILState_Ensure();
-  PyObject* modules = g_recording && !PyErr_Occurred() ? modules_on_stack() : nullptr;
-  if (modules) {
-    PyObject* result = PyObject_CallOneArg(module_namer, modules);
-    if (!result) {
-      PyObject *type, *exception, *traceback;
-      PyErr_Fetch(&type, &exception, &traceback);
-      PyErr_NormalizeException(&type, &exception, &traceback);
-      Py_XDECREF(type);
-      Py_XDECREF(traceback);
-      if (PyErr_GivenExceptionMatches(exception, PyExc_RecursionError) || Py_AddPendingCall(raise_later, exception) != 0)
-        Py_DECREF(exception);
-    }
-    Py_XDECREF(result);
-    Py_DECREF(modules);
-  }
-  PyGILState_Release(state);
-}
-
-struct ToPython {
-  PyObject* operator()(std::monostate) const { return Py_NewRef(Py_None); }
-  PyObject* operator()(int64_t number) const { return PyLong_FromLongLong(number); }
-  PyObject* operator()(const std::string& text) const { return PyUnicode_DecodeUTF8(text.data(), text.size(), "surrogatepass"); }
-  PyObject* operator()(int32_t number) const { return PyLong_FromLong(number); }
-  PyObject* operator()(const Value& value) const { return std::visit(*this, value); }
-  PyObject* operator()(const Note& note) const { return Py_BuildValue("sN", note.table, (*this)(note.values)); }
-  PyObject* operator()(const Batch& batch) const {
-    auto* bytes = reinterpret_cast<char*>(const_cast<uint64_t*>(batch.columns.data()));
-    return Py_BuildValue("sNinKN", batch.table, PyBool_FromLong(batch.opens_file), batch.device, Py_ssize_t(batch.rows),
-                         static_cast<unsigned long long>(batch.checksum),
-                         PyMemoryView_FromMemory(bytes, batch.columns.size() * 8, PyBUF_READ));
-  }
-  template <class Item>
-  PyObject* operator()(const std::vector<Item>& items) const {
-    PyObject* tuple = PyTuple_New(items.size());
-    for (size_t i = 0; tuple && i < items.size(); ++i) {
-      if (PyObject* item = (*this)(items[i]))
-        PyTuple_SET_ITEM(tuple, i, item);
-      else
-        Py_CLEAR(tuple);
-    }
-    return tuple;
-  }
-};
 
 std::optional<std::string> text_from(PyObject* object) {
   PyObject* bytes = PyUnicode_AsEncodedString(object, "utf-8", "surrogatepass");
@@ -92,7 +45,7 @@ PyObject* install(PyObject*, PyObject* arguments) {
   }
   guard_against_fork();
   watch_stacks(module_type, text_from(directory).value_or("?"));
-  watch_ops(name_modules);
+  watch_ops();
   std::vector<std::string> absent;
   if (!watch_cpu_allocator()) absent.push_back("cpu_tensors");
   if (!watch_collectives()) absent.push_back("collectives");
@@ -101,17 +54,24 @@ PyObject* install(PyObject*, PyObject* arguments) {
   if (!watch_cuda_calls()) absent.push_back("context_lines");
   if (!watch_pinned_memory()) absent.push_back("pinned_blocks");
 #endif
-  return ToPython()(absent);
+  return list_of(absent);
 }
 
 PyObject* reset(PyObject*, PyObject* arguments) {
   long long offset;
-  PyObject* namer;
-  if (!PyArg_ParseTuple(arguments, "LO", &offset, &namer)) return nullptr;
-  Py_XSETREF(module_namer, Py_NewRef(namer));
+  PyObject *outbox, *namer, *chores;
+  if (!PyArg_ParseTuple(arguments, "OLOO", &outbox, &offset, &namer, &chores)) return nullptr;
+  PyObject* channel = PyObject_GetAttrString(outbox, "channel");
+  PyObject* number = channel ? PyObject_GetAttrString(channel, "address") : nullptr;
+  void* address = number ? PyLong_AsVoidPtr(number) : nullptr;
+  Py_XDECREF(number);
+  Py_XDECREF(channel);
+  if (PyErr_Occurred()) return nullptr;
+  set_callbacks(namer, chores);
   std::lock_guard guard(g_lock);
   set_clock_offset(offset);
-  for (auto forget : {reset_notes, reset_events, reset_ledger, reset_sites, reset_stacks, reset_collectives}) forget();
+  use_channel(address);
+  for (auto forget : {reset_events, reset_ledger, reset_sites, reset_stacks, reset_collectives}) forget();
 #ifdef MEMTRACE_CUDA
   reset_contexts();
 #endif
@@ -138,26 +98,28 @@ PyObject* start(PyObject*, PyObject* arguments) {
 
 // Frames are read only under the lock, so none is being read once this returns and Python may shut down.
 PyObject* stop(PyObject*, PyObject*) {
-  locked_if(g_allocations, [] { close_window(false), checkpoint_peaks(); });
+  locked_if(g_allocations, [] {
+    close_window(false);
+    checkpoint_is_due(true) ? checkpoint_everything() : checkpoint_peaks();
+  });
   std::lock_guard guard(g_lock);
   g_recording = g_allocations = false;
-  wake_writer(Urgency::Now);
   Py_RETURN_NONE;
 }
 
-PyObject* drain_rows(PyObject*, PyObject* seconds) {
-  double wait = PyFloat_AsDouble(seconds);
-  if (PyErr_Occurred()) return nullptr;
-  const Drained* result = nullptr;
-  without_gil([&] {
-    try {
-      result = &drain(wait);
-    } catch (const std::bad_alloc&) {
-    }
-  });
-  if (!result || g_failed) return PyErr_NoMemory();
-  return Py_BuildValue("NNLiLN", ToPython()(result->notes), ToPython()(result->batches), static_cast<long long>(result->seq),
-                       result->step, static_cast<long long>(result->dropped), PyBool_FromLong(result->more));
+PyObject* catch_up(PyObject*, PyObject*) {
+  if (g_failed) return PyErr_NoMemory();
+  Py_RETURN_NONE;
+}
+
+PyObject* wake_at_next_op(PyObject*, PyObject* wake) {
+  call_before_next_op(wake == Py_None ? nullptr : wake);
+  Py_RETURN_NONE;
+}
+
+PyObject* notice_region(PyObject*, PyObject* path_type) {
+  region_changed(path_type);
+  Py_RETURN_NONE;
 }
 
 PyObject* set_tag(PyObject*, PyObject* arguments) {
@@ -167,7 +129,7 @@ PyObject* set_tag(PyObject*, PyObject* arguments) {
   std::optional<std::string> text = text_from(value);
   if (!text) return nullptr;
   Thread& thread = this_thread();
-  Name& tag = std::string_view(which) == "region" ? thread.region : std::string_view(which) == "caller" ? thread.caller : thread.group;
+  Name& tag = std::string_view(which) == "caller" ? thread.caller : thread.group;
   std::lock_guard guard(g_lock);
   tag = intern(*text);
   thread.origin_is_fresh = false;
@@ -216,10 +178,9 @@ PyObject* on_gc(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
   Py_RETURN_NONE;
 }
 
-PyObject* cpu_bytes(PyObject*, PyObject*) {
-  std::optional<int64_t> bytes;
-  locked_if(g_allocations, [&] { bytes = allocated_bytes(kCpu); });
-  return ToPython()(bytes ? Value(*bytes) : Value());
+PyObject* bytes_of_tensor(PyObject*, PyObject* tensor) {
+  void* fields = PyLong_AsVoidPtr(tensor);
+  return fields ? PyLong_FromLongLong(tensor_bytes(fields)) : nullptr;
 }
 
 template <void (*Action)(), const std::atomic<bool>& Gate>
@@ -229,7 +190,6 @@ PyObject* locked_action(PyObject*, PyObject*) {
 }
 
 void stop_allocations() { g_allocations = false; }
-void wake() { wake_writer(Urgency::Now); }
 
 PyObject* optimizer_depth(PyObject*, PyObject*) { return PyLong_FromLong(optimizer_steps_on_stack()); }
 
@@ -257,10 +217,9 @@ PyMethodDef functions[] = {
     {"start", start, METH_VARARGS},
     {"stop", stop, METH_NOARGS},
     {"stop_allocations", locked_action<stop_allocations, g_started>, METH_NOARGS},
-    {"stop_defining_stacks", locked_action<stop_defining_stacks, g_started>, METH_NOARGS},
-    {"drain", drain_rows, METH_O},
-    {"wake", locked_action<wake, g_started>, METH_NOARGS},
-    {"checkpoint", locked_action<checkpoint_everything, g_allocations>, METH_NOARGS},
+    {"catch_up", catch_up, METH_NOARGS},
+    {"wake_at_next_op", wake_at_next_op, METH_O},
+    {"notice_region", notice_region, METH_O},
     {"step", locked_action<finish_step, g_recording>, METH_NOARGS},
     {"optimizer_depth", optimizer_depth, METH_NOARGS},
     {"set_tag", set_tag, METH_VARARGS},
@@ -269,7 +228,7 @@ PyMethodDef functions[] = {
     {"label", label_tensor, METH_VARARGS},
     {"here", here, METH_NOARGS},
     {"on_gc", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(on_gc)), METH_FASTCALL},
-    {"cpu_bytes", cpu_bytes, METH_NOARGS},
+    {"tensor_bytes", bytes_of_tensor, METH_O},
     {"attach_cuda", attach_cuda, METH_NOARGS},
     {"find_contexts", find_contexts, METH_NOARGS},
     {"uses_cuda", uses_cuda, METH_NOARGS},

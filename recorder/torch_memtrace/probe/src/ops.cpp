@@ -9,15 +9,16 @@
 
 #include <cstring>
 
+#include "callbacks.h"
 #include "hooks.h"
 #include "ledger.h"
 #include "sites.h"
 #include "slots.h"
+#include "tensors.h"
 
 namespace memtrace {
 namespace {
 
-void (*name_modules)();
 std::atomic<bool> shapes_wanted;
 std::optional<at::StepCallbacks> (*other_callbacks)(at::RecordScope);
 
@@ -25,9 +26,10 @@ void append_shape(std::string& out, const c10::IValue& input) {
   if (input.isTensorList()) out += (out.empty() ? "" : ", ") + std::to_string(input.toListRef().size()) + " tensors";
   if (!input.isTensor()) return;
   const at::Tensor& tensor = input.toTensor();
-  if (!tensor.defined() || tensor.is_nested() || tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) return;
+  auto sizes = tensor.defined() ? plain_sizes(*tensor.unsafeGetTensorImpl()) : std::nullopt;
+  if (!sizes) return;
   out += (out.empty() ? "" : ", ") + std::string(c10::getDtypeNames(tensor.scalar_type()).first) + "[";
-  for (int64_t size : tensor.sizes()) out += (out.back() == '[' ? "" : ", ") + std::to_string(size);
+  for (int64_t size : *sizes) out += (out.back() == '[' ? "" : ", ") + std::to_string(size);
   out += "]";
 }
 
@@ -70,7 +72,7 @@ void read_op_origin(Thread& thread) {
   };
   locked_if(g_recording, read);
   if (named) return;
-  name_modules();  // takes the GIL, which is safe here and never inside an allocator
+  name_modules();
   locked_if(g_recording, read);
 }
 
@@ -94,6 +96,7 @@ std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
 void on_op_end(const at::RecordFunction&, at::ObserverContext*) {
   Thread& thread = this_thread();
   if (--thread.op_depth > 0) return;
+  if (g_recording.load(std::memory_order_relaxed)) schedule_chores();
   if (uint64_t made = thread.origin_is_fresh ? nodes_made() : thread.nodes_before_op; made != thread.nodes_before_op) {
     if (thread.node.type && !thread.recomputing && thread.last_forward.stack) thread.origin = thread.last_forward;
     locked_if(g_recording, [&] { link_new_nodes(thread, made); });
@@ -113,7 +116,9 @@ void on_remote_node_end(const at::RecordFunction&, at::ObserverContext*) { this_
 std::optional<at::StepCallbacks> choose_callbacks(at::RecordScope scope) {
   std::optional<at::StepCallbacks> callbacks = other_callbacks(scope);
   Thread& thread = this_thread();
-  if (thread.op_depth > 0 || !g_recording.load(std::memory_order_relaxed)) return callbacks;
+  if (thread.op_depth > 0) return callbacks;
+  if (!g_recording.load(std::memory_order_relaxed)) wake_if_dormant();
+  if (!g_recording.load(std::memory_order_relaxed)) return callbacks;
   auto add = [&](at::StepCallbacks::StartEndPair ours) {
     if (!callbacks) callbacks.emplace(autograd_thread_id(thread), scope);
     callbacks->callbacks_.push_back(ours);
@@ -134,6 +139,7 @@ bool is_operator(const at::RecordFunction& range) { return !range.isAsync() && s
 
 std::unique_ptr<at::ObserverContext> on_range_start(const at::RecordFunction& range) {
   if (!is_operator(range)) return nullptr;
+  wake_if_dormant();
   this_thread().accumulating = find_running_node().number == UINT64_MAX;
   return on_op_start(range);
 }
@@ -163,10 +169,11 @@ uintptr_t storage_address(const void* tensor_impl) {
   return storage ? uintptr_t(storage.unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get()) : 0;
 }
 
+int64_t tensor_bytes(const void* tensor_impl) { return plain_bytes(*static_cast<const c10::TensorImpl*>(tensor_impl)); }
+
 void record_shapes(bool on) { shapes_wanted = on; }
 
-void watch_ops(void (*name)()) {
-  name_modules = name;
+void watch_ops() {
   constexpr char kSymbol[] = "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE";
   if (redirect({"libtorch_cpu.so"}, kSymbol, choose_callbacks, other_callbacks))
     redirect({"libtorch_python.so", "libtorch_cuda.so"}, kSymbol, choose_callbacks, other_callbacks);

@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "channel.h"
+#include "regions.h"
 #include "stacks.h"
 
 namespace memtrace {
@@ -93,7 +95,7 @@ void follow_link(Thread& thread, const BackwardNode& node) {
 
 bool read_origin(Thread& thread) {
   Stack stack = read_stack(thread.top_frame);
-  thread.origin = {stack.id, stack.module, stack.is_replica ? driver.region : thread.region, thread.caller};
+  thread.origin = {stack.id, stack.module, stack.is_replica ? driver.region : current_region(thread), thread.caller};
   if (stack.drives_replicas) driver = thread.origin;
   thread.phase = stack.phase;
   thread.recomputing = stack.recomputing;

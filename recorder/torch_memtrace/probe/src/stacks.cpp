@@ -6,6 +6,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "channel.h"
 #include "stacks.h"
 
 namespace memtrace {
@@ -15,6 +16,8 @@ using frames::Frame;
 
 // A job that keeps generating code reaches these limits. Then all is forgotten and defined anew.
 constexpr size_t kMaxFrames = 20'000, kMaxStackEntries = 500'000, kMaxCached = 50'000;
+// Of a deeper stack only the two ends are stored. probe/landmarks.py has the same figures.
+constexpr size_t kInnerFrames = 192, kOuterFrames = 64;
 
 struct Code {
   std::string file, function;
@@ -49,7 +52,6 @@ PyTypeObject* module_type;
 PyCodeObject* module_call;
 destructor destroy_code;
 int32_t last_frame_id, last_stack_id;
-bool may_define = true;
 
 // A dead code object's address is reused at once, so addresses are keys only until one dies.
 void forget_code(PyObject* code) {
@@ -83,18 +85,31 @@ PyObject* module_of(Frame* frame) {
   return self && PyType_IsSubtype(Py_TYPE(self), module_type) ? self : nullptr;
 }
 
+int32_t frame_id(const std::string& file, int line, const std::string& function, bool define) {
+  auto key = std::make_tuple(line, function, file);
+  if (auto found = tables.frame_ids.find(key); found != tables.frame_ids.end()) return found->second;
+  if (!define) return 0;
+  note("frames", {++last_frame_id, file, line, function});
+  return tables.frame_ids[std::move(key)] = last_frame_id;
+}
+
 int32_t frame_id(Frame* frame, Code& code, bool define) {
   int instruction = frames::instruction(frame);
-  if (auto known = code.frame_ids.find(instruction); known != code.frame_ids.end()) return known->second;
-  int line = frames::line(frames::code(frame), instruction);
-  auto key = std::make_tuple(line, code.function, code.file);
-  auto found = tables.frame_ids.find(key);
-  if (found == tables.frame_ids.end()) {
-    if (!define) return 0;
-    found = tables.frame_ids.emplace(std::move(key), ++last_frame_id).first;
-    note("frames", {last_frame_id, code.file, line, code.function});
+  int32_t& id = code.frame_ids[instruction];
+  return id ? id : id = frame_id(code.file, frames::line(frames::code(frame), instruction), code.function, define);
+}
+
+// The ids of the walked frames from `begin` to `end`, without the recorder's own.
+std::vector<int32_t> frame_ids(size_t begin, size_t end, bool define) {
+  std::vector<int32_t> ids;
+  for (size_t depth = begin; depth < end; ++depth) {
+    if (ids.size() == kInnerFrames && end - depth > kOuterFrames) {
+      ids.push_back(frame_id("<frames omitted>", 0, "...", define));
+      depth = end - kOuterFrames;
+    }
+    if (Code& code = describe(frames::code(walked[depth])); !code.is_ours) ids.push_back(frame_id(walked[depth], code, define));
   }
-  return code.frame_ids[instruction] = found->second;
+  return ids;
 }
 
 int32_t stack_id(std::vector<int32_t> ids, bool define) {
@@ -109,12 +124,11 @@ int32_t stack_id(std::vector<int32_t> ids, bool define) {
 Cached interpret_walk(bool define) {
   Cached result{{}, -1, -1, tables.driver};
   Stack& stack = result.stack;
-  std::vector<int32_t> ids;
   bool beneath_backward = false;
-  for (size_t depth = 0; depth < walked.size() && !stack.is_replica; ++depth) {
+  size_t depth = 0;
+  for (; depth < walked.size() && !stack.is_replica; ++depth) {
     Code& code = describe(frames::code(walked[depth]));
     if (code.is_ours) continue;
-    ids.push_back(frame_id(walked[depth], code, define));
     Phase phase = Phase::Other;
     if ((code.landmark == Landmark::ModuleCall || code.is_forward) && module_of(walked[depth])) {
       if (result.innermost_module < 0) result.innermost_module = depth;
@@ -127,15 +141,12 @@ Cached interpret_walk(bool define) {
     if (stack.phase == Phase::Other) stack.phase = phase;
     if (code.landmark == Landmark::DataParallel && !stack.drives_replicas) {
       stack.drives_replicas = true;
-      std::vector<int32_t> outer;
-      for (size_t i = depth; i < walked.size(); ++i)
-        if (Code& caller = describe(frames::code(walked[i])); !caller.is_ours)
-          outer.push_back(frame_id(walked[i], caller, define));
-      result.driver = stack_id(std::move(outer), define);
+      result.driver = stack_id(frame_ids(depth, walked.size(), define), define);
     }
     // With one device the replica runs on the caller's thread, and the stack is whole already.
     if (code.landmark == Landmark::Replica && walked.size() - depth <= 4) stack.is_replica = true;
   }
+  std::vector<int32_t> ids = frame_ids(0, depth, define);
   if (const auto* outer = stack.is_replica ? frames_of(tables.driver) : nullptr)
     ids.insert(ids.end(), outer->begin(), outer->end());
   stack.id = stack_id(std::move(ids), define);
@@ -153,9 +164,9 @@ __attribute__((noinline)) Cached learn_stack(uint64_t hash) {
   if (tables.by_position.size() > kMaxCached) tables.by_position = {};
   walked.clear();
   for (Frame* frame = frames::top(); frame; frame = frames::caller(frame)) walked.push_back(frame);
-  bool room = room_for_notes(walked.size() + 1);
+  bool room = room_for_notes(std::min(walked.size(), kInnerFrames + kOuterFrames) + 2);
   if (!room) note_missing("stacks", "some stacks were dropped because the writer fell behind");
-  Cached cached = interpret_walk(may_define && room);
+  Cached cached = interpret_walk(room && !observe(header().stacks_are_full));
   for (int32_t* depth : {&cached.innermost_module, &cached.outermost_module})
     if (*depth >= 0) *depth = count_frames_above(walked[*depth]);
   if (room) tables.by_position[hash] = cached;
@@ -239,12 +250,10 @@ bool is_remembered(int32_t stack) { return stack > last_stack_id - int32_t(table
 
 void name_module(const void* module, Name name) { modules[module] = name; }
 void forget_module(const void* module) { modules.erase(module); }
-void stop_defining_stacks() { may_define = false; }
 
 void reset_stacks() {
   tables = {};
   modules.clear();
-  may_define = true;
 }
 
 void add_landmark(std::string file_suffix, std::string function, Landmark landmark) {

@@ -32,7 +32,6 @@ const std::vector<int32_t>* frames_of(int32_t stack);  // null if forgotten
 bool is_remembered(int32_t stack);
 void name_module(const void* module, Name name);
 void forget_module(const void* module);
-void stop_defining_stacks();
 void reset_stacks();
 
 }  // namespace memtrace

@@ -3,7 +3,7 @@
 #pragma once
 #include <algorithm>
 
-#include "core.h"
+#include "channel.h"
 
 namespace memtrace {
 

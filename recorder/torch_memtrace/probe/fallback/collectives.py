@@ -1,0 +1,54 @@
+"""Collectives in fallback mode, through the process group hooks that torch has from 2.14 on."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from torch_memtrace import state
+from torch_memtrace.sources.peeking import field
+from torch_memtrace.writing.codes import CPU
+
+if TYPE_CHECKING:
+    from torch_memtrace.session.recorder import Recorder
+
+_HOOK_ID = 0x6D656D74
+_RENAMED = {"allreduce": "all_reduce", "allgather": "all_gather", "alltoall": "all_to_all"}
+_COUNTED_BY_OUTPUT = ("scatter", "recv")
+_call_ids = itertools.count(1)
+_counts: dict[str, Iterator[int]] = defaultdict(itertools.count)
+
+
+def watch(recorder: Recorder, group: Any, name: str) -> None:
+    if not hasattr(group, "register_pre_hook"):
+        recorder.outbox.missing("collectives", "fallback mode needs torch 2.14 to record collectives")
+        return
+
+    def on_entry(call: Any) -> None:
+        if state.recorder is recorder:
+            with recorder.guard("collectives"):
+                _record(recorder, name, call)
+
+    group.register_pre_hook(_HOOK_ID, on_entry)
+
+
+def _record(recorder: Recorder, group: str, call: Any) -> None:
+    op = _RENAMED.get(call.name.name.lower(), call.name.name.lower())
+    if op in ("split", "new_window", "unknown"):
+        return
+    tensors = call.output_tensors if op in _COUNTED_BY_OUTPUT else call.input_tensors
+    tensors = [] if op == "barrier" else tensors or call.output_tensors
+    seq = None if op in ("send", "recv") else next(_counts[group])
+    size = sum(field(tensor, "nbytes") for tensor in tensors)  # numel() would show in a TorchScript trace
+    elements = sum(field(tensor, "nbytes") // field(tensor, "itemsize") for tensor in tensors)
+    dtype = str(field(tensors[0], "dtype")).removeprefix("torch.") if tensors else None
+    device = field(tensors[0], "device").index if tensors and field(tensors[0], "is_cuda") else CPU
+    peer = call.root if call.root is not None and call.root >= 0 else None
+    where = recorder.probe.here(), threading.get_native_id(), recorder.steps
+    outbox = recorder.outbox
+    outbox.put(
+        "collectives", next(_call_ids), outbox.now_ns(), group, seq, op, size, elements, dtype, device, peer, *where
+    )

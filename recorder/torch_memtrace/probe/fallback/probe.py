@@ -1,0 +1,173 @@
+"""A probe in Python: CUDA allocations with their stacks, read in arrears from PyTorch's history."""
+
+import _thread
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from torch_memtrace.guarding import ignoring
+from torch_memtrace.probe import landmarks
+from torch_memtrace.probe.fallback.history import History
+from torch_memtrace.probe.fallback.replay import Replay
+from torch_memtrace.probe.fallback.sites import Sites, current_stack, landmarks_of
+from torch_memtrace.probe.fallback.ticker import Ticker
+from torch_memtrace.session.outbox import Outbox
+from torch_memtrace.sources import driver
+from torch_memtrace.writing import channel as layout
+
+MISSING = {
+    "ops": "fallback mode records no ops, modules, regions or threads, and no line in backward",
+    "cpu_tensors": "fallback mode records CUDA tensors only",
+    "context_lines": "fallback mode finds CUDA contexts only afterwards, without their call or size",
+    "exact_sizes": "fallback mode works out block sizes from requested ones, so a peak can be slightly low",
+}
+_TIME_SHARE = 10  # reading holds up the job, so it waits this many times as long as it took
+_MOST_PENDING = 50_000
+
+
+class FallbackProbe:
+    def __init__(self) -> None:
+        self._history = History(self._step_aside)
+        self._allocations = False
+        self._ticking_in: int | None = None  # a process id
+
+    def reset(
+        self,
+        outbox: Outbox,
+        clock_offset_ns: int,
+        name_modules: Callable[[list[Any]], None],
+        do_chores: Callable[[], None],
+        /,
+    ) -> None:
+        self._outbox, self._offset, self._do_chores = outbox, clock_offset_ns, do_chores
+        self._reading = _thread.RLock()
+        self._marks: deque[tuple[int, Callable[[int], None]]] = deque(maxlen=_MOST_PENDING)
+        self._sites = Sites(outbox.tell)
+        self._replay = Replay(self._sites, outbox)
+        self._contexts: set[int] = set()
+        self._steps = self._events_seen = self._checkpoint_served = 0
+        self._next_read, self._must_resynchronise = 0.0, False
+
+    def start(self, allocations: bool, shapes: bool, /) -> None:
+        self._allocations = allocations
+        # Memory that is there already has no entries.
+        self._must_resynchronise = torch.cuda.is_initialized()
+        if not self._must_resynchronise:
+            self._replay.checkpoint(self._now())
+
+    def stop(self) -> None:
+        with self._reading:
+            if self._history.is_on and torch.cuda.is_initialized():
+                self._read()
+            self._history.turn_off()  # torch wants that done by the thread that turned it on
+
+    def _step_aside(self) -> None:
+        why = "the job called _record_memory_history, which fallback mode also needs, so it stepped aside"
+        self._outbox.missing("cuda_allocations", why)
+        with ignoring(Exception):  # this runs inside the job's own call
+            self.stop()
+
+    def stop_allocations(self) -> None:
+        self._allocations = False
+        self._history.turn_off()
+
+    def attach_cuda(self) -> bool:
+        if self._ticking_in != os.getpid():
+            self._ticking_in = os.getpid()
+            Ticker(lambda: self._do_chores())
+        if torch.cuda.get_allocator_backend() != "native":
+            return False
+        if self._allocations:
+            # CUDA that is first used from C++ has allocated by the time that Python hears of it.
+            self._must_resynchronise |= not self._history.is_on and self._history.has_reserved_memory()
+            self._history.turn_on()
+            if self._must_resynchronise:
+                self._read()
+        return True
+
+    def catch_up(self) -> None:
+        words = self._outbox.channel.words
+        self._sites.may_define = not words[layout.STACKS_ARE_FULL]
+        with self._reading:
+            if self._history.is_on and torch.cuda.is_initialized() and time.monotonic() > self._next_read:
+                self._read()
+            if self._checkpoint_served != words[layout.CHECKPOINT_ASKED]:
+                self._checkpoint_served = words[layout.CHECKPOINT_ASKED]
+                self._replay.checkpoint(self._now())
+
+    def _read(self) -> None:
+        with self._reading:
+            started, until = time.monotonic(), self._now()
+            entries, whole, segments = self._history.read() or ([], True, None)
+            new_events = self._history.events_so_far() - self._events_seen
+            self._events_seen += new_events
+            if segments is not None and (self._must_resynchronise or not whole):
+                self._outbox.channel.words[layout.DROPPED] += 0 if self._must_resynchronise else new_events
+                self._apply_marks(until)
+                self._replay.resynchronise(segments, new_events, until)
+                entries = [entry for entry in entries if entry["action"] == "oom"][-1:]
+                self._must_resynchronise = False
+            to_our_clock = self._now() - time.time_ns()
+            for entry in entries:
+                ts_ns = entry["time_us"] * 1000 + to_our_clock
+                self._apply_marks(ts_ns)
+                self._replay.apply(entry, ts_ns)
+            self._apply_marks(until)
+            self._replay.send_events()
+            self._next_read = time.monotonic() + _TIME_SHARE * (time.monotonic() - started)
+
+    def _apply_marks(self, until_ns: int) -> None:
+        while self._marks and self._marks[0][0] <= until_ns:
+            ts_ns, apply = self._marks.popleft()
+            apply(ts_ns)
+
+    def _now(self) -> int:
+        return time.monotonic_ns() + self._offset
+
+    def step(self) -> None:
+        self._steps = self._outbox.channel.words[layout.STEP] = self._steps + 1
+        self._marks.append((self._now(), self._replay.finish_step))
+
+    def label(self, tensor: int, category: int, owner: int, owned_like: int, /) -> bool:
+        if tensor:
+            self._marks.append((self._now(), partial(self._replay.ledger.label, tensor, category)))
+        return True  # it cannot know yet
+
+    def optimizer_depth(self) -> int:
+        return landmarks_of(current_stack()).count(landmarks.OPTIMIZER_STEP)
+
+    def here(self) -> int:
+        return self._sites.intern(current_stack())
+
+    def find_contexts(self) -> None:
+        for device in range(driver.device_count()):
+            if device not in self._contexts and driver.has_context(device):
+                self._contexts.add(device)
+                when = self._now(), self._now()
+                row = *when, "context", None, device, *[None] * 3, self._steps, *[None] * 4
+                self._outbox.put("driver_calls", *row)
+
+    # What follows needs the native probe, and MISSING says so.
+
+    def set_tag(self, tag: str, value: str, /) -> None: ...
+
+    def name_module(self, module: object, name: str, /) -> None: ...
+
+    def forget_module(self, address: int, reference: object, /) -> None: ...
+
+    def wake_at_next_op(self, wake: Callable[[], None] | None, /) -> None: ...
+
+    def notice_region(self, path_type: type[str], /) -> None: ...
+
+    def tensor_bytes(self, tensor: int, /) -> int:
+        return 0
+
+    def uses_cuda(self) -> bool:
+        return False
+
+    def on_gc(self, phase: str, info: dict[str, int], /) -> None: ...

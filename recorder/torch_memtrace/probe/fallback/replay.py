@@ -1,0 +1,143 @@
+"""Turns history entries, steps and labels into what the native probe would have queued."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+import torch
+
+from torch_memtrace.probe.fallback.history import Entry
+from torch_memtrace.probe.fallback.ledger import Device, Ledger, Span
+from torch_memtrace.probe.fallback.sites import Sites
+from torch_memtrace.session.outbox import Outbox
+from torch_memtrace.sources import driver
+from torch_memtrace.writing import channel as layout
+from torch_memtrace.writing.codes import UNKNOWN, Kind
+
+_SEGMENT_KINDS = {
+    "segment_alloc": Kind.SEGMENT_ALLOC,
+    "segment_free": Kind.SEGMENT_FREE,
+    "segment_map": Kind.SEGMENT_MAP,
+    "segment_unmap": Kind.SEGMENT_UNMAP,
+}
+
+
+def _limit(device: int) -> int | None:
+    """From set_per_process_memory_fraction."""
+    fraction = torch._C._cuda_getMemoryFraction(device)
+    return round(fraction * capacity) if fraction < 1 and (capacity := driver.capacity(device)) else None
+
+
+class Replay:
+    def __init__(self, sites: Sites, outbox: Outbox) -> None:
+        self.ledger = Ledger()
+        self._sites, self._outbox, self._note = sites, outbox, outbox.put
+        self._numbers: dict[object, int] = {}
+        self._windows, self._next_window_step = 0, 1
+        self._at_window: dict[tuple[int, int], set[int]] = {}
+        self._floors: dict[tuple[int, int], tuple[int, int]] = {}
+        self._allocations: Counter[tuple[int, int]] = Counter()
+
+    def apply(self, entry: Entry, ts_ns: int) -> None:
+        ledger, index, action = self.ledger, entry["device"], entry["action"]
+        if action == "alloc":
+            ledger.free(index, entry["addr"], ts_ns)
+            size = ledger.devices[index].block_size(entry["addr"], entry["size"])
+            span = self._span(entry, entry["addr"], size, entry["size"], ts_ns)
+            ledger.alloc(index, span)
+            self._allocations[index, span.site_id] += 1
+        elif action == "free_requested":
+            ledger.free(index, entry["addr"], ts_ns)
+        elif action in _SEGMENT_KINDS:
+            span = self._span(entry, entry["addr"], entry["size"], entry["size"], ts_ns)
+            ledger.segment(_SEGMENT_KINDS[action], index, span)
+        elif action == "oom":
+            self._oom(index, entry, ts_ns)
+
+    def resynchronise(self, segments: list[Entry], lost_events: int, ts_ns: int) -> None:
+        """After a gap, take the allocator's state as it is. A block that is still there keeps its history."""
+        self.send_events()
+        ledger, before = self.ledger, dict(self.ledger.devices)
+        ledger.seq += lost_events
+        ledger.devices.clear()
+        for segment in segments:
+            index, address = segment["device"], segment["address"]
+            kind = Kind.SEGMENT_MAP if segment.get("is_expandable") else Kind.SEGMENT_ALLOC
+            ledger.segment(
+                kind, index, self._span(segment, address, segment["total_size"], segment["total_size"], ts_ns)
+            )
+            for block in segment["blocks"]:
+                if block["state"] == "active_allocated":
+                    span = self._span(
+                        segment | {"frames": ()} | block, address, block["size"], block["requested_size"], ts_ns
+                    )
+                    old = before.get(index, Device()).blocks.get(address)
+                    is_same = old and (old.site_id, old.requested_bytes) == (span.site_id, span.requested_bytes)
+                    ledger.alloc(index, replace(old, bytes=span.bytes) if old and is_same else span)
+                address += block["size"]
+        ledger.rows.clear()
+        self.checkpoint(ts_ns)
+
+    def checkpoint(self, ts_ns: int) -> None:
+        self.send_events()
+        self.ledger.ts_ns = self.ledger.ts_ns or ts_ns
+        self._send_checkpoint("events", UNKNOWN, sorted(self.ledger.devices) or [0])
+
+    def finish_step(self, ts_ns: int) -> None:
+        self.ledger.step += 1
+        if self.ledger.step >= self._next_window_step:
+            self._next_window_step += max(1, self.ledger.step // 64)
+            self._close_window(ts_ns)
+
+    def _close_window(self, ts_ns: int) -> None:
+        """A site's floor is taken to be its blocks that lived through the whole window."""
+        ledger, live = self.ledger, dict[tuple[int, int], list[Span]]()
+        for index, device in ledger.devices.items():
+            levels = device.floor, device.window_peak, device.allocated, device.reserved
+            self._note("windows", self._windows, ts_ns, ledger.seq, ledger.step, True, index, *levels)
+            device.floor = device.window_peak = device.allocated
+            for span in device.blocks.values():
+                live.setdefault((index, span.site_id), []).append(span)
+        for key in live.keys() | self._floors.keys():
+            spans = live.get(key, [])
+            old = [span for span in spans if span.allocation_id in self._at_window.get(key, ())]
+            floor = (sum(span.bytes for span in old), len(old))
+            if floor != self._floors.get(key, (0, 0)):
+                self._floors[key] = floor
+                now = sum(span.bytes for span in spans), len(spans), self._allocations[key]
+                self._note("site_totals", self._windows, *key, *floor, *now)
+        self._at_window = {key: {span.allocation_id for span in spans} for key, spans in live.items()}
+        self._windows += 1
+
+    def _oom(self, index: int, entry: Entry, ts_ns: int) -> None:
+        ledger, device = self.ledger, self.ledger.devices[index]
+        ledger.ts_ns = max(ledger.ts_ns, ts_ns)
+        where = ledger.ts_ns, ledger.seq, ledger.step, index, self._site(entry.get("frames", ()))
+        state = device.allocated, device.reserved, device.largest_free(), entry.get("device_free")
+        self._note("ooms", *where, self._number("stream", entry["stream"]), entry["size"], *state, _limit(index))
+        self._send_checkpoint("oom", index, [index])
+
+    def _span(self, source: Entry, address: int, size: int, requested: int, ts_ns: int) -> Span:
+        span = self.ledger.tick(ts_ns)
+        span.site_id = self._site(source.get("frames", ()))
+        span.bytes, span.requested_bytes, span.address = size, requested, address
+        span.stream = self._number("stream", source["stream"])
+        pool = source.get("pool_id") or source.get("segment_pool_id") or ()
+        span.pool = self._number("pool", tuple(pool) if any(pool) else 0)
+        return span
+
+    def _site(self, frames: Iterable[Entry]) -> int:
+        return self._sites.intern((frame["filename"], frame["line"], frame["name"]) for frame in frames)
+
+    def _number(self, kind: str, value: object) -> int:
+        return self._numbers.setdefault((kind, value), len(self._numbers) + 1) if value else 0
+
+    def send_events(self) -> None:
+        if self.ledger.rows:
+            rows, self.ledger.rows = self.ledger.rows, []
+            self._outbox.send(layout.EVENTS, b"".join(rows))
+        self._outbox.channel.words[layout.SEQ] = self.ledger.seq
+
+    def _send_checkpoint(self, table: str, device: int, devices: list[int]) -> None:
+        heading = layout.CHECKPOINT_HEADING.pack(0, device, table.encode())
+        self._outbox.send(layout.CHECKPOINT, b"".join([heading, *self.ledger.checkpoint(devices)]))

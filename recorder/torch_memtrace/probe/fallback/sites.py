@@ -1,0 +1,64 @@
+"""Interns stacks into the rows that the native probe would make."""
+
+import _thread
+import sys
+from collections.abc import Callable, Iterable
+from types import FrameType
+
+from torch_memtrace.probe import landmarks
+from torch_memtrace.user_code import OWN_DIRECTORY
+
+Place = tuple[str, int, str]  # file, line, function
+
+_PHASES = {landmarks.MODULE_CALL: 1, landmarks.BACKWARD: 2, landmarks.OPTIMIZER_STEP: 3}  # positions in codes.PHASES
+_MOST_SITES = 20_000
+
+
+def current_stack() -> list[Place]:
+    stack = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        stack.append((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name))
+        frame = frame.f_back
+    return stack
+
+
+def landmarks_of(stack: Iterable[Place]) -> list[int]:
+    return [
+        landmark
+        for file, _, function in stack
+        for suffix, name, landmark in landmarks.LANDMARKS
+        if function == name and file.endswith(suffix)
+    ]
+
+
+class Sites:
+    def __init__(self, note: Callable[..., None]) -> None:
+        self.may_define = True
+        self._note = note
+        self._lock = _thread.RLock()
+        self._frames: dict[Place, int] = {}
+        self._sites: dict[tuple[tuple[Place, ...], str | None], int] = {}
+        self._last_frame = self._last_site = 0
+
+    def intern(self, stack: Iterable[Place], collective: str | None = None) -> int:
+        places = tuple(stack)
+        if len(places) > landmarks.INNER_FRAMES + landmarks.OUTER_FRAMES:
+            places = (*places[: landmarks.INNER_FRAMES], landmarks.OMITTED, *places[-landmarks.OUTER_FRAMES :])
+        key = (places, collective)
+        with self._lock:
+            if key in self._sites or not self.may_define:
+                return self._sites.get(key, 0)
+            if len(self._sites) >= _MOST_SITES:
+                self._frames, self._sites = {}, {}
+            frames = [self._frame(place) for place in key[0] if not place[0].startswith(OWN_DIRECTORY)]
+            phase = next((_PHASES[found] for found in landmarks_of(key[0]) if found in _PHASES), 0 if frames else None)
+            self._sites[key] = self._last_site = self._last_site + 1
+            self._note("sites", self._last_site, frames, None, phase, None, None, None, collective, None, None, None)
+            return self._last_site
+
+    def _frame(self, place: Place) -> int:
+        if place not in self._frames:
+            self._frames[place] = self._last_frame = self._last_frame + 1
+            self._note("frames", self._last_frame, *place)
+        return self._frames[place]

@@ -1,0 +1,102 @@
+#include <Python.h>
+// Python.h must come first.
+#include <unistd.h>
+
+#include "callbacks.h"
+#include "channel.h"
+#include "stacks.h"
+
+namespace memtrace {
+namespace {
+
+PyObject *module_namer, *chores;
+std::atomic<PyObject*> waker;
+std::atomic<int64_t> chores_scheduled;
+std::atomic<bool> chores_are_pending;
+
+int raise_now(void* exception) {
+  PyErr_SetObject(PyExceptionInstance_Class(static_cast<PyObject*>(exception)), static_cast<PyObject*>(exception));
+  Py_DECREF(static_cast<PyObject*>(exception));
+  return -1;
+}
+
+// The recorder lets through only what is the job's: what a signal handler raised, or another thread sent.
+// That cannot pass through the dispatcher, so it is raised again when the op has returned.
+void raise_after_op() {
+  PyObject *type, *exception, *traceback;
+  PyErr_Fetch(&type, &exception, &traceback);
+  PyErr_NormalizeException(&type, &exception, &traceback);
+  if (traceback) PyException_SetTraceback(exception, traceback);
+  if (!PyErr_GivenExceptionMatches(type, PyExc_RecursionError)) {  // the job was merely near its limit
+    if (os_thread_id() != getpid())
+      PyThreadState_SetAsyncExc(PyThread_get_thread_ident(), type);
+    else if (Py_AddPendingCall(raise_now, exception) == 0)
+      exception = nullptr;
+  }
+  for (PyObject* owned : {type, exception, traceback}) Py_XDECREF(owned);
+}
+
+// A debugger or profiler of the job's does not step into the recorder.
+PyObject* call_unseen(PyObject* function, PyObject* argument = nullptr) {
+#if PY_VERSION_HEX >= 0x030B0000
+  PyThreadState_EnterTracing(PyThreadState_Get());
+#endif
+  PyObject* result = PyObject_CallFunctionObjArgs(function, argument, nullptr);
+#if PY_VERSION_HEX >= 0x030B0000
+  PyThreadState_LeaveTracing(PyThreadState_Get());
+#endif
+  return result;
+}
+
+template <class Call>
+void before_op(Call call) {
+  PyGILState_STATE state = PyGILState_Ensure();
+  if (!PyErr_Occurred()) {
+    Py_XDECREF(call());
+    if (PyErr_Occurred()) raise_after_op();
+  }
+  PyGILState_Release(state);
+}
+
+int do_chores(void*) {
+  chores_are_pending = false;
+  if (!g_recording && !g_failed) return 0;
+  PyObject* result = call_unseen(chores);
+  Py_XDECREF(result);
+  if (!result && PyErr_ExceptionMatches(PyExc_RecursionError)) PyErr_Clear();
+  return PyErr_Occurred() ? -1 : 0;
+}
+
+}  // namespace
+
+void set_callbacks(PyObject* name_modules, PyObject* do_chores) {
+  Py_XSETREF(module_namer, Py_NewRef(name_modules));
+  Py_XSETREF(chores, Py_NewRef(do_chores));
+  chores_scheduled = chores_are_pending = false;
+}
+
+void call_before_next_op(PyObject* wake) { waker = Py_XNewRef(wake); }
+
+void name_modules() {
+  before_op([]() -> PyObject* {
+    PyObject* modules = g_recording ? modules_on_stack() : nullptr;
+    PyObject* result = modules ? call_unseen(module_namer, modules) : nullptr;
+    Py_XDECREF(modules);
+    return result;
+  });
+}
+
+void wake_if_dormant() {
+  if (!waker.load(std::memory_order_relaxed) || !Py_IsInitialized() || !top_frame_position()) return;
+  if (PyObject* wake = waker.exchange(nullptr)) before_op([&] { return call_unseen(wake); });
+}
+
+void schedule_chores() {
+  int64_t asked = observe(header().chores_asked);
+  if (asked == chores_scheduled.load(std::memory_order_relaxed)) return;
+  chores_scheduled = asked;
+  // One at a time: the queue is short, and the main thread may be away for hours.
+  if (!chores_are_pending.exchange(true) && Py_AddPendingCall(do_chores, nullptr) != 0) chores_are_pending = false;
+}
+
+}  // namespace memtrace

@@ -1,0 +1,102 @@
+#include "channel.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "events.h"
+
+namespace memtrace {
+namespace {
+
+constexpr size_t kHeaderBytes = 1 << 20, kNotesAt = kHeaderBytes + kEventRows * sizeof(Row);
+// Large enough for a checkpoint of two million blocks. Only what is unread takes memory.
+constexpr int64_t kNotesBytes = 256 << 20, kReleasedAtOnce = 1 << 20;
+constexpr int64_t kMaxUnreadNotes = 8 << 20, kUsualNoteBytes = 256;
+enum Message : uint32_t { kJson, kEvents, kCheckpoint };
+
+Header no_channel;
+char* memory;
+int64_t checkpoints_end;
+auto& already_missing = *new std::set<std::string>;
+
+bool send(Message kind, std::string_view first, std::string_view second = {}) {
+  uint32_t prefix[] = {uint32_t(first.size() + second.size()), kind};
+  int64_t size = sizeof prefix + first.size() + second.size();
+  if (!memory || unread_bytes() + size > kNotesBytes - kReleasedAtOnce) return false;
+  int64_t head = observe(header().notes_head);
+  for (std::string_view part : {std::string_view(reinterpret_cast<char*>(prefix), sizeof prefix), first, second}) {
+    size_t at = head % kNotesBytes, before_end = part.copy(memory + kNotesAt + at, kNotesBytes - at);
+    part.copy(memory + kNotesAt, part.size(), before_end);
+    head += part.size();
+  }
+  publish(header().notes_head, head);
+  return true;
+}
+
+struct AppendJson {
+  std::string& out;
+
+  void operator()(std::monostate) const { out += "null"; }
+  void operator()(int64_t number) const { out += std::to_string(number); }
+  void operator()(const std::string& text) const {
+    out += '"';
+    for (unsigned char byte : text) {
+      if (byte >= ' ' && byte != '"' && byte != '\\')
+        out += byte;
+      else
+        out += {'\\', 'u', '0', '0', char('0' + byte / 16), "0123456789abcdef"[byte % 16]};
+    }
+    out += '"';
+  }
+  void operator()(const std::vector<int32_t>& numbers) const {
+    out += '[';
+    for (const int32_t& number : numbers) out += (&number == numbers.data() ? "" : ",") + std::to_string(number);
+    out += ']';
+  }
+};
+
+void send_row(const char* table, std::initializer_list<Value> values) {
+  std::string json = std::string("[\"") + table + '"';
+  for (const Value& value : values) std::visit(AppendJson{json += ','}, value);
+  send(kJson, json += ']');
+}
+
+}  // namespace
+
+std::atomic<Header*> g_header{&no_channel};
+
+void* event_memory() { return memory + kHeaderBytes; }
+
+void use_channel(void* address) {
+  memory = static_cast<char*>(address);
+  g_header = address ? static_cast<Header*>(address) : &no_channel;
+  checkpoints_end = 0;
+  already_missing.clear();
+}
+
+int64_t unread_bytes() { return observe(header().notes_head) - observe(header().notes_tail); }
+
+bool room_for_notes(size_t count) {
+  int64_t unread = std::min(unread_bytes(), observe(header().notes_head) - checkpoints_end);
+  return unread + int64_t(count) * kUsualNoteBytes <= kMaxUnreadNotes;
+}
+
+void note(const char* table, std::initializer_list<Value> values) {
+  if (room_for_notes(1))
+    send_row(table, values);
+  else
+    note_missing(table, "rows were dropped because the writer fell behind");
+}
+
+void note_missing(const char* what, const char* why) {
+  if (already_missing.insert(what).second) send_row("missing", {std::string(what), std::string(why)});
+}
+
+bool send_checkpoint(std::string_view heading, std::string_view rows) {
+  if (!send(kCheckpoint, heading, rows)) return false;
+  checkpoints_end = observe(header().notes_head);
+  return true;
+}
+
+}  // namespace memtrace

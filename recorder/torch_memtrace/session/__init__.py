@@ -1,0 +1,1 @@
+"""Starts and stops recording in a process, and knows which run it belongs to."""

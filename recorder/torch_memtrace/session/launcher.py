@@ -1,0 +1,60 @@
+"""What a launcher such as torchrun does: it names the launch for its workers, and has the last word."""
+
+import atexit
+import json
+import os
+import signal
+import subprocess
+import sys
+
+from torch_memtrace.guarding import ignoring
+from torch_memtrace.messages import say, say_where
+from torch_memtrace.session import launch, settings
+from torch_memtrace.sources.cgroup import Cgroup
+from torch_memtrace.writing.spawn import python
+
+_PATIENCE_S = 3
+# In another process, so that a stalled file system cannot hold up the exit.
+_CONCLUDE = """
+import os, sys
+_, directory, note = sys.argv
+os.stat(directory)
+if note:
+    with open(os.path.join(directory, "launcher.json"), "w") as file:
+        file.write(note)
+"""
+
+
+def _first_failure() -> dict[str, int]:
+    """From torchrun's ChildFailedError. Its times are whole seconds, so the ranks that it ended itself come last."""
+    failures = getattr(getattr(sys, "last_value", None), "failures", None)
+    if not isinstance(failures, dict) or not failures:
+        return {}
+    rank = min(failures, key=lambda rank: (failures[rank].exitcode == -signal.SIGTERM, failures[rank].timestamp))
+    return {"failed_rank": rank, "exit_code": failures[rank].exitcode}
+
+
+def watch() -> None:
+    chosen = settings.read()
+    for problem in chosen.problems:
+        say(problem)
+    joined, pid = launch.join_or_begin(chosen.directory, chosen.label, is_launcher=True), os.getpid()
+    cgroup = Cgroup.find()
+    kills_before = cgroup.oom_kills()
+
+    @atexit.register
+    def conclude() -> None:
+        if os.getpid() != pid:
+            return
+        # A worker's writer may have been killed with it.
+        kills, note = cgroup.oom_kills(), ""
+        new_kills = kills - kills_before if kills is not None and kills_before is not None else None
+        if (failure := _first_failure()) or new_kills:
+            note = json.dumps(
+                {"host": os.uname().nodename, "ts_ns": joined.now_ns(), "oom_kills": new_kills, **failure}
+            )
+        with ignoring(OSError, subprocess.TimeoutExpired):
+            command, nowhere = [python(), "-S", "-c", _CONCLUDE, joined.directory, note], subprocess.DEVNULL
+            child = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
+            if child.wait(_PATIENCE_S) == 0 and joined.is_ours:
+                say_where(joined.directory)

@@ -1,0 +1,48 @@
+"""What a program can tell the recorder. Both cost nothing when it is off, and are invisible to torch.compile."""
+
+from contextvars import ContextVar
+
+import torch
+
+from torch_memtrace import state
+
+
+class _Path(str):
+    """The open regions' names. The probe finds it among a context's variables by its type."""
+
+    outer: "_Path | None"
+
+
+_open: ContextVar[_Path | None] = ContextVar("torch_memtrace.region", default=None)
+
+
+def step() -> None:
+    if not torch.compiler.is_compiling() and state.recorder is not None:
+        state.recorder.counts_optimizer_steps = False
+        state.recorder.finish_step()
+
+
+class Region:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        if not torch.compiler.is_compiling():
+            outer = _open.get()
+            path = _Path(self._name if outer is None else f"{outer}/{self._name}")
+            path.outer = outer
+            _switch_to(path)
+
+    def __exit__(self, *exception: object) -> None:
+        if not torch.compiler.is_compiling() and (path := _open.get()) is not None:
+            _switch_to(path.outer)
+
+
+def adopt_open_region() -> None:
+    if state.last_probe is not None:
+        state.last_probe.notice_region(_Path)
+
+
+def _switch_to(path: _Path | None) -> None:
+    _open.set(path)
+    adopt_open_region()

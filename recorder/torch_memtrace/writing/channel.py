@@ -1,0 +1,144 @@
+"""The memory that a job shares with its writer. probe/src/channel.h has the same layout.
+
+It holds a header and three rings, each with one author: the native probe's events, its other rows, and whatever the
+recorder's Python sends. What is in it outlives the job, so SIGKILL loses nothing. The job keeps no descriptor for it.
+"""
+
+import _thread
+import ctypes
+import mmap
+import os
+import struct
+from collections.abc import Iterator
+
+from torch_memtrace.guarding import ignoring
+from torch_memtrace.writing.codes import ROW
+
+# The header's words, by author: the probe, the writer (which the probe reads), the writer, and the recorder's Python.
+EVENTS_HEAD, SEQ, STEP, DROPPED, CPU_BYTES, NOTES_HEAD, URGENT = range(7)
+EVENTS_TAIL, NOTES_TAIL, CHORES_ASKED, CHECKPOINT_ASKED, STACKS_ARE_FULL = range(16, 21)
+ROWS_TAIL, ROWS_WRITTEN, ROUNDS, WRITER_PID, HAS_WRITTEN, HAS_FAILED, HEAP_ASKED = range(32, 39)
+ROWS_HEAD, NUDGES, HEAP_ANSWERED, *HEAP = range(48, 55)
+
+JSON, EVENTS, CHECKPOINT = range(3)  # kinds of message
+CHECKPOINT_HEADING = struct.Struct("qi12s")  # the position among the probe's events, the device and the table
+EVENT_ROWS = 1 << 17
+
+_MIB = 1 << 20
+_PREFIX = struct.Struct("II")  # a message's length and kind
+_WORDS, _LINES = slice(0, 512), slice(512, 4096)
+_EVENTS = slice(_MIB, _MIB + EVENT_ROWS * ROW.size)
+_NOTES = slice(_EVENTS.stop, _EVENTS.stop + 256 * _MIB)
+_ROWS = slice(_NOTES.stop, _NOTES.stop + 64 * _MIB)
+_SIZE = _ROWS.stop
+
+# Not the mmap module, which keeps a descriptor, and closes it even if its number has become the job's.
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long)
+_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+
+
+def _fence() -> None:
+    """Python has no memory barrier. Releasing a lock and taking it again is one, which Arm needs."""
+    lock = _thread.RLock()
+    with lock:
+        pass
+    with lock:
+        pass
+
+
+class Channel:
+    def __init__(self, descriptor: int) -> None:
+        self.address: int = _libc.mmap(None, _SIZE, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, 0)
+        if self.address == -1:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        _libc.madvise(self.address, _SIZE, mmap.MADV_DONTDUMP)
+        self._memory = memoryview((ctypes.c_char * _SIZE).from_address(self.address)).cast("B")
+        self.words = self._memory[_WORDS].cast("q")
+
+    @staticmethod
+    def new_descriptor() -> int:
+        """Of memory that no file system names, so that nothing is left behind and /dev/shm may be small."""
+        descriptor = _libc.memfd_create(b"memtrace", 1)  # MFD_CLOEXEC; not every Python was built with os.memfd_create
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        os.ftruncate(descriptor, _SIZE)
+        return int(descriptor)
+
+    def detach(self) -> None:
+        """What is still sent goes nowhere."""
+        address, self.address = self.address, 0
+        self._memory = memoryview(bytearray(_LINES.stop))
+        self.words = self._memory[_WORDS].cast("q")
+        if address:
+            _libc.munmap(address, _SIZE)
+
+    # The job's side.
+
+    def unread_bytes(self) -> int:
+        return self.words[ROWS_HEAD] - self.words[ROWS_TAIL]
+
+    def send(self, kind: int, content: bytes) -> bool:
+        """False if there is no room. Callers take turns."""
+        message, ring = _PREFIX.pack(len(content), kind) + content, self._memory[_ROWS]
+        if self.unread_bytes() + len(message) > len(ring) - _MIB:
+            return False
+        head = self.words[ROWS_HEAD]
+        at = head % len(ring)
+        first, rest = message[: len(ring) - at], message[len(ring) - at :]
+        ring[at : at + len(first)], ring[: len(rest)] = first, rest
+        _fence()
+        self.words[ROWS_HEAD] = head + len(message)
+        return True
+
+    def lines(self) -> list[str]:
+        """What the writer wants said. It has no stderr: holding the job's would keep a pipe open after the job."""
+        return bytes(self._memory[_LINES]).decode(errors="replace").split("\0")[0].split("\n")[:-1]
+
+    # The writer's side.
+
+    def add_line(self, text: str) -> None:
+        lines = "".join(f"{line}\n" for line in [*self.lines(), " ".join(text.split("\n"))[:800]])
+        with ignoring(ValueError):  # it is full
+            encoded = lines.encode(errors="backslashreplace")
+            self._memory[_LINES][: len(encoded)] = encoded
+
+    def take_events(self, head: int) -> bytes:
+        tail = self.words[EVENTS_TAIL]
+        rows = self._copy(_EVENTS, tail * ROW.size, head * ROW.size)
+        self.words[EVENTS_TAIL] = head
+        return rows
+
+    def take_notes(self, head: int) -> Iterator[tuple[int, memoryview]]:
+        return _split(self._take(_NOTES, NOTES_TAIL, head))
+
+    def take_rows(self, head: int) -> Iterator[tuple[int, memoryview]]:
+        return _split(self._take(_ROWS, ROWS_TAIL, head))
+
+    def _take(self, ring: slice, tail_word: int, head: int) -> bytes:
+        tail = self.words[tail_word]
+        content = self._copy(ring, tail, head)
+        for mebibyte in range(tail // _MIB, head // _MIB):
+            _libc.madvise(
+                self.address + ring.start + mebibyte * _MIB % (ring.stop - ring.start), _MIB, mmap.MADV_REMOVE
+            )
+        self.words[tail_word] = head
+        return content
+
+    def _copy(self, ring: slice, begin: int, end: int) -> bytes:
+        memory = self._memory[ring]
+        first = memory[begin % len(memory) :][: end - begin]
+        _fence()
+        content = b"".join([first, memory[: end - begin - len(first)]])
+        _fence()
+        return content
+
+
+def _split(content: bytes) -> Iterator[tuple[int, memoryview]]:
+    at, view = 0, memoryview(content)
+    while at < len(content):
+        length, kind = _PREFIX.unpack_from(content, at)
+        at += _PREFIX.size + length
+        yield kind, view[at - length : at]

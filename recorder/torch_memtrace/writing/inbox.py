@@ -1,0 +1,56 @@
+"""The rows of the small tables that wait to be written, from the job and from the samplers."""
+
+import json
+import time
+from collections import deque
+from typing import Any
+
+from torch_memtrace.messages import failure_of
+from torch_memtrace.writing import channel as layout
+from torch_memtrace.writing.batches import Row
+from torch_memtrace.writing.channel import Channel
+
+_MOST_ROWS = 50_000
+
+
+class Inbox:
+    def __init__(self, channel: Channel, clock_offset_ns: int) -> None:
+        self.channel, self._clock_offset_ns = channel, clock_offset_ns
+        self.facts: dict[str, Any] = {}
+        self._rows: deque[tuple[str, Row]] = deque()
+        self._missing: dict[str, str] = {}
+        self._said: set[str] = set()
+
+    def now_ns(self) -> int:
+        return time.monotonic_ns() + self._clock_offset_ns
+
+    def put(self, table: str, *row: Any) -> None:
+        if len(self._rows) < _MOST_ROWS or table == "facts":
+            self._rows.append((table, row))
+
+    def take(self) -> list[tuple[str, Row]]:
+        return [self._rows.popleft() for _ in range(len(self._rows))]
+
+    def set_fact(self, key: str, value: Any, ts_ns: int | None = None) -> None:
+        if key not in self.facts or self.facts[key] != value:
+            self.facts[key] = value
+            self.put("facts", ts_ns or self.now_ns(), key, json.dumps(value))
+
+    def missing(self, what: str, why: str) -> None:
+        if what not in self._missing:
+            self._missing[what] = why
+            self.set_fact("missing", dict(self._missing))
+
+    def ask_for_chores(self) -> None:
+        self.channel.words[layout.CHORES_ASKED] = time.monotonic_ns()
+
+    def say(self, text: str, topic: str) -> None:
+        if topic not in self._said:
+            self._said.add(topic)
+            self.channel.add_line(text)
+            self.ask_for_chores()
+
+    def report_failure(self, part: str, error: Exception) -> None:
+        reason, line = failure_of(part, error)
+        self.missing(part, reason)
+        self.say(line, part)

@@ -1,0 +1,71 @@
+"""What the writer finds out from outside the job: NVML's and the host's figures, and how the job ended."""
+
+import signal
+from typing import Any
+
+from torch_memtrace.sources import gpu, host
+from torch_memtrace.writing.batches import Row
+from torch_memtrace.writing.inbox import Inbox
+from torch_memtrace.writing.job import Job
+from torch_memtrace.writing.sampler import Sampler, Task
+
+
+class Observer:
+    def __init__(self, inbox: Inbox, job: Job, run_directory: str, root_pid: int) -> None:
+        self.awaits_exit = True  # False after stop(), when the rest of the job's life is none of the trace's business
+        self.host = host.Host(inbox, job.pid)
+        self._inbox, self._job = inbox, job
+        self._gpus = gpu.GpuPoller(inbox, run_directory, root_pid)
+        self._is_running = False
+        # Apart, since NVML can take seconds, and a sample of the host waits for the job's answer.
+        self._gpu_sampler = Sampler([Task("nvml", self._gpus.sample, longest_pause_s=5)], inbox.report_failure)
+        self._host_sampler = Sampler(
+            [
+                Task("chores", lambda _: inbox.ask_for_chores(), longest_pause_s=1),
+                Task("host_limits", self.host.sample_limits, longest_pause_s=1),
+                Task("host_memory", self.host.sample_processes),
+                Task("host_growth", self.host.sample_new_high, least_share=0.05),
+            ],
+            inbox.report_failure,
+        )
+
+    def start(self) -> None:
+        if not self._is_running:
+            self._is_running = self.awaits_exit = True
+            self._gpu_sampler.start()
+            self._host_sampler.start()
+
+    def finish(self) -> None:
+        """Take a last sample of everything."""
+        self._is_running = False
+        self._host_sampler.finish()
+        self._gpu_sampler.finish()
+        self._gpus.resign()
+
+    def notice(self, table: str, row: Row) -> None:
+        if table == "driver_calls" and row[2] == "context":
+            self._gpus.devices_with_context.add(row[4])
+        if table in ("ooms", "driver_calls"):
+            self._gpu_sampler.notice()
+
+    def completed_fact(self, key: str, value: Any) -> Any:
+        """The job leaves out what takes NVML to know."""
+        if key == "gpus":
+            value = self._gpus.identify(value)
+            self._inbox.set_fact("versions", self._inbox.facts.get("versions", {}) | self._gpus.versions)
+        return value | self._gpus.versions if key == "versions" else value
+
+    def record_end(self) -> None:
+        facts, status = self._inbox.facts, self._job.exit_status()
+        if not facts.get("exit"):
+            oom_killer_ran = self.host.sample_after_death()
+            # Its parent ends a daemonic child with SIGTERM when it has no more use for it, as a Pool does.
+            is_dispensable = facts.get("daemonic") and facts.get("rank") is None
+            if is_dispensable and status == -signal.SIGTERM:
+                status = 0
+            if self._job.was_replaced or (status is not None and status >= 0):
+                self._inbox.set_fact("exit", {"state": "clean"})
+            elif is_dispensable and status is None and not oom_killer_ran:
+                self._inbox.set_fact("exit", {"state": "unknown"})
+        if status:
+            self._inbox.set_fact("exit_status", status)
