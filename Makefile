@@ -4,7 +4,7 @@ BIN := .venv/bin
 TORCH := torch==2.14.1
 RUN := PATH="$(CURDIR)/$(BIN):$$PATH"
 
-.PHONY: demo demo-gpu0 test lint bench matrix sanitize
+.PHONY: demo demo-gpu0 test lint soak bench matrix sanitize
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -34,6 +34,9 @@ test: lint
 	@tests/install-chromium
 	$(RUN) memtrace doctor
 	$(RUN) pytest --numprocesses 2 --dist loadfile --durations 10
+
+soak: .venv/installed-test
+	$(RUN) pytest --numprocesses 2 -m soak
 
 bench: .venv/installed-bench
 	$(RUN) python benchmarks/recording.py

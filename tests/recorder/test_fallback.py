@@ -59,7 +59,7 @@ def test_when_the_history_overflows_the_loss_is_counted_and_the_end_is_right(tmp
     script.write_text(
         "import sys, time, torch\n"
         "old = torch.empty(1000, dtype=torch.uint8, device='cuda')\n"
-        "time.sleep(0.6)\n"
+        "for _ in range(60): time.sleep(0.01)\n"
         "sys.setswitchinterval(100)\n"
         "for _ in range(30_000): torch.UntypedStorage(8, device='cuda')\n"
         "new = torch.empty(2000, dtype=torch.uint8, device='cuda')\n"

@@ -1,13 +1,12 @@
 """The variables, and the small parsers of the recorder."""
 
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support import jobs
 from support.traces import memtrace_lines, values
-from torch_memtrace import columns, schema, settings
+from torch_memtrace.session import settings
 from torch_memtrace.sources.cgroup import Cgroup
 
 SMALL = jobs.JOBS / "recorder" / "small.py"
@@ -64,24 +63,6 @@ def test_nonsense_is_neither_a_size_nor_ranks(text):
     for parse in (settings.parse_size, settings.parse_ranks):
         with pytest.raises(ValueError, match=r"use|least"):
             parse(text)
-
-
-def cells(kind):
-    if pa.types.is_list(kind):
-        return st.lists(st.integers(-(2**31), 2**31 - 1), max_size=4)
-    if pa.types.is_integer(kind):
-        return st.integers(-(2 ** (kind.bit_width - 1)), 2 ** (kind.bit_width - 1) - 1)
-    return st.booleans() if pa.types.is_boolean(kind) else st.text(max_size=8)
-
-
-@given(st.data(), st.sampled_from(["sites", "driver_calls", "groups"]))
-def test_batches_built_from_buffers_equal_pyarrows_own(data, name):
-    table = schema.TABLES[name]
-    rows = data.draw(st.lists(st.tuples(*(st.none() | cells(kind) for kind in table.types)), min_size=1, max_size=12))
-    batch, checksum = columns.batch_from_rows(table, rows)
-    batch.validate(full=True)
-    assert batch.equals(pa.RecordBatch.from_pylist([dict(zip(table.names, row, strict=True)) for row in rows], table))
-    assert checksum == schema.checksum(batch)
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,14 @@ OFF = {"TORCH_MEMTRACE": None}
 TROUBLES = HERE / "troubles.py"
 
 
-def test_after_sigkill_the_trace_has_all_but_the_last_moments(record):
-    job = record(HERE / "killed.py", 100, env=OFF)
-    assert len(job.truth) == 100
-    assert sum(size >= 64 * jobs.MIB for truth in job.truth for size in truth["due"]) > 100
+@pytest.mark.parametrize("kills", [8, pytest.param(100, marks=pytest.mark.soak)])
+def test_after_sigkill_the_trace_has_every_allocation(record, kills):
+    job = record(HERE / "killed.py", kills, env=OFF)
+    assert len(job.truth) == kills
     for truth in job.truth:
         with memtrace_analysis.open(job.directory / f"kill-{truth['seed']}") as trace:
             recorded = trace.sql("SELECT bytes FROM allocations WHERE line IS NOT NULL").rows["bytes"].to_pylist()
-            assert set(truth["due"]) <= set(recorded), truth["seed"]
+            assert truth["sizes"] and set(truth["sizes"]) <= set(recorded), truth["seed"]
             assert trace.sql("SELECT exit_state FROM processes").rows["exit_state"].to_pylist() == ["killed"]
 
 
@@ -43,12 +43,19 @@ def test_the_peaks_holders_and_a_leaks_slope_survive_the_cap(capped):
     assert first < 10 and last > 2400
 
 
-def test_the_recorders_memory_is_small_and_flat_over_twenty_million_events(record):
+def test_the_recorders_memory_is_small(capped):
+    assert max(capped.truth[0]["rss"]) < 64 * jobs.MIB
+    assert max(capped.truth[0]["writers_own"]) < 96 * jobs.MIB
+
+
+@pytest.mark.soak
+def test_the_recorders_memory_is_flat_over_twenty_million_events(record):
     job = record(HERE / "long_run.py", 10_000, env=OFF)
-    assert values(job, "SELECT events + dropped_events FROM trace_health")[0] >= 20_000_000
+    assert values(job, "SELECT events FROM trace_health")[0] >= 20_000_000
     rss = job.truth[0]["rss"]
     assert max(rss) < 64 * jobs.MIB
     assert max(rss[len(rss) // 2 :]) - max(rss[: len(rss) // 2]) < 8 * jobs.MIB
+    assert max(job.truth[0]["writers_own"]) < 96 * jobs.MIB
 
 
 @pytest.mark.core
@@ -81,11 +88,24 @@ def test_recording_resumes_when_a_full_disk_has_room_again(record):
 
 @pytest.mark.parametrize(
     "trouble, message",
-    [("unwritable", "TORCH_MEMTRACE_DIR"), ("vanished", "was removed"), ("stalled", "not answering")],
+    [
+        ("unwritable", "TORCH_MEMTRACE_DIR"),
+        ("vanished", "was removed"),
+        ("stalled", "not answering"),
+        ("lost_writer", "was killed"),
+    ],
 )
-def test_a_bad_directory_costs_one_line_and_never_the_job(record, trouble, message):
+def test_a_bad_directory_or_a_dead_writer_costs_one_line_and_never_the_job(record, trouble, message):
     job = record(TROUBLES, trouble, env=OFF)
     assert job.stdout.endswith("trained\n") and "Traceback" not in job.stderr
     (line,) = memtrace_lines(job)
     assert message in line
     assert all(truth["longest"] < 1 for truth in job.truth)
+
+
+def test_a_job_that_outlives_its_writer_is_not_taken_for_killed(record):
+    trace = record(TROUBLES, "lost_writer", env=OFF).directory / "lost"
+    ((state, missing),) = values(
+        trace, "SELECT exit_state, missing FROM processes JOIN trace_health USING (process_id)"
+    )
+    assert state == "clean" and any("wrote the trace was killed" in note for note in missing)

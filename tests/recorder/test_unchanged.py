@@ -65,4 +65,4 @@ def test_with_it_the_job_ends_with_one_line_and_loads_nothing_of_the_analysis(re
     assert "my_try" in run.name
     assert values(job, "SELECT rank FROM processes ORDER BY rank") == [0, 1]  # and not the launcher
     assert job.truth[0]["has_probe"]
-    assert not {"duckdb", "typer", "pandas", "memtrace_analysis"} & set(job.truth[0]["modules"])
+    assert not {"duckdb", "typer", "pandas", "pyarrow", "memtrace_analysis"} & set(job.truth[0]["modules"])

@@ -14,6 +14,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -121,11 +122,29 @@ def end(process):
     process.wait()
 
 
+def writers_under(directory):
+    """The processes that write the traces of jobs started in `directory`."""
+    found = []
+    for process in psutil.process_iter(["cmdline"]):
+        with contextlib.suppress(psutil.Error):
+            is_writer = "memtrace-writer" in (process.info["cmdline"] or ())
+            if is_writer and process.environ().get("MEMTRACE_TEST_JOB") == str(directory):
+                found.append(process)
+    return found
+
+
+def wait_for_writers(directory):
+    deadline = time.monotonic() + 60
+    while writers_under(directory):
+        assert time.monotonic() < deadline, "a writer outlived its job"
+        time.sleep(0.02)
+
+
 def start(directory, script, *arguments, gpus=0, ranks=None, simulator=None, env=None, launcher=()):
     """Start a job in `directory`, under torchrun if `ranks` is given. Its output goes to files there."""
     directory.mkdir(parents=True, exist_ok=True)
     python = torchrun(ranks, *launcher) if ranks else [sys.executable]
-    env = dict(env or {})
+    env = {"MEMTRACE_TEST_JOB": directory, **(env or {})}
     compiler = ["env", f"CXX={env.pop('CXX')}"] if "CXX" in env else []  # for the probe, not for the simulator
     command = [*on_gpus(gpus, directory, simulator), *compiler, *python, str(script), *map(str, arguments)]
     with open(directory / "stdout", "w") as stdout, open(directory / "stderr", "w") as stderr:
@@ -140,6 +159,7 @@ def run(directory, script, *arguments, timeout=400, check=True, **options):
     finally:
         if process.returncode is None:
             end(process)
+    wait_for_writers(directory)
     job = _finished(directory, process.returncode, str(SIMULATOR) in process.args)
     assert job.returncode == 0 or not check, job.stderr[-4000:]
     return job

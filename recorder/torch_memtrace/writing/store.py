@@ -115,9 +115,8 @@ class Store:
         if not self._created:
             os.makedirs(self.directory, exist_ok=True)
             self._created = True
-            for match in filter(
-                None, map(schema.FILE_NAME.fullmatch, os.listdir(self.directory))
-            ):  # an earlier writer's
+            # After those of a writer that was killed.
+            for match in filter(None, map(schema.FILE_NAME.fullmatch, os.listdir(self.directory))):
                 self._numbers[match["table"]] = max(self._numbers[match["table"]], int(match["number"]) + 1)
         if previous := self._open_stream(table):
             previous.close()

@@ -25,7 +25,8 @@ x + x
 before = process.memory_info().rss
 torch_memtrace.start()
 
-leaked, rss, disk = [], [], []
+(writer,) = truth.writers(process.pid)
+leaked, rss, writers_own, disk = [], [], [], []
 for step in range(int(sys.argv[1])):
     if step == 50:
         torch.empty(300 << 20, dtype=torch.uint8)  # the peak
@@ -39,5 +40,6 @@ for step in range(int(sys.argv[1])):
     if step % 100 == 99:
         disk.append(on_disk())
         rss.append(process.memory_info().rss - before)
+        writers_own.append(writer.memory_info().rss - writer.memory_info().shared)
 torch_memtrace.stop()
-truth.tell(rss=rss, disk=[*disk, on_disk()])
+truth.tell(rss=rss, writers_own=writers_own, disk=[*disk, on_disk()])

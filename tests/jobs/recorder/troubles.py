@@ -25,6 +25,11 @@ def own_directory(name):
     return found[0].parent
 
 
+def writer():
+    (process,) = truth.writers(os.getpid())
+    return process
+
+
 def train(seconds):
     """The longest that one iteration took."""
     longest, end = 0.0, time.monotonic() + seconds
@@ -39,13 +44,14 @@ def train(seconds):
 def full_disk():
     begin("full")
     kept = torch.empty(8001, dtype=torch.uint8)
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    own_directory("full")
+    limits, writing = resource.getrlimit(resource.RLIMIT_FSIZE), writer()
     train(0.5)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (600, limits[1]))
+    writing.rlimit(resource.RLIMIT_FSIZE, (600, limits[1]))
     train(0.5)
     during = torch.empty(8002, dtype=torch.uint8)  # while full
     train(0.5)
-    resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    writing.rlimit(resource.RLIMIT_FSIZE, limits)
     train(2.6)
     return kept, during, torch.empty(8003, dtype=torch.uint8)
 
@@ -65,17 +71,23 @@ def vanished():
 def overload():
     own_directory(begin("overload"))
     doomed = [torch.empty(9001, dtype=torch.uint8) for _ in range(50)]
-    time.sleep(0.5)
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(100)  # nothing below lets go of the GIL, so the writer cannot run
+    writing = writer()
+    writing.suspend()
     for _ in range(150_000):
         torch.UntypedStorage(8)
     torch.UntypedStorage(50_000_000)  # the peak, in the gap
     survivor = torch.UntypedStorage(9002)  # born in the gap
     doomed.clear()
-    sys.setswitchinterval(interval)
-    time.sleep(0.5)
+    writing.resume()
     return survivor
+
+
+def lost_writer():
+    own_directory(begin("lost"))
+    writer().kill()
+    for _ in range(100_000):  # more than the channel holds
+        torch.UntypedStorage(8)
+    truth.tell(longest=train(0.3))
 
 
 def stalled():

@@ -4,12 +4,18 @@ import json
 import os
 import sys
 
+import psutil
 import torch
 
 
 def tell(**facts):
     sys.stdout.write(f"TRUTH {json.dumps({'pid': os.getpid(), **facts})}\n")
     sys.stdout.flush()
+
+
+def writers(pid):
+    wanted = ["memtrace-writer", str(pid)]
+    return [process for process in psutil.process_iter(["cmdline"]) if (process.info["cmdline"] or [])[-2:] == wanted]
 
 
 def allocator():
