@@ -52,7 +52,7 @@ def name_processes(processes: Iterable[Process]) -> str:
     others = [process for process in members if process.rank is None]
     names = [units.name_ranks(ranks)] if ranks else []
     if others:
-        names.append(others[0].name if len(others) == 1 else units.count(len(others), "helper process"))
+        names.append(others[0].name if len(others) == 1 else units.count(len(others), "other process"))
     return " and ".join(names)
 
 

@@ -22,6 +22,7 @@ kept AS (
     FROM (
         SELECT *, max(private_bytes - malloc_used_bytes - malloc_free_bytes) OVER (PARTITION BY process_id) AS other_bytes
         FROM host_memory
+        WHERE malloc_free_bytes IS NOT NULL
         QUALIFY row_number() OVER (PARTITION BY process_id ORDER BY ts_ns DESC) <= 2
     )
     LEFT JOIN (SELECT process_id, peak_allocated_bytes FROM peaks WHERE device = 'cpu') USING (process_id)

@@ -2,10 +2,12 @@
 -- A launcher ends the other ranks once one fails, and that looks the same as being killed.
 WITH failure AS (
     SELECT
-        min(last_seen_ns) FILTER (ending IN ('raised', 'timeout', 'interrupted') AND role IN ('rank', 'parent'))
-            AS raised_ns,
+        min(last_seen_ns) FILTER (
+            (role = 'rank' OR (role = 'parent' AND (does_work OR parent_process_id IS NULL)))
+            AND (ending IN ('raised', 'timeout', 'interrupted') OR (ending = 'clean' AND exit_status > 0 AND NOT lost_child))
+        ) AS raised_ns,
         -- Under torchrun, a rank that lost its peer can be named first: on another node, or within the same second.
-        coalesce(bool_or(reported = 'an exception' OR (reported IS NOT NULL AND ending <> 'lost_peer')), false)
+        coalesce(bool_or(reported = 'an exception' OR (is_blamed AND ending <> 'lost_peer')), false)
             AS is_reported
     FROM _endings
 ),
@@ -25,14 +27,14 @@ dead AS (
     FROM _endings e
     LEFT JOIN _host_pressure USING (host)
     LEFT JOIN usage USING (process_id)
-    WHERE rank IS NOT NULL AND (ending = 'killed' OR regexp_matches(exit_message, '^DataLoader worker.*Killed'))
+    WHERE does_work AND (ending = 'killed' OR regexp_matches(exit_message, '^DataLoader worker.*Killed'))
 ),
 suspects AS (
     SELECT dead.*
     FROM dead, failure
     WHERE CASE
         WHEN is_worker THEN true
-        WHEN is_reported THEN reported IS NOT NULL AND coalesce(raised_ns > last_seen_ns - $slack_ns, true)
+        WHEN is_reported THEN is_blamed AND coalesce(raised_ns > last_seen_ns - $slack_ns, true)
         ELSE coalesce(raised_ns > last_seen_ns + $slack_ns, true)
             OR (oom_killed AND NOT EXISTS (SELECT 1 FROM dead WHERE is_worker))
     END
@@ -40,8 +42,14 @@ suspects AS (
 ),
 earliest AS (
     SELECT * FROM suspects QUALIFY last_seen_ns <= min(last_seen_ns) OVER () + $slack_ns
+),
+-- SIGTERM is what a launcher sends to the rest.
+first_struck AS (
+    SELECT *, coalesce(exit_status = -15, false) AS was_terminated
+    FROM earliest
+    QUALIFY was_terminated = min(was_terminated) OVER ()
 )
 SELECT process_id, host, rank, is_worker, oom_killed, reported, steps, last_seen_ns, host_bytes, last_used_bytes, limit_bytes
-FROM earliest
+FROM first_struck
 QUALIFY was_waiting = min(was_waiting) OVER ()
 ORDER BY host_bytes DESC, rank

@@ -29,7 +29,7 @@ judged AS (
     FROM _processes p
     LEFT JOIN hosts h USING (host)
     LEFT JOIN mapped USING (host)
-    WHERE role <> 'parent'
+    WHERE role <> 'parent' OR (does_work AND exit_type IS DISTINCT FROM 'ProcessRaisedException')
 )
 SELECT process_id, rank, host, is_fatal, shm_total_bytes, shm_used_bytes, last_seen_ns, exit_file, exit_line
 FROM judged

@@ -158,3 +158,21 @@ def test_slow_work_shows_a_bar_and_ctrl_c_ends_it_cleanly(trace, tmp_path):
     assert process.wait() == 130
     assert b"Traceback" not in shown
     assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        ("runs TRACE >&-", 0),
+        ("sql 'FROM processes' TRACE --format csv <&- >&- 2>&-", 0),
+        ("sql nonsense TRACE 2>/dev/full", 2),
+        ("sql 'FROM processes' TRACE >/dev/full", 2),
+        ("--help >/dev/full", 2),
+    ],
+)
+def test_a_closed_or_full_stream_is_no_internal_error(trace, arguments, status):
+    done = subprocess.run(
+        ["sh", "-c", f'"$@" {arguments.replace("TRACE", str(trace))}', "sh", *COMMAND], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (status, "")
+    assert len(done.stderr.splitlines()) == (" >/dev/full" in arguments)

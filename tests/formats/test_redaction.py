@@ -59,7 +59,7 @@ def test_every_text_column_and_fact_of_the_format_has_been_decided_on():
         ("facts", "key"),
         ("facts", "value"),
     }
-    assert schema.FACT_KEYS.keys() - FACT_RULES.keys() == {"label", "liveness", "cwd", "library_paths"}
+    assert schema.FACT_KEYS.keys() - FACT_RULES.keys() - {"writer"} == {"label", "liveness", "cwd", "library_paths"}
 
 
 @pytest.mark.parametrize(
@@ -81,6 +81,8 @@ def test_every_text_column_and_fact_of_the_format_has_been_decided_on():
         ("C:\\Users\\ann\\job", "C:\\Users\\ann\\job\\train.py", "train.py"),
         ("C:\\job", "C:\\Users\\Ann Lee\\AppData\\Local\\Temp\\x.py", "elsewhere-0/x.py"),
         ("/job", "<eval_with_key>.3 from /home/ann/job/net.py:9 in forward", "<eval_with_key>.3"),
+        ("/job", "<frames omitted>", "<frames omitted>"),
+        ("/job", "/job/run_192.0.2.7/net.py", "run_address-0/net.py"),
         ("/job", "<generated for ann>", "<generated-0>"),
     ],
 )

@@ -139,6 +139,20 @@ class Process:
     def step(self):
         self.steps += 1
 
+    def window(self, device=0):
+        """End a window at a step, as if what is live now had been live throughout."""
+        window = {"window_id": len(self.tables["windows"]), "device": device}
+        levels = dict.fromkeys(("floor_bytes", "peak_bytes", "live_bytes"), self.allocated[device])
+        self.row("windows", seq=self.seq, step=self.steps, at_step=True, **window | levels)
+        sizes = defaultdict(list)
+        for block in self.live.values():
+            if block["device"] == device:
+                sizes[block["site_id"]].append(block["bytes"])
+        for site_id, held in sizes.items():
+            totals = dict.fromkeys(("floor_bytes", "live_bytes"), sum(held))
+            totals |= dict.fromkeys(("floor_blocks", "live_blocks", "allocations"), len(held))
+            self.tables["site_totals"].append(window | totals | {"site_id": site_id})
+
     def oom(self, size, site=0, device=0, **columns):
         totals = {"allocated_bytes": self.allocated[device], "reserved_bytes": self._reserved(device)}
         self.row(

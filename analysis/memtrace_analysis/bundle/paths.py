@@ -12,7 +12,9 @@ _LIBRARY = re.compile(r"(?:.*/)?((?:site|dist)-packages/.+)|(?:.*/)?(lib(?:64)?/
 _TORCH_CHECKOUT = re.compile(
     r"(?:.*/)?(torch/(?:nn|optim|autograd|distributed|cuda|utils|amp|fx|_\w+)/.+|torch/\w+\.py)"
 )
-_GENERATED = re.compile(r"<(?:frozen [\w.]+|string|stdin|lambda|unknown|eval_with_key|ipython-input-[\w-]+)>(?:\.\d+)?")
+_GENERATED = re.compile(
+    r"<(?:frozen [\w.]+|frames omitted|string|stdin|lambda|unknown|eval_with_key|ipython-input-[\w-]+)>(?:\.\d+)?"
+)
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 # Below these, a directory's name is often a person's, a job's or a private model's.
 _SHARED = r"homes?|users|tmp|temp|scratch|mnt|cache|appdata"
@@ -57,11 +59,11 @@ class Paths:
         if relative is None or _PRIVATE_PART.search(relative):
             directory, name = posixpath.split(path)
             relative = f"{self._elsewhere(directory)}/{name}"
-        return self._names.without_known(relative)
+        return self._names.anonymous(relative)
 
     def _in_library(self, path: str) -> str:
         """torch/optim/adam.py keeps its name even if the user is called adam: findings go by it."""
-        return path if "-packages/torch/" in path or path.startswith("lib") else self._names.without_known(path)
+        return path if "-packages/torch/" in path or path.startswith("lib") else self._names.anonymous(path)
 
 
 def _normal(path: str) -> str:

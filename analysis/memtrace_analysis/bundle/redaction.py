@@ -18,17 +18,18 @@ from memtrace_analysis.bundle.settings import known_settings
 from memtrace_analysis.readers import streams
 from memtrace_analysis.readers.processes import Process
 
-# Redaction defines the rules. Columns of numbers and flags are always kept.
+# Redaction defines the rules. Columns of numbers and flags are always kept. A keyword is one of the recorder's own
+# words; whatever the job can choose has another rule.
 COLUMN_RULES = {
     "frames": {"file": "path", "function": "code"},
     "sites": {
-        "op": "keyword", "phase": "keyword", "module": "code", "module_class": "code", "backward_node": "code",
-        "collective": "keyword", "region": "label", "caller_file": "path", "shapes": "shapes",
+        "op": "op", "phase": "keyword", "module": "code", "module_class": "code", "backward_node": "code",
+        "collective": "op", "region": "label", "caller_file": "path", "shapes": "shapes",
     },
     "owners": {"name": "code", "module": "code"},
     "driver_calls": {"kind": "keyword", "function": "keyword", "group_name": "code"},
-    "groups": {"group_name": "code", "description": "label", "backend": "keyword"},
-    "collectives": {"group_name": "code", "op": "keyword", "dtype": "keyword"},
+    "groups": {"group_name": "code", "description": "label", "backend": "word"},
+    "collectives": {"group_name": "code", "op": "op", "dtype": "keyword"},
     "collective_ends": {"outcome": "keyword"},
     "rpc_calls": {"side": "keyword", "kind": "keyword", "target": "keyword", "function": "code"},
     "rpc_ends": {"side": "keyword", "outcome": "keyword"},
@@ -39,11 +40,12 @@ _VERSIONS = ("memtrace", "python", "torch", "cuda", "nccl", "cudnn", "driver", "
 # A rule, a list of one shape, or a dictionary of shapes in which "*" stands for any keyword.
 FACT_RULES: dict[str, Any] = {
     **dict.fromkeys(("pid", "parent_pid", "started_ns", "late_start", "attempt"), "number"),
+    **dict.fromkeys(("started_by", "pool_worker", "exit_status"), "number"),
     **dict.fromkeys(("rank", "local_rank", "world_size", "node_rank"), "number"),
     "launch": "launch", "host": "host", "endpoint": "address", "rpc_name": "worker", "script": "script",
     "mode": "keyword", "truncated": ["keyword"], "missing": "missing", "settings": "settings", "bundle": "bundle",
     "versions": dict.fromkeys(_VERSIONS, "product"),
-    "allocator": {"backend": "keyword", "expandable_segments": "number", "cudnn_benchmark": "number"},
+    "allocator": {"backend": "word", "expandable_segments": "number", "cudnn_benchmark": "number"},
     "gpus": [{"device": "number", "uuid": "gpu", "name": "product", "total_bytes": "number"}],
     "models": [{
         "class": "code", "wrapper": "keyword", "parameter_bytes": "number", "trainable_bytes": "number",
@@ -59,6 +61,8 @@ FACT_RULES: dict[str, Any] = {
 _WORKER_ROLE = re.compile(
     r"(?:worker|trainer|master|ps|(?:parameter_)?server|driver|agent|observer|rank)[-_:]?\d*", re.I
 )
+# Findings go by these names, whatever the user is called.
+_TORCH_OP = re.compile(r"(?:aten|prims?|c10d|_c10d_functional)::[\w.]+", re.ASCII)
 # A reason can go on to quote a compiler, a path or an exception.
 _OWN_WORDS = re.compile(r"[\w ,;.=()+`-]*(?:(?<=\w)'s [\w ,;.=()+`-]*)*", re.ASCII)
 
@@ -92,7 +96,9 @@ class Redaction:
             "code": self._code,
             "worker": lambda name: names.without_known(name) if _WORKER_ROLE.fullmatch(name) else names.worker(name),
             "keyword": lambda text: _matching(r"[\w:.,]{1,120}", text),
-            "shapes": lambda text: _matching(r"[\w\[\](), :;x]*", text),
+            "word": lambda text: _matching(r"[\w:.,]{1,120}", text) and names.scrubbed(text),
+            "op": lambda text: text if _TORCH_OP.fullmatch(text) else self._code(text),
+            "shapes": lambda text: _matching(r"[\w\[\](), :;x]*", text) and names.without_known(text),
             "product": lambda text: _matching(r"[\w ().+/-]{1,100}", names.without_known(text)),
         }
         self._text_rules = {name: functools.cache(rule) for name, rule in text_rules.items()}
@@ -121,18 +127,25 @@ class Redaction:
         if isinstance(rule, dict):
             return None
         if isinstance(value, str):
-            apply = self._text_rules.get("keyword" if rule == "option" else rule)
+            apply = self._text_rules.get("word" if rule == "option" else rule)
             return apply(value) if apply else None
         return value if isinstance(value, int | float) and rule in ("number", "option", "product") else None
 
     def _mapping(self, value: dict[str, Any], rule: Any) -> dict[str, Any] | None:
         if isinstance(rule, dict):
             rules = {key: rule.get(key) or (key.isidentifier() and rule.get("*")) for key in value}
-            return {key: self._value(item, rules[key]) for key, item in value.items() if rules[key]}
+            return {
+                key if key in rule else self._names.scrubbed(key): self._value(item, rules[key])
+                for key, item in value.items()
+                if rules[key]
+            }
         if rule == "settings":
             return known_settings(value, self._names)
         if rule == "missing":
-            return {self._own_words(what): self._own_words(str(why)) for what, why in value.items()}
+            return {
+                _matching("[a-z_]+", what) or self._own_words(what): self._own_words(str(why))
+                for what, why in value.items()
+            }
         return value if rule == "bundle" and value.get("redacted") is True else None
 
     def _own_words(self, text: str) -> str:

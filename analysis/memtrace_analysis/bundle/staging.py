@@ -63,7 +63,7 @@ def rebatched(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 def _stage_process(process: Process, directory: Path, redaction: Redaction | None) -> set[tuple[str, str]]:
     # Elsewhere and later, a reader could not tell a running process from a killed one.
-    facts = {key: value for key, value in process.facts.items() if key != "liveness"}
+    facts = {key: value for key, value in process.facts.items() if key not in ("liveness", "writer")}
     facts["exit"] = process.mapping("exit") or {"state": process.exit_state}
     write_process_facts(process, directory, redaction.facts(facts) if redaction else facts)
     problems = {(file.path.name, problem) for file, problem in process.problems}

@@ -32,14 +32,17 @@ def summarise(database: Database, findings: Sequence[dict[str, Any]], notes: Seq
 def _outcome(database: Database) -> str:
     by_state = defaultdict(list)
     for process in database.run.processes:
-        if process.rank is not None:
-            by_state[process.mapping("exit").get("type") or process.exit_state].append(process)
+        if process.does_work:
+            status = process.exit_status and f"status {process.exit_status}"
+            by_state[process.mapping("exit").get("type") or status or process.exit_state].append(process)
     hosts = {process.host for process in database.run.processes} - {None}
     where = f" on {units.count(len(hosts), 'host')}" if hosts else ""
     endings = "; ".join(
         f"{state} ({name_processes(members)})" for state, members in list(by_state.items())[:_MOST_NOTES]
     )
-    return f"{units.count(len(database.run.ranks), 'rank')}{where}. Exit: {endings}."
+    ranks = database.run.ranks
+    size = units.count(len(ranks), "rank") if ranks else units.count(len(database.run.processes), "process")
+    return f"{size}{where}. Exit: {endings}."
 
 
 def _findings(findings: Sequence[dict[str, Any]]) -> Iterator[str]:
@@ -73,7 +76,7 @@ def _environment(database: Database) -> Iterator[str]:
         variants = Counter(
             ", ".join(f"{name}{between}{value}" for name, value in p.mapping(key).items() if value is not None)
             for p in processes
-            if p.rank is not None
+            if p.does_work
         )
         yield from (f"{title}: {variant}" for variant, _ in variants.most_common(_MOST_VARIANTS) if variant)
     for gpus in database.rows(

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import importlib.util
-import io
-import os
 import sys
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, NoReturn
 
 import typer
 
+from memtrace_analysis.cli import standard_streams
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.units import plain
 from torch_memtrace import __version__
 
 COMMANDS = ("query", "diagnose", "sql", "diff", "check", "report", "serve", "bundle", "export", "runs", "doctor")
 _QUICK_COMMANDS = ("query", "diagnose", "sql", "diff", "check", "runs")
-_BAD_INPUT, _INTERNAL_ERROR, _INTERRUPTED, _BROKEN_PIPE = 2, 3, 130, 141
+_BAD_INPUT, _INTERNAL_ERROR, _INTERRUPTED = 2, 3, 130
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    standard_streams.take_over()
     chosen = [name for name in sys.argv[1:2] if name in COMMANDS]
     if set(chosen) & set(_QUICK_COMMANDS) and not any(word.startswith("--scheduler") for word in sys.argv):
         sys.meta_path.insert(0, _WithoutDataFrames())
@@ -34,6 +30,8 @@ def main() -> None:
         build_app(chosen or COMMANDS)(prog_name="memtrace")
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
+    finally:
+        sys.stdout.flush()
 
 
 def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
@@ -70,17 +68,10 @@ def _with_exit_status(command: Callable[..., Any]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
         try:
-            try:
-                command(*arguments, **options)
-            finally:
-                sys.stdout.flush()
-        except BrokenPipeError:
-            _discard_output()
-            raise typer.Exit(_BROKEN_PIPE) from None
+            command(*arguments, **options)
         except MemtraceError as error:
             _fail(_BAD_INPUT, str(error))
         except OSError as error:
-            _discard_output()
             _fail(_BAD_INPUT, f"{error.filename or 'Cannot go on'}: {error.strerror or error}")
         except (KeyboardInterrupt, Exception) as error:
             if isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__, KeyboardInterrupt):
@@ -99,12 +90,6 @@ def _with_exit_status(command: Callable[..., Any]) -> Callable[..., None]:
 def _fail(status: int, message: str) -> NoReturn:
     print("memtrace:", "\n".join(map(plain, message.split("\n"))), file=sys.stderr)
     raise typer.Exit(status)
-
-
-def _discard_output() -> None:
-    """Python would fail again when it flushes stdout at exit."""
-    with contextlib.suppress(OSError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _WithoutDataFrames:

@@ -67,6 +67,7 @@ def check(
                 outcomes += gate.baseline(database, earlier._database, allowed, devices)
         if wanted:
             outcomes += gate.fail_on(database, wanted)
+        outcomes = gate.unless_dead(database, outcomes)
         notes = database.notes
 
     status = gate.exit_status(outcomes)
@@ -75,7 +76,7 @@ def check(
         for outcome in outcomes:
             terminal.print(f"{outcome.result:<8}", style=_STYLES[outcome.result], end="")
             terminal.print(f"--{outcome.check}: {plain(outcome.detail)}", soft_wrap=True)
-        if any((outcome.check, outcome.result) == ("baseline", "failed") for outcome in outcomes):
+        if any(o.check == "baseline" and (o.bytes or 0) > (o.limit_bytes or 0) for o in outcomes):
             terminal.print("`memtrace diff BASELINE TRACE` shows what grew.")
         print_notes(notes)
     else:

@@ -43,11 +43,7 @@ def console(stderr: bool = False) -> Console:
     """A console that takes no text for markup. Pass what comes from a trace through units.plain as well."""
     from rich.console import Console
 
-    class PlainConsole(Console):
-        def on_broken_pipe(self) -> None:
-            raise BrokenPipeError  # rich would exit with 1, which means a failed check
-
-    return PlainConsole(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def print_json(document: Any) -> None:

@@ -2,27 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from memtrace_analysis import sqltext
 from memtrace_analysis.comparison.pairs import Row
-from memtrace_analysis.questions.layout import whose
+from memtrace_analysis.findings.needs import lacks
+from memtrace_analysis.notes import name_processes
+from memtrace_analysis.questions.layout import where, whose
 from memtrace_analysis.units import name_ranks
 
 if TYPE_CHECKING:
     from memtrace_analysis.database import Database
 
 # What, if a process lists it as not recorded, leaves its allocations unknown.
-_ALLOCATIONS = ("allocations", "cuda_allocations", "paused", "disk", "history")
+_ANYWHERE = ("allocations", "paused", "disk", "history")
+_BY_DEVICE = {"cuda": ("cuda_allocations", "cuda_blocks"), "cpu": ("cpu_tensors",), "pinned": ("pinned_blocks",)}
 
 
-def lacking(database: Database, peaks: bool) -> list[str]:
-    """Reasons to doubt a clean result, of a check on `peaks` or on findings."""
-    processes = database.rows(sqltext.load("comparison/evidence"))
+def death(database: Database) -> str | None:
+    """How the job died, if it is known that it did."""
+    dead = [process for process in _processes(database) if process["died"]]
+    if not dead:
+        return None
+    first = dead[0]
+    alike = [process for process in dead if all(process[key] == first[key] for key in ("exit_type", "reported"))]
+    place = f" at {where(first)}" if first["file"] else ""
+    return f"the job died: {whose(alike)} ended with {first['exit_type'] or first['reported'] or 'an exception'}{place}"
+
+
+def lacking(database: Database, peaks: bool, devices: Sequence[str] = ()) -> list[str]:
+    """Reasons to doubt a clean result, of a check on findings or on the `peaks` of `devices`."""
+    processes = [process for process in _processes(database) if process["counts"]]
     doubts: dict[str, Callable[[Row], object]] = {
         "the trace of {} is still being written": lambda process: process["exit_state"] == "running",
+        # With no status, a trace that was copied while the job ran looks the same.
         "the last moments of {} were lost to a kill": lambda process: process["exit_state"] == "killed",
+        "it is unknown how {} ended": lambda process: (
+            process["exit_state"] == "unknown" and process["mode"] != "imported"
+        ),
+        "the trace of {} ends at a failed allocation": lambda process: process["ends_at_oom"],
         "files of {} are damaged": lambda process: process["damaged_files"],
         "a higher peak of {} could lie in missing events": lambda process: peaks and process["inexact"],
     }
@@ -30,9 +50,22 @@ def lacking(database: Database, peaks: bool) -> list[str]:
     for reason, applies in doubts.items():
         if affected := [process for process in processes if applies(process)]:
             reasons.append(reason.format(whose(affected)))
-    for entry in dict.fromkeys(entry for process in processes for entry in process["missing"] or ()):
-        what, _, why = entry.partition(": ")
-        if what in _ALLOCATIONS:
-            affected = [process for process in processes if entry in (process["missing"] or ())]
-            reasons.append(f"not recorded for {whose(affected)}: {what} ({why})")
-    return reasons
+    return reasons + _unrecorded(database, devices)
+
+
+def _processes(database: Database) -> list[Row]:
+    return database.run.named(database.rows(sqltext.load("comparison/evidence")))
+
+
+def _unrecorded(database: Database, devices: Sequence[str]) -> list[str]:
+    processes = database.run.processes
+    kinds = {device.partition(":")[0] for device in devices} or {
+        "cuda" if any(p.uses_gpus for p in processes) else "cpu"
+    }
+    keys = [*_ANYWHERE, *(key for kind, needed in _BY_DEVICE.items() if kind in kinds for key in needed)]
+    affected = defaultdict(list)
+    for process in processes:
+        for key in keys:
+            if lacks(process, key):
+                affected[f"{key} ({process.mapping('missing')[key]})"].append(process)
+    return [f"not recorded for {name_processes(members)}: {what}" for what, members in affected.items()]

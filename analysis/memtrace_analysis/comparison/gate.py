@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -58,9 +58,20 @@ def exit_status(outcomes: Sequence[Outcome]) -> int:
     return 1 if "failed" in results else 3 if "unknown" in results else 0
 
 
+def unless_dead(database: Database, outcomes: list[Outcome]) -> list[Outcome]:
+    """A job that died passes no check: it never reached what the rest of it would have needed."""
+    death = evidence.death(database)
+    if death is None:
+        return outcomes
+    return [
+        outcome if outcome.result == "failed" else replace(outcome, result="failed", detail=death)
+        for outcome in outcomes
+    ]
+
+
 def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Outcome]:
     """Every GPU, with all its processes together, or every process on the CPU if there is no GPU."""
-    rows = database.rows(sqltext.load("comparison/highest"))
+    rows = database.run.named(database.rows(sqltext.load("comparison/highest")))
     selected = [row for row in rows if any(_is_selected(name, devices) for name in row["names"])]
     if not devices and any(row["is_gpu"] for row in rows):
         selected = [row for row in rows if row["is_gpu"]]
@@ -69,13 +80,15 @@ def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Out
         raise MemtraceError(f"The job allocated nothing on {', '.join(devices)}. It did on: {there}.")
 
     def outcome(row: Row, result: str, relation: str) -> Outcome:
-        users = layout.whose([{"rank": rank} for rank in row["ranks"]])
+        users = layout.whose([{"rank": rank} for rank in row["ranks"]]) if row["ranks"] else _owner(row)
         detail = f"{row['device']} of {users} peaked at {_sizes(row['bytes'], relation, limit)}"
         return Outcome("max-peak", result, detail, row["bytes"], limit)
 
     if failures := [outcome(row, "failed", "above the limit of") for row in selected if row["bytes"] > limit]:
         return _first_few(failures)
-    if reasons := evidence.lacking(database, peaks=True) + ["no allocation was recorded"] * (not selected):
+    if reasons := evidence.lacking(database, peaks=True, devices=devices) + ["no allocation was recorded"] * (
+        not selected
+    ):
         return [_unknown("max-peak", reasons)]
     return [outcome(selected[0], "passed", "within the limit of")]
 
@@ -83,9 +96,12 @@ def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Out
 def baseline(database: Database, earlier: Database, tolerance: Tolerance, devices: Sequence[str]) -> list[Outcome]:
     """Each rank's peak on each device, against the same in the earlier run."""
     pairs = [pair for pair in paired_peaks(earlier, database) if _is_selected(pair["device"], devices)]
+    pairs = [pair for pair in pairs if pair["does_work"]]
     if not devices and any(pair["device"].startswith("cuda") for pair in pairs):
         pairs = [pair for pair in pairs if pair["device"].startswith("cuda")]
-    if doubts := evidence.lacking(earlier, peaks=True):  # a baseline that is too low would fail a good run
+    death = evidence.death(earlier)
+    # A baseline that is too low would fail a good run.
+    if doubts := [death] if death else evidence.lacking(earlier, peaks=True, devices=devices):
         return [_unknown("baseline", [f"in the baseline, {doubt}" for doubt in doubts])]
     known_ranks = {pair["rank"] for pair in pairs if pair["a_bytes"] is not None}
     comparable = [pair for pair in pairs if pair["b_bytes"] is not None and pair["rank"] in known_ranks]
@@ -102,9 +118,9 @@ def baseline(database: Database, earlier: Database, tolerance: Tolerance, device
 
     if grown := [pair for pair in comparable if pair["b_bytes"] > tolerance.limit(pair["a_bytes"] or 0)]:
         return _first_few([outcome(pair, "failed", "beyond the tolerance of") for pair in grown])
-    reasons = evidence.lacking(database, peaks=True)
+    reasons = evidence.lacking(database, peaks=True, devices=devices)
     ranks_now = {pair["rank"] for pair in pairs if pair["b_bytes"] is not None}
-    if unmatched := [{"rank": rank} for rank in (known_ranks ^ ranks_now) - {None}]:
+    if unmatched := [pair for pair in pairs if pair["rank"] in known_ranks ^ ranks_now]:
         reasons.append(f"only one of the runs has a peak there for {layout.whose(unmatched)}")
     if reasons or not comparable:
         return [_unknown("baseline", reasons or ["the runs have no peak in common"])]
@@ -137,20 +153,24 @@ def fail_on(database: Database, wanted: frozenset[str]) -> list[Outcome]:
     if failures:
         return _first_few(failures)
     # No trace can show every kind, so a severity passes on those that this one can, unless a diagnosis broke.
-    skipped = [note for note in diagnosis.notes if note.startswith("Not checked")]
+    needed = wanted | set(diagnosis.broken if mildest >= 0 else ())
     blocking = [
-        note
-        for note in skipped
-        if wanted & set(re.findall(r"\w+", note.rpartition(":")[2])) or (mildest >= 0 and "bug in" in note)
+        f"not checked, because {reason}: {', '.join(sorted(needed.intersection(kinds)))}"
+        for reason, kinds in diagnosis.reasons.items()
+        if needed.intersection(kinds)
     ]
-    if reasons := evidence.lacking(database, peaks=False) + [
-        note.rstrip(".").replace("Not", "not", 1) for note in blocking
-    ]:
+    if reasons := evidence.lacking(database, peaks=False) + blocking:
         return [_unknown("fail-on", reasons)]
     unchecked = (
-        f" (the trace cannot show {', '.join(diagnosis.unchecked)})" if diagnosis.unchecked and mildest >= 0 else ""
+        f" (not checked: the trace cannot show {', '.join(diagnosis.unchecked)})"
+        if diagnosis.unchecked and mildest >= 0
+        else ""
     )
     return [Outcome("fail-on", "passed", f"no finding matches {', '.join(sorted(wanted))}{unchecked}")]
+
+
+def _owner(peak: Row) -> str:
+    return str(peak.get("process_name", "the job"))
 
 
 def _is_selected(device: str, devices: Sequence[str]) -> bool:

@@ -22,7 +22,7 @@ def _rank_and_kind_of_device(row: Row) -> tuple[int, str]:
 
 def paired_peaks(a: Database, b: Database) -> list[Row]:
     """By rank and device. A rank that moved to another GPU, or a lone process with a new rank, is still paired."""
-    old, new = (database.rows(sqltext.load("comparison/peaks")) for database in (a, b))
+    old, new = (database.run.named(database.rows(sqltext.load("comparison/peaks"))) for database in (a, b))
     pairs: list[tuple[Row | None, Row | None]] = []
     for key in (_rank_and_device, _rank_and_kind_of_device):
         waiting = {key(row): row for row in old}
@@ -50,5 +50,7 @@ def _pair(number: int, a: Row, b: Row) -> Row:
         "rank": (b or a)["rank"],
         "device": (b or a)["device"],
         **sides,
+        **{key: (b or a)[key] for key in ("process_name", "process_pid") if key in (b or a)},
+        "does_work": bool(a.get("does_work") or b.get("does_work")),
         "change_bytes": b.get("bytes", 0) - a.get("bytes", 0),
     }

@@ -44,12 +44,13 @@ class Case:
         self.database = database
         self.notes: list[str] = []
         self.unchecked: dict[str, list[str]] = defaultdict(list)  # kinds, by reason
+        self.broken: list[str] = []  # kinds whose diagnosis raised
 
     def evidence(self, name: str, /, **parameters: Any) -> Evidence:
         """Run queries/findings/NAME.sql."""
         sql = sqltext.load(f"findings/{name}")
         text = sqltext.inline(_COMMENT_LINE.sub("", sql), parameters).strip()
-        return Evidence(self.database.rows(sql, **parameters), text)
+        return Evidence(self.database.run.named(self.database.rows(sql, **parameters)), text)
 
     def note(self, text: str) -> None:
         self.notes.append(text)

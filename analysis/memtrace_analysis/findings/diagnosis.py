@@ -8,7 +8,7 @@ import pkgutil
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ import pyarrow as pa
 from memtrace_analysis import units
 from memtrace_analysis.database import Database
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.findings import kinds
+from memtrace_analysis.findings import kinds, needs
 from memtrace_analysis.findings.case import Case
 from memtrace_analysis.findings.finding import SCHEMA, SEVERITIES, Finding
 from memtrace_analysis.findings.ranking import ranked
@@ -29,6 +29,8 @@ class Diagnosis(Result):
 
     findings: list[Finding]
     unchecked: list[str]  # the kinds that this trace cannot show, or whose diagnosis failed
+    reasons: dict[str, list[str]] = field(default_factory=dict)  # those kinds, by why they were not checked
+    broken: list[str] = field(default_factory=list)  # those whose diagnosis failed
 
     @property
     def verdict(self) -> str:
@@ -53,11 +55,17 @@ def kind_names() -> tuple[str, ...]:
 
 def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnosis:
     """`only` names the kinds to look for. A finding is then kept even if one of another kind would explain it."""
-    wanted = [kind for kind in kind_names() if only is None or kind in only]
-    case = Case(database)
+    case, run = Case(database), database.run
+    wanted = []
+    for kind in kind_names():
+        if (only is None or kind in only) and needs.is_possible(kind, run):
+            hopeless = needs.lacking_mode(kind, run)
+            wanted += [] if hopeless else [kind]
+            for reason in [hopeless] if hopeless else needs.blind_spots(kind, run):
+                case.cannot_check(kind, reason)
     findings = _from_thinned_bundle(database)
     if findings is None:
-        findings = ranked(finding for kind in wanted for finding in _find(case, kind))
+        findings = ranked(finding for kind in wanted for finding in _find(case, kind) if needs.is_founded(finding, run))
     findings = [finding for finding in findings if only is None or finding.kind in only]
     skipped = [f"Not checked, because {reason}: {', '.join(names)}." for reason, names in case.unchecked.items()]
     return Diagnosis(
@@ -65,6 +73,8 @@ def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnos
         notes=list(dict.fromkeys([*case.notes, *database.notes, *skipped])),
         findings=findings,
         unchecked=sorted({kind for names in case.unchecked.values() for kind in names}),
+        reasons=dict(case.unchecked),
+        broken=case.broken,
     )
 
 
@@ -76,6 +86,7 @@ def _find(case: Case, kind: str) -> Iterator[Finding]:
         if sys.flags.dev_mode or isinstance(error, MemtraceError) or isinstance(error.__cause__, KeyboardInterrupt):
             raise
         first_line = str(error).partition("\n")[0]
+        case.broken.append(kind)
         case.cannot_check(kind, f"of a bug in memtrace ({type(error).__name__}: {first_line})")
 
 

@@ -34,4 +34,4 @@ def explain(oom: Mapping[str, Any]) -> str:
         case "full":
             of_total = "" if oom["total_bytes"] is None else f" of {size['total']}"
             return f"The GPU was full: tensors took {size['allocated']}{of_total}{left}."
-    return f"Tensors took {size['allocated']}{left}; the trace does not show what refused the request."
+    return f"Recorded tensors took {size['allocated']}{left}; the trace does not show what refused the request."

@@ -7,9 +7,9 @@ from typing import Any
 
 from memtrace_analysis import units
 from memtrace_analysis.findings.case import Row
-from memtrace_analysis.questions.layout import capitalised, where
+from memtrace_analysis.questions.layout import capitalised, name_others, others, where
 
-__all__ = ["capitalised", "either", "listed", "ranks_of", "size_range", "total", "where", "who"]
+__all__ = ["actors", "capitalised", "either", "listed", "ranks_of", "size_range", "total", "where", "who", "whose"]
 
 _MOST_RANGES = 4
 
@@ -27,6 +27,19 @@ def who(ranks: Iterable[int]) -> str:
     if len(ranges) <= _MOST_RANGES:
         return units.name_ranks(distinct)
     return f"{len(distinct):,} ranks ({', '.join(ranges[: _MOST_RANGES - 1])}, ...)"
+
+
+def actors(rows: Iterable[Row]) -> list[int | str]:
+    """The distinct ranks of `rows`, and the names of their processes that have none."""
+    rows = list(rows)
+    return [*ranks_of(rows), *others(rows)]
+
+
+def whose(rows: Iterable[Row]) -> str:
+    """As `who`, for rows whose processes may have no rank: `rank 0 and process 4242 (worker.py)`."""
+    rows = list(rows)
+    ranks, unranked = ranks_of(rows), name_others(rows)
+    return " and ".join(filter(None, [who(ranks) if ranks or not unranked else None, unranked]))
 
 
 def either(members: Sequence[Any], one: str, many: str) -> str:

@@ -42,7 +42,7 @@ class Inquiry(contextlib.ExitStack):
     def rows(self, name: str, /, **extra: Any) -> list[Row]:
         """Run queries/questions/NAME.sql."""
         parameters = self.parameters | extra
-        return self.database.rows(statement(name, parameters, self.parts), **parameters)
+        return self.database.run.named(self.database.rows(statement(name, parameters, self.parts), **parameters))
 
     def answer_with(self, name: str, /, **extra: Any) -> list[Row]:
         """As `rows`, for the query whose rows are the answer."""
@@ -50,7 +50,7 @@ class Inquiry(contextlib.ExitStack):
         sql = statement(name, parameters, self.parts)
         self.result = self.database.table(sql, **parameters)
         self.sql = self._instants + sqltext.inline(sql, parameters)
-        return list(self.result.to_pylist())
+        return self.database.run.named(self.result.to_pylist())
 
     def look_at(self, name: str, /, **extra: Any) -> None:
         """From now on, moments and holders are those at the instants that NAME.sql returns."""

@@ -92,19 +92,32 @@ def who(row: Row) -> str:
     members = row.get("members", [row])
     ranks = [member["rank"] for member in members if member["rank"] is not None]
     if not ranks:
-        return "helper"
-    listed = format_ranks(ranks)
+        pids = {member.get("process_pid") for member in members} - {None}
+        return f"pid {pids.pop()}" if len(pids) == 1 else count(len(pids), "process") if pids else "helper"
+    listed = format_ranks(ranks) + (f" and {count(len(rest), 'other')}" if (rest := others(members)) else "")
     return listed if len(listed) <= 24 else f"{listed[:16].rpartition(',')[0]}, … ({len(set(ranks))} ranks)"
 
 
 def whose(rows: Sequence[Row]) -> str:
     """The same, for a sentence."""
     ranks = {row["rank"] for row in rows if row["rank"] is not None}
+    unranked = name_others(rows)
     if not ranks:
-        return "a helper process"
-    return (
+        return unranked or "a process with no rank"
+    named = (
         name_ranks(ranks) if len(format_ranks(ranks)) <= 40 else f"{len(ranks)} ranks from {min(ranks)} to {max(ranks)}"
     )
+    return f"{named} and {unranked}" if unranked else named
+
+
+def others(rows: Sequence[Row]) -> list[str]:
+    """The names of the processes that have no rank, as `Run.named` gives them."""
+    return list(dict.fromkeys(row["process_name"] for row in rows if row["rank"] is None and "process_name" in row))
+
+
+def name_others(rows: Sequence[Row]) -> str:
+    names = others(rows)
+    return " and ".join(names if len(names) <= 2 else [names[0], f"{len(names) - 1:,} more processes"])
 
 
 def devices(row: Row) -> str:

@@ -1,15 +1,16 @@
-"""Give the processes of a launch their ranks, roles and attempts, and find the launches of one job."""
+"""Group processes into launches, and find the launches of one job."""
 
 from __future__ import annotations
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers.processes import Process
+from memtrace_analysis.readers.roles import assign_roles, world_of
 
 
 @dataclass(eq=False)
@@ -40,7 +41,7 @@ class Launch:
         """The (endpoint, world size) of each world of which this launch has only some ranks."""
         sizes = Counter(attempt for attempt, _ in self.places)
         return {
-            _world(p)
+            world_of(p)
             for p in self.processes
             if p.rank is not None and p.text("endpoint") and sizes[p.attempt] < (p.number("world_size") or 0)
         }
@@ -61,9 +62,7 @@ def group_launches(processes: Iterable[Process]) -> list[Launch]:
         groups[launch].setdefault(identity, process)  # a directory that was copied twice counts once
     launches = [Launch(name, list(group.values())) for name, group in groups.items()]
     for each in launches:
-        _link_parents(each.processes)
-        _assign_ranks(each.processes)
-        _assign_attempts(each.processes)
+        assign_roles(each.processes)
     return sorted(launches, key=lambda launch: launch.started_ns, reverse=True)
 
 
@@ -94,73 +93,3 @@ def lacks_ranks(job: list[Launch]) -> bool:
     sizes = Counter(attempt for launch in job for attempt, _ in launch.places)
     wanted = max((size or 0 for launch in job for _, size in launch.open_worlds), default=0)
     return any(size < wanted for size in sizes.values())
-
-
-def _world(process: Process) -> tuple[str | None, int | None]:
-    return process.text("endpoint"), process.number("world_size")
-
-
-def _ancestors(process: Process) -> Iterator[Process]:
-    while process.parent is not None:
-        process = process.parent
-        yield process
-
-
-def _link_parents(processes: list[Process]) -> None:
-    # A parent can start recording after its child, and a pid can be used twice in a long job.
-    by_pid = {(p.host, p.pid): p for p in reversed(processes) if p.pid is not None}
-    for process in processes:
-        process.parent = None
-    for process in processes:
-        parent = by_pid.get((process.host, process.number("parent_pid") or -1))
-        if parent is not None and parent is not process and process not in _ancestors(parent):
-            process.parent = parent
-        if process.pid is not None:
-            by_pid[process.host, process.pid] = process
-
-
-def _assign_ranks(processes: list[Process]) -> None:
-    ranks_below: dict[Process | None, set[int]] = defaultdict(set)
-    for process in processes:
-        process.rank = process.number("rank")
-        if process.rank is not None:
-            ranks_below[process.parent].add(process.rank)
-    # A rank that comes from the environment is inherited. It is the parent's, unless the parent started
-    # a world of its own, as mp.spawn does inside a SLURM task.
-    for process in processes:
-        if process.rank in ranks_below[process] and len(ranks_below[process]) > 1:
-            process.rank = None
-    for process in processes:
-        if any(ancestor.rank == process.rank for ancestor in _ancestors(process)):
-            process.rank = None
-    if all(process.rank is None for process in processes):
-        for root in [p for p in processes if p.parent is None and p.facts][:1]:
-            root.rank = 0
-    parents = {process.parent for process in processes}
-    for process in processes:
-        process.role = "rank" if process.rank is not None else "parent" if process in parents else "helper"
-
-
-def _assign_attempts(processes: list[Process]) -> None:
-    """Count the launcher's restarts, and worlds that one parent starts in turn."""
-    ranked = sorted((p for p in processes if p.rank is not None), key=lambda p: p.number("attempt") or 0)
-    extra = 0
-    current: dict[int | None, Process] = {}
-    for process in ranked:
-        restarts = process.number("attempt") or 0
-        first = next(iter(current.values()), process)
-        if restarts != (first.number("attempt") or 0):
-            current = {}
-        elif process.rank in current or _follows(process, first):
-            current, extra = {}, extra + 1
-        current[process.rank] = process
-        process.attempt = restarts + extra
-    for process in processes:
-        if process.rank is None:
-            process.attempt = next((a.attempt for a in _ancestors(process) if a.rank is not None), None)
-
-
-def _follows(process: Process, earlier: Process) -> bool:
-    """Whether `process` is of another world, which began after `earlier` had ended."""
-    known = process.number("world_size") and earlier.number("world_size")
-    return bool(known) and _world(process) != _world(earlier) and process.started_ns > earlier.last_seen_ns

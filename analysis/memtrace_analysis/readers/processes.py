@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import json
-import os
+import signal
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from memtrace_analysis.readers import streams
+from memtrace_analysis.readers import liveness, streams
 from memtrace_analysis.readers.streams import TraceFile
 
 _EXIT_STATES = ("clean", "exception", "running", "killed", "unknown")
@@ -31,6 +31,7 @@ class Process:
     rank: int | None = None
     role: str = "helper"
     attempt: int | None = None  # None for a process that belongs to every attempt
+    does_work: bool = True  # false for a small helper, whose fate says nothing about the job
 
     def text(self, key: str) -> str | None:
         value = self.facts.get(key)
@@ -54,7 +55,10 @@ class Process:
 
     @property
     def name(self) -> str:
-        return f"rank {self.rank}" if self.rank is not None else f"process {self.pid or self.directory.name}"
+        if self.rank is not None:
+            return f"rank {self.rank}"
+        script = PurePosixPath(self.text("script") or "").name
+        return f"process {self.pid or self.directory.name}" + (f" ({script})" if script else "")
 
     @property
     def started_ns(self) -> int:
@@ -77,6 +81,26 @@ class Process:
         tables = self.facts.get("truncated")
         return [str(table) for table in tables] if isinstance(tables, list) else []
 
+    @property
+    def uses_gpus(self) -> bool:
+        return bool(self.facts.get("gpus")) or "driver_calls" in self.files
+
+    @functools.cached_property
+    def peak_bytes(self) -> int:
+        """The highest on any one device. Each file of peaks begins with the total."""
+        starts = (next(iter(streams.read_batches(file)), None) for file in self.files.get("peak", []))
+        return max((batch["allocated"][0].as_py() or 0 for batch in starts if batch), default=0)
+
+    @property
+    def exit_status(self) -> int | None:
+        """The exit code, or minus the signal, if it is known and says that the process failed."""
+        status = self.facts.get("exit_status")
+        if type(status) is not int or not 0 < abs(status) < 256:
+            return None
+        # A Pool ends its idle workers with SIGTERM.
+        dismissed = self.facts.get("pool_worker") and self.mapping("exit").get("state") == "clean"
+        return None if dismissed and status == -signal.SIGTERM else status
+
     @functools.cached_property
     def exit_state(self) -> str:
         goodbye = self.mapping("exit")
@@ -84,19 +108,29 @@ class Process:
             return str(goodbye["state"]) if goodbye.get("state") in _EXIT_STATES else "unknown"
         if self.text("mode") == "imported" or not self.facts:
             return "unknown"
+        if self.exit_status:
+            return "killed"
         if self.alive or (self.alive is None and time.time_ns() - self.last_seen_ns < _SILENCE_NS):
             return "running"
         goodbye_may_be_lost = self.problems or "facts" in self.truncated or not self.heartbeat
         return "unknown" if goodbye_may_be_lost else "killed"
 
 
-def read_process(directory: Path) -> Process:
+def read_process(directory: Path, patience: liveness.Patience | None = None) -> Process:
+    """With `patience`, waits for a writer that is still putting down the last rows of a process that has ended."""
     process = _read(directory)
-    if not process.mapping("exit"):
-        alive = _still_runs(process)
-        if alive is False and streams.list_files(directory) != process.files:
+    identity, writer = process.mapping("liveness"), process.mapping("writer")
+    if process.mapping("exit") and not writer:
+        return process
+    alive = liveness.still_runs(process.pid, identity)
+    if alive is False:
+        is_written = functools.partial(liveness.still_runs, writer.get("pid"), identity | writer)
+        if patience:
+            patience.wait_while(is_written)
+        alive = bool(is_written())
+        if streams.list_files(directory) != process.files:
             process = _read(directory)  # it ended just now, perhaps with a goodbye
-        process.alive = alive
+    process.alive = alive
     return process
 
 
@@ -121,33 +155,3 @@ def _parse_fact(text: str) -> Any:
     if "\\ud" in text:  # an undecodable path leaves lone surrogates, which Arrow and DuckDB refuse
         value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     return value
-
-
-def _still_runs(process: Process) -> bool | None:
-    liveness = process.mapping("liveness")
-    if not liveness or (liveness.get("boot_id"), liveness.get("pid_namespace")) != _this_system():
-        return None
-    try:
-        status = Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return None if _hidden(process.pid) else False
-    except OSError:
-        return None
-    state, start_ticks = status[0], status[19].decode()
-    return state not in (b"Z", b"X") and start_ticks == str(liveness.get("start_ticks"))
-
-
-def _hidden(pid: int | None) -> bool:
-    """/proc can be mounted so that it hides other users' processes."""
-    try:
-        return pid is None or os.getpgid(pid) >= 0
-    except OSError as error:
-        return not isinstance(error, ProcessLookupError)
-
-
-@functools.cache
-def _this_system() -> tuple[str, str] | None:
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip(), os.readlink("/proc/self/ns/pid")
-    except OSError:
-        return None

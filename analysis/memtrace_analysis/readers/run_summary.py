@@ -12,6 +12,7 @@ _WORST_FIRST = ("running", "exception", "killed", "unknown", "clean")
 
 def describe_run(run: Run) -> dict[str, Any]:
     started_ns = min(process.started_ns for process in run.processes)
+    states = [p.exit_state for p in run.processes if p.does_work or p.parent is None]
     return {
         "path": units.plain(run.path),
         "label": run.label,
@@ -22,6 +23,6 @@ def describe_run(run: Run) -> dict[str, Any]:
         "missing_ranks": run.missing_ranks,
         "hosts": len({process.host for process in run.processes}),
         "attempts": len(run.attempts),
-        "exit_state": min((process.exit_state for process in run.processes), key=_WORST_FIRST.index),
+        "exit_state": min(states or ["unknown"], key=_WORST_FIRST.index),
         "disk_bytes": sum(file.size for p in run.processes for files in p.files.values() for file in files),
     }

@@ -6,11 +6,13 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from memtrace_analysis import units
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers import folders, streams
 from memtrace_analysis.readers.launches import Launch, group_launches, job_of, lacks_ranks
+from memtrace_analysis.readers.liveness import Patience
 from memtrace_analysis.readers.processes import Process, read_process
 
 HOW_TO_RECORD = "Record one with: TORCH_MEMTRACE=1 python train.py"
@@ -47,6 +49,11 @@ class Run:
         size = max((p.number("world_size", 2**20) or 0 for p in self.processes if p.rank is not None), default=0)
         return sorted(set(range(size)) - set(self.ranks))
 
+    def named(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """`rows`, in which those of a process with no rank also have its `process_name` and `process_pid`."""
+        names = {p.process_id: {"process_name": p.name, "process_pid": p.pid} for p in self.processes if p.rank is None}
+        return [row | names[row["process_id"]] if row.get("process_id") in names else row for row in rows]
+
     def changed(self) -> bool:
         """Whether opening the run again would see something new."""
         return any(list(folders.process_directories(folder)) != held for folder, held in self.folders.items()) or any(
@@ -62,14 +69,14 @@ def default_path() -> Path:
 
 def find_run(path: Path, attempt: int | None = None, converted_from: Path | None = None) -> Run | None:
     """The newest run at or under the directory `path`, or None if there is none."""
-    path = Path(os.path.abspath(path))
+    path, patience = Path(os.path.abspath(path)), Patience()
     if folders.is_process_directory(path):
-        return _assemble(converted_from or path, group_launches([read_process(path)]), attempt)
+        return _assemble(converted_from or path, group_launches([read_process(path, patience)]), attempt)
     found = folders.find_folders(path)
     if not found:
         return None
     newest = max(found, key=_started_ns) if len(found) > 1 else found[0]
-    processes = _read_folder(newest)
+    processes = _read_folder(newest, patience)
     if not processes:
         return None
     launches = group_launches(processes)
@@ -77,7 +84,7 @@ def find_run(path: Path, attempt: int | None = None, converted_from: Path | None
     if lacks_ranks(job):
         if found == [path] and converted_from is None:  # the other nodes may be its siblings
             found = folders.find_folders(path.parent, depth=1)
-        others = _read_folders((folder for folder in found if folder != newest), lambda _: None)
+        others = _read_folders((folder for folder in found if folder != newest), lambda _: None, patience)
         launches = group_launches(processes + others)
         job = job_of(next(launch for launch in launches if launch.name == job[0].name), launches)
     return _assemble(converted_from or _common_path(job), job, attempt)
@@ -85,7 +92,7 @@ def find_run(path: Path, attempt: int | None = None, converted_from: Path | None
 
 def list_runs(path: Path, report: Callable[[str], None] = lambda _: None) -> list[Run]:
     """Every run at or under `path`, newest first, each at its last attempt."""
-    launches = group_launches(_read_folders(folders.find_folders(Path(os.path.abspath(path))), report))
+    launches = group_launches(_read_folders(folders.find_folders(Path(os.path.abspath(path))), report, Patience()))
     runs: list[Run] = []
     taken: set[Launch] = set()
     for seed in launches:
@@ -116,15 +123,15 @@ def _started_ns(folder: Path) -> int:
     return 0
 
 
-def _read_folder(folder: Path) -> list[Process]:
-    return [read_process(directory) for directory in folders.process_directories(folder)]
+def _read_folder(folder: Path, patience: Patience) -> list[Process]:
+    return [read_process(directory, patience) for directory in folders.process_directories(folder)]
 
 
-def _read_folders(found: Iterable[Path], report: Callable[[str], None]) -> list[Process]:
+def _read_folders(found: Iterable[Path], report: Callable[[str], None], patience: Patience) -> list[Process]:
     processes = []
     for folder in found:
         try:
-            processes += _read_folder(folder)
+            processes += _read_folder(folder, patience)
         except MemtraceError as error:
             report(str(error))
     return processes

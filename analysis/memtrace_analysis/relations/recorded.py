@@ -20,11 +20,11 @@ from torch_memtrace import schema
 _INT, _BIG, _TEXT, _FLAG = pa.int32(), pa.int64(), pa.string(), pa.bool_()
 _PROCESSES = pa.schema(
     dict.fromkeys(("process_id", "parent_process_id", "pid", "rank", "local_rank", "node_rank"), _INT)
-    | dict.fromkeys(("world_size", "attempt", "exit_line", "damaged_files"), _INT)
+    | dict.fromkeys(("world_size", "attempt", "exit_line", "exit_status", "damaged_files"), _INT)
     | dict.fromkeys(("host", "role", "rpc_name", "exit_state", "script", "mode"), _TEXT)
     | dict.fromkeys(("exit_type", "exit_message", "exit_file"), _TEXT)
     | dict.fromkeys(("started_ns", "last_seen_ns", "last_seq", "dropped_events"), _BIG)
-    | {"truncated": _FLAG, "late_start": _FLAG, "missing": pa.list_(_TEXT)}
+    | {"truncated": _FLAG, "late_start": _FLAG, "does_work": _FLAG, "missing": pa.list_(_TEXT)}
 )
 _MOST_HELD_BYTES = 8 << 20  # on disk; a larger table is read again by each query
 
@@ -41,7 +41,10 @@ def _describe(process: Process, run: Run) -> dict[str, Any]:
         **{key: process.number(key) for key in ("pid", "local_rank", "node_rank", "world_size")},
         **{key: process.text(key) for key in ("host", "rpc_name", "script", "mode")},
         **{f"exit_{key}": str(goodbye[key]) for key in ("type", "message", "file") if goodbye.get(key) is not None},
-        **{key: getattr(process, key) for key in ("process_id", "rank", "role", "exit_state")},
+        **{
+            key: getattr(process, key)
+            for key in ("process_id", "rank", "role", "exit_state", "exit_status", "does_work")
+        },
         "exit_line": line if type(line) is int and 0 <= line < 2**31 else None,
         "parent_process_id": process.parent.process_id if process.parent and in_this_attempt else None,
         "attempt": run.attempt,

@@ -1,9 +1,10 @@
 -- How each process ended, and what it was doing last.
 --
 -- `ending` refines an exception into `timeout` and `lost_peer`, which come of waiting for another process,
--- `interrupted`, and `raised`, which is the process's own failure. `reported` is what its launcher said of the
--- first process to fail: `signal SIGKILL`, `exit code 3` or `an exception`. `idle_ns` is for how long before it was
--- last seen it neither allocated, freed nor communicated.
+-- `interrupted`, and `raised`, which is the process's own failure. A process with no rank that its parent terminated
+-- was `dismissed`. `reported` is what its launcher or the kernel said: `signal SIGKILL`, `exit code 3` or
+-- `an exception`, and `is_blamed` that a launcher named it as the first to fail. `idle_ns` is for how long before it
+-- was last seen it neither allocated, freed nor communicated.
 CREATE TABLE _endings AS
 WITH beats AS (
     SELECT process_id, arg_max(since_ns, seq) AS since_ns, max(steps) AS steps
@@ -28,27 +29,33 @@ spawned AS (
     WHERE exit_type IN ('ProcessExitedException', 'ProcessRaisedException')
 ),
 launched AS (
-    SELECT DISTINCT ON (failed_rank)
-        failed_rank AS rank,
-        CASE
-            WHEN exit_code >= 0 THEN 'exit code ' || exit_code
-            ELSE 'signal ' || coalesce(
-                MAP {1: 'SIGHUP', 2: 'SIGINT', 4: 'SIGILL', 6: 'SIGABRT', 7: 'SIGBUS', 8: 'SIGFPE', 9: 'SIGKILL',
-                     11: 'SIGSEGV', 15: 'SIGTERM'}[-exit_code::BIGINT],
-                (-exit_code::BIGINT)::VARCHAR
-            )
-        END AS launcher_report
-    FROM _launcher_notes
+    SELECT DISTINCT ON (failed_rank) failed_rank AS rank, _status_name(exit_code) AS launcher_report FROM _launcher_notes
+),
+-- A parent that fails just after its child has, or says that its child did, only passes the failure on.
+bereaved AS (
+    SELECT DISTINCT p.process_id, true AS lost_child
+    FROM _processes p
+    JOIN _processes c ON c.parent_process_id = p.process_id
+    WHERE c.does_work AND c.last_seen_ns <= p.last_seen_ns AND if(
+        p.exit_type IN ('CalledProcessError', 'BrokenProcessPool', 'ChildFailedError'),
+        c.exit_state IN ('exception', 'killed') OR c.exit_status IS NOT NULL,
+        (c.exit_state = 'exception' OR c.exit_status <> -15) AND c.rank IS NULL AND c.last_seen_ns > p.last_seen_ns - 10e9
+    )
 )
 SELECT
-    process_id, host, rank, role, exit_type, exit_message, exit_file, exit_line, last_seen_ns, steps,
-    coalesce(spawn_report, launcher_report) AS reported,
+    process_id, parent_process_id, host, rank, role, does_work, exit_status, exit_type, exit_message, exit_file, exit_line,
+    last_seen_ns, steps,
+    coalesce(spawn_report, launcher_report, if(exit_state = 'exception', NULL, _status_name(exit_status))) AS reported,
+    coalesce(spawn_report, launcher_report) IS NOT NULL AS is_blamed,
+    coalesce(lost_child, false) AS lost_child,
     last_seen_ns - greatest(since_ns, called_ns) AS idle_ns,
     CASE
+        WHEN rank IS NULL AND exit_status = -15 AND parent_state IN ('clean', 'exception', 'running') THEN 'dismissed'
         WHEN exit_state <> 'exception' THEN exit_state
         WHEN exit_type = 'KeyboardInterrupt' THEN 'interrupted'
         WHEN exit_type IN ('ProcessExitedException', 'ProcessRaisedException') THEN 'lost_peer'
         WHEN regexp_matches(exit_message, '(?i)out of memory|DataLoader') THEN 'raised'
+        WHEN lost_child THEN 'lost_peer'
         WHEN (exit_type = 'RuntimeError' OR exit_type LIKE 'Dist%')
             AND regexp_matches(exit_message, '(?i)timed out|timeout|monitoredBarrier') THEN 'timeout'
         WHEN failed_ns > last_seen_ns - 5e9 OR regexp_matches(
@@ -62,3 +69,5 @@ LEFT JOIN calls USING (process_id)
 LEFT JOIN failures USING (process_id)
 LEFT JOIN spawned USING (parent_process_id, local_rank)
 LEFT JOIN launched USING (rank)
+LEFT JOIN bereaved USING (process_id)
+LEFT JOIN (SELECT process_id AS parent_process_id, exit_state AS parent_state FROM _processes) USING (parent_process_id)

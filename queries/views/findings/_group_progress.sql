@@ -24,7 +24,7 @@ JOIN _processes p USING (rank)
 LEFT JOIN counts c USING (process_id, group_name)
 ANTI JOIN stopped USING (process_id)
 WHERE mode <> 'imported' AND exit_state <> 'unknown'
-    AND len(list_filter(missing, lambda entry: regexp_matches(entry, '^(collectives|groups|disk|paused):'))) = 0
+    AND NOT _lacks(missing, ['collectives', 'groups', 'disk', 'paused'])
     AND (c.calls IS NOT NULL OR NOT (truncated OR late_start))
 -- Nobody gets past a group's first collective alone, so a member with no calls at all has lost its file.
 QUALIFY process_id IN (SELECT process_id FROM counts) OR max(c.calls) OVER (PARTITION BY group_id) <= 1

@@ -18,6 +18,8 @@ samples AS (
         -- A sample from the middle of a step finds the freed memory in use again.
         min(malloc_used_bytes) OVER (PARTITION BY m.process_id ORDER BY ts_ns ROWS BETWEEN 4 PRECEDING AND 4 FOLLOWING)
             AS settled_used_bytes,
+        -- A sample taken while the job ran no op lacks malloc's figures, and cannot be set beside those that have them.
+        count(malloc_free_bytes) OVER (PARTITION BY m.process_id) > 0 AS knows_malloc,
         m.process_id IN (SELECT parent_process_id FROM _loader_workers) AS has_workers
     FROM host_memory m
     JOIN working w ON w.process_id = if(role = 'loader_worker', parent_process_id, m.process_id)
@@ -33,7 +35,7 @@ measures AS (
             rss_bytes - settled_used_bytes,
             CASE
                 WHEN role = 'loader_worker' THEN private_bytes
-                WHEN NOT has_workers THEN private_bytes - tensor_bytes - coalesce(malloc_free_bytes, 0)
+                WHEN NOT has_workers THEN private_bytes - tensor_bytes - if(knows_malloc, malloc_free_bytes, 0)
             END
         ]) AS bytes
     FROM samples

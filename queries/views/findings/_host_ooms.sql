@@ -9,4 +9,4 @@ SELECT
     exit_message AS message
 FROM _processes
 WHERE exit_state = 'exception' AND (contains(exit_message, 'DefaultCPUAllocator: ') OR exit_type LIKE '%MemoryError')
-    AND exit_type <> 'OutOfMemoryError' AND role <> 'parent'
+    AND exit_type NOT IN ('OutOfMemoryError', 'ProcessRaisedException', 'ChildFailedError')  -- the last two quote a child

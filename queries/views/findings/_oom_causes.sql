@@ -38,6 +38,9 @@ SELECT
     * EXCLUDE (shortfall, capacity, others, idle, others_suffice, idle_suffices, is_stray),
     CASE
         WHEN requested_bytes > total_bytes THEN 'too_large'
+        -- Blocks that were not seen would pass for idle cache.
+        WHEN process_id IN (SELECT process_id FROM _processes WHERE _lacks(missing, ['cuda_allocations', 'cuda_blocks']))
+            THEN 'unknown'
         WHEN is_stray THEN 'misplaced'
         WHEN others_suffice AND NOT coalesce(idle_suffices AND idle > others, false) THEN
             CASE greatest(stray_bytes, foreign_bytes, peer_bytes)

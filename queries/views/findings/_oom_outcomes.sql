@@ -7,12 +7,13 @@ judged AS (
     SELECT
         oom_id,
         CASE
-            WHEN oom_id < max(oom_id) OVER (PARTITION BY process_id) OR exit_state = 'clean' THEN 'survived'
+            WHEN oom_id < max(oom_id) OVER (PARTITION BY process_id) OR (exit_state = 'clean' AND exit_status IS NULL)
+                THEN 'survived'
             WHEN exit_type = 'OutOfMemoryError' OR regexp_matches(exit_message, '(CUDA|HIP) out of memory') THEN 'fatal'
             WHEN last_allocation_ns > ts_ns THEN 'survived'
             -- A handler may raise something else, or exit, in its place.
-            WHEN exit_state = 'exception' AND last_seen_ns - ts_ns < 10e9 THEN 'fatal'
-            WHEN exit_state = 'exception' THEN 'survived'
+            WHEN exit_state IN ('exception', 'clean') AND last_seen_ns - ts_ns < 10e9 THEN 'fatal'
+            WHEN exit_state IN ('exception', 'clean') THEN 'survived'
             ELSE 'unknown'
         END AS outcome
     FROM ooms

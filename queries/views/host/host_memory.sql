@@ -13,7 +13,7 @@ SELECT
     pss_bytes,  -- resident memory, with shared pages divided among their users; this one can be added up
     private_bytes,  -- private dirty pages
     shared_memory_bytes,  -- its share of /dev/shm and other shared mappings
-    tensor_bytes,  -- live CPU tensors
+    if(_lacks(p.missing, ['cpu_tensors', 'allocations']), NULL, tensor_bytes) AS tensor_bytes,  -- live CPU tensors
     malloc_used_bytes,  -- in use through malloc
     malloc_free_bytes,  -- freed, but kept by malloc
     pinned_bytes,  -- held by the pinned allocator

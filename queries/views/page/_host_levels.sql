@@ -5,7 +5,9 @@ WITH samples AS (
         host, process_id, ts_ns,
         coalesce(pss_bytes, rss_bytes) AS bytes,
         least(coalesce(tensor_bytes, 0), bytes) AS tensors,
-        least(coalesce(pinned_bytes, 0), bytes - tensors) AS pinned,
+        -- A sample taken while the job ran no op lacks this figure, which cannot have changed.
+        least(coalesce(last_value(pinned_bytes IGNORE NULLS) OVER (PARTITION BY process_id ORDER BY ts_ns), 0), bytes - tensors)
+            AS pinned,
         least(coalesce(shared_memory_bytes, 0), bytes - tensors - pinned) AS shared
     FROM host_memory
     WHERE bytes IS NOT NULL

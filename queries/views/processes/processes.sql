@@ -19,6 +19,7 @@ SELECT
     exit_type,  -- class of the exception that ended it
     exit_message,  -- that exception's message
     exit_file,  -- where it was raised
-    exit_line  -- and on which line
+    exit_line,  -- and on which line
+    exit_status  -- its exit code, or minus the signal that ended it; NULL if 0 or not known
 FROM (SELECT * FROM _processes UNION ALL BY NAME SELECT * FROM _loader_workers)
 ORDER BY process_id

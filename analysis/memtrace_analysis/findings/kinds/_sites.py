@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from memtrace_analysis import units
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
+from memtrace_analysis.findings import Finding, Row, Subject, words
 
 
 def made_by(site: Row) -> str:
@@ -33,38 +33,31 @@ def subjects_of(rows: Iterable[Row]) -> list[Subject]:
 
 def subject_and_verb(rows: list[Row], one: str, many: str) -> str:
     """Such as `Ranks 0-3 hold`."""
-    ranks = words.ranks_of(rows)
-    return f"{words.capitalised(words.who(ranks))} {words.either(ranks, one, many)}"
+    return f"{words.capitalised(words.whose(rows))} {words.either(words.actors(rows), one, many)}"
 
 
 def quoted(rows: list[Row]) -> str:
     """The subject of a sentence that has the first row's figures."""
-    return "It" if len(words.ranks_of(rows)) <= 1 else words.capitalised(words.who(words.ranks_of(rows[:1])))
+    return "It" if len(words.actors(rows)) <= 1 else words.capitalised(words.whose(rows[:1]))
 
 
 def amount_on(rows: list[Row], column: str) -> str:
     """Such as `8 MiB on cuda:0`, or `8 MiB each on their GPUs`."""
-    each = " each" if len(words.ranks_of(rows)) > 1 else ""
+    each = " each" if len(words.actors(rows)) > 1 else ""
     return f"{words.size_range(row[column] for row in rows)}{each} on {place(rows)}"
 
 
 def place(rows: list[Row]) -> str:
     devices = sorted({row["device"] for row in rows})
-    if len(devices) > 1 and len(words.ranks_of(rows)) > 1 and all(name.startswith("cuda") for name in devices):
+    if len(devices) > 1 and len(words.actors(rows)) > 1 and all(name.startswith("cuda") for name in devices):
         return "their GPUs"
     return words.listed({"cpu": "the CPU", "pinned": "pinned host memory"}.get(name, name) for name in devices)
 
 
 def on_rank(question: str, row: Row) -> str:
-    return question if row["rank"] is None else f"{question} on rank {row['rank']}"
-
-
-def requires_recorder(case: Case, kind: str) -> bool:
-    """Whether some process was recorded by the probe. If not, the diagnosis is noted as skipped."""
-    if case.database.rows("SELECT 1 FROM _processes WHERE mode = 'native' LIMIT 1"):
-        return True
-    case.cannot_check(kind, "only the native recorder sees what frees a tensor and what autograd keeps")
-    return False
+    if row["rank"] is None:
+        return f"{question} on pid {row['process_pid']}" if row.get("process_pid") else question
+    return f"{question} on rank {row['rank']}"
 
 
 def finding(rows: list[Row], sql: str, column: str, question: str, **rest: Any) -> Finding:

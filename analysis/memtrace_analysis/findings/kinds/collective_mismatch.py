@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.findings.kinds._scope import lacks_recording
 from memtrace_analysis.findings.kinds._standoffs import SLACK_NS, Standoff, first_causes, is_hang
 from memtrace_analysis.units import count, format_duration, format_size
 
@@ -14,10 +13,8 @@ _KIND = "collective_mismatch"
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if len(case.database.run.ranks) < 2 or lacks_recording(case, _KIND):
+    if len(case.database.run.ranks) < 2:
         return
-    if any("collectives" in process.mapping("missing") for process in case.database.run.processes):
-        case.cannot_check(_KIND, "some ranks' collectives were not recorded")
     evidence = case.evidence(_KIND)
     if any(damaged and note.startswith("collective") for note, damaged in case.database.store.notes.found.items()):
         case.cannot_check(_KIND, "a file of collectives is damaged")
@@ -26,11 +23,11 @@ def find(case: Case) -> Iterator[Finding]:
     standoffs = [standoff for standoff in map(Standoff.of, groups) if standoff.stuck]
     if not standoffs:
         return
-    ranks = case.evidence("rank_endings", slack_ns=SLACK_NS).rows
+    ranks = [row for row in case.evidence("rank_endings", slack_ns=SLACK_NS).rows if row["rank"] is not None]
     causes = first_causes(standoffs)
     hangs = [standoff for standoff in causes if is_hang(standoff, ranks)]
     if not hangs and causes[0].call["ending"] == "running" and causes[0].absent:
-        case.note(f"{_waiting(causes[:1])} for {words.who(words.ranks_of(causes[0].absent))}, which may yet arrive.")
+        case.note(f"{_waiting(causes[:1])} for {words.whose(causes[0].absent)}, which may yet arrive.")
     for alike in _by_cause(hangs):
         sql = evidence.sql(group_id=[standoff.call["group_id"] for standoff in alike])
         yield _finding(alike, standoffs, ranks, sql)

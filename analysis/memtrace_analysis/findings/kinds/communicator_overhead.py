@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Subject, words
-from memtrace_analysis.findings.kinds._scope import lacks_nvml
 from memtrace_analysis.units import format_size
 
 _LEAST_GROUPS = 4
@@ -14,8 +13,6 @@ _TOO_MANY_REDUNDANT = 3  # a second group over the same ranks is the usual way t
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if lacks_nvml(case, "communicator_overhead"):
-        return
     evidence = case.evidence("communicator_overhead", least_groups=_LEAST_GROUPS, least_bytes=_LEAST_BYTES)
     if not (rows := evidence.rows):
         return
@@ -37,7 +34,7 @@ def find(case: Case) -> Iterator[Finding]:
         severity="warning" if worst["redundant_groups"] >= _TOO_MANY_REDUNDANT else "info",
         title=(
             f"NCCL holds {words.size_range(row['nccl_bytes'] for row in rows)} for {worst['groups']} process groups "
-            f"on {words.either(ranks, 'the GPU of', 'each GPU of')} {words.who(ranks)}"
+            f"on {words.either(words.actors(rows), 'the GPU of', 'each GPU of')} {words.whose(rows)}"
         ),
         details=details,
         labelled=[("First used by", words.where(worst))] if worst["file"] else [],

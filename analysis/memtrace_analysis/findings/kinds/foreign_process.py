@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Subject, words
-from memtrace_analysis.findings.kinds._scope import lacks_nvml
 from memtrace_analysis.units import count, format_size
 
 _LEAST_BYTES = 128 << 20
@@ -14,8 +13,6 @@ _LEAST_UNNAMED_BYTES = 1280 << 20  # the driver keeps some for itself, more on a
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if lacks_nvml(case, "foreign_process"):
-        return
     evidence = case.evidence(
         "foreign_process",
         least_bytes=_LEAST_BYTES,
@@ -41,7 +38,7 @@ def find(case: Case) -> Iterator[Finding]:
         severity="warning" if worst["foreign_bytes"] >= _FAULT_BYTES else "info",
         title=(
             f"{'Another job' if pids else 'Something outside the job'} holds {format_size(held)} on "
-            f"{count(len(rows), 'GPU') if len(rows) > 1 else gpu}, which {words.who(ranks)} "
+            f"{count(len(rows), 'GPU') if len(rows) > 1 else gpu}, which {words.who(ranks) if ranks else 'the job'} "
             f"{words.either(ranks, 'uses', 'use')}"
         ),
         details=[detail],

@@ -11,8 +11,6 @@ from memtrace_analysis.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not _sites.requires_recorder(case, "gc_retained"):
-        return
     if not case.database.rows("SELECT 1 FROM site_stats WHERE gc_blocks > 0 LIMIT 1"):
         return
     for rows, sql in case.evidence("gc_retained").grouped("file", "line"):

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.findings.kinds._scope import lacks_recording
 from memtrace_analysis.units import format_size
 
 _MIB = 1 << 20
@@ -51,8 +50,6 @@ _USAGES = {
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if len(case.database.run.ranks) < 2 or lacks_recording(case, "host_duplicate"):
-        return
     evidence = case.evidence("host_duplicate", least_bytes=min(usage.least_bytes for usage in _USAGES.values()))
     for rows, sql in evidence.grouped("usage"):
         usage = _USAGES[rows[0]["usage"]]

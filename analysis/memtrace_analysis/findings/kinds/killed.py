@@ -6,21 +6,19 @@ import re
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.findings.kinds._scope import lacks_recording
 from memtrace_analysis.findings.kinds._standoffs import SLACK_NS
 from memtrace_analysis.units import count, format_size
 
 _NEARLY_FULL = 0.9
 _LONGEST_MESSAGE = 160
 _NATIVE_SOURCE = re.compile(r"^\[\S+:\d+\] ")  # as gloo begins its messages
+_UNREMARKABLE = ("clean", "running", "unknown")
 _CRASHES = ("signal SIGSEGV", "signal SIGABRT", "signal SIGBUS", "signal SIGILL", "signal SIGFPE")
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if lacks_recording(case, "killed"):
-        return
     ranks = case.evidence("rank_endings", slack_ns=SLACK_NS).rows
-    if all(row["ending"] in ("clean", "running", "unknown") for row in ranks):
+    if all(row["ending"] in _UNREMARKABLE and not row["reported"] for row in ranks):
         return
     evidence = case.evidence("killed", slack_ns=SLACK_NS)
     if evidence.rows:
@@ -30,31 +28,37 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _first_failure(ranks: list[Row]) -> str:
-    order = ("raised", "clean", "timeout", "interrupted", "lost_peer")
-    failed = [row for row in ranks if row["ending"] in order and (row["ending"] != "clean" or row["reported"])]
+    order = ("raised", "clean", "unknown", "timeout", "interrupted", "lost_peer")
+    failed = [
+        row for row in ranks if row["ending"] in order and (row["ending"] not in _UNREMARKABLE or row["reported"])
+    ]
     if not failed:
         return "The ranks were ended by their parent process, which failed or was interrupted."
-    first = min(failed, key=lambda row: order.index(row["ending"]))
+    first = min(failed, key=lambda row: (row["lost_child"], order.index(row["ending"])))
     place = words.where({"file": first["exit_file"], "line": first["exit_line"]})
     message = _NATIVE_SOURCE.sub("", (first["exit_message"] or "").strip().partition("\n")[0])
     message = message[:_LONGEST_MESSAGE] + "..." if len(message) > _LONGEST_MESSAGE else message.rstrip(".") + "."
-    alike = [row for row in failed if all(row[key] == first[key] for key in ("ending", "exit_type", "exit_line"))]
-    opening = f"The job ended with {first['exit_type'] or first['reported']} on {words.who(words.ranks_of(alike))}"
+    keys = ("ending", "exit_type", "exit_line", "exit_status", "lost_child")
+    alike = [row for row in failed if all(row[key] == first[key] for key in keys)]
+    opening = f"The job ended with {first['exit_type'] or first['reported']} on {words.whose(alike)}"
     text = f"{opening}{place and f' at {place}'}{'.' if message == '.' else f': {message}'}"
     # A rank that timed out was waiting for another, whose end is then no consequence.
     return text if first["ending"] in ("timeout", "lost_peer") else " ".join([text, *_consequences(ranks, alike)])
 
 
 def _consequences(ranks: list[Row], causes: list[Row]) -> Iterator[str]:
-    followed = words.ranks_of(row for row in ranks if row["ending"] in ("killed", "lost_peer", "timeout"))
-    if later := set(followed) - set(words.ranks_of(causes)):
-        yield f"{words.capitalised(words.who(later))} ended as a consequence."
+    first = {row["process_id"] for row in causes}
+    followed = (row for row in ranks if row["ending"] in ("killed", "lost_peer", "timeout"))
+    if later := [row for row in followed if row["process_id"] not in first]:
+        yield f"{words.capitalised(words.whose(later))} ended as a consequence."
 
 
 def _finding(rows: list[Row], endings: list[Row], sql: str) -> Finding:
     worst, ranks = rows[0], words.ranks_of(rows)
-    victim = f"A DataLoader worker of {words.who(ranks)}" if worst["is_worker"] else words.capitalised(words.who(ranks))
-    several = len(ranks) > 1 and not worst["is_worker"]
+    victim = (
+        f"A DataLoader worker of {words.whose(rows)}" if worst["is_worker"] else words.capitalised(words.whose(rows))
+    )
+    several = len(rows) > 1 and not worst["is_worker"]
     if worst["oom_killed"]:
         title = f"The kernel's OOM killer ended {'at least one of ' if several else ''}{victim[0].lower()}{victim[1:]}"
     elif (worst["reported"] or "").startswith("exit code"):
@@ -82,7 +86,7 @@ def _finding(rows: list[Row], endings: list[Row], sql: str) -> Finding:
 def _circumstances(rows: list[Row], endings: list[Row]) -> Iterator[str]:
     worst = rows[0]
     held = "" if worst["host_bytes"] is None else f", holding {format_size(worst['host_bytes'])} of host RAM"
-    yield f"Rank {worst['rank']} was last seen after {count(worst['steps'] or 0, 'step')}{held}."
+    yield f"{words.capitalised(words.whose([worst]))} was last seen after {count(worst['steps'] or 0, 'step')}{held}."
     if worst["last_used_bytes"] is not None and worst["limit_bytes"]:
         use = f"{format_size(worst['last_used_bytes'])} of {format_size(worst['limit_bytes'])}"
         yield f"Its host was using {use} at the last sample."
@@ -92,10 +96,10 @@ def _circumstances(rows: list[Row], endings: list[Row]) -> Iterator[str]:
         yield "That is close to the limit, but no surviving process saw the cgroup record a kill."
     if len(rows) > 1:
         yield "They ended too close together to tell which was first; a launcher ends all ranks when one dies."
-    left = [row for row in endings if row["ending"] == "clean"]
-    just_left = words.ranks_of(row for row in left if abs(row["last_seen_ns"] - worst["last_seen_ns"]) <= SLACK_NS)
+    left = [row for row in endings if row["ending"] == "clean" and None not in (row["rank"], worst["rank"])]
+    just_left = [row for row in left if abs(row["last_seen_ns"] - worst["last_seen_ns"]) <= SLACK_NS]
     if just_left and not worst["reported"] and not worst["oom_killed"]:
-        yield f"{words.capitalised(words.who(just_left))} had just exited, perhaps with a status that ends the job."
+        yield f"{words.capitalised(words.whose(just_left))} had just exited, perhaps with a status that ends the job."
 
 
 def _is_nearly_full(row: Row) -> bool:
@@ -107,7 +111,7 @@ def _fix(row: Row) -> str:
         fewer = "fewer DataLoader workers" if row["is_worker"] else "fewer processes on each host"
         return f"use less host RAM (see the other findings), run {fewer}, or raise the job's memory limit"
     if row["reported"] in _CRASHES:
-        return "native code crashed or aborted: read the rank's stderr, and set PYTHONFAULTHANDLER=1 for its stack"
+        return "native code crashed or aborted: read its stderr, and set PYTHONFAULTHANDLER=1 for its stack"
     if (row["reported"] or "").startswith("exit code"):
-        return "read the rank's stderr: os._exit or a native library ended it without Python's clean-up"
+        return "read its stderr: os._exit or a native library ended it without Python's clean-up"
     return "look for the signal and its sender in the launcher's output, the scheduler's log and dmesg"

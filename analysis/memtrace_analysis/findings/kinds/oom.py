@@ -33,7 +33,7 @@ def _unsurvived(case: Case, evidence: Evidence) -> Iterator[Finding]:
     # Ranks that do the same work fail together, and which of them is first means nothing.
     alike = [row for row in rows if all(row[key] == first[key] for key in ("file", "line", "verdict"))]
     later = [row for row in rows if row["process_id"] not in {member["process_id"] for member in alike}]
-    remarks = [f"Afterwards {words.who(words.ranks_of(later))} ran out of memory too."] if later else []
+    remarks = [f"Afterwards {words.whose(later)} ran out of memory too."] if later else []
     if first["outcome"] == "unknown":
         remarks.append("The trace ends there, without showing whether the job survived.")
     # A snapshot never says how its job ended, but one that stops at an OOM was taken because of it.
@@ -52,7 +52,7 @@ def _survived(case: Case, evidence: Evidence) -> Iterator[Finding]:
 
 
 def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: list[str], sql: str) -> Finding:
-    first, ranks = rows[0], words.ranks_of(rows)
+    first = rows[0]
     step = f" in step {first['step']}" if first["step"] else ""
     return _sites.finding(
         rows,
@@ -61,7 +61,7 @@ def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: lis
         "failure",
         kind="oom",
         severity=severity,
-        title=f"{words.capitalised(words.who(ranks))} {what} on {_sites.place(rows)}{step}",
+        title=f"{words.capitalised(words.whose(rows))} {what} on {_sites.place(rows)}{step}",
         details=[f"{_sites.quoted(rows)} asked for {format_size(first['requested_bytes'])}.", explain(first), *remarks],
         labelled=[("Asked by", _request(first)), *_live(first)],
         fix=fix_for(case, first),
@@ -86,7 +86,7 @@ def _on_host(evidence: Evidence) -> Finding:
         "top allocations on cpu at the end",
         kind="oom",
         severity="error",
-        title=f"{words.capitalised(words.who(words.ranks_of(rows)))} ran out of host memory",
+        title=f"{words.capitalised(words.whose(rows))} ran out of host memory",
         details=details,
         labelled=[("Asked by", _sites.made_by(first)), *_live(first)],
         fix=fix,

@@ -5,15 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.findings.kinds._scope import lacks_recording
 from memtrace_analysis.units import count, format_size
 
 _MOST_LISTED = 6
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if lacks_recording(case, "process_overhead"):
-        return
     evidence = case.evidence("process_overhead")
     if not (rows := evidence.rows):
         return

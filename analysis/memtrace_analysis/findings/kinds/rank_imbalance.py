@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.findings.kinds._scope import lacks_recording
 from memtrace_analysis.units import format_size
 
 # Batches of varying length move a peak by tens of percent, which matters only on a large one.
@@ -32,8 +31,6 @@ _OCCASIONS = {
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if len(case.database.run.ranks) < 2 or lacks_recording(case, "rank_imbalance"):
-        return
     for rows, sql in case.evidence("rank_imbalance", **_THRESHOLDS).grouped("file", "line"):
         yield _finding(rows, sql)
 

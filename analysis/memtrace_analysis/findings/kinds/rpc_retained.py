@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.findings.kinds._scope import lacks_recording
 from memtrace_analysis.units import count, format_size
 
 _LEAST_REQUESTS = 8
@@ -13,8 +12,6 @@ _LEAST_BYTES = 8 << 20
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if lacks_recording(case, "rpc_retained"):
-        return
     if not any("rpc_state" in process.files for process in case.database.run.processes):
         return
     evidence = case.evidence("rpc_retained", least_requests=_LEAST_REQUESTS, least_bytes=_LEAST_BYTES)

@@ -12,10 +12,8 @@ _LEAST_ASIDE_BYTES = 256 << 20
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if case.database.run.imported:
-        return case.cannot_check("stale_checkpoint", "an imported file does not say which tensors are parameters")
     if not case.database.rows("SELECT 1 FROM _stacks WHERE list_contains(origins, 'torch.load') LIMIT 1"):
-        return None
+        return
     evidence = case.evidence("stale_checkpoint", least_aside_bytes=_LEAST_ASIDE_BYTES)
     for rows, sql in evidence.grouped("file", "line", "is_aside"):
         worst = rows[0]
@@ -35,4 +33,3 @@ def find(case: Case) -> Iterator[Finding]:
             fix=f"del the checkpoint, and any state dict taken from it, after load_state_dict{elsewhere}",
             explained_by=("stray_context",),
         )
-    return None

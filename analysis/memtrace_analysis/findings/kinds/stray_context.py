@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.findings.kinds._scope import lacks_recording
 from memtrace_analysis.units import count, format_size
 
 _FIXES = {
@@ -30,8 +29,6 @@ _BY_CURRENT_DEVICE = ("never_chosen", "chosen_late", "switched", "thread")
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if lacks_recording(case, "stray_context"):
-        return
     for rows, sql in case.evidence("stray_context").grouped("first_cause"):
         yield _finding(rows, sql)
 
@@ -74,21 +71,22 @@ def _acts(rows: list[Row], prefix: str) -> list[Row]:
 
 
 def _title(rows: list[Row], direct: list[Row], device: str) -> str:
-    ranks, wasted = words.ranks_of(rows), words.total(rows, "wasted_bytes")
+    wasted = words.total(rows, "wasted_bytes")
     amount = "memory" if wasted is None else format_size(wasted)
-    opening = f"{words.capitalised(words.who(ranks))} {words.either(ranks, 'holds', 'hold')} {amount}"
+    opening = f"{words.capitalised(words.whose(rows))} {words.either(words.actors(rows), 'holds', 'hold')} {amount}"
     owners = {rank for row in direct for rank in row["owner_ranks"] or ()}
+    does = words.either(words.actors(rows), "it does", "they do")
     hosts = len({row["host"] for row in rows})
     if any(row["device"] != device for row in rows):
         gpus = count(len({row["gpu_id"] for row in rows}), "GPU")
-        return f"{opening} on {gpus} that {words.either(ranks, 'it does', 'they do')} not work on, above all {device}"
+        return f"{opening} on {gpus} that {does} not work on, above all {device}"
     indexes = {row["gpu_index"] for row in rows} - {None}
     place = f"GPU {min(indexes)}" if len(indexes) == 1 else device
     place += f" ({device})" if len(indexes) == 1 and device != f"cuda:{min(indexes)}" else ""
     place += f" of {hosts:,} hosts" if hosts > 1 else ""
     if owners:
         return f"{opening} on {place}, which belongs to {words.who(owners)}"
-    return f"{opening} on {place}, which {words.either(ranks, 'it does', 'they do')} not work on"
+    return f"{opening} on {place}, which {does} not work on"
 
 
 def _holdings(rows: list[Row], direct: list[Row]) -> Iterator[str]:
@@ -99,7 +97,7 @@ def _holdings(rows: list[Row], direct: list[Row]) -> Iterator[str]:
         rest = f" and{'' if len(tensors) == len(direct) else ' in some cases'} {words.size_range(tensors)} of tensors"
     else:
         rest = " and no tensors" if all(row["tensor_bytes"] == 0 for row in direct) else ""
-    yield f"{words.either(words.ranks_of(direct), 'It', 'Each')} has {context}{rest}."
+    yield f"{words.either(words.actors(direct), 'It', 'Each')} has {context}{rest}."
     if further := len(rows) - len(direct):
         copied = any(row["cause"] == "peer_copy" for row in rows)
         yield f"{'Copying between GPUs' if copied else 'PyTorch'} then opened {count(further, 'more context')}."
@@ -119,7 +117,7 @@ def _creation(act: Row) -> str:
 
 def _fix(act: Row, rows: list[Row]) -> str:
     """local_rank is offered only where it would pick the GPU that each rank went on to use."""
-    if act["rank"] is None:
+    if act["rank"] is None and act["own_device"] is None:
         return f"make no CUDA call in this process: leave {words.where(act) or 'that'} to the ranks"
     owned = {row["own_device"] for row in rows}
     if all(row["own_device"] in (None, f"cuda:{row['local_rank']}") for row in rows):

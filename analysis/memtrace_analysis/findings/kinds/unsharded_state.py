@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.findings.kinds._scope import lacks_recording
 from memtrace_analysis.units import format_size
 
 _LEAST_BYTES = 16 << 20
@@ -36,10 +35,6 @@ _CAUSES = {
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if len(case.database.run.ranks) < 2 and not case.database.run.missing_ranks:
-        return
-    if lacks_recording(case, "unsharded_state"):
-        return
     for rows, sql in case.evidence("unsharded_state", least_bytes=_LEAST_BYTES).grouped("cause"):
         yield _finding(rows, sql)
 
@@ -54,7 +49,7 @@ def _finding(rows: list[Row], sql: str) -> Finding:
         kind="unsharded_state",
         severity="info" if worst["cause"] == "not_resharded" and not failed else "warning",
         title=(
-            f"The model is sharded, but {words.who(ranks)} {words.either(ranks, 'holds', 'each hold')} "
+            f"The model is sharded, but {words.whose(rows)} {words.either(words.actors(rows), 'holds', 'each hold')} "
             f"{words.size_range(row['held_bytes'] for row in rows)} of {what} "
             f"{'when memory runs out' if failed else 'at the peak'}"
         ),

@@ -11,8 +11,6 @@ from memtrace_analysis.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not _sites.requires_recorder(case, "unused_graph"):
-        return
     if not case.database.rows("SELECT 1 FROM _unused_activations WHERE is_model LIMIT 1"):
         return
     for rows, sql in case.evidence("unused_graph").grouped("file", "line", "is_fault"):

@@ -40,11 +40,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
 
 def _with_workers_together(rows: list[Row]) -> list[Row]:
     groups = layout.alike(rows, lambda row: (row["rank"], row["role"]), lambda row: [row["pss_bytes"]])
-    return [
-        group[0]
-        | {"process": group[0]["role"].replace("_", " ") + (f", each of {len(group)}" if len(group) > 1 else "")}
-        for group in groups
-    ]
+    return [group[0] | {"process": _who(group)} for group in groups]
 
 
 def _limits(host: Row) -> str:
@@ -69,3 +65,8 @@ def _limits(host: Row) -> str:
     if host["oom_kills"]:
         parts.append(f"the OOM killer ended {count(host['oom_kills'], 'process')}")
     return f"On {host['host']}: {'; '.join(parts)}."
+
+
+def _who(group: list[Row]) -> str:
+    role = group[0]["role"].replace("_", " ")
+    return f"{role}, each of {len(group)}" if len(group) > 1 else str(group[0].get("process_name", role))

@@ -100,4 +100,4 @@ def _title(row: Row, run: Run, many_hosts: bool) -> str:
     if row["ranks"]:
         return f"{name} of {units.name_ranks(row['ranks'][:1])}"
     process = run.processes[row["number"]]
-    return f"{name} of {process.role} {process.name}"
+    return f"{name} of {process.name}"
