@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import getpass
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -59,7 +60,7 @@ class Names:
         words |= {home: "home" for home in homes if home.count("/") > 1}
         words |= dict.fromkeys(users, "user")
         for host, alias in self.host.given.items():
-            words |= {host: alias, host.partition(".")[0]: alias}
+            words |= dict.fromkeys(itertools.accumulate(host.split("."), "{}.{}".format), alias)
         spelled = {tuple(_PIECE.findall(word.lower())): alias for word, alias in words.items()}
         known = sorted(filter(_is_telling, spelled), key=lambda pieces: (-len("".join(pieces)), pieces))
         # Whatever stood between a name's pieces may have been replaced or dropped to make an identifier.
