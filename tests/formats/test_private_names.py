@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from formats import planted
@@ -16,7 +16,6 @@ from memtrace_analysis.readers.processes import Process
 from support import jobs
 from support.synthetic import Run
 
-seeded = settings(derandomize=True, max_examples=100, deadline=None)
 # The letters are ones that no pseudonym and no surrounding word has.
 LETTERS = st.text("bfjqvwxyz", min_size=2, max_size=9)
 WORDS = st.builds("{}{}".format, LETTERS, st.sampled_from(["", "7", "07", "-12", "_q", ".jv", "-x-3"]))
@@ -30,7 +29,6 @@ ORDINARY = [
 ]  # fmt: skip
 
 
-@seeded
 @given(user=WORDS, host=WORDS, form=FORMS, before=BEFORE, after=AFTER)
 def test_a_user_and_a_host_go_however_they_are_joined(user, host, form, before, after):
     names = Names([f"{host}.example.org"], [], [], [f"/lustre/lab7/home/{user}/job"])
@@ -40,7 +38,6 @@ def test_a_user_and_a_host_go_however_they_are_joined(user, host, form, before, 
             assert not re.search(r"[jqvxyz]|lab7", left), left
 
 
-@seeded
 @given(address=st.ip_addresses(), before=BEFORE, after=AFTER)
 def test_any_address_goes(address, before, after):
     # These few are as likely to be the numbers of modules, or name no machine.
@@ -49,7 +46,6 @@ def test_any_address_goes(address, before, after):
     assert str(address) not in Names([], [], [], []).scrubbed(f"{before}{address}{after}")
 
 
-@seeded
 @given(
     address=st.sampled_from(["10.0.0.0/8", "192.168.0.0/16", "2001:db8::/32", "fe80::/64", "fd00::/8"]).flatmap(
         lambda network: st.ip_addresses(network=network)
