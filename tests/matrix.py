@@ -1,65 +1,138 @@
-"""Runs the recorder's core tests on other versions of Python and torch, and prints a table of what ran.
+"""Runs the core tests on other versions of Python, torch and the dependencies, and prints a table of what ran.
 
-Each combination gets an environment of several gigabytes under build/matrix. A Python that is not on PATH
-is looked for in pyenv, and then fetched from conda-forge if micromamba is there.
+Arguments: the names of the installs to try (all by default), then options for pytest. Each gets an environment of
+several gigabytes under build/matrix. The conda installs need micromamba, which also fetches a Python that is
+neither on PATH nor in pyenv.
 """
 
 import os
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENTS = ROOT / "build" / "matrix"
-TESTS = ["tests/recorder", "tests/formats/test_released_versions.py"]
-COMBINATIONS = {"3.10": "2.9.1", "3.11": "2.13.0", "3.12": "2.11.0", "3.13": "2.13.0", "3.14": "2.14.1"}
+CORE = ("-m", "core", "tests/recorder", "tests/formats/test_released_versions.py")
+# Something of each dependency that the core tests do not reach.
+DEPENDENCIES = (
+    "tests/analysis/test_cli.py",
+    "tests/analysis/test_dask.py",
+    "tests/questions/test_query_command.py",
+    "tests/web/test_api.py",
+    "tests/web/test_served_page.py",
+)
+TEST_TOOLS = ("numpy", "pytest", "hypothesis", "httpx", "playwright")
+
+
+@dataclass(frozen=True)
+class Install:
+    python: str
+    torch: str | None = None  # None leaves the choice to conda, or to the project's own requirement
+    conda: tuple[str, ...] = ()
+    oldest_dependencies: bool = False
+    compiler_from_conda: bool = False
+    tests: tuple[tuple[str, ...], ...] = (CORE,)  # with none, only the probe is built and self-tested
+
+
+INSTALLS = {
+    "oldest": Install("3.10", "2.7.1", oldest_dependencies=True, tests=(CORE, DEPENDENCIES)),
+    "newest": Install("3.14"),
+    "conda": Install("3.13", conda=("pytorch=*=cpu*",)),
+    "conda-cuda": Install("3.13", conda=("pytorch=2.10=cuda129*", "cuda-cudart-dev", "libcublas-dev", "libcudnn-dev")),
+    "2.9": Install("3.13", "2.9.1"),
+    "2.11": Install("3.12", "2.11.0"),
+    "2.13-cpu": Install("3.11", "2.13.0+cpu", compiler_from_conda=True),
+    "2.8": Install("3.13", "2.8.0", tests=()),
+    "2.12": Install("3.12", "2.12.*", tests=()),
+    "2.15": Install("3.14", "2.15.*", tests=()),
+}
+
+
+def run(*command, **variables):
+    subprocess.run(list(map(str, command)), check=True, cwd=ROOT, env=os.environ | variables)
+
+
+def from_conda(prefix, *packages):
+    if not (prefix / "conda-meta").exists():  # the override lets a CUDA build be installed with no GPU
+        run(
+            "micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", *packages, CONDA_OVERRIDE_CUDA="12.9"
+        )
+    return prefix / "bin"
 
 
 def find_python(version):
-    fetched = ENVIRONMENTS / f"python-{version}" / "bin" / "python"
     from_pyenv = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
-    for candidate in filter(None, [shutil.which(f"python{version}"), *from_pyenv, fetched.exists() and fetched]):
+    for candidate in filter(None, [*from_pyenv, shutil.which(f"python{version}")]):
         if subprocess.run([candidate, "-c", ""], capture_output=True).returncode == 0:
             return candidate
-    if not shutil.which("micromamba"):
-        return None
-    create = ["micromamba", "create", "-q", "-y", "-p", fetched.parents[1], "-c", "conda-forge", f"python={version}"]
-    return fetched if subprocess.run(create).returncode == 0 else None
+    return from_conda(ENVIRONMENTS / f"python-{version}", f"python={version}") / "python"
 
 
-def try_combination(version, torch, pytest_options):
-    """The torch build that ran, what pytest said, and whether that is a pass."""
-    python = find_python(version)
-    if python is None:
-        return torch, "not run: no such Python here", False
-    programs = ENVIRONMENTS / f"{version}-{torch}" / "bin"
-    subprocess.run([python, "-m", "venv", programs.parent], check=True)
-    packages = [f"torch=={torch}", "numpy", "pytest", "hypothesis", "--editable", ROOT]
-    if subprocess.run([programs / "pip", "install", "--quiet", *packages]).returncode:
-        return torch, "not run: it did not install", False
-    environment = {**os.environ, "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "CI": ""}
+def find_uv():
+    """It hard-links what environments share, and can choose the oldest versions."""
+    programs = ENVIRONMENTS / "uv" / "bin"
+    if not (programs / "uv").exists():
+        run(sys.executable, "-m", "venv", programs.parent)
+        run(programs / "pip", "install", "--quiet", "uv")
+    return programs / "uv"
+
+
+def prepare(name, install):
+    """Create the environment, and return the variables that select it."""
+    uv, prefix = find_uv(), ENVIRONMENTS / name
+    if install.conda:
+        from_conda(prefix, f"python={install.python}", *install.conda)
+    elif not prefix.exists():
+        run(uv, "venv", "--quiet", "--python", find_python(install.python), prefix)
+    add = [uv, "pip", "install", "--quiet", "--python", prefix / "bin" / "python"]
+    project = ["--editable", ".", *([f"torch=={install.torch}"] if install.torch else [])]
+    if install.oldest_dependencies:
+        project += ["--resolution", "lowest-direct", "--upgrade", "--requirements", "pyproject.toml", "--extra", "dask"]
+    elif not install.torch and not install.conda:
+        project += ["--upgrade"]
+    if "+cpu" in (install.torch or ""):  # not on PyPI; uv reads none of pip's settings
+        wheels = os.environ.get("PIP_FIND_LINKS")
+        project += ["--find-links", wheels] if wheels else ["--torch-backend", "cpu"]
+    run(*add, *project)
+    run(*add, *TEST_TOOLS)
+    variables = {"PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}", "CI": ""}
+    if install.compiler_from_conda:  # as docs/installing.md has it
+        variables["CXX"] = str(from_conda(ENVIRONMENTS / "tools", "gxx=12", f"python={install.python}") / "g++")
+    return variables
+
+
+def try_install(name, install, pytest_options):
+    """The torch build that ran, the outcome, and whether that is a pass."""
+    try:
+        environment = os.environ | prepare(name, install)
+    except (subprocess.CalledProcessError, FileNotFoundError) as error:
+        print(error, file=sys.stderr)
+        return install.torch, "not run: it did not install", False
 
     def output_of(*command):
         result = subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True)
+        print(result.stdout, flush=True)
         return result.stdout.strip(), result.returncode == 0
 
-    build, _ = output_of("python", "-c", "import torch; print(torch.__version__)")
-    report, passed = output_of("pytest", "-q", "-p", "no:cacheprovider", "-m", "core", *TESTS, *pytest_options)
-    print(report, flush=True)
-    return build, report.splitlines()[-1], passed
+    report, passed = output_of("memtrace", "doctor", "--format", "csv")
+    build = next((line.removeprefix("torch,ok,") for line in report.splitlines() if line.startswith("torch,")), "?")
+    outcomes = ["self-test passed" if passed else "doctor found a problem"]
+    for tests in install.tests if passed else ():
+        report, also_passed = output_of("pytest", "-q", "-p", "no:cacheprovider", *tests, *pytest_options)
+        outcomes.append(report.splitlines()[-1])
+        passed &= also_passed
+    return build, "; ".join(outcomes), passed
 
 
 def main():
-    """Arguments: the Python versions to try (all by default), then options for pytest."""
-    versions = [argument for argument in sys.argv[1:] if argument in COMBINATIONS]
-    options = [argument for argument in sys.argv[1:] if argument not in COMBINATIONS]
-    results = {
-        version: try_combination(version, COMBINATIONS[version], options) for version in versions or COMBINATIONS
-    }
-    print("\n| Python | torch | Core tests |\n|---|---|---|")
-    for version, (build, summary, _) in results.items():
-        print(f"| {version} | {build} | {summary} |")
+    names = [argument for argument in sys.argv[1:] if argument in INSTALLS]
+    options = [argument for argument in sys.argv[1:] if argument not in INSTALLS]
+    results = {name: try_install(name, INSTALLS[name], options) for name in names or INSTALLS}
+    print("| Install | torch | Outcome |\n|---|---|---|")
+    for name, (build, outcome, _) in results.items():
+        print(f"| {name} | {build} | {outcome} |")
     return 0 if all(passed for *_, passed in results.values()) else 1
 
 

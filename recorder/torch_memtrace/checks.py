@@ -22,6 +22,15 @@ def _autoload() -> Check:
     return "autoload", "ok", "TORCH_MEMTRACE=1 will record any program of this environment that imports torch"
 
 
+def _remedy_for_left_out_parts(entry: Path) -> str:
+    from torch_memtrace.probe.toolchain import way_to_get_cuda_headers
+
+    log = entry / "build.log"  # a build that succeeds logs only the parts that it left out
+    if not log.exists():
+        return ", for which this build of torch has no hook"
+    return f"; headers are missing (see {log}): {way_to_get_cuda_headers()}, and delete {entry}"
+
+
 def _probe() -> Iterator[Check]:
     from torch_memtrace.probe import cache, loader, support
 
@@ -34,8 +43,10 @@ def _probe() -> Iterator[Check]:
         yield "probe", "problem", f"jobs will record in fallback mode: {error}"
     else:
         yield "probe", "ok", f"built and self-tested, in {library.parent}"
+        carry = f"copy {library.parent.name} into a directory there, and name that in TORCH_MEMTRACE_CACHE"
+        yield "carrying", "ok", f"to record with the same torch and Python where there is no compiler, {carry}"
         if absent:
-            yield "probe", "note", f"this build of torch does not let it record: {', '.join(absent)}"
+            yield "probe", "note", f"it cannot record {', '.join(absent)}{_remedy_for_left_out_parts(library.parent)}"
     yield from (("cache", "note", message) for message in messages)
 
 

@@ -1,5 +1,6 @@
 """The trace against the caching allocator's own figures."""
 
+import importlib.metadata
 import json
 
 import pytest
@@ -7,8 +8,8 @@ import pytest
 from support import jobs
 from support.traces import rows, values
 
-pytestmark = pytest.mark.core
 HERE = jobs.JOBS / "recorder"
+NAMES_POOLS = not importlib.metadata.version("torch").startswith("2.7.")
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 ROUNDED = {"PYTORCH_CUDA_ALLOC_CONF": "roundup_power2_divisions:4,max_split_size_mb:32"}
 JOBS = {
@@ -18,11 +19,12 @@ JOBS = {
     "expandable": lambda record: record(HERE / "random_blocks.py", 2, gpus=1, env=EXPANDABLE),
     "rounded": lambda record: record(HERE / "random_blocks.py", 3, gpus=1, env=ROUNDED),
 }
+EACH = [pytest.param(name, marks=pytest.mark.core if name in ("ddp", "random", "expandable") else ()) for name in JOBS]
 LIVE = """SELECT address, bytes, requested_bytes FROM allocations JOIN processes USING (process_id)
           WHERE pid = $pid AND device = $device AND end_state = 'live' ORDER BY address"""
 
 
-@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("name", EACH)
 def test_peaks_equal_the_allocators_to_the_byte(record, name):
     job = JOBS[name](record)
     expected = {
@@ -33,10 +35,11 @@ def test_peaks_equal_the_allocators_to_the_byte(record, name):
     found = """SELECT pid, device, peak_allocated_bytes, peak_reserved_bytes
                FROM peaks JOIN processes USING (process_id) WHERE device LIKE 'cuda:%'"""
     assert set(values(job, found)) == expected
-    assert set(values(job, "SELECT mode, dropped_events, len(missing) FROM trace_health")) == {("native", 0, 0)}
+    missing = 1 if name == "random" and not NAMES_POOLS else 0
+    assert set(values(job, "SELECT mode, dropped_events, len(missing) FROM trace_health")) == {("native", 0, missing)}
 
 
-@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("name", EACH)
 def test_blocks_live_at_the_end_equal_the_snapshots(record, name):
     job = JOBS[name](record)
     for process in job.truth:
@@ -44,7 +47,7 @@ def test_blocks_live_at_the_end_equal_the_snapshots(record, name):
             assert values(job, LIVE, pid=process["pid"], device=device) == list(map(tuple, figures["live"]))
 
 
-@pytest.mark.parametrize("name", ["random", "expandable", "rounded"])
+@pytest.mark.parametrize("name", [pytest.param("random", marks=pytest.mark.core), "expandable", "rounded"])
 def test_every_oom_is_recorded_with_a_state_that_explains_it(record, name):
     job = JOBS[name](record)
     (truth,) = job.truth
@@ -57,11 +60,13 @@ def test_every_oom_is_recorded_with_a_state_that_explains_it(record, name):
     assert values(job, "SELECT sum(bytes) FROM segments WHERE moment = 'end'") == [truth["reserved"]]
 
 
+@pytest.mark.core
 def test_streams_and_pools_are_told_apart(record):
     query = "SELECT count(DISTINCT stream), count(DISTINCT pool) FROM allocations WHERE device = 'cuda:0'"
-    assert values(JOBS["random"](record), query) == [(3, 2)]
+    assert values(JOBS["random"](record), query) == [(3, 2 if NAMES_POOLS else 1)]
 
 
+@pytest.mark.core
 def test_a_first_allocation_made_from_cpp_has_its_op_and_line(record):
     found = values(JOBS["random"](record), "SELECT op, line FROM allocations WHERE requested_bytes = 1234567")
     assert found == [("aten::empty", jobs.line_of(HERE / "random_blocks.py", "# from C++"))]
@@ -73,6 +78,7 @@ def top_allocations(job):
     return json.loads(answer.stdout)["rows"]
 
 
+@pytest.mark.core
 def test_a_rank_on_another_ranks_gpu_is_in_that_gpus_answer(record):
     first, second, *_ = top_allocations(JOBS["ddp"](record))
     assert (first["rank"], first["bytes"], first["op"]) == (1, 200 * jobs.MIB, "aten::empty")
@@ -87,6 +93,7 @@ def test_gpus_that_every_rank_calls_cuda0_are_kept_apart(record):
     assert len({row["gpu_uuid"] for row in extra}) == 2
 
 
+@pytest.mark.core
 def test_ddp_blocks_get_their_categories(record):
     job = JOBS["ddp"](record)
     gradients = job.truth[0]["gradient_bytes"]

@@ -10,7 +10,7 @@ from support.traces import memtrace_lines, rows, values
 FAMILY = jobs.JOBS / "recorder" / "family.py"
 
 
-@pytest.fixture(params=[pytest.param("spawn", marks=pytest.mark.core), "fork"])
+@pytest.fixture(params=["spawn", "fork"])
 def family(record, request):
     return record(FAMILY, request.param, env={"PYTHONMALLOC": "debug"})
 

@@ -58,7 +58,6 @@ def test_the_recorders_memory_is_flat_over_twenty_million_events(record):
     assert max(job.truth[0]["writers_own"]) < 96 * jobs.MIB
 
 
-@pytest.mark.core
 def test_overload_drops_and_counts_rows_and_makes_no_false_leak(record):
     trace = record(TROUBLES, "overload", env=OFF).directory / "overload"
     (health,) = rows(trace, "FROM trace_health")

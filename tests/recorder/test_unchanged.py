@@ -14,7 +14,6 @@ def own_messages(job):
     return [line.split("] ", 1)[-1] for line in job.stderr.splitlines() if "memtrace:" not in line]
 
 
-@pytest.mark.core
 def test_results_output_and_status_are_the_same_beside_compile_amp_and_checkpointing(record):
     traced, plain = (record(HERE / "unchanged_cpu.py", "aot_eager", check=False, env=env) for env in ({}, OFF))
     assert (plain.returncode, len(plain.stdout.splitlines())) == (7, 6), plain.stderr
@@ -47,7 +46,6 @@ def test_trainer_and_lightning_run_with_no_change(record):
     assert len(memtrace_lines(job)) == 1
 
 
-@pytest.mark.core
 def test_without_the_variable_nothing_is_written_or_loaded(record):
     job = record(HERE / "small.py", env=OFF)
     (truth,) = job.truth

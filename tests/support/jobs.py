@@ -7,6 +7,7 @@ import contextlib
 import fcntl
 import functools
 import hashlib
+import importlib.util
 import json
 import os
 import shutil
@@ -87,8 +88,8 @@ def on_gpus(gpus, directory, simulator=None):
         return ["env", "CUDA_VISIBLE_DEVICES="]
     if simulator is None and real_gpus() >= gpus:
         return ["env", "CUDA_VISIBLE_DEVICES=" + ",".join(map(str, range(gpus)))]
-    if not any(any(Path(entry).glob("nvidia/cu13/include/cuda_runtime_api.h")) for entry in sys.path):
-        unavailable("the simulator needs a CUDA 13 build of torch")
+    if not Path(importlib.util.find_spec("torch").origin).with_name("lib").joinpath("libc10_cuda.so").exists():
+        unavailable("the simulator needs a CUDA build of torch")
     options = [str(option) for option in simulator or ()]
     log = str(directory / "simgpu.log")
     return [sys.executable, str(SIMULATOR), "--gpus", str(gpus), "--log", log, *options, "--"]

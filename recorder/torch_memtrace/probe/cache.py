@@ -1,9 +1,14 @@
-"""Keeps one built probe for each torch build, Python version and source."""
+"""Keeps one built probe for each torch build, Python version and source.
+
+A probe is loaded only after it has passed the self-test with this very Python and C library. One that was built
+with others, and carried here, is tested again and needs no compiler.
+"""
 
 import contextlib
 import fcntl
 import functools
 import hashlib
+import json
 import os
 import platform
 import shutil
@@ -17,42 +22,87 @@ import torch
 
 from torch_memtrace.messages import say
 from torch_memtrace.probe import trust
-from torch_memtrace.probe.support import SOURCES, ProbeUnavailable
+from torch_memtrace.probe.support import SOURCES, TORCH_DIRECTORY, ProbeUnavailable, dotted
 
 _REMEMBER_FAILURE_S = 600  # so that the ranks of a job do not each try in turn
 _LONGEST_WAIT_S = 1200
+_OWN_DIRECTORY = "set TORCH_MEMTRACE_CACHE to a directory that only you or root can change"
+_LABEL = "built-for.json"
+_READABLE = 0o755  # an image is often built by one user and run by another
 
 
 def built_probe(messages: list[str], retry: bool = False) -> Path:
     """The library, built now if need be. `messages` gains what the user should know."""
-    entry = _usable_root(messages) / _entry_name()
-    if library := _intact_library(entry):
+    preferred = _preferred_root() / _entry_name()
+    problem = _why_untrusted(preferred)
+    if not problem and (library := _tested_library(preferred)):
         return library
-
-    from torch_memtrace.probe import compiler
-
-    command = compiler.find_compiler()
+    carried = [] if problem else _intact_libraries(preferred)
+    problem = problem or _why_unwritable(preferred)
+    entry = _spare_entry(problem) if problem else preferred
+    if problem and not carried:
+        messages.append(f"{problem}, so the probe is kept in {entry.parent}; {_OWN_DIRECTORY}")
+    if library := _tested_library(entry):
+        return library
     with _build_lock(entry) as alone:
-        if library := _intact_library(entry):
+        if library := _tested_library(entry):
             return library
-        failure = entry / f"failed-{_digest(repr(command).encode())[:8]}"
-        with contextlib.suppress(OSError):
-            if not retry and time.time() - failure.stat().st_mtime < _REMEMBER_FAILURE_S:
-                raise ProbeUnavailable(f"{failure.read_text()}; `memtrace doctor` tries again")
         for leftover in entry.glob("build-*") if alone else ():
             shutil.rmtree(leftover, ignore_errors=True)
-        say("building the probe for this torch and Python, once; it takes about a minute")
         with tempfile.TemporaryDirectory(prefix="build-", dir=entry, ignore_cleanup_errors=True) as scratch:
-            fresh = Path(scratch) / "probe.so"
-            try:
-                compiler.build(fresh, command, entry / "build.log")
-            except ProbeUnavailable as error:
-                failure.write_text(str(error))
-                raise
-            fresh.chmod(0o700)
-            failure.unlink(missing_ok=True)
-            # Named after its content and moved in one step, so a killed build or a damaged file is never loaded.
-            return fresh.replace(entry / f"probe-{_digest(fresh.read_bytes())}.so")
+            return _keep(_adopt_or_build(carried, Path(scratch), retry), entry)
+
+
+def _adopt_or_build(carried: list[Path], scratch: Path, retry: bool) -> Path:
+    from torch_memtrace.probe import compiler, toolchain
+
+    fresh, log = scratch / "probe.so", scratch.with_name("build.log")
+    misfit = None
+    for library in carried:
+        try:
+            with _remembering_failure(scratch.parent, library.name, retry):
+                shutil.copyfile(library, fresh)
+                if cause := compiler.self_test(fresh, scratch, log):
+                    raise ProbeUnavailable(f"{library} was built elsewhere and does not work here ({cause})")
+                return fresh
+        except ProbeUnavailable as error:
+            misfit = str(error)
+    try:
+        command = toolchain.find_compiler()
+        includes = toolchain.include_directories(command)
+    except ProbeUnavailable as error:
+        misfit = misfit or _nearest_misfit()
+        raise ProbeUnavailable(f"{misfit}, and {error}" if misfit else str(error)) from None
+    with _remembering_failure(scratch.parent, repr(command), retry):
+        say("building the probe for this torch and Python, once; it takes about a minute")
+        log.unlink(missing_ok=True)
+        compiler.build(fresh, command, includes, log)
+        if cause := compiler.self_test(fresh, scratch, log):
+            raise ProbeUnavailable(f"the probe failed its self-test ({cause}; see {log}); {compiler.REMEDY}")
+    return fresh
+
+
+def _keep(fresh: Path, entry: Path) -> Path:
+    """Named after its content and moved in one step, so a killed build or a damaged file is never loaded."""
+    label = fresh.with_name(_LABEL)
+    label.write_text(json.dumps(_built_for(), indent=1))
+    label.replace(entry / _LABEL).chmod(0o644)
+    fresh.chmod(_READABLE)
+    return fresh.replace(entry / f"probe-{_system()}-{_digest(fresh.read_bytes())}.so")
+
+
+@contextlib.contextmanager
+def _remembering_failure(entry: Path, attempt: str, retry: bool) -> Iterator[None]:
+    failure = entry / f"failed-{_digest((_system() + attempt).encode())[:8]}"
+    with contextlib.suppress(OSError):
+        if not retry and time.time() - failure.stat().st_mtime < _REMEMBER_FAILURE_S:
+            raise ProbeUnavailable(f"{failure.read_text()}; `memtrace doctor` tries again")
+    try:
+        yield
+    except ProbeUnavailable as error:
+        failure.write_text(str(error))
+        raise
+    failure.unlink(missing_ok=True)
 
 
 def _digest(content: bytes) -> str:
@@ -60,53 +110,93 @@ def _digest(content: bytes) -> str:
 
 
 @functools.cache
+def _built_for() -> dict[str, str]:
+    """What must be the same for a probe to be worth trying."""
+    library_size = (TORCH_DIRECTORY / "lib" / "libtorch_cpu.so").stat().st_size
+    files = [*sorted(filter(Path.is_file, SOURCES.rglob("*"))), SOURCES.with_name("compiler.py")]
+    return {
+        "torch": str(torch.__version__),
+        "torch build": _digest(repr((torch.version.git_version, torch.version.cuda, library_size)).encode())[:8],
+        "Python": dotted(sys.version_info[:2]) + sys.abiflags,
+        "processor": os.uname().machine,
+        "memtrace source": _digest(b"".join(file.read_bytes() for file in files))[:8],
+    }
+
+
+def _system() -> str:
+    """What may differ, if the self-test passes."""
+    return _digest(repr((sys.version, platform.libc_ver())).encode())[:8]
+
+
 def _entry_name() -> str:
-    build = (torch.__version__, torch.version.git_version, torch.version.cuda, sys.version, os.uname().machine)
-    library_size = (Path(torch.__file__).parent / "lib" / "libtorch_cpu.so").stat().st_size
-    files = [*sorted(SOURCES.rglob("*.[ch]*")), SOURCES.with_name("compiler.py")]
-    content = repr((build, library_size, platform.libc_ver())).encode()
-    content += b"".join(file.read_bytes() for file in files)
-    python = ".".join(map(str, sys.version_info[:2]))
-    return f"torch-{torch.__version__}-python-{python}-{_digest(content)[:12]}"
+    key = _built_for()
+    return f"torch-{key['torch']}-python-{key['Python']}-{_digest(repr(key).encode())[:12]}"
 
 
-def _usable_root(messages: list[str]) -> Path:
+def _nearest_misfit() -> str | None:
+    """How the likeliest of the cache's other probes differs from the one that is needed."""
+    misfits = []
+    for label in sorted(_preferred_root().glob(f"*/{_LABEL}")):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            theirs = json.loads(label.read_text())
+            differences = [
+                f"{what} {theirs[what]}, not {ours}" for what, ours in _built_for().items() if theirs[what] != ours
+            ]
+            misfits.append((differences, label.parent))
+    if not misfits:
+        return None
+    differences, entry = min(misfits, key=lambda misfit: len(misfit[0]))
+    if differences:
+        return f"the probe in {entry} is for {differences[0]}"
+    if entry.name != _entry_name():
+        return f"the probe in {entry} is found only in a directory named {_entry_name()}"
+    return f"the probe in {entry} is damaged, or another user could write to it"
+
+
+def _preferred_root() -> Path:
     chosen = os.environ.get("TORCH_MEMTRACE_CACHE")
     user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    preferred = Path(os.path.expanduser(chosen or f"{user_cache}/torch-memtrace/probes")).resolve()
-    problem = _problem_with(preferred)
-    if problem is None:
-        return preferred
-    spare = Path(tempfile.gettempdir()).resolve() / f"memtrace-probes-{os.geteuid()}"
-    remedy = "set TORCH_MEMTRACE_CACHE to a directory that is yours alone"
-    if _problem_with(spare):
-        raise ProbeUnavailable(f"{problem}; {remedy}")
-    messages.append(f"{problem}, so the probe is kept in {spare}; {remedy}")
+    return Path(os.path.expanduser(chosen or f"{user_cache}/torch-memtrace/probes")).resolve()
+
+
+def _spare_entry(problem: str) -> Path:
+    spare = Path(tempfile.gettempdir()).resolve() / f"memtrace-probes-{os.geteuid()}" / _entry_name()
+    if _why_untrusted(spare) or _why_unwritable(spare):
+        raise ProbeUnavailable(f"{problem}; {_OWN_DIRECTORY}")
     return spare
 
 
-def _problem_with(root: Path) -> str | None:
-    entry = root / _entry_name()
+def _why_untrusted(entry: Path) -> str | None:
+    """It creates the directories that are missing."""
+    root = entry.parent
+    mode = _READABLE if os.environ.get("TORCH_MEMTRACE_CACHE") else 0o700  # the user's own cache holds summaries too
     try:
         for directory in [*reversed(root.parents), root]:
             if not directory.is_dir():
-                directory.mkdir(0o700, exist_ok=True)
+                directory.mkdir(mode, exist_ok=True)
         if open_to_others := trust.first_open_to_others(root):
             return f"another user could write to {open_to_others}"
-        entry.mkdir(0o700, exist_ok=True)
-        if not trust.is_private(entry):
-            return f"another user could write to {entry}"
+        entry.mkdir(_READABLE, exist_ok=True)
+        return None if trust.is_private(entry) else f"another user could write to {entry}"
     except OSError as error:
         return f"{root} cannot be used ({error.strerror})"
-    return None if os.access(entry, os.W_OK) or _intact_library(entry) else f"{root} is read-only"
 
 
-def _intact_library(entry: Path) -> Path | None:
-    for library in entry.glob("probe-*.so"):
+def _why_unwritable(entry: Path) -> str | None:
+    return None if os.access(entry, os.W_OK) else f"{entry.parent} is read-only"
+
+
+def _intact_libraries(entry: Path, system: str = "*") -> list[Path]:
+    intact = []
+    for library in sorted(entry.glob(f"probe-{system}-*.so")):
         with contextlib.suppress(OSError):
-            if trust.is_private(library) and library.stem == f"probe-{_digest(library.read_bytes())}":
-                return library
-    return None
+            if trust.is_private(library) and library.stem.endswith(f"-{_digest(library.read_bytes())}"):
+                intact.append(library)
+    return intact
+
+
+def _tested_library(entry: Path) -> Path | None:
+    return next(iter(_intact_libraries(entry, _system())), None)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,8 @@ from pathlib import Path
 import torch
 
 SOURCES = Path(__file__).with_name("src")
-OLDEST_TORCH, NEWEST_TORCH = (2, 9), (2, 14)
+TORCH_DIRECTORY = Path(torch.__file__).parent
+OLDEST_TORCH = (2, 7)
 OLDEST_PYTHON, NEWEST_PYTHON = (3, 10), (3, 14)
 
 
@@ -20,17 +21,17 @@ def torch_release() -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"\d+", torch.__version__)[:2])
 
 
+def dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
 def require_support() -> None:
-    """The probe reads structures that are private to torch and CPython, so it runs only where it has been tried."""
-    for name, have, oldest, newest in [
-        ("torch", torch_release(), OLDEST_TORCH, NEWEST_TORCH),
-        ("Python", tuple(sys.version_info[:2]), OLDEST_PYTHON, NEWEST_PYTHON),
-    ]:
-        if not oldest <= have <= newest:
-            versions = [".".join(map(str, version)) for version in (have, oldest, newest)]
-            raise ProbeUnavailable(
-                f"{name} {versions[0]} is not supported; use {versions[1]} to {versions[2]}, or a newer memtrace"
-            )
+    """A newer torch is judged by the self-test. No test could try every way to misread a newer Python's frames."""
+    if torch_release() < OLDEST_TORCH:
+        raise ProbeUnavailable(f"torch {dotted(torch_release())} is not supported; use {dotted(OLDEST_TORCH)} or later")
+    if not OLDEST_PYTHON <= sys.version_info[:2] <= NEWEST_PYTHON:
+        remedy = f"use {dotted(OLDEST_PYTHON)} to {dotted(NEWEST_PYTHON)}, or a newer memtrace"
+        raise ProbeUnavailable(f"Python {dotted(sys.version_info[:2])} is not supported; {remedy}")
     if sys.platform != "linux" or sys.implementation.name != "cpython" or "t" in sys.abiflags:
         raise ProbeUnavailable(f"the probe needs Linux and CPython with the GIL, not {sysconfig.get_platform()}")
     if torch.version.hip:

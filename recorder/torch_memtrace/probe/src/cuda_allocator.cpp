@@ -17,19 +17,19 @@ namespace {
 
 namespace allocator = c10::cuda::CUDACachingAllocator;
 using Entry = allocator::TraceEntry;
+using PoolId = decltype(allocator::SegmentInfo::owner_private_pool_id);
 
 // What the tracker has said of the block that is about to be reported.
 struct Pending {
   uintptr_t address;
   int64_t requested;
   const void* stream;
-  c10::MempoolId_t pool;
+  PoolId pool;
   bool free_completed;
 };
 thread_local Pending t_pending;
 
-std::atomic<bool> attached, tracking;
-void (*real_report)(void*, int64_t, size_t, size_t, c10::Device);
+std::atomic<bool> gets_reports, attached, tracking;
 std::set<uintptr_t>* freed_during_snapshot;
 
 int32_t stream_number(const void* stream) {
@@ -37,14 +37,30 @@ int32_t stream_number(const void* stream) {
   return stream ? numbers.try_emplace(stream, numbers.size() + 1).first->second : 0;
 }
 
-int32_t pool_number(c10::MempoolId_t pool) {
-  static auto& numbers = *new std::map<c10::MempoolId_t, int32_t>;
+int32_t pool_number(PoolId pool) {
+  static auto& numbers = *new std::map<PoolId, int32_t>;
   return pool.first || pool.second ? numbers.try_emplace(pool, numbers.size() + 1).first->second : 0;
 }
 
+#if MEMTRACE_TORCH >= 208
+PoolId pool_of(const Entry& entry) { return entry.mempool_; }
+void notice_unnamed_pool(const Entry&) {}
+#else
+PoolId pool_of(const Entry&) { return {}; }
+
+// A private pool shows only in when its memory is reserved: under a MemPool, or during a capture.
+void notice_unnamed_pool(const Entry& entry) {
+  if (entry.action_ != Entry::SEGMENT_ALLOC && entry.action_ != Entry::SEGMENT_MAP) return;
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  if (entry.stream_) cudaStreamIsCapturing(entry.stream_, &capture);
+  if (capture != cudaStreamCaptureStatusNone || c10::cuda::MemPoolContext::getActiveMemPool())
+    locked_if(g_allocations, [] { note_missing("pools", "torch 2.7 does not say which blocks belong to a CUDA graph or a MemPool"); });
+}
+#endif
+
 Placement place(const Entry& entry) {
   int64_t size = entry.size_;
-  return {entry.device_, entry.addr_, size, size, stream_number(entry.stream_), pool_number(entry.mempool_)};
+  return {entry.device_, entry.addr_, size, size, stream_number(entry.stream_), pool_number(pool_of(entry))};
 }
 
 // From set_per_process_memory_fraction. Asking takes the allocator's lock, which this thread has already.
@@ -58,11 +74,12 @@ Value limit_of(int device) noexcept try {
 
 void track(const Entry& entry) {
   if (entry.device_ >= kMaxGpus) return;
+  notice_unnamed_pool(entry);
   auto segment = [&](Kind kind) { locked_if(g_allocations, [&] { on_segment(kind, place(entry)); }); };
   switch (entry.action_) {
     case Entry::ALLOC:
     case Entry::FREE_REQUESTED:
-      t_pending = {entry.addr_, int64_t(entry.size_), entry.stream_, entry.mempool_, false};
+      t_pending = {entry.addr_, int64_t(entry.size_), entry.stream_, pool_of(entry), false};
       break;
     case Entry::FREE_COMPLETED:
       if (Pending& pending = t_pending; pending.address == entry.addr_)
@@ -95,8 +112,7 @@ void adopt(const allocator::SegmentInfo& segment) {
   }
 }
 
-void report(void* pointer, int64_t size, size_t total_allocated, size_t total_reserved, c10::Device device) {
-  real_report(pointer, size, total_allocated, total_reserved, device);
+void on_report(void* pointer, int64_t size, size_t total_allocated, c10::Device device) {
   if (!g_started.load(std::memory_order_relaxed) || device.index() >= kMaxGpus) return;
   // CUDA was first used from C++, which skips Python's start-up callbacks. The snapshot includes this block.
   if (!attached.load(std::memory_order_relaxed)) attach_to_cuda_allocator();
@@ -140,6 +156,7 @@ void refresh_cuda_blocks() try {
 }
 
 bool attach_to_cuda_allocator() {
+  if (!gets_reports) return false;  // segments without their blocks would read as fragmentation
   // Attaching to an allocator that is not initialised succeeds and does nothing. A second caller must not
   // wait for the first: it may hold a device's lock that the first one needs.
   if (!allocator::get()->initialized() || attached.exchange(true)) return tracking;
@@ -156,7 +173,12 @@ bool attach_to_cuda_allocator() {
 }
 
 bool watch_cuda_allocator() {
-  return redirect({"libc10_cuda.so"}, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", report, real_report);
+  constexpr char kSymbol[] = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
+  auto report = [](auto real, void* pointer, int64_t size, size_t allocated, size_t reserved, c10::Device device) {
+    real(pointer, size, allocated, reserved, device);
+    on_report(pointer, size, allocated, device);
+  };
+  return gets_reports = redirect<decltype(c10::reportMemoryUsageToProfiler)>({"libc10_cuda.so"}, kSymbol, report) == Coverage::Complete;
 }
 
 }  // namespace memtrace

@@ -22,7 +22,7 @@ bool watch_cuda_allocator();
 bool attach_to_cuda_allocator();
 void refresh_cuda_blocks();
 bool watch_pinned_memory();
-bool watch_cuda_calls();
+void watch_cuda_calls(std::vector<std::string>& absent);  // adds the facts that it finds no hook for
 void find_unseen_contexts();
 void reset_contexts();
 bool cuda_in_use();

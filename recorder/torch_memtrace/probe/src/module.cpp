@@ -51,7 +51,7 @@ PyObject* install(PyObject*, PyObject* arguments) {
   if (!watch_collectives()) absent.push_back("collectives");
 #ifdef MEMTRACE_CUDA
   if (!watch_cuda_allocator()) absent.push_back("cuda_allocations");
-  if (!watch_cuda_calls()) absent.push_back("context_lines");
+  watch_cuda_calls(absent);
   if (!watch_pinned_memory()) absent.push_back("pinned_blocks");
 #endif
   return list_of(absent);

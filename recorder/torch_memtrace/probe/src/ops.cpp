@@ -19,8 +19,9 @@
 namespace memtrace {
 namespace {
 
+using AskForCallbacks = decltype(at::getStepCallbacksUnlessEmpty);
+
 std::atomic<bool> shapes_wanted;
-std::optional<at::StepCallbacks> (*other_callbacks)(at::RecordScope);
 
 void append_shape(std::string& out, const c10::IValue& input) {
   if (input.isTensorList()) out += (out.empty() ? "" : ", ") + std::to_string(input.toListRef().size()) + " tensors";
@@ -113,7 +114,7 @@ std::unique_ptr<at::ObserverContext> on_remote_node_start(const at::RecordFuncti
 
 void on_remote_node_end(const at::RecordFunction&, at::ObserverContext*) { this_thread().remote_node = {}; }
 
-std::optional<at::StepCallbacks> choose_callbacks(at::RecordScope scope) {
+std::optional<at::StepCallbacks> choose_callbacks(AskForCallbacks* other_callbacks, at::RecordScope scope) {
   std::optional<at::StepCallbacks> callbacks = other_callbacks(scope);
   Thread& thread = this_thread();
   if (thread.op_depth > 0) return callbacks;
@@ -175,8 +176,9 @@ void record_shapes(bool on) { shapes_wanted = on; }
 
 void watch_ops() {
   constexpr char kSymbol[] = "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE";
-  if (redirect({"libtorch_cpu.so"}, kSymbol, choose_callbacks, other_callbacks))
-    redirect({"libtorch_python.so", "libtorch_cuda.so"}, kSymbol, choose_callbacks, other_callbacks);
+  auto choose = [](auto real, at::RecordScope scope) { return choose_callbacks(real, scope); };
+  if (redirect<AskForCallbacks>({"libtorch_cpu.so"}, kSymbol, choose) == Coverage::Complete)
+    redirect<AskForCallbacks>({"libtorch_python.so", "libtorch_cuda.so"}, kSymbol, choose);
   else
     at::addGlobalCallback(
         at::RecordFunctionCallback(on_range_start, on_range_end).scopes({at::RecordScope::FUNCTION}).needsInputs(true));
