@@ -1,8 +1,8 @@
 """What recording costs, beside its peers.
 
 Each recorder has a process of its own, and they take short turns in shuffled order. A round's figure is a process's
-CPU time over that of the unrecorded one in the same round. memtrace's writer and sampler work in arrears and by the
-clock, so their share is measured over a long unbroken stretch, and added to every round. Processes differ by a few
+CPU time over that of the unrecorded one in the same round. memtrace's writer works in arrears and by the
+clock, so its share is measured over a long unbroken stretch, and added to every round. Processes differ by a few
 percent for no reason but their memory layout, so all of them are restarted several times.
 """
 
@@ -36,13 +36,13 @@ def start_worker(workload, recorder, directory):
 
 
 def run_round(worker, iterations):
-    """CPU seconds of memtrace's threads, and of the others."""
+    """CPU seconds of memtrace's writer, and of the job."""
     print(iterations, file=worker.stdin, flush=True)
     return tuple(map(float, worker.stdout.readline().split()))
 
 
 def session(workload, recorders, directory, shuffle):
-    """Each round's CPU seconds by recorder, and the part of memtrace's that its own threads took."""
+    """Each round's CPU seconds by recorder, and the part of memtrace's that its writer took."""
     iterations, rounds, long_stretch, _ = WORKLOADS[workload]
     workers = {name: start_worker(workload, name, directory) for name in recorders}
     timings = [
@@ -77,7 +77,7 @@ def measure(workload, sessions, only):
     for name, ratios in added.items():
         low, middle, high = statistics.quantiles(ratios, n=4)
         print(f"  {name:24} {middle:+7.1%}   (quartiles {low:+.1%} to {high:+.1%})")
-    print(f"  memtrace's own threads take {statistics.median(shares):.1%} of its process's time")
+    print(f"  memtrace's writer takes {statistics.median(shares):.1%} of its and the job's time")
     if GPU_PEERS[0] in added:
         share = statistics.median(added["memtrace"]) / statistics.median(added[GPU_PEERS[0]])
         print(f"  memtrace adds {share:.2f} of what history with Python stacks adds")

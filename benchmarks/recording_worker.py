@@ -1,6 +1,6 @@
 """Runs one workload under one recorder. Each line of input gives the iterations of a round.
 
-It answers with the round's CPU seconds: those of memtrace's own threads, and those of the rest of the process.
+It answers with the round's CPU seconds: those of memtrace's writer, and those of this process.
 """
 
 import contextlib
@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 
+import psutil
 import torch
 import workloads
 
@@ -24,10 +25,12 @@ def history(**options):
     yield
 
 
+wanted = ["memtrace-writer", str(os.getpid())]
+writers = [process for process in psutil.process_iter(["cmdline"]) if (process.info["cmdline"] or [])[-2:] == wanted]
+
+
 def cpu_seconds():
-    ours = [thread.ident for thread in threading.enumerate() if thread.name.startswith("memtrace")]
-    background = sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in ours)
-    return background, time.process_time() - background
+    return sum(sum(writer.cpu_times()[:2]) for writer in writers), time.process_time()
 
 
 @contextlib.contextmanager

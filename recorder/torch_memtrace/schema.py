@@ -260,7 +260,7 @@ FACT_KEYS = {
     "pid": "process id",
     "parent_pid": "the parent's process id",
     "started_by": "pid of the nearest recorded ancestor; its own, after exec",
-    "daemonic": "true for a daemonic child of multiprocessing, such as a Pool's worker",
+    "pool_worker": "true for a worker of a multiprocessing Pool, or another daemonic child",
     "writer": "{pid, start_ticks} of the process that writes these files, which outlives this one by a moment",
     "liveness": "{boot_id, pid_namespace, start_ticks}: lets a reader on the same system see if the pid still runs",
     "started_ns": "when recording began",
@@ -289,7 +289,7 @@ FACT_KEYS = {
     "gc": "{enabled, thresholds} of the cycle collector",
     "exit": "the goodbye: {state: clean or exception, type, message, file, line}. The last four describe the"
     " exception. stop() writes {state: clean, stopped: true}, and a later start() writes null. The state is"
-    " unknown for a daemonic child that was ended by a signal, if the kernel did not tell which",
+    " unknown for a pool's worker that was ended by a signal, if the kernel did not tell which",
     "exit_status": "the exit code, or minus the signal, where it is known and is not 0",
 }
 

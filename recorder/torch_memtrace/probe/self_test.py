@@ -88,7 +88,7 @@ def _group_of_one() -> Any:
     if not dist.is_available() or not dist.is_gloo_available():
         return None
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    dist.init_process_group("gloo", rank=0, world_size=1, store=dist.HashStore())
+    dist.init_process_group("gloo", rank=0, world_size=1, store=torch._C._distributed_c10d.HashStore())
     return dist.group.WORLD
 
 

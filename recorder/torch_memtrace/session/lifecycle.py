@@ -97,6 +97,10 @@ def become_loader_worker() -> None:
 
 def finish(exception: BaseException | None) -> None:
     stop(endings.describe(exception))
+    _sign_off()
+
+
+def _sign_off() -> None:
     if _latest is not None and _latest.link.left_a_trace and _latest.launch.is_ours and _speaks(_latest):
         say_where(_latest.launch.directory)
 
@@ -129,7 +133,7 @@ def _install_hooks(recorder: Recorder) -> None:
     _hooks_installed = True
     os.register_at_fork(after_in_child=_after_fork)
     with recorder.guard("exit"):
-        endings.install(finish)
+        endings.install(finish, _sign_off)
     with recorder.guard("steps"):
         steps.install(wake)
     with recorder.guard("rank"):

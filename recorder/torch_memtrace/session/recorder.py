@@ -80,6 +80,8 @@ class Recorder:
         self._heap.sample_at_next_turn()
         self.do_chores()
         self.halt()
+        if not self.is_forked:
+            self.link.start()
         self.outbox.facts["exit"] = ending
         self.outbox.tell("stop", ending, is_final)
         if self.link.has_died:
@@ -91,9 +93,11 @@ class Recorder:
             say(f"{self.link.orders['directory']} is not answering; the end of the trace may be lost")
         self.link.relay_messages()
 
-    def announce_exit(self, **facts: Any) -> None:
+    def announce_exit(self, is_certain: bool, **facts: Any) -> None:
         """The process is about to vanish, perhaps because it hangs. So torch is asked nothing, and little awaited."""
         self._start_writer_if_worthwhile()
+        if is_certain and self.mode == "native":  # for the checkpoints of the peaks
+            self.halt()
         self.outbox.set_facts(**facts)
         if self.link.is_started and not self.is_forked:
             self.link.flush(_HASTY_PATIENCE_S)

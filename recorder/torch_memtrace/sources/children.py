@@ -24,7 +24,7 @@ def _target_of(process: BaseProcess) -> tuple[str | None, str | None]:
 
 def describe_self(recorder: Recorder) -> None:
     if current_process().daemon:
-        recorder.outbox.set_facts(daemonic=True)
+        recorder.outbox.set_facts(pool_worker=True)
 
 
 def install(

@@ -18,7 +18,7 @@ from torch_memtrace.user_code import is_user_file
 _MESSAGE_END = 600  # characters
 
 
-def install(finish: Callable[[BaseException | None], None]) -> None:
+def install(finish: Callable[[BaseException | None], None], sign_off: Callable[[], None]) -> None:
     atexit.register(lambda: finish(_unhandled_exception()))
     with ignoring(RuntimeError):  # the interpreter is ending already
         threading._register_atexit(_notice_exception)  # type: ignore[attr-defined]
@@ -26,16 +26,17 @@ def install(finish: Callable[[BaseException | None], None]) -> None:
     # The writer sees these endings too, but an older kernel does not tell it the status.
     @around(posix, "_exit")
     def exit_at_once(original: Function, status: Any) -> None:
-        if isinstance(status, int):
-            _announce(exit=describe(None), **({"exit_status": status & 0xFF} if status & 0xFF else {}))
+        if isinstance(status, int) and state.recorder is not None:
+            _announce(True, exit=describe(None), **({"exit_status": status & 0xFF} if status & 0xFF else {}))
+            sign_off()
         original(status)
 
     def replace_program(original: Function, *args: Any, **kwargs: Any) -> None:
         try:
-            _announce(exit=describe(None))
+            _announce(False, exit=describe(None))
             original(*args, **kwargs)
         finally:  # it failed
-            _announce(exit=None)
+            _announce(False, exit=None)
 
     for name in ("execv", "execve"):
         around(posix, name)(replace_program)
@@ -46,10 +47,10 @@ def install(finish: Callable[[BaseException | None], None]) -> None:
             setattr(os, name, getattr(posix, name))
 
 
-def _announce(**facts: Any) -> None:
+def _announce(is_certain: bool, **facts: Any) -> None:
     if recorder := state.recorder:
         with recorder.guard("exit"):
-            recorder.announce_exit(**facts)
+            recorder.announce_exit(is_certain, **facts)
 
 
 def _unhandled_exception() -> BaseException | None:

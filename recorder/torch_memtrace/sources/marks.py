@@ -14,6 +14,7 @@ class _Path(str):
 
 
 _open: ContextVar[_Path | None] = ContextVar("torch_memtrace.region", default=None)
+_is_used = False
 
 
 def step() -> None:
@@ -39,10 +40,12 @@ class Region:
 
 
 def adopt_open_region() -> None:
-    if state.last_probe is not None:
+    if _is_used and state.last_probe is not None:
         state.last_probe.notice_region(_Path)
 
 
 def _switch_to(path: _Path | None) -> None:
+    global _is_used
+    _is_used = True
     _open.set(path)
     adopt_open_region()

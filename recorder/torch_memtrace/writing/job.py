@@ -32,8 +32,8 @@ class Job:
         self._next_look = time.monotonic() + _LOOK_S
         fields = self._fields()
         if not fields or fields[_STATE] in (b"Z", b"X"):
-            # It reads 0 for whoever may not trace the process.
-            self._wait_status = (int(fields[_WAIT_STATUS]) or None) if fields else None
+            is_told = fields and self._stack_start != b"0"  # both read 0 for whoever may not trace the process
+            self._wait_status = int(fields[_WAIT_STATUS]) if is_told else None
             return True
         has_memory = fields[_VIRTUAL_BYTES] != b"0"  # an ending process gives that up first
         self.was_replaced = has_memory and fields[_STACK_START] not in (b"0", self._stack_start)

@@ -16,7 +16,7 @@ class Observer:
         self.host = host.Host(inbox, job.pid)
         self._inbox, self._job = inbox, job
         self._gpus = gpu.GpuPoller(inbox, run_directory, root_pid)
-        self._is_running = False
+        self._is_running = self._has_peers = False
         # Apart, since NVML can take seconds, and a sample of the host waits for the job's answer.
         self._gpu_sampler = Sampler([Task("nvml", self._gpus.sample, longest_pause_s=5)], inbox.report_failure)
         self._host_sampler = Sampler(
@@ -45,6 +45,7 @@ class Observer:
     def notice(self, table: str, row: Row) -> None:
         if table == "driver_calls" and row[2] == "context":
             self._gpus.devices_with_context.add(row[4])
+        self._has_peers |= table in ("groups", "rpc_calls")
         if table in ("ooms", "driver_calls"):
             self._gpu_sampler.notice()
 
@@ -60,7 +61,7 @@ class Observer:
         if not facts.get("exit"):
             oom_killer_ran = self.host.sample_after_death()
             # Its parent ends a daemonic child with SIGTERM when it has no more use for it, as a Pool does.
-            is_dispensable = facts.get("daemonic") and facts.get("rank") is None
+            is_dispensable = facts.get("pool_worker") and not self._has_peers
             if is_dispensable and status == -signal.SIGTERM:
                 status = 0
             if self._job.was_replaced or (status is not None and status >= 0):
