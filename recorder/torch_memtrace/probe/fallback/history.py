@@ -22,6 +22,7 @@ def _mark(entry: Entry) -> tuple[Any, ...]:
 class History:
     def __init__(self, on_taken_over: Callable[[], None]) -> None:
         self.is_on = False
+        self.settings: dict[str, Any] = {}  # the allocator's
         self._taken_over = False
         self._configure = torch.cuda.memory._record_memory_history
         self._tails: dict[int, tuple[int, list[tuple[Any, ...]]]] = {}
@@ -63,7 +64,7 @@ class History:
             snapshot = torch.cuda.memory._snapshot()
         finally:
             _reading.now = False
-        fresh, whole = [], True
+        fresh, whole, self.settings = [], True, snapshot.get("allocator_settings", {})
         for device, ring in enumerate(snapshot["device_traces"]):
             start = self._resume_at(device, ring)
             whole &= start is not None

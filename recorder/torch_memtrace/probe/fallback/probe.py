@@ -13,9 +13,10 @@ import torch
 from torch_memtrace.guarding import ignoring
 from torch_memtrace.probe import landmarks
 from torch_memtrace.probe.fallback.history import History
-from torch_memtrace.probe.fallback.replay import Replay
 from torch_memtrace.probe.fallback.sites import Sites, current_stack, landmarks_of
 from torch_memtrace.probe.fallback.ticker import Ticker
+from torch_memtrace.probe.fallback.transcript import Transcript
+from torch_memtrace.replay.block_sizes import BlockSizes
 from torch_memtrace.session.outbox import Outbox
 from torch_memtrace.sources import driver
 from torch_memtrace.writing import channel as layout
@@ -48,7 +49,7 @@ class FallbackProbe:
         self._reading = _thread.RLock()
         self._marks: deque[tuple[int, Callable[[int], None]]] = deque(maxlen=_MOST_PENDING)
         self._sites = Sites(outbox.tell)
-        self._replay = Replay(self._sites, outbox)
+        self._transcript = Transcript(self._sites, outbox)
         self._contexts: set[int] = set()
         self._steps = self._events_seen = self._checkpoint_served = 0
         self._next_read, self._must_resynchronise = 0.0, False
@@ -58,7 +59,7 @@ class FallbackProbe:
         # Memory that is there already has no entries.
         self._must_resynchronise = torch.cuda.is_initialized()
         if not self._must_resynchronise:
-            self._replay.checkpoint(self._now())
+            self._transcript.checkpoint(self._now())
 
     def stop(self) -> None:
         with self._reading:
@@ -98,27 +99,28 @@ class FallbackProbe:
                 self._read()
             if self._checkpoint_served != words[layout.CHECKPOINT_ASKED]:
                 self._checkpoint_served = words[layout.CHECKPOINT_ASKED]
-                self._replay.checkpoint(self._now())
+                self._transcript.checkpoint(self._now())
 
     def _read(self) -> None:
         with self._reading:
             started, until = time.monotonic(), self._now()
             entries, whole, segments = self._history.read() or ([], True, None)
+            self._transcript.sizes = BlockSizes(self._history.settings)
             new_events = self._history.events_so_far() - self._events_seen
             self._events_seen += new_events
             if segments is not None and (self._must_resynchronise or not whole):
                 self._outbox.channel.words[layout.DROPPED] += 0 if self._must_resynchronise else new_events
                 self._apply_marks(until)
-                self._replay.resynchronise(segments, new_events, until)
+                self._transcript.resynchronise(segments, new_events, until)
                 entries = [entry for entry in entries if entry["action"] == "oom"][-1:]
                 self._must_resynchronise = False
             to_our_clock = self._now() - time.time_ns()
             for entry in entries:
                 ts_ns = entry["time_us"] * 1000 + to_our_clock
                 self._apply_marks(ts_ns)
-                self._replay.apply(entry, ts_ns)
+                self._transcript.apply(entry, ts_ns)
             self._apply_marks(until)
-            self._replay.send_events()
+            self._transcript.send_events()
             self._next_read = time.monotonic() + _TIME_SHARE * (time.monotonic() - started)
 
     def _apply_marks(self, until_ns: int) -> None:
@@ -131,11 +133,11 @@ class FallbackProbe:
 
     def step(self) -> None:
         self._steps = self._outbox.channel.words[layout.STEP] = self._steps + 1
-        self._marks.append((self._now(), self._replay.finish_step))
+        self._marks.append((self._now(), self._transcript.finish_step))
 
     def label(self, tensor: int, category: int, owner: int, owned_like: int, /) -> bool:
         if tensor:
-            self._marks.append((self._now(), partial(self._replay.ledger.label, tensor, category)))
+            self._marks.append((self._now(), partial(self._transcript.ledger.label, tensor, category)))
         return True  # it cannot know yet
 
     def optimizer_depth(self) -> int:

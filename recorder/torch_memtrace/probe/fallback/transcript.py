@@ -7,8 +7,10 @@ from dataclasses import replace
 import torch
 
 from torch_memtrace.probe.fallback.history import Entry
-from torch_memtrace.probe.fallback.ledger import Device, Ledger, Span
+from torch_memtrace.probe.fallback.ledger import Device, Ledger
 from torch_memtrace.probe.fallback.sites import Sites
+from torch_memtrace.replay.address_space import Block
+from torch_memtrace.replay.block_sizes import BlockSizes
 from torch_memtrace.session.outbox import Outbox
 from torch_memtrace.sources import driver
 from torch_memtrace.writing import channel as layout
@@ -28,9 +30,10 @@ def _limit(device: int) -> int | None:
     return round(fraction * capacity) if fraction < 1 and (capacity := driver.capacity(device)) else None
 
 
-class Replay:
+class Transcript:
     def __init__(self, sites: Sites, outbox: Outbox) -> None:
         self.ledger = Ledger()
+        self.sizes = BlockSizes({})
         self._sites, self._outbox, self._note = sites, outbox, outbox.put
         self._numbers: dict[object, int] = {}
         self._windows, self._next_window_step = 0, 1
@@ -42,15 +45,15 @@ class Replay:
         ledger, index, action = self.ledger, entry["device"], entry["action"]
         if action == "alloc":
             ledger.free(index, entry["addr"], ts_ns)
-            size = ledger.devices[index].block_size(entry["addr"], entry["size"])
-            span = self._span(entry, entry["addr"], size, entry["size"], ts_ns)
-            ledger.alloc(index, span)
+            span, device = self._span(entry, entry["addr"], 0, entry["size"], ts_ns), ledger.devices[index]
+            span.bytes = self.sizes.of(span, device.space, device.blocks)
+            ledger.alloc(span)
             self._allocations[index, span.site_id] += 1
         elif action == "free_requested":
             ledger.free(index, entry["addr"], ts_ns)
         elif action in _SEGMENT_KINDS:
             span = self._span(entry, entry["addr"], entry["size"], entry["size"], ts_ns)
-            ledger.segment(_SEGMENT_KINDS[action], index, span)
+            ledger.segment(_SEGMENT_KINDS[action], span)
         elif action == "oom":
             self._oom(index, entry, ts_ns)
 
@@ -63,17 +66,15 @@ class Replay:
         for segment in segments:
             index, address = segment["device"], segment["address"]
             kind = Kind.SEGMENT_MAP if segment.get("is_expandable") else Kind.SEGMENT_ALLOC
-            ledger.segment(
-                kind, index, self._span(segment, address, segment["total_size"], segment["total_size"], ts_ns)
-            )
+            ledger.segment(kind, self._span(segment, address, segment["total_size"], segment["total_size"], ts_ns))
             for block in segment["blocks"]:
                 if block["state"] == "active_allocated":
                     span = self._span(
                         segment | {"frames": ()} | block, address, block["size"], block["requested_size"], ts_ns
                     )
-                    old = before.get(index, Device()).blocks.get(address)
+                    old = before.get(index, Device()).blocks.at(address)
                     is_same = old and (old.site_id, old.requested_bytes) == (span.site_id, span.requested_bytes)
-                    ledger.alloc(index, replace(old, bytes=span.bytes) if old and is_same else span)
+                    ledger.alloc(replace(old, bytes=span.bytes) if old and is_same else span)
                 address += block["size"]
         ledger.rows.clear()
         self.checkpoint(ts_ns)
@@ -91,12 +92,12 @@ class Replay:
 
     def _close_window(self, ts_ns: int) -> None:
         """A site's floor is taken to be its blocks that lived through the whole window."""
-        ledger, live = self.ledger, dict[tuple[int, int], list[Span]]()
+        ledger, live = self.ledger, dict[tuple[int, int], list[Block]]()
         for index, device in ledger.devices.items():
-            levels = device.floor, device.window_peak, device.allocated, device.reserved
+            levels = device.floor, device.window_peak, device.blocks.total_bytes, device.space.reserved_bytes
             self._note("windows", self._windows, ts_ns, ledger.seq, ledger.step, True, index, *levels)
-            device.floor = device.window_peak = device.allocated
-            for span in device.blocks.values():
+            device.floor = device.window_peak = device.blocks.total_bytes
+            for span in device.blocks:
                 live.setdefault((index, span.site_id), []).append(span)
         for key in live.keys() | self._floors.keys():
             spans = live.get(key, [])
@@ -113,14 +114,14 @@ class Replay:
         ledger, device = self.ledger, self.ledger.devices[index]
         ledger.ts_ns = max(ledger.ts_ns, ts_ns)
         where = ledger.ts_ns, ledger.seq, ledger.step, index, self._site(entry.get("frames", ()))
-        state = device.allocated, device.reserved, device.largest_free(), entry.get("device_free")
+        state = device.blocks.total_bytes, device.space.reserved_bytes, device.largest_free(), entry.get("device_free")
         self._note("ooms", *where, self._number("stream", entry["stream"]), entry["size"], *state, _limit(index))
         self._send_checkpoint("oom", index, [index])
 
-    def _span(self, source: Entry, address: int, size: int, requested: int, ts_ns: int) -> Span:
-        span = self.ledger.tick(ts_ns)
+    def _span(self, source: Entry, address: int, size: int, requested: int, ts_ns: int) -> Block:
+        self.ledger.tick(ts_ns)
+        span = self.ledger.new_block(source["device"], address, size, requested)
         span.site_id = self._site(source.get("frames", ()))
-        span.bytes, span.requested_bytes, span.address = size, requested, address
         span.stream = self._number("stream", source["stream"])
         pool = source.get("pool_id") or source.get("segment_pool_id") or ()
         span.pool = self._number("pool", tuple(pool) if any(pool) else 0)
