@@ -10,7 +10,7 @@ from torch_memtrace.messages import say
 from torch_memtrace.session import liveness
 from torch_memtrace.writing import channel as layout
 from torch_memtrace.writing.channel import Channel
-from torch_memtrace.writing.spawn import start_writer
+from torch_memtrace.writing.spawn import python, start_writer
 
 PATIENCE_S = 5.0  # with a writer that makes no progress
 _START_UP_S = 20.0  # to import pyarrow on a crowded machine
@@ -53,7 +53,7 @@ class Link:
             if not self.channel.words[layout.WRITER_PID]:
                 self.channel.words[layout.HAS_FAILED] = 1
         if not self.channel.words[layout.WRITER_PID]:
-            raise ChildProcessError("the process that writes the trace did not start; `memtrace doctor` may say why")
+            raise ChildProcessError(f"{python()} did not start the process that writes the trace")
 
     def relay_messages(self) -> None:
         for line in self.channel.lines():

@@ -2,6 +2,7 @@
 
 import _thread
 import json
+import os
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,7 @@ class Outbox:
         self.missed: dict[str, str] = {}
         self._waiting: deque[tuple[int, bytes]] = deque()
         self._lock, self._is_sending = _thread.RLock(), False
+        self._pid = os.getpid()
 
     def put(self, table: str, *row: Any) -> None:
         if self.channel.unread_bytes() < _MOST_UNREAD_BYTES:
@@ -32,6 +34,8 @@ class Outbox:
         self.send(layout.JSON, _encode([what, *values]).encode())
 
     def send(self, kind: int, content: bytes) -> None:
+        if os.getpid() != self._pid:  # forked by native code, which Python does not hear of
+            return
         self._waiting.append((kind, content))
         with self._lock:
             # A signal handler or a finalizer can come in here again, and leaves its message to the outer call.

@@ -6,9 +6,11 @@ recorder's Python sends. What is in it outlives the job, so SIGKILL loses nothin
 
 import _thread
 import ctypes
+import fcntl
 import mmap
 import os
 import struct
+import sys
 from collections.abc import Iterator
 
 from torch_memtrace.guarding import ignoring
@@ -61,11 +63,16 @@ class Channel:
     @staticmethod
     def new_descriptor() -> int:
         """Of memory that no file system names, so that nothing is left behind and /dev/shm may be small."""
-        descriptor = _libc.memfd_create(b"memtrace", 1)  # MFD_CLOEXEC; not every Python was built with os.memfd_create
-        if descriptor < 0:
+        if sys.platform != "linux":
+            raise OSError("recording needs Linux")
+        lowest = _libc.memfd_create(b"memtrace", 1)  # MFD_CLOEXEC; not every Python was built with os.memfd_create
+        if lowest < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        os.ftruncate(descriptor, _SIZE)
-        return int(descriptor)
+        try:
+            os.ftruncate(lowest, _SIZE)
+            return fcntl.fcntl(lowest, fcntl.F_DUPFD_CLOEXEC, 3)  # and never in the place of a closed stdout
+        finally:
+            os.close(lowest)
 
     def detach(self) -> None:
         """What is still sent goes nowhere."""

@@ -1,21 +1,27 @@
-"""The writer's first moments, for which the job waits. So it imports next to nothing."""
+"""The writer's program. The job waits for its first moments, so it imports next to nothing until it has forked."""
 
 import os
 import sys
-
-from torch_memtrace.writing.job import Job
 
 _WRITER_PID_AT = 35 * 8  # channel.WRITER_PID
 
 
 def main() -> None:
-    os.chdir("/")
+    os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
     os.setsid()
+    sys.path[:] = [*sys.path[1:], *os.environ["_TORCH_MEMTRACE_PATH"].split(os.pathsep)]
+    from torch_memtrace.writing.job import Job
+
     job = Job(int(sys.argv[-1]))  # while it is sure to be alive
     if writer := os.fork():
         os.pwrite(0, writer.to_bytes(8, sys.byteorder), _WRITER_PID_AT)
     else:
         from torch_memtrace.writing.following import follow
 
+        os.chdir("/")
         follow(job)
     os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -15,14 +15,7 @@ from torch_memtrace.guarding import ignoring
 
 _PACKAGES = ("torch_memtrace", "pyarrow", "psutil", "pynvml")
 _PR_SET_CHILD_SUBREAPER, _PR_GET_CHILD_SUBREAPER = 36, 37
-# The job's own directory stays off the path: it may have a queue.py.
-_PROGRAM = """
-import os, sys
-os.closerange(3, int(max(os.listdir("/proc/self/fd"), key=int)) + 1)
-sys.path[:] = [*filter(None, sys.path), *os.environ.pop("_TORCH_MEMTRACE_PATH").split(os.pathsep)]
-from torch_memtrace.writing.detaching import main
-main()
-"""
+_PROGRAM = os.path.join(os.path.dirname(__file__), "detaching.py")
 
 
 def python() -> str:
@@ -38,7 +31,7 @@ def start_writer(descriptor: int, orders: dict[str, Any]) -> None:
         name: value for name, value in os.environ.items() if name == "PYTHONHOME" or not name.startswith("PYTHON")
     }
     environment |= {"_TORCH_MEMTRACE_PATH": os.pathsep.join(_package_roots()), "_TORCH_MEMTRACE": json.dumps(orders)}
-    command = [python(), "-S", "-c", _PROGRAM, "memtrace-writer", os.readlink("/proc/self")]
+    command = [python(), "-S", _PROGRAM, "memtrace-writer", os.readlink("/proc/self")]
     descriptors = [
         (os.POSIX_SPAWN_DUP2, descriptor, 0),
         *((os.POSIX_SPAWN_OPEN, output, os.devnull, os.O_WRONLY, 0) for output in (1, 2)),
@@ -53,6 +46,7 @@ def start_writer(descriptor: int, orders: dict[str, Any]) -> None:
 
 
 def _package_roots() -> Iterator[str]:
+    """Not all of sys.path: the job's own directory may have a queue.py."""
     for spec in filter(None, map(importlib.util.find_spec, _PACKAGES)):
         directory = os.path.dirname(os.path.abspath(str(spec.origin)))
         yield os.path.dirname(directory) if spec.submodule_search_locations else directory
