@@ -88,14 +88,9 @@ def test_recording_resumes_when_a_full_disk_has_room_again(record):
 
 @pytest.mark.parametrize(
     "trouble, message",
-    [
-        ("unwritable", "TORCH_MEMTRACE_DIR"),
-        ("vanished", "was removed"),
-        ("stalled", "not answering"),
-        ("lost_writer", "was killed"),
-    ],
+    [("unwritable", "TORCH_MEMTRACE_DIR"), ("vanished", "was removed"), ("stalled", "not answering")],
 )
-def test_a_bad_directory_or_a_dead_writer_costs_one_line_and_never_the_job(record, trouble, message):
+def test_a_bad_directory_costs_one_line_and_never_the_job(record, trouble, message):
     job = record(TROUBLES, trouble, env=OFF)
     assert job.stdout.endswith("trained\n") and "Traceback" not in job.stderr
     (line,) = memtrace_lines(job)
@@ -103,8 +98,11 @@ def test_a_bad_directory_or_a_dead_writer_costs_one_line_and_never_the_job(recor
     assert all(truth["longest"] < 1 for truth in job.truth)
 
 
-def test_a_job_that_outlives_its_writer_is_not_taken_for_killed(record):
-    trace = record(TROUBLES, "lost_writer", env=OFF).directory / "lost"
+def test_a_job_whose_writer_dies_goes_on_and_is_not_taken_for_killed(record):
+    job = record(TROUBLES, "lost_writer", env=OFF)
+    assert job.stdout.endswith("trained\n") and job.truth[0]["longest"] < 1
+    assert "was killed" in memtrace_lines(job)[0]
+    trace = job.directory / "lost"
     ((state, missing),) = values(
         trace, "SELECT exit_state, missing FROM processes JOIN trace_health USING (process_id)"
     )
