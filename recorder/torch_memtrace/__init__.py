@@ -7,7 +7,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-__all__ = ["region", "start", "step", "stop"]
+__all__ = ["census", "region", "start", "step", "stop"]
 __version__ = "0.1.0"
 
 
@@ -35,6 +35,13 @@ def step() -> None:
     from torch_memtrace.sources import marks
 
     marks.step()
+
+
+def census() -> None:
+    """Record what keeps each live tensor alive right now. `memtrace query "what keeps memory alive"` shows it."""
+    from torch_memtrace.sources import marks
+
+    marks.census()
 
 
 def region(name: str) -> "AbstractContextManager[None]":

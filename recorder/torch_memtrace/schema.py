@@ -153,6 +153,38 @@ TABLES: dict[str, pa.Schema] = {
         live_blocks=_BIG,
         allocations=_BIG,  # how many the site has made so far
     ),
+    # A walk of the heap, which finds what keeps each live block. Written after its rows in `keepers`.
+    "censuses": _table(
+        census_id=_INT,
+        ts_ns=_BIG,
+        seq=_BIG,  # of the last event before it
+        step=_INT,
+        reason=_TEXT,  # oom, growth, exit or asked
+        objects=_BIG,  # how many it visited; it stops once every block is explained
+        duration_ns=_BIG,
+        complete=_FLAG,  # false if it gave up, so that `native` also means "not reached"
+    ),
+    # One row per census, device, path, via, site and category. A census's rows add up to the allocated bytes.
+    "keepers": _table(
+        census_id=_INT,
+        device=_INT,
+        path=_TEXT,  # names from code, with [*] for every index and key; null where no Python object leads to it
+        via=_TEXT,  # tensor, view, grad, graph, traceback, cycle or native
+        site_id=_INT,
+        category=_INT,  # the blocks' label, as in events
+        bytes=_BIG,
+        blocks=_BIG,
+        shown_bytes=_BIG,  # how much of the blocks some tensor covers
+        read_bytes=_BIG,  # in blocks that an op of a later step than their own was seen to read
+        oldest_ns=_BIG,  # when the first and the last of them were allocated
+        newest_ns=_BIG,
+        has_graph=_FLAG,  # a tensor at the end of the path has a grad_fn
+        on_ctx=_FLAG,  # the path goes through an attribute of an autograd Function's ctx
+        container=_TEXT,  # the path of the longest collection on the way
+        container_kind=_TEXT,  # list, tuple, dict, set, deque, lru_cache or modules
+        container_length=_BIG,
+        container_limit=_BIG,  # its maxlen or maxsize
+    ),
     # Calls that take GPU memory outside the allocator, with NVML read before and after.
     "driver_calls": _table(
         ts_ns=_BIG,

@@ -13,12 +13,13 @@ class Probe(Protocol):
         clock_offset_ns: int,
         name_modules: Callable[[list[Any]], None],
         do_chores: Callable[[], None],
+        at_oom: Callable[[], None],
         /,
     ) -> None:
         """Forget everything, and send to the channel of `outbox` from now on.
 
         `name_modules` is called before an op that runs in a module with no name yet, and `do_chores` on the main
-        thread, soon after the writer asks.
+        thread, soon after the writer asks. `at_oom` is called before a failed allocation raises.
         """
 
     def start(self, allocations: bool, shapes: bool, /) -> None: ...
@@ -52,6 +53,11 @@ class Probe(Protocol):
 
     def label(self, tensor: int, category: int, owner: int, owned_like: int, /) -> bool:
         """Label a tensor's block, and say if that changed it. Tensors are given as `Labels.key` makes them."""
+
+    def take_census(
+        self, reason: str, roots: list[list[tuple[bytes, object]]], types: tuple[type, ...], most_objects: int, /
+    ) -> None:
+        """Record what keeps each live block. sources/census.py has the meaning of the arguments."""
 
     def here(self) -> int:
         """The calling thread's site."""

@@ -1,6 +1,7 @@
 """The functions of torch whose presence on a stack says what the thread is doing."""
 
-MODULE_CALL, OPTIMIZER_STEP, BACKWARD, DATA_PARALLEL, REPLICA = range(1, 6)  # as Landmark in src/stacks.h
+# As Landmark in src/stacks.h.
+MODULE_CALL, OPTIMIZER_STEP, BACKWARD, DATA_PARALLEL, REPLICA, FUNCTION_BACKWARD = range(1, 7)
 
 # Of a deeper stack only the two ends are stored, as in src/stacks.cpp.
 INNER_FRAMES, OUTER_FRAMES = 192, 64
@@ -12,6 +13,9 @@ LANDMARKS = (
     ("torch/distributed/optim/optimizer.py", "step", OPTIMIZER_STEP),
     ("torch/autograd/__init__.py", "backward", BACKWARD),
     ("torch/autograd/__init__.py", "grad", BACKWARD),
+    ("torch/autograd/graph.py", "_engine_run_backward", BACKWARD),
+    ("torch/autograd/function.py", "apply", FUNCTION_BACKWARD),
+    ("torch/autograd/function.py", "apply_boxed", FUNCTION_BACKWARD),
     ("torch/nn/parallel/data_parallel.py", "forward", DATA_PARALLEL),
     ("torch/nn/parallel/data_parallel.py", "data_parallel", DATA_PARALLEL),
     ("torch/nn/parallel/parallel_apply.py", "_worker", REPLICA),

@@ -37,12 +37,15 @@ def train(model, optimizer, features, group):
     cycle = [torch.empty(11, 13)]
     cycle.append(cycle)
     del cycle
-    gc.collect(0)
+    kept = [features.exp()[:1], (output * 2).sin().sum()]
+    census()
+    gc.collect()
     if group is not None:
         group.allreduce([features]).wait()
 """
-_FILE, _FORWARD_LINE, _COLLECTIVE_LINE = "sélf-test.py", 5, 13
+_FILE, _FORWARD_LINE, _COLLECTIVE_LINE = "sélf-test.py", 5, 15
 _OUTPUT_BYTES, _WEIGHT_BYTES = 3 * 7 * 4, 5 * 7 * 4
+_TABLES = ("events", "frames", "sites", "owners", "collectives", "keepers")
 
 Table = list[dict[str, Any]]
 Comparison = tuple[str, object, object]  # what, as expected, as recorded
@@ -51,7 +54,7 @@ Comparison = tuple[str, object, object]  # what, as expected, as recorded
 def main(library: str) -> int:
     with tempfile.TemporaryDirectory() as directory:
         absent, profiled = _record(Path(library), directory)
-        tables = {name: _read(Path(directory), name) for name in ("events", "frames", "sites", "owners", "collectives")}
+        tables = {name: _read(Path(directory), name) for name in _TABLES}
     comparisons = [*_collectives(tables, absent), *(() if "cpu_tensors" in absent else _blocks(tables, profiled))]
     wrong = [f"{what}: expected {truth}, but recorded {found}" for what, truth, found in comparisons if truth != found]
     if "cpu_tensors" in absent:
@@ -66,7 +69,7 @@ def _record(library: Path, directory: str) -> tuple[tuple[str, ...], list[dict[s
     for name in [name for name in os.environ if "TORCH_MEMTRACE_" in name]:
         del os.environ[name]
     os.environ.update(TORCH_MEMTRACE_SHAPES="1", CUDA_VISIBLE_DEVICES="")
-    job: dict[str, Any] = {"torch": torch, "gc": gc, "region": marks.Region}
+    job: dict[str, Any] = {"torch": torch, "gc": gc, "region": marks.Region, "census": marks.census}
     exec(compile(_JOB, _FILE, "exec"), job)
     features, group = torch.ones(3, 5), _group_of_one()
     recorder = Recorder(settings.read(), launch.join_or_begin(directory, None), probe, "native", is_forked=False)
@@ -74,6 +77,7 @@ def _record(library: Path, directory: str) -> tuple[tuple[str, ...], list[dict[s
     state.recorder, state.last_probe = recorder, probe
     steps.install(lambda: None)
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        gc.disable()
         recorder.start()
         model = torch.nn.Sequential(torch.nn.Linear(5, 7, bias=False))
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
@@ -146,6 +150,9 @@ def _blocks(tables: dict[str, Table], profiled: list[dict[str, Any]]) -> Iterato
     )
     yield "the optimizer's phase", {("optimizer",)}, distinct("phase", category=CATEGORIES.index("optimizer_state"))
     yield "what backward freed", True, ("aten::exp",) in distinct("op", freed_in=FREED_IN.index("backward"))
+    kept = {(row["path"].partition("(): ")[2], row["via"]) for row in tables["keepers"] if row["path"]}
+    wanted = {("kept[*]", "view"), ("kept[*].grad_fn", "graph"), ("model[*].weight.grad", "grad"), ("", "cycle")}
+    yield "keepers", wanted, wanted & kept
     yield "what the collector freed", {(11 * 13 * 4,)}, distinct("bytes", freed_in=FREED_IN.index("gc"))
 
 

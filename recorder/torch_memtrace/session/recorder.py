@@ -16,7 +16,7 @@ from torch_memtrace.session.launch import Launch, safe_name
 from torch_memtrace.session.link import PATIENCE_S, Link
 from torch_memtrace.session.outbox import Outbox
 from torch_memtrace.session.settings import Settings
-from torch_memtrace.sources import cuda, distributed, heap, labels, loaders, modules, rpc
+from torch_memtrace.sources import census, cuda, distributed, heap, labels, loaders, modules, rpc
 from torch_memtrace.sources.patching import hide_from_compiler
 from torch_memtrace.writing import channel as layout
 
@@ -47,6 +47,7 @@ class Recorder:
         self.loaders = loaders.Loaders(self)
         self.cuda = cuda.Cuda(self)
         self.holdings = rpc.Holdings(self)
+        self.census = census.Census(self)
         self._heap = heap.Heap(self.outbox)
         self._chores: dict[str, Callable[[], None]] = {
             "allocations": probe.catch_up,
@@ -54,10 +55,11 @@ class Recorder:
             "gpus": self.cuda.sample,
             "groups": self.groups.sample,
             "rpc_state": self.holdings.sample,
+            "keepers": self.census.take_if_due,
         }
         self._chores_done, self._is_doing_chores = 0, False
 
-        probe.reset(self.outbox, launch.clock_offset_ns, self.modules.name, self.do_chores)
+        probe.reset(self.outbox, launch.clock_offset_ns, self.modules.name, self.do_chores, self.census.take_at_oom)
         self.outbox.set_facts(launch=launch.id, label=settings.label, mode=mode, started_ns=launch.now_ns())
         self.outbox.set_facts(**identity.process(), **identity.place_in_job())
         self.outbox.set_facts(library_paths=user_code.of_this_program().library_paths)
@@ -77,6 +79,7 @@ class Recorder:
         self._start_writer_if_worthwhile()
 
     def stop(self, ending: dict[str, Any], is_final: bool) -> None:
+        self.census.take("exit")
         self._heap.sample_at_next_turn()
         self.do_chores()
         self.halt()
@@ -119,7 +122,7 @@ class Recorder:
     def finish_step(self) -> None:
         self.steps += 1
         self.probe.step()
-        if self.outbox.channel.words[layout.CHORES_ASKED] != self._chores_done:
+        if self.outbox.channel.words[layout.CHORES_ASKED] != self._chores_done or self.census.is_wanted():
             self.do_chores()
 
     def do_chores(self) -> None:

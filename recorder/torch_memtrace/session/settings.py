@@ -22,6 +22,7 @@ class Settings:
     max_size: int
     ranks: tuple[range, ...] | None
     shapes: bool
+    keepers: bool
     problems: tuple[str, ...]
 
     def records_allocations_of(self, rank: int | None) -> bool:
@@ -86,5 +87,6 @@ def read() -> Settings:
         max_size=setting("MAX_SIZE", parse_size, "1GiB"),
         ranks=setting("RANKS", parse_ranks, "all"),
         shapes=setting("SHAPES", parse_switch, "off"),
+        keepers=setting("KEEPERS", parse_switch, "on"),
         problems=tuple(problems),
     )

@@ -1,4 +1,4 @@
-"""What a program can tell the recorder. Both cost nothing when it is off, and are invisible to torch.compile."""
+"""What a program can tell the recorder. All cost nothing when it is off, and are invisible to torch.compile."""
 
 from contextvars import ContextVar
 
@@ -21,6 +21,11 @@ def step() -> None:
     if not torch.compiler.is_compiling() and state.recorder is not None:
         state.recorder.counts_optimizer_steps = False
         state.recorder.finish_step()
+
+
+def census() -> None:
+    if not torch.compiler.is_compiling() and state.recorder is not None:
+        state.recorder.census.take("asked")
 
 
 class Region:

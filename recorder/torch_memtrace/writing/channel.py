@@ -17,7 +17,7 @@ from torch_memtrace.guarding import ignoring
 from torch_memtrace.writing.codes import ROW
 
 # The header's words, by author: the probe, the writer (which the probe reads), the writer, and the recorder's Python.
-EVENTS_HEAD, SEQ, STEP, DROPPED, CPU_BYTES, NOTES_HEAD, URGENT = range(7)
+EVENTS_HEAD, SEQ, STEP, DROPPED, CPU_BYTES, NOTES_HEAD, URGENT, CENSUS_WANTED = range(8)
 EVENTS_TAIL, NOTES_TAIL, CHORES_ASKED, CHECKPOINT_ASKED, STACKS_ARE_FULL = range(16, 21)
 ROWS_TAIL, ROWS_WRITTEN, ROUNDS, WRITER_PID, HAS_WRITTEN, HAS_FAILED, HEAP_ASKED = range(32, 39)
 ROWS_HEAD, NUDGES, HEAP_ANSWERED, *HEAP = range(48, 55)

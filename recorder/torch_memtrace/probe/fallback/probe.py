@@ -43,6 +43,7 @@ class FallbackProbe:
         clock_offset_ns: int,
         name_modules: Callable[[list[Any]], None],
         do_chores: Callable[[], None],
+        at_oom: Callable[[], None],
         /,
     ) -> None:
         self._outbox, self._offset, self._do_chores = outbox, clock_offset_ns, do_chores
@@ -52,7 +53,7 @@ class FallbackProbe:
         self._transcript = Transcript(self._sites, outbox)
         self._contexts: set[int] = set()
         self._steps = self._events_seen = self._checkpoint_served = 0
-        self._next_read, self._must_resynchronise = 0.0, False
+        self._next_read, self._must_resynchronise, self._is_reading = 0.0, False, False
 
     def start(self, allocations: bool, shapes: bool, /) -> None:
         self._allocations = allocations
@@ -95,6 +96,8 @@ class FallbackProbe:
         words = self._outbox.channel.words
         self._sites.may_define = not words[layout.STACKS_ARE_FULL]
         with self._reading:
+            if self._is_reading:  # the ticker has interrupted it
+                return
             if self._history.is_on and torch.cuda.is_initialized() and time.monotonic() > self._next_read:
                 self._read()
             if self._checkpoint_served != words[layout.CHECKPOINT_ASKED]:
@@ -103,25 +106,35 @@ class FallbackProbe:
 
     def _read(self) -> None:
         with self._reading:
-            started, until = time.monotonic(), self._now()
-            entries, whole, segments = self._history.read() or ([], True, None)
-            self._transcript.sizes = BlockSizes(self._history.settings)
-            new_events = self._history.events_so_far() - self._events_seen
-            self._events_seen += new_events
-            if segments is not None and (self._must_resynchronise or not whole):
-                self._outbox.channel.words[layout.DROPPED] += 0 if self._must_resynchronise else new_events
-                self._apply_marks(until)
-                self._transcript.resynchronise(segments, new_events, until)
-                entries = [entry for entry in entries if entry["action"] == "oom"][-1:]
-                self._must_resynchronise = False
-            to_our_clock = self._now() - time.time_ns()
-            for entry in entries:
-                ts_ns = entry["time_us"] * 1000 + to_our_clock
-                self._apply_marks(ts_ns)
-                self._transcript.apply(entry, ts_ns)
+            try:
+                self._is_reading = True
+                self._read_new_entries()
+            except BaseException:  # a signal's exception has cut it short, and the rest of those entries are gone
+                self._must_resynchronise = True
+                raise
+            finally:
+                self._is_reading = False
+
+    def _read_new_entries(self) -> None:
+        started, until = time.monotonic(), self._now()
+        entries, whole, segments = self._history.read() or ([], True, None)
+        self._transcript.sizes = BlockSizes(self._history.settings)
+        new_events = self._history.events_so_far() - self._events_seen
+        self._events_seen += new_events
+        if segments is not None and (self._must_resynchronise or not whole):
+            self._outbox.channel.words[layout.DROPPED] += 0 if self._must_resynchronise else new_events
             self._apply_marks(until)
-            self._transcript.send_events()
-            self._next_read = time.monotonic() + _TIME_SHARE * (time.monotonic() - started)
+            self._transcript.resynchronise(segments, new_events, until)
+            entries = [entry for entry in entries if entry["action"] == "oom"][-1:]
+            self._must_resynchronise = False
+        to_our_clock = self._now() - time.time_ns()
+        for entry in entries:
+            ts_ns = entry["time_us"] * 1000 + to_our_clock
+            self._apply_marks(ts_ns)
+            self._transcript.apply(entry, ts_ns)
+        self._apply_marks(until)
+        self._transcript.send_events()
+        self._next_read = time.monotonic() + _TIME_SHARE * (time.monotonic() - started)
 
     def _apply_marks(self, until_ns: int) -> None:
         while self._marks and self._marks[0][0] <= until_ns:
@@ -168,6 +181,10 @@ class FallbackProbe:
 
     def tensor_bytes(self, tensor: int, /) -> int:
         return 0
+
+    def take_census(
+        self, reason: str, roots: list[list[tuple[bytes, object]]], types: tuple[type, ...], most_objects: int, /
+    ) -> None: ...
 
     def uses_cuda(self) -> bool:
         return False

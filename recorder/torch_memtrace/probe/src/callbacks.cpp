@@ -9,7 +9,7 @@
 namespace memtrace {
 namespace {
 
-PyObject *module_namer, *chores;
+PyObject *module_namer, *chores, *oom_callback;
 std::atomic<PyObject*> waker;
 std::atomic<int64_t> chores_scheduled;
 std::atomic<bool> chores_are_pending;
@@ -49,7 +49,7 @@ PyObject* call_unseen(PyObject* function, PyObject* argument = nullptr) {
 }
 
 template <class Call>
-void before_op(Call call) {
+void inside_op(Call call) {
   PyGILState_STATE state = PyGILState_Ensure();
   if (!PyErr_Occurred()) {
     Py_XDECREF(call());
@@ -69,7 +69,8 @@ int do_chores(void*) {
 
 }  // namespace
 
-void set_callbacks(PyObject* name_modules, PyObject* do_chores) {
+void set_callbacks(PyObject* name_modules, PyObject* do_chores, PyObject* at_oom) {
+  Py_XSETREF(oom_callback, Py_NewRef(at_oom));
   Py_XSETREF(module_namer, Py_NewRef(name_modules));
   Py_XSETREF(chores, Py_NewRef(do_chores));
   chores_scheduled = chores_are_pending = false;
@@ -78,7 +79,7 @@ void set_callbacks(PyObject* name_modules, PyObject* do_chores) {
 void call_before_next_op(PyObject* wake) { waker = Py_XNewRef(wake); }
 
 void name_modules() {
-  before_op([]() -> PyObject* {
+  inside_op([]() -> PyObject* {
     PyObject* modules = g_recording ? modules_on_stack() : nullptr;
     PyObject* result = modules ? call_unseen(module_namer, modules) : nullptr;
     Py_XDECREF(modules);
@@ -88,11 +89,15 @@ void name_modules() {
 
 void wake_if_dormant() {
   if (!waker.load(std::memory_order_relaxed) || !Py_IsInitialized() || !top_frame_position()) return;
-  if (PyObject* wake = waker.exchange(nullptr)) before_op([&] { return call_unseen(wake); });
+  if (PyObject* wake = waker.exchange(nullptr)) inside_op([&] { return call_unseen(wake); });
+}
+
+void call_at_oom() {
+  if (g_recording) inside_op([] { return g_recording ? call_unseen(oom_callback) : nullptr; });
 }
 
 void schedule_chores() {
-  int64_t asked = observe(header().chores_asked);
+  int64_t asked = observe(header().chores_asked) + observe(header().census_wanted);
   if (asked == chores_scheduled.load(std::memory_order_relaxed)) return;
   chores_scheduled = asked;
   // One at a time: the queue is short, and the main thread may be away for hours.

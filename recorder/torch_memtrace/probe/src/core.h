@@ -53,6 +53,7 @@ struct Thread {
   BackwardNode node;         // as the running op found it
   BackwardNode remote_node;  // distributed autograd runs nodes without making them current
   bool is_autograds;         // one of the threads that autograd keeps for the GPUs
+  uint64_t engine_frame;     // the top frame while backward runs no Python
   uint64_t autograd_id, nodes_linked;
   Origin last_forward;  // of the latest backward node that had one
 };

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "callbacks.h"
 #include "cuda_nvml.h"
 #include "hooks.h"
 #include "ledger.h"
@@ -162,6 +163,7 @@ bool attach_to_cuda_allocator() {
   if (!allocator::get()->initialized() || attached.exchange(true)) return tracking;
   try {
     allocator::attachAllocatorTraceTracker(track);
+    allocator::attachOutOfMemoryObserver([](auto&&...) { call_at_oom(); });
   } catch (const std::exception&) {  // cudaMallocAsync and pluggable allocators have no tracker
     return false;
   }

@@ -3,12 +3,12 @@
 #pragma once
 #define Py_BUILD_CORE 1
 #include <Python.h>
+#include <frameobject.h>
 #if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_frame.h>
 #include <internal/pycore_interpframe.h>
 #elif PY_VERSION_HEX >= 0x030B0000
 #include <internal/pycore_frame.h>
-#else
-#include <frameobject.h>
 #endif
 
 #include <string>
@@ -93,6 +93,40 @@ inline std::string utf8(PyObject* text) {
     while (following--) out += char(0x80 | (point >> 6 * following & 0x3F));
   }
   return out;
+}
+
+// The rest needs the GIL.
+
+// Calls `each(name, value)` for a frame's variables. `f_locals` would keep those that are deleted later alive.
+template <class Each>
+void for_each_local(PyFrameObject* object, Each each) {
+  auto show = [&](PyObject* name, PyObject* value) {
+    if (value && PyCell_Check(value)) value = PyCell_GET(value);
+    if (value) each(name, value);
+  };
+#if PY_VERSION_HEX >= 0x030B0000
+  Frame* frame = object->f_frame;
+  PyObject* names = code(frame)->co_localsplusnames;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); ++i) {
+#if PY_VERSION_HEX >= 0x030E0000
+    if (!PyStackRef_IsNull(frame->localsplus[i])) show(PyTuple_GET_ITEM(names, i), PyStackRef_AsPyObjectBorrow(frame->localsplus[i]));
+#else
+    show(PyTuple_GET_ITEM(names, i), frame->localsplus[i]);
+#endif
+  }
+#else
+  PyObject** value = object->f_localsplus;
+  for (PyObject* names : {object->f_code->co_varnames, object->f_code->co_cellvars, object->f_code->co_freevars})
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); ++i) show(PyTuple_GET_ITEM(names, i), *value++);
+#endif
+}
+
+inline std::string free_variable(PyCodeObject* code, Py_ssize_t index) {
+#if PY_VERSION_HEX >= 0x030B0000
+  return utf8(PyTuple_GET_ITEM(code->co_localsplusnames, code->co_nlocalsplus - code->co_nfreevars + index));
+#else
+  return utf8(PyTuple_GET_ITEM(code->co_freevars, index));
+#endif
 }
 
 }  // namespace memtrace::frames

@@ -12,6 +12,26 @@ void watch_ops();
 void record_shapes(bool on);
 uintptr_t storage_address(const void* tensor_impl);  // 0 if it has no memory of its own
 int64_t tensor_bytes(const void* tensor_impl);       // 0 if its sizes are symbolic
+uintptr_t address_of_storage(void* storage_impl);
+
+// What autograd keeps beside a tensor.
+struct Autograd {
+  bool has_graph, is_view;
+  uintptr_t gradient_address;
+  int64_t gradient_bytes;
+  bool gradient_is_elaborate;  // it has a graph, or is a subclass that holds other tensors
+};
+Autograd autograd_of(void* tensor_impl);
+
+struct SavedTensor {
+  uintptr_t address;
+  int64_t bytes;
+  bool is_packed;
+};
+SavedTensor read_saved(const void* saved_variable);
+void unless_node_is_running(void* node, const std::function<void()>& read);  // backward frees what a node saved
+
+void watch_reads(int32_t step);  // needs the lock
 bool watch_cpu_allocator();
 bool watch_collectives();
 void reset_collectives();

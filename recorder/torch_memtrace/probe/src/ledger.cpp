@@ -1,3 +1,5 @@
+#include "census.h"
+#include "hooks.h"
 #include "sites.h"
 #include "stacks.h"
 #include "tables.h"
@@ -82,6 +84,7 @@ void on_alloc(const Placement& at) {
   Site site{};
   Span span = new_span(at, thread, site);
   if (site.recomputing) span.category = Category::Activation;
+  if (site.phase == Phase::Forward) g_ledger.last_forward_seq = span.id;
   if (site.phase == Phase::Backward) g_ledger.last_backward_seq = span.id;
 
   if (g_ledger.free_slots.empty()) {
@@ -144,6 +147,10 @@ void on_free_completed(uintptr_t address) {
   }
 }
 
+void on_read(uintptr_t address) {
+  if (Block* block = find(address); block && block->span.born_step < g_step) block->was_read = true;
+}
+
 void on_segment(Kind kind, const Placement& at) {
   Device& device = g_ledger.device(at.device);
   Site site{};
@@ -195,6 +202,7 @@ void forget_segments() {
 
 void finish_step() {
   publish(header().step, ++g_step);
+  watch_reads(g_step);
   if (window_ends_with_step(g_step)) close_window(true);
 }
 
@@ -205,8 +213,10 @@ void close_window(bool at_step) {
     if (!device.used) continue;
     note("windows", {window, now_ns(), g_ledger.seq, g_step, at_step, index, device.window_floor, device.window_peak,
                      device.allocated, index < 0 ? Value() : Value(device.reserved)});
+    notice_floor(index, device.window_floor, at_step, g_ledger.last_forward_seq > g_ledger.window_seq);
     device.window_floor = device.window_peak = device.allocated;
   }
+  g_ledger.window_seq = g_ledger.seq;
 }
 
 bool is_live(uintptr_t address) { return find(address); }
@@ -219,7 +229,9 @@ void mark_gap() { begin_event(); }
 void reset_ledger() {
   g_ledger = Ledger();
   g_step = 0;
+  watch_reads(0);
   reset_windows();
+  reset_census();
 }
 
 }  // namespace memtrace

@@ -15,6 +15,7 @@ struct Placement {
 void on_alloc(const Placement& block);
 void on_free(uintptr_t address, bool deferred = false);
 void on_free_completed(uintptr_t address);
+void on_read(uintptr_t address);
 void on_segment(Kind kind, const Placement& segment);
 void on_oom(const Placement& request, int64_t device_free_bytes, const Value& limit_bytes);
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "callbacks.h"
+#include "census.h"
 #include "hooks.h"
 #include "ledger.h"
 #include "regions.h"
@@ -59,15 +60,15 @@ PyObject* install(PyObject*, PyObject* arguments) {
 
 PyObject* reset(PyObject*, PyObject* arguments) {
   long long offset;
-  PyObject *outbox, *namer, *chores;
-  if (!PyArg_ParseTuple(arguments, "OLOO", &outbox, &offset, &namer, &chores)) return nullptr;
+  PyObject *outbox, *namer, *chores, *at_oom;
+  if (!PyArg_ParseTuple(arguments, "OLOOO", &outbox, &offset, &namer, &chores, &at_oom)) return nullptr;
   PyObject* channel = PyObject_GetAttrString(outbox, "channel");
   PyObject* number = channel ? PyObject_GetAttrString(channel, "address") : nullptr;
   void* address = number ? PyLong_AsVoidPtr(number) : nullptr;
   Py_XDECREF(number);
   Py_XDECREF(channel);
   if (PyErr_Occurred()) return nullptr;
-  set_callbacks(namer, chores);
+  set_callbacks(namer, chores, at_oom);
   std::lock_guard guard(g_lock);
   set_clock_offset(offset);
   use_channel(address);
@@ -226,6 +227,7 @@ PyMethodDef functions[] = {
     {"name_module", set_module_name, METH_VARARGS},
     {"forget_module", drop_module_name, METH_VARARGS},
     {"label", label_tensor, METH_VARARGS},
+    {"take_census", take_census, METH_VARARGS},
     {"here", here, METH_NOARGS},
     {"on_gc", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(on_gc)), METH_FASTCALL},
     {"tensor_bytes", bytes_of_tensor, METH_O},

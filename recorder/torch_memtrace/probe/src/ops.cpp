@@ -22,6 +22,9 @@ namespace {
 using AskForCallbacks = decltype(at::getStepCallbacksUnlessEmpty);
 
 std::atomic<bool> shapes_wanted;
+// An op's inputs cost too much to look at always, so only those of steps 1, 2, 4, 8 and so on are.
+constexpr int32_t kMostWatchedOps = 50'000;
+std::atomic<int32_t> ops_to_watch;
 
 void append_shape(std::string& out, const c10::IValue& input) {
   if (input.isTensorList()) out += (out.empty() ? "" : ", ") + std::to_string(input.toListRef().size()) + " tensors";
@@ -39,6 +42,12 @@ void read_shapes(Thread& thread, const at::RecordFunction& op) noexcept try {
   for (const c10::IValue& input : op.inputs()) append_shape(shapes, input);
   locked_if(g_recording, [&] { thread.shapes = intern(shapes); });
 } catch (...) {  // an exotic tensor has no shape to give
+}
+
+void notice_read(const c10::IValue& input) {
+  if (input.isTensorList())
+    for (const c10::IValue& item : input.toListRef()) notice_read(item);
+  if (input.isTensor() && input.toTensor().defined()) on_read(storage_address(input.toTensor().unsafeGetTensorImpl()));
 }
 
 // AccumulateGrad keeps the incoming gradient by detaching it, or a copy by copying into it.
@@ -84,6 +93,10 @@ std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
   ++thread.op_count;
   thread.nodes_before_op = nodes_made();
   if (shapes_wanted.load(std::memory_order_relaxed) && op.needsInputs()) read_shapes(thread, op);
+  if (ops_to_watch.load(std::memory_order_relaxed) > 0 && op.needsInputs()) {
+    --ops_to_watch;
+    locked_if(g_allocations, [&] { std::for_each(op.inputs().begin(), op.inputs().end(), notice_read); });
+  }
   thread.node = find_running_node();
   bool in_backward = thread.node.type;
   if (!in_backward)
@@ -126,7 +139,8 @@ std::optional<at::StepCallbacks> choose_callbacks(AskForCallbacks* other_callbac
   };
   if (scope == at::RecordScope::FUNCTION) {
     add({on_op_start, on_op_end});
-    callbacks->needs_inputs_ |= thread.accumulating || shapes_wanted.load(std::memory_order_relaxed);
+    callbacks->needs_inputs_ |= thread.accumulating || shapes_wanted.load(std::memory_order_relaxed) ||
+                                ops_to_watch.load(std::memory_order_relaxed) > 0;
   } else if (scope == at::RecordScope::BACKWARD_FUNCTION) {
     BackwardNode node = find_running_node();
     thread.accumulating = node.number == UINT64_MAX;
@@ -171,6 +185,41 @@ uintptr_t storage_address(const void* tensor_impl) {
 }
 
 int64_t tensor_bytes(const void* tensor_impl) { return plain_bytes(*static_cast<const c10::TensorImpl*>(tensor_impl)); }
+
+uintptr_t address_of_storage(void* storage_impl) {
+  return uintptr_t(static_cast<c10::StorageImpl*>(storage_impl)->_mutable_data_ptr_no_checks().get());
+}
+
+Autograd autograd_of(void* tensor_impl) {
+  auto meta_of = [](c10::TensorImpl* tensor) { return static_cast<torch::autograd::AutogradMeta*>(tensor->autograd_meta()); };
+  const auto* meta = meta_of(static_cast<c10::TensorImpl*>(tensor_impl));
+  if (!meta) return {};
+  bool is_view = meta->is_view_ && static_cast<const torch::autograd::DifferentiableViewMeta*>(meta)->has_bw_view();
+  Autograd result{bool(meta->grad_fn_), is_view};
+  if (at::Tensor gradient = meta->grad_; gradient.defined()) {
+    c10::TensorImpl* fields = gradient.unsafeGetTensorImpl();
+    result.gradient_address = storage_address(fields);
+    result.gradient_bytes = plain_bytes(*fields);
+    result.gradient_is_elaborate = fields->is_python_dispatch() || (meta_of(fields) && meta_of(fields)->grad_fn_);
+  }
+  return result;
+}
+
+SavedTensor read_saved(const void* saved_variable) {
+  // Its first member, which only newer releases have a getter for. The self-test checks that.
+  const auto& data = *static_cast<const at::Tensor*>(saved_variable);
+  if (!data.defined()) return {0, 0, static_cast<const torch::autograd::SavedVariable*>(saved_variable)->has_hooks()};
+  return {storage_address(data.unsafeGetTensorImpl()), plain_bytes(*data.unsafeGetTensorImpl()), false};
+}
+
+void unless_node_is_running(void* node, const std::function<void()>& read) {
+  struct Access : torch::autograd::Node {
+    using Node::mutex_;
+  };
+  if (std::unique_lock held{static_cast<torch::autograd::Node*>(node)->*&Access::mutex_, std::try_to_lock}) read();
+}
+
+void watch_reads(int32_t step) { ops_to_watch = step > 0 && !(step & (step - 1)) ? kMostWatchedOps : 0; }
 
 void record_shapes(bool on) { shapes_wanted = on; }
 

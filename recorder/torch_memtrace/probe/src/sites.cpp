@@ -125,6 +125,14 @@ Site current_site(Thread& thread) {
   }
   if (node.type && !recomputing && is_remembered(thread.last_forward.stack)) {
     key.origin = thread.last_forward;
+    // A hook's lines come before those of the forward op that it was set on.
+    if (uint64_t top = thread.remote_node.type ? 0 : top_frame_position(); top && top != thread.engine_frame) {
+      uint64_t position;
+      if (int32_t hook = read_stack(position).hook)
+        key.origin.stack = stack_on_top_of(hook, key.origin.stack);
+      else if (!thread.is_autograds && is_engine_on_top())
+        thread.engine_frame = top;
+    }
   } else {
     if (!thread.origin_is_fresh || thread.top_frame != top_frame_position()) read_origin(thread);
     key.origin = thread.origin;

@@ -22,7 +22,7 @@ constexpr size_t kInnerFrames = 192, kOuterFrames = 64;
 struct Code {
   std::string file, function;
   Landmark landmark;
-  bool is_forward, is_ours;
+  bool is_forward, is_ours, is_installed;
   std::unordered_map<int, int32_t> frame_ids;  // by instruction
 };
 
@@ -38,6 +38,7 @@ struct Tables {
   std::map<std::tuple<int, std::string, std::string>, int32_t> frame_ids;
   std::map<std::vector<int32_t>, int32_t> stack_ids;
   std::unordered_map<int32_t, const std::vector<int32_t>*> stacks;
+  std::map<std::pair<int32_t, int32_t>, int32_t> joined;
   size_t stack_entries = 0;
   // DataParallel runs replicas on threads that know nothing of the user's call.
   int32_t driver = 0;
@@ -74,6 +75,7 @@ Code& describe(PyCodeObject* object) {
   code.function = frames::utf8(frames::function_name(object));
   code.is_forward = name == "forward";
   code.is_ours = code.file.compare(0, own_directory.size(), own_directory) == 0;
+  code.is_installed = code.file.find("-packages/") != std::string::npos;
   for (auto [at, end] = landmarks.equal_range(name); at != end; ++at)
     if (ends_with(code.file, at->second.first)) code.landmark = at->second.second;
   if (code.landmark == Landmark::ModuleCall && !module_call) module_call = object;
@@ -121,6 +123,19 @@ int32_t stack_id(std::vector<int32_t> ids, bool define) {
   return last_stack_id;
 }
 
+// For a thread that is in backward. A custom Function's backward is no hook: it stands for its forward.
+int32_t hook_stack(bool define) {
+  size_t depth = 0;
+  bool has_own_code = false;
+  for (; depth < walked.size(); ++depth) {
+    const Code& code = describe(frames::code(walked[depth]));
+    if (code.landmark == Landmark::FunctionBackward) return 0;
+    if (code.landmark == Landmark::Backward) break;
+    has_own_code |= !code.is_installed && !code.is_ours;
+  }
+  return has_own_code ? stack_id(frame_ids(0, depth, define), define) : 0;
+}
+
 Cached interpret_walk(bool define) {
   Cached result{{}, -1, -1, tables.driver};
   Stack& stack = result.stack;
@@ -150,6 +165,7 @@ Cached interpret_walk(bool define) {
   if (const auto* outer = stack.is_replica ? frames_of(tables.driver) : nullptr)
     ids.insert(ids.end(), outer->begin(), outer->end());
   stack.id = stack_id(std::move(ids), define);
+  stack.hook = hook_stack(define);
   return result;
 }
 
@@ -214,6 +230,8 @@ Stack read_stack(uint64_t& top_position) {
 
 uint64_t top_frame_position() { return identify(frames::any_top()); }
 
+bool is_engine_on_top() { return frames::top() && describe(frames::code(frames::top())).landmark == Landmark::Backward; }
+
 bool inside_module_call() {
   for (Frame* frame = frames::top(); frame; frame = frames::caller(frame))
     if (frames::code(frame) == module_call) return true;
@@ -244,6 +262,16 @@ int optimizer_steps_on_stack() {
 const std::vector<int32_t>* frames_of(int32_t stack) {
   auto found = tables.stacks.find(stack);
   return found == tables.stacks.end() ? nullptr : found->second;
+}
+
+int32_t stack_on_top_of(int32_t inner, int32_t outer) {
+  int32_t& id = tables.joined[{inner, outer}];
+  if (!id && frames_of(inner) && frames_of(outer)) {
+    std::vector<int32_t> ids = *frames_of(inner);
+    ids.insert(ids.end(), frames_of(outer)->begin(), frames_of(outer)->end());
+    id = stack_id(std::move(ids), true);
+  }
+  return id ? id : outer;
 }
 
 bool is_remembered(int32_t stack) { return stack > last_stack_id - int32_t(tables.stacks.size()); }

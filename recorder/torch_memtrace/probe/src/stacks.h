@@ -7,7 +7,7 @@ struct _object;  // PyObject
 namespace memtrace {
 
 // What it means when a function of torch is on the stack. probe/landmarks.py lists the functions.
-enum class Landmark : int8_t { None, ModuleCall, OptimizerStep, Backward, DataParallel, Replica };
+enum class Landmark : int8_t { None, ModuleCall, OptimizerStep, Backward, DataParallel, Replica, FunctionBackward };
 
 struct Stack {
   int32_t id;  // 0 if there are no frames, or no room to define them
@@ -16,6 +16,7 @@ struct Stack {
   bool has_unnamed_module;
   bool recomputing;  // a module is running beneath backward
   bool is_replica, drives_replicas;
+  int32_t hook;  // the frames above backward, if they are a hook with code of the job's
 };
 
 // These need the GIL.
@@ -28,7 +29,9 @@ int optimizer_steps_on_stack();
 Stack read_stack(uint64_t& top_position);
 uint64_t top_frame_position();  // 0 on a thread that runs no Python
 bool inside_module_call();
+bool is_engine_on_top();
 const std::vector<int32_t>* frames_of(int32_t stack);  // null if forgotten
+int32_t stack_on_top_of(int32_t inner, int32_t outer);
 bool is_remembered(int32_t stack);
 void name_module(const void* module, Name name);
 void forget_module(const void* module);

@@ -14,6 +14,7 @@ struct Block {
   SiteTotal* total;
   uint32_t op_count;  // the allocating thread's
   bool from_forward;
+  bool was_read;  // by an op of a later step than its own
 };
 
 struct Segment {
@@ -40,7 +41,7 @@ struct Ledger {
   std::vector<Block> blocks;  // a free slot has a null `total`
   std::vector<uint32_t> free_slots;
   Device devices[kMaxGpus - kPinned] = {};
-  int64_t seq = 0, ts_ns = 0, last_backward_seq = 0, labels_changed = 0;
+  int64_t seq = 0, ts_ns = 0, last_backward_seq = 0, last_forward_seq = 0, window_seq = 0, labels_changed = 0;
 
   Device& device(int index) { return devices[index - kPinned]; }
   int64_t reserved(int index) { return index < 0 ? kUnknown : device(index).reserved; }

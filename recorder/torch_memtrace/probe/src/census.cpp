@@ -1,0 +1,160 @@
+#include "paths.h"
+// Python.h must come first.
+#include <algorithm>
+
+#include "census.h"
+#include "tables.h"
+
+namespace memtrace {
+namespace {
+
+using heap::Edge;
+using heap::Via;
+
+constexpr size_t kMostRows = 4000;
+constexpr const char* kViaNames[] = {"tensor", "view", "grad", "graph", "traceback", "cycle", "native"};
+
+// A census is wanted once the floors have risen three times in a model's loop, and then after twice as many each time.
+// While a model or a dataset is only being built they rise all the time, and that counts for little.
+constexpr int64_t kRiseInLoop = 8, kRiseInSetUp = 1, kFirstRises = 3 * kRiseInLoop;
+
+struct Schedule {
+  struct {
+    int64_t highest, at_census, rises;
+  } floors[kMaxGpus - kPinned];
+  int64_t rises_needed = kFirstRises;
+  int32_t censuses;
+} schedule;
+
+struct Live {
+  Span span;
+  bool was_read;
+};
+
+struct Kept {
+  const heap::Path* path;
+  int64_t bytes, blocks, shown_bytes, read_bytes, oldest = INT64_MAX, newest;
+  bool has_graph;
+};
+using Key = std::tuple<int, std::string, Via, int32_t, Category>;  // device, path, via, site, category
+
+void walk_from_roots(heap::Walk& walk, PyObject* tiers) {
+  auto for_each_root = [&](PyObject* tier, auto each) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(tier); ++i)
+      each(PyTuple_GET_ITEM(PyList_GET_ITEM(tier, i), 0), PyTuple_GET_ITEM(PyList_GET_ITEM(tier, i), 1));
+  };
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(tiers); ++i)
+    for_each_root(PyList_GET_ITEM(tiers, i), [&](PyObject*, PyObject* root) { walk.exclude(root); });
+  // One root after another, so that a block goes by the name that outlasts the others.
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(tiers); ++i) {
+    for_each_root(PyList_GET_ITEM(tiers, i), [&](PyObject* name, PyObject* root) {
+      if (walk.is_done()) return;
+      walk.add_root(root, PyBytes_AS_STRING(name));
+      walk.follow_plain();
+    });
+    walk.follow_deferred();
+  }
+  walk.follow_unreached();
+}
+
+std::map<Key, Kept> tally(const std::vector<Live>& blocks, const heap::Walk& walk, heap::Paths& paths) {
+  std::map<Key, Kept> rows;
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    const auto& [span, was_read] = blocks[i];
+    const heap::Claim& claim = walk.claims[i];
+    const heap::Path* path = claim.node == UINT32_MAX ? nullptr : &paths.of(claim.node);
+    int64_t whole = span.requested > 0 ? span.requested : span.bytes;
+    Via via = path ? walk.nodes[claim.node].via : Via::Native;
+    if (via == Via::Tensor && (claim.edge == Edge::Grad || walk.nodes[claim.node].edge == Edge::Grad)) via = Via::Grad;
+    if (via == Via::Tensor && 2 * claim.shown_bytes <= whole) via = Via::View;
+    std::string text = !path ? "" : path->text + (claim.edge == Edge::Grad && !path->is_closed ? ".grad" : "");
+    Key key{span.device, text, via, span.site, span.category};
+    if (rows.size() >= kMostRows && !rows.count(key)) std::get<3>(key) = 0;
+    if (rows.size() >= 2 * kMostRows && !rows.count(key)) std::get<1>(key) = "...", path = nullptr;
+    Kept& kept = rows[key];
+    if (!kept.path || (path && path->container.length > kept.path->container.length)) kept.path = path;
+    kept.bytes += span.bytes, ++kept.blocks;
+    kept.shown_bytes += claim.shown_bytes >= whole ? span.bytes : claim.shown_bytes;
+    kept.read_bytes += was_read ? span.bytes : 0;
+    kept.oldest = std::min(kept.oldest, span.born_ns), kept.newest = std::max(kept.newest, span.born_ns);
+    kept.has_graph |= claim.has_graph;
+  }
+  return rows;
+}
+
+void send(const Key& key, const Kept& kept) {
+  const auto& [device, text, via, site, category] = key;
+  heap::Container container = kept.path ? kept.path->container : heap::Container();
+  auto text_or_null = [](const std::string& text) { return text.empty() ? Value() : Value(text); };
+  note("keepers", {schedule.censuses, device, text_or_null(text), kViaNames[int(via)], site, int(category), kept.bytes,
+                   kept.blocks, kept.path ? Value(kept.shown_bytes) : Value(), kept.read_bytes, kept.oldest, kept.newest,
+                   kept.has_graph, kept.path && kept.path->through_context, text_or_null(container.path),
+                   text_or_null(container.kind), container.length ? Value(container.length) : Value(),
+                   container.limit ? Value(*container.limit) : Value()});
+}
+
+void count(const char* reason, const heap::Torch& torch, PyObject* tiers, size_t most_objects) {
+  std::vector<Live> blocks;
+  int64_t started_ns = 0, seq = 0, step = 0;
+  locked_if(g_allocations, [&] {
+    for (const Block& block : g_ledger.blocks)
+      if (block.total) blocks.push_back({block.span, block.was_read});
+    started_ns = now_ns(), seq = g_ledger.seq, step = g_step;
+    for (auto& floor : schedule.floors) floor.at_census = floor.highest, floor.rises = 0;
+  });
+  if (blocks.empty()) return;
+  heap::Walk walk(torch, most_objects);
+  for (const auto& [span, was_read] : blocks) {
+    walk.addresses[span.address] = walk.claims.size();
+    heap::Claim& claim = walk.claims.emplace_back();
+    claim.is_parameter = span.category == Category::Parameter || span.category == Category::Buffer;
+    walk.unclaimed += claim.is_sought = span.category != Category::Workspace;
+  }
+  walk_from_roots(walk, tiers);
+  heap::Paths paths(walk);
+  std::map<Key, Kept> rows = tally(blocks, walk, paths);
+  locked_if(g_allocations, [&] {
+    if (!room_for_notes(2 * rows.size())) return;
+    for (const auto& [key, kept] : rows) send(key, kept);
+    note("censuses", {schedule.censuses++, started_ns, seq, step, reason, int64_t(walk.nodes.size()), now_ns() - started_ns,
+                      !walk.gave_up()});
+    hurry_writer();
+  });
+}
+
+}  // namespace
+
+PyObject* take_census(PyObject*, PyObject* arguments) {
+  const char* reason;
+  PyObject* tiers;
+  heap::Torch torch;
+  Py_ssize_t most_objects;
+  if (!PyArg_ParseTuple(arguments, "sO!(OOOOO)n", &reason, &PyList_Type, &tiers, &torch.tensor, &torch.storage, &torch.module,
+                        &torch.optimizer, &torch.python_node, &most_objects))
+    return nullptr;
+  bool was_collecting = PyGC_Disable();
+  try {
+    count(reason, torch, tiers, most_objects);
+  } catch (const std::bad_alloc&) {  // the host is as full as the job feared
+  }
+  if (was_collecting) PyGC_Enable();
+  PyErr_Clear();
+  Py_RETURN_NONE;
+}
+
+void notice_floor(int device, int64_t floor_bytes, bool at_step, bool ran_a_model) {
+  auto& floor = schedule.floors[device - kPinned];
+  if (at_step && g_step == 1) floor = {}, schedule.rises_needed = kFirstRises;  // set-up is over
+  if (floor_bytes <= floor.highest) return;
+  floor.highest = floor_bytes;
+  floor.rises += at_step || ran_a_model ? kRiseInLoop : kRiseInSetUp;
+  bool has_leapt = at_step && g_step > 1 && floor_bytes > 2 * floor.at_census + (1 << 20);
+  if (floor.rises < schedule.rises_needed && !has_leapt) return;
+  if (!has_leapt) schedule.rises_needed *= 2;
+  floor.rises = 0;
+  publish(header().census_wanted, observe(header().census_wanted) + 1);
+}
+
+void reset_census() { schedule = {}; }
+
+}  // namespace memtrace

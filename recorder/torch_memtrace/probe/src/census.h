@@ -1,0 +1,15 @@
+// A census: for each live block, what keeps it. schema.py describes the two tables.
+#pragma once
+#include <cstdint>
+
+struct _object;  // PyObject
+
+namespace memtrace {
+
+_object* take_census(_object* module, _object* arguments);  // as Probe.take_census
+
+// These need the lock.
+void notice_floor(int device, int64_t floor_bytes, bool at_step, bool ran_a_model);  // of the window that ends
+void reset_census();
+
+}  // namespace memtrace

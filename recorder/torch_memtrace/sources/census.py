@@ -1,0 +1,107 @@
+"""Decides when the probe walks the heap to find what keeps each block, and gives it the names to start from."""
+
+from __future__ import annotations
+
+import sys
+import time
+from types import FrameType, ModuleType
+from typing import TYPE_CHECKING
+
+import torch
+
+from torch_memtrace.sources.patching import hide_from_compiler
+from torch_memtrace.sources.peeking import attributes, is_a
+from torch_memtrace.user_code import OWN_DIRECTORY, is_user_file
+from torch_memtrace.writing import channel as layout
+
+if TYPE_CHECKING:
+    from torch_memtrace.session.recorder import Recorder
+
+Root = tuple[bytes, object]  # the start of a path, and a frame, a module's dictionary or an exception
+
+_MOST_OBJECTS = 5_000_000
+_GRACE_S, _TIME_SHARE = 0.5, 0.005  # so that all censuses take under 1% of a job of two minutes or more
+_FIRST_OOMS = 3  # that get a census whatever it costs
+_TYPES = (torch._C.TensorBase, torch._C.StorageBase, torch.nn.Module, torch.optim.Optimizer, torch._C._FunctionBase)
+
+
+class Census:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._is_on = recorder.settings.keepers and recorder.mode == "native"
+        self._started, self._spent_s = time.monotonic(), 0.0
+        self._served = self._ooms = 0
+        self._is_taking = False
+
+    def is_wanted(self) -> bool:
+        """The probe says when a floor has grown."""
+        return self._is_on and self._served != self._recorder.outbox.channel.words[layout.CENSUS_WANTED]
+
+    def take_if_due(self) -> None:
+        # Ranks wait for each other, so pauses taken in turn would add up. At a power of two they coincide.
+        steps, ranks = self._recorder.steps, self._recorder.outbox.facts.get("world_size") or 1
+        is_together = ranks == 1 or (steps > 0 and steps & (steps - 1) == 0)
+        if self.is_wanted() and (is_together or not steps) and self._can_afford(1 if is_together else ranks):
+            self._served = self._recorder.outbox.channel.words[layout.CENSUS_WANTED]
+            self.take("growth")
+
+    def take_at_oom(self) -> None:
+        """While the failing frames are alive."""
+        self._ooms += 1
+        if self._ooms <= _FIRST_OOMS or self._can_afford(1):
+            self.take("oom")
+
+    def take(self, reason: str) -> None:
+        if not self._is_on or not self._recorder.records_allocations or self._is_taking:
+            return
+        started = time.thread_time()
+        try:
+            self._is_taking = True
+            with self._recorder.guard("keepers"), torch._C.DisableTorchFunction():
+                self._recorder.probe.take_census(reason, _roots(), _TYPES, _MOST_OBJECTS)
+        finally:
+            self._is_taking = False
+            self._spent_s += time.thread_time() - started
+
+    def _can_afford(self, ranks: int) -> bool:
+        return self._spent_s * ranks < _GRACE_S + _TIME_SHARE * (time.monotonic() - self._started)
+
+
+def _roots() -> list[list[Root]]:
+    """The user's names, and then the libraries'. Within each, those that outlast the others come first."""
+    own: list[Root] = []
+    foreign: list[Root] = []
+    frames = _frames()
+    modules = [(name, attributes(module)) for name, module in list(sys.modules.items()) if is_a(module, ModuleType)]
+    for name, names in sorted(modules, key=lambda module: module[0] != "__main__"):
+        file = names.get("__file__")
+        is_own = name == "__main__" or (type(file) is str and is_user_file(file))
+        prefix = "" if name in ("__main__", "__mp_main__") else name
+        (own if is_own else foreign).append((prefix.encode(errors="replace"), names))
+    known = {id(names) for _, names in modules}
+    libraries_frames: list[Root] = []
+    for frame in frames:
+        is_own = is_user_file(frame.f_code.co_filename)
+        if is_own and id(frame.f_globals) not in known:  # exec or runpy gave it globals of its own
+            known.add(id(frame.f_globals))
+            own.append((b"", frame.f_globals))
+        (own if is_own else libraries_frames).append((b"", frame))
+    for handled in sys._current_exceptions().values():
+        if (exception := handled[1] if type(handled) is tuple else handled) is not None:  # a tuple before Python 3.12
+            own.append((b"", exception))
+    return [own, libraries_frames, foreign]
+
+
+def _frames() -> list[FrameType]:
+    """Of every thread, the outermost first. None of our own is left in a variable, where it would make a cycle."""
+    frames = []
+    for frame in list[FrameType | None](sys._current_frames().values()):
+        while frame is not None:
+            if not frame.f_code.co_filename.startswith(OWN_DIRECTORY):
+                frames.append(frame)
+            frame = frame.f_back
+    return frames[::-1]
+
+
+hide_from_compiler(Census.take)
+hide_from_compiler(Census.take_at_oom)
