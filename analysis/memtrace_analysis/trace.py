@@ -8,11 +8,11 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from memtrace_analysis.database import Database
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.relations import open_database
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers import runs, streams
 from memtrace_analysis.result import Result
-from memtrace_analysis.store import Store
 
 if TYPE_CHECKING:
     from memtrace_analysis.findings import Diagnosis
@@ -29,9 +29,7 @@ class Trace:
     ) -> None:
         self._closed = False
         with contextlib.ExitStack() as resources:
-            store = Store(_find(path, attempt, resources), scheduler)
-            resources.callback(store.close)
-            self._database = resources.enter_context(Database(store))
+            self._database = resources.enter_context(open_database(_find(path, attempt, resources), scheduler))
             self._resources = resources.pop_all()
 
     def query(self, question: str, **filters: Any) -> Answer:

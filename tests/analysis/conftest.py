@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 import memtrace_analysis
-from memtrace_analysis.summaries import cache
+from memtrace_analysis.engine import cache
 from support.synthetic import Run
 
 

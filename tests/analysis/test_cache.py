@@ -4,8 +4,8 @@ import os
 
 import pyarrow as pa
 
+from memtrace_analysis.engine import cache
 from memtrace_analysis.readers import streams
-from memtrace_analysis.summaries import cache
 
 PEAK = "SELECT peak_allocated_bytes FROM peaks"
 

@@ -134,7 +134,7 @@ def test_a_closed_pipe_is_quiet(trace, output):
 
 def test_slow_work_shows_a_bar_and_ctrl_c_ends_it_cleanly(trace, tmp_path):
     slow_disk = (
-        "import time; from memtrace_analysis import cli; from memtrace_analysis.summaries import scan; "
+        "import time; from memtrace_analysis import cli; from memtrace_analysis.engine.summaries import scan; "
         "scan._load = lambda *a, load=scan._load: time.sleep(1) or load(*a); cli.main()"
     )
     (scratch := tmp_path / "scratch").mkdir()

@@ -11,8 +11,8 @@ import time
 import pytest
 
 from memtrace_analysis import MemtraceError
-from memtrace_analysis.relations import summarised
-from memtrace_analysis.summaries import workers
+from memtrace_analysis.engine.relations import summarised
+from memtrace_analysis.engine.summaries import workers
 from support import jobs
 from support.replay import random_run
 

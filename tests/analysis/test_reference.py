@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from memtrace_analysis import reference
+from memtrace_analysis.engine import reference
+from memtrace_analysis.engine.definitions import public_views
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "views.md"
 MARKER = "<!-- The rest is generated from queries/views/ by: python tests/analysis/test_reference.py -->\n\n"
@@ -13,7 +14,7 @@ def current_page():
 
 
 def test_every_public_view_and_column_has_a_comment():
-    assert [view for view in reference.public_views() if not reference.summary(view)] == []
+    assert [view for view in public_views() if not reference.summary(view)] == []
     assert [(row["view"], row["column"]) for row in reference.describe().to_pylist() if not row["description"]] == []
 
 

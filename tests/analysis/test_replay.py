@@ -6,7 +6,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import memtrace_analysis
-from memtrace_analysis import timelines
+from memtrace_analysis.web.parts import timeline
+from memtrace_analysis.web.parts.places import find_places
 from support.replay import levels, of, random_run
 
 SEEDS = st.integers(0, 2**32)
@@ -84,7 +85,9 @@ def test_a_complete_run_gives_the_replays_blocks_peaks_and_holders(tmp_path_fact
         for check in (check_allocations, check_peaks, check_phases, check_joint_peaks, check_holders):
             check(database, blocks)
         times = [block.allocated_ns + shift for block in blocks[:: len(blocks) // 4 + 1] for shift in (-1, 0)]
-        with database.at("SELECT process_id, device, unnest($times) AS ts_ns FROM peaks", times=times) as then:
+        with database.at(
+            "SELECT process_id, device, unnest($times) AS ts_ns, NULL AS seq FROM peaks", times=times
+        ) as then:
             assert len(then.rows("SELECT * FROM moments")) == len(times) * len(database.rows("SELECT * FROM peaks"))
             check_holders(then, blocks)
         assert database.notes == []
@@ -105,8 +108,8 @@ def test_gaps_lose_blocks_but_never_a_peak_and_never_invent_a_holder(tmp_path_fa
         assert len(states) == len(rows)
         assert {key for key in states if states[key] == "live"} == {key for key in truth if not truth[key].freed}
 
-        middles = "SELECT process_id, device, (start_ns + end_ns) // 2 AS ts_ns FROM gaps JOIN peaks USING (process_id)"
-        with database.at(middles) as in_gaps:
+        middles = "SELECT process_id, device, (start_ns + end_ns) // 2 AS ts_ns, NULL AS seq"
+        with database.at(f"{middles} FROM gaps JOIN peaks USING (process_id)") as in_gaps:
             for each in (database, in_gaps):
                 found = holders_by_moment(each)
                 for moment in each.rows("SELECT * FROM moments WHERE moment <> 'gpu_peak'"):
@@ -131,22 +134,30 @@ def test_a_timeline_keeps_the_peak_of_its_range_and_its_categories_add_up(tmp_pa
     directory = tmp_path_factory.mktemp("run")
     blocks = random_run(directory, seed, processes=2, events=events)
     start, end = blocks[len(blocks) // 3].allocated_ns, blocks[len(blocks) // 2].allocated_ns
-    stretch = (start, end) if zoom else ()
+    stretch = {"start_ns": start, "end_ns": end} if zoom else {}
     with memtrace_analysis.open(directory) as trace:
-        drawn = timelines.timeline(trace._database, *stretch, points=points).to_pylist()
-        stacked = timelines.timeline_by_category(trace._database, *stretch, points=points).to_pylist()
-        peaks = trace.sql("SELECT * FROM peaks").rows.to_pylist()
-    for peak in peaks:
-        own = [row for row in drawn if (row["process_id"], row["device"]) == (peak["process_id"], peak["device"])]
-        inside = [total for ts_ns, _, _, total in levels(of(blocks, peak)) if not zoom or start <= ts_ns <= end]
-        assert len(own) <= points + 1
-        assert max((row["allocated_bytes"] for row in own), default=0) >= max(inside, default=0)
-    stacks = defaultdict(Counter)
-    for row in stacked:
-        stacks[row["process_id"], row["device"], row["bucket"]][row["category"]] += row["bytes"]
-    for point in drawn[:: len(drawn) // 60 + 1]:
-        expected = Counter()
-        for block in of(blocks, point):
-            expected[block.category] += block.bytes * block.live_at(seq=point["seq"])
-        assert stacks[point["process_id"], point["device"], point["bucket"]] == expected
-        assert point["allocated_bytes"] == expected.total()
+        gpus = [place for place in find_places(trace._database).values() if place.kind == "gpu"]
+        drawn = timeline.draw(trace._database, gpus, points, **stretch)
+        names = {f"gpu-{gpu['gpu_id']}": gpu["names"] for gpu in trace._database.rows("FROM gpus")}
+    assert drawn
+    for key, each in drawn.items():
+        own = [block for block in blocks if block.device in names[key]]
+        stacks = [Counter() for _ in each.instants]
+        for band in (band for band in each.bands if band["part"] not in ("cache", "context")):
+            for stack, size in zip(stacks, each.levels(band), strict=True):
+                stack[band["part"]] += size
+        assert len(stacks) <= points + 1
+        if not zoom:
+            assert max(stack.total() for stack in stacks) == max(total for *_, total in levels(own))
+        for instant, stack in list(zip(each.instants, stacks, strict=True))[:: len(stacks) // 60 + 1]:
+            if instant["seq"] is not None:
+                assert stack == live_by_category(own, instant["position"], instant["leader"], instant["seq"])
+
+
+def live_by_category(blocks, ts_ns, leader, seq):
+    """Just after an event of the process `leader`. Events at equal times are ordered by process."""
+    live = Counter()
+    for block in blocks:
+        own_time = ts_ns - (block.process_id > leader)
+        live[block.category] += block.bytes * block.live_at(own_time, seq if block.process_id == leader else None)
+    return live

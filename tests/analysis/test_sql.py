@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import memtrace_analysis
-from memtrace_analysis import MemtraceError, sqltext
+from memtrace_analysis import MemtraceError
+from memtrace_analysis.engine import syntax
 from support.replay import random_run
 
 
@@ -101,7 +102,9 @@ def test_other_instants_do_not_leak_into_the_shared_tables(run):
     process = run.process()
     process.free(process.alloc(100))
     with memtrace_analysis.open(run.write()) as trace:
-        with trace._database.at("SELECT 0 AS process_id, 'cuda:0' AS device, $t AS ts_ns", t=process.last_ns) as later:
+        with trace._database.at(
+            "SELECT 0 AS process_id, 'cuda:0' AS device, $t AS ts_ns, NULL AS seq", t=process.last_ns
+        ) as later:
             assert later.rows("SELECT allocated_bytes AS bytes FROM moments") == [{"bytes": 0}]
             assert later.rows("SELECT bytes FROM gpu_breakdown WHERE part = 'tensors'") == [{"bytes": 100}]
         assert trace.sql("SELECT max(allocated_bytes) FROM moments").rows[0].to_pylist() == [100]
@@ -113,5 +116,5 @@ def test_other_instants_do_not_leak_into_the_shared_tables(run):
     st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.text() | st.lists(st.text("'\\$-a"), min_size=1)
 )
 def test_an_inlined_parameter_reads_back_as_itself(trace, value):
-    statement = sqltext.inline("SELECT $value AS value, '$value' AS text -- it's $other", {"value": value})
+    statement = syntax.inline("SELECT $value AS value, '$value' AS text -- it's $other", {"value": value})
     assert trace.sql(statement).rows.to_pylist() == [{"value": value, "text": "$value"}]

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import memtrace_analysis
 from formats.files import MIB, ask, bundle, findings, peaks
+from memtrace_analysis.engine.definitions import public_views
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.readers.excerpts import EventLog
+from memtrace_analysis.exports.excerpts import EventLog
 from memtrace_analysis.readers.processes import read_process
-from memtrace_analysis.reference import public_views
 from support import synthetic
 from torch_memtrace.schema import Kind
 

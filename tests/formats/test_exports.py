@@ -7,9 +7,9 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 import memtrace_analysis
 from formats.files import ask, peaks, profile, write_json
+from memtrace_analysis.engine.definitions import public_views
 from memtrace_analysis.exports import perfetto, snapshot
 from memtrace_analysis.output_files import new_file
-from memtrace_analysis.reference import public_views
 from support import jobs
 
 LEVELS = "SELECT peak_allocated_bytes, end_allocated_bytes, end_reserved_bytes FROM peaks WHERE device = 'cuda:0'"

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from formats.files import MIB, ask, findings, peaks
-from memtrace_analysis.reference import public_views
+from memtrace_analysis.engine.definitions import public_views
 from support import jobs
 from torch_memtrace import schema
 

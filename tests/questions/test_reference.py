@@ -6,8 +6,8 @@ import typing
 
 import pytest
 
-from memtrace_analysis import sqltext
 from memtrace_analysis.cli.query import query
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.questions import CATALOG, parse
 from memtrace_analysis.questions.filters import FILTERS
 from support.jobs import ROOT
@@ -21,7 +21,7 @@ ASKED_BY = {name: name for name in CATALOG} | {
 
 
 def documented_columns(name):
-    return re.findall(r"^-- ([a-z_]+)  +(.+)$", sqltext.load(name), re.MULTILINE)
+    return re.findall(r"^-- ([a-z_]+)  +(.+)$", load(name), re.MULTILINE)
 
 
 @pytest.mark.parametrize("name", ASKED_BY)

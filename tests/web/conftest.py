@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from memtrace_analysis.summaries import cache
+from memtrace_analysis.engine import cache
 from support import browser, jobs, scenes
 from web import serving
 

@@ -24,7 +24,7 @@ def assert_no_formula(text):
 
 def test_in_the_report(hostile, new_tab, tmp_path):
     with memtrace_analysis.open(hostile) as trace:
-        (tmp_path / "report.html").write_text(render_report(trace))
+        (tmp_path / "report.html").write_text(render_report(trace._database))
     tab = new_tab(bypass_csp=True)
     page = tab.open((tmp_path / "report.html").as_uri() + "#place=gpu-0&libraries=1")
     assert [tab.holders()[0][name] for name in ("Op", "Module", "Region")] == [MARKUP] * 3

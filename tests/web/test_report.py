@@ -18,7 +18,7 @@ PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touc
 
 def report_of(trace, directory, *max_bytes):
     with memtrace_analysis.open(trace) as opened:
-        (directory / "report.html").write_text(render_report(opened, *max_bytes))
+        (directory / "report.html").write_text(render_report(opened._database, *max_bytes))
     return directory / "report.html"
 
 

@@ -13,7 +13,7 @@ from memtrace_analysis import units
 from memtrace_analysis.bundle import thinning
 from memtrace_analysis.bundle.staging import write_process_facts
 from memtrace_analysis.bundle.thinning import Subject
-from memtrace_analysis.notes import name_processes
+from memtrace_analysis.engine.caveats import name_processes
 
 _MEMBER_BYTES = 200  # two zip headers with the name, and an entry in the manifest
 _BYTES_PER_EVENT = 8  # a first guess

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from memtrace_analysis import sqltext
 from memtrace_analysis.bundle.thinning import Subject
-from memtrace_analysis.database import Database
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.readers.processes import Process
 
 _RANKS_PER_FINDING = 2  # one finding can name hundreds, and must not crowd out the others
@@ -36,9 +36,9 @@ def ordered_subjects(database: Database, findings: Sequence[dict[str, Any]]) -> 
     ordered = dict.fromkeys([*leaders, *pollers, *(p for members in named for p in members), *failed, *processes])
 
     landmarks = defaultdict(list)
-    for row in database.rows(sqltext.load("bundles/landmarks")):
+    for row in database.rows(load("exports/bundle/landmarks")):
         landmarks[row["process_id"]].append(row)
-    times = [row["ts_ns"] for row in database.rows(sqltext.load("bundles/kept_samples"))]
+    times = [row["ts_ns"] for row in database.rows(load("exports/bundle/kept_samples"))]
     return [Subject(p, database.run.attempt, landmarks[p.process_id], times) for p in ordered], len(set(leaders))
 
 

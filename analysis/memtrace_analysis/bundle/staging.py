@@ -15,10 +15,10 @@ from typing import Any
 import pyarrow as pa
 
 from memtrace_analysis.bundle.redaction import Redaction
+from memtrace_analysis.engine.relations.recorded import launcher_notes
 from memtrace_analysis.readers import runs, streams
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.writing import write_table
-from memtrace_analysis.relations.recorded import launcher_notes
 from torch_memtrace import schema
 
 _BATCH_ROWS = 65_536

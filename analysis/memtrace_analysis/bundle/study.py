@@ -13,9 +13,10 @@ from typing import Any
 from memtrace_analysis.bundle.priorities import ordered_subjects
 from memtrace_analysis.bundle.summary import summarise
 from memtrace_analysis.bundle.thinning import Subject
+from memtrace_analysis.engine.relations import open_database
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.readers.runs import Run
-from memtrace_analysis.trace import Trace
+from memtrace_analysis.findings import diagnose
+from memtrace_analysis.readers.runs import Run, find_run
 from memtrace_analysis.web.report import render_report
 
 
@@ -39,16 +40,16 @@ def study(staged: Path, original: Run, report_bytes: int, scheduler: str | None)
     found, attempt = Study([], "", None), original.attempt
     unplaced = _without(staged)
     for number in sorted(original.attempts, key=lambda number: (number != attempt, -number)):
-        with Trace(staged, attempt=number, scheduler=scheduler) as trace:
-            database = trace._database
-            database.run.temporary = True  # nothing computed from it is worth caching
-            diagnosis = json.loads(unplaced(json.dumps(trace.diagnose().to_json())))
+        run = find_run(staged, number)
+        assert run is not None
+        with open_database(run, scheduler, use_cache=False) as database:  # this copy is about to go
+            diagnosis = json.loads(unplaced(json.dumps(diagnose(database).to_json())))
             findings = diagnosis["findings"]
             found.attempts.append(Attempt(number, findings, *ordered_subjects(database, findings)))
             if number == attempt:
                 found.summary = unplaced(summarise(database, findings, [*original.notes, *diagnosis["notes"]]))
                 with contextlib.suppress(MemtraceError):
-                    found.report = unplaced(render_report(trace, report_bytes))
+                    found.report = unplaced(render_report(database, report_bytes))
     return found
 
 

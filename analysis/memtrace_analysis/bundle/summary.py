@@ -8,10 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis import sqltext, units
-from memtrace_analysis.database import Database
+from memtrace_analysis import units
+from memtrace_analysis.engine.caveats import name_processes
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.formats import markdown_text, to_markdown
-from memtrace_analysis.notes import name_processes
 
 _MOST_FINDINGS, _MOST_GPUS, _MOST_NOTES, _MOST_VARIANTS = 10, 16, 12, 4
 
@@ -20,7 +21,7 @@ def summarise(database: Database, findings: Sequence[dict[str, Any]], notes: Seq
     sections = {
         "Findings": "\n".join(_findings(findings)),
         "GPU memory": _ledger(database),
-        "Largest holders at the highest peak": _table(database.table(sqltext.load("bundles/summary_holders"))),
+        "Largest holders at the highest peak": _table(database.table(load("exports/bundle/summary_holders"))),
         "Environment": _bullets(list(_environment(database))),
         "Limits of this trace": _bullets(notes[:_MOST_NOTES]),
     }
@@ -60,7 +61,7 @@ def _findings(findings: Sequence[dict[str, Any]]) -> Iterator[str]:
 
 
 def _ledger(database: Database) -> str:
-    gpus = database.table(sqltext.load("bundles/summary_gpus"))
+    gpus = database.table(load("exports/bundle/summary_gpus"))
     if not len(gpus):
         return ""
     ranks = pa.array([units.format_ranks(ranks or []) for ranks in gpus["ranks"].to_pylist()], pa.string())

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from memtrace_analysis.bundle.staging import rebatched
+from memtrace_analysis.exports.excerpts import EventLog, query_events
 from memtrace_analysis.readers import streams
-from memtrace_analysis.readers.excerpts import EventLog, query_events
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.writing import write_table
 from torch_memtrace import schema
@@ -34,7 +34,7 @@ class Subject:
 
     process: Process
     attempt: int
-    landmarks: list[dict[str, Any]] = field(default_factory=list)  # rows of bundles/landmarks.sql
+    landmarks: list[dict[str, Any]] = field(default_factory=list)  # rows of exports/bundle/landmarks.sql
     sample_times: Collection[int] = ()
 
 
@@ -97,7 +97,7 @@ def _write_checkpoints(subject: Subject, log: EventLog, directory: Path, *, merg
         ("oom", failures[:1] + failures[1:][-1:] if merge else failures),
     ):
         for number, state in enumerate(filter(len, states)):
-            rows = query_events("bundles/merged_blocks", {"events": state}, kept=_WHOLE_BLOCKS) if merge else state
+            rows = query_events("bundle/merged_blocks", events=state, kept=_WHOLE_BLOCKS) if merge else state
             write_table(directory, table, rows, number)
 
 

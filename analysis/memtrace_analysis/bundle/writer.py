@@ -16,9 +16,9 @@ from memtrace_analysis.bundle.fitting import Share, zipped_size
 from memtrace_analysis.bundle.packing import pack
 from memtrace_analysis.bundle.staging import Damage, write_process_facts
 from memtrace_analysis.bundle.study import Attempt, Study
+from memtrace_analysis.engine.caveats import is_damage
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.formats import markdown_text
-from memtrace_analysis.notes import is_damage
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.streams import TraceFile
 from torch_memtrace import schema

@@ -24,6 +24,6 @@ def report(
     from memtrace_analysis.web.report import render_report
 
     with new_file(output, force=force) as draft, Trace(trace, attempt=attempt, scheduler=scheduler) as opened:
-        size = draft.write_bytes(render_report(opened).encode())
+        size = draft.write_bytes(render_report(opened._database).encode())
     written = f"Wrote {output} ({units.format_size(size)}). Open it in a browser."
     typer.echo(f"{units.plain(written)}\nIt is not redacted; `memtrace bundle` makes one that is.", err=True)

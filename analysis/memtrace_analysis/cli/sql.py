@@ -32,10 +32,11 @@ def sql(
 
 
 def _describe(name: str | None, output: Format) -> None:
-    from memtrace_analysis import reference
+    from memtrace_analysis.engine import reference
+    from memtrace_analysis.engine.definitions import public_views
 
     # Anything else in that place is taken for a trace, and all traces have the same views.
-    views = [name] if name in reference.public_views() else reference.public_views()
+    views = [name] if name in public_views() else public_views()
     columns = reference.describe()
     owners = columns["view"].to_pylist()
     if output is not Format.table:

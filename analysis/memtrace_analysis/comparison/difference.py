@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from memtrace_analysis import sqltext
 from memtrace_analysis.comparison import wording
 from memtrace_analysis.comparison.lines import Line, match_lines
 from memtrace_analysis.comparison.pairs import Row, paired_peaks
-from memtrace_analysis.connection import connect
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions.filters import LARGEST, checked
 from memtrace_analysis.questions.sections import Explained, sentences
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
 
 GROUPINGS = ("site", "line", "op", "module", "category")
 _TEXT, _NUMBER = pa.string(), pa.int64()
@@ -54,29 +53,19 @@ def diff(a: Database, b: Database, group_by: str | None = None, **filters: Any) 
     filters = checked(filters)
     peaks = _selected(paired_peaks(a, b), filters)
     moves = match_lines(_lines(a), _lines(b))
-    sql = sqltext.load("comparison/diff")
-    with connect(1, a.store.scratch / "diff", None) as both:
-        for name, database in (("a", a), ("b", b)):
-            both.register(name, database.table(sqltext.load("comparison/holders")))
-        both.register("pairs", pa.Table.from_pylist(peaks, _PAIRS))
-        both.register(
-            "moves",
-            pa.Table.from_pylist(
-                [dict(zip(_MOVES.names, (x.file, x.line, y.file, y.line), strict=True)) for x, y in moves.items()],
-                _MOVES,
-            ),
-        )
-        tables = {
-            grouping: both.sql(
-                sql, params={"grouping": grouping, "most": filters.get("limit", LARGEST)}
-            ).to_arrow_table()
-            for grouping in dict.fromkeys([group_by or "site", "category", "module", "line"])
-        }
+    sql = load("comparison/diff")
+    moved = [dict(zip(_MOVES.names, (x.file, x.line, y.file, y.line), strict=True)) for x, y in moves.items()]
+    both = {name: database.table(load("comparison/holders")) for name, database in (("a", a), ("b", b))}
+    both |= {"pairs": pa.Table.from_pylist(peaks, _PAIRS), "moves": pa.Table.from_pylist(moved, _MOVES)}
+    tables = {
+        grouping: b.table(sql, grouping=grouping, most=filters.get("limit", LARGEST), **both)
+        for grouping in dict.fromkeys([group_by or "site", "category", "module", "line"])
+    }
     grouped = {name: table.to_pylist() for name, table in tables.items()}
     shown = (
         {group_by: grouped[group_by]} if group_by else {name: grouped[name] for name in ("category", "module", "site")}
     )
-    outside = [database.rows(sqltext.load("comparison/outside"))[0] for database in (a, b)]
+    outside = [database.rows(load("comparison/outside"))[0] for database in (a, b)]
     sections = wording.sections(peaks, shown, grouped["line"], outside, filters.get("limit"))
     shared = [note for note in a.notes if note in b.notes]
     caveats = shared + [
@@ -113,5 +102,5 @@ def _selected(peaks: list[Row], filters: dict[str, Any]) -> list[Row]:
 
 
 def _lines(database: Database) -> list[Line]:
-    rows = database.rows(sqltext.load("comparison/lines"))
+    rows = database.rows(load("comparison/lines"))
     return [Line(ops=frozenset(row.pop("ops")), modules=frozenset(row.pop("modules")), **row) for row in rows]

@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from memtrace_analysis import sqltext
 from memtrace_analysis.comparison.pairs import Row
+from memtrace_analysis.engine.caveats import name_processes
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.findings.needs import lacks
-from memtrace_analysis.notes import name_processes
 from memtrace_analysis.questions.layout import where, whose
 from memtrace_analysis.units import name_ranks
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
 
 # What, if a process lists it as not recorded, leaves its allocations unknown.
 _ANYWHERE = ("allocations", "paused", "disk", "history")
@@ -54,7 +54,7 @@ def lacking(database: Database, peaks: bool, devices: Sequence[str] = ()) -> lis
 
 
 def _processes(database: Database) -> list[Row]:
-    return database.run.named(database.rows(sqltext.load("comparison/evidence")))
+    return database.run.named(database.rows(load("comparison/evidence")))
 
 
 def _unrecorded(database: Database, devices: Sequence[str]) -> list[str]:

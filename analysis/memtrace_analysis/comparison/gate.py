@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-from memtrace_analysis import sqltext
 from memtrace_analysis.comparison import evidence, wording
 from memtrace_analysis.comparison.pairs import Row, paired_peaks
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import SEVERITIES, diagnose, kind_names
 from memtrace_analysis.questions import layout
 from memtrace_analysis.units import format_size, parse_size
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
 
 _MOST_DETAILS = 10
 
@@ -71,7 +71,7 @@ def unless_dead(database: Database, outcomes: list[Outcome]) -> list[Outcome]:
 
 def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Outcome]:
     """Every GPU, with all its processes together, or every process on the CPU if there is no GPU."""
-    rows = database.run.named(database.rows(sqltext.load("comparison/highest")))
+    rows = database.run.named(database.rows(load("comparison/highest")))
     selected = [row for row in rows if any(_is_selected(name, devices) for name in row["names"])]
     if not devices and any(row["is_gpu"] for row in rows):
         selected = [row for row in rows if row["is_gpu"]]

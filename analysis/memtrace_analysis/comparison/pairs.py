@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from memtrace_analysis import sqltext
+from memtrace_analysis.engine.definitions import load
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
 
 Row = dict[str, Any]
 
@@ -22,7 +22,7 @@ def _rank_and_kind_of_device(row: Row) -> tuple[int, str]:
 
 def paired_peaks(a: Database, b: Database) -> list[Row]:
     """By rank and device. A rank that moved to another GPU, or a lone process with a new rank, is still paired."""
-    old, new = (database.run.named(database.rows(sqltext.load("comparison/peaks"))) for database in (a, b))
+    old, new = (database.run.named(database.rows(load("comparison/peaks"))) for database in (a, b))
     pairs: list[tuple[Row | None, Row | None]] = []
     for key in (_rank_and_device, _rank_and_kind_of_device):
         waiting = {key(row): row for row in old}

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from memtrace_analysis.database import Database
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import public_views
 from memtrace_analysis.output_files import new_directory
-from memtrace_analysis.reference import public_views
 
 
 def export(database: Database, path: Path, *, force: bool) -> list[str]:

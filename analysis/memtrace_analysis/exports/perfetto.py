@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from memtrace_analysis import sqltext
-from memtrace_analysis.database import Database
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.exports.track_events import BEGIN, INSTANT, TrackEvents
 from memtrace_analysis.output_files import new_file
 
@@ -37,14 +37,14 @@ def export(database: Database, path: Path, *, force: bool) -> list[str]:
         in_full = sum(row["events"] or 0 for row in health) <= _MOST_EXACT_EVENTS
         exact = [row["process_id"] for row in health if in_full and not row["missing_events"]]
         counters: dict[tuple[int, str], int] = {}
-        for point in _rows(database, sqltext.load("exports/counters"), exact=[-1, *exact]):
+        for point in _rows(database, load("exports/counters"), exact=[-1, *exact]):
             group = gpus[point["gpu_id"]] if point["process_id"] is None else processes[point["process_id"]]
             key = (group, point["track"])
             if key not in counters:
                 counters[key] = writer.track(*key, counts_bytes=True)
             writer.count(counters[key], point["ts_ns"], point["bytes"])
         lanes: defaultdict[tuple[int, str], list[_Lane]] = defaultdict(list)
-        for row in _rows(database, sqltext.load("exports/slices")):
+        for row in _rows(database, load("exports/slices")):
             _write_slice(writer, lanes, processes[row["process_id"]], row)
     return [] if in_full else ["The run is long, so its counters show the peak and the end of each short interval."]
 

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from memtrace_analysis import units
-from memtrace_analysis.database import Database
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.exports.excerpts import EventLog
 from memtrace_analysis.exports.snapshot_history import DeviceHistory, Frames
 from memtrace_analysis.output_files import new_directory, new_file
 from memtrace_analysis.readers import streams
-from memtrace_analysis.readers.excerpts import EventLog
 from memtrace_analysis.readers.processes import Process
 from torch_memtrace.schema import Kind
 

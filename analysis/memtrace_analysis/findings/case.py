@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from memtrace_analysis import sqltext
-from memtrace_analysis.database import Database
+from memtrace_analysis.engine import syntax
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import load
 
 Row = dict[str, Any]
 _COMMENT_LINE = re.compile(r"^ *--.*\n", re.MULTILINE)
@@ -48,8 +49,8 @@ class Case:
 
     def evidence(self, name: str, /, **parameters: Any) -> Evidence:
         """Run queries/findings/NAME.sql."""
-        sql = sqltext.load(f"findings/{name}")
-        text = sqltext.inline(_COMMENT_LINE.sub("", sql), parameters).strip()
+        sql = load(f"findings/{name}")
+        text = syntax.inline(_COMMENT_LINE.sub("", sql), parameters).strip()
         return Evidence(self.database.run.named(self.database.rows(sql, **parameters)), text)
 
     def note(self, text: str) -> None:
@@ -65,5 +66,5 @@ class Case:
 
 def _condition(name: str, value: Any) -> str:
     if isinstance(value, list):
-        return f"list_contains({sqltext.literal(value)}, {name})"
-    return f"{name} IS NULL" if value is None else f"{name} = {sqltext.literal(value)}"
+        return f"list_contains({syntax.literal(value)}, {name})"
+    return f"{name} IS NULL" if value is None else f"{name} = {syntax.literal(value)}"

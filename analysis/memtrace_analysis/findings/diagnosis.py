@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from memtrace_analysis import units
-from memtrace_analysis.database import Database
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import kinds, needs
 from memtrace_analysis.findings.case import Case

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from memtrace_analysis.engine.caveats import name_processes
 from memtrace_analysis.findings.finding import Finding
-from memtrace_analysis.notes import name_processes
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
 

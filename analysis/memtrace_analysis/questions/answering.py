@@ -13,7 +13,7 @@ from memtrace_analysis.questions.reading import reading
 from memtrace_analysis.questions.sections import Answer, Section, sentences
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
 
 
 def answer(database: Database, text: str, /, **filters: Any) -> Answer:

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from memtrace_analysis import sqltext
+from memtrace_analysis.engine import syntax
 from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.filters import FILTERS
 from memtrace_analysis.questions.question import Question
@@ -15,7 +15,7 @@ from memtrace_analysis.questions.statements import statement
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
 
 Row = dict[str, Any]
 
@@ -49,7 +49,7 @@ class Inquiry(contextlib.ExitStack):
         parameters = self.parameters | extra
         sql = statement(name, parameters, self.parts)
         self.result = self.database.table(sql, **parameters)
-        self.sql = self._instants + sqltext.inline(sql, parameters)
+        self.sql = self._instants + syntax.inline(sql, parameters)
         return self.database.run.named(self.result.to_pylist())
 
     def look_at(self, name: str, /, **extra: Any) -> None:
@@ -58,7 +58,7 @@ class Inquiry(contextlib.ExitStack):
         sql = statement(name, parameters, self.parts)
         self.database = self.enter_context(self.whole.at(sql, **parameters))
         self.parameters |= {"gpu_moment": "instant", "host_moment": "instant", "oom_id": None}
-        quoted = "".join(f"--   {line}\n" for line in sqltext.inline(sql, parameters).splitlines() if line[:2] != "--")
+        quoted = "".join(f"--   {line}\n" for line in syntax.inline(sql, parameters).splitlines() if line[:2] != "--")
         self._instants = f"-- The moment 'instant' exists for this question only. It was chosen by:\n{quoted}"
 
     @contextlib.contextmanager

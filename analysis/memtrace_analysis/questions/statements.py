@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from memtrace_analysis import sqltext
+from memtrace_analysis.engine.definitions import load
 
 _INCLUDE = re.compile(r"^( *)\{([\w/]+)\}$", re.MULTILINE)
 _OPTIONAL = re.compile(r"^( *)(?:AND|LIMIT)\b.*(?:\n\1 +\S.*)*", re.MULTILINE)  # with the lines indented under it
@@ -25,5 +25,5 @@ def statement(name: str, parameters: Mapping[str, Any], parts: Mapping[str, str]
     def if_set(clause: re.Match[str]) -> str:
         return "" if any(parameters.get(name) is None for name in re.findall(r"\$(\w+)", clause[0])) else clause[0]
 
-    text = _INCLUDE.sub(included, _OPTIONAL.sub(if_set, sqltext.load(f"questions/{name}")))
+    text = _INCLUDE.sub(included, _OPTIONAL.sub(if_set, load(f"questions/{name}")))
     return "\n".join(line for line in text.splitlines() if line.strip())

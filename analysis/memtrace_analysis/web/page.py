@@ -9,7 +9,7 @@ from memtrace_analysis.web.parts import collectives, findings, grid, heading, ho
 from memtrace_analysis.web.parts.places import Place, by_interest, find_places
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
     from memtrace_analysis.findings import Diagnosis
     from memtrace_analysis.web.detail import Detail
 

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from memtrace_analysis import units
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.findings import diagnose
 from memtrace_analysis.web import assets
 from memtrace_analysis.web.detail import LEVELS
 from memtrace_analysis.web.page import Page
 from memtrace_analysis.web.templating import render
 
-if TYPE_CHECKING:
-    from memtrace_analysis.trace import Trace
-
 MAX_BYTES = 10_000_000
 
 
-def render_report(trace: Trace, max_bytes: int = MAX_BYTES) -> str:
+def render_report(database: Database, max_bytes: int = MAX_BYTES) -> str:
     """The most detailed page that takes at most `max_bytes`. Less detail means fewer points, never lower ones."""
-    page = Page(trace._database, trace.diagnose())
+    page = Page(database, diagnose(database))
     for detail in LEVELS:
         if detail.plotly and len(assets.packed_plotly()) > max_bytes:
             continue

@@ -1,4 +1,5 @@
 -- The instants at which holders are listed. Database.at puts others in their place.
+-- Computed again for chosen instants.
 CREATE TABLE _instants AS
 WITH failures AS (
     SELECT process_id, ordinal, coalesce(ts_ns, -1) AS ts_ns, seq, oom_id

@@ -1,5 +1,6 @@
 -- The allocator's segments at a moment: those of the last checkpoint, with the changes since.
 -- An expandable segment is mapped and unmapped in any pieces, so its ranges are found by sweeping the addresses.
+-- Computed again for chosen instants.
 CREATE TABLE _moment_segments AS
 WITH changes AS (
     SELECT moment_id, address, bytes, stream, pool, kind IN (7, 8, 20) AS expandable, if(kind IN (6, 8), -1, 1) AS sign

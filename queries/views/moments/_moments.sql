@@ -1,5 +1,6 @@
 -- An event has happened by a moment if it is at or before both cut_seq and cut_ns.
 -- file_id is the latest checkpoint of the device by then.
+-- Computed again for chosen instants.
 CREATE TABLE _moments AS
 WITH cuts AS (
     SELECT *, coalesce(seq, _never()) AS cut_seq, if(seq IS NULL, ts_ns - lag_ns, _never()) AS cut_ns

@@ -2,6 +2,7 @@
 --
 -- A block is seen at the close of each file that it outlives, and in its free rows. It is certainly there
 -- from its allocation to its last sighting, so in a gap this gives a lower bound.
+-- Computed again for chosen instants.
 CREATE TABLE _sighted_blocks AS
 WITH frees AS NOT MATERIALIZED (
     SELECT f.*, kind = 1 AND allocation_id > first_seq AS only_sighting

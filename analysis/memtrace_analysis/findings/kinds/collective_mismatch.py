@@ -16,7 +16,9 @@ def find(case: Case) -> Iterator[Finding]:
     if len(case.database.run.ranks) < 2:
         return
     evidence = case.evidence(_KIND)
-    if any(damaged and note.startswith("collective") for note, damaged in case.database.store.notes.found.items()):
+    if any(
+        damaged and note.startswith("collective") for note, damaged in case.database.workspace.caveats.found.items()
+    ):
         case.cannot_check(_KIND, "a file of collectives is damaged")
         return
     groups = [rows for rows, _ in evidence.grouped("group_id") if any(row["op"] for row in rows)]

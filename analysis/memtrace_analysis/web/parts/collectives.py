@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from memtrace_analysis import sqltext
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.web.parts.places import Row
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
     from memtrace_analysis.findings import Finding
 
 _CALLS = 4
@@ -25,7 +25,7 @@ class Tails:
 
 
 def tails(database: Database, findings: Sequence[Finding]) -> Tails | None:
-    groups = database.rows(sqltext.load("page/collectives"), calls=_CALLS)
+    groups = database.rows(load("page/collectives"), calls=_CALLS)
     if not groups:
         return None
     mismatches = [finding for finding in findings if finding.kind == "collective_mismatch"]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from memtrace_analysis import sqltext
+from memtrace_analysis.engine.definitions import load
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
     from memtrace_analysis.findings import Diagnosis, Finding
 
 _OF_HOSTS = ("host_duplicate", "host_growth", "shm_pressure", "killed")
@@ -40,6 +40,6 @@ def _place(database: Database, finding: Finding) -> str | None:
     on_host = finding.kind in _OF_HOSTS
     if finding.device is None and not on_host:
         return None
-    sql = sqltext.load("page/placed_findings")
+    sql = load("page/placed_findings")
     rows = database.rows(sql, ranks=list(finding.ranks or []), device=finding.device, on_host=on_host)
     return rows[0]["place"] if rows else None

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from memtrace_analysis import sqltext
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.web.parts.places import Row
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
 
 _MOST_LABELLED = 16  # rows or columns; past that, a cell is a small square
 
@@ -35,7 +35,7 @@ class Grid:
 
 def grid(database: Database, most_rows: int) -> Grid | None:
     """None for a lone process with no stray, of which the ledger says everything."""
-    cells = database.rows(sqltext.load("page/grid"))
+    cells = database.rows(load("page/grid"))
     used = [cell for cell in cells if cell["process_id"] is not None]
     if len({cell["process_id"] for cell in used}) < 2 and not any(cell["stray"] for cell in used):
         return None

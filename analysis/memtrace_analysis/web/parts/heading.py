@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from memtrace_analysis import units
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
     from memtrace_analysis.readers.runs import Run
     from memtrace_analysis.web.parts.places import Place
 

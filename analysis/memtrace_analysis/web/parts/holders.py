@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from memtrace_analysis import sqltext, units
+from memtrace_analysis import units
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.web.parts.places import Place, Row
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
 
 _LISTINGS = pa.schema({"listing": pa.int32(), "moment_id": pa.int32()})
 # The order of a holder's fields in the page; static/holders.js names them again.
@@ -48,8 +49,7 @@ class Listing:
 def at_moments(database: Database, places: Sequence[Place], most: int) -> list[Listing]:
     """At each place's peak, OOMs and end. A host has only its peak, at which its CPU tensors are listed."""
     hosts = [place for place in places if place.kind == "host"]
-    with database.clone() as own:
-        listings = _list(own, [place for place in places if place.kind != "host"], most)
+    listings = _list(database, [place for place in places if place.kind != "host"], most)
     for listing in at_instant(database, hosts, most) if hosts else []:
         listing.moment["name"] = "peak"
         listings.append(listing)
@@ -67,7 +67,7 @@ def at_instant(
     """`seq` is the number of an event of the process `leader`, which tells it from others at the same time."""
     ts_ns, seq = (position, seq) if places[0].has_clock else (None, position)
     keys = [place.key for place in places]
-    with database.at(sqltext.load("page/clicked"), places=keys, ts_ns=ts_ns, leader=leader, seq=seq) as then:
+    with database.at(load("page/clicked"), places=keys, ts_ns=ts_ns, leader=leader, seq=seq) as then:
         return _list(then, places, most)
 
 
@@ -75,7 +75,7 @@ def stacks_of(database: Database, listings: Iterable[Listing], depth: int) -> di
     """Frames by stack_id, outermost first. The innermost has a `depth` of 1."""
     wanted = {row["stack_id"] for listing in listings for row in listing.rows} - {None}
     stacks = defaultdict(list)
-    for frame in database.rows(sqltext.load("page/stacks"), stack_ids=sorted(wanted), depth=depth):
+    for frame in database.rows(load("page/stacks"), stack_ids=sorted(wanted), depth=depth):
         stacks[frame.pop("stack_id")].append(frame)
     return stacks
 
@@ -103,10 +103,9 @@ def _list(database: Database, places: Sequence[Place], most: int) -> list[Listin
     if not places:
         return []
     by_key = {place.key: place for place in places}
-    moments = database.rows(sqltext.load("page/moments"), places=list(by_key))
+    moments = database.rows(load("page/moments"), places=list(by_key))
     listings = [Listing(by_key[moment["place"]], moment) for moment in moments]
     pairs = [{"listing": n, "moment_id": each} for n, moment in enumerate(moments) for each in moment["moment_ids"]]
-    database.register(listings=pa.Table.from_pylist(pairs, _LISTINGS))
-    for row in database.rows(sqltext.load("page/holders"), most=most):
+    for row in database.rows(load("page/holders"), most=most, listings=pa.Table.from_pylist(pairs, _LISTINGS)):
         listings[row["listing"]].rows.append(row)
     return listings

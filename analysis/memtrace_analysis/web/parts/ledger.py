@@ -6,11 +6,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from memtrace_analysis import sqltext
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.web.parts.places import Place, Row
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
 
 _ORDER = ("tensors", "cache", "context", "libraries", "stray", "foreign", "pinned", "shared", "other", "unattributed")
 _MOST_LISTED = 8
@@ -43,7 +43,7 @@ class Ledger:
 def ledgers(database: Database, places: dict[str, Place], most: int) -> dict[str, Ledger]:
     """By kind of place: gpu, host and cpu."""
     parts = defaultdict(list)
-    for row in sorted(database.rows(sqltext.load("page/ledger")), key=lambda row: _ORDER.index(row["part"])):
+    for row in sorted(database.rows(load("page/ledger")), key=lambda row: _ORDER.index(row["part"])):
         parts[row["place"]].append(row)
     on_gpus = any(place.kind == "gpu" for place in places.values())
     for key, place in places.items():

@@ -9,7 +9,7 @@ from memtrace_analysis import units
 from memtrace_analysis.errors import MemtraceError
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
     from memtrace_analysis.readers.runs import Run
 
 Row = dict[str, Any]

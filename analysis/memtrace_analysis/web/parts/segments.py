@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from memtrace_analysis import sqltext
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.web.parts.places import Row
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
 
 _LINES = 12  # about how many the map takes
 _GRAINS_PER_SEGMENT = 10  # on average, at most
@@ -30,13 +30,13 @@ class SegmentMap:
 
 def segment_maps(database: Database, most: int) -> list[SegmentMap]:
     maps = []
-    for oom in database.rows(sqltext.load("page/ooms")):
-        (totals,) = database.rows(sqltext.load("page/segment_totals"), moment_id=oom["moment_id"])
+    for oom in database.rows(load("page/ooms")):
+        (totals,) = database.rows(load("page/segment_totals"), moment_id=oom["moment_id"])
         reserved = totals["bytes"] or 0
         request = min(oom["requested_bytes"] or 0, reserved // 3)  # a vast one must not shrink the map to nothing
         largest = totals["largest_bytes"] or 1
         line_bytes = largest * math.ceil(max(largest, request, reserved // _LINES) / largest)
         grain = max(reserved // (most * _GRAINS_PER_SEGMENT), 1)
-        segments = database.rows(sqltext.load("page/segments"), moment_id=oom["moment_id"], most=most, grain=grain)
+        segments = database.rows(load("page/segments"), moment_id=oom["moment_id"], most=most, grain=grain)
         maps.append(SegmentMap(oom, totals, segments, line_bytes))
     return maps

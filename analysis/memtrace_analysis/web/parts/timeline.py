@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from memtrace_analysis import sqltext, timelines
-from memtrace_analysis.relations.summarised import event_files, scan
+import pyarrow as pa
+
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.engine.relations.summarised import event_files, scan
+from memtrace_analysis.engine.summaries.scan import Scan
 from memtrace_analysis.web.parts.places import Place, Row
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from memtrace_analysis.database import Database
 
 _NAMED_MEMBERS = 11
 
@@ -60,47 +59,64 @@ def draw(
     if not places:
         return {}
     by_key = {place.key: place for place in places}
-    with database.clone() as own:
-        stretch: dict[str, Any] = {"start_ns": start_ns, "end_ns": end_ns, "busy_only": busy_only}
-        frames = _step(own, "frames", places=list(by_key), points=points, **stretch)
-        drawn = {frame["place"]: Timeline(by_key[frame["place"]], frame) for frame in frames.to_pylist()}
-        if any(place.kind != "host" for place in places):
-            _collect(own, drawn, *_of_devices(own, detailed))
-        if any(place.kind == "host" for place in places):
-            instants = _step(own, "host_instants", called="instants")
-            _collect(own, drawn, instants, _step(own, "host_parts"))
-        for mark in _step(own, "marks", detailed=detailed).to_pylist():
-            drawn[mark["place"]].marks.append(mark)
+    stretch = {"start_ns": start_ns, "end_ns": end_ns, "busy_only": busy_only}
+    work = _Work(database, places=list(by_key), points=points, detailed=detailed, members=_NAMED_MEMBERS, **stretch)
+    drawn = {frame["place"]: Timeline(by_key[frame["place"]], frame) for frame in work.step("frames").to_pylist()}
+    for find_parts in dict.fromkeys(_of_hosts if place.kind == "host" else _of_devices for place in places):
+        find_parts(work)
+        for instant in work["instants"].to_pylist():
+            drawn[instant["place"]].instants.append(instant)
+        for band in work.step("bands").to_pylist():
+            drawn[band["place"]].bands.append(band)
+    for mark in work.step("marks").to_pylist():
+        drawn[mark["place"]].marks.append(mark)
     return drawn
 
 
-def _of_devices(database: Database, detailed: bool) -> tuple[pa.Table, pa.Table]:
-    axes = _step(database, "axes")
-    database.register(bucket_peaks=timelines.peak_points(database, axes))
-    instants, unsettled = _step(database, "instants"), _step(database, "unsettled")
-    sharing = set(unsettled["process_id"].to_pylist())
-    files = [each for each in event_files(database.run).values() if each.process_id in sharing]
-    events = [each for each in files if each.file.table == "events"]
-    database.register(settled=scan(database, ["page/settled"], events, axes=axes, unsettled=unsettled)["settled"])
-    points = _step(database, "points")
-    divided = timelines.divide_points(database, axes, points) if detailed else _step(database, "undivided")
-    database.register(divided=divided)
-    return instants, _step(database, "device_parts")
+class _Work(dict[str, Any]):
+    """The arguments of the queries in queries/page/timeline/. Each one's rows are an argument of the later ones."""
+
+    def __init__(self, database: Database, **values: Any) -> None:
+        super().__init__(values)
+        self.database = database
+
+    def step(self, name: str, called: str | None = None) -> pa.Table:
+        self[called or name] = self.database.table(load(f"page/timeline/{name}"), **self)
+        return self[called or name]
 
 
-def _collect(database: Database, drawn: dict[str, Timeline], instants: pa.Table, parts: pa.Table) -> None:
-    for instant in instants.to_pylist():
-        drawn[instant["place"]].instants.append(instant)
-    database.register(parts=parts)
-    for band in _step(database, "bands", members=_NAMED_MEMBERS).to_pylist():
-        drawn[band["place"]].bands.append(band)
+def _of_hosts(work: _Work) -> None:
+    work.step("host_instants", called="instants")
+    work.step("host_parts", called="parts")
 
 
-def _step(database: Database, name: str, called: str | None = None, **parameters: Any) -> pa.Table:
-    """Run one query, and let the later ones read its rows."""
-    rows = database.table(sqltext.load(f"page/timeline/{name}"), **parameters)
-    database.register(**{called or name: rows})
-    return rows
+def _of_devices(work: _Work) -> None:
+    database, files, axes = work.database, event_files(work.database.run), work.step("axes")
+    work["scanned"] = [row["file_id"] for row in work.step("files").to_pylist() if row["coarse"]]
+    work["fine_intervals"] = scan(
+        database, load("scans/fine_intervals"), map(files.__getitem__, work["scanned"]), axes=axes
+    )
+    work.step("bucket_peaks")
+    work.step("instants")
+    sharing = set(work.step("unsettled")["process_id"].to_pylist())
+    events = [each for each in files.values() if each.process_id in sharing and each.file.table == "events"]
+    work["settled"] = scan(database, load("scans/settled_levels"), events, axes=axes, unsettled=work["unsettled"])
+    points = work.step("levels")
+    if work["detailed"]:
+        inputs = {
+            "axes": axes,
+            "levels": points.select(["process_id", "ordinal", "bucket", "seq"]),
+            "site_categories": database.table(
+                "SELECT process_id, site_id, category AS implied FROM _sites ORDER BY ALL"
+            ),
+        }
+        query, long_lived = load("scans/category_changes"), work.step("long_lived")
+        in_range = [files[file_id] for file_id in work["files"]["file_id"].to_pylist()]
+        within_files = scan(database, query, in_range, long_lived=long_lived.slice(0, 0), **inputs)
+        across_files = Scan({"result": query}, (), {"long_lived": long_lived, **inputs})()["result"]
+        work["changes"] = pa.concat_tables([within_files, across_files])
+    work.step("divided" if work["detailed"] else "undivided", called="divided")
+    work.step("device_parts", called="parts")
 
 
 def _differences(values: list[int]) -> list[int]:

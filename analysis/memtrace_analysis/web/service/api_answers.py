@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from memtrace_analysis import formats, reference
+from memtrace_analysis import formats
 from memtrace_analysis.comparison import diff
+from memtrace_analysis.engine import reference
 from memtrace_analysis.questions import answer
 from memtrace_analysis.questions.filters import checked
 from memtrace_analysis.result import Result

@@ -11,7 +11,7 @@ from memtrace_analysis.trace import Trace
 from memtrace_analysis.web.parts.places import Place, find_places, place_named
 
 if TYPE_CHECKING:
-    from memtrace_analysis.database import Database
+    from memtrace_analysis.engine.database import Database
     from memtrace_analysis.findings import Diagnosis
 
 _FRESH_SECONDS = 1.5  # a running job is read again at most this often

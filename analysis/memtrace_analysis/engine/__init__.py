@@ -1,0 +1,1 @@
+"""SQL over a run. docs/engine.md follows a question through it."""

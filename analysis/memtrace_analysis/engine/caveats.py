@@ -1,0 +1,96 @@
+"""What an answer must say about the trace that it came from."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from memtrace_analysis import units
+from memtrace_analysis.readers import streams
+from memtrace_analysis.readers.processes import Process
+from memtrace_analysis.readers.runs import Run
+
+_MOST_DAMAGE_NOTES = 5
+
+
+class Caveats:
+    """Those found so far. Files are checked as they are read, so the list grows with the questions asked."""
+
+    def __init__(self, run: Run) -> None:
+        self._fixed = [*run.notes, *_from_bundle(run), *_about_run(run), *_about_recording(run.processes)]
+        self.found: dict[str, bool] = {}  # whether each is about a damaged file
+        self.may_change = False  # a file could not be opened, and perhaps can be next time
+        for process in run.processes:
+            for file, problem in process.problems:
+                self.add_damage(process, file.path.name, problem)
+
+    def add(self, note: str) -> None:
+        self.found[note] = False
+
+    def add_damage(self, process: Process, file_name: str, problem: str) -> None:
+        self.may_change |= problem.startswith((streams.VANISHED, streams.UNREADABLE))
+        if is_damage(process, problem):
+            self.found[f"{file_name} of {process.name} {problem}, so some of what it recorded is missing."] = True
+
+    def all(self) -> list[str]:
+        found = dict(self.found)
+        damage = sorted(note for note in found if found[note])
+        if len(damage) > _MOST_DAMAGE_NOTES:
+            more = len(damage) - _MOST_DAMAGE_NOTES + 1
+            damage[_MOST_DAMAGE_NOTES - 1 :] = [f"{more:,} more files are damaged or cut short."]
+        return [*self._fixed, *(note for note in found if not found[note]), *damage]
+
+
+def is_damage(process: Process, problem: str) -> bool:
+    return process.exit_state != "running" or problem not in streams.UNFINISHED
+
+
+def name_processes(processes: Iterable[Process]) -> str:
+    """Such as `ranks 0-3 and 1 other process`."""
+    members = list(processes)
+    ranks = [process.rank for process in members if process.rank is not None]
+    others = [process for process in members if process.rank is None]
+    names = [units.name_ranks(ranks)] if ranks else []
+    if others:
+        names.append(others[0].name if len(others) == 1 else units.count(len(others), "other process"))
+    return " and ".join(names)
+
+
+def _from_bundle(run: Run) -> list[str]:
+    lists = (process.mapping("bundle").get("notes") for process in run.processes)
+    return list(dict.fromkeys(str(note) for notes in lists if isinstance(notes, list) for note in notes))
+
+
+def _about_run(run: Run) -> Iterator[str]:
+    if run.missing_ranks:
+        yield (
+            f"The trace lacks {units.name_ranks(run.missing_ranks)}. "
+            "If other nodes wrote to their own disks, copy their run directories next to this one."
+        )
+    if len(run.attempts) > 1:
+        yield f"This is attempt {run.attempt} of {units.format_ranks(run.attempts)}. --attempt chooses another."
+    if run.running:
+        yield "The job is still running; this is what it has written so far."
+
+
+def _about_recording(processes: list[Process]) -> Iterator[str]:
+    affected: dict[tuple[str, str], list[Process]] = defaultdict(list)
+    for process in processes:
+        for note in _limits(process):
+            affected[note].append(process)
+    for (what, why), members in affected.items():
+        whose = "" if len(members) == len(processes) else f" for {name_processes(members)}"
+        yield f"{what}{whose}: {why.rstrip('.')}."
+
+
+def _limits(process: Process) -> Iterator[tuple[str, str]]:
+    if not process.facts:
+        yield "Rank, host and exit state are unknown", "the facts file is missing or unreadable"
+    for what, why in process.mapping("missing").items():
+        yield "Not recorded", f"{what} ({why})"
+    if process.facts.get("late_start"):
+        yield "Recording began late", "earlier peaks and CPU tensors are unknown, and earlier blocks have no site"
+    if process.truncated:
+        yield "Rows were removed by the size cap or a write error", ", ".join(sorted(process.truncated))
+    if process.text("mode") == "native" and ("sites" in process.files) != ("frames" in process.files):
+        yield "Source lines are unknown", f"there is no {'frames' if 'sites' in process.files else 'sites'} file"

@@ -1,0 +1,37 @@
+"""Every name that a query can use: those that queries/ defines, and the sources from which they all derive."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+from memtrace_analysis.engine.database import Database, Source
+from memtrace_analysis.engine.definitions import Definition, definitions
+from memtrace_analysis.engine.relations import recorded, summarised
+from memtrace_analysis.engine.workspace import Workspace
+from memtrace_analysis.readers.runs import Run
+from torch_memtrace import schema
+
+
+@contextlib.contextmanager
+def open_database(run: Run, scheduler: str | None = None, *, use_cache: bool = True) -> Iterator[Database]:
+    with contextlib.closing(Workspace(run, scheduler, use_cache)) as workspace, Database(workspace, of(run)) as opened:
+        yield opened
+
+
+def of(run: Run) -> dict[str, Definition | Source]:
+    return {
+        **definitions(),
+        **{f"_raw_{table}": Source(functools.partial(recorded.table, table)) for table in schema.TABLES},
+        **recorded.events(run),
+        "_processes": Source(recorded.processes),
+        "_facts": Source(recorded.facts),
+        "_launcher_notes": Source(lambda database: recorded.launcher_notes(database.run)),
+        # The cache has these file by file.
+        **{name: Source(functools.partial(summarised.summary, name), is_cached=False) for name in summarised.names()},
+        "_noted_gaps": Source(summarised.noted_gaps),
+        "_gap_windows": Source(summarised.gap_windows),
+        "_shared_peaks": Source(summarised.shared_peaks),
+        "_moment_frees": Source(summarised.moment_frees, follows_instants=True),
+    }

@@ -1,0 +1,136 @@
+"""A connection that can reach only the Arrow data given to it, and learns each name when a query first uses it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import queue
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from memtrace_analysis.engine import syntax
+from memtrace_analysis.engine.arrays import with_integer_sums
+from memtrace_analysis.engine.definitions import Definition, definitions
+
+_MOST_THREADS = 8  # each can hold an event file in memory
+_BATCH_ROWS = 65_536
+_spare: queue.SimpleQueue[Session] = queue.SimpleQueue()
+# Before version 2, DuckDB scans through Arrow's engine, which would warn of every buffer that DuckDB itself made.
+os.environ.setdefault("ACERO_ALIGNMENT_HANDLING", "ignore")
+
+
+def cores() -> int:
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(available, _MOST_THREADS)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Rows that DuckDB can scan any number of times without holding them."""
+
+    layout: pa.Schema
+    batches: Callable[[], Iterator[pa.RecordBatch]]
+
+    def __arrow_c_schema__(self) -> Any:
+        return self.layout.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return pa.RecordBatchReader.from_batches(self.layout, self.batches()).__arrow_c_stream__()
+
+
+@dataclass(frozen=True)
+class _Held:
+    """A table, hidden from DuckDB, which would otherwise filter it through the slower pyarrow.dataset."""
+
+    rows: pa.Table
+
+    def __arrow_c_schema__(self) -> Any:
+        return self.rows.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.rows.__arrow_c_stream__()
+
+
+class Session:
+    """For one thread at a time. A query's argument is the value of its `$name`, or, if a table, its `FROM name`."""
+
+    def __init__(self, threads: int, spill: Path | None = None, memory_limit: str | None = None) -> None:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": str(spill or ""),
+            "threads": threads,
+        }
+        self._connection = duckdb.connect(config=config | ({"memory_limit": memory_limit} if memory_limit else {}))
+        # DuckDB takes every Arrow stream for a single row, and would build its hash tables from the events.
+        self._connection.execute(
+            "SET disabled_optimizers = 'build_side_probe_side'; SET enable_progress_bar = false;"
+            "SET enable_external_access = false; SET lock_configuration = true"
+        )
+        self._known: set[str] = set()
+
+    def table(self, sql: str, /, **arguments: Any) -> pa.Table:
+        with self._bound(sql, arguments) as relation:
+            return with_integer_sums(relation.to_arrow_table())
+
+    def rows(self, sql: str, /, **arguments: Any) -> list[dict[str, Any]]:
+        return list(self.table(sql, **arguments).to_pylist())
+
+    def batches(self, sql: str, /, **arguments: Any) -> Iterator[pa.RecordBatch]:
+        """At least one batch. Finish with them before the next query."""
+        with self._bound(sql, arguments) as relation, relation.to_arrow_reader(_BATCH_ROWS) as reader:
+            yield with_integer_sums(next(reader, pa.RecordBatch.from_pylist([], reader.schema)))
+            yield from map(with_integer_sums, reader)
+
+    def names_in(self, sql: str) -> tuple[str, ...]:
+        return syntax.mentions(self._connection, sql).names
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextlib.contextmanager
+    def _bound(self, sql: str, arguments: Mapping[str, Any]) -> Iterator[duckdb.DuckDBPyRelation]:
+        names, parameters = syntax.mentions(self._connection, sql)
+        given = [name for name in names if isinstance(arguments.get(name), pa.Table)]
+        self._learn(*(name for name in names if name not in given))
+        with contextlib.ExitStack() as registered:
+            for name in given:
+                self._register(name, arguments[name])
+                registered.callback(self._connection.unregister, name)
+            values = {name: arguments[name] for name in parameters if name in arguments}  # DuckDB refuses others
+            yield self._connection.sql(sql, params=values or None)
+
+    def _learn(self, *names: str) -> None:
+        for name in names:
+            if name not in self._known:
+                self._provide(name)
+                self._known.add(name)
+
+    def _provide(self, name: str) -> None:
+        """A name that is not ours is left to DuckDB."""
+        if name in definitions():
+            self._create(definitions()[name])
+
+    def _create(self, definition: Definition) -> None:
+        self._learn(*self.names_in(definition.select))
+        self._connection.execute(definition.text)
+
+    def _register(self, name: str, rows: pa.Table | Stream) -> None:
+        self._connection.register(name, rows if isinstance(rows, Stream) else _Held(rows))
+
+
+@contextlib.contextmanager
+def borrow_session() -> Iterator[Session]:
+    """One with a single thread and no run. A new one costs as much as a small task."""
+    try:
+        session = _spare.get_nowait()
+    except queue.Empty:
+        session = Session(threads=1)
+    yield session
+    _spare.put(session)

@@ -1,0 +1,91 @@
+"""Checks and messages for SQL that a user wrote."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from memtrace_analysis.engine.definitions import public_views
+from memtrace_analysis.errors import MemtraceError
+
+_SCHEMA = "`memtrace sql --schema` describes the views and their columns."
+# As the parser names SHOW TABLES, SHOW ALL TABLES, and the other ways to reach a view without naming it.
+_INDIRECT = {'"tables"', "__show_tables_expanded", "information_schema", "query", "query_table"}
+_UNKNOWN_TABLE = re.compile(r"Table with name \"?(.*?)\"? does not exist")
+
+
+def one_select(connection: duckdb.DuckDBPyConnection, text: str) -> str:
+    """`text` with no closing semicolon, if it is one SELECT.
+
+    A locked connection still obeys DROP VIEW, and COPY into its spill directory.
+    """
+    if "\0" in text or text != text.encode(errors="replace").decode():
+        raise MemtraceError("The SQL holds bytes that are not text. Write it in UTF-8.")
+    statements = connection.extract_statements(text)
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        raise MemtraceError(f"Give exactly one SELECT statement, such as: SELECT * FROM peaks\n{_SCHEMA}")
+    content = bytearray(text.encode())
+    for offset, _ in duckdb.tokenize(text):
+        if content[offset : offset + 1] == b";":
+            content[offset : offset + 1] = b" "
+    return content.decode()
+
+
+def needed(names: Sequence[str]) -> list[str]:
+    """What must exist before a statement that mentions `names` can run."""
+    return [name.strip('"') for name in names] + (public_views() if _INDIRECT.intersection(names) else [])
+
+
+def with_distinct_names(rows: pa.Table) -> pa.Table:
+    """A join can give two columns one name, and JSON would keep only the last."""
+    names: dict[str, None] = {}
+    for name in rows.column_names:
+        candidate, number = name, 1
+        while candidate in names:
+            candidate, number = f"{name}_{number}", number + 1
+        names[candidate] = None
+    return rows.rename_columns(list(names))
+
+
+def run_stoppably(
+    connection: duckdb.DuckDBPyConnection,
+    query: Callable[[], pa.Table],
+    seconds: float | None,
+    unwanted: Future[None] | None = None,
+) -> pa.Table:
+    """Run `query` on another thread, since DuckDB can be deaf to Ctrl-C for as long as a query lasts."""
+    with ThreadPoolExecutor(1) as executor:
+        running = executor.submit(query)
+        try:
+            awaited: list[Future[Any]] = [running, unwanted] if unwanted else [running]
+            wait(awaited, seconds, FIRST_COMPLETED)
+        finally:
+            while not running.done():
+                connection.interrupt()  # repeated, because one that falls between two statements is lost
+                wait([running], 0.05)
+        return running.result()
+
+
+@contextlib.contextmanager
+def explained_errors(seconds: float | None) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.InterruptException:
+        raise MemtraceError(f"The query was stopped after {seconds:g} s. Narrow it, or use `memtrace sql`.") from None
+    except duckdb.OutOfMemoryException:
+        raise MemtraceError("The query needs more memory than it may use. Filter or aggregate earlier.") from None
+    except duckdb.PermissionException:
+        raise MemtraceError(f"SQL can read the trace's views, but no files. {_SCHEMA}") from None
+    except duckdb.Error as error:
+        if unknown := _UNKNOWN_TABLE.search(str(error)):
+            views = public_views()
+            near = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(unknown[1], views, 1))
+            raise MemtraceError(f"There is no view {unknown[1]}.{near} The views are: {', '.join(views)}.") from None
+        raise MemtraceError(f"{str(error).rstrip()}\n{_SCHEMA}") from None

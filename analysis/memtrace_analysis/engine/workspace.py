@@ -1,0 +1,77 @@
+"""What has been computed from a run, shared by all the sessions over it."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from memtrace_analysis.engine import cache
+from memtrace_analysis.engine.caveats import Caveats
+from memtrace_analysis.engine.session import Stream
+from memtrace_analysis.engine.summaries.workers import Workers
+from memtrace_analysis.readers.runs import Run
+
+T = TypeVar("T")
+
+
+class Workspace:
+    def __init__(self, run: Run, scheduler: str | None, use_cache: bool) -> None:
+        self.run = run
+        self.caveats = Caveats(run)
+        self._cache = cache.Cache(cache.directory() if use_cache and not run.temporary else None)
+        # A converted file lives in this machine's temporary directory, which no cluster can see.
+        self.workers = Workers(self._cache, None if run.temporary else scheduler)
+        self._scratch = tempfile.TemporaryDirectory(prefix="memtrace-")
+        self.scratch = Path(self._scratch.name)
+        self._computed: dict[str, Any] = {}
+        self._locks: dict[str, threading.Lock] = {}
+        self._state = None if run.running else _state(run)
+
+    def once(self, name: str, compute: Callable[[], T]) -> T:
+        with self._locks.setdefault(name, threading.Lock()):
+            if name not in self._computed:
+                self._computed[name] = compute()
+            found: T = self._computed[name]
+            return found
+
+    def table(self, name: str, compute: Callable[[], pa.Table | Stream], is_cached: bool) -> pa.Table | Stream:
+        """The table `name`: from memory, else from the cache, else computed."""
+        return self.once(name, lambda: self._cached(name, compute) if is_cached and self._state else compute())
+
+    def close(self) -> None:
+        self.workers.close()
+        self._cache.trim()
+        self._scratch.cleanup()
+        self._computed.clear()
+
+    def _cached(self, name: str, compute: Callable[[], pa.Table | Stream]) -> pa.Table | Stream:
+        key = cache.digest(self._state, name)
+        if (tables := self._cache.get(key)) is not None:
+            self.caveats.found.update(json.loads(tables["caveats"][0][0].as_py()))
+            return tables["rows"]
+        rows = compute()
+        if isinstance(rows, pa.Table) and not self.caveats.may_change:
+            # Whoever finds this entry does not read the files, and must still hear what was wrong with them.
+            self._cache.put(key, {"rows": rows, "caveats": pa.table({"found": [json.dumps(dict(self.caveats.found))]})})
+        return rows
+
+
+def _state(run: Run) -> str:
+    return cache.digest(
+        run.attempt,
+        [
+            (
+                str(p.directory),
+                p.exit_state,
+                [(f.table, f.number, f.size, f.modified_ns) for t in p.files.values() for f in t],
+            )
+            for p in run.processes
+        ],
+        sorted((str(folder), folder.stat().st_mtime_ns) for folder in run.folders if folder.exists()),
+    )

@@ -1,0 +1,40 @@
+-- Levels in cells of one interval, step and phase, from which both the timeline and the steps are rolled up.
+--
+-- An interval ends after about 1/512 of the file's events or of its time, so both a burst and a long quiet
+-- stretch keep their shape. Kinds are those of schema.Kind. A phase is as _phase_name numbers it, 0 if it is
+-- unknown, -1 for an event that is no allocation and -2 for a checkpoint.
+CREATE TABLE _cells AS
+WITH scales AS (
+    SELECT
+        file_id,
+        ceil(log2((last_seq - first_seq) / 512 + 1))::BIGINT AS seq_bits,
+        ceil(log2((last_ns - first_ns) / 512 + 1))::BIGINT AS time_bits
+    FROM _summary_extents
+)
+SELECT
+    file_id,
+    device AS ordinal,
+    (seq >> seq_bits) + (ts_ns >> time_bits) AS interval_id,
+    step,
+    CASE WHEN kind = 0 THEN coalesce(phase, 0) WHEN kind = 16 THEN -2 ELSE -1 END::TINYINT AS phase,
+    min(seq) AS start_seq,
+    max(seq) AS end_seq,
+    min(ts_ns) AS start_ns,
+    max(ts_ns) AS end_ns,
+    max(allocated) AS peak_bytes,
+    arg_max(seq, allocated) AS peak_seq,
+    arg_max(ts_ns, allocated) AS peak_ns,
+    arg_max(site_id, allocated) AS peak_site_id,
+    arg_max(reserved, allocated) AS reserved_at_peak,
+    min(allocated) AS min_bytes,
+    last(allocated) AS end_bytes,
+    last(reserved) AS end_reserved,
+    max(reserved) AS peak_reserved,
+    max(requested_bytes) AS requested_bytes,
+    count(*) AS events,
+    sum(bytes)::BIGINT AS bytes
+FROM rows
+LEFT JOIN scales USING (file_id)
+LEFT JOIN site_phases ON rows.process_id::BIGINT * 4294967296 + rows.site_id = site_phases.site_key
+WHERE kind <= 16
+GROUP BY 1, 2, 3, 4, 5

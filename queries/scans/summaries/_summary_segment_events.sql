@@ -1,0 +1,7 @@
+-- Segments change rarely, so all their rows are kept.
+-- Computed for each event file, and concatenated.
+CREATE TABLE _summary_segment_events AS
+SELECT file_id, process_id, device::INTEGER AS ordinal, seq, ts_ns, step, kind, address, bytes, stream, pool, site_id,
+    allocated, reserved
+FROM rows
+WHERE kind BETWEEN 5 AND 8 OR kind BETWEEN 19 AND 20

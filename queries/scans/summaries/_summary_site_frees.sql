@@ -1,0 +1,22 @@
+-- Totals of the freed blocks. A free row has all that is known of its block, so nothing is paired.
+-- Computed for each event file, and concatenated.
+CREATE TABLE _summary_site_frees AS
+SELECT
+    process_id,
+    device::INTEGER AS ordinal,
+    site_id,
+    category AS label,
+    freed_in,
+    step > allocated_step AS carried,
+    count(*) AS blocks,
+    sum(bytes)::BIGINT AS bytes,
+    max(bytes) AS largest_bytes,
+    sum((ts_ns - allocated_ns)::DOUBLE) AS lifetime_ns,
+    max(ts_ns - allocated_ns) AS max_lifetime_ns,
+    min(allocated_step) AS first_step,
+    max(allocated_step) AS last_step,
+    min(allocated_ns) AS first_ns,
+    max(allocated_ns) AS last_ns
+FROM rows
+WHERE kind BETWEEN 1 AND 2
+GROUP BY 1, 2, 3, 4, 5, 6
