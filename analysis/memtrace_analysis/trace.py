@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.relations import open_database
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.readers import runs, streams
+from memtrace_analysis.readers import runs, trace_files
 from memtrace_analysis.result import Result
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def _find(given: str | os.PathLike[str] | None, attempt: int | None, resources: 
     if run is not None:
         return run
 
-    from memtrace_analysis.readers.importers import convert
+    from memtrace_analysis.importers import convert
 
     destination = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="memtrace-")))
     notes = convert(path, destination)
@@ -95,7 +95,7 @@ def _find(given: str | os.PathLike[str] | None, attempt: int | None, resources: 
 
 
 def _contents(path: Path) -> str:
-    names = sorted(entry.name for entry in streams.entries(path))
+    names = sorted(entry.name for entry in trace_files.entries(path))
     if not path.is_dir():
         return "is not a trace"
     if not names:

@@ -5,15 +5,15 @@ import os
 import pyarrow as pa
 
 from memtrace_analysis.engine import cache
-from memtrace_analysis.readers import streams
+from memtrace_analysis.readers import trace_files
 
 PEAK = "SELECT peak_allocated_bytes FROM peaks"
 
 
 def tables_read(monkeypatch):
-    seen, read_batches = [], streams.read_batches
+    seen, read_batches = [], trace_files.read_batches
     monkeypatch.setattr(
-        streams, "read_batches", lambda file, *rest: seen.append(file.table) or read_batches(file, *rest)
+        trace_files, "read_batches", lambda file, *rest: seen.append(file.table) or read_batches(file, *rest)
     )
     return seen
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import memtrace_analysis
 from memtrace_analysis import MemtraceError
-from memtrace_analysis.readers import streams
+from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.writing import write_table
 from support.replay import random_run
 from torch_memtrace import schema
@@ -26,8 +26,8 @@ def spoil(content, place, mask):
 
 def read(path):
     problems = []
-    (file,) = [file for files in streams.list_files(path.parent).values() for file in files if file.path == path]
-    return streams.read_table(file, lambda _, problem: problems.append(problem)).to_pylist(), problems
+    (file,) = [file for files in trace_files.list_files(path.parent).values() for file in files if file.path == path]
+    return trace_files.read_table(file, lambda _, problem: problems.append(problem)).to_pylist(), problems
 
 
 @pytest.fixture(scope="module")

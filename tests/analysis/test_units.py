@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memtrace_analysis import MemtraceError, units
+from memtrace_analysis import MemtraceError
+from memtrace_analysis.text import units
 
 
 @given(st.integers(0, 2**55))

@@ -4,7 +4,7 @@ import json
 import pickle
 
 import memtrace_analysis
-from memtrace_analysis.bundle import write_bundle
+from memtrace_analysis.exports.bundle import write_bundle
 
 MIB = 1 << 20
 BASE = 1 << 40

@@ -9,7 +9,7 @@ import memtrace_analysis
 from formats.files import ask, peaks, profile, write_json
 from memtrace_analysis.engine.definitions import public_views
 from memtrace_analysis.exports import perfetto, snapshot
-from memtrace_analysis.output_files import new_file
+from memtrace_analysis.exports.output_files import new_file
 from support import jobs
 
 LEVELS = "SELECT peak_allocated_bytes, end_allocated_bytes, end_reserved_bytes FROM peaks WHERE device = 'cuda:0'"

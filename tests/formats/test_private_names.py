@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from formats import planted
 from formats.files import ask
-from memtrace_analysis.bundle.names import Names
-from memtrace_analysis.bundle.redaction import Redaction
+from memtrace_analysis.exports.bundle.pseudonyms import Names
+from memtrace_analysis.exports.bundle.redaction import Redaction
 from memtrace_analysis.readers.processes import Process
 from support import jobs
 from support.synthetic import Run

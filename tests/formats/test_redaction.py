@@ -6,11 +6,11 @@ import pytest
 
 from formats import planted
 from formats.files import ask
-from memtrace_analysis.bundle.messages import safe_phrases
-from memtrace_analysis.bundle.names import Names
-from memtrace_analysis.bundle.paths import Paths
-from memtrace_analysis.bundle.redaction import COLUMN_RULES, FACT_RULES
-from memtrace_analysis.bundle.settings import known_settings
+from memtrace_analysis.exports.bundle.messages import safe_phrases
+from memtrace_analysis.exports.bundle.paths import Paths
+from memtrace_analysis.exports.bundle.pseudonyms import Names
+from memtrace_analysis.exports.bundle.redaction import COLUMN_RULES, FACT_RULES
+from memtrace_analysis.exports.bundle.variables import known_settings
 from support import jobs
 from torch_memtrace import schema
 

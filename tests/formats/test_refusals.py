@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import memtrace_analysis
 from formats.files import BASE, MIB, entry, memory_event, profile, segment, span
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.readers.importers import convert
+from memtrace_analysis.importers import convert
 from support import jobs
 
 SNAPSHOT = {"segments": [segment(MIB, -MIB)], "device_traces": [[entry("alloc", BASE, MIB, time_us=10**15)]]}

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 import memtrace_analysis
 from formats.files import BASE, MIB, ask, entry, findings, frames, peaks, segment, write_snapshot
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.readers.importers import event_rows, plain_pickle
-from memtrace_analysis.readers.importers.sites import is_user_file
-from memtrace_analysis.readers.importers.snapshot import read_snapshot
-from memtrace_analysis.readers.importers.snapshot_stacks import operator_name
+from memtrace_analysis.importers import event_rows
+from memtrace_analysis.importers.sites import is_user_file
+from memtrace_analysis.importers.snapshot import plain_pickle
+from memtrace_analysis.importers.snapshot.reading import read_snapshot
+from memtrace_analysis.importers.snapshot.stacks import operator_name
 
 LEVELS = """
     SELECT peak_allocated_bytes AS peak, end_allocated_bytes AS allocated, end_reserved_bytes AS reserved

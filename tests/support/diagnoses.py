@@ -4,7 +4,8 @@ import functools
 import re
 
 import memtrace_analysis
-from memtrace_analysis import questions, units
+from memtrace_analysis import questions
+from memtrace_analysis.text import units
 
 _SIZE = re.compile(r"(?<![\w.])\d+(?:\.\d+)? (?:[KMGT]iB|B)\b")
 

@@ -8,7 +8,7 @@ import pytest
 
 import memtrace_analysis
 from formats import files
-from memtrace_analysis import units
+from memtrace_analysis.text import units
 from memtrace_analysis.web.report import render_report
 from support import jobs, scenes
 

@@ -1,6 +1,6 @@
 """The service, driven in a browser."""
 
-from memtrace_analysis import units
+from memtrace_analysis.text import units
 from support import jobs
 from web import serving
 

@@ -13,7 +13,7 @@ import typer
 
 from memtrace_analysis.cli import standard_streams
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.units import plain
+from memtrace_analysis.text.units import plain
 from torch_memtrace import __version__
 
 COMMANDS = ("query", "diagnose", "sql", "diff", "check", "report", "serve", "bundle", "export", "runs", "doctor")

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from memtrace_analysis.cli.options import Format
 from memtrace_analysis.cli.output import _print_table, console, print_json, print_notes
-from memtrace_analysis.formats import markdown_text, to_csv
-from memtrace_analysis.units import plain
+from memtrace_analysis.text.formats import markdown_text, to_csv
+from memtrace_analysis.text.units import plain
 
 if TYPE_CHECKING:
-    from memtrace_analysis.questions.sections import Explained, Section
+    from memtrace_analysis.questions.explained import Explained
+    from memtrace_analysis.text.sections import Section
 
 _UNBOUNDED = 1_000_000
 _ASCII_CHART = str.maketrans("▁▂▃▄▅▆▇█░┤│└─", "___#####.+|+-")

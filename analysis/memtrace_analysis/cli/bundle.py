@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from memtrace_analysis import units
 from memtrace_analysis.cli.options import AttemptOption, SchedulerOption, TraceArgument
-from memtrace_analysis.output_files import new_file
+from memtrace_analysis.exports.output_files import new_file
+from memtrace_analysis.text import units
 
 _ALWAYS_IN = (
     "sizes, times and stacks (file, line, function); names of ops, modules, parameters, regions and process groups; "
@@ -42,7 +42,7 @@ def bundle(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Write one redacted zip to attach to a bug report, and print a summary to paste into it."""
-    from memtrace_analysis.bundle import write_bundle
+    from memtrace_analysis.exports.bundle import write_bundle
     from memtrace_analysis.trace import Trace
 
     limit = units.parse_size(max_size)

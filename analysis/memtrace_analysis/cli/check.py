@@ -45,8 +45,8 @@ def check(
     from memtrace_analysis.comparison import gate
     from memtrace_analysis.questions.filters import checked
     from memtrace_analysis.result import Result
+    from memtrace_analysis.text.units import parse_size, plain
     from memtrace_analysis.trace import Trace
-    from memtrace_analysis.units import parse_size, plain
 
     if tolerance is not None and baseline is None:
         raise MemtraceError("--tolerance applies to --baseline. Give that too.")

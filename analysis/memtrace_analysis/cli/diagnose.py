@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import memtrace_analysis
-from memtrace_analysis import units
 from memtrace_analysis.cli.options import AttemptOption, Format, FormatOption, SchedulerOption, TraceArgument
 from memtrace_analysis.cli.output import console, print_json, print_notes, show
-from memtrace_analysis.formats import markdown_text
+from memtrace_analysis.text import units
+from memtrace_analysis.text.formats import markdown_text
 
 if TYPE_CHECKING:
     from memtrace_analysis.findings import Diagnosis, Finding

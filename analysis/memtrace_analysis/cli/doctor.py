@@ -20,7 +20,7 @@ def doctor(output: FormatOption = Format.table) -> None:
 
     from memtrace_analysis.cli.output import console, show
     from memtrace_analysis.result import Result
-    from memtrace_analysis.units import plain
+    from memtrace_analysis.text.units import plain
 
     checks = _run_checks()
     if output is Format.table:

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from memtrace_analysis import units
 from memtrace_analysis.cli.options import AttemptOption, SchedulerOption, TraceArgument
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.text import units
 
 
 class Target(str, enum.Enum):

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from memtrace_analysis import formats, units
 from memtrace_analysis.cli.options import Format
 from memtrace_analysis.result import Result
+from memtrace_analysis.text import formats, units
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from memtrace_analysis import units
 from memtrace_analysis.cli.options import AttemptOption, SchedulerOption, TraceArgument
-from memtrace_analysis.output_files import new_file
+from memtrace_analysis.exports.output_files import new_file
+from memtrace_analysis.text import units
 
 
 def report(

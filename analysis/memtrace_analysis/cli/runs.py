@@ -3,11 +3,11 @@ from typing import Annotated, Any
 
 import typer
 
-from memtrace_analysis import units
 from memtrace_analysis.cli.options import Format, FormatOption
 from memtrace_analysis.cli.output import show
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.result import Result
+from memtrace_analysis.text import units
 
 
 def runs(

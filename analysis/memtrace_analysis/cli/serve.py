@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from memtrace_analysis import units
 from memtrace_analysis.cli.options import AttemptOption, SchedulerOption, TraceArgument
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.text import units
 
 _EXPOSED = "Other machines can reach this address, and the traffic is not encrypted. An SSH tunnel is safer."
 

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from memtrace_analysis.comparison import wording
 from memtrace_analysis.comparison.lines import Line, match_lines
 from memtrace_analysis.comparison.pairs import Row, paired_peaks
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.questions.explained import Explained
 from memtrace_analysis.questions.filters import LARGEST, checked
-from memtrace_analysis.questions.sections import Explained, sentences
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
+from memtrace_analysis.text.sections import sentences
 
 GROUPINGS = ("site", "line", "op", "module", "category")
 _TEXT, _NUMBER = pa.string(), pa.int64()

@@ -7,18 +7,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
-from memtrace_analysis.comparison import evidence, wording
+from memtrace_analysis.comparison import completeness, wording
 from memtrace_analysis.comparison.pairs import Row, paired_peaks
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import SEVERITIES, diagnose, kind_names
-from memtrace_analysis.questions import layout
-from memtrace_analysis.units import format_size, parse_size
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.units import format_size, parse_size
 
 _MOST_DETAILS = 10
 
@@ -60,7 +57,7 @@ def exit_status(outcomes: Sequence[Outcome]) -> int:
 
 def unless_dead(database: Database, outcomes: list[Outcome]) -> list[Outcome]:
     """A job that died passes no check: it never reached what the rest of it would have needed."""
-    death = evidence.death(database)
+    death = completeness.death(database)
     if death is None:
         return outcomes
     return [
@@ -86,7 +83,7 @@ def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Out
 
     if failures := [outcome(row, "failed", "above the limit of") for row in selected if row["bytes"] > limit]:
         return _first_few(failures)
-    if reasons := evidence.lacking(database, peaks=True, devices=devices) + ["no allocation was recorded"] * (
+    if reasons := completeness.lacking(database, peaks=True, devices=devices) + ["no allocation was recorded"] * (
         not selected
     ):
         return [_unknown("max-peak", reasons)]
@@ -99,9 +96,9 @@ def baseline(database: Database, earlier: Database, tolerance: Tolerance, device
     pairs = [pair for pair in pairs if pair["does_work"]]
     if not devices and any(pair["device"].startswith("cuda") for pair in pairs):
         pairs = [pair for pair in pairs if pair["device"].startswith("cuda")]
-    death = evidence.death(earlier)
+    death = completeness.death(earlier)
     # A baseline that is too low would fail a good run.
-    if doubts := [death] if death else evidence.lacking(earlier, peaks=True, devices=devices):
+    if doubts := [death] if death else completeness.lacking(earlier, peaks=True, devices=devices):
         return [_unknown("baseline", [f"in the baseline, {doubt}" for doubt in doubts])]
     known_ranks = {pair["rank"] for pair in pairs if pair["a_bytes"] is not None}
     comparable = [pair for pair in pairs if pair["b_bytes"] is not None and pair["rank"] in known_ranks]
@@ -118,7 +115,7 @@ def baseline(database: Database, earlier: Database, tolerance: Tolerance, device
 
     if grown := [pair for pair in comparable if pair["b_bytes"] > tolerance.limit(pair["a_bytes"] or 0)]:
         return _first_few([outcome(pair, "failed", "beyond the tolerance of") for pair in grown])
-    reasons = evidence.lacking(database, peaks=True, devices=devices)
+    reasons = completeness.lacking(database, peaks=True, devices=devices)
     ranks_now = {pair["rank"] for pair in pairs if pair["b_bytes"] is not None}
     if unmatched := [pair for pair in pairs if pair["rank"] in known_ranks ^ ranks_now]:
         reasons.append(f"only one of the runs has a peak there for {layout.whose(unmatched)}")
@@ -159,7 +156,7 @@ def fail_on(database: Database, wanted: frozenset[str]) -> list[Outcome]:
         for reason, kinds in diagnosis.reasons.items()
         if needed.intersection(kinds)
     ]
-    if reasons := evidence.lacking(database, peaks=False) + blocking:
+    if reasons := completeness.lacking(database, peaks=False) + blocking:
         return [_unknown("fail-on", reasons)]
     unchecked = (
         f" (not checked: the trace cannot show {', '.join(diagnosis.unchecked)})"

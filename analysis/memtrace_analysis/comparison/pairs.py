@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
 
 Row = dict[str, Any]
 

@@ -2,9 +2,9 @@
 
 from memtrace_analysis.comparison.lines import Line
 from memtrace_analysis.comparison.pairs import Row
-from memtrace_analysis.questions import layout
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_size
 
 _USUAL_ROWS = 8
 _MOST_DETAILED = 2

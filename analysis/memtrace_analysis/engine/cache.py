@@ -15,7 +15,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from memtrace_analysis.engine.definitions import DIRECTORY, PACKAGE
-from memtrace_analysis.readers.streams import entries
+from memtrace_analysis.readers.trace_files import entries
 from torch_memtrace import __version__
 
 Tables = dict[str, pa.Table]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from memtrace_analysis import units
-from memtrace_analysis.readers import streams
+from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
+from memtrace_analysis.text import units
 
 _MOST_DAMAGE_NOTES = 5
 
@@ -28,7 +28,7 @@ class Caveats:
         self.found[note] = False
 
     def add_damage(self, process: Process, file_name: str, problem: str) -> None:
-        self.may_change |= problem.startswith((streams.VANISHED, streams.UNREADABLE))
+        self.may_change |= problem.startswith((trace_files.VANISHED, trace_files.UNREADABLE))
         if is_damage(process, problem):
             self.found[f"{file_name} of {process.name} {problem}, so some of what it recorded is missing."] = True
 
@@ -42,7 +42,7 @@ class Caveats:
 
 
 def is_damage(process: Process, problem: str) -> bool:
-    return process.exit_state != "running" or problem not in streams.UNFINISHED
+    return process.exit_state != "running" or problem not in trace_files.UNFINISHED
 
 
 def name_processes(processes: Iterable[Process]) -> str:

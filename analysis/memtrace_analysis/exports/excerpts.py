@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.engine.session import borrow_session
-from memtrace_analysis.readers import streams
+from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.processes import Process
 from torch_memtrace import schema
 from torch_memtrace.schema import Kind
@@ -30,7 +30,7 @@ class EventLog:
     def __init__(self, process: Process) -> None:
         self._files = process.files.get("events", [])
         self._opening = functools.cache(self._read_opening)
-        self._rows = functools.lru_cache(2)(lambda index: streams.read_table(self._files[index]))
+        self._rows = functools.lru_cache(2)(lambda index: trace_files.read_table(self._files[index]))
 
     @functools.cached_property
     def last_seq(self) -> int:
@@ -64,7 +64,7 @@ class EventLog:
     def _read_opening(self, index: int) -> dict[str, int]:
         """A file's first row. One that has none counts as opening with the next that has."""
         for file in self._files[index:]:
-            for batch in streams.read_batches(file):
+            for batch in trace_files.read_batches(file):
                 return dict(batch[:1].to_pylist()[0])
         return {"seq": 2**63, "ts_ns": 2**63}
 

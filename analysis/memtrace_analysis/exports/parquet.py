@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import public_views
-from memtrace_analysis.output_files import new_directory
+from memtrace_analysis.exports.output_files import new_directory
 
 
 def export(database: Database, path: Path, *, force: bool) -> list[str]:

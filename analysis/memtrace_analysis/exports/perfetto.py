@@ -11,8 +11,8 @@ from typing import Any
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.exports.output_files import new_file
 from memtrace_analysis.exports.track_events import BEGIN, INSTANT, TrackEvents
-from memtrace_analysis.output_files import new_file
 
 _MOST_EXACT_EVENTS = 500_000  # in all; Perfetto holds a trace in a browser tab
 _DETAILS = ("bytes", "file", "line", "group_name", "seq", "caller_rank", "callee_rank", "outcome")

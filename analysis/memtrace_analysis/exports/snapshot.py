@@ -13,14 +13,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from memtrace_analysis import units
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.exports.excerpts import EventLog
+from memtrace_analysis.exports.output_files import new_directory, new_file
 from memtrace_analysis.exports.snapshot_history import DeviceHistory, Frames
-from memtrace_analysis.output_files import new_directory, new_file
-from memtrace_analysis.readers import streams
+from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.processes import Process
+from memtrace_analysis.text import units
 from torch_memtrace.schema import Kind
 
 MOST_EVENTS = 500_000  # the viewer runs in a browser tab
@@ -105,7 +105,9 @@ def _write(database: Database, process: Process, peak_seqs: list[int], path: Pat
 def _in_order(process: Process, excerpts: Iterator[pa.Table]) -> Iterator[tuple[pa.Table, bool]]:
     """The excerpts, and the checkpoints that outlast gaps, each with whether it lists segments."""
     kept = [
-        (streams.read_table(file), table == "oom") for table in ("peak", "oom") for file in process.files.get(table, [])
+        (trace_files.read_table(file), table == "oom")
+        for table in ("peak", "oom")
+        for file in process.files.get(table, [])
     ]
 
     def start(part: tuple[pa.Table, bool]) -> int:

@@ -13,7 +13,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis import units
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import kinds, needs
@@ -21,6 +20,7 @@ from memtrace_analysis.findings.case import Case
 from memtrace_analysis.findings.finding import SCHEMA, SEVERITIES, Finding
 from memtrace_analysis.findings.ranking import ranked
 from memtrace_analysis.result import Result
+from memtrace_analysis.text import units
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from memtrace_analysis.findings import words
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
 
 
 def explain(oom: Mapping[str, Any]) -> str:

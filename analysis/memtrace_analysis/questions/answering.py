@@ -6,11 +6,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from memtrace_analysis.questions import instants, names, scope
+from memtrace_analysis.questions.explained import Answer
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.questions.parsing import parse
 from memtrace_analysis.questions.question import Question
 from memtrace_analysis.questions.reading import reading
-from memtrace_analysis.questions.sections import Answer, Section, sentences
+from memtrace_analysis.text.sections import Section, sentences
 
 if TYPE_CHECKING:
     from memtrace_analysis.engine.database import Database

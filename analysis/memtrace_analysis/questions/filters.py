@@ -102,7 +102,7 @@ def _value(spec: Filter, value: Any) -> Any:
 
 
 def _scalar(spec: Filter, value: Any) -> int | float:
-    from memtrace_analysis.units import parse_size
+    from memtrace_analysis.text.units import parse_size
 
     if spec.kind == "size" and isinstance(value, str):
         value = parse_size(value)

@@ -4,7 +4,7 @@ from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.units import format_ranks
+from memtrace_analysis.text.units import format_ranks
 
 _STEPS = ("steps", "min_step", "max_step")
 _TIMES = ("since_seconds", "until_seconds")

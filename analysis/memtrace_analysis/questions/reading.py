@@ -3,7 +3,7 @@
 from typing import Any
 
 from memtrace_analysis.questions.filters import FILTERS, SIDES
-from memtrace_analysis.units import format_ranks, format_size
+from memtrace_analysis.text.units import format_ranks, format_size
 
 _SUBJECTS = {
     "top_allocations": "top allocations",

@@ -7,7 +7,7 @@ from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.filters import FILTERS
 from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.units import format_ranks
+from memtrace_analysis.text.units import format_ranks
 
 _COLUMNS = {"ranks": "rank", "local_ranks": "local_rank", "nodes": "node", "hosts": "host", "pids": "pid"}
 _AS_LISTS = ("op", "module", "phase", "category", "region")

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from memtrace_analysis.readers.streams import entries
+from memtrace_analysis.readers.trace_files import entries
 from torch_memtrace import schema
 
 _DEPTH = 4

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from memtrace_analysis.readers import liveness, streams
-from memtrace_analysis.readers.streams import TraceFile
+from memtrace_analysis.readers import liveness, trace_files
+from memtrace_analysis.readers.trace_files import TraceFile
 
 _EXIT_STATES = ("clean", "exception", "running", "killed", "unknown")
 _SILENCE_NS = 30 * 10**9  # heartbeats come every second, but clocks differ and shared file systems lag
@@ -69,7 +69,7 @@ class Process:
     @functools.cached_property
     def heartbeat(self) -> dict[str, Any]:
         """The last one, or nothing."""
-        rows = map(streams.read_last_row, reversed(self.files.get("heartbeats", [])))
+        rows = map(trace_files.read_last_row, reversed(self.files.get("heartbeats", [])))
         return next(filter(None, rows), {})
 
     @property
@@ -88,7 +88,7 @@ class Process:
     @functools.cached_property
     def peak_bytes(self) -> int:
         """The highest on any one device. Each file of peaks begins with the total."""
-        starts = (next(iter(streams.read_batches(file)), None) for file in self.files.get("peak", []))
+        starts = (next(iter(trace_files.read_batches(file)), None) for file in self.files.get("peak", []))
         return max((batch["allocated"][0].as_py() or 0 for batch in starts if batch), default=0)
 
     @property
@@ -128,21 +128,21 @@ def read_process(directory: Path, patience: liveness.Patience | None = None) -> 
         if patience:
             patience.wait_while(is_written)
         alive = bool(is_written())
-        if streams.list_files(directory) != process.files:
+        if trace_files.list_files(directory) != process.files:
             process = _read(directory)  # it ended just now, perhaps with a goodbye
     process.alive = alive
     return process
 
 
 def _read(directory: Path) -> Process:
-    process = Process(directory, streams.list_files(directory))
+    process = Process(directory, trace_files.list_files(directory))
     times = []
     for file in process.files.get("facts", []):
-        for row in streams.read_table(file, lambda *problem: process.problems.append(problem)).to_pylist():
+        for row in trace_files.read_table(file, lambda *problem: process.problems.append(problem)).to_pylist():
             try:
                 process.facts[row["key"]] = _parse_fact(row["value"])
             except (ValueError, TypeError, RecursionError):
-                process.problems.append((file, streams.DAMAGED))
+                process.problems.append((file, trace_files.DAMAGED))
             times.append(row["ts_ns"] or 0)
     process.facts.pop(None, None)  # type: ignore[call-overload]
     if times:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from memtrace_analysis import units
 from memtrace_analysis.readers.runs import Run
+from memtrace_analysis.text import units
 
 _WORST_FIRST = ("running", "exception", "killed", "unknown", "clean")
 

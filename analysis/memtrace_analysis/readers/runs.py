@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from memtrace_analysis import units
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.readers import folders, streams
+from memtrace_analysis.readers import folders, trace_files
 from memtrace_analysis.readers.launches import Launch, group_launches, job_of, lacks_ranks
 from memtrace_analysis.readers.liveness import Patience
 from memtrace_analysis.readers.processes import Process, read_process
+from memtrace_analysis.text import units
 
 HOW_TO_RECORD = "Record one with: TORCH_MEMTRACE=1 python train.py"
 
@@ -57,7 +57,7 @@ class Run:
     def changed(self) -> bool:
         """Whether opening the run again would see something new."""
         return any(list(folders.process_directories(folder)) != held for folder, held in self.folders.items()) or any(
-            streams.list_files(p.directory) != p.files
+            trace_files.list_files(p.directory) != p.files
             or (p.exit_state == "running" and read_process(p.directory).exit_state != "running")
             for p in self.processes
         )
@@ -119,7 +119,7 @@ def _started_ns(folder: Path) -> int:
         try:
             return read_process(directory).started_ns
         except MemtraceError:  # a newer format, which is refused only if it is the run that is wanted
-            return Process(directory, streams.list_files(directory)).started_ns
+            return Process(directory, trace_files.list_files(directory)).started_ns
     return 0
 
 

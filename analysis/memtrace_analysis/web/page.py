@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.findings import Diagnosis
+from memtrace_analysis.web.detail import Detail
 from memtrace_analysis.web.parts import collectives, findings, grid, heading, holders, ledger, segments, timeline
 from memtrace_analysis.web.parts.places import Place, by_interest, find_places
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
-    from memtrace_analysis.findings import Diagnosis
-    from memtrace_analysis.web.detail import Detail
 
 
 class Page:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from memtrace_analysis import units
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import diagnose
+from memtrace_analysis.text import units
 from memtrace_analysis.web import assets
 from memtrace_analysis.web.detail import LEVELS
 from memtrace_analysis.web.page import Page

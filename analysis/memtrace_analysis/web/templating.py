@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from memtrace_analysis import units
+from memtrace_analysis.text import units
 from torch_memtrace import __version__
 
 _PARTS = {

@@ -15,7 +15,7 @@ from memtrace_analysis.engine.database import Database, Source
 from memtrace_analysis.engine.definitions import Definition
 from memtrace_analysis.engine.session import Stream
 from memtrace_analysis.engine.syntax import literal
-from memtrace_analysis.readers import streams
+from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
 from torch_memtrace import schema
@@ -94,10 +94,10 @@ def table(name: str, database: Database, members: Sequence[Process] | None = Non
     def batches() -> Iterator[pa.RecordBatch]:
         for process in chosen:
             for file in process.files.get(name, []):
-                for batch in streams.read_batches(file, functools.partial(_report, caveats, process)):
+                for batch in trace_files.read_batches(file, functools.partial(_report, caveats, process)):
                     yield with_constants(batch, process_id=pa.scalar(process.process_id, _INT))
 
-    layout = pa.schema([("process_id", _INT), *streams.layout_of(name)])
+    layout = pa.schema([("process_id", _INT), *trace_files.layout_of(name)])
     if name == "events" or sum(file.size for p in chosen for file in p.files.get(name, [])) > _MOST_HELD_BYTES:
         return Stream(layout, batches)
     return pa.Table.from_batches(batches(), layout).combine_chunks()
@@ -122,5 +122,5 @@ def events(run: Run) -> dict[str, Definition | Source]:
     return {**sources, "_events": Definition("VIEW", "_events", f"CREATE VIEW _events AS {union}", union)}
 
 
-def _report(caveats: Caveats, process: Process, file: streams.TraceFile, problem: str) -> None:
+def _report(caveats: Caveats, process: Process, file: trace_files.TraceFile, problem: str) -> None:
     caveats.add_damage(process, file.path.name, problem)

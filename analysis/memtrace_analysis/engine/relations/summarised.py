@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
-from memtrace_analysis import units
 from memtrace_analysis.engine import arrays
 from memtrace_analysis.engine.cache import Tables
 from memtrace_analysis.engine.caveats import name_processes
@@ -18,6 +17,7 @@ from memtrace_analysis.engine.session import Stream
 from memtrace_analysis.engine.summaries.scan import EventFile, Scan
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
+from memtrace_analysis.text import units
 
 _SOURCES = ("events", "peak", "oom")
 _TASK_BYTES = 2 << 20  # small files share a task, because each task costs a connection and its queries

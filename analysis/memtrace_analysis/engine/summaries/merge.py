@@ -16,7 +16,7 @@ from memtrace_analysis.engine import cache
 from memtrace_analysis.engine.arrays import with_constants
 from memtrace_analysis.engine.cache import Tables
 from memtrace_analysis.engine.summaries.scan import EventFile
-from memtrace_analysis.readers import streams
+from memtrace_analysis.readers import trace_files
 from torch_memtrace.schema import Kind
 
 _CHANGES = pa.schema({"process_id": pa.int32(), "ts_ns": pa.int64(), "seq": pa.int64(), "change": pa.int64()})
@@ -38,7 +38,7 @@ class Merge:
     end_ns: int
 
     @property
-    def reads(self) -> list[streams.TraceFile]:
+    def reads(self) -> list[trace_files.TraceFile]:
         return [share.events.file for share in self.shares]
 
     def key(self) -> str:
@@ -81,7 +81,7 @@ class Merge:
 
     @staticmethod
     def _levels(share: Share) -> Iterator[pa.RecordBatch]:
-        for batch in streams.read_batches(share.events.file):
+        for batch in trace_files.read_batches(share.events.file):
             wanted = pc.and_(
                 pc.equal(batch["device"], share.ordinal), pc.less_equal(batch["kind"], int(Kind.CHECKPOINT))
             )

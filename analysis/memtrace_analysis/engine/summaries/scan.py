@@ -14,8 +14,8 @@ from memtrace_analysis.engine import arrays, cache
 from memtrace_analysis.engine.cache import Tables
 from memtrace_analysis.engine.definitions import definitions
 from memtrace_analysis.engine.session import Session, borrow_session
-from memtrace_analysis.readers import streams
-from memtrace_analysis.readers.streams import TraceFile
+from memtrace_analysis.readers import trace_files
+from memtrace_analysis.readers.trace_files import TraceFile
 from torch_memtrace import schema
 
 _ID = {"file_id": pa.int64(), "process_id": pa.int32()}
@@ -85,7 +85,7 @@ def _compute(session: Session, name: str, query: str, tables: Tables) -> pa.Tabl
 def _load(each: EventFile) -> tuple[list[pa.RecordBatch], str | None]:
     problems: list[str] = []
     identity = {name: pa.scalar(getattr(each, name), kind) for name, kind in _ID.items()}
-    batches = streams.read_batches(each.file, lambda _, problem: problems.append(problem))
+    batches = trace_files.read_batches(each.file, lambda _, problem: problems.append(problem))
     rows = [arrays.with_constants(batch, **identity) for batch in batches]
     return rows, problems[0] if problems else None
 

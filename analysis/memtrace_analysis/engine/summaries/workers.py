@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from memtrace_analysis.engine.cache import Cache, Tables
 from memtrace_analysis.engine.session import cores
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.readers.streams import TraceFile
+from memtrace_analysis.readers.trace_files import TraceFile
 from torch_memtrace import __version__
 
 _QUIET_SECONDS = 1.0

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from memtrace_analysis.findings import Case, Row, words
+from memtrace_analysis.findings import Case, Row
+from memtrace_analysis.text import words
 
 EXPANDABLE = "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
 WAIT_INSTEAD = (

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from memtrace_analysis import units
-from memtrace_analysis.findings import Finding, Row, Subject, words
+from memtrace_analysis.findings import Finding, Row, Subject
+from memtrace_analysis.text import units, words
 
 
 def made_by(site: Row) -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
+from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.findings.kinds._standoffs import SLACK_NS, Standoff, first_causes, is_hang
-from memtrace_analysis.units import count, format_duration, format_size
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import count, format_duration, format_size
 
 _KIND = "collective_mismatch"
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, words
+from memtrace_analysis.findings import Case, Finding
 from memtrace_analysis.findings.kinds import _sites
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
 
 _LEAST_BYTES = 1 << 20
 

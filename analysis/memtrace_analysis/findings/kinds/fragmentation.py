@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.kinds import _sites
 from memtrace_analysis.findings.kinds._oom_fixes import EXPANDABLE, WAIT_INSTEAD
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text.units import format_size
 
 _LEAST_BYTES = 128 << 20
 SHARE_A_POOL = (

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis import units
 from memtrace_analysis.findings import Case, Finding
 from memtrace_analysis.findings.kinds import _sites
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import units
+from memtrace_analysis.text.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:

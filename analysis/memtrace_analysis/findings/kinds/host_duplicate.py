@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.units import format_size
+from memtrace_analysis.findings import Case, Finding, Row, Subject
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
 
 _MIB = 1 << 20
 _SHARE = "build it once in the parent process, call share_memory_() and pass it to the ranks"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis import units
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
+from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.findings.kinds import _sites
 from memtrace_analysis.findings.kinds._loaders import busiest_loader
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import units, words
+from memtrace_analysis.text.units import format_size
 
 _LEAST_COPIED_BYTES = 48 << 20  # for each worker; any forked worker copies some 10 MiB
 _LEAST_KEPT_BYTES = 128 << 20

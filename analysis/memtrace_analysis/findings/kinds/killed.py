@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
+from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.findings.kinds._standoffs import SLACK_NS
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import count, format_size
 
 _NEARLY_FULL = 0.9
 _LONGEST_MESSAGE = 160

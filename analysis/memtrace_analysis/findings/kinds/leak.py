@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis import units
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
+from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.findings.kinds import _sites
 from memtrace_analysis.findings.kinds.fragmentation import SHARE_A_POOL
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import units, words
+from memtrace_analysis.text.units import format_size
 
 _FAR_OFF_STEPS = 10**7
 _FAR_OFF_SECONDS = 30 * 86_400

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, words
+from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.case import Evidence
 from memtrace_analysis.findings.kinds import _sites
 from memtrace_analysis.findings.kinds._oom_fixes import fix_for
 from memtrace_analysis.findings.oom_verdicts import explain
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, words
+from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.kinds import _sites
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
 
 _LEAST_ROUNDING_BYTES = 32 << 20
 _LEAST_CACHE_BYTES = 256 << 20

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.units import format_size
+from memtrace_analysis.findings import Case, Finding, Row, Subject
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
 
 # Batches of varying length move a peak by tens of percent, which matters only on a large one.
 _THRESHOLDS = {"least_bytes": 32 << 20, "least_ratio": 1.5, "large_bytes": 2 << 30, "large_ratio": 1.2}

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, words
+from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.kinds import _sites
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
 
 # For each cause, the most telling first: what it is, why, and the cure.
 _CAUSES = {

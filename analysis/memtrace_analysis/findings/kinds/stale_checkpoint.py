@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis import units
-from memtrace_analysis.findings import Case, Finding, words
+from memtrace_analysis.findings import Case, Finding
 from memtrace_analysis.findings.kinds import _sites
+from memtrace_analysis.text import units, words
 
 _LEAST_ASIDE_BYTES = 256 << 20
 

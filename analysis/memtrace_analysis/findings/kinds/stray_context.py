@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.findings import Case, Finding, Row, Subject
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import count, format_size
 
 _FIXES = {
     "never_chosen": "call torch.cuda.set_device({own}) before any other CUDA or distributed call",

@@ -1,10 +1,10 @@
 """What the ranks sent one another, and where they disagree or wait."""
 
-from memtrace_analysis.questions import layout
 from memtrace_analysis.questions.answers import verdicts
 from memtrace_analysis.questions.inquiry import Inquiry
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_size
 
 
 def answer(inquiry: Inquiry) -> list[Section]:

@@ -1,9 +1,9 @@
 """Who has a context on which GPU, and which call made it."""
 
-from memtrace_analysis.questions import layout
 from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_size
 
 
 def answer(inquiry: Inquiry) -> list[Section]:

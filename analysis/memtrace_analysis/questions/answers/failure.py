@@ -1,14 +1,15 @@
 """Why the job failed, what was live then, and what followed."""
 
 from memtrace_analysis.findings.oom_verdicts import explain
-from memtrace_analysis.questions import layout, names
+from memtrace_analysis.questions import names
 from memtrace_analysis.questions.answers import verdicts
 from memtrace_analysis.questions.answers.holdings import KEYS, SITE_CELLS
 from memtrace_analysis.questions.catalog import PROCESS_FILTERS
 from memtrace_analysis.questions.filters import FILTERS
 from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import format_size
 
 _KINDS = ("oom", "fragmentation", "killed", "shm_pressure", "collective_mismatch")
 _MOST_HOLDERS = 8

@@ -1,11 +1,12 @@
 """Reserved memory that is not allocated: how much of it can be used or returned, and what traps the rest."""
 
 from memtrace_analysis.findings.oom_verdicts import explain
-from memtrace_analysis.questions import instants, layout
+from memtrace_analysis.questions import instants
 from memtrace_analysis.questions.answers.holdings import SITE_CELLS
 from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import format_size
 
 _MOST_PINS = 6
 

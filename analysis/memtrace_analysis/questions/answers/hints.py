@@ -1,9 +1,9 @@
 """What a list of holders at one instant does not show, and the asker probably wants to know."""
 
-from memtrace_analysis.questions import layout
 from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_size
 
 _MOST = 4
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from memtrace_analysis.questions import layout
-from memtrace_analysis.questions.layout import Row
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.layout import Row
+from memtrace_analysis.text.units import count, format_size
 
 _SITE = ["op", "module", "category", "phase", "file", "line"]
 KEYS = {

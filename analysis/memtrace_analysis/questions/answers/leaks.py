@@ -1,11 +1,12 @@
 """What keeps growing: tensors by site, loader workers, or garbage that waits for the collector."""
 
-from memtrace_analysis.questions import instants, layout
+from memtrace_analysis.questions import instants
 from memtrace_analysis.questions.answers import verdicts
 from memtrace_analysis.questions.catalog import PROCESS_FILTERS
 from memtrace_analysis.questions.inquiry import Inquiry
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_size
 
 _SITE: layout.Cells = {"op": "op", "module": "module", "line": layout.where}
 _KEYS = ["op", "module", "file", "line"]

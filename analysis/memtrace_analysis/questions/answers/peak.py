@@ -1,10 +1,11 @@
 """The highest point of each rank or GPU, and how much room was left."""
 
-from memtrace_analysis.questions import instants, layout
+from memtrace_analysis.questions import instants
 from memtrace_analysis.questions.answers.holdings import gpu_name
 from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_size
 
 
 def answer(inquiry: Inquiry) -> list[Section]:

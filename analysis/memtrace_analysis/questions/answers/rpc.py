@@ -1,10 +1,10 @@
 """Who called whom, and what the calls cost the callee."""
 
-from memtrace_analysis.questions import layout
 from memtrace_analysis.questions.answers import verdicts
 from memtrace_analysis.questions.inquiry import Inquiry
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count
 
 
 def answer(inquiry: Inquiry) -> list[Section]:

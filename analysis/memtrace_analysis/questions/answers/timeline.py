@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from memtrace_analysis.questions import chart, layout
 from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import format_duration, format_size
+from memtrace_analysis.text import chart, layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import format_duration, format_size
 
 _INTERVALS = 3 * chart.WIDTH
 _MOST_CHARTS = 4

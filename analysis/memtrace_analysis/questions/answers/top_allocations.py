@@ -3,13 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from memtrace_analysis.questions import instants, layout
+from memtrace_analysis.questions import instants
 from memtrace_analysis.questions.answers import hints
 from memtrace_analysis.questions.answers.holdings import KEYS, SITE_CELLS, gpu_name, outside_tensors
 from memtrace_analysis.questions.filters import LARGEST
 from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_size
 
 _USUAL_LIMIT = 20
 _MOST_SCANNED = 8  # processes whose events are read to find when a selection peaked

@@ -2,7 +2,7 @@
 
 from memtrace_analysis.findings import Finding, diagnose
 from memtrace_analysis.questions.inquiry import Inquiry
-from memtrace_analysis.questions.sections import Section
+from memtrace_analysis.text.sections import Section
 
 _MOST = 4
 

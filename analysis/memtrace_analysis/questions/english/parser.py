@@ -5,17 +5,17 @@ import unicodedata
 
 from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.english import (
+    hardware,
     intent,
     leftovers,
     literals,
-    moments,
     normalise,
     ordering,
     pasted,
-    places,
     settle,
     sizes,
     subjects,
+    times,
 )
 from memtrace_analysis.questions.english.sentence import Sentence
 from memtrace_analysis.questions.filters import checked
@@ -30,11 +30,11 @@ _ASCII = str.maketrans(
 _STAGES = (
     literals.read,
     normalise.read,
-    moments.expand_thousands,
+    times.expand_thousands,
     sizes.read,
     leftovers.read_counts,
-    moments.read,
-    places.read,
+    times.read,
+    hardware.read,
 )
 _NAME_AND_PLACES = rf"({'|'.join(CATALOG).replace('_', ' ')})(?:(?: on| of| for)? @(?:devices|ranks))*"
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from memtrace_analysis.questions.catalog import CATALOG
-from memtrace_analysis.questions.english.moments import SURVIVING
 from memtrace_analysis.questions.english.sentence import Sentence
+from memtrace_analysis.questions.english.times import SURVIVING
 
 
 def settle(sentence: Sentence, name: str) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from memtrace_analysis.questions.english.places import INDEXES, indexes
+from memtrace_analysis.questions.english.hardware import INDEXES, indexes
 from memtrace_analysis.questions.english.sentence import Sentence
 from memtrace_analysis.questions.english.spelling import is_known
 

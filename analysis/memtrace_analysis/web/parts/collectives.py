@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.findings import Finding
 from memtrace_analysis.web.parts.places import Row
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
-    from memtrace_analysis.findings import Finding
 
 _CALLS = 4
 _MOST_GROUPS = 32

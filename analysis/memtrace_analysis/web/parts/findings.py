@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
-    from memtrace_analysis.findings import Diagnosis, Finding
+from memtrace_analysis.findings import Diagnosis, Finding
 
 _OF_HOSTS = ("host_duplicate", "host_growth", "shm_pressure", "killed")
 _OUTSIDE_TENSORS = ("process_overhead", "communicator_overhead", "foreign_process", "fragmentation")

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.web.parts.places import Row
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
 
 _MOST_LABELLED = 16  # rows or columns; past that, a cell is a small square
 

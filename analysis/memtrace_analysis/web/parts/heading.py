@@ -5,14 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from memtrace_analysis import units
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
-    from memtrace_analysis.readers.runs import Run
-    from memtrace_analysis.web.parts.places import Place
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.readers.runs import Run
+from memtrace_analysis.text import units
+from memtrace_analysis.web.parts.places import Place
 
 STATES = {"running": "running", "exception": "failed", "killed": "killed", "unknown": "", "clean": "finished"}
 

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis import units
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.text import units
 from memtrace_analysis.web.parts.places import Place, Row
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
 
 _LISTINGS = pa.schema({"listing": pa.int32(), "moment_id": pa.int32()})
 # The order of a holder's fields in the page; static/holders.js names them again.

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.web.parts.places import Place, Row
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
 
 _ORDER = ("tensors", "cache", "context", "libraries", "stray", "foreign", "pinned", "shared", "other", "unattributed")
 _MOST_LISTED = 8

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from memtrace_analysis import units
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
-    from memtrace_analysis.readers.runs import Run
+from memtrace_analysis.readers.runs import Run
+from memtrace_analysis.text import units
 
 Row = dict[str, Any]
 _KINDS = {"gpu": "GPU", "host": "Host RAM", "cpu": "CPU tensors", "pinned": "Pinned memory"}

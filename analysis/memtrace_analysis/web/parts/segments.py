@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.web.parts.places import Row
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
 
 _LINES = 12  # about how many the map takes
 _GRAINS_PER_SEGMENT = 10  # on average, at most

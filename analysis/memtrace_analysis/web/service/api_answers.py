@@ -4,13 +4,13 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from memtrace_analysis import formats
 from memtrace_analysis.comparison import diff
 from memtrace_analysis.engine import reference
 from memtrace_analysis.questions import answer
 from memtrace_analysis.questions.filters import checked
 from memtrace_analysis.result import Result
-from memtrace_analysis.web.service import documents, statements
+from memtrace_analysis.text import formats
+from memtrace_analysis.web.service import documents, visitor_sql
 from memtrace_analysis.web.service.common import RunId, Runs, apart, json_response
 
 router = APIRouter(tags=["answers"])
@@ -46,7 +46,7 @@ async def sql(
 
     def work() -> Response:
         with library.borrow(run) as opened:
-            result = statements.select(library, opened, body.sql, body.parameters)
+            result = visitor_sql.select(library, opened, body.sql, body.parameters)
         return _formatted(result, {"rows": result.rows, "notes": result.notes}, output)
 
     return await apart(request, work)

@@ -8,8 +8,8 @@ import anyio
 from fastapi import APIRouter, Query, Request, Response
 from starlette.requests import ClientDisconnect
 
-from memtrace_analysis import units
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.text import units
 from memtrace_analysis.web.service import documents
 from memtrace_analysis.web.service.common import RunId, Runs, apart, json_response
 from memtrace_analysis.web.service.problems import Refused

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import anyio
 from fastapi import Depends, Path, Query, Request, Response
 
-from memtrace_analysis import formats
+from memtrace_analysis.text import formats
 from memtrace_analysis.web.service.library import Library
 
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from fastapi import Request
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from memtrace_analysis import units
+from memtrace_analysis.text import units
 from memtrace_analysis.web.assets import SERVICE_POLICY
 from memtrace_analysis.web.service.problems import Refused, respond
 from memtrace_analysis.web.service.settings import Settings

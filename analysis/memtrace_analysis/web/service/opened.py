@@ -5,14 +5,11 @@ from __future__ import annotations
 import threading
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.findings import Diagnosis
 from memtrace_analysis.trace import Trace
 from memtrace_analysis.web.parts.places import Place, find_places, place_named
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
-    from memtrace_analysis.findings import Diagnosis
 
 _FRESH_SECONDS = 1.5  # a running job is read again at most this often
 

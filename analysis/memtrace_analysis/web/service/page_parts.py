@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
-from memtrace_analysis import formats
 from memtrace_analysis.questions import NotUnderstood, Section, answer
 from memtrace_analysis.result import Result
+from memtrace_analysis.text import formats
 from memtrace_analysis.web.detail import FULL
 from memtrace_analysis.web.parts import holders, timeline
-from memtrace_analysis.web.service import statements
+from memtrace_analysis.web.service import visitor_sql
 from memtrace_analysis.web.service.common import Runs, apart
 from memtrace_analysis.web.templating import render
 
@@ -52,8 +52,8 @@ def live_blocks(
 async def ask(request: Request, run_id: str, text: Annotated[str, Body(embed=True)], library: Runs) -> Response:
     def work() -> Response:
         with library.borrow(run_id) as opened:
-            if statements.is_sql(text):
-                result = statements.select(library, opened, text)
+            if visitor_sql.is_sql(text):
+                result = visitor_sql.select(library, opened, text)
                 parts = {"sections": [_as_section(result)], "caveats": result.notes, "reading": None, "sql": None}
                 return HTMLResponse(render("answer.html", answer=parts, route="sql"))
             try:

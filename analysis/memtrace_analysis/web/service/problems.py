@@ -7,8 +7,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.exceptions import HTTPException
 
-from memtrace_analysis import units
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.text import units
 from memtrace_analysis.web import assets
 from memtrace_analysis.web.templating import render
 

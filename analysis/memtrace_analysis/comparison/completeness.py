@@ -1,0 +1,68 @@
+"""Why a trace may be unable to show that a job is within bounds. It can still show that it is not."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from memtrace_analysis.comparison.pairs import Row
+from memtrace_analysis.engine.caveats import name_processes
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.findings.needs import lacks
+from memtrace_analysis.text.layout import where, whose
+from memtrace_analysis.text.units import name_ranks
+
+# What, if a process lists it as not recorded, leaves its allocations unknown.
+_ANYWHERE = ("allocations", "paused", "disk", "history")
+_BY_DEVICE = {"cuda": ("cuda_allocations", "cuda_blocks"), "cpu": ("cpu_tensors",), "pinned": ("pinned_blocks",)}
+
+
+def death(database: Database) -> str | None:
+    """How the job died, if it is known that it did."""
+    dead = [process for process in _processes(database) if process["died"]]
+    if not dead:
+        return None
+    first = dead[0]
+    alike = [process for process in dead if all(process[key] == first[key] for key in ("exit_type", "reported"))]
+    place = f" at {where(first)}" if first["file"] else ""
+    return f"the job died: {whose(alike)} ended with {first['exit_type'] or first['reported'] or 'an exception'}{place}"
+
+
+def lacking(database: Database, peaks: bool, devices: Sequence[str] = ()) -> list[str]:
+    """Reasons to doubt a clean result, of a check on findings or on the `peaks` of `devices`."""
+    processes = [process for process in _processes(database) if process["counts"]]
+    doubts: dict[str, Callable[[Row], object]] = {
+        "the trace of {} is still being written": lambda process: process["exit_state"] == "running",
+        # With no status, a trace that was copied while the job ran looks the same.
+        "the last moments of {} were lost to a kill": lambda process: process["exit_state"] == "killed",
+        "it is unknown how {} ended": lambda process: (
+            process["exit_state"] == "unknown" and process["mode"] != "imported"
+        ),
+        "the trace of {} ends at a failed allocation": lambda process: process["ends_at_oom"],
+        "files of {} are damaged": lambda process: process["damaged_files"],
+        "a higher peak of {} could lie in missing events": lambda process: peaks and process["inexact"],
+    }
+    reasons = [f"the trace lacks {name_ranks(database.run.missing_ranks)}"] if database.run.missing_ranks else []
+    for reason, applies in doubts.items():
+        if affected := [process for process in processes if applies(process)]:
+            reasons.append(reason.format(whose(affected)))
+    return reasons + _unrecorded(database, devices)
+
+
+def _processes(database: Database) -> list[Row]:
+    return database.run.named(database.rows(load("comparison/evidence")))
+
+
+def _unrecorded(database: Database, devices: Sequence[str]) -> list[str]:
+    processes = database.run.processes
+    kinds = {device.partition(":")[0] for device in devices} or {
+        "cuda" if any(p.uses_gpus for p in processes) else "cpu"
+    }
+    keys = [*_ANYWHERE, *(key for kind, needed in _BY_DEVICE.items() if kind in kinds for key in needed)]
+    affected = defaultdict(list)
+    for process in processes:
+        for key in keys:
+            if lacks(process, key):
+                affected[f"{key} ({process.mapping('missing')[key]})"].append(process)
+    return [f"not recorded for {name_processes(members)}: {what}" for what, members in affected.items()]

@@ -1,0 +1,1 @@
+"""What torch.cuda.memory._dump_snapshot writes."""

@@ -1,0 +1,31 @@
+"""What a question returns: rows for programs, and sections for people."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from memtrace_analysis.questions.question import Question
+from memtrace_analysis.result import Result
+from memtrace_analysis.text.sections import Section
+
+
+@dataclass(frozen=True)
+class Explained(Result):
+    """`notes` are the sections' sentences and then the `caveats`, for callers that show rows and not sections."""
+
+    reading: str
+    sql: str
+    sections: list[Section]
+    caveats: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"reading": self.reading, "sql": self.sql, "rows": self.rows.to_pylist(), "notes": self.notes}
+
+
+@dataclass(frozen=True)
+class Answer(Explained):
+    question: Question
+
+    def to_json(self) -> dict[str, Any]:
+        return {"question": {"name": self.question.name, "filters": self.question.filters}} | super().to_json()

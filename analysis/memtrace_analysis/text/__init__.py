@@ -1,0 +1,1 @@
+"""Values in words: sizes, names, sentences and tables. Nothing here reads a trace."""

@@ -1,0 +1,155 @@
+"""Compact tables for people, in which processes that behave alike share a row."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_ranks, format_size, name_ranks
+
+Row = Mapping[str, Any]
+Cells = dict[str, Callable[[Row], str] | str]  # for each heading, a column's name or a function
+T = TypeVar("T")
+
+MOST_ROWS = 24
+MOST_SECTIONS = 6
+FEW = 4  # so few processes each get their own row, alike or not
+_TOLERANCE = 0.05
+_NOISE = 1 << 16  # bytes
+
+
+def alike(items: Sequence[T], key: Callable[[T], Hashable], sizes: Callable[[T], Sequence[Any]]) -> list[list[T]]:
+    """Items with equal keys and with sizes within 5% of their group's first, which is its largest."""
+    by_key: dict[Hashable, list[list[T]]] = defaultdict(list)
+    for item in sorted(items, key=lambda item: [-(size or 0) for size in sizes(item)]):
+        groups = by_key[key(item)]
+        home = next((group for group in groups[-8:] if all(map(_is_near, sizes(group[0]), sizes(item)))), None)
+        if home is None:
+            groups.append([item])
+        else:
+            home.append(item)
+    position = {id(item): index for index, item in enumerate(items)}
+    merged = [group for groups in by_key.values() for group in groups]
+    return sorted(merged, key=lambda group: min(position[id(item)] for item in group))
+
+
+def _is_near(first: int | None, second: int | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return abs(first - second) <= max(_TOLERANCE * max(abs(first), abs(second)), _NOISE)
+
+
+def merged(rows: Sequence[Row], keys: Sequence[str], sizes: Sequence[str], always: bool = False) -> list[Row]:
+    """One row for each set of processes that are alike: its largest, with them all as `members`."""
+    if not always and len({row["process_id"] for row in rows}) <= FEW:
+        return list(rows)
+    seen: dict[Hashable, int] = defaultdict(int)
+    turn = {}  # a process's own rows are never merged with one another
+    for row in sorted(rows, key=lambda row: -(row[sizes[0]] or 0)):
+        identity = (row["process_id"], *(row[key] for key in keys))
+        turn[id(row)] = seen[identity]
+        seen[identity] += 1
+    groups = alike(
+        rows, lambda row: (turn[id(row)], *(row[key] for key in keys)), lambda row: [row[size] for size in sizes]
+    )
+    return [{**group[0], "members": group} for group in groups]
+
+
+def table(title: str, rows: Sequence[Row], cells: Cells, most: int = MOST_ROWS) -> Section:
+    """Columns with nothing in them are left out."""
+    shown = rows[:most]
+    columns = {heading: [_cell(row, how) for row in shown] for heading, how in cells.items()}
+    columns = {heading: values for heading, values in columns.items() if any(values)}
+    figures = {
+        name
+        for name, values in columns.items()
+        if all(re.fullmatch(r"[-+]?[\d.,]*( ?([KMGT]i)?B|%)?", v) for v in values)
+    }
+    section = Section(title, list(columns), [list(line) for line in zip(*columns.values(), strict=True)], right=figures)
+    if len(rows) > most:
+        section.lines.append(
+            f"The table leaves out {count(len(rows) - most, 'more row')}; --format json or csv has them."
+        )
+    if any(len(row.get("members", ())) > 1 for row in shown):
+        section.title += "; figures are per rank where ranks share a row" if title else ""
+    return section
+
+
+def _cell(row: Row, how: Callable[[Row], str] | str) -> str:
+    if not isinstance(how, str):
+        return how(row)
+    value = row.get(how)
+    if value is None:
+        return ""
+    if how.endswith("bytes"):
+        return format_size(value)
+    return f"{value:,}" if type(value) is int and how in ("blocks", "calls", "allocations") else str(value)
+
+
+def who(row: Row) -> str:
+    """The rank or ranks of a row, for a column."""
+    members = row.get("members", [row])
+    ranks = [member["rank"] for member in members if member["rank"] is not None]
+    if not ranks:
+        pids = {member.get("process_pid") for member in members} - {None}
+        return f"pid {pids.pop()}" if len(pids) == 1 else count(len(pids), "process") if pids else "helper"
+    listed = format_ranks(ranks) + (f" and {count(len(rest), 'other')}" if (rest := others(members)) else "")
+    return listed if len(listed) <= 24 else f"{listed[:16].rpartition(',')[0]}, … ({len(set(ranks))} ranks)"
+
+
+def whose(rows: Sequence[Row]) -> str:
+    """The same, for a sentence."""
+    ranks = {row["rank"] for row in rows if row["rank"] is not None}
+    unranked = name_others(rows)
+    if not ranks:
+        return unranked or "a process with no rank"
+    named = (
+        name_ranks(ranks) if len(format_ranks(ranks)) <= 40 else f"{len(ranks)} ranks from {min(ranks)} to {max(ranks)}"
+    )
+    return f"{named} and {unranked}" if unranked else named
+
+
+def others(rows: Sequence[Row]) -> list[str]:
+    """The names of the processes that have no rank, as `Run.named` gives them."""
+    return list(dict.fromkeys(row["process_name"] for row in rows if row["rank"] is None and "process_name" in row))
+
+
+def name_others(rows: Sequence[Row]) -> str:
+    names = others(rows)
+    return " and ".join(names if len(names) <= 2 else [names[0], f"{len(names) - 1:,} more processes"])
+
+
+def devices(row: Row) -> str:
+    names = {member["device"] for member in row.get("members", [row])} - {None}
+    if len(names) > 1 and all(name.startswith("cuda:") for name in names):
+        return "cuda:" + format_ranks(int(name[5:]) for name in names)
+    return "/".join(sorted(names))
+
+
+def where(row: Row) -> str:
+    """`file:line`, without the directories. The rows have the whole path."""
+    if row.get("file") is None:
+        return ""
+    name = re.split(r"[/\\]", row["file"])[-1]
+    return f"{name}:{row['line']}" if row.get("line") else name
+
+
+def signed(size: int | None) -> str:
+    return "" if size is None else f"+{format_size(size)}" if size > 0 else format_size(size)
+
+
+def share(part: int, whole: int | None) -> str:
+    if not whole:
+        return ""
+    percent = 100 * part / whole
+    return "<1%" if 0 < percent < 1 else f"{min(percent, 99) if part < whole else percent:.0f}%"
+
+
+def amounts(parts: Mapping[str, int | None]) -> str:
+    """Such as `cache 2 MiB, context 302 MiB`, without what is zero or unknown."""
+    return ", ".join(f"{name} {format_size(size)}" for name, size in parts.items() if size)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
