@@ -12,10 +12,23 @@
 -- estimated   whether it is an estimate
 -- ts_ns       the time of the sample
 WITH ledger AS (
-    {ledger}
+    FROM gpu_breakdown WHERE NOT $at_moment
+    UNION ALL BY NAME
+    -- Each GPU's sample nearest to the selected moments.
+    FROM gpu_ledger
+    SEMI JOIN (
+        SELECT gpu_id, _sample_near(wanted.gpu_id, wanted.at_ns) AS ts_ns
+        FROM (
+            SELECT gpu_id, max(ts_ns) AS at_ns
+            FROM moments
+            WHERE $at_moment AND gpu_id IS NOT NULL
+                AND _at(moment, gpu_id, oom_id, $gpu_moment, $host_moment, $oom_id)
+            GROUP BY ALL
+        ) AS wanted
+    ) USING (gpu_id, ts_ns)
 )
 SELECT host, gpu_uuid, gpu_id, device, rank, process_id, pid, part, bytes, estimated, ts_ns
 FROM ledger
-WHERE _place(gpu_id, NULL) IN (SELECT unnest($places::VARCHAR[]))
+WHERE _among(_place(gpu_id, NULL), $places)
 ORDER BY gpu_id, rank, process_id, pid,
     list_position(['tensors', 'cache', 'context', 'libraries', 'foreign', 'unattributed'], part)

@@ -22,16 +22,17 @@ WITH selected AS (
         CASE $grouping WHEN 'site' THEN bytes WHEN 'call' THEN call_id END AS apart
     FROM collectives
     LEFT JOIN (SELECT process_id, site_id, module, module_class, phase FROM _sites) USING (process_id, site_id)
+    LEFT JOIN (SELECT process_id, device, _place(gpu_id, device) AS place FROM _devices) USING (process_id, device)
     WHERE true
-        {parts/who}
-        {parts/site}
-        {parts/steps}
-        AND (process_id, device) IN
-            (SELECT process_id, device FROM devices WHERE list_contains($named_places, _place(gpu_id, device)))
-        AND start_ns >= $since_ns
-        AND start_ns <= $until_ns
-        AND bytes >= $min_bytes
-        AND bytes <= $max_bytes
+        AND _among(process_id, $process_ids)
+        AND _from_source(process_id, site_id, $file, $line, $call, $region)
+        AND _from_op(op, $op, $exclude_op)
+        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _one_of(phase, $phase, $exclude_phase)
+        AND _in_steps(step, $steps, $min_step, $max_step)
+        AND _among(place, $named_places)
+        AND _within(start_ns, $since_ns, $until_ns)
+        AND _within(bytes, $min_bytes, $max_bytes)
 )
 SELECT
     rank, process_id, group_name, op, max(bytes) AS bytes, count(*) AS calls, sum(bytes) AS total_bytes,

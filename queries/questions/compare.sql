@@ -11,15 +11,22 @@
 -- a_bytes           live on side a
 -- b_bytes           live on side b
 -- difference_bytes  a_bytes minus b_bytes
-WITH held AS (
-    {parts/held_by_site}
-),
-sides AS (
+WITH sides AS (
     SELECT
         coalesce(sum(bytes) FILTER (list_contains($a_moments::INTEGER[], moment_id)), 0) AS a_bytes,
         coalesce(sum(bytes) FILTER (list_contains($b_moments::INTEGER[], moment_id)), 0) AS b_bytes,
-        {parts/keys}
-    FROM held
+        _key($keys, 'op', op) AS op, _key($keys, 'module', module) AS module, _key($keys, 'phase', phase) AS phase,
+        _key($keys, 'category', category) AS category, _key($keys, 'file', file) AS file, _key($keys, 'line', line) AS line
+    FROM _held
+    WHERE NOT deferred
+        AND _at(moment, gpu_id, oom_id, $gpu_moment, $host_moment, $oom_id)
+        AND _among(process_id, $process_ids)
+        AND _among(_place(gpu_id, device), $places)
+        AND _from_source(process_id, site_id, $file, $line, $call, $region)
+        AND _from_op(op, $op, $exclude_op)
+        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _one_of(phase, $phase, $exclude_phase)
+        AND _one_of(category, $category, $exclude_category)
     GROUP BY ALL
 )
 SELECT
@@ -27,7 +34,6 @@ SELECT
     (a_bytes - b_bytes)::BIGINT AS difference_bytes
 FROM sides
 WHERE a_bytes + b_bytes > 0
-    AND abs(a_bytes - b_bytes) >= $min_bytes
-    AND abs(a_bytes - b_bytes) <= $max_bytes
+    AND _within(abs(a_bytes - b_bytes), $min_bytes, $max_bytes)
 ORDER BY abs(a_bytes - b_bytes) DESC, a_bytes DESC, file, line, op, module, category, phase
 LIMIT $limit

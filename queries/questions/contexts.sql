@@ -22,10 +22,9 @@ SELECT
     current_device, step, created_ns
 FROM contexts
 WHERE true
-    {parts/who}
-    {parts/where}
-    {parts/source}
-    AND bytes >= $min_bytes
-    AND bytes <= $max_bytes
+    AND _among(process_id, $process_ids)
+    AND _among(_place(gpu_id, device), $places)
+    AND _from_source(process_id, site_id, $file, $line, $call, $region)
+    AND _within(bytes, $min_bytes, $max_bytes)
 ORDER BY gpu_id, rank, process_id
 LIMIT $limit

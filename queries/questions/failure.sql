@@ -41,11 +41,14 @@ failures AS (
         NULL::VARCHAR AS message, oom_id
     FROM causes
     WHERE true
-        {parts/where}
-        {parts/site}
-        {parts/steps}
-        AND least(abs(requested_bytes - $requested_bytes), abs(segment_bytes - $requested_bytes))
-            <= $requested_bytes / 100
+        AND _among(_place(gpu_id, device), $places)
+        AND _from_source(process_id, site_id, $file, $line, $call, $region)
+        AND _from_op(op, $op, $exclude_op)
+        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _one_of(phase, $phase, $exclude_phase)
+        AND _in_steps(step, $steps, $min_step, $max_step)
+        AND ($requested_bytes IS NULL OR $requested_bytes / 100
+            >= least(abs(requested_bytes - $requested_bytes), abs(segment_bytes - $requested_bytes)))
     UNION ALL BY NAME
     SELECT
         CASE WHEN _host_ooms.process_id IS NULL THEN exit_state ELSE 'host_oom' END AS kind, 'fatal' AS outcome,
@@ -60,7 +63,7 @@ SELECT failures.*
 FROM failures
 LEFT JOIN (SELECT process_id, ending, reported FROM _endings) USING (process_id)
 WHERE true
-    {parts/who}
+    AND _among(process_id, $process_ids)
 ORDER BY
     outcome = 'survived',
     CASE

@@ -25,10 +25,9 @@ SELECT
     bool_or(expandable) AS expandable, requested_bytes, ts_ns
 FROM segments
 LEFT JOIN (SELECT oom_id, requested_bytes FROM ooms) USING (oom_id)
-WHERE true
-    {parts/moment}
-    {parts/who}
-    {parts/where}
+WHERE _at(moment, gpu_id, oom_id, $gpu_moment, $host_moment, $oom_id)
+    AND _among(process_id, $process_ids)
+    AND _among(_place(gpu_id, device), $places)
 GROUP BY ALL
 ORDER BY trapped_bytes DESC, rank, device
 LIMIT $limit

@@ -18,12 +18,10 @@ WITH chosen AS (
         host, coalesce(rank, parent_rank) AS rank, process_id, role, pss_bytes, rss_bytes, private_bytes, tensor_bytes,
         pinned_bytes, shared_memory_bytes, malloc_free_bytes, step, ts_ns
     FROM host_memory
-    WHERE true
-        AND list_has_any($process_ids::INTEGER[],
-            [process_id, CASE WHEN role = 'loader_worker' THEN parent_process_id END])
-        AND role = $role
-        AND ts_ns <= $until_ns
-        {parts/steps}
+    WHERE (_among(process_id, $process_ids) OR (role = 'loader_worker' AND _among(parent_process_id, $process_ids)))
+        AND ($role IS NULL OR role = $role)
+        AND _within(ts_ns, NULL, $until_ns)
+        AND _in_steps(step, $steps, $min_step, $max_step)
     QUALIFY 1 = row_number() OVER (
         PARTITION BY process_id
         ORDER BY CASE WHEN $at_end THEN ts_ns ELSE coalesce(pss_bytes, rss_bytes) END DESC, ts_ns
@@ -31,9 +29,7 @@ WITH chosen AS (
 )
 SELECT *
 FROM chosen
-WHERE true
-    AND coalesce(pss_bytes, rss_bytes) >= $min_bytes
-    AND coalesce(pss_bytes, rss_bytes) <= $max_bytes
+WHERE _within(coalesce(pss_bytes, rss_bytes), $min_bytes, $max_bytes)
 ORDER BY CASE WHEN $limit IS NOT NULL THEN coalesce(pss_bytes, rss_bytes) END DESC,
     rank, role = 'loader_worker', process_id
 LIMIT $limit

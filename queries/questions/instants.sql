@@ -1,17 +1,14 @@
 -- The highest point, or the end, of a window of steps or time. On a GPU that processes share, the one that holds
 -- the most sets the instant for all.
-WITH spans AS (
-    {spans}
-),
-leaders AS (
+WITH leaders AS (
     SELECT
         process_id, device, gpu_id,
         CASE WHEN $at_end THEN end_ns ELSE peak_ns END AS ts_ns,
         CASE WHEN NOT $at_end THEN peak_seq END AS seq
-    FROM spans
+    FROM _spans($spans, $steps, $min_step, $max_step, $since_ns, $until_ns)
     WHERE true
-        {parts/who}
-        {parts/where}
+        AND _among(process_id, $process_ids)
+        AND _among(_place(gpu_id, device), $places)
     QUALIFY 1 = row_number() OVER (
         PARTITION BY _place(gpu_id, device), CASE WHEN gpu_id IS NULL THEN process_id END
         ORDER BY CASE WHEN $at_end THEN end_ns ELSE peak_allocated_bytes END DESC, peak_ns

@@ -16,19 +16,25 @@
 -- file              the innermost source file of the user's
 -- line              the line that allocates, which need not be the line that keeps the reference
 WITH growth AS (
-    {growth}
+    FROM _leaks WHERE NOT $in_steps
+    UNION ALL
+    FROM _leaks_in_steps($min_step, $max_step) WHERE $in_steps
 ),
 selected AS (
     SELECT
         host, rank, process_id, device, gpu_uuid, growth_bytes, growth_blocks, bytes_per_step, bytes_per_second,
         first_step, last_step,
-        {parts/keys}
+        _key($keys, 'op', op) AS op, _key($keys, 'module', module) AS module, _key($keys, 'phase', phase) AS phase,
+        _key($keys, 'category', category) AS category, _key($keys, 'file', file) AS file, _key($keys, 'line', line) AS line
     FROM growth
     LEFT JOIN (SELECT process_id, site_id, module_class, category FROM _sites) USING (process_id, site_id)
     WHERE true
-        {parts/who}
-        {parts/where}
-        {parts/site}
+        AND _among(process_id, $process_ids)
+        AND _among(_place(gpu_id, device), $places)
+        AND _from_source(process_id, site_id, $file, $line, $call, $region)
+        AND _from_op(op, $op, $exclude_op)
+        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _one_of(phase, $phase, $exclude_phase)
 ),
 grouped AS (
     SELECT
@@ -40,8 +46,6 @@ grouped AS (
 )
 SELECT *
 FROM grouped
-WHERE true
-    AND bytes >= $min_bytes
-    AND bytes <= $max_bytes
+WHERE _within(bytes, $min_bytes, $max_bytes)
 ORDER BY bytes DESC, rank, file, line, op, module
 LIMIT $limit

@@ -18,13 +18,17 @@ WITH freed AS (
     FROM site_stats
     LEFT JOIN (SELECT process_id, site_id, module_class FROM _sites) USING (process_id, site_id)
     WHERE gc_blocks > 0
-        {parts/block}
+        AND _among(process_id, $process_ids)
+        AND _among(_place(gpu_id, device), $places)
+        AND _from_source(process_id, site_id, $file, $line, $call, $region)
+        AND _from_op(op, $op, $exclude_op)
+        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _one_of(phase, $phase, $exclude_phase)
+        AND _one_of(category, $category, $exclude_category)
     GROUP BY ALL
 )
 SELECT *
 FROM freed
-WHERE true
-    AND bytes >= $min_bytes
-    AND bytes <= $max_bytes
+WHERE _within(bytes, $min_bytes, $max_bytes)
 ORDER BY bytes DESC, rank, file, line, op, module
 LIMIT $limit

@@ -15,14 +15,12 @@ WITH workers AS (
         (bytes * 1e9 / nullif(max(ts_ns) - min(ts_ns), 0))::BIGINT AS bytes_per_second, count(*) AS samples
     FROM host_memory
     WHERE role = 'loader_worker'
-        AND list_has_any($process_ids::INTEGER[], [process_id, parent_process_id])
-        {parts/steps}
+        AND (_among(process_id, $process_ids) OR _among(parent_process_id, $process_ids))
+        AND _in_steps(step, $steps, $min_step, $max_step)
     GROUP BY host, parent_rank, process_id
 )
 SELECT *
 FROM workers
-WHERE true
-    AND bytes >= $min_bytes
-    AND bytes <= $max_bytes
+WHERE _within(bytes, $min_bytes, $max_bytes)
 ORDER BY bytes DESC, rank, process_id
 LIMIT $limit

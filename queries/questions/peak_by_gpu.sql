@@ -17,8 +17,7 @@ SELECT
 FROM gpu_peaks
 JOIN (SELECT gpu_id, names, ranks FROM gpus) USING (gpu_id)
 WHERE true
-    {parts/where}
-    AND allocated_bytes >= $min_bytes
-    AND allocated_bytes <= $max_bytes
+    AND _among(_place(gpu_id, device), $places)
+    AND _within(allocated_bytes, $min_bytes, $max_bytes)
 ORDER BY CASE WHEN $limit IS NOT NULL THEN allocated_bytes END DESC, gpu_id
 LIMIT $limit

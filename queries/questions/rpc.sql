@@ -15,10 +15,9 @@ WITH requests AS (
         string_agg(DISTINCT coalesce(function, kind), ', ' ORDER BY coalesce(function, kind)) AS function,
         count(*) AS calls, count(*) FILTER (outcome IS NULL) AS unfinished
     FROM rpc_calls
-    WHERE true
-        AND list_has_any($process_ids::INTEGER[], [process_id, callee_process_id])
-        AND (process_id, site_id) IN (FROM _sites_at($file, $line))
-        AND (contains(lower(function), lower($call)) OR (process_id, site_id) IN (FROM _sites_inside($call)))
+    WHERE (_among(process_id, $process_ids) OR _among(callee_process_id, $process_ids))
+        AND _from_source(process_id, site_id, $file, $line, NULL, NULL)
+        AND (contains(lower(function), lower($call)) OR _from_source(process_id, site_id, NULL, NULL, $call, NULL))
     GROUP BY ALL
 ),
 served AS (
@@ -50,8 +49,6 @@ grouped AS (
 )
 SELECT *
 FROM grouped
-WHERE true
-    AND allocated_bytes >= $min_bytes
-    AND allocated_bytes <= $max_bytes
+WHERE _within(allocated_bytes, $min_bytes, $max_bytes)
 ORDER BY allocated_bytes DESC, calls DESC, caller_rank, callee_rank, file, line
 LIMIT $limit

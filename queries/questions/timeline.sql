@@ -13,15 +13,16 @@
 -- reserved_bytes   the most reserved; NULL on the CPU
 -- end_bytes        what was allocated at its end
 WITH points AS (
-    SELECT
-        *, CASE WHEN $by_step THEN step ELSE coalesce(peak_ns, peak_seq) END AS x
-    {levels}
+    FROM (
+        SELECT *, step AS x FROM steps WHERE $by_step
+        UNION ALL BY NAME
+        SELECT *, coalesce(peak_ns, peak_seq) AS x FROM timeline WHERE NOT $by_step
+    )
     WHERE x IS NOT NULL
-        {parts/who}
-        {parts/where}
-        {parts/steps}
-        AND peak_ns >= $since_ns
-        AND peak_ns <= $until_ns
+        AND _among(process_id, $process_ids)
+        AND _among(_place(gpu_id, device), $places)
+        AND _in_steps(step, $steps, $min_step, $max_step)
+        AND _within(peak_ns, $since_ns, $until_ns)
 ),
 placed AS (
     SELECT

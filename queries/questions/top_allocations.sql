@@ -19,30 +19,30 @@
 -- owner          the parameter or buffer that the block is, or belongs to
 -- ts_ns          the instant
 -- exact          false if events around the instant are missing
-WITH held AS (
-    {held}
-),
-keyed AS (
+WITH grouped AS (
     SELECT
-        host, gpu_uuid, gpu_id, device, rank, process_id, bytes, blocks, ts_ns, exact,
-        CASE WHEN list_contains($keys, 'block') THEN allocation_id END AS allocation_id,
-        CASE WHEN list_contains($keys, 'block') THEN step END AS step,
-        CASE WHEN list_contains($keys, 'block') THEN owner END AS owner,
-        {parts/keys}
-    FROM held
-),
-grouped AS (
-    SELECT
-        host, gpu_uuid, gpu_id, device, rank, process_id, sum(bytes) AS bytes, sum(blocks) AS blocks,
-        op, module, category, phase, file, line, allocation_id, step, owner, ts_ns, exact
-    FROM keyed
+        host, gpu_uuid, gpu_id, device, rank, process_id, sum(bytes) AS bytes, count(*) AS blocks,
+        _key($keys, 'op', op) AS op, _key($keys, 'module', module) AS module,
+        _key($keys, 'category', category) AS category, _key($keys, 'phase', phase) AS phase,
+        _key($keys, 'file', file) AS file, _key($keys, 'line', line) AS line,
+        _key($keys, 'block', allocation_id) AS allocation_id, _key($keys, 'block', step) AS step,
+        _key($keys, 'block', owner) AS owner, ts_ns, exact
+    FROM _held
+    WHERE NOT deferred
+        AND _at(moment, gpu_id, oom_id, $gpu_moment, $host_moment, $oom_id)
+        AND _among(process_id, $process_ids)
+        AND _among(_place(gpu_id, device), $places)
+        AND _from_source(process_id, site_id, $file, $line, $call, $region)
+        AND _from_op(op, $op, $exclude_op)
+        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _one_of(phase, $phase, $exclude_phase)
+        AND _one_of(category, $category, $exclude_category)
+        AND _within(step, $born_min_step, $born_max_step)
     GROUP BY ALL
 )
 SELECT *
 FROM grouped
-WHERE true
-    AND bytes >= $min_bytes
-    AND bytes <= $max_bytes
+WHERE _within(bytes, $min_bytes, $max_bytes)
 QUALIFY row_number() OVER (
     PARTITION BY host, _place(gpu_id, device),
         CASE WHEN $per_rank OR (gpu_id IS NULL AND $per_cpu_rank) THEN process_id END

@@ -47,9 +47,9 @@ class Case:
         self.unchecked: dict[str, list[str]] = defaultdict(list)  # kinds, by reason
         self.broken: list[str] = []  # kinds whose diagnosis raised
 
-    def evidence(self, name: str, /, **parameters: Any) -> Evidence:
-        """Run queries/findings/NAME.sql."""
-        sql = load(f"findings/{name}")
+    def evidence(self, kind: str, query: str = "evidence", /, **parameters: Any) -> Evidence:
+        """Run queries/findings/KIND/QUERY.sql."""
+        sql = load(f"findings/{kind}/{query}")
         text = syntax.inline(_COMMENT_LINE.sub("", sql), parameters).strip()
         return Evidence(self.database.run.named(self.database.rows(sql, **parameters)), text)
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from memtrace_analysis.engine import syntax
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.filters import FILTERS
 from memtrace_analysis.questions.question import Question
-from memtrace_analysis.questions.statements import statement
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -18,6 +19,19 @@ if TYPE_CHECKING:
     from memtrace_analysis.engine.database import Database
 
 Row = dict[str, Any]
+_FILTER = re.compile(r"^ *AND _\w+\(.*\$.*\)\n", re.MULTILINE)
+
+
+def statement(name: str, parameters: dict[str, Any]) -> str:
+    """queries/questions/NAME.sql, without the lines that filter by nothing.
+
+    They would change no row, but the tables that they name would be computed, and --explain would show them.
+    """
+
+    def if_set(line: re.Match[str]) -> str:
+        return line[0] if any(parameters[name] is not None for name in re.findall(r"\$(\w+)", line[0])) else ""
+
+    return _FILTER.sub(if_set, load(f"questions/{name}")).rstrip()
 
 
 class Inquiry(contextlib.ExitStack):
@@ -28,7 +42,6 @@ class Inquiry(contextlib.ExitStack):
         self.filters = dict(question.filters)
         self.notes = list(question.notes)
         self.parameters: dict[str, Any] = {}
-        self.parts: dict[str, str] = {}
         self.sql = ""
         self.result: pa.Table = None
         self.scope = ""  # in words, where no device was named
@@ -42,12 +55,12 @@ class Inquiry(contextlib.ExitStack):
     def rows(self, name: str, /, **extra: Any) -> list[Row]:
         """Run queries/questions/NAME.sql."""
         parameters = self.parameters | extra
-        return self.database.run.named(self.database.rows(statement(name, parameters, self.parts), **parameters))
+        return self.database.run.named(self.database.rows(statement(name, parameters), **parameters))
 
     def answer_with(self, name: str, /, **extra: Any) -> list[Row]:
         """As `rows`, for the query whose rows are the answer."""
         parameters = self.parameters | extra
-        sql = statement(name, parameters, self.parts)
+        sql = statement(name, parameters)
         self.result = self.database.table(sql, **parameters)
         self.sql = self._instants + syntax.inline(sql, parameters)
         return self.database.run.named(self.result.to_pylist())
@@ -55,7 +68,7 @@ class Inquiry(contextlib.ExitStack):
     def look_at(self, name: str, /, **extra: Any) -> None:
         """From now on, moments and holders are those at the instants that NAME.sql returns."""
         parameters = self.parameters | extra
-        sql = statement(name, parameters, self.parts)
+        sql = statement(name, parameters)
         self.database = self.enter_context(self.whole.at(sql, **parameters))
         self.parameters |= {"gpu_moment": "instant", "host_moment": "instant", "oom_id": None}
         quoted = "".join(f"--   {line}\n" for line in syntax.inline(sql, parameters).splitlines() if line[:2] != "--")

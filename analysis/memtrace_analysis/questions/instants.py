@@ -22,7 +22,7 @@ def resolve(inquiry: Inquiry) -> None:
     """Make steps that count from the last, and seconds, absolute."""
     inquiry.parameters |= {"since_ns": None, "until_ns": None, "oom_id": None}
     inquiry.parameters |= {"gpu_moment": "gpu_peak", "host_moment": "peak"}
-    inquiry.parts["spans"] = "spans/steps" if has_steps(inquiry) else "spans/times"
+    inquiry.parameters["spans"] = "steps" if has_steps(inquiry) else "times"
     if has_steps(inquiry):
         _resolve_steps(inquiry)
     if any(name in inquiry.filters for name in _TIMES) or (inquiry.name, inquiry.filters.get("at")) == (

@@ -15,7 +15,7 @@ _AS_LISTS = ("op", "module", "phase", "category", "region")
 
 def resolve(inquiry: Inquiry) -> None:
     filters = inquiry.filters
-    inquiry.parameters = dict.fromkeys(FILTERS) | filters
+    inquiry.parameters = dict.fromkeys([*FILTERS, "places"]) | filters
     for name in (*_AS_LISTS, *(f"exclude_{name}" for name in _AS_LISTS)):
         inquiry.parameters[name] = filters[name].split(",") if name in filters else None
     if "file" in filters or "line" in filters:

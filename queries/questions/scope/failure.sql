@@ -2,8 +2,8 @@
 SELECT oom_id, ts_ns
 FROM _oom_causes
 WHERE moment_id IS NOT NULL
-    {parts/who}
-    {parts/where}
-    {parts/steps}
+    AND _among(process_id, $process_ids)
+    AND _among(_place(gpu_id, device), $places)
+    AND _in_steps(step, $steps, $min_step, $max_step)
 ORDER BY outcome = 'survived', ts_ns, oom_id
 LIMIT 1

@@ -5,4 +5,4 @@ SELECT
     greatest(max(step), (SELECT max(step) FROM windows WHERE at_step)) AS finished_steps
 FROM steps
 WHERE true
-    {parts/who}
+    AND _among(process_id, $process_ids)

@@ -1,7 +1,4 @@
 -- Add to the blocks in a relation what their sites and owners say.
---
--- An RPC worker receives tensors before any Python runs, so those blocks have no stack and no caller.
--- They are put down to a caller if it was the only one with a request under way.
 CREATE MACRO _describe_blocks(blocks) AS TABLE
 SELECT
     b.* EXCLUDE (site_id, requested_bytes, allocated_ns, freed_ns, freed_step, freed_in, address, stream, pool, thread),
@@ -22,10 +19,7 @@ SELECT
     _known(b.freed_step) AS freed_step,
     CASE b.freed_in WHEN 1 THEN 'backward' WHEN 2 THEN 'gc' END AS freed_in,
     s.collective,
-    coalesce(s.caller_rank, r.caller_rank) AS caller_rank,
-    coalesce(s.caller_file, r.caller_file) AS caller_file,
-    coalesce(s.caller_line, r.caller_line) AS caller_line,
-    CASE WHEN s.caller_rank IS NOT NULL THEN true WHEN r.caller_rank IS NOT NULL THEN false END AS caller_exact,
+    s.caller_rank, s.caller_file, s.caller_line, s.stack_id, s.module_class,
     o.name AS owner,
     s.region,
     _known(b.address) AS address,
@@ -36,7 +30,3 @@ FROM query_table(blocks) b
 LEFT JOIN _devices d ON d.process_id = b.process_id AND d.ordinal = b.ordinal
 LEFT JOIN _sites s ON s.process_id = b.process_id AND s.site_id = b.site_id
 LEFT JOIN _raw_owners o ON o.process_id = b.process_id AND o.owner_id = b.owner_id
-LEFT JOIN _caller_spans r
-    ON r.process_id = b.process_id
-    AND r.cell = if(s.stack_id IS NULL AND s.caller_rank IS NULL, b.allocated_ns >> 27, NULL)
-    AND b.allocated_ns >= r.start_ns AND b.allocated_ns < r.end_ns

@@ -2,6 +2,23 @@
 -- or use `holders` and `site_stats`.
 -- Other columns are as in sites.
 CREATE VIEW allocations AS
+-- A free row has all that is known of its block, so the events stream through with no pairing.
+WITH every_block AS (
+    SELECT
+        process_id, host, rank, device::INTEGER AS ordinal, allocation_id, site_id, bytes, requested_bytes,
+        category AS label, owner_id, allocated_ns, allocated_step, address, stream, pool, thread,
+        ts_ns AS freed_ns, step AS freed_step, freed_in, 'freed' AS end_state
+    FROM _events
+    WHERE kind BETWEEN 1 AND 2
+    UNION ALL
+    SELECT
+        process_id, host, rank, device, allocation_id, site_id, bytes, requested_bytes,
+        category, owner_id, allocated_ns, allocated_step, address, stream, pool, thread,
+        NULL, NULL, NULL, end_state
+    FROM _unfreed
+    LEFT JOIN _processes USING (process_id)
+),
+described_blocks AS (FROM _describe_blocks(every_block))
 SELECT
     process_id,
     host,
@@ -36,4 +53,4 @@ SELECT
     stream,  -- numbered by first use; 0 is the default stream
     pool,  -- numbered by first use; 0 is the default pool
     thread  -- the operating system's id of the allocating thread
-FROM _describe_blocks(_every_block)
+FROM _with_callers(described_blocks)

@@ -1,11 +1,73 @@
--- The blocks that are known to occupy memory at each moment.
-CREATE VIEW _moment_blocks AS
+-- The blocks that are known to occupy memory at each moment, with their final labels and fates.
+--
+-- A block is seen at the close of each file that it outlives, and in its free rows. It is certainly there
+-- from its allocation to its last sighting, so in a gap this gives a lower bound.
+-- Computed again for chosen instants.
+CREATE TABLE _moment_blocks AS
+WITH frees AS NOT MATERIALIZED (
+    SELECT f.*, kind = 1 AND allocation_id > first_seq AS only_sighting
+    FROM (
+        SELECT * FROM _summary_frees
+        UNION ALL
+        SELECT * FROM _moment_frees ANTI JOIN (SELECT file_id, seq FROM _summary_frees) USING (file_id, seq)
+    ) f
+    LEFT JOIN _files USING (file_id)
+),
+sightings AS (
+    SELECT
+        c.*,
+        if(is_final, _never(), last_seq) AS seen_seq,
+        if(is_final, _never(), last_ns) AS seen_ns,
+        leaves_live
+    FROM _summary_closing c
+    LEFT JOIN _files USING (file_id)
+    WHERE source IS NOT NULL
+    UNION ALL
+    SELECT * EXCLUDE (only_sighting), seq - 1, ts_ns - 1, false FROM frees WHERE NOT only_sighting
+),
+ranked AS (
+    SELECT *, kind IN (1, 2) AS freed, if(freed, _never(), seq) AS finality FROM sightings
+),
+blocks AS (
+    SELECT
+        process_id,
+        allocation_id,
+        any_value(device)::INTEGER AS ordinal,
+        any_value(site_id) AS site_id,
+        any_value(bytes) AS bytes,
+        any_value(requested_bytes) AS requested_bytes,
+        any_value(allocated_ns) AS allocated_ns,
+        any_value(allocated_step) AS allocated_step,
+        any_value(address) AS address,
+        any_value(stream) AS stream,
+        any_value(pool) AS pool,
+        any_value(thread) AS thread,
+        arg_max(category, finality) AS label,
+        arg_max(owner_id, finality) AS owner_id,
+        max(if(freed, freed_in, NULL)) AS freed_in,
+        max(if(freed, ts_ns, NULL)) AS freed_ns,
+        max(if(freed, step, NULL)) AS freed_step,
+        bool_or(leaves_live AND kind <> 18) AS live,
+        -- Kinds 3 and 18 come after a deferred free, when the block is there but no longer counts as allocated.
+        max(CASE WHEN kind = 2 THEN seq - 1 WHEN kind NOT IN (3, 18) THEN seen_seq END) AS held_seq,
+        max(CASE WHEN kind = 2 THEN ts_ns - 1 WHEN kind NOT IN (3, 18) THEN seen_ns END) AS held_ns,
+        max(seen_seq) AS seen_seq,
+        max(seen_ns) AS seen_ns
+    FROM ranked
+    GROUP BY process_id, allocation_id
+    UNION ALL
+    -- Most blocks come and go within one file, and grouping those would only cost memory.
+    SELECT
+        process_id, allocation_id, device, site_id, bytes, requested_bytes, allocated_ns, allocated_step, address, stream,
+        pool, thread, category, owner_id, freed_in, ts_ns, step, false, seq - 1, ts_ns - 1, seq - 1, ts_ns - 1
+    FROM frees
+    WHERE only_sighting
+)
 SELECT
-    moment_id,
-    moment,
+    moment_id, moment, _time(ts_ns) AS ts_ns, oom_id, exact,
     b.* EXCLUDE (live, held_seq, held_ns, seen_seq, seen_ns),
     NOT coalesce(cut_seq <= held_seq OR cut_ns <= held_ns, false) AS deferred,
     CASE WHEN freed_ns IS NOT NULL THEN 'freed' WHEN live THEN 'live' ELSE 'lost' END AS end_state
-FROM _sighted_blocks b
+FROM blocks b
 JOIN _moments USING (process_id, ordinal)
 WHERE allocation_id <= cut_seq AND allocated_ns <= cut_ns AND (cut_seq <= seen_seq OR cut_ns <= seen_ns)

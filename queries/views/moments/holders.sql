@@ -1,10 +1,10 @@
 -- One row per moment and block that was live then. A block can appear at several moments, so filter on `moment`.
 -- Other columns are as in moments and allocations.
 CREATE VIEW holders AS
+WITH live_blocks AS (FROM _held WHERE NOT deferred)
 SELECT
     moment_id, moment, process_id, host, rank, device, gpu_id, gpu_uuid, ts_ns, oom_id, exact,
     allocation_id, site_id, bytes, requested_bytes, op, module, phase, category, step, file, line,
     allocated_ns, freed_ns, freed_step, freed_in, end_state, collective,
     caller_rank, caller_file, caller_line, caller_exact, owner, region, address, stream, pool, thread
-FROM _held
-WHERE NOT deferred
+FROM _with_callers(live_blocks)

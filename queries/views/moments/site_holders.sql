@@ -9,5 +9,6 @@ SELECT
     max(bytes) AS largest_bytes,  -- the largest one
     min(step) AS first_step,  -- the step in which the oldest was allocated
     max(step) AS last_step  -- and the newest
-FROM holders
+FROM _held
+WHERE NOT deferred
 GROUP BY ALL

@@ -6,4 +6,4 @@ from memtrace_analysis.findings import Case, Row
 
 
 def busiest_loader(case: Case, process_id: int) -> Row | None:
-    return next(iter(case.evidence("busiest_loader", process_id=process_id).rows), None)
+    return next(iter(case.evidence("host_growth", "busiest_loader", process_id=process_id).rows), None)

@@ -26,7 +26,7 @@ def find(case: Case) -> Iterator[Finding]:
     standoffs = [standoff for standoff in map(Standoff.of, groups) if standoff.stuck]
     if not standoffs:
         return
-    ranks = [row for row in case.evidence("rank_endings", slack_ns=SLACK_NS).rows if row["rank"] is not None]
+    ranks = [row for row in case.evidence("killed", "rank_endings", slack_ns=SLACK_NS).rows if row["rank"] is not None]
     causes = first_causes(standoffs)
     hangs = [standoff for standoff in causes if is_hang(standoff, ranks)]
     if not hangs and causes[0].call["ending"] == "running" and causes[0].absent:

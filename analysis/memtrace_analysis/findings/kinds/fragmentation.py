@@ -18,9 +18,9 @@ SHARE_A_POOL = (
 def find(case: Case) -> Iterator[Finding]:
     if case.database.rows("SELECT 1 FROM _raw_ooms LIMIT 1"):
         yield from (_at_an_oom(case, *group) for group in case.evidence("fragmentation").grouped("is_fatal"))
-    for rows, sql in case.evidence("fragmentation_by_streams", least_bytes=_LEAST_BYTES).grouped("file", "line"):
+    for rows, sql in case.evidence("fragmentation", "by_streams", least_bytes=_LEAST_BYTES).grouped("file", "line"):
         yield _waiting_for_streams(rows, sql)
-    for rows, sql in case.evidence("fragmentation_by_pools", least_bytes=_LEAST_BYTES).grouped("file", "line"):
+    for rows, sql in case.evidence("fragmentation", "by_pools", least_bytes=_LEAST_BYTES).grouped("file", "line"):
         yield _in_private_pools(rows, sql)
 
 

@@ -18,7 +18,7 @@ _CRASHES = ("signal SIGSEGV", "signal SIGABRT", "signal SIGBUS", "signal SIGILL"
 
 
 def find(case: Case) -> Iterator[Finding]:
-    ranks = case.evidence("rank_endings", slack_ns=SLACK_NS).rows
+    ranks = case.evidence("killed", "rank_endings", slack_ns=SLACK_NS).rows
     if all(row["ending"] in _UNREMARKABLE and not row["reported"] for row in ranks):
         return
     evidence = case.evidence("killed", slack_ns=SLACK_NS)

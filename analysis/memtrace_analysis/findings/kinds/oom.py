@@ -20,7 +20,7 @@ def find(case: Case) -> Iterator[Finding]:
         yield from _survived(case, evidence)
         failures += _unsurvived(case, evidence)
     if case.database.rows("SELECT 1 FROM _host_ooms LIMIT 1"):
-        failures.append(_on_host(case.evidence("oom_on_host")))
+        failures.append(_on_host(case.evidence("oom", "on_host")))
     yield from sorted(failures, key=lambda finding: (finding.severity != "error", finding.failed_ns or 0))[:1]
 
 

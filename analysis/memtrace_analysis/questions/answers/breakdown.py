@@ -13,15 +13,14 @@ _PARTS = ("tensors", "cache", "context", "libraries", "foreign", "unattributed")
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
-    gpus = {row["gpu_id"]: row for row in inquiry.rows("parts/outside")}
+    gpus = {row["gpu_id"]: row for row in inquiry.rows("details/outside")}
     when = instants.look(inquiry)
     is_sampled = any(gpu["used_bytes"] is not None for gpu in gpus.values())
     at_moment = when != "at its peak" and is_sampled
-    inquiry.parts["ledger"] = "parts/ledger_at_moment" if at_moment else "parts/fullest_ledger"
     ledgers, categories = defaultdict(list), defaultdict(dict)  # type: ignore[var-annotated]
-    for row in inquiry.answer_with("breakdown"):
+    for row in inquiry.answer_with("breakdown", at_moment=at_moment):
         ledgers[row["gpu_id"]].append(row)
-    for row in inquiry.rows("parts/categories", process_ids=None if ledgers else inquiry.parameters["process_ids"]):
+    for row in inquiry.rows("details/categories", process_ids=None if ledgers else inquiry.parameters["process_ids"]):
         categories[row["gpu_id"]][row["category"]] = row["bytes"]
     if not ledgers:
         inquiry.note('No GPU was in use here, so there is no ledger. For the CPU ask "top allocations by category".')

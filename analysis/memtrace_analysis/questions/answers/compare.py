@@ -14,13 +14,13 @@ _MOST_SITES = 5
 def answer(inquiry: Inquiry) -> list[Section]:
     kind = sides.axis(inquiry)
     a, b, every = sides.choose(inquiry, kind)
-    gpus = {gpu["gpu_id"]: gpu for gpu in inquiry.rows("parts/outside")}
+    gpus = {gpu["gpu_id"]: gpu for gpu in inquiry.rows("details/outside")}
     regions = [_region(inquiry, side) for side in (a, b) if kind == "region"]
-    if inquiry.parts["spans"] != "spans/whole":
+    if inquiry.parameters["spans"] != "whole":
         peak.look_at_peaks(inquiry, [a.peak, b.peak])
     elif kind == "rank":
         inquiry.parameters["gpu_moment"] = "peak"
-    moments = inquiry.rows("parts/moment_ids")
+    moments = inquiry.rows("details/moment_ids")
     # A phase or region says when to look. All that is live then is compared, wherever it was made.
     inquiry.parameters |= {"phase": None, "region": None, "a": a.label, "b": b.label}
     inquiry.parameters |= {"a_moments": _moments(a, moments), "b_moments": _moments(b, moments)}
@@ -75,7 +75,7 @@ def _differences(title: str, rows: list[Row], a: Side, b: Side) -> Section:
 
 
 def _region(inquiry: Inquiry, side: Side) -> str:
-    (stats,) = inquiry.rows("parts/region_stats", region=[side.label], process_ids=[side.peak["process_id"]])
+    (stats,) = inquiry.rows("details/region_stats", region=[side.label], process_ids=[side.peak["process_id"]])
     graphs = "records graphs for autograd" if stats["builds_graph"] else "records no graph for autograd"
     left = f"{format_size(stats['live_bytes'])} in {count(stats['live_blocks'], 'block')}"
     return f"'{side.label}' {graphs}; of what it allocated, {left} is live at the end."

@@ -11,7 +11,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     sections = [_contexts(rows)] if rows else []
     if not rows:
         inquiry.note("No recorded CUDA context matches.")
-    if tensors := inquiry.rows("parts/stray_tensors"):
+    if tensors := inquiry.rows("details/stray_tensors"):
         cells: layout.Cells = {
             "rank": layout.who,
             "device": layout.devices,

@@ -79,7 +79,7 @@ def _ending(row: Row) -> Section:
 
 
 def _oom(inquiry: Inquiry, row: Row) -> list[Section]:
-    (cause,) = inquiry.rows("parts/oom_cause", oom_id=row["oom_id"])
+    (cause,) = inquiry.rows("details/oom_cause", oom_id=row["oom_id"])
     details = [row["op"], row["module"] and f"in {row['module']}", row["file"] and f"at {layout.where(row)}"]
     details += [
         row["step"] is not None and f"in step {row['step']}",
@@ -89,12 +89,11 @@ def _oom(inquiry: Inquiry, row: Row) -> list[Section]:
     headline = Section(_title(row), lines=[explain(cause), *[f"Asked for by: {asked_by}."] * bool(asked_by)])
     if cause["moment_id"] is None:
         return [headline]
-    inquiry.parts["held"] = "parts/held_by_site"
     inquiry.parameters |= {"gpu_moment": "oom", "host_moment": "oom", "oom_id": row["oom_id"]}
     held = inquiry.rows("top_allocations", keys=KEYS["site"], most=_MOST_HOLDERS, per_rank=False, per_cpu_rank=False)
     title = f"Live then: {format_size(row['allocated_bytes'])}, of {format_size(row['reserved_bytes'])} reserved"
     live = layout.table(title, held, {"size": "bytes", "blocks": "blocks", **SITE_CELLS})
-    if categories := {part["category"]: part["bytes"] for part in inquiry.rows("parts/categories")}:
+    if categories := {part["category"]: part["bytes"] for part in inquiry.rows("details/categories")}:
         live.lines.append(f"By category: {layout.amounts(categories)}.")
     return [headline, live]
 

@@ -10,7 +10,7 @@ _MOST = 4
 
 def nothing_live(inquiry: Inquiry, when: str) -> None:
     note = f"No allocation that matches is live {when.replace('its', 'the')}."
-    if "min_bytes" in inquiry.filters and (lifetimes := inquiry.rows("parts/lifetime")):
+    if "min_bytes" in inquiry.filters and (lifetimes := inquiry.rows("details/lifetime")):
         largest = max(row["largest_bytes"] or 0 for row in lifetimes)
         note += f" The largest single block at any time was {format_size(largest)}."
     inquiry.note(note)
@@ -25,7 +25,7 @@ def lifetime(inquiry: Inquiry, lifetimes: list[Row], at_device_peak: bool) -> li
     rows = layout.merged(lifetimes, (), ("bytes", "live_bytes"), always=True)[:_MOST]
     peaks = {}
     if {"line", "category"} & set(inquiry.filters) and at_device_peak:
-        found = inquiry.rows("parts/own_peaks", process_ids=[row["process_id"] for row in rows])
+        found = inquiry.rows("details/own_peaks", process_ids=[row["process_id"] for row in rows])
         peaks = {(row["process_id"], row["device"]): row["bytes"] for row in found}
     lines = []
     for row in rows:
@@ -44,7 +44,7 @@ def models(inquiry: Inquiry, rows: list[Row]) -> list[Section]:
     if inquiry.group_by != "category" and inquiry.filters.get("category") != "parameter":
         return []
     lines = []
-    for model in inquiry.rows("parts/models")[:_MOST]:
+    for model in inquiry.rows("details/models")[:_MOST]:
         held = [row for row in rows if row["process_id"] == model["process_id"]]
         parameters, buckets = (
             sum(r["bytes"] for r in held if r["category"] == c) for c in ("parameter", "communication")

@@ -31,7 +31,7 @@ def gpu_name(gpu: Row, users: Sequence[Row]) -> str:
 
 
 def outside_tensors(gpu: Row, at_peak: bool, place: str = "") -> str:
-    """`gpu` is a row of parts/outside."""
+    """`gpu` is a row of details/outside."""
     text = _outside_at_peak(gpu, at_peak, place)
     if not gpu["later_contexts"]:
         return text

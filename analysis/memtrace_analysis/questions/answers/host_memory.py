@@ -32,7 +32,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     section = layout.table(f"Each process in its {'fullest' if at == 'peak' else 'last'} sample", shown, cells)
     section.lines.append("PSS divides shared pages among their users; RSS counts them in full for each.")
     present = {row["host"] for row in rows}
-    hosts = [host for host in inquiry.rows("parts/host_limits") if host["host"] in present]
+    hosts = [host for host in inquiry.rows("details/host_limits") if host["host"] in present]
     section.lines += map(_limits, hosts[:_MOST_HOSTS])
     if len(hosts) > _MOST_HOSTS:
         section.lines.append(f"The other {len(hosts) - _MOST_HOSTS:,} hosts had more available.")

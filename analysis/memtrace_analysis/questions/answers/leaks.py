@@ -17,7 +17,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
         return _workers(inquiry)
     if "freed_in" in inquiry.filters:
         return _garbage(inquiry)
-    inquiry.parts["growth"] = "parts/growth_in_steps" if instants.has_steps(inquiry) else "parts/growth"
+    inquiry.parameters["in_steps"] = instants.has_steps(inquiry)
     rows = inquiry.answer_with("leaks", keys=_KEYS if inquiry.group_by == "site" else [""])
     kinds = ["leak", "unused_graph", "gc_retained", "rpc_retained"] + ["host_growth"] * (
         "cpu" in inquiry.parameters["places"]
@@ -47,7 +47,7 @@ def _rate(row: layout.Row) -> str:
 
 
 def _say_none(inquiry: Inquiry, is_filtered: bool) -> None:
-    (evidence,) = inquiry.rows("parts/leak_evidence")
+    (evidence,) = inquiry.rows("details/leak_evidence")
     if is_filtered:
         inquiry.note('No leak matches the filters, but the job has one. Ask "leaks" alone.')
     elif not evidence["sufficient"]:

@@ -11,7 +11,7 @@ from memtrace_analysis.text.units import count, format_size
 def answer(inquiry: Inquiry) -> list[Section]:
     choose_spans(inquiry, by_phase=inquiry.group_by == "phase", by_step=inquiry.group_by == "step")
     on_gpus = all(place.isdigit() for place in inquiry.parameters["places"])
-    if inquiry.group_by == "device" and on_gpus and inquiry.parts["spans"] == "spans/whole":
+    if inquiry.group_by == "device" and on_gpus and inquiry.parameters["spans"] == "whole":
         sections = _by_gpu(inquiry.answer_with("peak_by_gpu"))
     else:
         rows = inquiry.answer_with("peak")
@@ -23,7 +23,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
         highest = f" The highest is {format_size(peaks[0]['peak_allocated_bytes'])}." if peaks else ""
         inquiry.note(f"No peak of allocated memory is in that range.{highest}")
     if sections:
-        sections[0].lines += map(_headroom, inquiry.rows("parts/headroom"))
+        sections[0].lines += map(_headroom, inquiry.rows("details/headroom"))
     return sections
 
 
@@ -31,19 +31,19 @@ def choose_spans(inquiry: Inquiry, by_phase: bool, by_step: bool) -> None:
     """The stretches of the run whose highest points are wanted."""
     inquiry.parameters["per_step"] = by_step or len(inquiry.filters.get("steps", ())) > 1
     if "region" in inquiry.filters:
-        inquiry.parts["spans"] = "spans/regions"
+        inquiry.parameters["spans"] = "regions"
     elif by_phase or "phase" in inquiry.filters:
-        inquiry.parts["spans"] = "spans/phases"
+        inquiry.parameters["spans"] = "phases"
     elif by_step:
-        inquiry.parts["spans"] = "spans/steps"
+        inquiry.parameters["spans"] = "steps"
     elif not instants.has_window(inquiry):
-        inquiry.parts["spans"] = "spans/whole"
+        inquiry.parameters["spans"] = "whole"
 
 
 def look_at_peaks(inquiry: Inquiry, peaks: list[Row]) -> None:
     columns = {"at_process_ids": "process_id", "at_devices": "device", "at_times": "peak_ns", "at_seqs": "peak_seq"}
     inquiry.look_at(
-        "parts/given_instants", **{name: [row[column] for row in peaks] for name, column in columns.items()}
+        "details/given_instants", **{name: [row[column] for row in peaks] for name, column in columns.items()}
     )
 
 
@@ -104,7 +104,7 @@ def _by_gpu(rows: list[Row]) -> list[Section]:
 def _made_in_phase(inquiry: Inquiry, row: Row) -> str:
     with inquiry.aside():
         look_at_peaks(inquiry, [row])
-        parts = {part["category"]: part["bytes"] for part in inquiry.rows("parts/categories", phase=[row["phase"]])}
+        parts = {part["category"]: part["bytes"] for part in inquiry.rows("details/categories", phase=[row["phase"]])}
     return (
         f"At the peak of {layout.whose([row])}, {format_size(sum(parts.values()))} had been allocated in the "
         f"{row['phase']} phase: {layout.amounts(parts) or 'nothing'}."

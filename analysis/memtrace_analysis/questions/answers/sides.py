@@ -110,7 +110,7 @@ def _peaks(inquiry: Inquiry, kind: str, asked: list[int | str]) -> dict[int | st
             sorted({row["rank"]: Side(f"rank {row['rank']}", row) for row in rows if row["rank"] is not None}.items())
         )
     if kind == "device":
-        if inquiry.parts["spans"] == "spans/whole":
+        if inquiry.parameters["spans"] == "whole":
             rows = [row for row in rows if row["gpu_id"] is None] + inquiry.rows("peak_by_gpu", **unbounded)
         return _devices(inquiry, rows, asked)
     return _within_one_process(inquiry, kind, rows)

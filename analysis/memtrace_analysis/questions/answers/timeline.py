@@ -13,7 +13,6 @@ _MOST_CHARTS = 4
 
 def answer(inquiry: Inquiry) -> list[Section]:
     by_step = inquiry.group_by == "step"
-    inquiry.parts["levels"] = "parts/levels_in_steps" if by_step else "parts/levels_in_time"
     rows = inquiry.answer_with("timeline", by_step=by_step, intervals=_INTERVALS)
     if not rows:
         inquiry.note("Nothing was allocated or freed there and then." + " The trace may have no steps." * by_step)

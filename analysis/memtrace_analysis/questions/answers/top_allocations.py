@@ -31,8 +31,6 @@ class _Place:
 
 def answer(inquiry: Inquiry) -> list[Section]:
     filters = inquiry.filters
-    by_block = inquiry.group_by == "block" or "born_min_step" in filters or "born_max_step" in filters
-    inquiry.parts["held"] = "parts/held_by_block" if by_block else "parts/held_by_site"
     is_bounded = "min_bytes" in filters or inquiry.group_by in ("category", "phase")
     inquiry.parameters |= {
         "keys": KEYS.get(inquiry.group_by, KEYS["site"]),
@@ -40,14 +38,14 @@ def answer(inquiry: Inquiry) -> list[Section]:
         "per_rank": inquiry.group_by == "rank",
         "per_cpu_rank": "limit" not in filters,
     }
-    gpus = {row["gpu_id"]: row for row in inquiry.rows("parts/outside")}
+    gpus = {row["gpu_id"]: row for row in inquiry.rows("details/outside")}
     selects_blocks = any(name in filters for name in _OF_BLOCKS)
-    lifetimes = inquiry.rows("parts/lifetime") if selects_blocks else []
+    lifetimes = inquiry.rows("details/lifetime") if selects_blocks else []
     when = instants.look(inquiry)
-    totals = inquiry.rows("parts/totals")
+    totals = inquiry.rows("details/totals")
     is_joint = True
     if when == "at its peak" and not any(row["selected_bytes"] for row in totals) and _look_at_own_peaks(inquiry):
-        when, is_joint, totals = "when the selection held the most", False, inquiry.rows("parts/totals")
+        when, is_joint, totals = "when the selection held the most", False, inquiry.rows("details/totals")
     rows = inquiry.answer_with("top_allocations")
     places = _places(inquiry, totals, rows, gpus, is_joint)
     groups = layout.alike(places, _signature, lambda place: (place.total(), (place.gpu or {}).get("context_bytes")))
@@ -66,10 +64,10 @@ def _look_at_own_peaks(inquiry: Inquiry) -> bool:
     """A line's temporaries, the gradients or a stray rank's tensors can all be gone by the device's peak."""
     if "born_min_step" in inquiry.filters or "born_max_step" in inquiry.filters:
         return False
-    owners = list(dict.fromkeys(row["process_id"] for row in inquiry.rows("parts/lifetime")))
+    owners = list(dict.fromkeys(row["process_id"] for row in inquiry.rows("details/lifetime")))
     if not owners:
         return False
-    inquiry.look_at("parts/own_peaks", process_ids=owners[:_MOST_SCANNED])
+    inquiry.look_at("details/own_peaks", process_ids=owners[:_MOST_SCANNED])
     only = f" in the {_MOST_SCANNED} processes that allocated the most" if len(owners) > _MOST_SCANNED else ""
     inquiry.note(f"Nothing that was selected is live at the peak, so this is when the selection held the most{only}.")
     return True

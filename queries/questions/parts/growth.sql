@@ -1,2 +1,0 @@
--- Growth over the run, after warm-up.
-FROM _leaks

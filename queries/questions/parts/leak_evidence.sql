@@ -1,5 +1,0 @@
--- Whether the selected processes ran long enough for growth to be told from warm-up.
-SELECT count(*) FILTER (sufficient) AS sufficient, count(*) FILTER (NOT sufficient) AS too_short, max(steps) AS steps
-FROM _leak_evidence
-WHERE true
-    {parts/who}

@@ -1,2 +1,0 @@
--- Levels in each step.
-FROM steps

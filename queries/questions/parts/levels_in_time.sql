@@ -1,2 +1,0 @@
--- Levels in short intervals of time.
-FROM timeline

@@ -1,7 +1,0 @@
--- The root modules that ran, once each, largest first.
-SELECT class, wrapper, parameter_bytes, arg_min(process_id, coalesce(rank, 1e9)) AS process_id, min(rank) AS rank
-FROM models
-WHERE parameter_bytes > 0
-    {parts/who}
-GROUP BY ALL
-ORDER BY parameter_bytes DESC, class

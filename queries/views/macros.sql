@@ -1,0 +1,36 @@
+-- A block's label, numbered as in schema.CATEGORIES, or else what its site implies. The recorder calls
+-- anything temporary that does not outlive its forward pass, which says less than a site that knows its purpose.
+CREATE MACRO _category(label, implied) AS
+CASE label
+    WHEN 1 THEN 'parameter' WHEN 2 THEN 'gradient' WHEN 3 THEN 'optimizer_state' WHEN 4 THEN 'buffer'
+    WHEN 5 THEN 'activation' WHEN 6 THEN 'communication' WHEN 7 THEN 'workspace'
+    WHEN 8 THEN if(implied IN ('parameter', 'communication'), implied, 'temporary')
+    ELSE coalesce(implied, 'unknown')
+END;
+
+CREATE MACRO _device_name(ordinal) AS
+CASE ordinal WHEN -1 THEN 'cpu' WHEN -2 THEN 'pinned' ELSE 'cuda:' || ordinal END;
+
+-- Event columns are never null. They hold -1 for what is unknown.
+CREATE MACRO _known(value) AS nullif(value, -1);
+
+-- Whether a process's list of what was not recorded has one of `keys`.
+CREATE MACRO _lacks(missing, keys) AS
+coalesce(list_has_any(list_transform(missing, lambda entry: split_part(entry, ':', 1)), keys), false);
+
+-- Later than any time or seq.
+CREATE MACRO _never() AS 9223372036854775807::BIGINT;
+
+CREATE MACRO _phase_name(ordinal) AS ['forward', 'backward', 'optimizer', 'other'][nullif(greatest(ordinal, 0), 0)];
+
+-- An exit code, or minus a signal, in words.
+CREATE MACRO _status_name(status) AS CASE
+    WHEN status >= 0 THEN 'exit code ' || status
+    ELSE 'signal ' || coalesce(
+        MAP {1: 'SIGHUP', 2: 'SIGINT', 4: 'SIGILL', 6: 'SIGABRT', 7: 'SIGBUS', 8: 'SIGFPE', 9: 'SIGKILL',
+             11: 'SIGSEGV', 15: 'SIGTERM'}[-status::BIGINT],
+        (-status::BIGINT)::VARCHAR
+    )
+END;
+
+CREATE MACRO _time(ts_ns) AS CASE WHEN ts_ns > 0 THEN ts_ns END;

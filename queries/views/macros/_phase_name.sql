@@ -1,1 +1,0 @@
-CREATE MACRO _phase_name(ordinal) AS ['forward', 'backward', 'optimizer', 'other'][nullif(greatest(ordinal, 0), 0)]

@@ -1,1 +1,0 @@
-CREATE MACRO _size(bytes) AS format_bytes(bytes::BIGINT)

@@ -1,1 +1,0 @@
-CREATE MACRO _time(ts_ns) AS CASE WHEN ts_ns > 0 THEN ts_ns END
