@@ -4,7 +4,8 @@
 WITH levels AS (
     SELECT process_id, _device_name(device) AS device, ts_ns, seq, allocated, nullif(reserved, -1) AS reserved
     FROM _events
-    WHERE list_contains($exact, process_id) AND kind <= 16 AND kind NOT IN (3, 4)
+    WHERE list_contains($exact, process_id) AND _has_totals(kind)
+        AND kind NOT IN (_kind('free_completed'), _kind('label'))
     UNION ALL
     SELECT process_id, device, peak_ns, peak_seq, peak_allocated_bytes, peak_reserved_bytes
     FROM timeline

@@ -3,7 +3,8 @@
 CREATE MACRO _spans(kind, wanted_steps, earliest, latest, since_ns, until_ns) AS TABLE
 SELECT *, peak_step AS step FROM peaks WHERE kind = 'whole'
 UNION ALL BY NAME
-FROM steps WHERE kind = 'steps' AND _in_steps(step, wanted_steps, earliest, latest) AND _within(peak_ns, since_ns, until_ns)
+FROM steps WHERE kind = 'steps' AND _in_steps(step, wanted_steps, earliest, latest)
+    AND _within(peak_ns, since_ns, until_ns)
 UNION ALL BY NAME
 SELECT * REPLACE (
     coalesce(until_ns, end_ns) AS end_ns,
@@ -15,6 +16,7 @@ SELECT * REPLACE (
 FROM (
     SELECT *, coalesce(peak_ns < since_ns, false) AS earlier
     FROM timeline
-    WHERE kind = 'times' AND _within(peak_ns, NULL, until_ns) AND _within((SELECT max(end_ns) FROM timeline), since_ns, NULL)
+    WHERE kind = 'times' AND _within(peak_ns, NULL, until_ns)
+        AND _within((SELECT max(end_ns) FROM timeline), since_ns, NULL)
     QUALIFY NOT earlier OR row_number() OVER (PARTITION BY process_id, device, earlier ORDER BY end_ns DESC) = 1
 )

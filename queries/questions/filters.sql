@@ -1,10 +1,7 @@
 -- What the filters of a question mean. Each holds for every row when its values are NULL.
 CREATE MACRO _among(value, wanted) AS wanted IS NULL OR value IN (SELECT unnest(wanted));
-
 CREATE MACRO _within(value, low, high) AS (low IS NULL OR value >= low) AND (high IS NULL OR value <= high);
-
 CREATE MACRO _in_steps(step, wanted, low, high) AS _among(step, wanted) AND _within(step, low, high);
-
 CREATE MACRO _one_of(value, wanted, excluded) AS
 (wanted IS NULL OR list_contains(wanted::VARCHAR[], value)) AND list_contains(excluded::VARCHAR[], value) IS NOT true;
 
@@ -13,7 +10,8 @@ CREATE MACRO _place(gpu_id, device) AS coalesce(gpu_id::VARCHAR, device);
 
 -- One kind of moment is wanted on GPUs, and perhaps another in the host's memory.
 CREATE MACRO _at(moment, gpu_id, oom_id, on_gpus, on_hosts, wanted_oom) AS
-moment IN (on_gpus, on_hosts) AND moment = if(gpu_id IS NULL, on_hosts, on_gpus) AND _within(oom_id, wanted_oom, wanted_oom);
+moment IN (on_gpus, on_hosts) AND moment = if(gpu_id IS NULL, on_hosts, on_gpus)
+    AND _within(oom_id, wanted_oom, wanted_oom);
 
 -- A column's value if rows are grouped by it.
 CREATE MACRO _key(keys, name, value) AS CASE WHEN list_contains(keys, name) THEN value END;

@@ -31,7 +31,7 @@ in_regions AS (
         arg_max(site_id, (allocated, -seq)) AS peak_site_id
     FROM _raw_events
     JOIN marked USING (process_id, site_id)
-    WHERE $spans = 'regions' AND kind = 0
+    WHERE $spans = 'regions' AND kind = _kind('alloc')
         AND _among(process_id, $process_ids)
         AND _in_steps(step, $steps, $min_step, $max_step)
         AND _within(ts_ns, $since_ns, $until_ns)

@@ -4,7 +4,7 @@ WITH blocks AS (
     SELECT rows.process_id, device, site_id, category, bytes, allocation_id, allocated_ns, seq, ts_ns
     FROM rows
     LEFT JOIN _summary_extents USING (file_id)
-    WHERE kind BETWEEN 1 AND 2 AND allocation_id > first_seq
+    WHERE _is_free(kind) AND allocation_id > first_seq
     UNION ALL
     SELECT * FROM long_lived
 ),

@@ -14,5 +14,5 @@ SELECT
     last(reserved) AS end_reserved
 FROM (SELECT *, if(ts_ns > 0, ts_ns, seq) AS position FROM rows) rows
 LEFT JOIN axes ON rows.process_id = axes.process_id AND device = ordinal
-WHERE kind <= 16 AND coalesce(position <= to_ns, false)
+WHERE _has_totals(kind) AND coalesce(position <= to_ns, false)
 GROUP BY rows.process_id, ordinal, if(position < from_ns, -1, (position - from_ns) // width_ns)

@@ -6,4 +6,4 @@ SEMI JOIN instants
     AND device = ordinal
     AND allocation_id <= cut_seq AND allocated_ns <= cut_ns
     AND (seq > cut_seq OR ts_ns > cut_ns)
-WHERE kind BETWEEN 1 AND 3
+WHERE kind BETWEEN _kind('free') AND _kind('free_completed')

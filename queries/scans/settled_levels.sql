@@ -4,7 +4,7 @@ FROM (
     SELECT rows.*, ordinal, (ts_ns - from_ns) // width_ns AS bucket
     FROM rows
     LEFT JOIN axes ON rows.process_id = axes.process_id AND device = ordinal
-    WHERE kind <= 16 AND ts_ns >= from_ns
+    WHERE _has_totals(kind) AND ts_ns >= from_ns
 ) rows
 LEFT JOIN unsettled USING (process_id, ordinal, bucket)
 WHERE ts_ns <= until_ns AND seq <= until_seq

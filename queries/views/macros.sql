@@ -1,3 +1,22 @@
+-- An event's kind, by its name in schema.Kind. Any other name is an error.
+CREATE MACRO _kind(name) AS struct_extract({
+    'alloc': 0, 'free': 1, 'free_deferred': 2, 'free_completed': 3, 'label': 4,
+    'segment_alloc': 5, 'segment_free': 6, 'segment_map': 7, 'segment_unmap': 8,
+    'checkpoint': 16, 'live_block': 17, 'live_deferred': 18, 'live_segment': 19, 'live_mapping': 20
+}, name)::TINYINT;
+CREATE MACRO _has_totals(kind) AS kind <= _kind('checkpoint');
+CREATE MACRO _is_about_block(kind) AS kind <= _kind('label')
+    OR kind BETWEEN _kind('live_block') AND _kind('live_deferred');
+CREATE MACRO _is_segment_change(kind) AS kind BETWEEN _kind('segment_alloc') AND _kind('segment_unmap');
+CREATE MACRO _is_mapping(kind) AS kind IN (_kind('segment_map'), _kind('segment_unmap'), _kind('live_mapping'));
+
+-- A free ends a block's counting as allocated, and a release its being there. A deferred free separates the two.
+CREATE MACRO _is_free(kind) AS kind BETWEEN _kind('free') AND _kind('free_deferred');
+CREATE MACRO _is_release(kind) AS kind = _kind('free') OR kind = _kind('free_completed');
+CREATE MACRO _is_after_free(kind) AS kind IN (_kind('free_completed'), _kind('live_deferred'));
+
+CREATE MACRO _freed_in(number) AS CASE number WHEN 1 THEN 'backward' WHEN 2 THEN 'gc' END;
+
 -- A block's label, numbered as in schema.CATEGORIES, or else what its site implies. The recorder calls
 -- anything temporary that does not outlive its forward pass, which says less than a site that knows its purpose.
 CREATE MACRO _category(label, implied) AS

@@ -41,9 +41,9 @@ def load(path: str) -> str:
 
 
 def defined_in(text: str) -> dict[str, Definition]:
-    """Small macros can share a file, with a semicolon and a blank line after each."""
+    """Small macros can share a file, with a semicolon after each."""
     found = {}
-    for statement in text.split(";\n\n"):
+    for statement in text.split(";\n"):
         if head := _HEAD.search(statement):
             is_expression = head[1] == "MACRO" and not head[3]
             found[head[2]] = Definition(

@@ -1,9 +1,9 @@
 -- The checkpoint `events` with its largest blocks as they are, and the rest merged by site and category.
 -- Segments go, since merged blocks have no address.
 WITH ranked AS (
-    SELECT *, kind = 16 OR row_number() OVER (ORDER BY bytes DESC, allocation_id) <= $kept AS whole
+    SELECT *, kind = _kind('checkpoint') OR row_number() OVER (ORDER BY bytes DESC, allocation_id) <= $kept AS whole
     FROM events
-    WHERE kind IN (16, 17)
+    WHERE kind IN (_kind('checkpoint'), _kind('live_block'))
 )
 
 SELECT * EXCLUDE (whole) FROM ranked WHERE whole

@@ -1,5 +1,4 @@
 -- The checkpoint rows that describe one event file, `events`, just after event $seq.
--- The kinds are those of schema.Kind.
 WITH earlier AS (
     SELECT * FROM events WHERE seq <= $seq
 ),
@@ -16,20 +15,22 @@ now AS (
 
 blocks AS (
     SELECT
-        CASE WHEN bool_or(kind IN (2, 18)) THEN 18 ELSE 17 END AS kind,
+        CASE WHEN bool_or(kind IN (_kind('free_deferred'), _kind('live_deferred'))) THEN _kind('live_deferred')
+            ELSE _kind('live_block') END AS kind,
         allocation_id,
         arg_max(COLUMNS(* EXCLUDE (allocation_id, kind, seq, ts_ns, step, allocated, reserved, freed_in)), seq)
     FROM earlier
-    WHERE kind IN (0, 1, 2, 3, 4, 17, 18)
+    WHERE _is_about_block(kind)
     GROUP BY allocation_id
-    HAVING NOT bool_or(kind IN (1, 3))
+    HAVING NOT bool_or(_is_release(kind))
 ),
 
 segments AS (
-    SELECT 19 AS kind, device, address, bytes, stream, pool, site_id, allocated_ns, allocated_step
+    SELECT _kind('live_segment') AS kind, device, address, bytes, stream, pool, site_id, allocated_ns, allocated_step
     FROM earlier
-    WHERE kind IN (5, 6, 19)
-    QUALIFY row_number() OVER (PARTITION BY device, address ORDER BY seq DESC) = 1 AND earlier.kind != 6
+    WHERE kind IN (_kind('segment_alloc'), _kind('segment_free'), _kind('live_segment'))
+    QUALIFY row_number() OVER (PARTITION BY device, address ORDER BY seq DESC) = 1
+        AND earlier.kind != _kind('segment_free')
 ),
 
 -- An address is mapped where more mapped ranges than unmapped ones cover it.
@@ -37,24 +38,25 @@ edges AS (
     SELECT
         device,
         address + is_end * bytes AS edge,
-        sum(CASE WHEN (kind = 8) = (is_end = 1) THEN 1 ELSE -1 END) AS change,
+        sum(CASE WHEN (kind = _kind('segment_unmap')) = (is_end = 1) THEN 1 ELSE -1 END) AS change,
         arg_max(stream, seq) AS stream,
         arg_max(pool, seq) AS pool
     FROM earlier, (VALUES (0), (1)) AS ends (is_end)
-    WHERE kind IN (7, 8, 20)
+    WHERE _is_mapping(kind)
     GROUP BY device, edge
     HAVING change != 0
 ),
 
 mappings AS (
-    SELECT 20 AS kind, device, edge AS address, lead(edge) OVER by_address - edge AS bytes, stream, pool
+    SELECT _kind('live_mapping') AS kind, device, edge AS address, lead(edge) OVER by_address - edge AS bytes, stream,
+        pool
     FROM edges
     WINDOW by_address AS (PARTITION BY device ORDER BY edge)
     QUALIFY sum(change) OVER by_address > 0
 ),
 
 held AS (
-    SELECT 16 AS kind, device FROM totals
+    SELECT _kind('checkpoint') AS kind, device FROM totals
     UNION ALL BY NAME
     SELECT * FROM blocks
     UNION ALL BY NAME

@@ -3,7 +3,7 @@
 WITH labels AS (
     SELECT allocation_id, arg_max(category, seq) AS category, arg_max(owner_id, seq) AS owner_id
     FROM events
-    WHERE kind IN (1, 2, 4) AND seq > $last
+    WHERE (_is_free(kind) OR kind = _kind('label')) AND seq > $last
     GROUP BY allocation_id
 )
 
@@ -12,5 +12,6 @@ SELECT excerpt.* REPLACE (
     coalesce(labels.owner_id, excerpt.owner_id) AS owner_id
 )
 FROM excerpt
-LEFT JOIN labels ON labels.allocation_id = excerpt.allocation_id AND kind IN (0, 4, 17)
+LEFT JOIN labels ON labels.allocation_id = excerpt.allocation_id
+    AND kind IN (_kind('alloc'), _kind('label'), _kind('live_block'))
 ORDER BY seq, device, kind, excerpt.allocation_id, address

@@ -6,7 +6,6 @@ WITH progress AS (
     FROM _group_progress
     WINDOW members AS (PARTITION BY group_id)
 ),
--- NCCL lets a rank run some way past a collective that hangs, but not without end.
 recent AS (
     SELECT
         c.*, group_id,
@@ -14,7 +13,7 @@ recent AS (
         hash(op, peer, if(op IN ('all_reduce', 'broadcast', 'reduce'), bytes, NULL)) AS signature
     FROM _raw_collectives c
     JOIN progress USING (process_id, group_name)
-    WHERE seq BETWEEN slowest - 1000 AND slowest
+    WHERE seq BETWEEN slowest - _mismatch_limits().run_ahead AND slowest
 ),
 outcomes AS (
     SELECT process_id, call_id, max(ts_ns) AS end_ns, arg_max(outcome, ts_ns) AS outcome

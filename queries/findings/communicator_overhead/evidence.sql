@@ -48,5 +48,5 @@ SELECT
 FROM compared
 LEFT JOIN (SELECT gpu_id, total_bytes FROM gpus) USING (gpu_id)
 GROUP BY ALL
-HAVING groups >= $least_groups AND nccl_bytes >= $least_bytes
+HAVING groups >= _communicator_limits().least_groups AND nccl_bytes >= _communicator_limits().least_bytes
 ORDER BY redundant_groups DESC, nccl_bytes DESC, rank

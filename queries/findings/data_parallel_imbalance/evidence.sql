@@ -64,5 +64,5 @@ gone AS (
 SELECT *, peak_bytes - usual_peak_bytes AS excess_bytes
 FROM fullest
 JOIN (SELECT *, true AS at_peak FROM parts UNION ALL BY NAME SELECT *, false AS at_peak FROM gone) USING (process_id)
-WHERE excess_bytes >= $least_bytes AND peak_bytes >= $least_ratio * usual_peak_bytes
+WHERE excess_bytes >= _replica_limits().least_bytes AND peak_bytes >= _replica_limits().least_ratio * usual_peak_bytes
 ORDER BY excess_bytes DESC, process_id, at_peak DESC, part = 'other', bytes DESC

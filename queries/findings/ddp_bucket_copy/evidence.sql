@@ -29,5 +29,5 @@ JOIN gradients USING (process_id)
 LEFT JOIN buckets USING (process_id)
 JOIN at_peak USING (process_id, device)
 JOIN peaks USING (process_id, device)
-WHERE trainable_bytes >= greatest($least_bytes, peak_allocated_bytes / 50)
+WHERE trainable_bytes >= greatest(_bucket_limits().least_bytes, peak_allocated_bytes / _bucket_limits().peak_parts)
 ORDER BY process_id

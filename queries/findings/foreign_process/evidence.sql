@@ -16,7 +16,7 @@ named AS (
     LEFT JOIN span USING (gpu_id)
     WHERE part = 'foreign' AND ts_ns >= coalesce(first_ns, 0)
     GROUP BY ALL
-    HAVING foreign_bytes >= $least_bytes
+    HAVING foreign_bytes >= _foreign_limits().least_bytes
 ),
 earlier AS (
     SELECT gpu_id, arg_max(used_bytes, ts_ns) AS earlier_bytes
@@ -29,7 +29,8 @@ unnamed AS (
     SELECT gpu_id, ts_ns, least(earlier_bytes, bytes) AS foreign_bytes
     FROM gpu_breakdown
     JOIN earlier USING (gpu_id)
-    WHERE $every_rank_is_here AND part = 'unattributed' AND process_id IS NULL AND foreign_bytes >= $least_unnamed_bytes
+    WHERE $every_rank_is_here AND part = 'unattributed' AND process_id IS NULL
+        AND foreign_bytes >= _foreign_limits().least_unnamed_bytes
 )
 SELECT gpu_id, host, gpu_index, device, ours.ranks, process_ids, pids, foreign_bytes, total_bytes, ts_ns
 FROM (SELECT * FROM named UNION ALL BY NAME SELECT * FROM unnamed)

@@ -4,7 +4,7 @@ CREATE TABLE _pins AS
 WITH loose AS (
     SELECT moment_id, address AS segment, bytes AS segment_bytes, free_bytes, blocks AS segment_blocks
     FROM segments
-    WHERE blocks > 0 AND free_bytes >= bytes / 4
+    WHERE blocks > 0 AND free_bytes >= bytes / _cache_limits().loose_parts
 ),
 placed AS (
     SELECT h.*, segment, free_bytes / segment_blocks AS share

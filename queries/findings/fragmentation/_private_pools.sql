@@ -9,4 +9,4 @@ WITH pools AS (
 SELECT process_id, device, count(*) AS pools, sum(bytes)::BIGINT AS pool_bytes, sum(free_bytes)::BIGINT AS pool_free_bytes
 FROM pools
 GROUP BY ALL
-HAVING count(*) >= 8
+HAVING count(*) >= _cache_limits().many_pools

@@ -3,13 +3,13 @@ WITH reserving AS (
     SELECT process_id, _device_name(ordinal) AS device, file, line, sum(bytes) AS bytes
     FROM _segment_events
     JOIN _sites USING (process_id, site_id)
-    WHERE kind IN (5, 7) AND pool > 0
+    WHERE kind IN (_kind('segment_alloc'), _kind('segment_map')) AND pool > 0
     GROUP BY ALL
 )
 SELECT process_id, rank, device, file, line, pools, pool_bytes, pool_free_bytes
 FROM _private_pools
 JOIN _devices USING (process_id, device)
 LEFT JOIN reserving USING (process_id, device)
-WHERE pool_free_bytes >= $least_bytes
+WHERE pool_free_bytes >= _cache_limits().least_bytes
 QUALIFY row_number() OVER (PARTITION BY process_id, device ORDER BY bytes DESC, line) = 1
 ORDER BY pool_free_bytes DESC, process_id

@@ -14,7 +14,6 @@ SELECT
 FROM _gc_waiting w
 JOIN (SELECT process_id, device, peak_allocated_bytes FROM peaks) USING (process_id, device)
 JOIN (SELECT process_id, coalesce(steps, 0) AS run_steps FROM _leak_evidence) USING (process_id)
--- A job that collects after every step has nothing to gain.
-WHERE if(run_steps > 0, steps, blocks) >= 3
+WHERE if(run_steps > 0, steps, blocks) >= _gc_limits().least_wait
 GROUP BY process_id, rank, device, peak_allocated_bytes
-HAVING waiting_bytes >= greatest(1 << 20, peak_allocated_bytes / 50)
+HAVING waiting_bytes >= greatest(_gc_limits().least_bytes, peak_allocated_bytes / _gc_limits().peak_parts)

@@ -6,7 +6,7 @@ WITH collected AS (
     JOIN _site_series USING (process_id, site_id)
     GROUP BY ALL
     -- One collection as the job ends says nothing of what held the blocks until then.
-    HAVING sum(gc_blocks) >= 3 AND min(first_ns) + max(max_lifetime_ns) < max(last_ns)
+    HAVING sum(gc_blocks) >= _gc_limits().least_blocks AND min(first_ns) + max(max_lifetime_ns) < max(last_ns)
 )
 SELECT
     process_id, host, rank, device, gpu_id, gpu_uuid, series_id AS site_id, gc_bytes, gc_blocks,

@@ -41,14 +41,14 @@ blocks AS (
     -- A line that allocates again and again makes batches.
     QUALIFY usage IN ('model', 'trained') OR 2 * count(*) OVER (PARTITION BY process_id, site_id) > made
 ),
--- Pages that were never written take no RAM.
 untouched AS (
     SELECT process_id
     FROM (SELECT process_id, sum(bytes) AS bytes, max(allocated_ns) AS whole_ns FROM blocks GROUP BY ALL)
     JOIN host_memory USING (process_id)
     WHERE ts_ns > whole_ns AND tensor_bytes >= bytes
     GROUP BY ALL
-    HAVING max(ts_ns - whole_ns) > 1e9 AND max(private_bytes / bytes) < 0.5
+    HAVING max(ts_ns - whole_ns) > _duplicate_limits().fill_ns
+        AND max(private_bytes / bytes) < _duplicate_limits().resident_share
 ),
 copies AS (
     SELECT
@@ -79,7 +79,7 @@ lines AS (
         sum(copy_bytes) AS copy_bytes, sum(held_bytes) AS held_bytes, sum(held_bytes - copy_bytes) AS saving_bytes
     FROM sizes
     GROUP BY ALL
-    HAVING sum(copy_bytes) >= 256 << 10
+    HAVING sum(copy_bytes) >= _duplicate_limits().least_line_bytes
 )
 SELECT
     l.*,
@@ -87,7 +87,7 @@ SELECT
     sum(held_bytes) OVER alike AS host_held_bytes,
     sum(saving_bytes) OVER alike AS host_saving_bytes,
     limit_bytes,
-    oom_kill_ns IS NOT NULL OR host_held_bytes > 0.5 * limit_bytes AS is_short
+    oom_kill_ns IS NOT NULL OR host_held_bytes > _duplicate_limits().short_share * limit_bytes AS is_short
 FROM lines l
 LEFT JOIN _host_pressure USING (host)
 WINDOW alike AS (PARTITION BY host, usage)

@@ -24,7 +24,8 @@ samples AS (
     FROM host_memory m
     JOIN working w ON w.process_id = if(role = 'loader_worker', parent_process_id, m.process_id)
     LEFT JOIN running_models r ON r.process_id = w.process_id
-    WHERE if(w.steps > 0, step >= 2 AND ts_ns <= last_step_ns, ts_ns BETWEEN first_ns + (last_ns - first_ns) // 4 AND last_ns)
+    WHERE if(w.steps > 0, step >= _growth_limits().first_step AND ts_ns <= last_step_ns,
+        ts_ns BETWEEN first_ns + (last_ns - first_ns) // 4 AND last_ns)
 ),
 measures AS (
     SELECT
@@ -44,7 +45,8 @@ parts AS (
     SELECT
         process_id, measure, by_step, part,
         avg(position) AS position, avg(bytes) AS bytes, avg(rss_bytes) AS rss_bytes, max(malloc_free_bytes) AS free_bytes
-    FROM (SELECT *, ntile(6) OVER (PARTITION BY process_id, measure ORDER BY ts_ns) AS part FROM measures WHERE bytes IS NOT NULL)
+    FROM (SELECT *, ntile(_growth_limits().parts) OVER (PARTITION BY process_id, measure ORDER BY ts_ns) AS part
+        FROM measures WHERE bytes IS NOT NULL)
     GROUP BY ALL
 ),
 slopes AS (
@@ -59,7 +61,7 @@ SELECT
 FROM slopes
 GROUP BY process_id, measure, by_step
 HAVING count(slope) >= 2
-    AND growth_bytes >= if(by_step, 48, 128) << 20
-    AND min(slope) >= 0.3 * rate_bytes
+    AND growth_bytes >= if(by_step, _growth_limits().least_bytes, _growth_limits().least_stepless_bytes)
+    AND min(slope) >= _growth_limits().least_slope_share * rate_bytes
     AND arg_max(rss_bytes, part) - arg_min(rss_bytes, part) >= growth_bytes / 2
     AND (measure <> 'freed' OR max(free_bytes) - arg_min(free_bytes, part) >= growth_bytes / 2)

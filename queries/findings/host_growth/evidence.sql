@@ -14,7 +14,7 @@ copied AS (
     FROM host_memory
     WHERE role = 'loader_worker'
     GROUP BY process_id
-    HAVING growth_bytes >= $least_copied_bytes
+    HAVING growth_bytes >= _growth_limits().least_copied_bytes
 ),
 -- malloc counts what it has trimmed as free too, so only the resident part of it is taken.
 kept AS (
@@ -27,7 +27,7 @@ kept AS (
     )
     LEFT JOIN (SELECT process_id, peak_allocated_bytes FROM peaks WHERE device = 'cpu') USING (process_id)
     GROUP BY process_id
-    HAVING growth_bytes >= greatest($least_kept_bytes, 2 * max(peak_allocated_bytes))
+    HAVING growth_bytes >= greatest(_growth_limits().least_kept_bytes, 2 * max(peak_allocated_bytes))
 ),
 members AS (
     SELECT

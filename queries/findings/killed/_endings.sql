@@ -39,7 +39,8 @@ bereaved AS (
     WHERE c.does_work AND c.last_seen_ns <= p.last_seen_ns AND if(
         p.exit_type IN ('CalledProcessError', 'BrokenProcessPool', 'ChildFailedError'),
         c.exit_state IN ('exception', 'killed') OR c.exit_status IS NOT NULL,
-        (c.exit_state = 'exception' OR c.exit_status <> -15) AND c.rank IS NULL AND c.last_seen_ns > p.last_seen_ns - 10e9
+        (c.exit_state = 'exception' OR c.exit_status <> -15) AND c.rank IS NULL
+            AND c.last_seen_ns > p.last_seen_ns - _ending_limits().child_ns
     )
 )
 SELECT
@@ -58,7 +59,7 @@ SELECT
         WHEN lost_child THEN 'lost_peer'
         WHEN (exit_type = 'RuntimeError' OR exit_type LIKE 'Dist%')
             AND regexp_matches(exit_message, '(?i)timed out|timeout|monitoredBarrier') THEN 'timeout'
-        WHEN failed_ns > last_seen_ns - 5e9 OR regexp_matches(
+        WHEN failed_ns > last_seen_ns - _ending_limits().peer_ns OR regexp_matches(
             exit_message, 'Connection (closed|reset) by|Broken pipe|ncclRemoteError|ECONNRESET|EOF: end of file'
         ) THEN 'lost_peer'
         ELSE 'raised'

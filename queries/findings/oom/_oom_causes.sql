@@ -1,7 +1,7 @@
 -- One row per OOM, with the reason why there was no room.
 --
 -- Memory held by others, or lying in the cache, is blamed only if it would have made up the shortfall and is a fair
--- part of the GPU. On a full GPU a small request fails first, and any crumb would have been enough for that.
+-- part of the GPU.
 CREATE TABLE _oom_causes AS
 WITH deferred AS (
     SELECT moment_id, sum(bytes)::BIGINT AS deferred_bytes FROM _moment_blocks WHERE deferred GROUP BY moment_id
@@ -30,8 +30,10 @@ weighed AS (
         if(is_limited, limit_bytes, coalesce(total_bytes, reserved_bytes + coalesce(device_free_bytes, 0))) AS capacity,
         if(is_limited, 0, list_sum([0, stray_bytes, peer_bytes, foreign_bytes])) AS others,
         reserved_bytes - allocated_bytes AS idle,
-        others >= greatest(shortfall, 0.05 * capacity) AS others_suffice,
-        idle >= greatest(shortfall, least(0.05 * capacity, 0.25 * greatest(requested_bytes, 0.1 * capacity))) AS idle_suffices
+        others >= greatest(shortfall, _oom_limits().fair_share * capacity) AS others_suffice,
+        idle >= greatest(shortfall, least(_oom_limits().fair_share * capacity,
+            _oom_limits().request_share * greatest(requested_bytes,
+                _oom_limits().small_request * capacity))) AS idle_suffices
     FROM states
 )
 SELECT
@@ -46,12 +48,11 @@ SELECT
             CASE greatest(stray_bytes, foreign_bytes, peer_bytes)
                 WHEN stray_bytes THEN 'strays' WHEN foreign_bytes THEN 'neighbour' ELSE 'shared'
             END
-        -- The allocator asks the driver for up to 20 MiB more than it needs. With more room than that, the
-        -- request failed for a reason that the trace lacks, such as a limit that a snapshot does not record.
-        WHEN shortfall < -(20 << 20) AND idle < requested_bytes THEN 'unknown'
+        -- With room to spare, it failed for a reason that the trace lacks, such as a limit that a snapshot omits.
+        WHEN shortfall < -_oom_limits().rounding_bytes AND idle < requested_bytes THEN 'unknown'
         WHEN idle_suffices THEN if(deferred_bytes > cached_bytes, 'deferred', 'fragmented')
         WHEN is_limited THEN 'limit'
-        WHEN allocated_bytes IS NULL OR shortfall < -(20 << 20) THEN 'unknown'
+        WHEN allocated_bytes IS NULL OR shortfall < -_oom_limits().rounding_bytes THEN 'unknown'
         ELSE 'full'
     END AS verdict
 FROM weighed

@@ -11,8 +11,7 @@ judged AS (
                 THEN 'survived'
             WHEN exit_type = 'OutOfMemoryError' OR regexp_matches(exit_message, '(CUDA|HIP) out of memory') THEN 'fatal'
             WHEN last_allocation_ns > ts_ns THEN 'survived'
-            -- A handler may raise something else, or exit, in its place.
-            WHEN exit_state IN ('exception', 'clean') AND last_seen_ns - ts_ns < 10e9 THEN 'fatal'
+            WHEN exit_state IN ('exception', 'clean') AND last_seen_ns - ts_ns < _oom_limits().handler_ns THEN 'fatal'
             WHEN exit_state IN ('exception', 'clean') THEN 'survived'
             ELSE 'unknown'
         END AS outcome

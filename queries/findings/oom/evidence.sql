@@ -17,7 +17,8 @@ SELECT
     process_id IN (SELECT process_id FROM _sites WHERE list_contains(origins, 'checkpoint')) AS uses_checkpointing,
     (
         SELECT arg_max(kind, bytes) FROM faults f
-        WHERE f.process_id = c.process_id AND f.device = c.device AND bytes >= c.allocated_bytes / 10
+        WHERE f.process_id = c.process_id AND f.device = c.device
+            AND bytes >= c.allocated_bytes / _oom_limits().fault_parts
     ) AS underlying_kind
 FROM chosen c
 LEFT JOIN _live_summaries USING (moment_id)

@@ -20,7 +20,6 @@ rounding AS (
     FROM lines
     GROUP BY ALL
 ),
--- A loader's cache is idle between batches and at the end, so a long run is judged by its fullest recent use.
 cache AS (
     SELECT
         process_id, rank, 'cache' AS cause,
@@ -28,7 +27,7 @@ cache AS (
         arg_max(pinned_bytes, ts_ns) - max(pinned_active_bytes) AS unused_bytes
     FROM (
         SELECT * FROM host_memory WHERE pinned_bytes IS NOT NULL
-        QUALIFY percent_rank() OVER (PARTITION BY process_id ORDER BY ts_ns DESC) <= 0.25
+        QUALIFY percent_rank() OVER (PARTITION BY process_id ORDER BY ts_ns DESC) <= _pinned_limits().recent_share
     )
     GROUP BY process_id, rank
 ),
@@ -37,6 +36,7 @@ largest AS (
 )
 SELECT *, 'pinned' AS device
 FROM (SELECT * FROM rounding UNION ALL BY NAME SELECT * FROM cache LEFT JOIN largest USING (process_id))
-WHERE unused_bytes >= greatest(if(cause = 'cache', $least_cache_bytes, $least_rounding_bytes), pinned_bytes / 5)
+WHERE unused_bytes >= greatest(if(cause = 'cache', _pinned_limits().least_cache_bytes,
+    _pinned_limits().least_rounding_bytes), pinned_bytes / _pinned_limits().unused_parts)
 QUALIFY row_number() OVER (PARTITION BY process_id ORDER BY cause = 'cache') = 1
 ORDER BY unused_bytes DESC, process_id

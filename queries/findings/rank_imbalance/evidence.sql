@@ -27,8 +27,10 @@ heavy AS (
     JOIN _endings e ON e.process_id = peer_id
     WHERE p.exact AND (e.ending = 'clean' OR e.steps > l.peak_step)
         AND (
-            (excess_bytes >= $least_bytes AND peak_bytes >= $least_ratio * peer_peak_bytes)
-            OR (excess_bytes >= $large_bytes AND peak_bytes >= $large_ratio * peer_peak_bytes)
+            (excess_bytes >= _imbalance_limits().least_bytes
+                AND peak_bytes >= _imbalance_limits().least_ratio * peer_peak_bytes)
+            OR (excess_bytes >= _imbalance_limits().large_bytes
+                AND peak_bytes >= _imbalance_limits().large_ratio * peer_peak_bytes)
         )
 ),
 lines AS (
@@ -44,7 +46,8 @@ starts AS (
     SELECT process_id, min(first_ns) AS training_ns FROM site_stats WHERE phase IN ('forward', 'backward') GROUP BY ALL
 ),
 usual AS (
-    SELECT process_id, device, median(peak_bytes) AS usual_bytes FROM windows WHERE at_step GROUP BY ALL HAVING count(*) >= 5
+    SELECT process_id, device, median(peak_bytes) AS usual_bytes FROM windows WHERE at_step GROUP BY ALL
+        HAVING count(*) >= _imbalance_limits().least_steps
 ),
 -- A peer that put the same line's tensors on the wrong GPU is lighter only for that reason.
 misplaced AS (
@@ -59,12 +62,13 @@ SELECT
     coalesce(peer.bytes, 0) AS peer_line_bytes,
     CASE
         WHEN theirs.largest_bytes IS NULL THEN 'alone'
-        WHEN ours.largest_bytes > 1.1 * theirs.largest_bytes THEN 'larger'
+        WHEN ours.largest_bytes > _imbalance_limits().alike_ratio * theirs.largest_bytes THEN 'larger'
         ELSE 'more'
     END AS difference,
     CASE
         WHEN peak_ns < training_ns AND own.phase = 'other' THEN 'in_setup'
-        WHEN usual.usual_bytes < 1.1 * usual_peer.usual_bytes AND (difference = 'larger' OR own.phase = 'forward')
+        WHEN usual.usual_bytes < _imbalance_limits().alike_ratio * usual_peer.usual_bytes
+            AND (difference = 'larger' OR own.phase = 'forward')
             THEN 'rarely'
     END AS occasion
 FROM heavy h

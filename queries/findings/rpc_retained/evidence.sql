@@ -7,7 +7,7 @@ WITH requests AS (
     FROM rpc_calls
     WHERE kind IN ('remote', 'rpc_sync', 'rpc_async')
     GROUP BY ALL
-    HAVING requests >= $least_requests
+    HAVING requests >= _rpc_limits().least_requests
 ),
 afterwards AS (
     SELECT r.*, count(c.request_id) AS later_requests
@@ -44,9 +44,9 @@ JOIN afterwards USING (process_id, caller_rank, caller_file, caller_line)
 JOIN counted USING (process_id)
 LEFT JOIN made USING (process_id, device, site_id)
 -- Tensors that arrived with a request share a site with all others that did.
-WHERE blocks >= 0.75 * if(caller_exact, greatest(made, $least_requests), requests)
+WHERE blocks >= _rpc_limits().held_share * if(caller_exact, greatest(made, _rpc_limits().least_requests), requests)
     AND later_requests < requests / 2
     AND greatest(owned_rrefs, autograd_contexts) >= requests / 2
 GROUP BY ALL
-HAVING held_bytes >= $least_bytes
+HAVING held_bytes >= _rpc_limits().least_bytes
 ORDER BY held_bytes DESC, rank

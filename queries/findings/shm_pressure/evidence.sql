@@ -17,9 +17,9 @@ mapped AS (
 judged AS (
     SELECT
         p.*, h.* EXCLUDE (host),
-        -- What was there all along, and that the job has not mapped, is someone else's.
-        coalesce(shm_used_bytes >= $full_share * shm_total_bytes
-            AND greatest(shm_rise_bytes, mapped_bytes) >= shm_total_bytes / 4, false) AS is_nearly_full,
+        coalesce(shm_used_bytes >= _shm_limits().full_share * shm_total_bytes
+            AND greatest(shm_rise_bytes, mapped_bytes) >= shm_total_bytes / _shm_limits().own_parts,
+                false) AS is_nearly_full,
         coalesce(
             regexp_matches(exit_message, 'DataLoader worker.*Bus error|(insufficient|out of) shared memory')
             OR regexp_matches(exit_message, '(shared memory|/torch_\d).*No space left on device')

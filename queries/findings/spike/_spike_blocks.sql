@@ -22,7 +22,8 @@ SELECT
         WHEN op IN ('aten::to', 'aten::_to_copy', 'aten::type_as')
             AND (moment_id, size) IN (SELECT (moment_id, 2 * size) FROM held WHERE phase = 'forward' AND category <> 'parameter')
             THEN 'upcast'
-        WHEN events_lived <= 24 OR (category = 'temporary' AND freed_ns IS NOT NULL) THEN 'short_lived'
+        WHEN events_lived <= _spike_limits().brief_events OR (category = 'temporary' AND freed_ns IS NOT NULL)
+            THEN 'short_lived'
     END AS cause
 FROM held h
 LEFT JOIN lifetimes USING (process_id, allocation_id)

@@ -23,7 +23,8 @@ levels AS (
             WHERE f.process_id = p.process_id AND f.device = p.device AND phase <> 'optimizer'
         ) AS outside_optimizer_bytes,
         (
-            SELECT if(count(*) >= 4, quantile_disc(peak_allocated_bytes, 0.75), NULL) FROM steps s
+            SELECT if(count(*) >= _spike_limits().least_steps, quantile_disc(peak_allocated_bytes, 0.75), NULL)
+                FROM steps s
             WHERE s.process_id = p.process_id AND s.device = p.device
         ) AS usual_bytes
     FROM peaks p
@@ -39,7 +40,7 @@ unusual_steps AS (
     SELECT process_id, device, 'step' AS cause, file, line, op, site_id, peak_bytes - usual_bytes AS bytes
     FROM lines
     JOIN levels USING (process_id, device)
-    WHERE step = peak_step AND peak_bytes >= 1.4 * usual_bytes
+    WHERE step = peak_step AND peak_bytes >= _spike_limits().unusual_ratio * usual_bytes
     QUALIFY row_number() OVER (PARTITION BY process_id, device ORDER BY lines.bytes DESC, line) = 1
 ),
 candidates AS (
@@ -55,11 +56,12 @@ candidates AS (
 SELECT process_id, device, cause, file, line, op, site_id, bytes, peak_bytes, peak_step, usual_bytes, outside_optimizer_bytes
 FROM candidates
 JOIN levels USING (process_id, device)
-WHERE bytes >= 4 << 20 AND CASE cause
-    WHEN 'optimizer' THEN outside_optimizer_bytes <= 0.95 * peak_bytes
-        AND bytes >= if(op LIKE '%foreach%', 0.1, 0.25) * peak_bytes
-    -- Every deep model has short-lived tensors as large as its lasting ones. A spike stands out from them.
-    WHEN 'short_lived' THEN bytes >= peak_bytes / 3 AND (largest_bytes >= 2 * next_largest_bytes OR blocks > 1 AND bytes >= 8 * next_largest_bytes)
+WHERE bytes >= _spike_limits().least_bytes AND CASE cause
+    WHEN 'optimizer' THEN outside_optimizer_bytes <= _spike_limits().other_phases_share * peak_bytes
+        AND bytes >= if(op LIKE '%foreach%', _spike_limits().foreach_share, _spike_limits().optimizer_share) * peak_bytes
+    WHEN 'short_lived' THEN bytes >= peak_bytes / _spike_limits().brief_parts
+        AND (largest_bytes >= _spike_limits().block_ratio * next_largest_bytes OR blocks > 1
+            AND bytes >= _spike_limits().line_ratio * next_largest_bytes)
     WHEN 'step' THEN true
-    ELSE cause IS NOT NULL AND bytes >= peak_bytes / 5
+    ELSE cause IS NOT NULL AND bytes >= peak_bytes / _spike_limits().named_parts
 END

@@ -43,7 +43,6 @@ SELECT
 FROM stale
 JOIN models USING (process_id)
 GROUP BY process_id, rank, device, file, line
-HAVING sum(bytes) FILTER (fits_model) >= 0.8 * sum(bytes)
-    AND sum(bytes) >= greatest(256 << 10, any_value(parameter_bytes) / 20)
-    -- Samples all have one size, which a parameter may share by chance.
-    AND (count(DISTINCT bytes) > 1 OR abs(sum(bytes) / any_value(parameter_bytes) - 1) < 0.01)
+HAVING sum(bytes) FILTER (fits_model) >= _stale_limits().fitting_share * sum(bytes)
+    AND sum(bytes) >= greatest(_stale_limits().least_bytes, any_value(parameter_bytes) / _stale_limits().model_parts)
+    AND (count(DISTINCT bytes) > 1 OR abs(sum(bytes) / any_value(parameter_bytes) - 1) < _stale_limits().whole_tolerance)

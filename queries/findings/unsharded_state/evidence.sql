@@ -48,10 +48,10 @@ SELECT
 FROM parts p
 JOIN sharded USING (process_id)
 JOIN homes USING (process_id, device)
-WHERE held_bytes >= $least_bytes
-    -- An OOM cuts a gathering short. A sharded state dict is a share of the whole, and mostly not even a copy.
-    AND held_bytes >= if(failed AND part = 'state_dict', 0.25, 0.75) * if(part = 'gradients', trainable_bytes, whole_bytes)
-    -- The layer at work and the next are always whole, so a model of a few large tensors proves nothing.
-    AND (part = 'state_dict' OR (held_bytes >= 3.5 * largest_bytes AND (units = 1 OR units > 4)))
+WHERE held_bytes >= _unsharded_limits().least_bytes
+    AND held_bytes >= if(failed AND part = 'state_dict', _unsharded_limits().gathering_share,
+        _unsharded_limits().whole_share) * if(part = 'gradients', trainable_bytes, whole_bytes)
+    AND (part = 'state_dict' OR (held_bytes >= _unsharded_limits().least_layers * largest_bytes
+        AND (units = 1 OR units > _unsharded_limits().few_units)))
 QUALIFY row_number() OVER (PARTITION BY process_id, part ORDER BY failed DESC, held_bytes DESC) = 1
 ORDER BY held_bytes DESC, rank

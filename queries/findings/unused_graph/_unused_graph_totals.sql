@@ -35,7 +35,8 @@ SELECT
     sum(peak_bytes)::BIGINT AS at_peak_bytes,
     greatest(sum(peak_bytes), max(pile_bytes), max(pass_bytes))::BIGINT AS held_bytes,
     bool_or(leaks) AS leaks,
-    NOT with_training AND max(passes) >= 3 AND held_bytes >= 256 << 10 AS is_fault
+    NOT with_training AND max(passes) >= _graph_limits().least_passes
+        AND held_bytes >= _graph_limits().least_fault_bytes AS is_fault
 FROM calls
 GROUP BY process_id, device, with_training
 HAVING sum(sites) >= 2  -- one is only the output, which no_grad would not free

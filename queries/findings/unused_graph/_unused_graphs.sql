@@ -37,13 +37,15 @@ judged AS (
         coalesce(CASE
             WHEN steps = 0 THEN first_backward_ns < last_ns AND last_ns < last_backward_ns
             WHEN first_step = last_step THEN false
-            ELSE burst < 1.8 OR (NOT also_trains AND first_step <= 1 AND passes / (last_step + 1) BETWEEN 0.45 AND 1)
+            ELSE burst < _graph_limits().calm_burst
+                OR (NOT also_trains AND first_step <= 1
+                    AND passes / (last_step + 1) BETWEEN _graph_limits().least_rhythm AND 1)
         END, false) AS with_training
     FROM calls c
     LEFT JOIN bursts USING (process_id, call_id)
     LEFT JOIN backward_work USING (process_id)
     -- Training itself leaves a graph unused when it skips a batch, or when an OOM or the trace's end cuts it short.
-    WHERE (NOT also_trains OR burst >= 3) AND passes > (
+    WHERE (NOT also_trains OR burst >= _graph_limits().shared_burst) AND passes > (
         SELECT count(*) FROM ooms o WHERE o.process_id = c.process_id AND o.ts_ns >= c.first_ns
     ) + if(c.process_id IN (SELECT process_id FROM _processes WHERE exit_state <> 'clean'), 1, 0)
 )

@@ -6,5 +6,6 @@ SELECT process_id, rank, t.* EXCLUDE (process_id), peak_allocated_bytes AS peak_
 FROM _unused_graph_totals t
 JOIN sites USING (process_id, device, with_training)
 JOIN peaks USING (process_id, device)
-WHERE is_fault OR (NOT leaks AND held_bytes >= greatest(1 << 20, peak_allocated_bytes / if(with_training, 20, 4)))
+WHERE is_fault OR (NOT leaks AND held_bytes >= greatest(_graph_limits().least_bytes,
+    peak_allocated_bytes / if(with_training, _graph_limits().step_parts, _graph_limits().burst_parts)))
 ORDER BY held_bytes DESC, process_id, device

@@ -1,7 +1,7 @@
 -- Levels in cells of one interval, step and phase, from which both the timeline and the steps are rolled up.
 --
 -- An interval ends after about 1/512 of the file's events or of its time, so both a burst and a long quiet
--- stretch keep their shape. Kinds are those of schema.Kind. A phase is as _phase_name numbers it, 0 if it is
+-- stretch keep their shape. A phase is as _phase_name numbers it, 0 if it is
 -- unknown, -1 for an event that is no allocation and -2 for a checkpoint.
 CREATE TABLE _cells AS
 WITH scales AS (
@@ -16,7 +16,8 @@ SELECT
     device AS ordinal,
     (seq >> seq_bits) + (ts_ns >> time_bits) AS interval_id,
     step,
-    CASE WHEN kind = 0 THEN coalesce(phase, 0) WHEN kind = 16 THEN -2 ELSE -1 END::TINYINT AS phase,
+    CASE WHEN kind = _kind('alloc') THEN coalesce(phase, 0) WHEN kind = _kind('checkpoint') THEN -2
+        ELSE -1 END::TINYINT AS phase,
     min(seq) AS start_seq,
     max(seq) AS end_seq,
     min(ts_ns) AS start_ns,
@@ -36,5 +37,5 @@ SELECT
 FROM rows
 LEFT JOIN scales USING (file_id)
 LEFT JOIN site_phases ON rows.process_id::BIGINT * 4294967296 + rows.site_id = site_phases.site_key
-WHERE kind <= 16
+WHERE _has_totals(kind)
 GROUP BY 1, 2, 3, 4, 5

@@ -5,21 +5,22 @@ CREATE TABLE _summary_closing AS
 WITH open_runs AS (
     SELECT file_id, allocation_id >> 6 AS run
     FROM rows
-    WHERE kind <= 3 OR kind BETWEEN 17 AND 18
+    WHERE _is_about_block(kind) AND kind <> _kind('label')
     GROUP BY ALL
-    HAVING sum(CASE WHEN kind = 1 OR kind = 3 THEN -1 - allocation_id WHEN kind <> 2 THEN 1 + allocation_id END) <> 0
+    HAVING sum(CASE WHEN _is_release(kind) THEN -1 - allocation_id WHEN kind <> _kind('free_deferred')
+        THEN 1 + allocation_id END) <> 0
 ),
 candidates AS (
     SELECT *
     FROM rows
     SEMI JOIN open_runs ON rows.file_id = open_runs.file_id AND allocation_id >> 6 = run
-    WHERE kind <= 4 OR kind BETWEEN 17 AND 18
+    WHERE _is_about_block(kind)
 ),
 latest AS (
     SELECT file_id, allocation_id, max(seq) AS seq
     FROM candidates
     GROUP BY ALL
-    HAVING NOT bool_or(kind = 1 OR kind = 3)
+    HAVING NOT bool_or(_is_release(kind))
 )
 SELECT * EXCLUDE (allocated, reserved)
 FROM candidates

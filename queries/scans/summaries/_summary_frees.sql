@@ -14,4 +14,5 @@ marks AS (
 SELECT rows.* EXCLUDE (allocated, reserved)
 FROM rows
 LEFT JOIN marks USING (file_id, device)
-WHERE kind BETWEEN 1 AND 3 AND (allocation_id <= first_seq OR (allocation_id <= peak_seq AND peak_seq < seq))
+WHERE kind BETWEEN _kind('free') AND _kind('free_completed')
+    AND (allocation_id <= first_seq OR (allocation_id <= peak_seq AND peak_seq < seq))

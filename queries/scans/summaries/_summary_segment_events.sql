@@ -4,4 +4,4 @@ CREATE TABLE _summary_segment_events AS
 SELECT file_id, process_id, device::INTEGER AS ordinal, seq, ts_ns, step, kind, address, bytes, stream, pool, site_id,
     allocated, reserved
 FROM rows
-WHERE kind BETWEEN 5 AND 8 OR kind BETWEEN 19 AND 20
+WHERE _is_segment_change(kind) OR kind BETWEEN _kind('live_segment') AND _kind('live_mapping')

@@ -18,5 +18,5 @@ SELECT
     min(allocated_ns) AS first_ns,
     max(allocated_ns) AS last_ns
 FROM rows
-WHERE kind BETWEEN 1 AND 2
+WHERE _is_free(kind)
 GROUP BY 1, 2, 3, 4, 5, 6

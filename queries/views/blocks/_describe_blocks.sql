@@ -17,7 +17,7 @@ SELECT
     _time(b.allocated_ns) AS allocated_ns,
     _time(b.freed_ns) AS freed_ns,
     _known(b.freed_step) AS freed_step,
-    CASE b.freed_in WHEN 1 THEN 'backward' WHEN 2 THEN 'gc' END AS freed_in,
+    _freed_in(b.freed_in) AS freed_in,
     s.collective,
     s.caller_rank, s.caller_file, s.caller_line, s.stack_id, s.module_class,
     o.name AS owner,

@@ -1,11 +1,11 @@
 -- The blocks that have no free row: live at the end, or lost in a gap. Columns are those of an event.
 CREATE TABLE _unfreed AS
 WITH freed AS (
-    SELECT process_id, allocation_id FROM _summary_frees WHERE kind <= 2
+    SELECT process_id, allocation_id FROM _summary_frees WHERE _is_free(kind)
     UNION ALL
-    SELECT process_id, allocation_id FROM _summary_closing WHERE kind = 2
+    SELECT process_id, allocation_id FROM _summary_closing WHERE kind = _kind('free_deferred')
 )
-SELECT c.*, if(leaves_live AND kind <> 18, 'live', 'lost') AS end_state
+SELECT c.*, if(leaves_live AND kind <> _kind('live_deferred'), 'live', 'lost') AS end_state
 FROM _summary_closing c
 LEFT JOIN _files f USING (file_id)
 ANTI JOIN freed ON freed.process_id = c.process_id AND freed.allocation_id = c.allocation_id

@@ -9,7 +9,7 @@ WITH every_block AS (
         category AS label, owner_id, allocated_ns, allocated_step, address, stream, pool, thread,
         ts_ns AS freed_ns, step AS freed_step, freed_in, 'freed' AS end_state
     FROM _events
-    WHERE kind BETWEEN 1 AND 2
+    WHERE _is_free(kind)
     UNION ALL
     SELECT
         process_id, host, rank, device, allocation_id, site_id, bytes, requested_bytes,

@@ -20,10 +20,10 @@ SELECT
     max(largest_bytes) AS largest_bytes,  -- the largest one
     sum(if(live, blocks, 0)) AS live_blocks,  -- how many are live at the end
     sum(if(live, bytes, 0)) AS live_bytes,  -- their size
-    sum(if(freed_in = 2, blocks, 0)) AS gc_blocks,  -- how many the cycle collector freed
-    sum(if(freed_in = 2, bytes, 0)) AS gc_bytes,  -- their size
-    sum(if(freed_in = 1, blocks, 0)) AS backward_blocks,  -- how many were freed during a backward pass
-    sum(if(freed_in = 1, bytes, 0)) AS backward_bytes,  -- their size
+    sum(if(_freed_in(freed_in) = 'gc', blocks, 0)) AS gc_blocks,  -- how many the cycle collector freed
+    sum(if(_freed_in(freed_in) = 'gc', bytes, 0)) AS gc_bytes,  -- their size
+    sum(if(_freed_in(freed_in) = 'backward', blocks, 0)) AS backward_blocks,  -- how many were freed during a backward pass
+    sum(if(_freed_in(freed_in) = 'backward', bytes, 0)) AS backward_bytes,  -- their size
     sum(if(carried, blocks, 0)) AS carried_blocks,  -- how many were freed in a later step than their own
     sum(if(carried, bytes, 0)) AS carried_bytes,  -- their size
     (sum(if(last_ns > 0, lifetime_ns, NULL)) / sum(if(lifetime_ns IS NULL, NULL, blocks)))::BIGINT

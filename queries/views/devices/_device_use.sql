@@ -4,7 +4,7 @@ WITH blocks AS (
     SELECT
         process_id, ordinal,
         sum(blocks) AS allocations,
-        bool_or(label = 2) AS trains,
+        bool_or(_category(label, NULL) = 'gradient') AS trains,
         bool_or(phase = 'forward' AND module IS NOT NULL AND collective IS NULL) AS runs_modules
     FROM _site_blocks
     LEFT JOIN _sites USING (process_id, site_id)

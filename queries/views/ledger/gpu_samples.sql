@@ -14,7 +14,7 @@ WITH samples AS (
 changes AS (
     SELECT process_id, device AS ordinal, ts_ns AS start_ns, coalesce(end_ns, ts_ns) AS end_ns FROM _raw_driver_calls
     UNION ALL
-    SELECT process_id, ordinal, ts_ns - 1000000, ts_ns FROM _summary_segment_events WHERE kind <= 8
+    SELECT process_id, ordinal, ts_ns - 1000000, ts_ns FROM _summary_segment_events WHERE _is_segment_change(kind)
 ),
 busy AS (
     SELECT gpu_id, start_ns, max(end_ns) OVER (PARTITION BY gpu_id ORDER BY start_ns) AS end_ns

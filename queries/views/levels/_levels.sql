@@ -7,7 +7,7 @@ FROM (
     UNION ALL
     SELECT process_id, device, ts_ns, seq, allocated, reserved FROM _summary_sampled_levels
     UNION ALL
-    SELECT process_id, ordinal, ts_ns, seq, allocated, reserved FROM _summary_segment_events WHERE kind <= 8
+    SELECT process_id, ordinal, ts_ns, seq, allocated, reserved FROM _summary_segment_events WHERE _is_segment_change(kind)
 )
 WHERE ordinal >= 0
 GROUP BY ALL

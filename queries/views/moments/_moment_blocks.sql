@@ -5,7 +5,7 @@
 -- Computed again for chosen instants.
 CREATE TABLE _moment_blocks AS
 WITH frees AS NOT MATERIALIZED (
-    SELECT f.*, kind = 1 AND allocation_id > first_seq AS only_sighting
+    SELECT f.*, kind = _kind('free') AND allocation_id > first_seq AS only_sighting
     FROM (
         SELECT * FROM _summary_frees
         UNION ALL
@@ -26,7 +26,7 @@ sightings AS (
     SELECT * EXCLUDE (only_sighting), seq - 1, ts_ns - 1, false FROM frees WHERE NOT only_sighting
 ),
 ranked AS (
-    SELECT *, kind IN (1, 2) AS freed, if(freed, _never(), seq) AS finality FROM sightings
+    SELECT *, _is_free(kind) AS freed, if(freed, _never(), seq) AS finality FROM sightings
 ),
 blocks AS (
     SELECT
@@ -47,10 +47,9 @@ blocks AS (
         max(if(freed, freed_in, NULL)) AS freed_in,
         max(if(freed, ts_ns, NULL)) AS freed_ns,
         max(if(freed, step, NULL)) AS freed_step,
-        bool_or(leaves_live AND kind <> 18) AS live,
-        -- Kinds 3 and 18 come after a deferred free, when the block is there but no longer counts as allocated.
-        max(CASE WHEN kind = 2 THEN seq - 1 WHEN kind NOT IN (3, 18) THEN seen_seq END) AS held_seq,
-        max(CASE WHEN kind = 2 THEN ts_ns - 1 WHEN kind NOT IN (3, 18) THEN seen_ns END) AS held_ns,
+        bool_or(leaves_live AND kind <> _kind('live_deferred')) AS live,
+        max(if(kind = _kind('free_deferred'), seq - 1, if(_is_after_free(kind), NULL, seen_seq))) AS held_seq,
+        max(if(kind = _kind('free_deferred'), ts_ns - 1, if(_is_after_free(kind), NULL, seen_ns))) AS held_ns,
         max(seen_seq) AS seen_seq,
         max(seen_ns) AS seen_ns
     FROM ranked

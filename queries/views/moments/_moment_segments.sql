@@ -3,7 +3,8 @@
 -- Computed again for chosen instants.
 CREATE TABLE _moment_segments AS
 WITH changes AS (
-    SELECT moment_id, address, bytes, stream, pool, kind IN (7, 8, 20) AS expandable, if(kind IN (6, 8), -1, 1) AS sign
+    SELECT moment_id, address, bytes, stream, pool, _is_mapping(kind) AS expandable,
+        if(kind IN (_kind('segment_free'), _kind('segment_unmap')), -1, 1) AS sign
     FROM _summary_segment_events e
     JOIN _moments USING (file_id, ordinal)
     WHERE moment IN ('oom', 'end', 'instant') AND e.seq <= cut_seq AND e.ts_ns <= cut_ns

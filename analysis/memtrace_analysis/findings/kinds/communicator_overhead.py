@@ -8,13 +8,11 @@ from memtrace_analysis.findings import Case, Finding, Subject
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
-_LEAST_GROUPS = 4
-_LEAST_BYTES = 256 << 20
 _TOO_MANY_REDUNDANT = 3  # a second group over the same ranks is the usual way to overlap two collectives
 
 
 def find(case: Case) -> Iterator[Finding]:
-    evidence = case.evidence("communicator_overhead", least_groups=_LEAST_GROUPS, least_bytes=_LEAST_BYTES)
+    evidence = case.evidence("communicator_overhead")
     if not (rows := evidence.rows):
         return
     worst, ranks = rows[0], words.ranks_of(rows)

@@ -8,15 +8,13 @@ from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
-_LEAST_BYTES = 16 << 20
-_LEAST_RATIO = 1.25
 _LEAST_SHARE = 0.25  # of the excess, for the outputs to take the blame
 _OUTPUTS = ("gathered outputs", "loss")
 _STATE = ("gradients", "optimizer state")
 
 
 def find(case: Case) -> Iterator[Finding]:
-    evidence = case.evidence("data_parallel_imbalance", least_bytes=_LEAST_BYTES, least_ratio=_LEAST_RATIO)
+    evidence = case.evidence("data_parallel_imbalance")
     processes = [rows for rows, _ in evidence.grouped("process_id")]
     for severity, parts in (("warning", _OUTPUTS), ("info", _STATE)):
         if alike := [rows for rows in processes if _explains(rows, parts)]:

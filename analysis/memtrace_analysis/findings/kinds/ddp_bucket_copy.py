@@ -9,13 +9,11 @@ from memtrace_analysis.findings.kinds import _sites
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
-_LEAST_BYTES = 1 << 20
-
 
 def find(case: Case) -> Iterator[Finding]:
     if not case.database.rows("SELECT 1 FROM models WHERE wrapper = 'ddp' LIMIT 1"):
         return
-    for rows, sql in case.evidence("ddp_bucket_copy", least_bytes=_LEAST_BYTES).grouped("file", "line"):
+    for rows, sql in case.evidence("ddp_bucket_copy").grouped("file", "line"):
         worst = rows[0]
         gradients, peak = format_size(worst["gradient_bytes_at_peak"]), format_size(worst["peak_bytes"])
         saving = f"The separate gradients are {gradients} of the peak of {peak}."

@@ -8,16 +8,12 @@ from memtrace_analysis.findings import Case, Finding, Subject
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import count, format_size
 
-_LEAST_BYTES = 128 << 20
 _FAULT_BYTES = 512 << 20  # a desktop takes less
-_LEAST_UNNAMED_BYTES = 1280 << 20  # the driver keeps some for itself, more on a larger GPU
 
 
 def find(case: Case) -> Iterator[Finding]:
     evidence = case.evidence(
         "foreign_process",
-        least_bytes=_LEAST_BYTES,
-        least_unnamed_bytes=_LEAST_UNNAMED_BYTES,
         every_rank_is_here=not case.database.run.missing_ranks,
     )
     if not (rows := evidence.rows):

@@ -9,7 +9,6 @@ from memtrace_analysis.findings.kinds import _sites
 from memtrace_analysis.findings.kinds._oom_fixes import EXPANDABLE, WAIT_INSTEAD
 from memtrace_analysis.text.units import format_size
 
-_LEAST_BYTES = 128 << 20
 SHARE_A_POOL = (
     "pad the inputs to a few fixed sizes, and capture the graphs into one pool with torch.cuda.graph(pool=...)"
 )
@@ -18,9 +17,9 @@ SHARE_A_POOL = (
 def find(case: Case) -> Iterator[Finding]:
     if case.database.rows("SELECT 1 FROM _raw_ooms LIMIT 1"):
         yield from (_at_an_oom(case, *group) for group in case.evidence("fragmentation").grouped("is_fatal"))
-    for rows, sql in case.evidence("fragmentation", "by_streams", least_bytes=_LEAST_BYTES).grouped("file", "line"):
+    for rows, sql in case.evidence("fragmentation", "by_streams").grouped("file", "line"):
         yield _waiting_for_streams(rows, sql)
-    for rows, sql in case.evidence("fragmentation", "by_pools", least_bytes=_LEAST_BYTES).grouped("file", "line"):
+    for rows, sql in case.evidence("fragmentation", "by_pools").grouped("file", "line"):
         yield _in_private_pools(rows, sql)
 
 

@@ -10,8 +10,6 @@ from memtrace_analysis.findings.kinds._loaders import busiest_loader
 from memtrace_analysis.text import units, words
 from memtrace_analysis.text.units import format_size
 
-_LEAST_COPIED_BYTES = 48 << 20  # for each worker; any forked worker copies some 10 MiB
-_LEAST_KEPT_BYTES = 128 << 20
 _TRIM = 'call ctypes.CDLL("libc.so.6").malloc_trim(0) after each step or after freeing, or preload jemalloc or tcmalloc'
 _FIND_THE_HOLDER = "look for a list, dict or cache that only grows; tracemalloc or memray will name its line"
 _OUTSIDE = ("of host memory outside tensors", "Python objects, NumPy arrays or a library hold it.", _FIND_THE_HOLDER)
@@ -41,7 +39,7 @@ _CAUSES = {
 def find(case: Case) -> Iterator[Finding]:
     if not case.database.rows("SELECT 1 FROM _raw_host_samples LIMIT 1"):
         return case.cannot_check("host_growth", "the trace has no samples of host memory")
-    evidence = case.evidence("host_growth", least_copied_bytes=_LEAST_COPIED_BYTES, least_kept_bytes=_LEAST_KEPT_BYTES)
+    evidence = case.evidence("host_growth")
     for rows, sql in evidence.grouped("cause"):
         worst = rows[0]
         what, why, fix = _CAUSES[worst["cause"]]

@@ -10,16 +10,12 @@ from memtrace_analysis.findings.kinds import _sites
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
-_LEAST_ROUNDING_BYTES = 32 << 20
-_LEAST_CACHE_BYTES = 256 << 20
 _FAULTY_ROUNDING_BYTES = 256 << 20  # in one block; a loader's many batches are rounded up in any job
 _THRESHOLD_SINCE = (2, 14)  # the earliest torch in which the setting was tried
 
 
 def find(case: Case) -> Iterator[Finding]:
-    evidence = case.evidence(
-        "pinned_memory", least_rounding_bytes=_LEAST_ROUNDING_BYTES, least_cache_bytes=_LEAST_CACHE_BYTES
-    )
+    evidence = case.evidence("pinned_memory")
     for rows, sql in evidence.grouped("cause", "file", "line"):
         worst = rows[0]
         why = "The pinned allocator keeps every block that is freed, and reuses one only for its own size class."

@@ -9,7 +9,6 @@ from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
 # Batches of varying length move a peak by tens of percent, which matters only on a large one.
-_THRESHOLDS = {"least_bytes": 32 << 20, "least_ratio": 1.5, "large_bytes": 2 << 30, "large_ratio": 1.2}
 _CAUSES = ("leak", "gc_retained", "stale_checkpoint", "unused_graph", "spike", "unsharded_state")
 _DIFFERENCES = {
     "alone": (
@@ -32,7 +31,7 @@ _OCCASIONS = {
 
 
 def find(case: Case) -> Iterator[Finding]:
-    for rows, sql in case.evidence("rank_imbalance", **_THRESHOLDS).grouped("file", "line"):
+    for rows, sql in case.evidence("rank_imbalance").grouped("file", "line"):
         yield _finding(rows, sql)
 
 

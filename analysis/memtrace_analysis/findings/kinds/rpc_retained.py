@@ -8,14 +8,11 @@ from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import count, format_size
 
-_LEAST_REQUESTS = 8
-_LEAST_BYTES = 8 << 20
-
 
 def find(case: Case) -> Iterator[Finding]:
     if not any("rpc_state" in process.files for process in case.database.run.processes):
         return
-    evidence = case.evidence("rpc_retained", least_requests=_LEAST_REQUESTS, least_bytes=_LEAST_BYTES)
+    evidence = case.evidence("rpc_retained")
     for rows, sql in evidence.grouped("caller_file", "caller_line"):
         yield _finding(rows, sql)
 

@@ -10,13 +10,11 @@ from memtrace_analysis.findings.kinds._loaders import busiest_loader
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
-_FULL_SHARE = 0.75
-
 
 def find(case: Case) -> Iterator[Finding]:
     if not case.database.rows("SELECT 1 FROM _raw_host_limits LIMIT 1"):
         case.cannot_check("shm_pressure", "the trace has no samples of host memory")
-    evidence = case.evidence("shm_pressure", full_share=_FULL_SHARE)
+    evidence = case.evidence("shm_pressure")
     if not evidence.rows:
         return
     rows, sql = evidence.grouped("is_fatal")[0]

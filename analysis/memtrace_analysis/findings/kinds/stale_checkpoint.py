@@ -8,13 +8,11 @@ from memtrace_analysis.findings import Case, Finding
 from memtrace_analysis.findings.kinds import _sites
 from memtrace_analysis.text import units, words
 
-_LEAST_ASIDE_BYTES = 256 << 20
-
 
 def find(case: Case) -> Iterator[Finding]:
     if not case.database.rows("SELECT 1 FROM _stacks WHERE list_contains(origins, 'torch.load') LIMIT 1"):
         return
-    evidence = case.evidence("stale_checkpoint", least_aside_bytes=_LEAST_ASIDE_BYTES)
+    evidence = case.evidence("stale_checkpoint")
     for rows, sql in evidence.grouped("file", "line", "is_aside"):
         worst = rows[0]
         until = f"{units.count(worst['steps'], 'step')} later" if worst["steps"] else "when memory ran out"

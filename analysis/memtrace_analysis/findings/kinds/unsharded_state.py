@@ -8,7 +8,6 @@ from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
-_LEAST_BYTES = 16 << 20
 # What is whole, why, and the fix.
 _CAUSES = {
     "state_dict": (
@@ -36,7 +35,7 @@ _CAUSES = {
 
 
 def find(case: Case) -> Iterator[Finding]:
-    for rows, sql in case.evidence("unsharded_state", least_bytes=_LEAST_BYTES).grouped("cause"):
+    for rows, sql in case.evidence("unsharded_state").grouped("cause"):
         yield _finding(rows, sql)
 
 

@@ -1,0 +1,4 @@
+CREATE MACRO _replica_limits() AS {
+    'least_bytes': 16 << 20,  -- a smaller excess is not worth a change
+    'least_ratio': 1.25  -- the first GPU always holds somewhat more
+}
