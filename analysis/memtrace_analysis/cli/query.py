@@ -75,7 +75,7 @@ def query(
             'Ask a question first, in quotes: memtrace query "top allocations on cuda:0" [TRACE]. '
             "`memtrace query --list` shows them all."
         )
-    from memtrace_analysis.cli.answers import show
+    from memtrace_analysis.cli.output import show_answer
     from memtrace_analysis.questions import parse
     from memtrace_analysis.questions.answering import answer_question
     from memtrace_analysis.questions.filters import FILTERS
@@ -83,7 +83,7 @@ def query(
 
     understood = parse(question, **{name: context.params[name] for name in FILTERS})
     with Trace(trace, attempt=attempt, scheduler=scheduler) as opened:
-        show(answer_question(opened._database, understood), output, explain)
+        show_answer(answer_question(opened._database, understood), output, explain)
 
 
 def _list(output: Format) -> None:

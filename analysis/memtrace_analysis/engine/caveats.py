@@ -18,19 +18,22 @@ class Caveats:
 
     def __init__(self, run: Run) -> None:
         self._fixed = [*run.notes, *_from_bundle(run), *_about_run(run), *_about_recording(run.processes)]
-        self.found: dict[str, bool] = {}  # whether each is about a damaged file
+        self.found: dict[str, str] = {}  # for each, the name of the damaged file that it is about, if any
         self.may_change = False  # a file could not be opened, and perhaps can be next time
         for process in run.processes:
             for file, problem in process.problems:
                 self.add_damage(process, file.path.name, problem)
 
     def add(self, note: str) -> None:
-        self.found[note] = False
+        self.found[note] = ""
 
     def add_damage(self, process: Process, file_name: str, problem: str) -> None:
         self.may_change |= problem.startswith((trace_files.VANISHED, trace_files.UNREADABLE))
         if is_damage(process, problem):
-            self.found[f"{file_name} of {process.name} {problem}, so some of what it recorded is missing."] = True
+            self.found[f"{file_name} of {process.name} {problem}, so some of what it recorded is missing."] = file_name
+
+    def damaged_tables(self) -> set[str]:
+        return {file_name.rpartition("-")[0] for file_name in list(self.found.values())}
 
     def all(self) -> list[str]:
         found = dict(self.found)

@@ -52,6 +52,11 @@ class Inquiry(contextlib.ExitStack):
     def group_by(self) -> str:
         return str(self.filters.get("group_by") or CATALOG[self.name].groupings[0])
 
+    @property
+    def moment(self) -> str:
+        """At which of the view `moments` a GPU is looked at."""
+        return str(self.parameters["gpu_moment"])
+
     def rows(self, name: str, /, **extra: Any) -> list[Row]:
         """Run queries/questions/NAME.sql."""
         parameters = self.parameters | extra

@@ -19,7 +19,7 @@ class NotUnderstood(MemtraceError):
     """The question is ambiguous or out of scope. `suggestions` are the nearest that can be answered."""
 
     def __init__(self, reason: str, suggestions: Sequence[str]) -> None:
-        self.suggestions = list(suggestions)
+        self.reason, self.suggestions = reason, list(suggestions)
         nearest = "".join(f'\n  memtrace query "{suggestion}"' for suggestion in suggestions)
         super().__init__(
             f"{reason}\nThe nearest questions that memtrace can answer:{nearest}\n"

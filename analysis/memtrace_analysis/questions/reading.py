@@ -29,15 +29,14 @@ def reading(name: str, filters: dict[str, Any], scope: str) -> str:
     if filters.get("born_min_step", "none") == filters.get("born_max_step"):
         subject += f" made in step {filters.pop('born_min_step')},"
         del filters["born_max_step"]
-    phrases = [_phrase(key, filters[key]) for key in FILTERS if key in filters]
+    counts_back = any(filters.get(name, 0) < 0 for name in ("since_seconds", "until_seconds"))
+    end = filters.pop("at") if counts_back and filters.get("at") == "failure" else "end"
+    phrases = [_phrase(key, filters[key], end) for key in FILTERS if key in filters]
     if scope and name not in _WITHOUT_PLACE:
         phrases.insert("group_by" in filters, scope)
-    if name == "top_allocations" and "at" not in filters:
+    if name == "top_allocations" and "at" not in filters and end == "end":
         phrases.append("live at the peak")
-    text = f"Read as: {subject} {', '.join(phrases)}".rstrip()
-    if filters.get("at") == "failure" and "before the end" in text:
-        return text.replace("before the end", "before the failure").replace(", at the failure", "")
-    return text
+    return f"Read as: {subject} {', '.join(phrases)}".rstrip()
 
 
 def _sides(kind: str, named: Any) -> str:
@@ -50,7 +49,7 @@ def _sides(kind: str, named: Any) -> str:
     return f"{kind}s {format_ranks(sides) if kind in ('rank', 'step') else ', '.join(sides)}".rstrip()
 
 
-def _phrase(key: str, value: Any) -> str:
+def _phrase(key: str, value: Any, end: str) -> str:
     spec = FILTERS[key]
     several = len(value) > 1 if isinstance(value, list) else "," in str(value)
     if spec.kind == "size":
@@ -58,7 +57,7 @@ def _phrase(key: str, value: Any) -> str:
         shown = f"{value / 10**9:g} GB" if value % 10**8 == 0 and value >= 10**9 else shown
         shown = f"{value // 10**6} MB" if value % 10**6 == 0 and 0 < value < 10**9 else shown
     elif spec.kind == "seconds":
-        shown = f"{-value:g} s before the end" if value < 0 else f"{value:g} s after the start"
+        shown = f"{-value:g} s before the {end}" if value < 0 else f"{value:g} s after the start"
     elif spec.kind == "numbers" and len(value) != 2:
         shown = format_ranks(value)
     elif isinstance(value, list):

@@ -2,7 +2,20 @@
 
 from __future__ import annotations
 
+import math
+import re
 from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from memtrace_analysis.text import units
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SIZE_COLUMN = re.compile(r'(?!count\().*bytes"?\)*')
+_UNIX_TIMES = range(10**17, 2**63)  # from 1973 on; a smaller _ns value is a duration
 
 
 @dataclass
@@ -23,3 +36,40 @@ def sentences(sections: list[Section]) -> list[str]:
         if section.lines:
             said.append(" ".join([f"{section.title}."] * bool(section.title) + section.lines))
     return said
+
+
+def of_rows(rows: pa.Table) -> Section:
+    names = rows.column_names
+    cells = [
+        [_cell_text(name, value) for value in column.to_pylist()]
+        for name, column in zip(names, rows.columns, strict=True)
+    ]
+    figures = {c.name for c in rows.schema if str(c.type).startswith(("int", "uint", "float", "double", "decimal"))}
+    return Section("", names, [list(row) for row in zip(*cells, strict=True)], right=figures)
+
+
+def _cell_text(column: str, value: Any) -> str:
+    """A value for people: columns named *bytes are sizes, and those named *_ns are times. NULL is a dash."""
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float | Decimal) and math.isfinite(value):
+        if _SIZE_COLUMN.fullmatch(column):
+            return units.format_size(float(value))
+        if column.endswith("_ns") and int(value) in _UNIX_TIMES:
+            return datetime.fromtimestamp(float(value) / 1e9).strftime("%m-%d %H:%M:%S.%f")[:-3]
+        if column.endswith("_ns"):
+            return units.format_duration(float(value))
+        return f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e5 else str(value)
+    if isinstance(value, list) and value and column.endswith(("ranks", "members")) and _all_integers(value):
+        return units.format_ranks(value)
+    if isinstance(value, list):
+        return ", ".join(_cell_text(column, item) for item in value)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{units.plain(key)}: {_cell_text(key, item)}" for key, item in value.items()) + "}"
+    return units.plain(value)
+
+
+def _all_integers(values: list[Any]) -> bool:
+    return all(type(value) is int for value in values)

@@ -6,13 +6,10 @@ WITH in_use AS (
 ),
 unsampled AS (
     SELECT
-        u.gpu_id, g.host, g.gpu_uuid, _time(u.ts_ns) AS ts_ns, u.process_id, u.rank, u.device,
-        unnest(['tensors', 'cache', 'context', 'libraries']) AS part,
-        unnest([allocated_bytes, reserved_bytes - allocated_bytes, context_bytes, library_bytes]) AS bytes,
-        unnest([NOT exact, NOT exact, context_estimated, library_estimated]) AS estimated
+        u.* REPLACE (_time(u.ts_ns) AS ts_ns), allocated_bytes AS tensor_bytes, reserved_bytes - allocated_bytes AS cache_bytes,
+        NOT exact AS in_gap, NULL::BIGINT AS used_bytes, NULL AS settled, NULL AS pid, NULL AS matched_by
     FROM _peak_usage u
     LEFT JOIN moments m ON m.moment = 'gpu_peak' AND m.process_id = u.process_id AND m.device = u.device
-    LEFT JOIN _gpus g ON g.gpu_id = u.gpu_id
     ANTI JOIN in_use ON in_use.gpu_id = u.gpu_id
 )
 SELECT
@@ -23,6 +20,6 @@ SELECT
 FROM (
     SELECT *, 'nvml' AS source FROM gpu_ledger SEMI JOIN in_use USING (gpu_id, ts_ns)
     UNION ALL BY NAME
-    SELECT *, 'allocator' AS source FROM unsampled WHERE bytes IS NOT NULL
+    SELECT *, 'allocator' AS source FROM _ledger(unsampled) LEFT JOIN _gpus USING (gpu_id)
 )
 ORDER BY gpu_id, process_id, part

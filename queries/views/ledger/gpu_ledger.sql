@@ -5,17 +5,8 @@
 -- NVML gave its total, and otherwise of the GPU, which includes the driver's own memory and unmatched pids.
 -- Other columns are as in gpu_samples.
 CREATE VIEW gpu_ledger AS
-WITH ours AS (
-    SELECT
-        gpu_id, ts_ns, process_id, rank, device, pid, matched_by,
-        unnest(['tensors', 'cache', 'context', 'libraries', 'unattributed']) AS part,
-        unnest([
-            tensor_bytes, cache_bytes, context_bytes, library_bytes,
-            used_bytes - list_sum([0, tensor_bytes, cache_bytes, context_bytes, library_bytes])::BIGINT
-        ]) AS bytes,
-        unnest([in_gap, in_gap, context_estimated, library_estimated, NOT settled]) AS estimated
-    FROM _sample_usage
-),
+WITH used AS (FROM _sample_usage),
+ours AS (FROM _ledger(used)),
 -- A pid says something only on a host where NVML is seen to use the same pids as we do.
 others AS (
     SELECT gpu_id, ts_ns, pid, 'foreign' AS part, used_bytes AS bytes, false AS estimated

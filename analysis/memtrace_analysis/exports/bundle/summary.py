@@ -12,7 +12,9 @@ from memtrace_analysis.engine.caveats import name_processes
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.text import units
-from memtrace_analysis.text.formats import markdown_text, to_markdown
+from memtrace_analysis.text.formats import markdown_text
+from memtrace_analysis.text.sections import of_rows
+from memtrace_analysis.text.tables import as_markdown
 
 _MOST_FINDINGS, _MOST_GPUS, _MOST_NOTES, _MOST_VARIANTS = 10, 16, 12, 4
 
@@ -95,7 +97,7 @@ def _table(rows: pa.Table) -> str:
         if any(cell is not None for cell in cells):
             title = "size" if name == "bytes" else name.removesuffix("_bytes")
             columns[title] = [units.format_size(cell) for cell in cells] if name.endswith("bytes") else cells
-    return to_markdown(pa.table(columns)).strip() if columns else ""
+    return as_markdown(of_rows(pa.table(columns))) if columns else ""
 
 
 def _bullets(lines: Sequence[str]) -> str:

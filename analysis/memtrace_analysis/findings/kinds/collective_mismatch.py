@@ -17,9 +17,7 @@ def find(case: Case) -> Iterator[Finding]:
     if len(case.database.run.ranks) < 2:
         return
     evidence = case.evidence(_KIND)
-    if any(
-        damaged and note.startswith("collective") for note, damaged in case.database.workspace.caveats.found.items()
-    ):
+    if case.database.workspace.caveats.damaged_tables() & {"collectives", "collective_ends"}:
         case.cannot_check(_KIND, "a file of collectives is damaged")
         return
     groups = [rows for rows, _ in evidence.grouped("group_id") if any(row["op"] for row in rows)]

@@ -16,7 +16,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     gpus = {row["gpu_id"]: row for row in inquiry.rows("details/outside")}
     when = instants.look(inquiry)
     is_sampled = any(gpu["used_bytes"] is not None for gpu in gpus.values())
-    at_moment = when != "at its peak" and is_sampled
+    at_moment = inquiry.moment != "gpu_peak" and is_sampled
     ledgers, categories = defaultdict(list), defaultdict(dict)  # type: ignore[var-annotated]
     for row in inquiry.answer_with("breakdown", at_moment=at_moment):
         ledgers[row["gpu_id"]].append(row)
@@ -27,7 +27,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
         return []
     if inquiry.parameters["process_ids"] is not None:
         inquiry.note("The ranks choose the GPUs. Each ledger lists every process on its GPU, so that it adds up.")
-    if when != "at its peak" and not is_sampled:
+    if inquiry.moment != "gpu_peak" and not is_sampled:
         inquiry.note("Without NVML there is a ledger only at the peak, so that is shown.")
     sample = f"in the sample nearest to {when.replace('at ', '', 1)}" if at_moment else "in its fullest NVML sample"
     groups = layout.alike(list(ledgers.values()), len, lambda ledger: [_sum(ledger, part) for part in _PARTS])

@@ -16,7 +16,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     if "at" not in inquiry.filters and not instants.has_window(inquiry):
         inquiry.filters["at"] = "failure" if inquiry.rows("scope/failure") else "end"
     when = instants.look(inquiry)
-    if when == "at its peak":  # segments are not kept for that moment
+    if inquiry.moment == "gpu_peak":  # segments are not kept for that moment
         inquiry.parameters["spans"] = "whole"
         inquiry.look_at("instants", at_end=False)
     rows = inquiry.answer_with("fragmentation")
@@ -27,7 +27,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     if inquiry.parameters["oom_id"] is not None:
         (cause,) = inquiry.rows("details/oom_cause")
         section.lines.insert(0, f"It asked for {format_size(cause['requested_bytes'])}. {explain(cause)}")
-    elif known := [gpu for gpu in gpus if gpu["reserved_bytes"] and when == "at the end"]:
+    elif known := [gpu for gpu in gpus if gpu["reserved_bytes"] and inquiry.moment == "end"]:
         worst = max(known, key=lambda gpu: gpu["reserved_bytes"] - gpu["allocated_bytes"])
         cached = worst["reserved_bytes"] - worst["allocated_bytes"]
         section.lines.append(
@@ -61,7 +61,7 @@ def _cache(rows: list[Row], when: str) -> Section:
 
 
 def _pins(inquiry: Inquiry) -> list[Section]:
-    if inquiry.parameters["gpu_moment"] not in ("oom", "end") or not (pins := inquiry.rows("details/pins")):
+    if inquiry.moment not in ("oom", "end") or not (pins := inquiry.rows("details/pins")):
         return []
     cells: layout.Cells = {"rank": layout.who, "traps": "trapped_bytes", "size": "bytes", **SITE_CELLS}
     shown = layout.merged(pins, ("op", "module", "file", "line"), ("trapped_bytes",), always=True)[:_MOST_PINS]

@@ -44,13 +44,17 @@ def answer(inquiry: Inquiry) -> list[Section]:
     when = instants.look(inquiry)
     totals = inquiry.rows("details/totals")
     is_joint = True
-    if when == "at its peak" and not any(row["selected_bytes"] for row in totals) and _look_at_own_peaks(inquiry):
+    if (
+        inquiry.moment == "gpu_peak"
+        and not any(row["selected_bytes"] for row in totals)
+        and _look_at_own_peaks(inquiry)
+    ):
         when, is_joint, totals = "when the selection held the most", False, inquiry.rows("details/totals")
     rows = inquiry.answer_with("top_allocations")
     places = _places(inquiry, totals, rows, gpus, is_joint)
     groups = layout.alike(places, _signature, lambda place: (place.total(), (place.gpu or {}).get("context_bytes")))
     groups.sort(key=lambda group: (not group[0].rows, -group[0].total()))
-    sections = [_section(inquiry, group, when) for group in groups[: layout.MOST_SECTIONS]]
+    sections = [_section(inquiry, group, when, is_joint) for group in groups[: layout.MOST_SECTIONS]]
     if rest := [row for group in groups[layout.MOST_SECTIONS :] for place in group for row in place.totals]:
         inquiry.note(
             f"The tables leave out the devices of {layout.whose(rest)}, which hold less. Name a rank to see it."
@@ -87,7 +91,7 @@ def _places(inquiry: Inquiry, totals: list[Row], rows: list[Row], gpus: dict[int
             places[key(row)].gpu = gpus.get(row["gpu_id"])
     for row in rows:
         places[key(row)].rows.append(row)
-    if inquiry.parameters["gpu_moment"] == "gpu_peak":
+    if inquiry.moment == "gpu_peak":
         for gpu_id, gpu in gpus.items():  # one that holds only contexts
             places[gpu_id].gpu = gpu
     return [place for place in places.values() if place.rows or place.gpu]
@@ -99,7 +103,7 @@ def _signature(place: _Place) -> object:
     return place.gpu is None, len(place.totals), len({row["process_id"] for row in place.rows}), frozenset(main)
 
 
-def _section(inquiry: Inquiry, group: list[_Place], when: str) -> Section:
+def _section(inquiry: Inquiry, group: list[_Place], when: str, is_joint: bool) -> Section:
     place = group[0]
     total = place.total()
     name = (
@@ -107,7 +111,7 @@ def _section(inquiry: Inquiry, group: list[_Place], when: str) -> Section:
         if place.gpu
         else f"{place.totals[0]['device']} of {layout.whose(place.totals)}"
     )
-    if place.gpu and when.startswith("when"):
+    if place.gpu and not is_joint:
         name += f", {layout.whose(place.totals)} alone"
     rows = layout.merged(place.rows, ("op", "module", "category", "file", "line", "phase"), ("bytes",))
     cells: layout.Cells = {"rank": layout.who, "size": "bytes"}
@@ -131,7 +135,7 @@ def _section(inquiry: Inquiry, group: list[_Place], when: str) -> Section:
         ]
         section.lines.append(f"Held by: {', '.join(parts)}.")
     if place.gpu:
-        section.lines.append(outside_tensors(place.gpu, at_peak=when == "at its peak"))
+        section.lines.append(outside_tensors(place.gpu, at_peak=inquiry.moment == "gpu_peak"))
     if not all(row["exact"] for row in place.totals):
         section.lines.append("Events are missing around this instant, so the holders are not exact.")
     if others := [row for other in group[1:] for row in other.totals]:

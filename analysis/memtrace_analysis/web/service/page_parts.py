@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 
 from memtrace_analysis.questions import NotUnderstood, Section, answer
 from memtrace_analysis.result import Result
-from memtrace_analysis.text import formats
+from memtrace_analysis.text.sections import of_rows
 from memtrace_analysis.web.detail import FULL
 from memtrace_analysis.web.parts import holders, timeline
 from memtrace_analysis.web.service import visitor_sql
@@ -60,15 +60,14 @@ async def ask(request: Request, run_id: str, text: Annotated[str, Body(embed=Tru
                 with opened.connect() as database:
                     return HTMLResponse(render("answer.html", answer=answer(database, text), route="query"))
             except NotUnderstood as error:
-                reason = str(error).partition("\n")[0]
-                return HTMLResponse(render("suggestions.html", reason=reason, suggestions=error.suggestions))
+                return HTMLResponse(render("suggestions.html", reason=error.reason, suggestions=error.suggestions))
 
     return await apart(request, work)
 
 
 def _as_section(result: Result) -> Section:
     rows, total = result.rows[:_SHOWN_ROWS], len(result.rows)
-    lines = [f"The first {len(rows):,} of {total:,} rows. The CSV has more."] * (total > len(rows))
-    figures = {column.name for column in rows.schema if formats.is_number(column.type)}
-    cells = [list(row) for row in formats.cells(rows)]
-    return Section("", rows.column_names, cells, lines if total else ["No rows."], figures)
+    section = of_rows(rows)
+    section.lines = [f"The first {len(rows):,} of {total:,} rows. The CSV has more."] * (total > len(rows))
+    section.lines += ["No rows."] * (not total)
+    return section
