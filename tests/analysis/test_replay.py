@@ -85,9 +85,7 @@ def test_a_complete_run_gives_the_replays_blocks_peaks_and_holders(tmp_path_fact
         for check in (check_allocations, check_peaks, check_phases, check_joint_peaks, check_holders):
             check(database, blocks)
         times = [block.allocated_ns + shift for block in blocks[:: len(blocks) // 4 + 1] for shift in (-1, 0)]
-        with database.at(
-            "SELECT process_id, device, unnest($times) AS ts_ns, NULL AS seq FROM peaks", times=times
-        ) as then:
+        with database.at("SELECT process_id, device, unnest($times) AS ts_ns FROM peaks", times=times) as then:
             assert len(then.rows("SELECT * FROM moments")) == len(times) * len(database.rows("SELECT * FROM peaks"))
             check_holders(then, blocks)
         assert database.notes == []
@@ -108,8 +106,8 @@ def test_gaps_lose_blocks_but_never_a_peak_and_never_invent_a_holder(tmp_path_fa
         assert len(states) == len(rows)
         assert {key for key in states if states[key] == "live"} == {key for key in truth if not truth[key].freed}
 
-        middles = "SELECT process_id, device, (start_ns + end_ns) // 2 AS ts_ns, NULL AS seq"
-        with database.at(f"{middles} FROM gaps JOIN peaks USING (process_id)") as in_gaps:
+        middles = "SELECT process_id, device, (start_ns + end_ns) // 2 AS ts_ns FROM gaps JOIN peaks USING (process_id)"
+        with database.at(middles) as in_gaps:
             for each in (database, in_gaps):
                 found = holders_by_moment(each)
                 for moment in each.rows("SELECT * FROM moments WHERE moment <> 'gpu_peak'"):

@@ -53,6 +53,9 @@ def test_mistakes_say_what_there_is(trace):
         'SELECT 1 FROM (VALUES (1)), "Gpus", main.peaks',
         "WITH peaks AS (SELECT 1) FROM peaks; -- from nowhere",
         "DESCRIBE steps",
+        'DESCRIBE "steps"',
+        "FROM query_table('peaks')",
+        "FROM information_schema.columns WHERE table_name = 'ooms'",
         "SELECT * FROM (SHOW TABLES) WHERE name = 'windows'",
         "FROM allocations a JOIN allocations b USING (process_id, allocation_id) LIMIT 1",
     ],
@@ -102,9 +105,7 @@ def test_other_instants_do_not_leak_into_the_shared_tables(run):
     process = run.process()
     process.free(process.alloc(100))
     with memtrace_analysis.open(run.write()) as trace:
-        with trace._database.at(
-            "SELECT 0 AS process_id, 'cuda:0' AS device, $t AS ts_ns, NULL AS seq", t=process.last_ns
-        ) as later:
+        with trace._database.at("SELECT 0 AS process_id, 'cuda:0' AS device, $t AS ts_ns", t=process.last_ns) as later:
             assert later.rows("SELECT allocated_bytes AS bytes FROM moments") == [{"bytes": 0}]
             assert later.rows("SELECT bytes FROM gpu_breakdown WHERE part = 'tensors'") == [{"bytes": 100}]
         assert trace.sql("SELECT max(allocated_bytes) FROM moments").rows[0].to_pylist() == [100]

@@ -6,16 +6,15 @@ import threading
 import time
 
 import pytest
-from typer.testing import CliRunner
 
 import memtrace_analysis
 from analysis.test_runs import liveness
-from memtrace_analysis import cli
 from memtrace_analysis.findings import kind_names, needs
 from memtrace_analysis.readers import runs
 from memtrace_analysis.readers.liveness import Patience
 from memtrace_analysis.readers.processes import read_process
 from memtrace_analysis.readers.writing import write_facts
+from support.command import memtrace
 from support.diagnoses import diagnosed, kinds, only_alarm
 from support.jobs import MIB
 from support.synthetic import Run
@@ -53,8 +52,8 @@ def launched(run, parent=None, leak=False, **facts):
 
 
 def command(*arguments):
-    result = CliRunner().invoke(cli.build_app(arguments[:1]), list(map(str, arguments)))
-    return result.exit_code, result.output
+    result = memtrace(*arguments)
+    return result.returncode, result.stdout + result.stderr
 
 
 def places(run):

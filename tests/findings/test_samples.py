@@ -12,6 +12,19 @@ from support.plays import place
 from support.traces import values
 
 HOST_COPIES = SAMPLES / "host_copies.py"
+FORKING = jobs.JOBS / "findings" / "forking.py"
+
+
+@pytest.fixture(params=["forked", pytest.param("as_written", marks=pytest.mark.soak)])
+def sample(request, record):
+    """As `record`. Each rank that a sample spawns spends longer importing torch than on all the rest."""
+
+    def forked(script, *arguments, **options):
+        if "ranks" in options:
+            return record(script, *arguments, launcher=("--start-method", "fork", "--run-path"), **options)
+        return record(FORKING, script, *arguments, **options)
+
+    return forked if request.param == "forked" else record
 
 
 def at(script, text):
@@ -27,34 +40,34 @@ def is_grant(event):
     return event["event"] == "alloc"
 
 
-def test_a_small_model_split_over_rpc_pays_for_three_contexts(record):
+def test_a_small_model_split_over_rpc_pays_for_three_contexts(sample):
     script = SAMPLES / "rpc_split_model.py"
-    job = record(script, gpus=1, simulator=[])
+    job = sample(script, gpus=1, simulator=[])
     finding = diagnoses.only_alarm("process_overhead", job.trace)
     outside_tensors = [event for event in job.simulator_log if is_grant(event) and event["kind"] != "memory"]
     assert (finding.ranks, finding.device) == ([0, 1, 2], "cuda:0")
     assert finding.bytes == sum(event["bytes"] for event in outside_tensors)
     assert [label for label, _ in finding.labelled[:3]] == ["Rank 0", "Rank 1", "Rank 2"]
     assert finding.file == str(script)
-    assert diagnoses.alarms(record(script, "--fixed", gpus=1).trace) == []
+    assert diagnoses.alarms(sample(script, "--fixed", gpus=1).trace) == []
 
 
-def test_ddp_without_set_device_wastes_a_context_of_each_rank_on_gpu_0(record):
+def test_ddp_without_set_device_wastes_a_context_of_each_rank_on_gpu_0(sample):
     script = SAMPLES / "ddp_no_set_device.py"
-    job = record(script, gpus=3, simulator=[])
+    job = sample(script, gpus=3, simulator=[])
     finding = diagnoses.only_alarm("stray_context", job.trace)
     on_gpu_0 = [size for gpu, size in allocated(job, "context") if gpu == 0]
     assert (finding.ranks, finding.device, finding.bytes) == ([1, 2], "cuda:0", sum(on_gpu_0[1:]))
     assert place(finding) == at(script, "optimizer.step()")
     assert "no tensors" in finding.summary and "set_device" in finding.fix
-    assert diagnoses.alarms(record(script, "--fixed", gpus=2).trace) == []
+    assert diagnoses.alarms(sample(script, "--fixed", gpus=2).trace) == []
 
 
-def test_private_copies_of_a_model_count_and_shared_ones_do_not(record):
-    finding = diagnoses.only_alarm("host_duplicate", record(HOST_COPIES, "--mib", 64).trace)
+def test_private_copies_of_a_model_count_and_shared_ones_do_not(sample):
+    finding = diagnoses.only_alarm("host_duplicate", sample(HOST_COPIES, "--mib", 64).trace)
     assert (finding.ranks, finding.device, finding.bytes) == ([0, 1, 2, 3], "cpu", 3 * 64 * MIB)
     assert place(finding) == at(HOST_COPIES, "nn.EmbeddingBag")
-    fixed = record(HOST_COPIES, "--mib", 128, "--ranks", 2, "--hang", "--fixed")
+    fixed = sample(HOST_COPIES, "--mib", 128, "--ranks", 2, "--hang", "--fixed")
     assert diagnoses.alarms(fixed.trace) == []
     assert "host_duplicate" not in diagnoses.kinds(fixed.trace)
 
@@ -71,7 +84,7 @@ def test_a_skipped_broadcast_is_named_while_the_job_hangs_and_afterwards(tmp_pat
     try:
         deadline = time.monotonic() + 200
         while not (during := mismatches()) and time.monotonic() < deadline:
-            time.sleep(2)
+            time.sleep(1)
         assert job.poll() is None
     finally:
         jobs.end(job)
@@ -81,13 +94,13 @@ def test_a_skipped_broadcast_is_named_while_the_job_hangs_and_afterwards(tmp_pat
         assert place(finding) == at(HOST_COPIES, "dist.broadcast(")
 
 
-def test_a_bare_cuda_call_puts_contexts_and_tensors_on_gpu_0(record):
+def test_a_bare_cuda_call_puts_contexts_and_tensors_on_gpu_0(sample):
     script = SAMPLES / "tensor_parallel_bare_cuda.py"
-    job = record(script, gpus=2, simulator=[])
+    job = sample(script, gpus=2, simulator=[])
     finding, context = diagnoses.only_alarm("stray_context", job.trace), allocated(job, "context")[0][1]
     assert (finding.ranks, finding.device, place(finding)) == ([1], "cuda:0", at(script, "prompts = "))
     assert finding.bytes == pytest.approx(context + 16_384 * 1024 * 4, abs=2 * MIB)
-    assert diagnoses.alarms(record(script, "--fixed", gpus=2).trace) == []
+    assert diagnoses.alarms(sample(script, "--fixed", gpus=2).trace) == []
 
 
 def test_data_parallel_fills_the_gpu_that_gathers_which_is_not_gpu_0(record):
@@ -102,10 +115,10 @@ def test_data_parallel_fills_the_gpu_that_gathers_which_is_not_gpu_0(record):
         assert values(job, "SELECT sum(bytes) FROM gpu_breakdown WHERE part = 'unattributed'") in ([0], [None])
 
 
-def test_the_demo_ends_with_a_diagnosis_with_or_without_gpus(record):
+def test_the_demo_ends_with_a_diagnosis_with_or_without_gpus(sample):
     script = SAMPLES / "train_ddp.py"
     for gpus, kind in [(0, "host_duplicate"), (2, "stray_context")]:
-        assert place(diagnoses.only_alarm(kind, record(script, ranks=2, gpus=gpus).trace)) == at(
+        assert place(diagnoses.only_alarm(kind, sample(script, ranks=2, gpus=gpus).trace)) == at(
             script, "table = torch.load"
         )
-    assert diagnoses.alarms(record(script, "--fixed", ranks=2).trace) == []
+    assert diagnoses.alarms(sample(script, "--fixed", ranks=2).trace) == []

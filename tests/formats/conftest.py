@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from formats import files, planted
@@ -14,20 +12,6 @@ def history_job(record):
 @pytest.fixture(scope="session")
 def secrets_job(tmp_path_factory):
     return planted.run_job(tmp_path_factory.mktemp("planted"))
-
-
-@pytest.fixture(scope="session")
-def public_traces():
-    """Files from real GPUs that other people wrote, which the repository cannot hold."""
-    directory = jobs.ROOT.parent / "shared" / "traces"
-    if not directory.is_dir():
-        pytest.skip("the public traces are not here")
-    return directory
-
-
-@pytest.fixture(scope="session")
-def expected(public_traces):
-    return json.loads((public_traces / "expected.json").read_text())
 
 
 @pytest.fixture(scope="session")

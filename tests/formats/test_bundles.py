@@ -83,6 +83,15 @@ def test_every_attempt_and_node_is_kept_with_its_exit_state(tmp_path):
         ]
 
 
+def test_making_a_bundle_leaves_nothing_in_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_MEMTRACE_CACHE", str(tmp_path / "cache"))
+    run = synthetic.Run(tmp_path / "run")
+    run.process(rank=0).alloc(MIB)
+    bundle(run.write(), tmp_path / "b.zip")
+    assert not (tmp_path / "cache").exists()
+    assert peaks(run.directory) and any((tmp_path / "cache" / "summaries").iterdir())
+
+
 def test_a_bundle_remembers_that_its_run_was_damaged(history_job, tmp_path):
     shutil.copytree(history_job.trace, tmp_path / "runs")
     (events,) = (tmp_path / "runs").rglob("events-*0.arrows")

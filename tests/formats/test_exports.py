@@ -10,7 +10,7 @@ from formats.files import ask, peaks, profile, write_json
 from memtrace_analysis.engine.definitions import public_views
 from memtrace_analysis.exports import perfetto, snapshot
 from memtrace_analysis.exports.output_files import new_file
-from support import jobs
+from support.command import memtrace
 
 LEVELS = "SELECT peak_allocated_bytes, end_allocated_bytes, end_reserved_bytes FROM peaks WHERE device = 'cuda:0'"
 
@@ -100,12 +100,12 @@ def test_several_ranks_export_to_a_directory_or_one_at_a_time(tmp_path):
 
 
 def test_a_job_with_no_gpu_has_no_snapshot(secrets_job, tmp_path):
-    result = jobs.memtrace("export", secrets_job.trace, "--to", "snapshot", "-o", tmp_path / "s")
+    result = memtrace("export", secrets_job.trace, "--to", "snapshot", "-o", tmp_path / "s")
     assert (result.returncode, "only GPU memory" in result.stderr, list(tmp_path.iterdir())) == (2, True, [])
 
 
 def test_parquet_holds_every_public_view(history_job, tmp_path):
-    result = jobs.memtrace("export", history_job.trace, "--to", "parquet", "-o", tmp_path / "views")
+    result = memtrace("export", history_job.trace, "--to", "parquet", "-o", tmp_path / "views")
     assert result.returncode == 0, result.stderr
     assert {file.stem for file in (tmp_path / "views").iterdir()} == set(public_views())
     assert pq.read_table(tmp_path / "views" / "peaks.parquet").to_pylist() == ask(history_job.trace, "FROM peaks")
@@ -120,10 +120,10 @@ def test_no_command_replaces_a_file_without_force(tmp_path, command):
     precious.parent.mkdir()
     precious.write_text("precious")
     arguments = [*command, source, "-o", precious.parent if "parquet" in command else precious]
-    refused = jobs.memtrace(*arguments)
+    refused = memtrace(*arguments)
     assert (refused.returncode, "--force" in refused.stderr) == (2, True)
     assert [file.read_text() for file in precious.parent.iterdir()] == ["precious"]
-    assert jobs.memtrace(*arguments, "--force").returncode == 0
+    assert memtrace(*arguments, "--force").returncode == 0
     assert precious.read_bytes() != b"precious"
 
 

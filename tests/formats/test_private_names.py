@@ -14,6 +14,7 @@ from memtrace_analysis.exports.bundle.pseudonyms import Names
 from memtrace_analysis.exports.bundle.redaction import Redaction
 from memtrace_analysis.readers.processes import Process
 from support import jobs
+from support.command import memtrace
 from support.synthetic import Run
 
 # The letters are ones that no pseudonym and no surrounding word has.
@@ -85,7 +86,7 @@ def test_every_kind_of_free_text_is_treated_alike(tmp_path):
     process.label(process.alloc(1 << 20, process.site(f"{secret}.py", 1, secret, **texts)), "parameter", secret)
     process.row("groups", group_name=secret, description=secret, backend=secret)
     process.row("rpc_calls", function=secret)
-    printed = jobs.memtrace("bundle", run.write(), "-o", tmp_path / "b.zip")
+    printed = memtrace("bundle", run.write(), "-o", tmp_path / "b.zip")
     assert printed.returncode == 0, printed.stderr
     assert not re.findall("quixote|zanzibar|192_0_2", planted.decoded(tmp_path / "b.zip") + printed.stdout)
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import memtrace_analysis
-from support import jobs
+from support import public
 
 COLUMNS = {
     "live_at_end": "end_allocated_bytes",
@@ -15,9 +15,9 @@ COLUMNS = {
 }
 
 
-def test_every_expected_figure_is_matched_and_no_fault_is_claimed(public_traces, expected):
-    for name, file in expected.items():
-        with memtrace_analysis.open(public_traces / name) as trace:
+def test_every_expected_figure_is_matched_and_no_fault_is_claimed():
+    for name, file in json.loads(public.trace("expected.json").read_text()).items():
+        with memtrace_analysis.open(public.trace(name)) as trace:
             found = {row["device"]: row for row in trace.sql("FROM peaks").rows.to_pylist()}
             live = trace.sql("SELECT sum(bytes) FROM allocations WHERE end_state = 'live'").rows[0][0].as_py()
             findings = trace.diagnose().to_json()["findings"]
@@ -28,12 +28,3 @@ def test_every_expected_figure_is_matched_and_no_fault_is_claimed(public_traces,
                 assert found[device][COLUMNS[figure]] == pytest.approx(value, rel=tolerance, abs=0), (name, figure)
             assert live == figures.get("live_at_end", live), name
         assert [finding for finding in findings if finding["severity"] != "info"] == [], name
-
-
-def test_diff_explains_a_longer_context_by_its_activations(public_traces):
-    pair = [public_traces / f"train_context_{length}.pickle" for length in (128, 1024)]
-    result = jobs.memtrace("diff", *pair, "--format", "json")
-    assert result.returncode == 0, result.stderr
-    largest = json.loads(result.stdout)["rows"][0]
-    assert largest["category"] == "activation"
-    assert "cs336_basics" in largest["file"]

@@ -12,6 +12,7 @@ from memtrace_analysis.exports.bundle.pseudonyms import Names
 from memtrace_analysis.exports.bundle.redaction import COLUMN_RULES, FACT_RULES
 from memtrace_analysis.exports.bundle.variables import known_settings
 from support import jobs
+from support.command import memtrace
 from torch_memtrace import schema
 
 NO_NAMES = Names([], [], [], [])
@@ -26,7 +27,7 @@ def test_planted_secrets_are_absent_from_every_decoded_member(secrets_job, secre
 
 
 def test_no_redact_keeps_the_names_that_the_job_recorded(secrets_job, tmp_path):
-    printed = jobs.memtrace("bundle", secrets_job.trace, "--no-redact", "-o", tmp_path / "b.zip")
+    printed = memtrace("bundle", secrets_job.trace, "--no-redact", "-o", tmp_path / "b.zip")
     assert "NOT REDACTED" in printed.stderr
     text = planted.decoded(tmp_path / "b.zip")
     assert [secret for secret in planted.SECRETS if secret not in text] == []

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from support.jobs import MIB, memtrace
+from support.command import memtrace
+from support.jobs import MIB
 from support.synthetic import Run
 
 

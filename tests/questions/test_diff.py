@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memtrace_analysis.comparison.lines import Line, match_lines
-from support import jobs
-from support.jobs import MIB, line_of, memtrace
+from support import jobs, public
+from support.command import memtrace
+from support.jobs import MIB, line_of
 
 SCRIPT = jobs.JOBS / "questions_edited.py"
-PAIR = [jobs.ROOT.parent / "shared" / "traces" / f"train_context_{length}.pickle" for length in (128, 1024)]
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +58,13 @@ def test_a_baseline_fails_the_run_that_grew_and_passes_the_one_that_shrank(befor
     assert memtrace("check", before.trace, "--baseline", after.trace).returncode == 0
 
 
-@pytest.mark.skipif(not PAIR[0].exists(), reason="the snapshots from real GPUs are absent")
 def test_a_longer_context_is_put_down_to_attention_activations():
-    changes = diff(*PAIR)
+    changes = diff(*(public.trace(f"train_context_{length}.pickle") for length in (128, 1024)))
     (peak,) = changes["peaks"]
     assert peak["change_bytes"] > 15 << 30
     assert sum(row["change_bytes"] for row in changes["rows"]) == peak["change_bytes"]
     assert changes["by_category"][0]["category"] == "activation"
+    assert changes["rows"][0]["category"] == "activation" and "cs336_basics" in changes["rows"][0]["file"]
     assert (changes["rows"][0]["op"], changes["rows"][0]["line"]) == ("aten::exp", 6)
 
 

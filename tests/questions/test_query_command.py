@@ -4,7 +4,8 @@ import json
 
 import memtrace_analysis
 from memtrace_analysis.questions import CATALOG
-from support.jobs import MIB, memtrace
+from support.command import memtrace
+from support.jobs import MIB
 from support.synthetic import Run
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from formats import files
 from support import jobs
+from support.command import memtrace
 
 SCRIPT = jobs.JOBS / "questions_training.py"
 
@@ -50,7 +51,7 @@ def test_answers_have_the_keys_that_the_description_promises(service, run):
 
 def test_a_question_gets_the_answer_that_the_command_prints(service, run, training):
     asked = service.api.post(f"/runs/{run}/query", json={"question": "top allocations", "filters": {"ranks": [1]}})
-    printed = jobs.memtrace("query", "top allocations on rank 1", training.trace, "--format", "json")
+    printed = memtrace("query", "top allocations on rank 1", training.trace, "--format", "json")
     assert asked.json()["rows"] == json.loads(printed.stdout)["rows"]
     assert asked.json()["rows"][0]["line"] == jobs.line_of(SCRIPT, "# the spike")
 

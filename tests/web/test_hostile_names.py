@@ -5,7 +5,7 @@ import io
 
 import memtrace_analysis
 from memtrace_analysis.web.report import render_report
-from support import jobs
+from support.command import memtrace
 from support.scenes import FORMULA, MARKUP
 
 NAMES = "SELECT module, region, file, op FROM sites JOIN processes USING (process_id) ORDER BY processes.rank"
@@ -55,6 +55,6 @@ def test_in_the_served_pages_and_the_csv_that_they_offer(service, new_tab):
 
 
 def test_in_the_terminal_and_its_csv(hostile):
-    table = jobs.memtrace("sql", NAMES.replace("module, region, file, op", "module"), hostile).stdout
+    table = memtrace("sql", NAMES.replace("module, region, file, op", "module"), hostile).stdout
     assert MARKUP in table and FORMULA in table
-    assert_no_formula(jobs.memtrace("sql", NAMES, hostile, "--format", "csv").stdout)
+    assert_no_formula(memtrace("sql", NAMES, hostile, "--format", "csv").stdout)

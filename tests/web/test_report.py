@@ -10,7 +10,8 @@ import memtrace_analysis
 from formats import files
 from memtrace_analysis.text import units
 from memtrace_analysis.web.report import render_report
-from support import jobs, scenes
+from support import jobs, public, scenes
+from support.command import memtrace
 
 SCRIPT = jobs.JOBS / "questions_training.py"
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
@@ -156,9 +157,7 @@ def test_the_report_in_a_bundle_works_and_names_no_directory_or_host(training, n
 
 @pytest.mark.parametrize("name", ["train_context_1024.pickle", "legacy_state_only.pickle"])
 def test_a_snapshot_from_a_real_gpu_has_a_page(name, new_tab, tmp_path):
-    source = jobs.ROOT.parent / "shared" / "traces" / name
-    if not source.exists():
-        pytest.skip("the public traces are not here")
+    source = public.trace(name)
     tab = new_tab()
     page = tab.open(report_of(source, tmp_path).as_uri())
     assert units.format_size(max(files.peaks(source).values())) in page.inner_text(".holders-note")
@@ -167,6 +166,6 @@ def test_a_snapshot_from_a_real_gpu_has_a_page(name, new_tab, tmp_path):
 
 def test_an_existing_file_is_not_replaced_unasked(report, training):
     before = report.stat().st_mtime_ns
-    printed = jobs.memtrace("report", training.trace, "-o", report)
+    printed = memtrace("report", training.trace, "-o", report)
     assert printed.returncode == 2 and "--force" in printed.stderr
     assert report.stat().st_mtime_ns == before

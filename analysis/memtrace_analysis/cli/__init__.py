@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
+import gc
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, NoReturn
@@ -18,6 +21,7 @@ from torch_memtrace import __version__
 
 COMMANDS = ("query", "diagnose", "sql", "diff", "check", "report", "serve", "bundle", "export", "runs", "doctor")
 _QUICK_COMMANDS = ("query", "diagnose", "sql", "diff", "check", "runs")
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports make many, and no garbage
 _BAD_INPUT, _INTERNAL_ERROR, _INTERRUPTED = 2, 3, 130
 
 
@@ -26,6 +30,9 @@ def main() -> None:
     chosen = [name for name in sys.argv[1:2] if name in COMMANDS]
     if set(chosen) & set(_QUICK_COMMANDS) and not any(word.startswith("--scheduler") for word in sys.argv):
         sys.meta_path.insert(0, _WithoutDataFrames())
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # for typer it would read every package's metadata
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)  # which spares the last collections
     try:
         build_app(chosen or COMMANDS)(prog_name="memtrace")
     except KeyboardInterrupt:

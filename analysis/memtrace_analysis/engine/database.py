@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from memtrace_analysis.engine import user_sql
 from memtrace_analysis.engine.arrays import with_integer_sums
-from memtrace_analysis.engine.definitions import Definition, load
+from memtrace_analysis.engine.definitions import Definition
 from memtrace_analysis.engine.session import Session, Stream, cores
 from memtrace_analysis.engine.workspace import Workspace
 from memtrace_analysis.result import Result
@@ -35,11 +35,11 @@ class Database(Session):
         workspace: Workspace,
         relations: Mapping[str, Definition | Source],
         memory_limit: str | None = None,
-        instants: pa.Table | None = None,
+        instants: list[dict[str, Any]] | None = None,
     ) -> None:
         super().__init__(cores(), workspace.scratch / uuid.uuid4().hex, memory_limit)
         self.workspace, self.run = workspace, workspace.run
-        self._relations, self._memory_limit, self._instants = relations, memory_limit, instants
+        self._relations, self._memory_limit, self.instants = relations, memory_limit, instants
 
     @property
     def notes(self) -> list[str]:
@@ -75,9 +75,8 @@ class Database(Session):
         return Database(self.workspace, self._relations, memory_limit or self._memory_limit)
 
     def at(self, instants: str, /, **arguments: Any) -> Database:
-        """A clone whose moments are the rows of the query `instants`: process_id, device, ts_ns and seq."""
-        chosen = self.table(load("views/moments/chosen_instants"), chosen=self.table(instants, **arguments))
-        return Database(self.workspace, self._relations, self._memory_limit, chosen)
+        """A clone whose moments are the rows of the query `instants`: process_id, device, ts_ns and perhaps seq."""
+        return Database(self.workspace, self._relations, self._memory_limit, self.rows(instants, **arguments))
 
     def __enter__(self) -> Database:
         return self
@@ -91,14 +90,14 @@ class Database(Session):
             self._create(relation)
         elif relation is None:
             return
-        elif self._instants is not None and relation.follows_instants:
-            self._register(name, self._instants if name == "_instants" else self._compute(relation))
+        elif self.instants is not None and relation.follows_instants:
+            self._register(name, self._compute(relation))
         else:
             is_cached = isinstance(relation, Definition) or relation.is_cached
             self._register(name, self.workspace.table(name, lambda: self._compute_shared(relation), is_cached))
 
     def _compute_shared(self, relation: Definition | Source) -> pa.Table | Stream:
-        if self._instants is None:
+        if self.instants is None:
             return self._compute(relation)
         with self.clone() as usual:  # what all sessions share must not see this one's instants
             return usual._compute(relation)

@@ -53,6 +53,10 @@ class Case:
         text = syntax.inline(_COMMENT_LINE.sub("", sql), parameters).strip()
         return Evidence(self.database.run.named(self.database.rows(sql, **parameters)), text)
 
+    def has(self, rows: str) -> bool:
+        """Whether `FROM rows` gives any. Asking first can spare a diagnosis the tables that only it would need."""
+        return bool(self.database.rows(f"SELECT 1 FROM {rows} LIMIT 1"))
+
     def note(self, text: str) -> None:
         self.notes.append(text)
 

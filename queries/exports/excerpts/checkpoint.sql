@@ -25,7 +25,7 @@ blocks AS (
     HAVING NOT bool_or(_is_release(kind))
 ),
 
-segments AS (
+whole_segments AS (
     SELECT _kind('live_segment') AS kind, device, address, bytes, stream, pool, site_id, allocated_ns, allocated_step
     FROM earlier
     WHERE kind IN (_kind('segment_alloc'), _kind('segment_free'), _kind('live_segment'))
@@ -60,7 +60,7 @@ held AS (
     UNION ALL BY NAME
     SELECT * FROM blocks
     UNION ALL BY NAME
-    SELECT * FROM segments
+    SELECT * FROM whole_segments
     UNION ALL BY NAME
     SELECT * FROM mappings
 )

@@ -15,7 +15,7 @@ afterwards AS (
     LEFT JOIN rpc_calls c ON c.callee_process_id = r.process_id AND c.caller_rank = r.caller_rank AND c.start_ns > last_ns
     GROUP BY ALL
 ),
-sites AS (
+held AS (
     SELECT
         process_id, rank, device, site_id, caller_rank, caller_file, caller_line, caller_exact, file, line,
         sum(bytes) AS bytes, count(*) AS blocks
@@ -39,7 +39,7 @@ SELECT
     arg_max_null(file, bytes) AS file,
     arg_max_null(line, bytes) AS line,
     list(site_id) AS site_ids
-FROM sites
+FROM held
 JOIN afterwards USING (process_id, caller_rank, caller_file, caller_line)
 JOIN counted USING (process_id)
 LEFT JOIN made USING (process_id, device, site_id)

@@ -28,7 +28,7 @@ stale AS (
     WHERE category = 'unknown'
         AND (steps >= 1 OR (freed_ns IS NULL AND process_id IN (SELECT process_id FROM failed)))
 ),
-models AS (
+model_sizes AS (
     SELECT process_id, max(bytes) AS parameter_bytes
     FROM (SELECT process_id, moment_id, sum(bytes) AS bytes FROM held WHERE category = 'parameter' GROUP BY ALL)
     GROUP BY ALL
@@ -41,7 +41,7 @@ SELECT
     max(steps) AS steps,
     list_sort(list_distinct(list(site_id))) AS site_ids
 FROM stale
-JOIN models USING (process_id)
+JOIN model_sizes USING (process_id)
 GROUP BY process_id, rank, device, file, line
 HAVING sum(bytes) FILTER (fits_model) >= _stale_limits().fitting_share * sum(bytes)
     AND sum(bytes) >= greatest(_stale_limits().least_bytes, any_value(parameter_bytes) / _stale_limits().model_parts)

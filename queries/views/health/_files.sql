@@ -1,11 +1,10 @@
--- The event files, and those peak and OOM checkpoints that lie in gaps and so add something to them.
+-- What is known to follow each file.
 CREATE TABLE _files AS
 WITH files AS (
     SELECT
         e.* EXCLUDE (name, problem),
         source = 'events' AND file_id = max(file_id) OVER (PARTITION BY e.process_id, source) AS is_last
-    FROM _summary_extents e
-    WHERE first_seq IS NOT NULL
+    FROM _useful_extents() e
 )
 SELECT
     f.*,
@@ -17,6 +16,3 @@ FROM files f
 LEFT JOIN _noted_gaps g ON g.after_file_id = f.file_id
 LEFT JOIN _lifetimes l ON l.process_id = f.process_id
 LEFT JOIN _processes p ON p.process_id = f.process_id
-WHERE source = 'events' OR EXISTS (
-    SELECT 1 FROM _noted_gaps WHERE process_id = f.process_id AND after_seq < f.first_seq AND f.first_seq < until_seq
-)

@@ -44,4 +44,11 @@ SELECT
     greatest(last_seq, any_seq) - coalesce(after_seq, 0) AS missing_events, true
 FROM _processes
 LEFT JOIN ends USING (process_id)
-WHERE missing_events > 0 AND (exit_state <> 'running' OR after_file_id IS NULL)
+WHERE missing_events > 0 AND (exit_state <> 'running' OR after_file_id IS NULL);
+
+-- The event files, and those peak and OOM checkpoints that lie in gaps and so add something to them.
+CREATE MACRO _useful_extents() AS TABLE
+FROM _summary_extents e
+WHERE first_seq IS NOT NULL AND (source = 'events' OR EXISTS (
+    FROM _noted_gaps WHERE process_id = e.process_id AND after_seq < e.first_seq AND e.first_seq < until_seq
+))

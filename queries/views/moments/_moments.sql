@@ -1,10 +1,40 @@
+-- The instants at which holders are listed: those that Database.at was given, or else the usual ones.
+--
 -- An event has happened by a moment if it is at or before both cut_seq and cut_ns.
 -- file_id is the latest checkpoint of the device by then.
 -- Computed again for chosen instants.
 CREATE TABLE _moments AS
-WITH cuts AS (
-    SELECT *, coalesce(seq, _never()) AS cut_seq, if(seq IS NULL, ts_ns - lag_ns, _never()) AS cut_ns
-    FROM _instants
+WITH failures AS (
+    SELECT process_id, ordinal, coalesce(ts_ns, -1) AS ts_ns, seq, oom_id
+    FROM ooms
+    JOIN _devices USING (process_id, device)
+    WINDOW own AS (PARTITION BY process_id)
+    QUALIFY row_number() OVER (own ORDER BY oom_id) <= 8 OR row_number() OVER (own ORDER BY oom_id DESC) <= 8
+),
+usual AS (
+    SELECT 'peak' AS moment, process_id, ordinal, peak_ns AS ts_ns, peak_seq AS seq, 0 AS lag_ns, NULL AS oom_id
+    FROM _peaks
+    UNION ALL
+    SELECT 'gpu_peak', process_id, ordinal, ts_ns, seq, lag_ns, NULL FROM _gpu_peak_instants
+    UNION ALL
+    SELECT 'oom', process_id, ordinal, ts_ns, seq, 0, oom_id FROM failures
+    UNION ALL
+    SELECT 'end', process_id, ordinal, last_ns, last_seq, 0, NULL FROM _peaks JOIN _files USING (process_id) WHERE is_last
+),
+instants AS (
+    FROM usual WHERE (SELECT instants IS NULL FROM _chosen)
+    UNION ALL
+    SELECT 'instant', process_id, ordinal, coalesce(ts_ns, -1), seq, 0, NULL
+    FROM (SELECT unnest(instants, recursive := true) FROM _chosen)
+    JOIN _devices USING (process_id, device)
+    JOIN _lifetimes USING (process_id)
+    WHERE seq IS NOT NULL OR (ts_ns <= ended_ns AND has_events)  -- a process that had ended holds nothing
+),
+cuts AS MATERIALIZED (
+    SELECT
+        row_number() OVER (ORDER BY moment, process_id, ordinal, oom_id, ts_ns, seq)::INTEGER AS moment_id, *,
+        coalesce(seq, _never()) AS cut_seq, if(seq IS NULL, ts_ns - lag_ns, _never()) AS cut_ns
+    FROM instants
 ),
 checkpoints AS (
     SELECT f.*, ordinal

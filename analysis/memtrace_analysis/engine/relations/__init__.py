@@ -6,12 +6,17 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
+import pyarrow as pa
+
 from memtrace_analysis.engine.database import Database, Source
 from memtrace_analysis.engine.definitions import Definition, definitions
 from memtrace_analysis.engine.relations import recorded, summarised
 from memtrace_analysis.engine.workspace import Workspace
 from memtrace_analysis.readers.runs import Run
 from torch_memtrace import schema
+
+_INSTANT = pa.struct({"process_id": pa.int32(), "device": pa.string(), "ts_ns": pa.int64(), "seq": pa.int64()})
+_CHOSEN = pa.schema({"instants": pa.list_(_INSTANT)})  # one row, which is NULL unless Database.at chose some
 
 
 @contextlib.contextmanager
@@ -33,5 +38,6 @@ def of(run: Run) -> dict[str, Definition | Source]:
         "_noted_gaps": Source(summarised.noted_gaps),
         "_gap_windows": Source(summarised.gap_windows),
         "_shared_peaks": Source(summarised.shared_peaks),
+        "_chosen": Source(lambda database: pa.table([[database.instants]], schema=_CHOSEN), follows_instants=True),
         "_moment_frees": Source(summarised.moment_frees, follows_instants=True),
     }

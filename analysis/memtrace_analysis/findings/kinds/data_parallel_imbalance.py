@@ -14,6 +14,8 @@ _STATE = ("gradients", "optimizer state")
 
 
 def find(case: Case) -> Iterator[Finding]:
+    if not case.has("_stacks WHERE contains(origins::VARCHAR, 'data_parallel')"):
+        return
     evidence = case.evidence("data_parallel_imbalance")
     processes = [rows for rows, _ in evidence.grouped("process_id")]
     for severity, parts in (("warning", _OUTPUTS), ("info", _STATE)):

@@ -11,7 +11,7 @@ from memtrace_analysis.text.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.database.rows("SELECT 1 FROM models WHERE wrapper = 'ddp' LIMIT 1"):
+    if not case.has("models WHERE wrapper = 'ddp'"):
         return
     for rows, sql in case.evidence("ddp_bucket_copy").grouped("file", "line"):
         worst = rows[0]

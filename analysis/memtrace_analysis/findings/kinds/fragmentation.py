@@ -15,7 +15,7 @@ SHARE_A_POOL = (
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if case.database.rows("SELECT 1 FROM _raw_ooms LIMIT 1"):
+    if case.has("_raw_ooms"):
         yield from (_at_an_oom(case, *group) for group in case.evidence("fragmentation").grouped("is_fatal"))
     for rows, sql in case.evidence("fragmentation", "by_streams").grouped("file", "line"):
         yield _waiting_for_streams(rows, sql)

@@ -11,7 +11,7 @@ from memtrace_analysis.text.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.database.rows("SELECT 1 FROM site_stats WHERE gc_blocks > 0 LIMIT 1"):
+    if not case.has("site_stats WHERE gc_blocks > 0"):
         return
     for rows, sql in case.evidence("gc_retained").grouped("file", "line"):
         worst = rows[0]

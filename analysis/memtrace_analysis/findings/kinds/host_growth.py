@@ -37,7 +37,7 @@ _CAUSES = {
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.database.rows("SELECT 1 FROM _raw_host_samples LIMIT 1"):
+    if not case.has("_raw_host_samples"):
         return case.cannot_check("host_growth", "the trace has no samples of host memory")
     evidence = case.evidence("host_growth")
     for rows, sql in evidence.grouped("cause"):

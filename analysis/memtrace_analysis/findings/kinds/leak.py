@@ -16,9 +16,9 @@ _SCALAR_BYTES = 512  # the least that the caching allocator hands out
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.database.rows("SELECT 1 FROM _leak_evidence WHERE sufficient LIMIT 1"):
+    if not case.has("_leak_evidence WHERE sufficient"):
         case.note("The trace covers too few iterations for a slow leak to show.")
-    if not case.database.rows("SELECT 1 FROM _growth LIMIT 1"):
+    if not case.has("_growth"):
         return
     for rows, sql in case.evidence("leak").grouped("file", "line"):
         worst = rows[0]

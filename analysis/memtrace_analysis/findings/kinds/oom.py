@@ -15,11 +15,11 @@ from memtrace_analysis.text.units import format_size
 
 def find(case: Case) -> Iterator[Finding]:
     failures: list[Finding] = []
-    if case.database.rows("SELECT 1 FROM _raw_ooms LIMIT 1"):
+    if case.has("_raw_ooms"):
         evidence = case.evidence("oom")
         yield from _survived(case, evidence)
         failures += _unsurvived(case, evidence)
-    if case.database.rows("SELECT 1 FROM _host_ooms LIMIT 1"):
+    if case.has("_host_ooms"):
         failures.append(_on_host(case.evidence("oom", "on_host")))
     yield from sorted(failures, key=lambda finding: (finding.severity != "error", finding.failed_ns or 0))[:1]
 

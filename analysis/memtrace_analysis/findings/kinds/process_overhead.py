@@ -12,6 +12,8 @@ _MOST_LISTED = 6
 
 
 def find(case: Case) -> Iterator[Finding]:
+    if not case.has("_device_use WHERE runs_modules HAVING count(DISTINCT process_id) > 1"):
+        return
     evidence = case.evidence("process_overhead")
     if not (rows := evidence.rows):
         return

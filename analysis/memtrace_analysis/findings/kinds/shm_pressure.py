@@ -12,7 +12,7 @@ from memtrace_analysis.text.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.database.rows("SELECT 1 FROM _raw_host_limits LIMIT 1"):
+    if not case.has("_raw_host_limits"):
         case.cannot_check("shm_pressure", "the trace has no samples of host memory")
     evidence = case.evidence("shm_pressure")
     if not evidence.rows:

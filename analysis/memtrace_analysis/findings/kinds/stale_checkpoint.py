@@ -10,7 +10,7 @@ from memtrace_analysis.text import units, words
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.database.rows("SELECT 1 FROM _stacks WHERE list_contains(origins, 'torch.load') LIMIT 1"):
+    if not case.has("_stacks WHERE list_contains(origins, 'torch.load')"):
         return
     evidence = case.evidence("stale_checkpoint")
     for rows, sql in evidence.grouped("file", "line", "is_aside"):

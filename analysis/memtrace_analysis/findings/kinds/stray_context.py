@@ -30,6 +30,8 @@ _BY_CURRENT_DEVICE = ("never_chosen", "chosen_late", "switched", "thread")
 
 
 def find(case: Case) -> Iterator[Finding]:
+    if not case.has("devices WHERE stray"):
+        return
     for rows, sql in case.evidence("stray_context").grouped("first_cause"):
         yield _finding(rows, sql)
 

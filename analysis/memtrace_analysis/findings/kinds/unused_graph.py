@@ -11,7 +11,7 @@ from memtrace_analysis.text.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.database.rows("SELECT 1 FROM _unused_activations WHERE is_model LIMIT 1"):
+    if not case.has("_unused_activations WHERE is_model"):
         return
     for rows, sql in case.evidence("unused_graph").grouped("file", "line", "is_fault"):
         worst = rows[0]

@@ -1,0 +1,93 @@
+"""What the engine relies on in the files under queries/."""
+
+import contextlib
+import os
+import re
+
+import pyarrow as pa
+import pytest
+
+from memtrace_analysis.engine import cache, relations
+from memtrace_analysis.engine.definitions import DIRECTORY, defined_in, definitions
+from memtrace_analysis.engine.session import Session
+from memtrace_analysis.readers.runs import find_run
+from torch_memtrace import schema
+
+TEXTS = {path: path.read_text() for path in DIRECTORY.rglob("*.sql")}
+FILE_OF = {name: path for path, text in TEXTS.items() for name in defined_in(text)}
+SELECTS = {path: [each.select for each in defined_in(text).values()] or [text] for path, text in TEXTS.items()}
+
+
+@pytest.fixture(scope="module")
+def session():
+    with contextlib.closing(Session(threads=1)) as opened:
+        yield opened
+
+
+def test_each_name_is_defined_once_and_a_relation_in_a_file_of_its_name():
+    assert sum(text.count("\nCREATE ") + text.startswith("CREATE ") for text in TEXTS.values()) == len(definitions())
+    assert [name for name, each in definitions().items() if each.kind != "MACRO" and FILE_OF[name].stem != name] == []
+
+
+def test_every_file_is_whole_sql_whose_private_names_exist_and_all_are_used(session, run):
+    run.process()
+    known = relations.of(find_run(run.write(), None))
+    mentioned = set()
+    for path, selects in SELECTS.items():
+        for select in selects:
+            assert len(session._connection.extract_statements(select)) == 1, path
+            mentioned |= set(session.names_in(select))
+    assert {name for name in mentioned if name.startswith("_")} - set(known) == set()
+    assert {name for name in definitions() if name.startswith("_")} - mentioned == {"_gaps"}  # which Python reads
+
+
+def test_no_step_of_a_query_has_the_name_of_a_relation():
+    """That relation would be computed for nothing, and a reader could take the one for the other."""
+    steps = [
+        (path.name, name)
+        for path, text in TEXTS.items()
+        for name in re.findall(r"(\w+) AS (?:NOT |MATERIALIZED )*\(", text)
+    ]
+    assert [(file, name) for file, name in steps if name in definitions() and file != f"{name}.sql"] == []
+
+
+def test_event_kinds_have_the_schemas_numbers_and_are_never_written_as_numbers(session):
+    assert [session.rows(f"SELECT _kind('{kind.name.lower()}') AS n")[0]["n"] for kind in schema.Kind] == list(
+        schema.Kind
+    )
+    labels = session.rows("SELECT _category(range, NULL) AS name FROM range(1, $n)", n=len(schema.CATEGORIES))
+    assert [row["name"] for row in labels] == list(schema.CATEGORIES[1:])
+    assert [row["how"] for row in session.rows("SELECT _freed_in(range) AS how FROM range(3)")] == list(schema.FREED_IN)
+    assert [path for path, text in TEXTS.items() if re.search(r"\bkind (\W+|IN \(|NOT IN \(|BETWEEN )\d", text)] == []
+
+
+def test_top_allocations_stays_shallow(session):
+    """Counted in files, from the question's own to those that read only sources, and with every filter in use."""
+    sources = {"_noted_gaps": FILE_OF["_gaps"]}
+    depths = {}
+
+    def depth(path):
+        if path not in depths:
+            names = {name for select in SELECTS[path] for name in session.names_in(select)}
+            read = {(FILE_OF | sources).get(name) for name in names if not name.startswith("_summary_")} - {None, path}
+            depths[path] = 1 + max(map(depth, read), default=0)
+        return depths[path]
+
+    assert depth(DIRECTORY / "questions" / "top_allocations.sql") <= 9
+    assert len(depths) <= 23
+
+
+def test_a_table_that_is_passed_to_one_query_is_gone_for_the_next(session):
+    assert session.rows("SELECT n + $n AS n FROM given", given=pa.table({"n": [1]}), n=2) == [{"n": 3}]
+    assert session.rows("FROM (SHOW TABLES)") == []
+
+
+@pytest.mark.parametrize("changed", ["queries/any/new/folder/x.sql", "package/any/new/folder/x.py"])
+def test_a_change_to_any_source_file_outdates_the_cache(tmp_path, monkeypatch, changed):
+    (path := tmp_path / changed).parent.mkdir(parents=True)
+    path.touch()
+    monkeypatch.setattr(cache, "DIRECTORY", tmp_path / "queries")
+    monkeypatch.setattr(cache, "PACKAGE", tmp_path / "package")
+    before = cache._analysis_version.__wrapped__()
+    os.utime(path, (1, 1))
+    assert cache._analysis_version.__wrapped__() != before
