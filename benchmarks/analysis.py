@@ -3,6 +3,7 @@
     python benchmarks/analysis.py [CASE ...] [--directory DIR] [--rounds N]
 
 Each command runs with an empty cache and then again with a full one. Figures are medians.
+The case `tiny` also sets its first answer against importing the libraries that any answer needs.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from pathlib import Path
 
 TOP = ("query", "top allocations on cuda:0")
 DIAGNOSE = ("diagnose",)
+IMPORTS = "import duckdb, pyarrow, typer, rich.table"
+TARGET_RATIO = 1.4
 # name: (ranks, events, whether the ranks share a GPU, the first command, later commands)
 CASES = {
     "tiny": (1, 4_000, False, TOP, [TOP]),
@@ -38,9 +41,13 @@ def write(directory: Path, *shape) -> None:
 
 
 def measure(command, trace: Path, cache: str) -> tuple[float, float, float]:
+    return measure_python(["-m", "memtrace_analysis", *command, str(trace)], cache)
+
+
+def measure_python(words, cache: str = "") -> tuple[float, float, float]:
     """Seconds, CPU seconds and peak MiB."""
     started = time.perf_counter()
-    arguments = [sys.executable, "-m", "memtrace_analysis", *command, str(trace)]
+    arguments = [sys.executable, *words]
     process = subprocess.Popen(arguments, env=os.environ | {"TORCH_MEMTRACE_CACHE": cache}, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
@@ -55,14 +62,23 @@ def run_case(name: str, directory: Path, rounds: int) -> None:
     if not trace.exists():
         with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at its parent's, so this stays small
             pool.submit(write, trace, *shape).result()
-    results = []
+    results, ratios = [], []
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as cache:
             results.append([measure(command, trace, cache) for command in [first, *later]])
+        if name == "tiny":  # in the same round, since a machine's speed drifts
+            ratios.append(
+                [ours / least for ours, least in zip(results[-1][0], measure_python(["-c", IMPORTS]), strict=True)]
+            )
     for index, command in enumerate([first, *later]):
         seconds, cpu, memory = map(statistics.median, zip(*(result[index] for result in results), strict=True))
         when = "later" if index else "first"
         print(f"| {name} | {' '.join(command)} | {when} | {seconds:.2f} | {cpu:.2f} | {memory:.0f} |", flush=True)
+    if ratios:
+        seconds, cpu, memory = map(statistics.median, zip(*ratios, strict=True))
+        print(
+            f"| {name} | times `{IMPORTS}` (target {TARGET_RATIO}) | first | {seconds:.2f} | {cpu:.2f} | {memory:.2f} |"
+        )
 
 
 def main() -> None:

@@ -23,20 +23,17 @@ _UNLIMITED = 1_000_000
 _ASCII_CHART = str.maketrans("▁▂▃▄▅▆▇█░┤│└─", "___#####.+|+-")
 
 
-def show(result: Result, output: Format, *, heading: str | None = None, extra: Mapping[str, Any] | None = None) -> None:
-    """`heading` goes above a table, and `extra` holds further keys for JSON."""
+def show(result: Result, output: Format, *, extra: Mapping[str, Any] | None = None) -> None:
+    """`extra` holds further keys for JSON."""
     if output is Format.json:
         print_json({**(extra or {}), "rows": result.rows, "notes": result.notes})
     elif output is Format.csv:
         sys.stdout.write(formats.to_csv(result.rows))
         print_notes(result.notes, stderr=True)
     elif output is Format.markdown:
-        above = f"{formats.markdown_text(heading)}\n\n" if heading else ""
         below = "".join(f"\nNote: {formats.markdown_text(note)}\n" for note in result.notes)
-        sys.stdout.write(above + tables.as_markdown(sections.of_rows(result.rows)) + "\n" + below)
+        sys.stdout.write(tables.as_markdown(sections.of_rows(result.rows)) + "\n" + below)
     else:
-        if heading:
-            console().print(units.plain(heading), style="bold", end="\n\n")
         print_rows(result.rows)
         print_notes(result.notes)
 
@@ -96,9 +93,8 @@ def _terminal(answer: Explained, explain: bool) -> None:
         if section.rows:
             tables.print_table(terminal, section, may_cut=True)
         for line in section.chart:
-            terminal.print(
-                line if terminal.encoding.startswith("utf") else line.translate(_ASCII_CHART), soft_wrap=True
-            )
+            drawn = line if terminal.encoding.startswith("utf") else line.translate(_ASCII_CHART)
+            terminal.print(drawn, soft_wrap=True)
         for line in section.lines:
             terminal.print(units.plain(line))
     print_notes(answer.caveats)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from memtrace_analysis.comparison.pairs import Row
 from memtrace_analysis.engine.caveats import name_processes
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.findings.needs import lacks
+from memtrace_analysis.result import Row
 from memtrace_analysis.text.layout import where, whose
 from memtrace_analysis.text.units import name_ranks
 

@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from memtrace_analysis.comparison import wording
 from memtrace_analysis.comparison.lines import Line, match_lines
-from memtrace_analysis.comparison.pairs import Row, paired_peaks
+from memtrace_analysis.comparison.pairs import paired_peaks
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions.explained import Explained
 from memtrace_analysis.questions.filters import LARGEST, checked
+from memtrace_analysis.result import Row
 from memtrace_analysis.text.sections import sentences
 
 GROUPINGS = ("site", "line", "op", "module", "category")

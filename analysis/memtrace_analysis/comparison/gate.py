@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from memtrace_analysis.comparison import completeness, wording
-from memtrace_analysis.comparison.pairs import Row, paired_peaks
+from memtrace_analysis.comparison.pairs import paired_peaks
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import SEVERITIES, diagnose, kind_names
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.units import format_size, parse_size
 

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
-
-Row = dict[str, Any]
+from memtrace_analysis.result import Row
 
 
 def _rank_and_device(row: Row) -> tuple[int, str]:

@@ -1,7 +1,7 @@
 """A difference between two runs, for people."""
 
 from memtrace_analysis.comparison.lines import Line
-from memtrace_analysis.comparison.pairs import Row
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size

@@ -34,26 +34,13 @@ class Stream:
     """Rows that DuckDB can scan any number of times without holding them."""
 
     layout: pa.Schema
-    batches: Callable[[], Iterator[pa.RecordBatch]]
+    read: Callable[[], pa.RecordBatchReader]
 
     def __arrow_c_schema__(self) -> Any:
         return self.layout.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        return pa.RecordBatchReader.from_batches(self.layout, self.batches()).__arrow_c_stream__()
-
-
-@dataclass(frozen=True)
-class _Held:
-    """A table, hidden from DuckDB, which would otherwise filter it through the slower pyarrow.dataset."""
-
-    rows: pa.Table
-
-    def __arrow_c_schema__(self) -> Any:
-        return self.rows.schema.__arrow_c_schema__()
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        return self.rows.__arrow_c_stream__()
+        return self.read().__arrow_c_stream__()
 
 
 class Session:
@@ -122,7 +109,8 @@ class Session:
         self._connection.execute(definition.text)
 
     def _register(self, name: str, rows: pa.Table | Stream) -> None:
-        self._connection.register(name, rows if isinstance(rows, Stream) else _Held(rows))
+        """A table is made a stream, or DuckDB would filter it through the slower pyarrow.dataset."""
+        self._connection.register(name, rows if isinstance(rows, Stream) else Stream(rows.schema, rows.to_reader))
 
 
 @contextlib.contextmanager

@@ -63,15 +63,6 @@ class Workspace:
 
 
 def _state(run: Run) -> str:
-    return cache.digest(
-        run.attempt,
-        [
-            (
-                str(p.directory),
-                p.exit_state,
-                [(f.table, f.number, f.size, f.modified_ns) for t in p.files.values() for f in t],
-            )
-            for p in run.processes
-        ],
-        sorted((str(folder), folder.stat().st_mtime_ns) for folder in run.folders if folder.exists()),
-    )
+    files = [(str(f.path), f.size, f.modified_ns) for p in run.processes for table in p.files.values() for f in table]
+    folders = sorted((str(folder), folder.stat().st_mtime_ns) for folder in run.folders if folder.exists())
+    return cache.digest(run.attempt, [(str(p.directory), p.exit_state) for p in run.processes], files, folders)

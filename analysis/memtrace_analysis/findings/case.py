@@ -11,8 +11,8 @@ from typing import Any
 from memtrace_analysis.engine import syntax
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.result import Row
 
-Row = dict[str, Any]
 _COMMENT_LINE = re.compile(r"^ *--.*\n", re.MULTILINE)
 
 

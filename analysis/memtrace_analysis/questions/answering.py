@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.questions import instants, names, scope
 from memtrace_analysis.questions.explained import Answer
 from memtrace_analysis.questions.inquiry import Inquiry
@@ -12,9 +13,6 @@ from memtrace_analysis.questions.parsing import parse
 from memtrace_analysis.questions.question import Question
 from memtrace_analysis.questions.reading import reading
 from memtrace_analysis.text.sections import Section, sentences
-
-if TYPE_CHECKING:
-    from memtrace_analysis.engine.database import Database
 
 
 def answer(database: Database, text: str, /, **filters: Any) -> Answer:

@@ -5,20 +5,18 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pyarrow as pa
 
 from memtrace_analysis.engine import syntax
+from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.filters import FILTERS
 from memtrace_analysis.questions.question import Question
+from memtrace_analysis.result import Row
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from memtrace_analysis.engine.database import Database
-
-Row = dict[str, Any]
 _FILTER = re.compile(r"^ *AND _\w+\(.*\$.*\)\n", re.MULTILINE)
 
 

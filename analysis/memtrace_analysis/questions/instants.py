@@ -3,7 +3,8 @@
 from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
 from memtrace_analysis.text.units import format_ranks
 
 _STEPS = ("steps", "min_step", "max_step")

@@ -99,7 +99,7 @@ def table(name: str, database: Database, members: Sequence[Process] | None = Non
 
     layout = pa.schema([("process_id", _INT), *trace_files.layout_of(name)])
     if name == "events" or sum(file.size for p in chosen for file in p.files.get(name, [])) > _MOST_HELD_BYTES:
-        return Stream(layout, batches)
+        return Stream(layout, lambda: pa.RecordBatchReader.from_batches(layout, batches()))
     return pa.Table.from_batches(batches(), layout).combine_chunks()
 
 

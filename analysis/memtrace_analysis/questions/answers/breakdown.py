@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from memtrace_analysis.questions import instants
 from memtrace_analysis.questions.answers.holdings import gpu_name
-from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size

@@ -3,7 +3,8 @@
 from memtrace_analysis.questions.answers import peak, sides
 from memtrace_analysis.questions.answers.holdings import KEYS, SITE_CELLS, outside_tensors
 from memtrace_analysis.questions.answers.sides import Side
-from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_ranks, format_size

@@ -1,6 +1,7 @@
 """Who has a context on which GPU, and which call made it."""
 
-from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size

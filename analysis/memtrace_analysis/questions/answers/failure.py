@@ -6,7 +6,8 @@ from memtrace_analysis.questions.answers import verdicts
 from memtrace_analysis.questions.answers.holdings import KEYS, SITE_CELLS
 from memtrace_analysis.questions.catalog import PROCESS_FILTERS
 from memtrace_analysis.questions.filters import FILTERS
-from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_size

@@ -3,7 +3,8 @@
 from memtrace_analysis.findings.oom_verdicts import explain
 from memtrace_analysis.questions import instants
 from memtrace_analysis.questions.answers.holdings import SITE_CELLS
-from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_size

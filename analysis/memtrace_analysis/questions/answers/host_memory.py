@@ -1,7 +1,8 @@
 """The host's RAM: each rank and its loader workers, and the host's limits."""
 
 from memtrace_analysis.questions import instants
-from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size

@@ -6,7 +6,8 @@ from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions import names, scope
 from memtrace_analysis.questions.answers import peak
 from memtrace_analysis.questions.filters import SIDES
-from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
 
 _DEFAULT_ORDER = ("region", "phase", "step", "rank", "device")
 

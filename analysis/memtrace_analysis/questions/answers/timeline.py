@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import chart, layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_duration, format_size

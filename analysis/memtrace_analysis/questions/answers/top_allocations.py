@@ -7,7 +7,8 @@ from memtrace_analysis.questions import instants
 from memtrace_analysis.questions.answers import hints
 from memtrace_analysis.questions.answers.holdings import KEYS, SITE_CELLS, gpu_name, outside_tensors
 from memtrace_analysis.questions.filters import LARGEST
-from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size

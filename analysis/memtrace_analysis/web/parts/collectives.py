@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.findings import Finding
-from memtrace_analysis.web.parts.places import Row
+from memtrace_analysis.result import Row
 
 _CALLS = 4
 _MOST_GROUPS = 32

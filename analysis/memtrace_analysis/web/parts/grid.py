@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.web.parts.places import Row
+from memtrace_analysis.result import Row
 
 _MOST_LABELLED = 16  # rows or columns; past that, a cell is a small square
 

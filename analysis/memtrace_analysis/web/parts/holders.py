@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import units
-from memtrace_analysis.web.parts.places import Place, Row
+from memtrace_analysis.web.parts.places import Place
 
 _LISTINGS = pa.schema({"listing": pa.int32(), "moment_id": pa.int32()})
 # The order of a holder's fields in the page; static/holders.js names them again.

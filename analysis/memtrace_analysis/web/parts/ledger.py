@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.web.parts.places import Place, Row
+from memtrace_analysis.result import Row
+from memtrace_analysis.web.parts.places import Place
 
 _ORDER = ("tensors", "cache", "context", "libraries", "stray", "foreign", "pinned", "shared", "other", "unattributed")
 _MOST_LISTED = 8

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers.runs import Run
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import units
 
-Row = dict[str, Any]
 _KINDS = {"gpu": "GPU", "host": "Host RAM", "cpu": "CPU tensors", "pinned": "Pinned memory"}
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.web.parts.places import Row
+from memtrace_analysis.result import Row
 
 _LINES = 12  # about how many the map takes
 _GRAINS_PER_SEGMENT = 10  # on average, at most

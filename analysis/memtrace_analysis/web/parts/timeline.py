@@ -13,7 +13,8 @@ from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.engine.relations.summarised import event_files, scan
 from memtrace_analysis.engine.summaries.scan import Scan
-from memtrace_analysis.web.parts.places import Place, Row
+from memtrace_analysis.result import Row
+from memtrace_analysis.web.parts.places import Place
 
 _NAMED_MEMBERS = 11
 
