@@ -15,11 +15,9 @@ WITH levels AS (
     FROM timeline
     WHERE NOT list_contains($exact, process_id) AND (end_ns > peak_ns OR end_ns IS NULL)
 ),
-
 timed AS (
     SELECT * REPLACE (CASE WHEN ts_ns > 0 THEN ts_ns ELSE seq * 1000 END AS ts_ns) FROM levels
 ),
-
 points AS (
     SELECT process_id, device || ' allocated' AS track, ts_ns, seq, allocated AS bytes FROM timed
     UNION ALL BY NAME
@@ -35,7 +33,6 @@ points AS (
     LEFT JOIN gpu_ledger USING (gpu_id, ts_ns, part)
     GROUP BY gpu_id, part, ts_ns
 )
-
 SELECT process_id, gpu_id, track, ts_ns, bytes
 FROM points
 WHERE bytes IS NOT NULL AND ts_ns > 0

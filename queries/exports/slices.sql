@@ -6,7 +6,6 @@ WITH requests AS (
         CASE WHEN served_ns IS NOT NULL THEN row_number() OVER (ORDER BY start_ns, caller_rank, request_id) END AS flow
     FROM rpc_calls
 ),
-
 slices AS (
     SELECT process_id, 'steps' AS track, 'step ' || step AS name, min(start_ns) AS start_ns, max(end_ns) AS end_ns
     FROM steps
@@ -37,7 +36,6 @@ slices AS (
         bytes, file, line
     FROM contexts
 )
-
 SELECT *
 FROM slices
 WHERE start_ns > 0 AND name IS NOT NULL

@@ -38,4 +38,3 @@ FROM (
     JOIN hosts ON hosts.host IS NOT DISTINCT FROM p.host
     LEFT JOIN limits ON limits.host IS NOT DISTINCT FROM p.host
 )
-ORDER BY list_position(['gpu', 'host', 'cpu', 'pinned'], kind), number

@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from memtrace_analysis.text import units
+from memtrace_analysis.text import layout, units
 from torch_memtrace import __version__
 
 _PARTS = {
@@ -52,7 +52,7 @@ def _environment() -> jinja2.Environment:
         "prose": _prose,
         "part": lambda part: _PARTS.get(part, part),
         "share": lambda part, whole: f"{100 * part / (whole or 1):.4g}%",
-        "where": lambda row: _where(row["file"], row["line"]),
+        "where": lambda row: _text(layout.where(row)),
         "quoted": _quoted,
     }
     return environment
@@ -73,11 +73,6 @@ def _prose(text: object) -> Markup:
 def _ranks(ranks: list[int]) -> str:
     named = units.name_ranks(ranks)
     return named if len(named) <= 60 else f"{named[:50].rpartition(',')[0]}, … ({len(ranks):,} in all)"
-
-
-def _where(file: str | None, line: int | None) -> str:
-    name = _text(re.split(r"[/\\]", file or "")[-1])
-    return name if line is None or not name else f"{name}:{line}"
 
 
 def _quoted(question: str) -> str:

@@ -5,7 +5,6 @@ WITH ranked AS (
     FROM events
     WHERE kind IN (_kind('checkpoint'), _kind('live_block'))
 )
-
 SELECT * EXCLUDE (whole) FROM ranked WHERE whole
 UNION ALL BY NAME
 SELECT

@@ -12,7 +12,6 @@ WITH parts AS (
     FROM gpu_breakdown
     GROUP BY gpu_id
 )
-
 SELECT
     gpus.host,
     coalesce('GPU ' || gpus.gpu_index, gpus.names[1]) AS gpu,

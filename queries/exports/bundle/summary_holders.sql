@@ -5,7 +5,6 @@ WITH highest AS (
     ORDER BY gpu_id IS NULL OR peak_allocated_bytes = 0, peak_allocated_bytes DESC, process_id, device
     LIMIT 1
 )
-
 SELECT rank, device, sum(bytes) AS bytes, sum(blocks) AS blocks, category, op, file || ':' || line AS place
 FROM site_holders
 SEMI JOIN highest USING (process_id, device)

@@ -2,17 +2,14 @@
 WITH earlier AS (
     SELECT * FROM events WHERE seq <= $seq
 ),
-
 totals AS (
     SELECT device, arg_max(allocated, seq) AS allocated, arg_max(reserved, seq) AS reserved
     FROM earlier
     GROUP BY device
 ),
-
 now AS (
     SELECT max(seq) AS seq, max(ts_ns) AS ts_ns, max(step) AS step FROM earlier
 ),
-
 blocks AS (
     SELECT
         CASE WHEN bool_or(kind IN (_kind('free_deferred'), _kind('live_deferred'))) THEN _kind('live_deferred')
@@ -24,7 +21,6 @@ blocks AS (
     GROUP BY allocation_id
     HAVING NOT bool_or(_is_release(kind))
 ),
-
 whole_segments AS (
     SELECT _kind('live_segment') AS kind, device, address, bytes, stream, pool, site_id, allocated_ns, allocated_step
     FROM earlier
@@ -32,7 +28,6 @@ whole_segments AS (
     QUALIFY row_number() OVER (PARTITION BY device, address ORDER BY seq DESC) = 1
         AND earlier.kind != _kind('segment_free')
 ),
-
 -- An address is mapped where more mapped ranges than unmapped ones cover it.
 edges AS (
     SELECT
@@ -46,7 +41,6 @@ edges AS (
     GROUP BY device, edge
     HAVING change != 0
 ),
-
 mappings AS (
     SELECT _kind('live_mapping') AS kind, device, edge AS address, lead(edge) OVER by_address - edge AS bytes, stream,
         pool
@@ -54,7 +48,6 @@ mappings AS (
     WINDOW by_address AS (PARTITION BY device ORDER BY edge)
     QUALIFY sum(change) OVER by_address > 0
 ),
-
 held AS (
     SELECT _kind('checkpoint') AS kind, device FROM totals
     UNION ALL BY NAME
@@ -64,7 +57,6 @@ held AS (
     UNION ALL BY NAME
     SELECT * FROM mappings
 )
-
 SELECT
     now.*,
     totals.*,

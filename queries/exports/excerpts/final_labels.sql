@@ -6,7 +6,6 @@ WITH labels AS (
     WHERE (_is_free(kind) OR kind = _kind('label')) AND seq > $last
     GROUP BY allocation_id
 )
-
 SELECT excerpt.* REPLACE (
     coalesce(labels.category, excerpt.category) AS category,
     coalesce(labels.owner_id, excerpt.owner_id) AS owner_id

@@ -2,9 +2,7 @@
 CREATE MACRO _describe_blocks(blocks) AS TABLE
 SELECT
     b.* EXCLUDE (site_id, requested_bytes, allocated_ns, freed_ns, freed_step, freed_in, address, stream, pool, thread),
-    d.device,
-    d.gpu_id,
-    d.gpu_uuid,
+    d.device, d.gpu_id, d.gpu_uuid,
     nullif(b.site_id, 0) AS site_id,
     _known(b.requested_bytes) AS requested_bytes,
     s.op,

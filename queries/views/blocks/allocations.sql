@@ -20,12 +20,7 @@ WITH every_block AS (
 ),
 described_blocks AS (FROM _describe_blocks(every_block))
 SELECT
-    process_id,
-    host,
-    rank,
-    device,
-    gpu_id,
-    gpu_uuid,
+    process_id, host, rank, device, gpu_id, gpu_uuid,
     allocation_id,  -- identifies the block within its process, in order of allocation
     site_id,  -- see `sites`; unknown for a block that is older than the recording
     bytes,  -- the block's size, as memory_allocated() counts it

@@ -2,12 +2,7 @@
 -- Other columns are as in allocations.
 CREATE TABLE site_stats AS
 SELECT
-    process_id,
-    d.host,
-    d.rank,
-    d.device,
-    d.gpu_id,
-    d.gpu_uuid,
+    process_id, d.host, d.rank, d.device, d.gpu_id, d.gpu_uuid,
     nullif(site_id, 0) AS site_id,
     _category(label, s.category) AS category,
     op,

@@ -2,12 +2,7 @@
 -- Other columns are as in driver_calls.
 CREATE TABLE contexts AS
 SELECT
-    c.process_id,
-    d.host,
-    d.rank,
-    d.device,
-    d.gpu_id,
-    d.gpu_uuid,
+    c.process_id, d.host, d.rank, d.device, d.gpu_id, d.gpu_uuid,
     ts_ns AS created_ns,  -- when it was created, or found
     call,
     c.function,

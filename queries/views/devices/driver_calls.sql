@@ -2,12 +2,7 @@
 -- Other columns are as in sites.
 CREATE VIEW driver_calls AS
 SELECT
-    c.process_id,
-    host,
-    rank,
-    d.device,
-    gpu_id,
-    gpu_uuid,
+    c.process_id, host, rank, d.device, gpu_id, gpu_uuid,
     kind,  -- context, communicator (NCCL) or library (cuBLAS, cuDNN)
     c.function,  -- the CUDA or library function, such as cudaSetDevice
     ts_ns AS start_ns,  -- when the call began

@@ -10,9 +10,7 @@ ends AS (
     GROUP BY ALL
 )
 SELECT
-    process_id,
-    host,
-    rank,
+    process_id, host, rank,
     call_id,  -- identifies the call within its process, in order
     group_name,  -- the process group's name
     description AS group_description,  -- what the group is for, such as default_pg or mesh_tp

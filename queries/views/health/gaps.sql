@@ -2,9 +2,7 @@
 -- cap, not recorded between stop() and start(), or lost with a damaged file.
 CREATE VIEW gaps AS
 SELECT
-    process_id,
-    host,
-    rank,
+    process_id, host, rank,
     _time(start_ns) AS start_ns,  -- the last event before it, or the start of recording
     _time(if(at_end, last_seen_ns, end_ns)) AS end_ns,  -- when the events resume, or the process was last seen
     missing_events  -- how many are missing

@@ -10,9 +10,7 @@ WITH files AS (
     GROUP BY ALL
 )
 SELECT
-    process_id,
-    host,
-    rank,
+    process_id, host, rank,
     mode,  -- native, fallback or imported
     greatest(p.last_seq, f.last_seq) AS events,  -- how many happened, whether or not they are in the trace
     dropped_events,  -- how many the recorder dropped because it could not keep up

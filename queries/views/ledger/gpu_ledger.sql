@@ -26,13 +26,10 @@ entries AS (
     WHERE used_bytes IS NOT NULL
 )
 SELECT
-    gpu_id,
-    host,
-    gpu_uuid,
+    gpu_id, host, gpu_uuid,
     ts_ns,
     process_id,  -- the job's process; none for a foreign one and for the GPU's remainder
-    rank,
-    device,
+    rank, device,
     pid,  -- the pid as NVML lists it
     part,  -- tensors, cache, context, libraries, foreign or unattributed
     bytes,  -- the part's size

@@ -32,9 +32,7 @@ sampled AS (
     GROUP BY ALL
 )
 SELECT
-    gpu_id,
-    host,
-    gpu_uuid,
+    gpu_id, host, gpu_uuid,
     gpu_index,
     total_bytes,
     _time(ts_ns) AS ts_ns,  -- the instant

@@ -41,9 +41,7 @@ judged AS (
     LEFT JOIN leaving l ON l.gpu_id = s.gpu_id AND l.ts_ns = s.ts_ns
 )
 SELECT
-    gpu_id,
-    host,
-    gpu_uuid,
+    gpu_id, host, gpu_uuid,
     ts_ns,  -- when the reading was finished
     total_bytes,
     used_bytes,  -- what nvidia-smi would have shown

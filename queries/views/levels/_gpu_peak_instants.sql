@@ -10,8 +10,7 @@ WITH joint AS (
     WHERE gpu_id IS NOT NULL
 )
 SELECT
-    gpu_id,
-    p.process_id,
+    gpu_id, p.process_id,
     ordinal,
     ts_ns,
     if(p.process_id = joint.process_id, seq, NULL) AS seq,

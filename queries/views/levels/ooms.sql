@@ -3,12 +3,7 @@
 CREATE TABLE ooms AS
 SELECT
     (row_number() OVER (ORDER BY ts_ns, o.process_id, seq) - 1)::INTEGER AS oom_id,  -- numbers the job's OOMs by time
-    o.process_id,
-    host,
-    rank,
-    d.device,
-    gpu_id,
-    gpu_uuid,
+    o.process_id, host, rank, d.device, gpu_id, gpu_uuid,
     _time(ts_ns) AS ts_ns,  -- when it failed
     seq,  -- the number of the process's last event before it
     _known(step) AS step,  -- optimizer steps finished before it

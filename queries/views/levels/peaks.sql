@@ -2,12 +2,7 @@
 -- and must not be added; see `gpu_peaks`.
 CREATE VIEW peaks AS
 SELECT
-    process_id,
-    host,
-    rank,
-    device,
-    gpu_id,
-    gpu_uuid,
+    process_id, host, rank, device, gpu_id, gpu_uuid,
     peak_bytes AS peak_allocated_bytes,  -- as torch.cuda.max_memory_allocated() with no resets
     peak_reserved AS peak_reserved_bytes,  -- as torch.cuda.max_memory_reserved(); perhaps at another time
     _time(peak_ns) AS peak_ns,  -- when the allocated peak was first reached

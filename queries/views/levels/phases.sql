@@ -2,12 +2,7 @@
 -- Other columns are as in steps.
 CREATE TABLE phases AS
 SELECT
-    process_id,
-    host,
-    rank,
-    device,
-    gpu_id,
-    gpu_uuid,
+    process_id, host, rank, device, gpu_id, gpu_uuid,
     _known(p.step) AS step,
     _phase_name(p.phase) AS phase,  -- forward, backward, optimizer or other
     _time(start_ns) AS start_ns,  -- its first allocation

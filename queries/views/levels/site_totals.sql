@@ -3,12 +3,7 @@
 -- Other columns are as in windows.
 CREATE VIEW site_totals AS
 SELECT
-    t.process_id,
-    host,
-    rank,
-    d.device,
-    gpu_id,
-    gpu_uuid,
+    t.process_id, host, rank, d.device, gpu_id, gpu_uuid,
     t.window_id,
     _time(ts_ns) AS ts_ns,
     _known(step) AS step,

@@ -25,12 +25,7 @@ reached AS (
     GROUP BY ALL
 )
 SELECT
-    process_id,
-    host,
-    rank,
-    device,
-    gpu_id,
-    gpu_uuid,
+    process_id, host, rank, device, gpu_id, gpu_uuid,
     _known(totals.step) AS step,  -- counts finished optimizer steps from 0
     _time(start_ns) AS start_ns,  -- its first event on the device
     _time(end_ns) AS end_ns,

@@ -3,12 +3,7 @@
 -- Other columns are as in peaks.
 CREATE VIEW timeline AS
 SELECT
-    process_id,
-    host,
-    rank,
-    device,
-    gpu_id,
-    gpu_uuid,
+    process_id, host, rank, device, gpu_id, gpu_uuid,
     _time(start_ns) AS start_ns,  -- the interval's first event
     _time(end_ns) AS end_ns,  -- its last
     _known(peak_step) AS step,  -- the step at its peak

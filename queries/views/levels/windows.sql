@@ -2,12 +2,7 @@
 -- outlast the size cap, so they cover even a run whose early events are gone.
 CREATE VIEW windows AS
 SELECT
-    w.process_id,
-    host,
-    rank,
-    d.device,
-    gpu_id,
-    gpu_uuid,
+    w.process_id, host, rank, d.device, gpu_id, gpu_uuid,
     window_id,  -- counts the process's windows
     _time(ts_ns) AS ts_ns,  -- when the window ended
     seq,  -- the number of its last event

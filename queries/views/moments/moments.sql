@@ -10,12 +10,7 @@ WITH totals AS (
 SELECT
     moment_id,  -- identifies the row of `moments`
     moment,  -- peak (the process's own), gpu_peak (of all on the GPU), oom (a process's first and last 8) or end
-    process_id,
-    host,
-    rank,
-    device,
-    gpu_id,
-    gpu_uuid,
+    process_id, host, rank, device, gpu_id, gpu_uuid,
     _time(ts_ns) AS ts_ns,  -- the instant
     seq,  -- the number of the process's last event by then, where the instant is one of its events
     oom_id,  -- see `ooms`

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.findings.kinds import _sites
-from memtrace_analysis.findings.kinds._loaders import busiest_loader
 from memtrace_analysis.text import units, words
 from memtrace_analysis.text.units import format_size
 
@@ -34,6 +33,10 @@ _CAUSES = {
         "bound any cache in the dataset, which each worker has its own copy of",
     ),
 }
+
+
+def busiest_loader(case: Case, process_id: int) -> Row | None:
+    return next(iter(case.evidence("host_growth", "busiest_loader", process_id=process_id).rows), None)
 
 
 def find(case: Case) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding
 from memtrace_analysis.findings.kinds import _sites
-from memtrace_analysis.findings.kinds._loaders import busiest_loader
+from memtrace_analysis.findings.kinds.host_growth import busiest_loader
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 

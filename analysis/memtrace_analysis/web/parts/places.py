@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.result import Row
@@ -31,10 +32,7 @@ class Place:
 
 
 def find_places(database: Database) -> dict[str, Place]:
-    rows = database.rows("SELECT * FROM _page_places")
-    strays = {row["place"] for row in database.rows("SELECT DISTINCT place FROM _page_members WHERE stray")}
-    failed = "SELECT DISTINCT place FROM ooms JOIN _page_members USING (process_id, device)"
-    ooms = {row["place"] for row in database.rows(failed)}
+    rows = database.rows(load("page/places"))
     starts = [row["from_ns"] for row in rows if _has_clock(row)]
     if not database.run.imported:
         starts += [process.started_ns for process in database.run.processes]
@@ -42,15 +40,12 @@ def find_places(database: Database) -> dict[str, Place]:
     return {
         row["place"]: Place(
             key=row["place"],
-            kind=row["kind"],
             title=_title(row, database.run, many_hosts),
-            host=row["host"],
             ranks=row["ranks"] or [],
-            peak_bytes=row["peak_bytes"],
-            limit_bytes=row["limit_bytes"],
-            exact=row["exact"],
-            has_stray=row["place"] in strays,
-            has_oom=row["place"] in ooms and row["kind"] != "host",
+            **{
+                name: row[name]
+                for name in ("kind", "host", "peak_bytes", "limit_bytes", "exact", "has_stray", "has_oom")
+            },
             starts_idle=row["busy_ns"] is not None,
             has_clock=_has_clock(row),
             origin=origin if _has_clock(row) else 0,
