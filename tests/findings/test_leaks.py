@@ -44,7 +44,7 @@ def test_the_cure_for_a_kept_graph_is_to_keep_a_number(scene):
 
 
 def test_ranks_that_leak_alike_share_one_finding(record):
-    scene = plays.as_runs(record, "two_ranks.py", ranks=2)
+    scene = plays.as_runs(plays.forking(record), "two_ranks.py", ranks=2)
     for name, ranks in [("leaking_on_one", [1]), ("leaking_on_both", [0, 1])]:
         leak = scene(name).only_alarm("leak")
         assert (leak.ranks, leak.device, place(leak)) == (ranks, "cpu", scene(name).place("# leaking"))

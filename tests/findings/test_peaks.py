@@ -32,7 +32,7 @@ def test_a_spike_is_named_with_its_line_and_the_cure_lowers_the_peak(scene, name
 
 
 def test_a_pipeline_that_keeps_every_output_has_a_spike_and_no_imbalance(record):
-    scene = plays.as_runs(record, "two_ranks.py", ranks=2)
+    scene = plays.as_runs(plays.forking(record), "two_ranks.py", ranks=2)
     spike = scene("pipeline").the("spike")
     assert (spike.ranks, "return_outputs=False" in spike.fix) == ([1], True)
     assert spike.bytes >= 512 * 8192 * 4

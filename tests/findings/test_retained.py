@@ -42,7 +42,7 @@ def test_inference_with_autograd_on_is_pointed_out(scene):
 
 
 def test_ddp_buckets_cost_what_the_profiler_sees_the_cure_save(record):
-    scene = plays.as_runs(record, "two_ranks.py", ranks=2)
+    scene = plays.as_runs(plays.forking(record), "two_ranks.py", ranks=2)
     faulty, fixed = scene("buckets"), scene("buckets_fixed")
     finding = faulty.the("ddp_bucket_copy")
     assert (finding.severity, finding.ranks, place(finding)) == ("info", [0, 1], faulty.place("# buckets"))

@@ -6,25 +6,17 @@ import time
 import pytest
 
 import memtrace_analysis
-from support import diagnoses, jobs
+from support import diagnoses, jobs, plays
 from support.jobs import MIB, SAMPLES, line_of
 from support.plays import place
 from support.traces import values
 
 HOST_COPIES = SAMPLES / "host_copies.py"
-FORKING = jobs.JOBS / "findings" / "forking.py"
 
 
 @pytest.fixture(params=["forked", pytest.param("as_written", marks=pytest.mark.soak)])
 def sample(request, record):
-    """As `record`. Each rank that a sample spawns spends longer importing torch than on all the rest."""
-
-    def forked(script, *arguments, **options):
-        if "ranks" in options:
-            return record(script, *arguments, launcher=("--start-method", "fork", "--run-path"), **options)
-        return record(FORKING, script, *arguments, **options)
-
-    return forked if request.param == "forked" else record
+    return plays.forking(record) if request.param == "forked" else record
 
 
 def at(script, text):

@@ -156,9 +156,10 @@ def test_a_peak_of_very_many_blocks_is_merged_to_fit(tmp_path):
     assert ask(path, by_line) == ask(run.directory, by_line)
 
 
-def test_a_size_too_small_for_the_findings_is_refused(long_run, tmp_path):
+def test_a_size_too_small_for_the_findings_is_refused(tmp_path):
+    (run := synthetic.Run(tmp_path / "run")).process(rank=0).alloc(MIB)
     with pytest.raises(MemtraceError, match="--max-size at least"):
-        bundle(long_run, tmp_path / "b.zip", 1000)
+        bundle(run.write(), tmp_path / "b.zip", 1000)
 
 
 @settings(max_examples=15)

@@ -1,5 +1,6 @@
 """The jobs that play several scenes, and each scene's diagnosis and truth."""
 
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +41,16 @@ class Scene:
         lines = self.script.read_text().splitlines()
         (number,) = [number for number, line in enumerate(lines, 1) if line.endswith(text)]
         return str(self.script), number
+
+
+def forking(record):
+    """As `record`, with the ranks forked. Each would otherwise spend longer importing torch than on all the rest."""
+
+    def record_forked(script, *arguments, ranks=None, **options):
+        env = {"FORKED_RANKS": ranks, "SCRIPT_VERSION": zlib.crc32(script.read_bytes())}  # an edit records it again
+        return record(jobs.JOBS / "findings" / "forking.py", script, *arguments, env=env, **options)
+
+    return record_forked
 
 
 def as_runs(record, name, *arguments, **options):

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from formats import files
-from support import jobs
+from support.command import memtrace
 from web import serving
 
 ENDLESS = "WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n FROM up) SELECT count(*) FROM up"
@@ -134,7 +134,7 @@ def test_a_slow_query_holds_up_neither_other_users_nor_ctrl_c(needles, tmp_path)
 
 
 def test_a_port_in_use_and_a_missing_trace_are_explained(strict, needles, tmp_path):
-    taken = jobs.memtrace("serve", needles[0], "--port", strict.base.rpartition(":")[2])
+    taken = memtrace("serve", needles[0], "--port", strict.base.rpartition(":")[2])
     assert taken.returncode == 2 and "--port 0" in taken.stderr
-    missing = jobs.memtrace("serve", tmp_path / "nowhere", "--port", 0)
+    missing = memtrace("serve", tmp_path / "nowhere", "--port", 0)
     assert (missing.returncode, missing.stdout) == (2, "") and "does not exist" in missing.stderr

@@ -109,18 +109,19 @@ def test_a_hang_shows_which_rank_went_elsewhere(new_tab, tmp_path):
     assert waiting == {"ranks 0-3, 5": "all_reduce", "rank 4": "barrier"}
 
 
-def test_a_run_of_512_ranks_fits_in_10_mb_and_shows_its_strays(new_tab, tmp_path):
-    path = report_of(scenes.large_job(tmp_path / "run", ranks=512, stray_hosts=(3, 40), steps=1), tmp_path)
+@pytest.mark.parametrize("hosts", [6, pytest.param(64, marks=pytest.mark.soak)])
+def test_a_run_of_many_ranks_fits_in_10_mb_and_shows_its_strays(new_tab, tmp_path, hosts):
+    path = report_of(scenes.large_job(tmp_path / "run", ranks=8 * hosts, stray_hosts=(1, 3), steps=1), tmp_path)
     assert path.stat().st_size < 10_000_000
     tab = new_tab(**PHONE)
     page = tab.open(path.as_uri())
-    assert page.locator(".hosts figure").count() == 64
-    assert page.locator(".has-stray figcaption").all_inner_texts() == ["node03", "node40"]
+    assert page.locator(".hosts figure").count() == hosts
+    assert page.locator(".has-stray figcaption").all_inner_texts() == ["node01", "node03"]
     assert page.locator(".squares .stray").count() == 14
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
     page.locator(".squares i").last.click()
     tab.settled()
-    assert "GPU 7 on node63: 3 GiB in tensors" in page.inner_text(".holders-note")
+    assert f"GPU 7 on node{hosts - 1:02}: 3 GiB in tensors" in page.inner_text(".holders-note")
     assert tab.top() == "3 GiB"
 
 

@@ -61,7 +61,8 @@ class Database(Session):
         """
 
         def fetch() -> pa.Table:
-            with self._bound(text, parameters or {}) as relation:
+            with self._prepared(text, parameters or {}) as values:
+                relation = self._connection.sql(text, params=values)
                 return (relation if max_rows is None else relation.limit(max_rows + 1)).to_arrow_table()
 
         with user_sql.explained_errors(seconds):

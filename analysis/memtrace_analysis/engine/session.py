@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import queue
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,8 @@ _BATCH_ROWS = 65_536
 _spare: queue.SimpleQueue[Session] = queue.SimpleQueue()
 # Before version 2, DuckDB scans through Arrow's engine, which would warn of every buffer that DuckDB itself made.
 os.environ.setdefault("ACERO_ALIGNMENT_HANDLING", "ignore")
+# The way that it advises binds each query twice, which makes a small answer a quarter slower.
+warnings.filterwarnings("ignore", "Arrow output on a DB-API result makes an extra copy")
 
 
 def cores() -> int:
@@ -63,15 +66,18 @@ class Session:
         self._known: set[str] = set()
 
     def table(self, sql: str, /, **arguments: Any) -> pa.Table:
-        with self._bound(sql, arguments) as relation:
-            return with_integer_sums(relation.to_arrow_table())
+        with self._prepared(sql, arguments) as values:
+            return with_integer_sums(self._connection.execute(sql, values).to_arrow_table())
 
     def rows(self, sql: str, /, **arguments: Any) -> list[dict[str, Any]]:
         return list(self.table(sql, **arguments).to_pylist())
 
     def batches(self, sql: str, /, **arguments: Any) -> Iterator[pa.RecordBatch]:
         """At least one batch. Finish with them before the next query."""
-        with self._bound(sql, arguments) as relation, relation.to_arrow_reader(_BATCH_ROWS) as reader:
+        with (
+            self._prepared(sql, arguments) as values,
+            self._connection.sql(sql, params=values).to_arrow_reader(_BATCH_ROWS) as reader,
+        ):
             yield with_integer_sums(next(reader, pa.RecordBatch.from_pylist([], reader.schema)))
             yield from map(with_integer_sums, reader)
 
@@ -82,7 +88,8 @@ class Session:
         self._connection.close()
 
     @contextlib.contextmanager
-    def _bound(self, sql: str, arguments: Mapping[str, Any]) -> Iterator[duckdb.DuckDBPyRelation]:
+    def _prepared(self, sql: str, arguments: Mapping[str, Any]) -> Iterator[dict[str, Any] | None]:
+        """Provide all that `sql` names, and give the values that it uses. DuckDB refuses any others."""
         names, parameters = syntax.mentions(self._connection, sql)
         given = [name for name in names if isinstance(arguments.get(name), pa.Table)]
         self._learn(*(name for name in names if name not in given))
@@ -90,8 +97,7 @@ class Session:
             for name in given:
                 self._register(name, arguments[name])
                 registered.callback(self._connection.unregister, name)
-            values = {name: arguments[name] for name in parameters if name in arguments}  # DuckDB refuses others
-            yield self._connection.sql(sql, params=values or None)
+            yield {name: arguments[name] for name in parameters if name in arguments} or None
 
     def _learn(self, *names: str) -> None:
         for name in names:

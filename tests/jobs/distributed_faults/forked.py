@@ -7,6 +7,7 @@ A job plays its scenes in turn, each with new processes, and so each is one atte
 
 import datetime
 import functools
+import gc
 import json
 import os
 import socket
@@ -33,6 +34,7 @@ def scene(ranks):
 
 def play():
     """When a rank fails the others are ended, as any launcher does. Under torchrun, this process is one rank."""
+    gc.freeze()  # or a collection in each rank would copy all of torch
     for word in sys.argv[1:]:
         name, *flags = word.split(":")
         function, ranks = _scenes[name]

@@ -37,6 +37,7 @@ def play(name, function, *arguments):
     """Record `function` under runs/NAME, and print what it returns and what the allocator counted."""
     torch_memtrace.stop()
     gc.collect()
+    gc.freeze()  # or each later collection would walk all of torch again
     torch.manual_seed(0)
     on_gpu = torch.cuda.is_available()
     if on_gpu:
