@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import memtrace_analysis
-from memtrace_analysis import MemtraceError, sqltext
+from memtrace_analysis import MemtraceError
+from memtrace_analysis.engine import syntax
 from support.replay import random_run
 
 
@@ -52,6 +53,9 @@ def test_mistakes_say_what_there_is(trace):
         'SELECT 1 FROM (VALUES (1)), "Gpus", main.peaks',
         "WITH peaks AS (SELECT 1) FROM peaks; -- from nowhere",
         "DESCRIBE steps",
+        'DESCRIBE "steps"',
+        "FROM query_table('peaks')",
+        "FROM information_schema.columns WHERE table_name = 'ooms'",
         "SELECT * FROM (SHOW TABLES) WHERE name = 'windows'",
         "FROM allocations a JOIN allocations b USING (process_id, allocation_id) LIMIT 1",
     ],
@@ -113,5 +117,5 @@ def test_other_instants_do_not_leak_into_the_shared_tables(run):
     st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.text() | st.lists(st.text("'\\$-a"), min_size=1)
 )
 def test_an_inlined_parameter_reads_back_as_itself(trace, value):
-    statement = sqltext.inline("SELECT $value AS value, '$value' AS text -- it's $other", {"value": value})
+    statement = syntax.inline("SELECT $value AS value, '$value' AS text -- it's $other", {"value": value})
     assert trace.sql(statement).rows.to_pylist() == [{"value": value, "text": "$value"}]

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import memtrace_analysis
 from formats.files import MIB, ask, bundle, findings, peaks
+from memtrace_analysis.engine.definitions import public_views
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.readers.excerpts import EventLog
+from memtrace_analysis.exports.excerpts import EventLog
 from memtrace_analysis.readers.processes import read_process
-from memtrace_analysis.reference import public_views
 from support import synthetic
 from torch_memtrace.schema import Kind
 
@@ -83,6 +83,15 @@ def test_every_attempt_and_node_is_kept_with_its_exit_state(tmp_path):
         ]
 
 
+def test_making_a_bundle_leaves_nothing_in_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_MEMTRACE_CACHE", str(tmp_path / "cache"))
+    run = synthetic.Run(tmp_path / "run")
+    run.process(rank=0).alloc(MIB)
+    bundle(run.write(), tmp_path / "b.zip")
+    assert not (tmp_path / "cache").exists()
+    assert peaks(run.directory) and any((tmp_path / "cache" / "summaries").iterdir())
+
+
 def test_a_bundle_remembers_that_its_run_was_damaged(history_job, tmp_path):
     shutil.copytree(history_job.trace, tmp_path / "runs")
     (events,) = (tmp_path / "runs").rglob("events-*0.arrows")
@@ -147,9 +156,10 @@ def test_a_peak_of_very_many_blocks_is_merged_to_fit(tmp_path):
     assert ask(path, by_line) == ask(run.directory, by_line)
 
 
-def test_a_size_too_small_for_the_findings_is_refused(long_run, tmp_path):
+def test_a_size_too_small_for_the_findings_is_refused(tmp_path):
+    (run := synthetic.Run(tmp_path / "run")).process(rank=0).alloc(MIB)
     with pytest.raises(MemtraceError, match="--max-size at least"):
-        bundle(long_run, tmp_path / "b.zip", 1000)
+        bundle(run.write(), tmp_path / "b.zip", 1000)
 
 
 @settings(max_examples=15)

@@ -2,9 +2,13 @@ import shutil
 
 import pytest
 
-from memtrace_analysis.summaries import cache
+from memtrace_analysis.engine import cache
 from support import browser, jobs, scenes
 from web import serving
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "soak: the long tests that `make soak` runs")
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -8,9 +8,10 @@ import pytest
 
 import memtrace_analysis
 from formats import files
-from memtrace_analysis import units
+from memtrace_analysis.text import units
 from memtrace_analysis.web.report import render_report
-from support import jobs, scenes
+from support import jobs, public, scenes
+from support.command import memtrace
 
 SCRIPT = jobs.JOBS / "questions_training.py"
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
@@ -18,7 +19,7 @@ PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touc
 
 def report_of(trace, directory, *max_bytes):
     with memtrace_analysis.open(trace) as opened:
-        (directory / "report.html").write_text(render_report(opened, *max_bytes))
+        (directory / "report.html").write_text(render_report(opened._database, *max_bytes))
     return directory / "report.html"
 
 
@@ -108,18 +109,19 @@ def test_a_hang_shows_which_rank_went_elsewhere(new_tab, tmp_path):
     assert waiting == {"ranks 0-3, 5": "all_reduce", "rank 4": "barrier"}
 
 
-def test_a_run_of_512_ranks_fits_in_10_mb_and_shows_its_strays(new_tab, tmp_path):
-    path = report_of(scenes.large_job(tmp_path / "run", ranks=512, stray_hosts=(3, 40), steps=1), tmp_path)
+@pytest.mark.parametrize("hosts", [6, pytest.param(64, marks=pytest.mark.soak)])
+def test_a_run_of_many_ranks_fits_in_10_mb_and_shows_its_strays(new_tab, tmp_path, hosts):
+    path = report_of(scenes.large_job(tmp_path / "run", ranks=8 * hosts, stray_hosts=(1, 3), steps=1), tmp_path)
     assert path.stat().st_size < 10_000_000
     tab = new_tab(**PHONE)
     page = tab.open(path.as_uri())
-    assert page.locator(".hosts figure").count() == 64
-    assert page.locator(".has-stray figcaption").all_inner_texts() == ["node03", "node40"]
+    assert page.locator(".hosts figure").count() == hosts
+    assert page.locator(".has-stray figcaption").all_inner_texts() == ["node01", "node03"]
     assert page.locator(".squares .stray").count() == 14
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
     page.locator(".squares i").last.click()
     tab.settled()
-    assert "GPU 7 on node63: 3 GiB in tensors" in page.inner_text(".holders-note")
+    assert f"GPU 7 on node{hosts - 1:02}: 3 GiB in tensors" in page.inner_text(".holders-note")
     assert tab.top() == "3 GiB"
 
 
@@ -156,9 +158,7 @@ def test_the_report_in_a_bundle_works_and_names_no_directory_or_host(training, n
 
 @pytest.mark.parametrize("name", ["train_context_1024.pickle", "legacy_state_only.pickle"])
 def test_a_snapshot_from_a_real_gpu_has_a_page(name, new_tab, tmp_path):
-    source = jobs.ROOT.parent / "shared" / "traces" / name
-    if not source.exists():
-        pytest.skip("the public traces are not here")
+    source = public.trace(name)
     tab = new_tab()
     page = tab.open(report_of(source, tmp_path).as_uri())
     assert units.format_size(max(files.peaks(source).values())) in page.inner_text(".holders-note")
@@ -167,6 +167,6 @@ def test_a_snapshot_from_a_real_gpu_has_a_page(name, new_tab, tmp_path):
 
 def test_an_existing_file_is_not_replaced_unasked(report, training):
     before = report.stat().st_mtime_ns
-    printed = jobs.memtrace("report", training.trace, "-o", report)
+    printed = memtrace("report", training.trace, "-o", report)
     assert printed.returncode == 2 and "--force" in printed.stderr
     assert report.stat().st_mtime_ns == before

@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from memtrace_analysis import sqltext
-from memtrace_analysis.database import Database
+from memtrace_analysis.engine import syntax
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.result import Row
 
-Row = dict[str, Any]
 _COMMENT_LINE = re.compile(r"^ *--.*\n", re.MULTILINE)
 
 
@@ -46,11 +47,15 @@ class Case:
         self.unchecked: dict[str, list[str]] = defaultdict(list)  # kinds, by reason
         self.broken: list[str] = []  # kinds whose diagnosis raised
 
-    def evidence(self, name: str, /, **parameters: Any) -> Evidence:
-        """Run queries/findings/NAME.sql."""
-        sql = sqltext.load(f"findings/{name}")
-        text = sqltext.inline(_COMMENT_LINE.sub("", sql), parameters).strip()
+    def evidence(self, kind: str, query: str = "evidence", /, **parameters: Any) -> Evidence:
+        """Run queries/findings/KIND/QUERY.sql."""
+        sql = load(f"findings/{kind}/{query}")
+        text = syntax.inline(_COMMENT_LINE.sub("", sql), parameters).strip()
         return Evidence(self.database.run.named(self.database.rows(sql, **parameters)), text)
+
+    def has(self, rows: str) -> bool:
+        """Whether `FROM rows` gives any. Asking first can spare a diagnosis the tables that only it would need."""
+        return bool(self.database.rows(f"SELECT 1 FROM {rows} LIMIT 1"))
 
     def note(self, text: str) -> None:
         self.notes.append(text)
@@ -65,5 +70,5 @@ class Case:
 
 def _condition(name: str, value: Any) -> str:
     if isinstance(value, list):
-        return f"list_contains({sqltext.literal(value)}, {name})"
-    return f"{name} IS NULL" if value is None else f"{name} = {sqltext.literal(value)}"
+        return f"list_contains({syntax.literal(value)}, {name})"
+    return f"{name} IS NULL" if value is None else f"{name} = {syntax.literal(value)}"

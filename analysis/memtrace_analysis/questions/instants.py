@@ -3,8 +3,9 @@
 from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.units import format_ranks
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
+from memtrace_analysis.text.units import format_ranks
 
 _STEPS = ("steps", "min_step", "max_step")
 _TIMES = ("since_seconds", "until_seconds")
@@ -22,7 +23,7 @@ def resolve(inquiry: Inquiry) -> None:
     """Make steps that count from the last, and seconds, absolute."""
     inquiry.parameters |= {"since_ns": None, "until_ns": None, "oom_id": None}
     inquiry.parameters |= {"gpu_moment": "gpu_peak", "host_moment": "peak"}
-    inquiry.parts["spans"] = "spans/steps" if has_steps(inquiry) else "spans/times"
+    inquiry.parameters["spans"] = "steps" if has_steps(inquiry) else "times"
     if has_steps(inquiry):
         _resolve_steps(inquiry)
     if any(name in inquiry.filters for name in _TIMES) or (inquiry.name, inquiry.filters.get("at")) == (

@@ -6,8 +6,9 @@ from typing import Any
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.filters import FILTERS
-from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.units import format_ranks
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
+from memtrace_analysis.text.units import format_ranks
 
 _COLUMNS = {"ranks": "rank", "local_ranks": "local_rank", "nodes": "node", "hosts": "host", "pids": "pid"}
 _AS_LISTS = ("op", "module", "phase", "category", "region")
@@ -15,7 +16,7 @@ _AS_LISTS = ("op", "module", "phase", "category", "region")
 
 def resolve(inquiry: Inquiry) -> None:
     filters = inquiry.filters
-    inquiry.parameters = dict.fromkeys(FILTERS) | filters
+    inquiry.parameters = dict.fromkeys([*FILTERS, "places"]) | filters
     for name in (*_AS_LISTS, *(f"exclude_{name}" for name in _AS_LISTS)):
         inquiry.parameters[name] = filters[name].split(",") if name in filters else None
     if "file" in filters or "line" in filters:

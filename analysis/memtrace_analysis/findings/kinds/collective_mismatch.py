@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
+from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.findings.kinds._standoffs import SLACK_NS, Standoff, first_causes, is_hang
-from memtrace_analysis.units import count, format_duration, format_size
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import count, format_duration, format_size
 
 _KIND = "collective_mismatch"
 
@@ -16,14 +17,14 @@ def find(case: Case) -> Iterator[Finding]:
     if len(case.database.run.ranks) < 2:
         return
     evidence = case.evidence(_KIND)
-    if any(damaged and note.startswith("collective") for note, damaged in case.database.store.notes.found.items()):
+    if case.database.workspace.caveats.damaged_tables() & {"collectives", "collective_ends"}:
         case.cannot_check(_KIND, "a file of collectives is damaged")
         return
     groups = [rows for rows, _ in evidence.grouped("group_id") if any(row["op"] for row in rows)]
     standoffs = [standoff for standoff in map(Standoff.of, groups) if standoff.stuck]
     if not standoffs:
         return
-    ranks = [row for row in case.evidence("rank_endings", slack_ns=SLACK_NS).rows if row["rank"] is not None]
+    ranks = [row for row in case.evidence("killed", "rank_endings", slack_ns=SLACK_NS).rows if row["rank"] is not None]
     causes = first_causes(standoffs)
     hangs = [standoff for standoff in causes if is_hang(standoff, ranks)]
     if not hangs and causes[0].call["ending"] == "running" and causes[0].absent:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.units import format_size
+from memtrace_analysis.findings import Case, Finding, Row, Subject
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
 
-_LEAST_BYTES = 16 << 20
-_LEAST_RATIO = 1.25
 _LEAST_SHARE = 0.25  # of the excess, for the outputs to take the blame
 _OUTPUTS = ("gathered outputs", "loss")
 _STATE = ("gradients", "optimizer state")
 
 
 def find(case: Case) -> Iterator[Finding]:
-    evidence = case.evidence("data_parallel_imbalance", least_bytes=_LEAST_BYTES, least_ratio=_LEAST_RATIO)
+    if not case.has("_stacks WHERE contains(origins::VARCHAR, 'data_parallel')"):
+        return
+    evidence = case.evidence("data_parallel_imbalance")
     processes = [rows for rows, _ in evidence.grouped("process_id")]
     for severity, parts in (("warning", _OUTPUTS), ("info", _STATE)):
         if alike := [rows for rows in processes if _explains(rows, parts)]:

@@ -7,20 +7,19 @@ from collections.abc import Iterator
 from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.kinds import _sites
 from memtrace_analysis.findings.kinds._oom_fixes import EXPANDABLE, WAIT_INSTEAD
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text.units import format_size
 
-_LEAST_BYTES = 128 << 20
 SHARE_A_POOL = (
     "pad the inputs to a few fixed sizes, and capture the graphs into one pool with torch.cuda.graph(pool=...)"
 )
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if case.database.rows("SELECT 1 FROM _raw_ooms LIMIT 1"):
+    if case.has("_raw_ooms"):
         yield from (_at_an_oom(case, *group) for group in case.evidence("fragmentation").grouped("is_fatal"))
-    for rows, sql in case.evidence("fragmentation_by_streams", least_bytes=_LEAST_BYTES).grouped("file", "line"):
+    for rows, sql in case.evidence("fragmentation", "by_streams").grouped("file", "line"):
         yield _waiting_for_streams(rows, sql)
-    for rows, sql in case.evidence("fragmentation_by_pools", least_bytes=_LEAST_BYTES).grouped("file", "line"):
+    for rows, sql in case.evidence("fragmentation", "by_pools").grouped("file", "line"):
         yield _in_private_pools(rows, sql)
 
 

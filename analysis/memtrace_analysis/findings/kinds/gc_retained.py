@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis import units
 from memtrace_analysis.findings import Case, Finding
 from memtrace_analysis.findings.kinds import _sites
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import units
+from memtrace_analysis.text.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.database.rows("SELECT 1 FROM site_stats WHERE gc_blocks > 0 LIMIT 1"):
+    if not case.has("site_stats WHERE gc_blocks > 0"):
         return
     for rows, sql in case.evidence("gc_retained").grouped("file", "line"):
         worst = rows[0]

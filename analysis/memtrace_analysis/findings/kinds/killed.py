@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
+from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.findings.kinds._standoffs import SLACK_NS
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import count, format_size
 
 _NEARLY_FULL = 0.9
 _LONGEST_MESSAGE = 160
@@ -17,7 +18,7 @@ _CRASHES = ("signal SIGSEGV", "signal SIGABRT", "signal SIGBUS", "signal SIGILL"
 
 
 def find(case: Case) -> Iterator[Finding]:
-    ranks = case.evidence("rank_endings", slack_ns=SLACK_NS).rows
+    ranks = case.evidence("killed", "rank_endings", slack_ns=SLACK_NS).rows
     if all(row["ending"] in _UNREMARKABLE and not row["reported"] for row in ranks):
         return
     evidence = case.evidence("killed", slack_ns=SLACK_NS)

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, words
+from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.case import Evidence
 from memtrace_analysis.findings.kinds import _sites
 from memtrace_analysis.findings.kinds._oom_fixes import fix_for
 from memtrace_analysis.findings.oom_verdicts import explain
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:
     failures: list[Finding] = []
-    if case.database.rows("SELECT 1 FROM _raw_ooms LIMIT 1"):
+    if case.has("_raw_ooms"):
         evidence = case.evidence("oom")
         yield from _survived(case, evidence)
         failures += _unsurvived(case, evidence)
-    if case.database.rows("SELECT 1 FROM _host_ooms LIMIT 1"):
-        failures.append(_on_host(case.evidence("oom_on_host")))
+    if case.has("_host_ooms"):
+        failures.append(_on_host(case.evidence("oom", "on_host")))
     yield from sorted(failures, key=lambda finding: (finding.severity != "error", finding.failed_ns or 0))[:1]
 
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.findings import Case, Finding, Row, Subject
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import count, format_size
 
 _MOST_LISTED = 6
 
 
 def find(case: Case) -> Iterator[Finding]:
+    if not case.has("_device_use WHERE runs_modules HAVING count(DISTINCT process_id) > 1"):
+        return
     evidence = case.evidence("process_overhead")
     if not (rows := evidence.rows):
         return

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis import units
-from memtrace_analysis.findings import Case, Finding, words
+from memtrace_analysis.findings import Case, Finding
 from memtrace_analysis.findings.kinds import _sites
-
-_LEAST_ASIDE_BYTES = 256 << 20
+from memtrace_analysis.text import units, words
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.database.rows("SELECT 1 FROM _stacks WHERE list_contains(origins, 'torch.load') LIMIT 1"):
+    if not case.has("_stacks WHERE list_contains(origins, 'torch.load')"):
         return
-    evidence = case.evidence("stale_checkpoint", least_aside_bytes=_LEAST_ASIDE_BYTES)
+    evidence = case.evidence("stale_checkpoint")
     for rows, sql in evidence.grouped("file", "line", "is_aside"):
         worst = rows[0]
         until = f"{units.count(worst['steps'], 'step')} later" if worst["steps"] else "when memory ran out"

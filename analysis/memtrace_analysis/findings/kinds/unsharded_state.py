@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row, Subject, words
-from memtrace_analysis.units import format_size
+from memtrace_analysis.findings import Case, Finding, Row, Subject
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
 
-_LEAST_BYTES = 16 << 20
 # What is whole, why, and the fix.
 _CAUSES = {
     "state_dict": (
@@ -35,7 +35,7 @@ _CAUSES = {
 
 
 def find(case: Case) -> Iterator[Finding]:
-    for rows, sql in case.evidence("unsharded_state", least_bytes=_LEAST_BYTES).grouped("cause"):
+    for rows, sql in case.evidence("unsharded_state").grouped("cause"):
         yield _finding(rows, sql)
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis import units
-from memtrace_analysis.findings import Case, Finding, Row, words
+from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.kinds import _sites
-from memtrace_analysis.units import format_size
+from memtrace_analysis.text import units, words
+from memtrace_analysis.text.units import format_size
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.database.rows("SELECT 1 FROM _unused_activations WHERE is_model LIMIT 1"):
+    if not case.has("_unused_activations WHERE is_model"):
         return
     for rows, sql in case.evidence("unused_graph").grouped("file", "line", "is_fault"):
         worst = rows[0]

@@ -2,32 +2,33 @@
 
 from collections import defaultdict
 
-from memtrace_analysis.questions import instants, layout
+from memtrace_analysis.questions import instants
 from memtrace_analysis.questions.answers.holdings import gpu_name
-from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_size
 
 _PARTS = ("tensors", "cache", "context", "libraries", "foreign", "unattributed")
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
-    gpus = {row["gpu_id"]: row for row in inquiry.rows("parts/outside")}
+    gpus = {row["gpu_id"]: row for row in inquiry.rows("details/outside")}
     when = instants.look(inquiry)
     is_sampled = any(gpu["used_bytes"] is not None for gpu in gpus.values())
-    at_moment = when != "at its peak" and is_sampled
-    inquiry.parts["ledger"] = "parts/ledger_at_moment" if at_moment else "parts/fullest_ledger"
+    at_moment = inquiry.moment != "gpu_peak" and is_sampled
     ledgers, categories = defaultdict(list), defaultdict(dict)  # type: ignore[var-annotated]
-    for row in inquiry.answer_with("breakdown"):
+    for row in inquiry.answer_with("breakdown", at_moment=at_moment):
         ledgers[row["gpu_id"]].append(row)
-    for row in inquiry.rows("parts/categories", process_ids=None if ledgers else inquiry.parameters["process_ids"]):
+    for row in inquiry.rows("details/categories", process_ids=None if ledgers else inquiry.parameters["process_ids"]):
         categories[row["gpu_id"]][row["category"]] = row["bytes"]
     if not ledgers:
         inquiry.note('No GPU was in use here, so there is no ledger. For the CPU ask "top allocations by category".')
         return []
     if inquiry.parameters["process_ids"] is not None:
         inquiry.note("The ranks choose the GPUs. Each ledger lists every process on its GPU, so that it adds up.")
-    if when != "at its peak" and not is_sampled:
+    if inquiry.moment != "gpu_peak" and not is_sampled:
         inquiry.note("Without NVML there is a ledger only at the peak, so that is shown.")
     sample = f"in the sample nearest to {when.replace('at ', '', 1)}" if at_moment else "in its fullest NVML sample"
     groups = layout.alike(list(ledgers.values()), len, lambda ledger: [_sum(ledger, part) for part in _PARTS])

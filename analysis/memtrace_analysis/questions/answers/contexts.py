@@ -1,9 +1,10 @@
 """Who has a context on which GPU, and which call made it."""
 
-from memtrace_analysis.questions import layout
-from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_size
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
@@ -11,7 +12,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     sections = [_contexts(rows)] if rows else []
     if not rows:
         inquiry.note("No recorded CUDA context matches.")
-    if tensors := inquiry.rows("parts/stray_tensors"):
+    if tensors := inquiry.rows("details/stray_tensors"):
         cells: layout.Cells = {
             "rank": layout.who,
             "device": layout.devices,

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from memtrace_analysis.questions import layout
-from memtrace_analysis.questions.layout import Row
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.layout import Row
+from memtrace_analysis.text.units import count, format_size
 
 _SITE = ["op", "module", "category", "phase", "file", "line"]
 KEYS = {
@@ -31,7 +31,7 @@ def gpu_name(gpu: Row, users: Sequence[Row]) -> str:
 
 
 def outside_tensors(gpu: Row, at_peak: bool, place: str = "") -> str:
-    """`gpu` is a row of parts/outside."""
+    """`gpu` is a row of details/outside."""
     text = _outside_at_peak(gpu, at_peak, place)
     if not gpu["later_contexts"]:
         return text

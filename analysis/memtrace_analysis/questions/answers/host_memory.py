@@ -1,9 +1,11 @@
 """The host's RAM: each rank and its loader workers, and the host's limits."""
 
-from memtrace_analysis.questions import instants, layout
-from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.questions import instants
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_size
 
 _MOST_HOSTS = 3
 
@@ -31,7 +33,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     section = layout.table(f"Each process in its {'fullest' if at == 'peak' else 'last'} sample", shown, cells)
     section.lines.append("PSS divides shared pages among their users; RSS counts them in full for each.")
     present = {row["host"] for row in rows}
-    hosts = [host for host in inquiry.rows("parts/host_limits") if host["host"] in present]
+    hosts = [host for host in inquiry.rows("details/host_limits") if host["host"] in present]
     section.lines += map(_limits, hosts[:_MOST_HOSTS])
     if len(hosts) > _MOST_HOSTS:
         section.lines.append(f"The other {len(hosts) - _MOST_HOSTS:,} hosts had more available.")

@@ -6,7 +6,8 @@ from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions import names, scope
 from memtrace_analysis.questions.answers import peak
 from memtrace_analysis.questions.filters import SIDES
-from memtrace_analysis.questions.inquiry import Inquiry, Row
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
 
 _DEFAULT_ORDER = ("region", "phase", "step", "rank", "device")
 
@@ -110,7 +111,7 @@ def _peaks(inquiry: Inquiry, kind: str, asked: list[int | str]) -> dict[int | st
             sorted({row["rank"]: Side(f"rank {row['rank']}", row) for row in rows if row["rank"] is not None}.items())
         )
     if kind == "device":
-        if inquiry.parts["spans"] == "spans/whole":
+        if inquiry.parameters["spans"] == "whole":
             rows = [row for row in rows if row["gpu_id"] is None] + inquiry.rows("peak_by_gpu", **unbounded)
         return _devices(inquiry, rows, asked)
     return _within_one_process(inquiry, kind, rows)

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
-from memtrace_analysis.questions import chart, layout
-from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import format_duration, format_size
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
+from memtrace_analysis.text import chart, layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import format_duration, format_size
 
 _INTERVALS = 3 * chart.WIDTH
 _MOST_CHARTS = 4
@@ -13,7 +14,6 @@ _MOST_CHARTS = 4
 
 def answer(inquiry: Inquiry) -> list[Section]:
     by_step = inquiry.group_by == "step"
-    inquiry.parts["levels"] = "parts/levels_in_steps" if by_step else "parts/levels_in_time"
     rows = inquiry.answer_with("timeline", by_step=by_step, intervals=_INTERVALS)
     if not rows:
         inquiry.note("Nothing was allocated or freed there and then." + " The trace may have no steps." * by_step)

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from memtrace_analysis.questions import instants, layout
+from memtrace_analysis.questions import instants
 from memtrace_analysis.questions.answers import hints
 from memtrace_analysis.questions.answers.holdings import KEYS, SITE_CELLS, gpu_name, outside_tensors
 from memtrace_analysis.questions.filters import LARGEST
-from memtrace_analysis.questions.inquiry import Inquiry, Row
-from memtrace_analysis.questions.sections import Section
-from memtrace_analysis.units import count, format_size
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.sections import Section
+from memtrace_analysis.text.units import count, format_size
 
 _USUAL_LIMIT = 20
 _MOST_SCANNED = 8  # processes whose events are read to find when a selection peaked
@@ -30,8 +32,6 @@ class _Place:
 
 def answer(inquiry: Inquiry) -> list[Section]:
     filters = inquiry.filters
-    by_block = inquiry.group_by == "block" or "born_min_step" in filters or "born_max_step" in filters
-    inquiry.parts["held"] = "parts/held_by_block" if by_block else "parts/held_by_site"
     is_bounded = "min_bytes" in filters or inquiry.group_by in ("category", "phase")
     inquiry.parameters |= {
         "keys": KEYS.get(inquiry.group_by, KEYS["site"]),
@@ -39,19 +39,23 @@ def answer(inquiry: Inquiry) -> list[Section]:
         "per_rank": inquiry.group_by == "rank",
         "per_cpu_rank": "limit" not in filters,
     }
-    gpus = {row["gpu_id"]: row for row in inquiry.rows("parts/outside")}
+    gpus = {row["gpu_id"]: row for row in inquiry.rows("details/outside")}
     selects_blocks = any(name in filters for name in _OF_BLOCKS)
-    lifetimes = inquiry.rows("parts/lifetime") if selects_blocks else []
+    lifetimes = inquiry.rows("details/lifetime") if selects_blocks else []
     when = instants.look(inquiry)
-    totals = inquiry.rows("parts/totals")
+    totals = inquiry.rows("details/totals")
     is_joint = True
-    if when == "at its peak" and not any(row["selected_bytes"] for row in totals) and _look_at_own_peaks(inquiry):
-        when, is_joint, totals = "when the selection held the most", False, inquiry.rows("parts/totals")
+    if (
+        inquiry.moment == "gpu_peak"
+        and not any(row["selected_bytes"] for row in totals)
+        and _look_at_own_peaks(inquiry)
+    ):
+        when, is_joint, totals = "when the selection held the most", False, inquiry.rows("details/totals")
     rows = inquiry.answer_with("top_allocations")
     places = _places(inquiry, totals, rows, gpus, is_joint)
     groups = layout.alike(places, _signature, lambda place: (place.total(), (place.gpu or {}).get("context_bytes")))
     groups.sort(key=lambda group: (not group[0].rows, -group[0].total()))
-    sections = [_section(inquiry, group, when) for group in groups[: layout.MOST_SECTIONS]]
+    sections = [_section(inquiry, group, when, is_joint) for group in groups[: layout.MOST_SECTIONS]]
     if rest := [row for group in groups[layout.MOST_SECTIONS :] for place in group for row in place.totals]:
         inquiry.note(
             f"The tables leave out the devices of {layout.whose(rest)}, which hold less. Name a rank to see it."
@@ -65,10 +69,10 @@ def _look_at_own_peaks(inquiry: Inquiry) -> bool:
     """A line's temporaries, the gradients or a stray rank's tensors can all be gone by the device's peak."""
     if "born_min_step" in inquiry.filters or "born_max_step" in inquiry.filters:
         return False
-    owners = list(dict.fromkeys(row["process_id"] for row in inquiry.rows("parts/lifetime")))
+    owners = list(dict.fromkeys(row["process_id"] for row in inquiry.rows("details/lifetime")))
     if not owners:
         return False
-    inquiry.look_at("parts/own_peaks", process_ids=owners[:_MOST_SCANNED])
+    inquiry.look_at("details/own_peaks", process_ids=owners[:_MOST_SCANNED])
     only = f" in the {_MOST_SCANNED} processes that allocated the most" if len(owners) > _MOST_SCANNED else ""
     inquiry.note(f"Nothing that was selected is live at the peak, so this is when the selection held the most{only}.")
     return True
@@ -88,7 +92,7 @@ def _places(inquiry: Inquiry, totals: list[Row], rows: list[Row], gpus: dict[int
             places[key(row)].gpu = gpus.get(row["gpu_id"])
     for row in rows:
         places[key(row)].rows.append(row)
-    if inquiry.parameters["gpu_moment"] == "gpu_peak":
+    if inquiry.moment == "gpu_peak":
         for gpu_id, gpu in gpus.items():  # one that holds only contexts
             places[gpu_id].gpu = gpu
     return [place for place in places.values() if place.rows or place.gpu]
@@ -100,7 +104,7 @@ def _signature(place: _Place) -> object:
     return place.gpu is None, len(place.totals), len({row["process_id"] for row in place.rows}), frozenset(main)
 
 
-def _section(inquiry: Inquiry, group: list[_Place], when: str) -> Section:
+def _section(inquiry: Inquiry, group: list[_Place], when: str, is_joint: bool) -> Section:
     place = group[0]
     total = place.total()
     name = (
@@ -108,7 +112,7 @@ def _section(inquiry: Inquiry, group: list[_Place], when: str) -> Section:
         if place.gpu
         else f"{place.totals[0]['device']} of {layout.whose(place.totals)}"
     )
-    if place.gpu and when.startswith("when"):
+    if place.gpu and not is_joint:
         name += f", {layout.whose(place.totals)} alone"
     rows = layout.merged(place.rows, ("op", "module", "category", "file", "line", "phase"), ("bytes",))
     cells: layout.Cells = {"rank": layout.who, "size": "bytes"}
@@ -132,7 +136,7 @@ def _section(inquiry: Inquiry, group: list[_Place], when: str) -> Section:
         ]
         section.lines.append(f"Held by: {', '.join(parts)}.")
     if place.gpu:
-        section.lines.append(outside_tensors(place.gpu, at_peak=when == "at its peak"))
+        section.lines.append(outside_tensors(place.gpu, at_peak=inquiry.moment == "gpu_peak"))
     if not all(row["exact"] for row in place.totals):
         section.lines.append("Events are missing around this instant, so the holders are not exact.")
     if others := [row for other in group[1:] for row in other.totals]:

@@ -1,0 +1,27 @@
+-- The last row about each block that the allocator still holds when its file ends.
+-- Nearly every run of 64 ids is freed whole, so only the other runs are looked at block by block.
+-- Computed for each event file, and concatenated.
+CREATE TABLE _summary_closing AS
+WITH open_runs AS (
+    SELECT file_id, allocation_id >> 6 AS run
+    FROM rows
+    WHERE _is_about_block(kind) AND kind <> _kind('label')
+    GROUP BY ALL
+    HAVING sum(CASE WHEN _is_release(kind) THEN -1 - allocation_id WHEN kind <> _kind('free_deferred')
+        THEN 1 + allocation_id END) <> 0
+),
+candidates AS (
+    SELECT *
+    FROM rows
+    SEMI JOIN open_runs ON rows.file_id = open_runs.file_id AND allocation_id >> 6 = run
+    WHERE _is_about_block(kind)
+),
+latest AS (
+    SELECT file_id, allocation_id, max(seq) AS seq
+    FROM candidates
+    GROUP BY ALL
+    HAVING NOT bool_or(_is_release(kind))
+)
+SELECT * EXCLUDE (allocated, reserved)
+FROM candidates
+SEMI JOIN latest USING (file_id, allocation_id, seq)
