@@ -21,6 +21,7 @@ SCHEMA = pa.schema(
         "line": pa.int32(),
         "fix": pa.string(),
         "evidence_sql": pa.string(),
+        "kept_by": pa.string(),
     }
 )
 
@@ -45,6 +46,7 @@ class Finding:
     line: int | None = None
     fix: str
     evidence_sql: str
+    kept_by: str | None = None  # the path of the keeper, as in the view `keepers`
     details: Sequence[str] = ()  # sentences that say why
     labelled: Sequence[tuple[str, str]] = ()  # such as ("Created by", "barrier at train.py:41")
     question: str | None = None  # what to ask `memtrace query` in order to see more
