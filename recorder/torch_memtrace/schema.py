@@ -180,6 +180,7 @@ TABLES: dict[str, pa.Schema] = {
         newest_ns=_BIG,
         has_graph=_FLAG,  # a tensor at the end of the path has a grad_fn
         on_ctx=_FLAG,  # the path goes through an attribute of an autograd Function's ctx
+        named_by_user=_FLAG,  # the path starts in the user's code, and not in a library's
         container=_TEXT,  # the path of the longest collection on the way
         container_kind=_TEXT,  # list, tuple, dict, set, deque, lru_cache or modules
         container_length=_BIG,

@@ -7,7 +7,7 @@ WITH described AS (
     WHERE process_id IN (SELECT process_id FROM _growth WHERE stretch = 'tail')
 ),
 growing AS (
-    SELECT d.*, middle_ns, growth_bytes
+    SELECT d.*, middle_ns, grows
     FROM described d
     JOIN _growth USING (process_id, device, site_id)
     WHERE stretch = 'tail'
@@ -25,7 +25,10 @@ places AS (
     SELECT process_id, 'function', file || function FROM attending SEMI JOIN extending USING (process_id, file, function)
 ),
 generating AS (
-    SELECT process_id FROM growing JOIN places USING (process_id) WHERE place = if(kind = 'module', module, file || function)
+    SELECT process_id
+    FROM growing
+    JOIN places USING (process_id)
+    WHERE grows = 'size' AND place = if(kind = 'module', module, file || function)
 ),
 runs AS (
     SELECT DISTINCT process_id, first_ns, last_ns FROM described WHERE module IS NOT NULL
@@ -41,7 +44,7 @@ later AS (
 SELECT process_id, device, site_id, 'tail' AS stretch
 FROM growing g
 JOIN later USING (process_id)
-WHERE process_id IN (SELECT process_id FROM generating)  -- a key-value cache, and the tokens beside it
+WHERE process_id IN (SELECT process_id FROM generating)  -- one key-value cache that gets longer, and the tokens beside it
     OR backward_blocks > 0  -- one long forward pass
     OR (joined_ns > last_ns AND NOT builds_graph)  -- results, gathered to be joined
     OR (  -- setting up: no model ran meanwhile

@@ -11,6 +11,7 @@ WITH levels AS (
 sizeable AS (
     SELECT *, sum(growth_bytes) OVER (PARTITION BY process_id, device, stretch) AS all_growth_bytes
     FROM _growth g
+    ANTI JOIN (FROM _growing_keepers WHERE purpose IS NOT NULL) USING (process_id, device, site_id)
     ANTI JOIN _growth_with_work USING (process_id, device, site_id, stretch)
     ANTI JOIN _growth_in_one_task USING (process_id, device, site_id, stretch)
     -- Optimizer state comes with each parameter's first gradient, and a cuBLAS workspace with each new stream.
@@ -21,11 +22,12 @@ sizeable AS (
 SELECT
     process_id, host, rank, device, gpu_id, gpu_uuid, site_id, op, module, phase, file, line, builds_graph,
     grows, growth_bytes, growth_blocks, held_bytes, held_blocks, first_step, last_step, first_ns, last_ns,
-    bytes_per_step, blocks_per_step, bytes_per_second, stack_id, separate_rises
+    bytes_per_step, blocks_per_step, bytes_per_second, stack_id, separate_rises, keeper
 FROM sizeable
 JOIN levels USING (process_id, device)
 JOIN _devices USING (process_id, device)
 JOIN _sites USING (process_id, site_id)
+LEFT JOIN _growing_keepers USING (process_id, device, site_id)
 WHERE CASE stretch
     -- The fewer the rises, the more they must weigh.
     WHEN 'steps' THEN rises >= 8

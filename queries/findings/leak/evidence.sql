@@ -1,4 +1,4 @@
--- One row per process and device that leaks, with the lines that allocate what it keeps.
+-- One row per process and device that leaks, with the keepers that grow and the lines that allocate what they keep.
 WITH collected AS (
     SELECT process_id, device, unnest(site_ids) AS site_id FROM _gc_totals
 ),
@@ -25,6 +25,7 @@ lines AS (
         arg_max(grows, (growth_bytes, site_id)) AS grows,
         bool_or(builds_graph) AS builds_graph,
         sum(growth_bytes)::BIGINT AS bytes,
+        sum(held_bytes) AS held_bytes,
         sum(growth_blocks)::BIGINT AS blocks,
         sum(bytes_per_step) AS bytes_per_step,
         sum(bytes_per_second) AS bytes_per_second,
@@ -41,6 +42,7 @@ totals AS (
         list({'file': file, 'line': line, 'op': op, 'grows': grows, 'builds_graph': builds_graph, 'bytes': bytes, 'blocks': blocks}
             ORDER BY bytes * if(builds_graph, 4, 1) DESC, line)[:4] AS lines,
         sum(bytes)::BIGINT AS growth_bytes,
+        sum(held_bytes)::BIGINT AS held_bytes,
         sum(blocks)::BIGINT AS growth_blocks,
         round(sum(bytes_per_step))::BIGINT AS bytes_per_step,
         round(sum(bytes_per_second))::BIGINT AS bytes_per_second,
@@ -50,6 +52,16 @@ totals AS (
     FROM lines
     GROUP BY ALL
 ),
+by_keeper AS (
+    SELECT process_id, device, arg_max(keeper, keeper.bytes) AS keeper, sum(growth_bytes) AS bytes
+    FROM remaining
+    WHERE keeper IS NOT NULL
+    GROUP BY process_id, device, keeper.name
+    QUALIFY bytes >= max(bytes) OVER (PARTITION BY process_id, device) / 100
+),
+named AS (
+    SELECT process_id, device, list(keeper ORDER BY bytes DESC, keeper.name)[:3] AS keepers FROM by_keeper GROUP BY ALL
+),
 -- Sites are numbered as they first allocate, so the last of a graph's is the tensor that the rest hangs from.
 graph_ends AS (
     SELECT process_id, device, arg_max({'file': file, 'line': line, 'op': op}, site_id) AS graph_end
@@ -58,9 +70,11 @@ graph_ends AS (
     GROUP BY ALL
 )
 SELECT
-    t.*, lines[1].file AS file, lines[1].line AS line, graph_end, pools, pool_bytes, room_bytes, steps_left, seconds_left,
+    t.*, lines[1].file AS file, lines[1].line AS line, keepers, graph_end, pools, pool_bytes, room_bytes, steps_left, seconds_left,
+    if(lines[1].grows = 'blocks', keepers[1].bytes // keepers[1].entries, NULL) AS bytes_per_entry,
     (SELECT max(growth_bytes) FROM _host_growth h WHERE h.process_id = t.process_id AND measure = 'heap') AS heap_growth_bytes
 FROM totals t
+LEFT JOIN named USING (process_id, device)
 LEFT JOIN graph_ends USING (process_id, device)
 LEFT JOIN _private_pools USING (process_id, device)
 JOIN _leak_outlook USING (process_id, device)

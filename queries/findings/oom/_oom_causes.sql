@@ -1,7 +1,7 @@
 -- One row per OOM, with the reason why there was no room.
 --
 -- Memory held by others, or lying in the cache, is blamed only if it would have made up the shortfall and is a fair
--- part of the GPU.
+-- part of the GPU. The cache is not blamed when a leak or a traceback holds most of the tensors.
 CREATE TABLE _oom_causes AS
 WITH deferred AS (
     SELECT moment_id, sum(bytes)::BIGINT AS deferred_bytes FROM _moment_blocks WHERE deferred GROUP BY moment_id
@@ -10,6 +10,9 @@ states AS (
     SELECT
         o.*, moment_id, outcome, is_first_fatal, total_bytes,
         n.* EXCLUDE (oom_id),
+        keepers,
+        traceback_bytes,
+        coalesce(greatest(traceback_bytes, leaked_bytes) > o.allocated_bytes / 2, false) AS is_filled_by_fault,
         coalesce(stray, false) AS is_stray,
         if(moment_id IS NULL, NULL, coalesce(d.deferred_bytes, 0)) AS deferred_bytes,
         o.reserved_bytes - o.allocated_bytes - coalesce(d.deferred_bytes, 0) AS cached_bytes,
@@ -20,6 +23,8 @@ states AS (
     LEFT JOIN (SELECT oom_id, moment_id FROM moments WHERE moment = 'oom') USING (oom_id)
     LEFT JOIN deferred d USING (moment_id)
     LEFT JOIN _oom_neighbours n USING (oom_id)
+    LEFT JOIN _oom_keepers USING (oom_id)
+    LEFT JOIN (SELECT process_id, device, growth_bytes AS leaked_bytes FROM _leak_outlook) USING (process_id, device)
     LEFT JOIN _devices USING (process_id, device)
     LEFT JOIN (SELECT process_id, device, stray FROM devices) USING (process_id, device)
 ),
@@ -31,13 +36,13 @@ weighed AS (
         if(is_limited, 0, list_sum([0, stray_bytes, peer_bytes, foreign_bytes])) AS others,
         reserved_bytes - allocated_bytes AS idle,
         others >= greatest(shortfall, _oom_limits().fair_share * capacity) AS others_suffice,
-        idle >= greatest(shortfall, least(_oom_limits().fair_share * capacity,
+        NOT is_filled_by_fault AND idle >= greatest(shortfall, least(_oom_limits().fair_share * capacity,
             _oom_limits().request_share * greatest(requested_bytes,
                 _oom_limits().small_request * capacity))) AS idle_suffices
     FROM states
 )
 SELECT
-    * EXCLUDE (shortfall, capacity, others, idle, others_suffice, idle_suffices, is_stray),
+    * EXCLUDE (shortfall, capacity, others, idle, others_suffice, idle_suffices, is_stray, is_filled_by_fault),
     CASE
         WHEN requested_bytes > total_bytes THEN 'too_large'
         -- Blocks that were not seen would pass for idle cache.

@@ -8,6 +8,7 @@ WITH chosen AS (
 -- The kinds that replace a leak's finding count extra, so that they are the ones named.
 faults AS (
     SELECT process_id, device, 'leak' AS kind, growth_bytes AS bytes FROM _leak_outlook
+    UNION ALL SELECT process_id, device, 'leak', wasted_bytes FROM _waste
     UNION ALL SELECT process_id, device, 'unused_graph', held_bytes * 4 FROM _unused_graph_totals WHERE is_fault
     UNION ALL SELECT process_id, device, 'gc_retained', waiting_bytes * 4 FROM _gc_totals
     UNION ALL SELECT process_id, device, 'stale_checkpoint', stale_bytes FROM _stale_checkpoints

@@ -19,6 +19,7 @@ SELECT
     _time(newest_ns) AS newest_ns,  -- and the last
     has_graph,  -- a tensor at the end of the path has a grad_fn
     on_ctx,  -- the path goes through an attribute of an autograd Function's ctx
+    named_by_user,  -- it starts in the user's code, and not in a library's
     container,  -- the path of the longest collection on the way
     container_kind,  -- list, tuple, dict, set, deque, lru_cache or modules
     container_length,  -- its number of entries

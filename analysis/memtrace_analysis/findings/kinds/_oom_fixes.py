@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from memtrace_analysis.findings import Case, Row
+from memtrace_analysis.findings.kinds import _keepers
 from memtrace_analysis.text import words
 
 EXPANDABLE = "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
@@ -27,6 +28,9 @@ _STATE = ("parameter", "gradient", "optimizer_state")
 def fix_for(case: Case, oom: Row) -> str:
     if oom["verdict"] in _BY_VERDICT:
         return _BY_VERDICT[oom["verdict"]]
+    for keeper in oom["keepers"] or ():
+        if keeper["via"] == "traceback" and keeper["bytes"] >= max(oom["requested_bytes"], oom["allocated_bytes"] / 10):
+            return _keepers.cure(keeper)
     if oom["underlying_kind"]:
         return f"mend the {oom['underlying_kind']} finding, which is what took the room"
     smaller = _use_less(case, oom)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding
-from memtrace_analysis.findings.kinds import _sites
+from memtrace_analysis.findings.kinds import _keepers, _sites
 from memtrace_analysis.text import units
 from memtrace_analysis.text.units import format_size
 
@@ -17,7 +17,7 @@ def find(case: Case) -> Iterator[Finding]:
         worst = rows[0]
         blocks, peak = units.count(worst["waiting_blocks"], "block"), format_size(worst["peak_bytes"])
         collected = format_size(worst["collected_bytes"])
-        yield _sites.finding(
+        finding = _sites.finding(
             rows,
             sql,
             "waiting_bytes",
@@ -34,3 +34,4 @@ def find(case: Case) -> Iterator[Finding]:
             fix="break the cycle (an object that refers to itself, a closure, a stored exception) with del or a"
             " weakref, or else call gc.collect() after every step",
         )
+        yield _keepers.with_keeper(case, finding)

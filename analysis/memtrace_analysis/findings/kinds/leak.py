@@ -1,54 +1,116 @@
-"""A site's live bytes or live blocks keep growing."""
+"""A keeper grows, or holds much for nothing. Without a census, a site's live memory keeps growing."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject
-from memtrace_analysis.findings.kinds import _sites
+from memtrace_analysis.findings.kinds import _keepers, _sites
 from memtrace_analysis.findings.kinds.fragmentation import SHARE_A_POOL
 from memtrace_analysis.text import units, words
 from memtrace_analysis.text.units import format_size
 
 _FAR_OFF_STEPS = 10**7
 _FAR_OFF_SECONDS = 30 * 86_400
-_SCALAR_BYTES = 512  # the least that the caching allocator hands out
 
 
 def find(case: Case) -> Iterator[Finding]:
     if not case.has("_leak_evidence WHERE sufficient"):
         case.note("The trace covers too few iterations for a slow leak to show.")
-    if not case.has("_growth"):
-        return
-    for rows, sql in case.evidence("leak").grouped("file", "line"):
-        worst = rows[0]
-        lines = [
-            line for line in worst["lines"] if line is worst["lines"][0] or line["bytes"] >= worst["growth_bytes"] / 100
-        ]
-        labelled = list(_sites.rows_under("Kept", map(_sites.holding, lines)))
-        if worst["graph_end"] and len(worst["site_ids"]) > 1:
-            labelled.append(("Graph ends in", _sites.made_by(worst["graph_end"])))
-        # A graph's nodes are host memory, wherever its tensors are.
-        on_host = [Subject(row["process_id"], "cpu") for row in rows if row["graph_end"] and row["heap_growth_bytes"]]
-        yield _sites.finding(
-            rows,
-            sql,
-            "growth_bytes",
-            "leaks",
-            kind="leak",
-            severity="warning",
-            title=f"{_sites.subject_and_verb(rows, 'leaks', 'leak')} {_pace(worst)} on {_sites.place(rows)}",
-            details=list(_details(case, rows)),
-            labelled=labelled,
-            fix=_fix(worst),
-            subjects=_sites.subjects_of(rows) + on_host,
-            explained_by=("rpc_retained",),
-        )
+    has_census = case.has("_raw_censuses")
+    if case.has("_growth"):
+        yield from (_growing(case, *group) for group in case.evidence("leak").grouped("file", "line"))
+        if has_census:
+            yield from (_models(*group) for group in case.evidence("leak", "kept_models").grouped("file", "line"))
+    if has_census and case.has("_raw_keepers WHERE via IN ('view', 'graph', 'traceback')"):
+        yield from (_wasting(*group) for group in case.evidence("leak", "waste").grouped("file", "line"))
+
+
+def _growing(case: Case, rows: list[Row], sql: str) -> Finding:
+    worst, keepers = rows[0], rows[0]["keepers"] or []
+    first, *others = worst["lines"]
+    lines = [first, *(line for line in others if line["bytes"] >= worst["growth_bytes"] / 100)]
+    labelled = [
+        *_sites.rows_under("Kept by", map(_keepers.describe, keepers)),
+        *_sites.rows_under("Made at", map(_sites.holding, lines)),
+    ]
+    if worst["graph_end"] and len(worst["site_ids"]) > 1:
+        labelled.append(("Graph ends in", _sites.made_by(worst["graph_end"])))
+    title = f"{_sites.subject_and_verb(rows, 'leaks', 'leak')} {_pace(worst)} on {_sites.place(rows)}"
+    if keepers:
+        pace = "" if _pace(worst) == "memory" else f" by {_pace(worst)}"
+        title = f"{_keeps(rows, keepers[0], 'held_bytes')}, and grows{pace}"
+    # A graph's nodes are host memory, wherever its tensors are.
+    on_host = [Subject(row["process_id"], "cpu") for row in rows if row["graph_end"] and row["heap_growth_bytes"]]
+    return _sites.finding(
+        rows,
+        sql,
+        "growth_bytes",
+        "leaks",
+        kind="leak",
+        severity="warning",
+        title=title,
+        details=list(_details(case, rows)),
+        labelled=labelled,
+        fix=_fix(worst),
+        kept_by=keepers[0]["path"] if keepers else None,
+        subjects=_sites.subjects_of(rows) + on_host,
+        explained_by=("rpc_retained",),
+    )
+
+
+def _wasting(rows: list[Row], sql: str) -> Finding:
+    worst, keeper = rows[0], rows[0]["keeper"]
+    wasted, peak = format_size(worst["wasted_bytes"]), format_size(worst["peak_bytes"])
+    what = {"view": "lies outside its views", "traceback": "belongs to a call that failed"}
+    return _of_keeper(
+        rows,
+        sql,
+        severity="warning",
+        details=[
+            f"Of a peak of {peak}, {wasted} {what.get(keeper['via'], 'is saved for a backward that never comes')}."
+        ],
+        fix=_keepers.cure(keeper),
+    )
+
+
+def _models(rows: list[Row], sql: str) -> Finding:
+    name = _keepers.name(rows[0]["keeper"])
+    return _of_keeper(
+        rows,
+        sql,
+        severity="info",
+        details=["It gains one model after another."],
+        fix=f"nothing, if they are all needed; else store their scores in {name}, or save each to disk",
+    )
+
+
+def _of_keeper(rows: list[Row], sql: str, **rest: Any) -> Finding:
+    keeper = rows[0]["keeper"]
+    return _sites.finding(
+        rows,
+        sql,
+        "held_bytes",
+        "what keeps memory alive",
+        kind="leak",
+        title=_keeps(rows, keeper, "held_bytes"),
+        labelled=[("Kept by", _keepers.describe(keeper)), ("Made at", _sites.made_by(rows[0]))],
+        kept_by=keeper["path"],
+        explained_by=("rpc_retained", "unused_graph", "gc_retained"),
+        **rest,
+    )
+
+
+def _keeps(rows: list[Row], keeper: Row, column: str) -> str:
+    return f"{_keepers.name(keeper)} keeps {_sites.amount_on(rows, column)} in {words.whose(rows)}"
 
 
 def _pace(leak: Row) -> str:
     if leak["bytes_per_step"] is not None:
         return f"{format_size(leak['bytes_per_step'])} a step"
+    if leak["bytes_per_entry"] is not None:
+        return f"{format_size(leak['bytes_per_entry'])} an entry"
     return "memory" if leak["bytes_per_second"] is None else f"{format_size(leak['bytes_per_second'])} a second"
 
 
@@ -65,11 +127,11 @@ def _details(case: Case, rows: list[Row]) -> Iterator[str]:
         yield f"Host memory grew by {format_size(leak['heap_growth_bytes'])} too, as it does when graphs are kept."
     elif outlook := _outlook(leak):
         yield outlook
-    if leak["lines"][0]["grows"] == "blocks":
-        yield "The line that allocates a tensor need not be the one that keeps it."
-    collector = case.facts(leak["process_id"]).get("gc")
-    if isinstance(collector, dict) and collector.get("enabled") is False:
-        yield "The cycle collector is disabled, so a reference cycle would be enough to keep them."
+    if not leak["keepers"]:
+        yield "What keeps them is unknown, since no census saw them; the line that allocates a tensor need not keep it."
+        collector = case.facts(leak["process_id"]).get("gc")
+        if isinstance(collector, dict) and collector.get("enabled") is False:
+            yield "The cycle collector is disabled, so a reference cycle would be enough to keep them."
 
 
 def _outlook(leak: Row) -> str | None:
@@ -91,15 +153,13 @@ def _fix(leak: Row) -> str:
     if leak["pools"]:
         return SHARE_A_POOL
     if top["grows"] == "size":
+        tensor = _keepers.name(leak["keepers"][0]) if leak["keepers"] else "this tensor"
         return (
-            "this tensor is replaced by a longer one again and again: keep only its recent part, or reduce it as you go"
+            f"{tensor} is replaced by a longer one again and again: keep only its recent part, or reduce it as you go"
         )
-    if top["builds_graph"]:
-        kept = words.where(leak["graph_end"])
-        return (
-            f"find the list, total or attribute that keeps the result{f' of {kept}' if kept else ''}, and keep .item()"
-            " there instead, or nothing: a tensor that requires grad keeps its whole graph"
-        )
-    if top["bytes"] <= _SCALAR_BYTES * top["blocks"]:
-        return "find the list or dict that collects these small tensors, and keep .item() or a running total instead"
-    return "find the list, dict or attribute that collects these tensors, and bound it, clear it, or keep a summary"
+    if leak["keepers"]:
+        return _keepers.cure(leak["keepers"][0])
+    return (
+        "find what collects these tensors and bound it, or keep .item() of a loss; a native recording, with a call of"
+        " torch_memtrace.census() inside the loop, names it"
+    )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.case import Evidence
-from memtrace_analysis.findings.kinds import _sites
+from memtrace_analysis.findings.kinds import _keepers, _sites
 from memtrace_analysis.findings.kinds._oom_fixes import fix_for
 from memtrace_analysis.findings.oom_verdicts import explain
 from memtrace_analysis.text import words
@@ -54,6 +54,7 @@ def _survived(case: Case, evidence: Evidence) -> Iterator[Finding]:
 
 def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: list[str], sql: str) -> Finding:
     first = rows[0]
+    keepers = [keeper for keeper in first["keepers"] or () if keeper["bytes"] >= first["allocated_bytes"] / 100]
     step = f" in step {first['step']}" if first["step"] else ""
     return _sites.finding(
         rows,
@@ -64,8 +65,9 @@ def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: lis
         severity=severity,
         title=f"{words.capitalised(words.whose(rows))} {what} on {_sites.place(rows)}{step}",
         details=[f"{_sites.quoted(rows)} asked for {format_size(first['requested_bytes'])}.", explain(first), *remarks],
-        labelled=[("Asked by", _request(first)), *_live(first)],
+        labelled=[("Asked by", _request(first)), *_live(first), *_sites.rows_under("Kept by", map(_kept, keepers))],
         fix=fix_for(case, first),
+        kept_by=keepers[0]["path"] if keepers else None,
         failed_ns=first["ts_ns"] if severity == "error" else None,
     )
 
@@ -92,6 +94,12 @@ def _on_host(evidence: Evidence) -> Finding:
         labelled=[("Asked by", _sites.made_by(first)), *_live(first)],
         fix=fix,
         failed_ns=first["ts_ns"],
+    )
+
+
+def _kept(keeper: Row) -> str:
+    return (
+        f"{format_size(keeper['bytes'])} by {keeper['name'] if keeper['is_model_state'] else _keepers.describe(keeper)}"
     )
 
 

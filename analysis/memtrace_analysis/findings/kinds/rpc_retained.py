@@ -52,6 +52,7 @@ def _finding(rows: list[Row], sql: str) -> Finding:
         line=request["line"],
         fix=f"on {callers}, {fix}",
         evidence_sql=sql,
+        kept_by=f"<{keepers} of {callers}>",  # they are in another process, where no census of the worker reaches
         question="rpc",
         subjects=[Subject(row["process_id"], row["device"], site) for row in rows for site in row["site_ids"]],
     )

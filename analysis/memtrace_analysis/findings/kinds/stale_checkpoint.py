@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding
-from memtrace_analysis.findings.kinds import _sites
+from memtrace_analysis.findings.kinds import _keepers, _sites
 from memtrace_analysis.text import units, words
 
 
@@ -17,7 +17,7 @@ def find(case: Case) -> Iterator[Finding]:
         worst = rows[0]
         until = f"{units.count(worst['steps'], 'step')} later" if worst["steps"] else "when memory ran out"
         elsewhere = "" if worst["device"] == "cpu" else ', or load it with map_location="cpu"'
-        yield _sites.finding(
+        finding = _sites.finding(
             rows,
             sql,
             "stale_bytes",
@@ -31,3 +31,4 @@ def find(case: Case) -> Iterator[Finding]:
             fix=f"del the checkpoint, and any state dict taken from it, after load_state_dict{elsewhere}",
             explained_by=("stray_context",),
         )
+        yield _keepers.with_keeper(case, finding)

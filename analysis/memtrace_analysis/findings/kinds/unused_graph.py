@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row
-from memtrace_analysis.findings.kinds import _sites
+from memtrace_analysis.findings.kinds import _keepers, _sites
 from memtrace_analysis.text import units, words
 from memtrace_analysis.text.units import format_size
 
@@ -20,7 +20,7 @@ def find(case: Case) -> Iterator[Finding]:
         )
         if worst["with_training"]:
             fix = "run this pass under torch.no_grad(); detaching its result comes too late to save the memory"
-        yield _sites.finding(
+        finding = _sites.finding(
             rows,
             sql,
             "held_bytes",
@@ -34,6 +34,7 @@ def find(case: Case) -> Iterator[Finding]:
             fix=fix,
             explained_by=("rpc_retained",),
         )
+        yield _keepers.with_keeper(case, finding)
 
 
 def _details(graphs: Row) -> Iterator[str]:

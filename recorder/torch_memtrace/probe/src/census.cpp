@@ -34,7 +34,7 @@ struct Live {
 struct Kept {
   const heap::Path* path;
   int64_t bytes, blocks, shown_bytes, read_bytes, oldest = INT64_MAX, newest;
-  bool has_graph;
+  bool has_graph, is_users;
 };
 using Key = std::tuple<int, std::string, Via, int32_t, Category>;  // device, path, via, site, category
 
@@ -49,7 +49,7 @@ void walk_from_roots(heap::Walk& walk, PyObject* tiers) {
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(tiers); ++i) {
     for_each_root(PyList_GET_ITEM(tiers, i), [&](PyObject* name, PyObject* root) {
       if (walk.is_done()) return;
-      walk.add_root(root, PyBytes_AS_STRING(name));
+      walk.add_root(root, PyBytes_AS_STRING(name), Via::Tensor, i == 0);
       walk.follow_plain();
     });
     walk.follow_deferred();
@@ -78,6 +78,7 @@ std::map<Key, Kept> tally(const std::vector<Live>& blocks, const heap::Walk& wal
     kept.read_bytes += was_read ? span.bytes : 0;
     kept.oldest = std::min(kept.oldest, span.born_ns), kept.newest = std::max(kept.newest, span.born_ns);
     kept.has_graph |= claim.has_graph;
+    kept.is_users |= path && walk.nodes[claim.node].is_users;
   }
   return rows;
 }
@@ -88,7 +89,7 @@ void send(const Key& key, const Kept& kept) {
   auto text_or_null = [](const std::string& text) { return text.empty() ? Value() : Value(text); };
   note("keepers", {schedule.censuses, device, text_or_null(text), kViaNames[int(via)], site, int(category), kept.bytes,
                    kept.blocks, kept.path ? Value(kept.shown_bytes) : Value(), kept.read_bytes, kept.oldest, kept.newest,
-                   kept.has_graph, kept.path && kept.path->through_context, text_or_null(container.path),
+                   kept.has_graph, kept.path && kept.path->through_context, kept.is_users, text_or_null(container.path),
                    text_or_null(container.kind), container.length ? Value(container.length) : Value(),
                    container.limit ? Value(*container.limit) : Value()});
 }

@@ -50,10 +50,10 @@ PyObject* Walk::keep(PyObject* owned) {
   return owned;
 }
 
-void Walk::add_root(PyObject* object, std::string name, Via via) {
+void Walk::add_root(PyObject* object, std::string name, Via via, bool is_users) {
   seen_.insert(object);
   plain_.push_back(nodes.size());
-  nodes.push_back({object, uint32_t(root_names.size()), Edge::Root, via});
+  nodes.push_back({object, uint32_t(root_names.size()), Edge::Root, via, is_users});
   root_names.push_back(std::move(name));
 }
 
@@ -68,14 +68,15 @@ void Walk::visit(PyObject* object, Edge edge) {
   // An optimizer comes later, so that a parameter goes by its model's name.
   bool is_indirect = edge == Edge::Traceback || PyObject_TypeCheck(object, torch.optimizer);
   (edge == Edge::Graph ? graphs_ : is_indirect ? indirect_ : plain_).push_back(nodes.size());
-  nodes.push_back({object, current_, edge, std::max(via, parent.via)});
+  nodes.push_back({object, current_, edge, std::max(via, parent.via), parent.is_users});
 }
 
 void Walk::claim(uintptr_t address, Edge edge, int64_t shown_bytes, bool has_graph) {
   auto found = addresses.find(address);
   if (found == addresses.end()) return;
   Claim& claim = claims[found->second];
-  claim.shown_bytes += shown_bytes;
+  // A view's base lives on, out of the job's reach, and shows nothing to anyone.
+  if (claim.node == UINT32_MAX || nodes[claim.node].via == nodes[current_].via) claim.shown_bytes += shown_bytes;
   // A graph saves the weights too, but is seldom all that keeps them.
   auto is_weak = [&](uint32_t node) { return claim.is_parameter && nodes[node].via == Via::Graph; };
   if (claim.node != UINT32_MAX && (!is_weak(claim.node) || is_weak(current_))) return;
@@ -206,7 +207,7 @@ void Walk::follow_unreached() {
         if (is_done()) return;
         if (rank(object) != turn || seen_.count(object) || (via == Via::Native && from_outside[object] <= 0)) continue;
         if (PyModule_Check(object)) continue;
-        add_root(object, {}, via);
+        add_root(object, {}, via, false);
         follow_deferred();
       }
     }

@@ -21,6 +21,7 @@ struct Node {
   uint32_t parent;  // for a root, the index of its name
   Edge edge;
   Via via;
+  bool is_users;  // its root is
 };
 
 struct Claim {
@@ -46,7 +47,7 @@ class Walk {
   size_t unclaimed = 0;
 
   void exclude(PyObject* object) { seen_.insert(object); }  // it is a root, whose turn may come later
-  void add_root(PyObject* object, std::string name, Via via = Via::Tensor);
+  void add_root(PyObject* object, std::string name, Via via, bool is_users);
   void follow_plain();
   void follow_deferred();  // and all that is plain beneath
   void follow_unreached();

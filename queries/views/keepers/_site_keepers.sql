@@ -1,0 +1,17 @@
+-- For each series of sites, the keeper that held the most of its blocks in any census, as that census saw it.
+-- After a crash the last traceback holds whatever was running, which says nothing of what kept it until then.
+CREATE TABLE _site_keepers AS
+WITH held AS (
+    SELECT
+        process_id, device, census_id, series_id,
+        _keeper_name(path, container, container_kind, category) AS name,
+        sum(bytes)::BIGINT AS site_bytes
+    FROM keepers
+    JOIN _site_series USING (process_id, site_id)
+    WHERE path IS NOT NULL AND NOT (reason = 'exit' AND via = 'traceback' AND NOT named_by_user)
+    GROUP BY ALL
+)
+SELECT DISTINCT ON (process_id, device, series_id) process_id, device, series_id AS site_id, site_bytes, keeper
+FROM held
+JOIN _keeper_totals USING (process_id, device, census_id, name)
+ORDER BY process_id, device, series_id, site_bytes DESC, census_id DESC, name

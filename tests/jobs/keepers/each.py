@@ -1,0 +1,43 @@
+"""Runs each script given as NAME:GIB[:ARGUMENT...] in a forked child, as a run of its own, on that much of a GPU.
+
+Importing torch and Transformers costs more than all of them.
+"""
+
+import json
+import multiprocessing
+import os
+import runpy
+import sys
+from pathlib import Path
+
+import torch
+import torch._dynamo  # every optimizer imports it
+
+import torch_memtrace
+
+
+def play(scene):
+    name, gib, *arguments = scene.split(":")
+    os.environ["TORCH_MEMTRACE_DIR"] = f"runs/{scene}"
+    sys.argv = [str(Path(__file__).with_name(f"{name}.py")), *arguments]
+    torch_memtrace.start()
+    if float(gib):
+        torch.cuda.set_per_process_memory_fraction(float(gib) / 16)
+    try:
+        play.kept = runpy.run_path(sys.argv[0], run_name="__main__")
+    finally:
+        print(
+            "TRUTH",
+            json.dumps({"scene": scene, "peak": torch.cuda.max_memory_allocated() if float(gib) else None}),
+            flush=True,
+        )
+
+
+torch_memtrace.start()
+torch_memtrace.stop()
+for scene in sys.argv[1:]:
+    if scene.startswith(("serving_cache", "llama_trainer")):
+        from transformers import LlamaForCausalLM, Trainer  # noqa: F401
+    child = multiprocessing.get_context("fork").Process(target=play, args=(scene,))
+    child.start()
+    child.join()
