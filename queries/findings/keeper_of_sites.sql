@@ -2,9 +2,9 @@
 WITH series AS (
     SELECT DISTINCT process_id, device, series_id AS site_id FROM subjects JOIN _site_series USING (process_id, site_id)
 )
-SELECT arg_max(keeper, keeper.bytes) AS keeper
+SELECT arg_max(keeper, keeper.bytes) AS keeper, sum(site_bytes)::BIGINT AS bytes
 FROM series
 JOIN _site_keepers USING (process_id, device, site_id)
 GROUP BY keeper.name
-ORDER BY sum(site_bytes) DESC, keeper.name
+ORDER BY bytes DESC, keeper.name
 LIMIT 1

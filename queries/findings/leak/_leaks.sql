@@ -13,7 +13,9 @@ sizeable AS (
     FROM _growth g
     ANTI JOIN (FROM _growing_keepers WHERE purpose IS NOT NULL) USING (process_id, device, site_id)
     ANTI JOIN _growth_with_work USING (process_id, device, site_id, stretch)
-    ANTI JOIN _growth_in_one_task USING (process_id, device, site_id, stretch)
+    ANTI JOIN (
+        FROM _growth_in_one_task ANTI JOIN (FROM _growing_keepers WHERE is_wasteful) USING (process_id, device, site_id)
+    ) USING (process_id, device, site_id, stretch)
     -- Optimizer state comes with each parameter's first gradient, and a cuBLAS workspace with each new stream.
     ANTI JOIN _series_stats s ON (s.process_id, s.device, s.site_id) = (g.process_id, g.device, g.site_id)
         AND lazy_blocks >= if(grows = 'blocks', growth_blocks, s.blocks) / 2

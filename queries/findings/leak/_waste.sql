@@ -1,5 +1,5 @@
 -- Keepers that need not grow to be a fault: a large part of the peak that they hold is of no use to them. That is the
--- hidden rest of small views in a collection, and graphs and tracebacks that have outlived their step.
+-- hidden rest of small views in a collection, and graphs, tracebacks and garbage that have outlived their step.
 CREATE TABLE _waste AS
 WITH useless AS (
     SELECT
@@ -13,6 +13,7 @@ WITH useless AS (
     WHERE NOT _is_model_state(category) AND CASE via
         WHEN 'view' THEN container_kind <> 'modules' AND container_length >= _leak_limits().least_entries
         WHEN 'graph' THEN backward_blocks = 0
+        WHEN 'cycle' THEN true
         WHEN 'traceback' THEN named_by_user OR reason <> 'exit'
     END
 ),
@@ -23,7 +24,7 @@ totals AS (
     FROM useless
     GROUP BY ALL
 )
-SELECT DISTINCT ON (process_id, device, name)
+SELECT DISTINCT ON (process_id, device, origin)
     process_id, rank, device, keeper, bytes AS held_bytes, wasted_bytes, peak_bytes, origin.*, site_ids
 FROM totals t
 JOIN _keeper_totals k USING (process_id, device, census_id, name)
@@ -34,4 +35,4 @@ WHERE wasted_bytes >= greatest(_leak_limits().least_bytes, peak_bytes * _leak_li
         k.step - (SELECT coalesce(max(step), 0) FROM windows w WHERE w.process_id = t.process_id AND w.ts_ns <= oldest_ns)
             >= _leak_limits().least_steps
     )
-ORDER BY process_id, device, name, wasted_bytes DESC
+ORDER BY process_id, device, origin, wasted_bytes DESC

@@ -2,8 +2,11 @@
 -- the variable that it starts from.
 CREATE MACRO _is_model_state(category) AS category IN ('parameter', 'buffer', 'gradient', 'optimizer_state');
 
+-- A model's own registries and an optimizer's state are no collections of the job's.
+CREATE MACRO _collection(kind, category) AS if(kind = 'modules' OR (kind, category) = ('dict', 'optimizer_state'), NULL, kind);
+
 CREATE MACRO _keeper_name(path, container, container_kind, category) AS CASE
-    WHEN container_kind <> 'modules' AND NOT (category = 'optimizer_state' AND container_kind = 'dict') THEN container
+    WHEN _collection(container_kind, category) IS NOT NULL THEN container
     WHEN _is_model_state(category) THEN regexp_extract(path, '^(.*?\(\): )?[^.\[]*')
     ELSE regexp_replace(path, '\.grad_fn.*', '')
 END;
@@ -24,7 +27,8 @@ SELECT
     sum(blocks)::BIGINT AS blocks,
     list(DISTINCT site_id) AS site_ids,
     arg_max({
-        'name': name, 'path': path, 'via': via, 'kind': container_kind, 'entries': container_length, 'limit': container_limit,
+        'name': name, 'path': path, 'via': via, 'kind': _collection(container_kind, category),
+        'entries': container_length, 'limit': container_limit,
         'is_model_state': _is_model_state(category), 'is_users': named_by_user
     }, (path_bytes, path)) AS main,
     struct_insert(

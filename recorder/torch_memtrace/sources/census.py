@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import time
 from types import FrameType, ModuleType
@@ -54,12 +55,15 @@ class Census:
     def take(self, reason: str) -> None:
         if not self._is_on or not self._recorder.records_allocations or self._is_taking:
             return
-        started = time.thread_time()
+        started, collects = time.thread_time(), gc.isenabled()
         try:
             self._is_taking = True
+            gc.disable()  # or listing the roots would set off a collection
             with self._recorder.guard("keepers"), torch._C.DisableTorchFunction():
                 self._recorder.probe.take_census(reason, _roots(), _TYPES, _MOST_OBJECTS)
         finally:
+            if collects:
+                gc.enable()
             self._is_taking = False
             self._spent_s += time.thread_time() - started
 
@@ -88,7 +92,9 @@ def _roots() -> list[list[Root]]:
         (own if is_own else libraries_frames).append((b"", frame))
     for handled in sys._current_exceptions().values():
         if (exception := handled[1] if type(handled) is tuple else handled) is not None:  # a tuple before Python 3.12
-            own.append((b"", exception))
+            entry = vars(BaseException)["__traceback__"].__get__(exception)
+            is_own = entry is not None and is_user_file(entry.tb_frame.f_code.co_filename)  # the frame that handles it
+            (own if is_own else libraries_frames).append((b"", exception))
     return [own, libraries_frames, foreign]
 
 

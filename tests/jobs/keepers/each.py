@@ -6,8 +6,8 @@ Importing torch and Transformers costs more than all of them.
 import json
 import multiprocessing
 import os
-import runpy
 import sys
+import types
 from pathlib import Path
 
 import torch
@@ -24,7 +24,8 @@ def play(scene):
     if float(gib):
         torch.cuda.set_per_process_memory_fraction(float(gib) / 16)
     try:
-        play.kept = runpy.run_path(sys.argv[0], run_name="__main__")
+        main = sys.modules["__main__"] = types.ModuleType("__main__")
+        exec(compile(Path(sys.argv[0]).read_text(), sys.argv[0], "exec"), vars(main))
     finally:
         print(
             "TRUTH",

@@ -122,7 +122,7 @@ def main():
     features = [block(2)[:4]]
     model = nn.ModuleDict({"body": nn.Sequential(nn.Identity())})
     model.body[0].weight = nn.Parameter(block(3))
-    model.body[0].weight.grad = block(4)
+    model.body[0].weight.grad = block(4)[: 3 << 10]
     leaf = torch.ones(1, device=DEVICE, requires_grad=True)
     losses = [(block(5) * leaf).sum()]
     getter, stream, coroutine = closure(), produce(), wait()

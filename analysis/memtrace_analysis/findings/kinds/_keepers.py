@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.findings import Case, Finding, Row
-from memtrace_analysis.text import units
 
 _SUBJECTS = pa.schema({"process_id": pa.int32(), "device": pa.string(), "site_id": pa.int32()})
+_LEAST_SHARE = 0.1  # of a finding's memory; a census that saw less came at another time
 _SCALAR_BYTES = 512  # the least that the caching allocator hands out
 
 
@@ -20,14 +20,13 @@ def name(keeper: Row) -> str:
 
 
 def describe(keeper: Row) -> str:
-    """Such as `extract(): features[*]   83 views that show 0.5% of the storage they hold`."""
+    """Such as `extract(): features[*]   views that show 0.5% of the storage they hold`."""
     remarks = []
     if keeper["via"] == "view":
-        views = units.count(keeper["blocks"], "view")
-        remarks.append(f"{views}, showing {keeper['shown_share']:.1%} of the storage held")
-    elif keeper["kind"] not in (None, "modules"):
+        remarks.append(f"views that show {keeper['shown_share']:.1%} of the storage they hold")
+    elif keeper["kind"] is not None:
         limit = "" if keeper["limit"] is None else f" of at most {keeper['limit']:,}"
-        remarks.append(f"{keeper['kind']} of {keeper['entries']:,}{limit}")
+        remarks.append(f"{keeper['kind']} that had {keeper['entries']:,}{limit} entries")
     if keeper["via"] == "cycle":
         remarks.append("garbage that waits for the cycle collector")
     elif keeper["via"] == "native":
@@ -70,7 +69,7 @@ def with_keeper(case: Case, finding: Finding) -> Finding:
     if not case.has("_raw_censuses"):
         return finding
     rows = case.database.rows(load("findings/keeper_of_sites"), subjects=pa.Table.from_pylist(subjects, _SUBJECTS))
-    if not rows:
+    if not rows or rows[0]["bytes"] < _LEAST_SHARE * (finding.bytes or 0):
         return finding
     keeper = rows[0]["keeper"]
     fix = cure(keeper) if keeper["on_ctx"] else finding.fix

@@ -23,7 +23,7 @@ def find(case: Case) -> Iterator[Finding]:
         yield from (_growing(case, *group) for group in case.evidence("leak").grouped("file", "line"))
         if has_census:
             yield from (_models(*group) for group in case.evidence("leak", "kept_models").grouped("file", "line"))
-    if has_census and case.has("_raw_keepers WHERE via IN ('view', 'graph', 'traceback')"):
+    if has_census and case.has("_raw_keepers WHERE via IN ('view', 'graph', 'traceback', 'cycle')"):
         yield from (_wasting(*group) for group in case.evidence("leak", "waste").grouped("file", "line"))
 
 
@@ -63,7 +63,7 @@ def _growing(case: Case, rows: list[Row], sql: str) -> Finding:
 def _wasting(rows: list[Row], sql: str) -> Finding:
     worst, keeper = rows[0], rows[0]["keeper"]
     wasted, peak = format_size(worst["wasted_bytes"]), format_size(worst["peak_bytes"])
-    what = {"view": "lies outside its views", "traceback": "belongs to a call that failed"}
+    what = {"view": "lies outside its views", "traceback": "belongs to a call that failed", "cycle": "is garbage"}
     return _of_keeper(
         rows,
         sql,

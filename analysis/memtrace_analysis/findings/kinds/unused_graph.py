@@ -32,7 +32,7 @@ def find(case: Case) -> Iterator[Finding]:
             details=list(_details(worst)),
             labelled=[("Called at", words.where(worst) or "an unknown line")],
             fix=fix,
-            explained_by=("rpc_retained",),
+            explained_by=("rpc_retained",) if worst["is_fault"] else ("rpc_retained", "leak"),
         )
         yield _keepers.with_keeper(case, finding)
 

@@ -12,6 +12,7 @@ using heap::Edge;
 using heap::Via;
 
 constexpr size_t kMostRows = 4000;
+constexpr int64_t kCrumbBytes = 64 << 10, kOperandEvents = 64;
 constexpr const char* kViaNames[] = {"tensor", "view", "grad", "graph", "traceback", "cycle", "native"};
 
 // A census is wanted once the floors have risen three times in a model's loop, and then after twice as many each time.
@@ -28,7 +29,7 @@ struct Schedule {
 
 struct Live {
   Span span;
-  bool was_read;
+  bool was_read, is_sought;
 };
 
 struct Kept {
@@ -47,6 +48,7 @@ void walk_from_roots(heap::Walk& walk, PyObject* tiers) {
     for_each_root(PyList_GET_ITEM(tiers, i), [&](PyObject*, PyObject* root) { walk.exclude(root); });
   // One root after another, so that a block goes by the name that outlasts the others.
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(tiers); ++i) {
+    walk.seeks_all = i + 1 < PyList_GET_SIZE(tiers);
     for_each_root(PyList_GET_ITEM(tiers, i), [&](PyObject* name, PyObject* root) {
       if (walk.is_done()) return;
       walk.add_root(root, PyBytes_AS_STRING(name), Via::Tensor, i == 0);
@@ -60,7 +62,7 @@ void walk_from_roots(heap::Walk& walk, PyObject* tiers) {
 std::map<Key, Kept> tally(const std::vector<Live>& blocks, const heap::Walk& walk, heap::Paths& paths) {
   std::map<Key, Kept> rows;
   for (size_t i = 0; i < blocks.size(); ++i) {
-    const auto& [span, was_read] = blocks[i];
+    const auto& [span, was_read, is_sought] = blocks[i];
     const heap::Claim& claim = walk.claims[i];
     const heap::Path* path = claim.node == UINT32_MAX ? nullptr : &paths.of(claim.node);
     int64_t whole = span.requested > 0 ? span.requested : span.bytes;
@@ -94,22 +96,30 @@ void send(const Key& key, const Kept& kept) {
                    container.limit ? Value(*container.limit) : Value()});
 }
 
+// The libraries are most of the heap. They are not searched for a block that C++ is known to hold, for a lone crumb,
+// or, in the middle of the job's work, for the operands of the expression that it is evaluating.
+bool is_worth_seeking(const Block& block, std::string_view reason) {
+  bool is_crumb = block.total->blocks == 1 && block.span.bytes < kCrumbBytes;
+  bool is_operand = reason == "growth" && block.span.id > g_ledger.seq - kOperandEvents;
+  return block.span.category != Category::Workspace && (reason == "asked" || !(is_crumb || is_operand));
+}
+
 void count(const char* reason, const heap::Torch& torch, PyObject* tiers, size_t most_objects) {
   std::vector<Live> blocks;
   int64_t started_ns = 0, seq = 0, step = 0;
   locked_if(g_allocations, [&] {
     for (const Block& block : g_ledger.blocks)
-      if (block.total) blocks.push_back({block.span, block.was_read});
+      if (block.total) blocks.push_back({block.span, block.was_read, is_worth_seeking(block, reason)});
     started_ns = now_ns(), seq = g_ledger.seq, step = g_step;
     for (auto& floor : schedule.floors) floor.at_census = floor.highest, floor.rises = 0;
   });
   if (blocks.empty()) return;
   heap::Walk walk(torch, most_objects);
-  for (const auto& [span, was_read] : blocks) {
+  for (const auto& [span, was_read, is_sought] : blocks) {
     walk.addresses[span.address] = walk.claims.size();
     heap::Claim& claim = walk.claims.emplace_back();
     claim.is_parameter = span.category == Category::Parameter || span.category == Category::Buffer;
-    walk.unclaimed += claim.is_sought = span.category != Category::Workspace;
+    walk.unclaimed += claim.is_sought = is_sought;
   }
   walk_from_roots(walk, tiers);
   heap::Paths paths(walk);
@@ -133,22 +143,20 @@ PyObject* take_census(PyObject*, PyObject* arguments) {
   if (!PyArg_ParseTuple(arguments, "sO!(OOOOO)n", &reason, &PyList_Type, &tiers, &torch.tensor, &torch.storage, &torch.module,
                         &torch.optimizer, &torch.python_node, &most_objects))
     return nullptr;
-  bool was_collecting = PyGC_Disable();
   try {
     count(reason, torch, tiers, most_objects);
   } catch (const std::bad_alloc&) {  // the host is as full as the job feared
   }
-  if (was_collecting) PyGC_Enable();
   PyErr_Clear();
   Py_RETURN_NONE;
 }
 
-void notice_floor(int device, int64_t floor_bytes, bool at_step, bool ran_a_model) {
+void notice_floor(int device, int64_t floor_bytes, bool at_step, bool is_looping) {
   auto& floor = schedule.floors[device - kPinned];
   if (at_step && g_step == 1) floor = {}, schedule.rises_needed = kFirstRises;  // set-up is over
   if (floor_bytes <= floor.highest) return;
   floor.highest = floor_bytes;
-  floor.rises += at_step || ran_a_model ? kRiseInLoop : kRiseInSetUp;
+  floor.rises += at_step || is_looping ? kRiseInLoop : kRiseInSetUp;
   bool has_leapt = at_step && g_step > 1 && floor_bytes > 2 * floor.at_census + (1 << 20);
   if (floor.rises < schedule.rises_needed && !has_leapt) return;
   if (!has_leapt) schedule.rises_needed *= 2;

@@ -57,16 +57,31 @@ void Walk::add_root(PyObject* object, std::string name, Via via, bool is_users) 
   root_names.push_back(std::move(name));
 }
 
+// Each of these tests walks the class's bases, and most of the heap is strings and numbers.
+Walk::Sort Walk::sort_of(PyObject* object) {
+  auto& [type, sort] = sorts_[uintptr_t(Py_TYPE(object)) / 64 % std::size(sorts_)];
+  if (type == Py_TYPE(object)) return sort;
+  type = Py_TYPE(object);
+  if (PyType_IsSubtype(type, torch.tensor)) return sort = Sort::Tensor;
+  if (PyType_IsSubtype(type, torch.storage)) return sort = Sort::Storage;
+  if (PyType_IsSubtype(type, torch.optimizer)) return sort = Sort::Optimizer;
+  if (PyType_IsSubtype(type, torch.python_node)) return sort = Sort::Context;
+  if (PyType_Check(object)) return sort = Sort::Class;
+  if (array_type(object)) return sort = Sort::Array;
+  return sort = PyType_IS_GC(type) && !PyModule_Check(object) ? Sort::Other : Sort::Leaf;  // every module is a root
+}
+
 void Walk::visit(PyObject* object, Edge edge) {
-  if (!object || object == Py_None || PyModule_Check(object) || gave_up()) return;  // every module is a root
-  bool may_lead_on = edge == Edge::Graph || PyObject_IS_GC(object) || array_type(object) || PyObject_TypeCheck(object, torch.storage);
+  if (!object || object == Py_None) return;
+  Sort sort = sort_of(object);
+  if ((sort == Sort::Leaf && edge != Edge::Graph) || gave_up()) return;
   const Node parent = nodes[current_];
   // A class is named by its module, and not by way of one of its instances.
-  if (!may_lead_on || (PyType_Check(object) && !PyDict_Check(parent.object)) || !seen_.insert(object).second) return;
+  if ((sort == Sort::Class && !PyDict_Check(parent.object)) || !seen_.insert(object).second) return;
   if (PyTraceBack_Check(object)) edge = Edge::Traceback;
   Via via = edge == Edge::Traceback ? Via::Traceback : edge == Edge::Graph ? Via::Graph : Via::Tensor;
   // An optimizer comes later, so that a parameter goes by its model's name.
-  bool is_indirect = edge == Edge::Traceback || PyObject_TypeCheck(object, torch.optimizer);
+  bool is_indirect = edge == Edge::Traceback || sort == Sort::Optimizer;
   (edge == Edge::Graph ? graphs_ : is_indirect ? indirect_ : plain_).push_back(nodes.size());
   nodes.push_back({object, current_, edge, std::max(via, parent.via), parent.is_users});
 }
@@ -81,7 +96,7 @@ void Walk::claim(uintptr_t address, Edge edge, int64_t shown_bytes, bool has_gra
   auto is_weak = [&](uint32_t node) { return claim.is_parameter && nodes[node].via == Via::Graph; };
   if (claim.node != UINT32_MAX && (!is_weak(claim.node) || is_weak(current_))) return;
   claim.node = current_, claim.edge = edge, claim.has_graph = has_graph;
-  if (!is_weak(current_) && claim.is_sought) --unclaimed;
+  if (!is_weak(current_)) ++claimed, unclaimed -= claim.is_sought;
 }
 
 void Walk::expand_tensor(PyObject* tensor) {
@@ -145,9 +160,10 @@ void Walk::expand(uint32_t index) {
   current_ = index;
   PyObject* object = nodes[index].object;
   auto plain = [&](PyObject* child) { visit(child, Edge::Plain); };
-  if (PyObject_TypeCheck(object, torch.tensor)) {
+  Sort sort = sort_of(object);
+  if (sort == Sort::Tensor) {
     expand_tensor(object);
-  } else if (nodes[index].edge == Edge::Graph || PyObject_TypeCheck(object, torch.python_node)) {
+  } else if (nodes[index].edge == Edge::Graph || sort == Sort::Context) {
     expand_graph(object);
   } else if (PyFrame_Check(object)) {  // the collector is shown nothing of one that runs
     frames::for_each_local(reinterpret_cast<PyFrameObject*>(object), [&](PyObject*, PyObject* value) { plain(value); });
@@ -156,10 +172,10 @@ void Walk::expand(uint32_t index) {
     for (Py_ssize_t i = 0; function->func_closure && i < PyTuple_GET_SIZE(function->func_closure); ++i)
       visit(PyCell_GET(PyTuple_GET_ITEM(function->func_closure, i)), Edge::Closure);
     for (PyObject* child : {function->func_defaults, function->func_kwdefaults, function->func_dict}) plain(child);
-  } else if (PyObject_TypeCheck(object, torch.storage)) {
+  } else if (sort == Sort::Storage) {
     if (void* fields = address_in(c_field(object, torch.storage, "_cdata"))) claim(address_of_storage(fields), Edge::Plain, INT64_MAX >> 24, false);
   } else {
-    if (PyTypeObject* array = array_type(object)) plain(keep(c_field(object, array, "base")));
+    if (sort == Sort::Array) plain(keep(c_field(object, array_type(object), "base")));
     for_each_referent(object, plain);
   }
 }
@@ -187,7 +203,7 @@ void Walk::follow_unreached() {
   ska::flat_hash_map<PyObject*, Py_ssize_t> from_outside;
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(all) && unreached.size() < most_objects_; ++i) {
     PyObject* object = PyList_GET_ITEM(all, i);
-    if (seen_.count(object)) continue;
+    if (seen_.count(object) || sort_of(object) == Sort::Leaf) continue;
     unreached.push_back(object);
     from_outside[object] = Py_REFCNT(object) - 1;
   }
@@ -198,7 +214,7 @@ void Walk::follow_unreached() {
 
   // Objects of the job's own classes first, since they say most, and tensors last.
   auto rank = [&](PyObject* object) {
-    if (PyObject_TypeCheck(object, torch.tensor)) return 2;
+    if (sort_of(object) == Sort::Tensor) return 2;
     return PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE) && !PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_IMMUTABLETYPE) ? 0 : 1;
   };
   for (Via via : {Via::Native, Via::Cycle}) {
@@ -206,7 +222,6 @@ void Walk::follow_unreached() {
       for (PyObject* object : unreached) {
         if (is_done()) return;
         if (rank(object) != turn || seen_.count(object) || (via == Via::Native && from_outside[object] <= 0)) continue;
-        if (PyModule_Check(object)) continue;
         add_root(object, {}, via, false);
         follow_deferred();
       }

@@ -44,7 +44,8 @@ class Walk {
   // Blocks are added first. `addresses` gives their index in `claims`.
   ska::flat_hash_map<uintptr_t, uint32_t> addresses;
   std::vector<Claim> claims;
-  size_t unclaimed = 0;
+  size_t unclaimed = 0, claimed = 0;  // of those that are sought, and of all
+  bool seeks_all = true;
 
   void exclude(PyObject* object) { seen_.insert(object); }  // it is a root, whose turn may come later
   void add_root(PyObject* object, std::string name, Via via, bool is_users);
@@ -52,7 +53,7 @@ class Walk {
   void follow_deferred();  // and all that is plain beneath
   void follow_unreached();
 
-  bool is_done() const { return !unclaimed || gave_up(); }
+  bool is_done() const { return (seeks_all ? claimed == claims.size() : !unclaimed) || gave_up(); }
   bool gave_up() const { return nodes.size() >= most_objects_; }
 
   const Torch torch;
@@ -60,6 +61,8 @@ class Walk {
   std::vector<std::string> root_names;
 
  private:
+  enum class Sort : uint8_t { Leaf, Other, Class, Tensor, Storage, Array, Optimizer, Context };
+  Sort sort_of(PyObject* object);
   void visit(PyObject* object, Edge edge);
   void expand(uint32_t index);
   void expand_tensor(PyObject* tensor);
@@ -69,6 +72,7 @@ class Walk {
   PyObject* keep(PyObject* owned);
 
   size_t most_objects_;
+  std::pair<PyTypeObject*, Sort> sorts_[1024] = {};
   ska::flat_hash_set<PyObject*> seen_;
   std::deque<uint32_t> plain_, indirect_, graphs_;
   std::vector<PyObject*> owned_;  // the wrappers that autograd makes for its nodes

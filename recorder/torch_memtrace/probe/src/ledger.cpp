@@ -207,13 +207,14 @@ void finish_step() {
 }
 
 void close_window(bool at_step) {
+  bool is_looping = !at_step && g_ledger.last_forward_seq > g_ledger.window_seq && a_repeated_site_has_grown();
   int32_t window = write_site_totals();
   for (int index = kPinned; index < kMaxGpus; ++index) {
     Device& device = g_ledger.device(index);
     if (!device.used) continue;
     note("windows", {window, now_ns(), g_ledger.seq, g_step, at_step, index, device.window_floor, device.window_peak,
                      device.allocated, index < 0 ? Value() : Value(device.reserved)});
-    notice_floor(index, device.window_floor, at_step, g_ledger.last_forward_seq > g_ledger.window_seq);
+    notice_floor(index, device.window_floor, at_step, is_looping);
     device.window_floor = device.window_peak = device.allocated;
   }
   g_ledger.window_seq = g_ledger.seq;

@@ -173,7 +173,8 @@ Path Paths::extended(Path path, const Node& parent, const Node& child) {
     path.has_names = name == "";
     path.through_context |= is_context && name;
     if (is_context && name && parent.edge == Edge::Graph) path.text += ".<" + type_name(owner) + ">";
-    if (!name && PyObject_TypeCheck(object, walk_.torch.tensor) && !PyObject_IS_GC(owner)) name = "base";  // of an array
+    if (!name && !PyObject_IS_GC(owner)) name = "base";  // of an array
+    if (!name && PyDict_Check(object) && PyObject_TypeCheck(owner, walk_.torch.tensor)) name = "<hooks>";
   }
 
   // A module's parameters, buffers and children read as its attributes.

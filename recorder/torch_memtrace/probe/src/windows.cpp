@@ -56,6 +56,11 @@ bool window_ends_with_allocation() {
   return true;
 }
 
+bool a_repeated_site_has_grown() {
+  auto has_grown = [](const auto& entry) { return entry.second.allocations > 2 && entry.second.floor_bytes > entry.second.written_bytes; };
+  return std::any_of(totals.begin(), totals.end(), has_grown);
+}
+
 int32_t write_site_totals() {
   for (auto& [key, total] : totals) {
     if ((total.floor_bytes != total.written_bytes || total.floor_blocks != total.written_blocks) && room_for_notes(64)) {

@@ -22,6 +22,7 @@ struct SiteTotal {
 SiteTotal& site_total(int32_t site, int device);  // lasts while it has blocks
 bool window_ends_with_step(int32_t step);
 bool window_ends_with_allocation();
+bool a_repeated_site_has_grown();
 int32_t write_site_totals();  // returns the id of the window that this closes
 void reset_windows();
 
