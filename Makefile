@@ -41,6 +41,7 @@ soak: .venv/installed-test
 bench: .venv/installed-bench
 	$(RUN) python benchmarks/recording.py
 	$(RUN) python benchmarks/startup.py
+	$(RUN) python benchmarks/census.py
 	$(RUN) python benchmarks/snapshot.py
 	$(RUN) python benchmarks/analysis.py
 

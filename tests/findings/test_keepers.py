@@ -29,7 +29,7 @@ UNUSUAL = {
     "heap_of_best": "best[*].output",
     "thread_local": "local[*]",
     "chained_states": "state[*]",
-    "context_variable": "<Context>[*]",
+    "context_variable": "<context>.current[*]",
 }
 
 
@@ -85,6 +85,22 @@ def test_an_unusual_keeper_is_named(scene, name):
     assert scene(f"{name}_fixed").alarms == []
 
 
-def test_a_keeper_that_only_c_can_see_is_not_given_a_name(scene):
-    assert scene("exit_handlers").only_alarm("leak").kept_by is None
+def test_a_keeper_that_only_c_can_see_is_said_to_have_no_name(scene):
+    assert "no variable names" in scene("exit_handlers").only_alarm("leak").fix
     assert scene("exit_handlers_fixed").alarms == []
+
+
+def test_a_window_that_is_still_filling_is_a_leak_only_if_its_limit_cannot_fit(scene):
+    assert "deque" in scene("window").only_alarm("leak").summary
+    assert scene("window_fixed").alarms == []
+
+
+def test_stored_exceptions_are_told_to_let_go_of_their_tracebacks(scene):
+    leak = scene("stored_errors").only_alarm("leak")
+    assert leak.kept_by.endswith("errors[*].__traceback__") and "str(error)" in leak.fix
+    assert scene("stored_errors_fixed").alarms == []
+
+
+def test_without_a_census_a_leak_is_found_and_its_keeper_is_unknown(record):
+    leak = plays.as_runs(record, "keepers.py", "cpu", env={"TORCH_MEMTRACE_KEEPERS": "0"})("unread_queue").the("leak")
+    assert leak.kept_by is None and "unknown" in leak.summary

@@ -13,6 +13,13 @@ FAULTS = {
     "validation": "unused_graph",
     "validation_on_the_training_line": "unused_graph",
 }
+KEEPERS = {
+    "cycles": "<Record>.tensor",
+    "cycles_in_serving": "<Record>.tensor",
+    "resume": "resume(): checkpoint[*]",
+    "validation": "losses[*].grad_fn",
+    "validation_on_the_training_line": "total.grad_fn",
+}
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +31,7 @@ def scene(record):
 def test_what_is_retained_is_named_with_its_line_and_goes_with_the_cure(scene, name):
     finding = scene(name).only_alarm(FAULTS[name])
     assert (finding.ranks, finding.device, place(finding)) == ([0], "cuda:0", scene(name).place(f"# {name}"))
+    assert KEEPERS[name] in finding.kept_by
     assert scene(f"{name}_fixed").alarms == []
     assert FAULTS[name] not in scene(f"{name}_fixed").kinds
 

@@ -61,21 +61,13 @@ by_keeper AS (
 ),
 named AS (
     SELECT process_id, device, list(keeper ORDER BY bytes DESC, keeper.name)[:3] AS keepers FROM by_keeper GROUP BY ALL
-),
--- Sites are numbered as they first allocate, so the last of a graph's is the tensor that the rest hangs from.
-graph_ends AS (
-    SELECT process_id, device, arg_max({'file': file, 'line': line, 'op': op}, site_id) AS graph_end
-    FROM remaining
-    WHERE builds_graph
-    GROUP BY ALL
 )
 SELECT
-    t.*, lines[1].file AS file, lines[1].line AS line, keepers, graph_end, pools, pool_bytes, room_bytes, steps_left, seconds_left,
+    t.*, lines[1].file AS file, lines[1].line AS line, keepers, pools, pool_bytes, room_bytes, steps_left, seconds_left,
     if(lines[1].grows = 'blocks', keepers[1].bytes // keepers[1].entries, NULL) AS bytes_per_entry,
     (SELECT max(growth_bytes) FROM _host_growth h WHERE h.process_id = t.process_id AND measure = 'heap') AS heap_growth_bytes
 FROM totals t
 LEFT JOIN named USING (process_id, device)
-LEFT JOIN graph_ends USING (process_id, device)
 LEFT JOIN _private_pools USING (process_id, device)
 JOIN _leak_outlook USING (process_id, device)
 -- A graph on a GPU also keeps a few scalars on the CPU.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import gc
 import sys
 import time
@@ -90,6 +91,7 @@ def _roots() -> list[list[Root]]:
             known.add(id(frame.f_globals))
             own.append((b"", frame.f_globals))
         (own if is_own else libraries_frames).append((b"", frame))
+    own.append((b"<context>", {variable.name: value for variable, value in contextvars.copy_context().items()}))
     for handled in sys._current_exceptions().values():
         if (exception := handled[1] if type(handled) is tuple else handled) is not None:  # a tuple before Python 3.12
             entry = vars(BaseException)["__traceback__"].__get__(exception)

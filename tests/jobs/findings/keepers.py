@@ -104,7 +104,25 @@ def context_variable(device, fixed):
     current.set(())
 
 
+def window(device, fixed):
+    recent = collections.deque(maxlen=100 if fixed else 10**9)
+    for _, _, output in steps(device):
+        recent.append(output)
+
+
+def stored_errors(device, fixed):
+    def check(doubled):
+        raise ValueError("not finite")
+
+    errors = []
+    for _, _, output in steps(device):
+        try:
+            check(2 * output)
+        except ValueError as error:
+            errors.append(str(error) if fixed else error)
+
+
 play_with_fixes(
     log_records, unread_queue, default_argument, hooks_never_removed, finalizers, exit_handlers, heap_of_best,
-    thread_local, chained_states, context_variable,
+    thread_local, chained_states, context_variable, window, stored_errors,
 )  # fmt: skip

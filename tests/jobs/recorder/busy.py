@@ -45,6 +45,7 @@ for thread in threads:
     thread.start()
 for _ in range(3):
     threads[0].join(0.3)
+    torch_memtrace.census()
     torch_memtrace.stop()
     gc.collect()
     torch_memtrace.start()

@@ -44,6 +44,11 @@ def cure(keeper: Row) -> str:
         return f"keep str(error) in {subject}, and not the exception: its traceback keeps the failed call's tensors"
     if keeper["via"] == "cycle":
         return f"break the reference cycle through {subject} with del or a weakref, or call gc.collect() now and then"
+    if keeper["via"] == "native":
+        return (
+            f"no variable names this {keeper['kind'] or 'object'}: look for a comprehension that is still running, or for what"
+            " is handed to atexit, a C extension or a callback"
+        )
     if keeper["kind"] == "lru_cache":
         return (
             f"the lru_cache on {subject} keeps its arguments, self among them, and its results: use cached_property for"

@@ -35,14 +35,12 @@ def _growing(case: Case, rows: list[Row], sql: str) -> Finding:
         *_sites.rows_under("Kept by", map(_keepers.describe, keepers)),
         *_sites.rows_under("Made at", map(_sites.holding, lines)),
     ]
-    if worst["graph_end"] and len(worst["site_ids"]) > 1:
-        labelled.append(("Graph ends in", _sites.made_by(worst["graph_end"])))
     title = f"{_sites.subject_and_verb(rows, 'leaks', 'leak')} {_pace(worst)} on {_sites.place(rows)}"
     if keepers:
         pace = "" if _pace(worst) == "memory" else f" by {_pace(worst)}"
         title = f"{_keeps(rows, keepers[0], 'held_bytes')}, and grows{pace}"
     # A graph's nodes are host memory, wherever its tensors are.
-    on_host = [Subject(row["process_id"], "cpu") for row in rows if row["graph_end"] and row["heap_growth_bytes"]]
+    on_host = [Subject(row["process_id"], "cpu") for row in rows if _keeps_graphs_on_host(row)]
     return _sites.finding(
         rows,
         sql,
@@ -106,6 +104,10 @@ def _keeps(rows: list[Row], keeper: Row, column: str) -> str:
     return f"{_keepers.name(keeper)} keeps {_sites.amount_on(rows, column)} in {words.whose(rows)}"
 
 
+def _keeps_graphs_on_host(leak: Row) -> bool:
+    return bool(leak["heap_growth_bytes"]) and any(line["builds_graph"] for line in leak["lines"])
+
+
 def _pace(leak: Row) -> str:
     if leak["bytes_per_step"] is not None:
         return f"{format_size(leak['bytes_per_step'])} a step"
@@ -123,7 +125,7 @@ def _details(case: Case, rows: list[Row]) -> Iterator[str]:
     if leak["pools"]:
         pooled = format_size(leak["pool_bytes"])
         yield f"It also has {leak['pools']:,} private pools, such as CUDA graphs', of {pooled} in all."
-    elif leak["graph_end"] and leak["heap_growth_bytes"]:
+    elif _keeps_graphs_on_host(leak):
         yield f"Host memory grew by {format_size(leak['heap_growth_bytes'])} too, as it does when graphs are kept."
     elif outlook := _outlook(leak):
         yield outlook
