@@ -46,8 +46,8 @@ def cure(keeper: Row) -> str:
         return f"break the reference cycle through {subject} with del or a weakref, or call gc.collect() now and then"
     if keeper["via"] == "native":
         return (
-            f"no variable names this {keeper['kind'] or 'object'}: look for a comprehension that is still running, or for what"
-            " is handed to atexit, a C extension or a callback"
+            f"no variable names this {keeper['kind'] or 'object'}: look for a comprehension that is still running,"
+            " or for what is handed to atexit, a C extension or a callback"
         )
     if keeper["kind"] == "lru_cache":
         return (

@@ -77,7 +77,7 @@ void Walk::visit(PyObject* object, Edge edge) {
   if ((sort == Sort::Leaf && edge != Edge::Graph) || gave_up()) return;
   const Node parent = nodes[current_];
   // A class is named by its module, and not by way of one of its instances.
-  if ((sort == Sort::Class && !PyDict_Check(parent.object)) || !seen_.insert(object).second) return;
+  if ((sort == Sort::Class && !PyDict_Check(parent.object)) || !seen_.insert(object)) return;
   if (PyTraceBack_Check(object)) edge = Edge::Traceback;
   Via via = edge == Edge::Traceback ? Via::Traceback : edge == Edge::Graph ? Via::Graph : Via::Tensor;
   // An optimizer comes later, so that a parameter goes by its model's name.

@@ -6,7 +6,9 @@
 #include <Python.h>
 #include <c10/util/flat_hash_map.h>
 
+#include <bitset>
 #include <deque>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -36,9 +38,31 @@ struct Torch {
   PyTypeObject *tensor, *storage, *module, *optimizer, *python_node;
 };
 
+// A bit for each address at which an object can begin, which takes a tenth of the room of a hash set.
+class ObjectSet {
+ public:
+  bool insert(PyObject* object) {  // whether it is new
+    auto bit = bit_of(object);
+    return !bit && (bit = true);
+  }
+  bool count(PyObject* object) { return bit_of(object); }
+
+ private:
+  static constexpr size_t kAlignment = 8, kBits = 1 << 13;
+  std::bitset<kBits>::reference bit_of(PyObject* object) {
+    uintptr_t place = uintptr_t(object) / kAlignment;
+    auto& page = pages_[place / kBits];
+    if (!page) page = std::make_unique<std::bitset<kBits>>();
+    return (*page)[place % kBits];
+  }
+  ska::flat_hash_map<uintptr_t, std::unique_ptr<std::bitset<kBits>>> pages_;
+};
+
 class Walk {
  public:
-  Walk(const Torch& torch, size_t most_objects) : torch(torch), most_objects_(most_objects) {}
+  Walk(const Torch& torch, size_t most_objects) : torch(torch), most_objects_(most_objects) {
+    nodes.reserve(most_objects + 1);  // so large that it is mapped page by page, and given back whole
+  }
   ~Walk();
 
   // Blocks are added first. `addresses` gives their index in `claims`.
@@ -57,7 +81,7 @@ class Walk {
   bool gave_up() const { return nodes.size() >= most_objects_; }
 
   const Torch torch;
-  std::deque<Node> nodes;
+  std::vector<Node> nodes;
   std::vector<std::string> root_names;
 
  private:
@@ -73,7 +97,7 @@ class Walk {
 
   size_t most_objects_;
   std::pair<PyTypeObject*, Sort> sorts_[1024] = {};
-  ska::flat_hash_set<PyObject*> seen_;
+  ObjectSet seen_;
   std::deque<uint32_t> plain_, indirect_, graphs_;
   std::vector<PyObject*> owned_;  // the wrappers that autograd makes for its nodes
   uint32_t current_ = 0;
