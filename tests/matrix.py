@@ -15,15 +15,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENTS = ROOT / "build" / "matrix"
 CORE = ("-m", "core", "tests/recorder", "tests/formats/test_released_versions.py")
+# Between the oldest and the newest torch: what the probe reads of each torch and Python.
+PROBE = ("-m", "core", *(f"tests/recorder/test_{topic}.py" for topic in ("attribution", "contexts", "exactness")))
 # Something of each dependency that the core tests do not reach.
 DEPENDENCIES = (
     "tests/analysis/test_cli.py",
     "tests/analysis/test_dask.py",
-    "tests/questions/test_query_command.py",
+    "tests/questions/test_english.py",
     "tests/web/test_api.py",
-    "tests/web/test_served_page.py",
+    "tests/web/test_served_page.py::test_zoom_fetches_detail_a_click_lists_holders_and_a_link_restores_both",
 )
-TEST_TOOLS = ("numpy", "pytest", "hypothesis", "httpx", "playwright")
+TEST_TOOLS = ("numpy", "pytest", "hypothesis", "httpx", "markdown-it-py", "playwright")
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,12 @@ class Install:
     conda: tuple[str, ...] = ()
     oldest_dependencies: bool = False
     compiler_from_conda: bool = False
-    tests: tuple[tuple[str, ...], ...] = (CORE,)  # with none, only the probe is built and self-tested
+    tests: tuple[tuple[str, ...], ...] = (PROBE,)  # with none, only the probe is built and self-tested
 
 
 INSTALLS = {
     "oldest": Install("3.10", "2.7.1", oldest_dependencies=True, tests=(CORE, DEPENDENCIES)),
-    "newest": Install("3.14"),
+    "newest": Install("3.14", tests=(CORE,)),
     "conda": Install("3.13", conda=("pytorch=*=cpu*",)),
     "conda-cuda": Install("3.13", conda=("pytorch=2.10=cuda129*", "cuda-cudart-dev", "libcublas-dev", "libcudnn-dev")),
     "2.9": Install("3.13", "2.9.1"),

@@ -1,6 +1,5 @@
 """The trace against the caching allocator's own figures."""
 
-import importlib.metadata
 import json
 
 import pytest
@@ -9,7 +8,6 @@ from support import jobs
 from support.traces import rows, values
 
 HERE = jobs.JOBS / "recorder"
-NAMES_POOLS = not importlib.metadata.version("torch").startswith("2.7.")
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 ROUNDED = {"PYTORCH_CUDA_ALLOC_CONF": "roundup_power2_divisions:4,max_split_size_mb:32"}
 JOBS = {
@@ -35,7 +33,7 @@ def test_peaks_equal_the_allocators_to_the_byte(record, name):
     found = """SELECT pid, device, peak_allocated_bytes, peak_reserved_bytes
                FROM peaks JOIN processes USING (process_id) WHERE device LIKE 'cuda:%'"""
     assert set(values(job, found)) == expected
-    missing = 1 if name == "random" and not NAMES_POOLS else 0
+    missing = 1 if name == "random" and not jobs.TORCH_NAMES_POOLS else 0
     assert set(values(job, "SELECT mode, dropped_events, len(missing) FROM trace_health")) == {("native", 0, missing)}
 
 
@@ -63,7 +61,7 @@ def test_every_oom_is_recorded_with_a_state_that_explains_it(record, name):
 @pytest.mark.core
 def test_streams_and_pools_are_told_apart(record):
     query = "SELECT count(DISTINCT stream), count(DISTINCT pool) FROM allocations WHERE device = 'cuda:0'"
-    assert values(JOBS["random"](record), query) == [(3, 2 if NAMES_POOLS else 1)]
+    assert values(JOBS["random"](record), query) == [(3, 2 if jobs.TORCH_NAMES_POOLS else 1)]
 
 
 @pytest.mark.core

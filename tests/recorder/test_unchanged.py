@@ -31,7 +31,7 @@ def test_statistics_contexts_profiler_and_the_users_history_are_the_same_beside_
     line = jobs.line_of(HERE / "unchanged_gpu.py", "# captured")
     assert values(
         traced, "SELECT DISTINCT pool > 0 FROM allocations WHERE line = $line AND device = 'cuda:1'", line=line
-    ) == [True]
+    ) == [jobs.TORCH_NAMES_POOLS]
 
 
 def test_trainer_and_lightning_run_with_no_change(record):

@@ -7,6 +7,7 @@ import contextlib
 import fcntl
 import functools
 import hashlib
+import importlib.metadata
 import importlib.util
 import json
 import os
@@ -27,6 +28,7 @@ JOBS = ROOT / "tests" / "jobs"
 SAMPLES = ROOT / "samples"
 SIMULATOR = ROOT / "tests" / "simgpu" / "run"
 MIB = 1 << 20
+TORCH_NAMES_POOLS = not importlib.metadata.version("torch").startswith("2.7.")
 
 
 @dataclass(frozen=True)
