@@ -11,7 +11,7 @@ from support.traces import memtrace_lines, rows, values
 
 HARM = jobs.JOBS / "harm"
 # From 6.15 the kernel tells an onlooker how a process ended even after its parent has collected it.
-KERNEL_TELLS = tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 15)
+KERNEL_TELLS = hasattr(os, "pidfd_open") and tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 15)
 
 
 def alarms(job):

@@ -1,4 +1,4 @@
-// cuBLAS's handles take GPU memory outside the allocator. Its workspaces come from the allocator, for good.
+// cuBLAS's handles take GPU memory outside the allocator. Its workspaces come from the allocator.
 #include <cublasLt.h>
 #include <cublas_v2.h>
 
