@@ -41,6 +41,19 @@ def test_a_changed_trace_gets_a_new_answer(run, opened):
     assert opened(run.write())(PEAK) == [(150,)]
 
 
+def test_a_file_that_was_rewritten_at_the_same_size_is_read_again(run, opened):
+    run.process(host="first")
+    assert opened(run.write())("SELECT host FROM processes") == [("first",)]
+    (path,) = run.directory.rglob("facts-*")
+    before = path.stat()
+    run.processes[0].facts["host"] = "other"
+    run.processes[0].write(run.directory.with_name("again"))
+    path.write_bytes((run.directory.with_name("again") / path.name).read_bytes())
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + 1))
+    assert path.stat().st_size == before.st_size
+    assert opened(run.directory)("SELECT host FROM processes") == [("other",)]
+
+
 def test_a_corrupt_or_unusable_cache_is_only_slower_and_the_trace_is_never_written(run, opened, summaries):
     run.process().alloc(100)
     run.write()

@@ -103,10 +103,12 @@ def test_threads_with_clones_of_their_own_agree(trace):
 
 def test_other_instants_do_not_leak_into_the_shared_tables(run):
     process = run.process()
-    process.free(process.alloc(100))
+    segment = process.segment(512)
+    process.free(process.alloc(100, address=segment["address"]))
     with memtrace_analysis.open(run.write()) as trace:
         with trace._database.at("SELECT 0 AS process_id, 'cuda:0' AS device, $t AS ts_ns", t=process.last_ns) as later:
             assert later.rows("SELECT allocated_bytes AS bytes FROM moments") == [{"bytes": 0}]
+            assert later.rows("SELECT moment, free_bytes FROM segments") == [{"moment": "instant", "free_bytes": 512}]
             assert later.rows("SELECT bytes FROM gpu_breakdown WHERE part = 'tensors'") == [{"bytes": 100}]
         assert trace.sql("SELECT max(allocated_bytes) FROM moments").rows[0].to_pylist() == [100]
     with pytest.raises(MemtraceError, match="closed"):

@@ -208,3 +208,14 @@ def test_what_an_import_lacks_is_null(run, opened):
     sql = opened(run.write())
     assert sql("SELECT step, requested_bytes, gpu_uuid, category FROM allocations") == [(None, None, None, "unknown")]
     assert "steps (a snapshot has none)" in sql.notes
+
+
+def test_a_free_at_the_very_time_of_a_shared_peak_comes_after_it_in_a_later_process(run, opened):
+    first, second = (run.process(rank=rank) for rank in range(2))
+    block = second.alloc(50)
+    first.alloc(100)
+    run.tick = 0
+    second.free(block)
+    sql = opened(run.write())
+    assert sql("SELECT allocated_bytes FROM gpu_peaks") == [(150,)]
+    assert sql("SELECT rank, bytes FROM holders WHERE moment = 'gpu_peak' ORDER BY rank") == [(0, 100), (1, 50)]

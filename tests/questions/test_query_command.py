@@ -31,6 +31,13 @@ def test_the_table_starts_with_the_reading_and_fits_80_columns(training):
     assert any("300 MiB" in line and ".py:" in line for line in lines)
 
 
+def test_a_narrow_table_keeps_the_end_of_a_module_and_of_a_line(tmp_path):
+    process = (run := Run(tmp_path / "run")).process(rank=0)
+    process.alloc(MIB, process.site(file="a" * 40 + ".py", line=73, module="model." * 10 + "proj"))
+    table = memtrace("query", "top allocations", run.write(), env={"COLUMNS": "70"}).stdout
+    assert "model.proj" in table and "a.py:73" in table and max(map(len, table.splitlines())) <= 70
+
+
 def test_csv_keeps_everything_but_rows_off_stdout(training):
     finished = memtrace("query", "peak on gpu 1", training.trace, "--format", "csv", "--explain")
     assert [row["rank"] for row in csv.DictReader(io.StringIO(finished.stdout))] == ["1"]
@@ -44,8 +51,9 @@ def test_a_question_out_of_scope_exits_with_2_and_no_table(training):
     assert 'memtrace query "top allocations"' in finished.stderr
 
 
-def test_the_list_needs_no_trace(tmp_path):
-    listed = memtrace("query", "--list", cwd=tmp_path).stdout
+def test_the_list_needs_no_trace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    listed = memtrace("query", "--list").stdout
     assert [line.partition(":")[0] for line in listed.splitlines() if not line.startswith(" ")] == list(CATALOG)
 
 

@@ -63,6 +63,18 @@ def test_a_selection_that_is_gone_by_the_peak_is_shown_at_its_own(trace, truth):
     assert "Nothing that was selected is live at the peak" in " ".join(answer.notes)
 
 
+@pytest.mark.parametrize(
+    ("key", "value"), [("op", "aten::empty"), ("module", "encoder"), ("phase", "other"), ("category", "parameter")]
+)
+def test_a_filter_and_its_exclusion_divide_the_holders_between_them(trace, key, value):
+    def blocks(**filters):
+        answer = trace.query("top_allocations", devices="cuda:1", at="end", group_by="block", limit=10**6, **filters)
+        return set(answer.rows["allocation_id"].to_pylist())
+
+    inside, outside = blocks(**{key: value}), blocks(**{f"exclude_{key}": value})
+    assert inside and outside and inside == blocks() - outside
+
+
 def test_a_line_includes_what_it_calls(trace):
     line = line_of(SCRIPT, "block(24, device)")
     (row,) = rows(trace, f"what does questions_training.py:{line} allocate on rank 0")
