@@ -12,8 +12,9 @@ WITH held AS (
     GROUP BY ALL
 ),
 ranked AS (
-    SELECT *, row_number() OVER (PARTITION BY listing ORDER BY bytes DESC, module, file, line, op, stack_id) AS turn
+    SELECT *, row_number() OVER largest AS turn
     FROM held
+    WINDOW largest AS (PARTITION BY listing ORDER BY bytes DESC, module, file, line, op, stack_id, category, phase)
 )
 SELECT *, false AS is_rest FROM ranked WHERE turn <= $most
 UNION ALL BY NAME

@@ -132,6 +132,8 @@ def test_a_thinned_bundle_fits_and_keeps_findings_peaks_and_the_failure(long_run
         for statement in (PEAKS, AT_THE_PEAK, "SELECT rank, line, bytes FROM holders WHERE moment = 'oom'"):
             kept = [row for row in whole.sql(statement).rows.to_pylist() if row["rank"] in ranks]
             assert unordered(thinned.sql(statement).rows.to_pylist()) == unordered(kept)
+        rise = "SELECT count(*) AS n FROM _events WHERE rank = 9 AND kind = _kind('alloc') AND bytes = $size"
+        assert thinned.sql(rise, size=100 * MIB).rows.to_pylist() == [{"n": 30}]  # the events that led to the peak
         last = "SELECT bytes FROM allocations WHERE rank = 9 ORDER BY allocation_id DESC LIMIT 100"
         assert thinned.sql(last).rows == whole.sql(last).rows
         assert (

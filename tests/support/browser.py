@@ -10,8 +10,8 @@ _OFFLINE = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
     "--disable-component-update", "--disable-sync",
 ]  # fmt: skip
-# The last such flag wins, so this repeats what playwright turns off, mostly to stay offline. From WebUI on, they are the
-# browser's own pages for each window, which take as long as the test's.
+# The last such flag wins, so this repeats what playwright turns off, mostly to stay offline. From WebUI on, they are
+# the browser's own pages for each window, which take as long as the test's.
 _DISABLED = [
     "OptimizationHints", "MediaRouter", "HttpsUpgrades", "HttpsFirstBalancedModeAutoEnable", "LensOverlay",
     "NetworkTimeServiceQuerying", "PreconnectToSearch", "AimEnabled", "PaintHolding", "DestroyProfileOnBrowserClose",

@@ -38,7 +38,7 @@ SELECT
     sum(bytes) AS held_bytes,
     arg_max_null(file, bytes) AS file,
     arg_max_null(line, bytes) AS line,
-    list(site_id) AS site_ids
+    list(site_id ORDER BY site_id) AS site_ids
 FROM held
 JOIN afterwards USING (process_id, caller_rank, caller_file, caller_line)
 JOIN counted USING (process_id)

@@ -37,7 +37,7 @@ parts AS (
     SELECT
         process_id, rank, device, moment = 'oom' AS failed, moment_id, part,
         sum(bytes) AS held_bytes, sum(blocks) AS blocks, max(largest_bytes) AS largest_bytes,
-        arg_max_null(file, bytes) AS file, arg_max_null(line, bytes) AS line, list(site_id) AS site_ids
+        arg_max_null(file, bytes) AS file, arg_max_null(line, bytes) AS line, list(site_id ORDER BY site_id) AS site_ids
     FROM blocks
     WHERE part IS NOT NULL
     GROUP BY ALL
