@@ -160,6 +160,21 @@ class Process:
         )
         self.failures.append([row | {"ts_ns": self.run.now} for row in self._checkpoint([device])])
 
+    def census(self, reason, paths, complete=True):
+        """`paths` gives the blocks of each path, and other live blocks have none. A block can name its `via`."""
+        census_id = len(self.tables["censuses"])
+        found = {
+            block["allocation_id"]: {"path": path, "via": "tensor"}
+            | {name: block[name] for name in ("via", "shown_bytes") if name in block}
+            for path, blocks in paths.items()
+            for block in blocks
+        }
+        for number, block in self.live.items():
+            usual = {"census_id": census_id, "via": "native", "blocks": 1, "shown_bytes": block["bytes"], "category": 0}
+            own = {name: block[name] for name in ("device", "site_id", "bytes", "category") if name in block}
+            self.tables["keepers"].append(usual | own | found.get(number, {}))
+        self.row("censuses", census_id=census_id, seq=self.seq, step=self.steps, reason=reason, complete=complete)
+
     def context(self, device, size, site=0, kind="context", **columns):
         """A driver call: a context, or with `kind`, a communicator or a library."""
         usual = {"function": "cudaSetDevice", "current_device": 0, "step": self.steps, "estimated": False}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis.comparison import wording
+from memtrace_analysis.comparison import keepers, wording
 from memtrace_analysis.comparison.lines import Line, match_lines
 from memtrace_analysis.comparison.pairs import paired_peaks
 from memtrace_analysis.engine.database import Database
@@ -31,6 +31,7 @@ _MOVES = pa.schema({"a_file": _TEXT, "a_line": _NUMBER, "b_file": _TEXT, "b_line
 class Difference(Explained):
     peaks: list[Row]
     grouped: dict[str, list[Row]]  # the rows again, for each of line, module and category
+    keepers: list[Row] = field(default_factory=list)  # empty unless both runs have a census
 
     def to_json(self) -> dict[str, Any]:
         peaks = [
@@ -43,6 +44,7 @@ class Difference(Explained):
             ]
             for name in ("module", "category")
         }
+        groups["by_keeper"] = self.keepers
         return {"reading": self.reading, "peaks": peaks, "rows": self.rows.to_pylist(), **groups, "notes": self.notes}
 
 
@@ -67,6 +69,8 @@ def diff(a: Database, b: Database, group_by: str | None = None, **filters: Any) 
     )
     outside = [database.rows(load("comparison/outside"))[0] for database in (a, b)]
     sections = wording.sections(peaks, shown, grouped["line"], outside, filters.get("limit"))
+    kept, by_keeper = keepers.changes(a, b, peaks, both["pairs"], filters.get("limit"))
+    sections += [] if group_by else by_keeper
     shared = [note for note in a.notes if note in b.notes]
     caveats = shared + [
         f"In {name}: {note}" for name, run in (("A", a), ("B", b)) for note in run.notes if note not in shared
@@ -81,6 +85,7 @@ def diff(a: Database, b: Database, group_by: str | None = None, **filters: Any) 
         caveats=caveats,
         peaks=peaks,
         grouped=grouped,
+        keepers=kept,
     )
 
 

@@ -6,7 +6,7 @@ from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size
 
-_USUAL_ROWS = 8
+USUAL_ROWS = 8
 _MOST_DETAILED = 2
 _OUTSIDE = {
     "contexts": "CUDA contexts",
@@ -16,7 +16,7 @@ _OUTSIDE = {
     "pss_bytes": "the largest process's host RAM",
     "failures": "failed allocations",
 }
-_FIGURES: layout.Cells = {"change": lambda row: layout.signed(row["change_bytes"]), "A": "a_bytes", "B": "b_bytes"}
+FIGURES: layout.Cells = {"change": lambda row: layout.signed(row["change_bytes"]), "A": "a_bytes", "B": "b_bytes"}
 
 
 def sections(
@@ -24,7 +24,7 @@ def sections(
 ) -> list[Section]:
     rows = [row | {"process_id": row["rank"], "kind": row["device"][:4]} for row in peaks]
     alike = layout.merged(rows, ["kind"], ["a_bytes", "b_bytes", "change_bytes"], always=True)
-    cells: layout.Cells = {"rank": layout.who, "device": layout.devices, **_FIGURES, "by": percent}
+    cells: layout.Cells = {"rank": layout.who, "device": layout.devices, **FIGURES, "by": percent}
     overview = layout.table("Peak allocated", alike, cells)
     overview.lines += _outside(*outside)
     changed = {(row["rank"], row["device"]) for rows in grouped.values() for row in rows}
@@ -42,7 +42,7 @@ def sections(
     if len(detailed) > _MOST_DETAILED:
         overview.lines.append("The largest changes follow. --rank and --device choose others.")
     details = [
-        _details(peak, grouping, _own(rows, peak), limit or _USUAL_ROWS)
+        _details(peak, grouping, _own(rows, peak), limit or USUAL_ROWS)
         for peak in detailed[:_MOST_DETAILED]
         for grouping, rows in grouped.items()
     ]
@@ -74,7 +74,7 @@ def _details(peak: layout.Row, grouping: str, rows: list[Row], most: int) -> Sec
         and grouping != "site"
     ):
         return None  # the traces do not know it
-    cells: layout.Cells = {**_FIGURES, "op": "op", "module": "module", "category": "category", "line": _line}
+    cells: layout.Cells = {**FIGURES, "op": "op", "module": "module", "category": "category", "line": _line}
     return layout.table(f"{peak['device']} of {layout.whose([peak])}, by {grouping}", rows, cells, most)
 
 

@@ -1,4 +1,4 @@
-"""The twelve questions: what each answers, and which filters it applies."""
+"""The thirteen questions: what each answers, and which filters it applies."""
 
 from dataclasses import dataclass
 
@@ -60,6 +60,14 @@ _ENTRIES = (
         ("is there a memory leak", "are the dataloader workers leaking RAM", "what does gc free"),
         _WHERE | _SIZE | _SITE | {"min_step", "max_step", "role", "freed_in"},
         ("site", "rank"),
+    ),
+    Entry(
+        "keepers",
+        "the variables, attributes and containers that keep memory alive, as paths in your code",
+        ("what keeps memory alive", "who holds the activations", "what is retaining gradients on gpu 1 at the oom"),
+        _WHERE | _SIZE | _SITE | {"category", "exclude_category"},
+        ("path", "block"),
+        ("failure", "peak", "end"),
     ),
     Entry(
         "failure",

@@ -11,6 +11,7 @@ _SUBJECTS = {
     "breakdown": "breakdown of GPU memory",
     "contexts": "CUDA contexts",
     "leaks": "leaks",
+    "keepers": "what keeps memory alive",
     "failure": "the failure and its cause",
     "fragmentation": "fragmentation",
     "timeline": "timeline",

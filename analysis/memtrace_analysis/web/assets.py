@@ -16,7 +16,7 @@ from memtrace_analysis.errors import MemtraceError
 
 _STATIC = Path(__file__).parent / "static"
 _STYLES = ("base", "findings", "gpus", "failure", "explorer", "service")
-_SCRIPTS = ("common", "chart", "flame", "holders", "sources", "explorer")
+_SCRIPTS = ("common", "chart", "flame", "holders", "keepers", "sources", "explorer")
 _SERVICE_SCRIPTS = ("ask", "upload", "live")
 # Plotly styles its charts inline. With every source of images, fonts and frames closed, a style can reach nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'{own}; img-src data:; base-uri 'none'; form-action 'none'"

@@ -8,7 +8,17 @@ from typing import Any
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.findings import Diagnosis
 from memtrace_analysis.web.detail import Detail
-from memtrace_analysis.web.parts import collectives, findings, grid, heading, holders, ledger, segments, timeline
+from memtrace_analysis.web.parts import (
+    collectives,
+    findings,
+    grid,
+    heading,
+    holders,
+    keepers,
+    ledger,
+    segments,
+    timeline,
+)
 from memtrace_analysis.web.parts.places import Place, by_interest, find_places
 
 
@@ -64,10 +74,11 @@ class Page:
         # Listing a host's tensors takes a pass over the events of all its processes.
         brief = holders.at_moments(database, [p for p in others if p.kind != "host"], detail.other_holders)
         listings += [listing for listing in brief if listing.moment["name"] != "end"]
+        kept = keepers.for_page(database, detailed, detail.holders)
         return self.directory(most) | {
             "timelines": {key: each.for_page() for key, each in drawn.items()},
             "busy": {key: each.for_page() for key, each in busy.items()},
-            "holders": holders.for_page(database, listings, detail.stack_depth),
+            "holders": holders.for_page(database, listings, detail.stack_depth) | {"keepers": kept},
             "outlined": [place.key for place in others],
         }
 

@@ -39,7 +39,13 @@ def ordered_subjects(database: Database, findings: Sequence[dict[str, Any]]) -> 
     for row in database.rows(load("exports/bundle/landmarks")):
         landmarks[row["process_id"]].append(row)
     times = [row["ts_ns"] for row in database.rows(load("exports/bundle/kept_samples"))]
-    return [Subject(p, database.run.attempt, landmarks[p.process_id], times) for p in ordered], len(set(leaders))
+    censuses = defaultdict(list)
+    for row in database.rows(load("exports/bundle/kept_censuses")):
+        censuses[row["process_id"]].append(row["census_id"])
+    subjects = [
+        Subject(p, database.run.attempt, landmarks[p.process_id], times, censuses[p.process_id]) for p in ordered
+    ]
+    return subjects, len(set(leaders))
 
 
 def _nvml_bytes(process: Process) -> int:

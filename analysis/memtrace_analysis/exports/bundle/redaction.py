@@ -35,6 +35,8 @@ COLUMN_RULES = {
     "rpc_ends": {"side": "keyword", "outcome": "keyword"},
     "gpu_samples": {"gpu_uuid": "gpu"},
     "host_samples": {"role": "keyword"},
+    "censuses": {"reason": "keyword"},
+    "keepers": {"path": "keeper", "container": "keeper", "via": "keyword", "container_kind": "keyword"},
 }  # fmt: skip
 _VERSIONS = ("memtrace", "python", "torch", "cuda", "nccl", "cudnn", "driver", "platform")
 # A rule, a list of one shape, or a dictionary of shapes in which "*" stands for any keyword.
@@ -65,6 +67,8 @@ _WORKER_ROLE = re.compile(
 _TORCH_OP = re.compile(r"(?:aten|prims?|c10d|_c10d_functional)::[\w.]+", re.ASCII)
 # A reason can go on to quote a compiler, a path or an exception.
 _OWN_WORDS = re.compile(r"[\w ,;.=()+`-]*(?:(?<=\w)'s [\w ,;.=()+`-]*)*", re.ASCII)
+# What stands between the names of a keeper's path. Dots stay within a name, since a host's or a user's can have them.
+_KEEPER_JOINTS = re.compile(r"(\[\*\]\.?|\(\): | > )")
 
 
 class Redaction:
@@ -94,6 +98,7 @@ class Redaction:
             "label": names.scrubbed,
             "message": safe_phrases,
             "code": self._code,
+            "keeper": self._keeper,
             "worker": lambda name: names.without_known(name) if _WORKER_ROLE.fullmatch(name) else names.worker(name),
             "keyword": lambda text: _matching(r"[\w:.,]{1,120}", text),
             "word": lambda text: _matching(r"[\w:.,]{1,120}", text) and names.scrubbed(text),
@@ -155,6 +160,9 @@ class Redaction:
     def _code(self, name: str) -> str:
         """A name from the program. Anything unlike one, such as a function's repr, could hold its arguments."""
         return self._names.scrubbed(name) if re.fullmatch(r"[\w.<>:\[\] -]{0,300}", name) else self._other_code(name)
+
+    def _keeper(self, path: str) -> str:
+        return "".join(part if turn % 2 else self._code(part) for turn, part in enumerate(_KEEPER_JOINTS.split(path)))
 
 
 def _matching(pattern: str, text: str) -> str | None:

@@ -36,6 +36,7 @@ class Subject:
     attempt: int
     landmarks: list[dict[str, Any]] = field(default_factory=list)  # rows of exports/bundle/landmarks.sql
     sample_times: Collection[int] = ()
+    census_ids: Collection[int] = ()
 
 
 def write_whole(process: Process, directory: Path, report: trace_files.Report) -> None:
@@ -119,6 +120,8 @@ def _thin_table(table: str, subject: Subject, events: int, kept: dict[str, pa.Ta
         if table in _STARTS_OF:
             first_start = pc.min(kept.get(_STARTS_OF[table], rows[:0])["ts_ns"])
             rows = rows.filter(pc.greater_equal(rows["ts_ns"], first_start))
+        elif table in ("censuses", "keepers"):
+            rows = rows.filter(pc.is_in(rows["census_id"], pa.array(subject.census_ids, rows["census_id"].type)))
         elif table in ("heartbeats", *_STARTS_OF.values()):
             rows = rows[-most:]
     if (events == FACTS_ONLY and table != "heartbeats") or (events == MERGED_BLOCKS and table == "site_totals"):

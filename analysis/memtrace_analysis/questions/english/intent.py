@@ -16,6 +16,7 @@ _PER_UNUSED_FILTER = 3
 _PLACED = {
     "top_allocations": "top allocations on {}", "peak": "peak memory on {}", "breakdown": "breakdown of {}",
     "contexts": "contexts on {}", "leaks": "leaks on {}", "timeline": "timeline of {}",
+    "keepers": "keepers on {}",
 }  # fmt: skip
 
 

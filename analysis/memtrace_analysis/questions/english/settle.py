@@ -26,7 +26,7 @@ def _drop(sentence: Sentence, name: str, value: str) -> None:
 
 
 def _kind_of_memory(sentence: Sentence, name: str) -> None:
-    if sentence.has(r"\bpinned\b") and name in ("top_allocations", "timeline", "leaks"):
+    if sentence.has(r"\bpinned\b") and name in ("top_allocations", "timeline", "leaks", "keepers"):
         sentence.add("devices", ["pinned"])
     elif name in ("host_memory", "failure", "rpc"):
         return
@@ -121,6 +121,11 @@ def _leaks(sentence: Sentence) -> None:
         sentence.set("min_step", sentence.filters.pop("steps")[0])
 
 
+def _keepers(sentence: Sentence) -> None:
+    if sentence.has(r"\b(?:biggest|largest|heaviest|big|large|huge)(?: @\w+)* (?:tensor|block|allocation)s?\b"):
+        sentence.filters["group_by"] = "block"
+
+
 def _contexts(sentence: Sentence) -> None:
     if "," not in sentence.filters.get("op", ","):  # "does barrier() create one?"
         sentence.set("call", sentence.filters.pop("op"))
@@ -163,6 +168,7 @@ _SPECIAL: dict[str, Callable[[Sentence], None]] = {
     "peak": _peak,
     "compare": _compare,
     "leaks": _leaks,
+    "keepers": _keepers,
     "failure": _failure,
     "fragmentation": _fragmentation,
     "breakdown": _breakdown,

@@ -82,6 +82,7 @@ class Difference(Table):
     peaks: Rows
     by_module: Rows
     by_category: Rows
+    by_keeper: Rows
 
 
 class Series(BaseModel):

@@ -9,7 +9,7 @@ from memtrace_analysis.questions import NotUnderstood, Section, answer
 from memtrace_analysis.result import Result
 from memtrace_analysis.text.sections import of_rows
 from memtrace_analysis.web.detail import FULL
-from memtrace_analysis.web.parts import holders, timeline
+from memtrace_analysis.web.parts import holders, keepers, timeline
 from memtrace_analysis.web.service import visitor_sql
 from memtrace_analysis.web.service.common import Runs, apart
 from memtrace_analysis.web.templating import render
@@ -45,7 +45,8 @@ def live_blocks(
             listings = holders.at_moments(database, [chosen], FULL.holders)
         else:
             listings = holders.at_instant(database, [chosen], FULL.holders, chosen.origin + x, leader, seq)
-        return JSONResponse(holders.for_page(database, listings, FULL.stack_depth))
+        kept = keepers.for_page(database, [chosen] if x is None else [], FULL.holders)
+        return JSONResponse(holders.for_page(database, listings, FULL.stack_depth) | {"keepers": kept})
 
 
 @router.post("/answer")

@@ -32,7 +32,7 @@ class Explorer {
 
   show(place) {
     const sameKind = this.source.places[place]?.kind === this.place?.kind;
-    return this.change({ place, at: null, click: null, ...(sameKind ? {} : { zoom: null }) });
+    return this.change({ place, at: null, census: null, click: null, ...(sameKind ? {} : { zoom: null }) });
   }
 
   use(source) {
@@ -65,10 +65,11 @@ class Explorer {
       const zoom = start < end ? [start, end] : idle && this.get("zoom") === "all" ? "all" : null;
       const [value, textContent] = !zoom ? ["all", "Show the whole run"] : ["", zoom === "all" ? "Skip the slow start" : "Reset zoom"];
       Object.assign(this.root.querySelector(".unzoom"), { hidden: !zoom && !idle, value, textContent });
-      const [timeline, listings] = await Promise.all([source.timeline(this.key, zoom), this.listings()]);
+      const [timeline, listings, pack] = await Promise.all([source.timeline(this.key, zoom), this.listings(), this.holders && source.holders(this.key)]);
       if (turn !== this.turn) return;
       const listing = listings.find(({ name }) => name === this.get("at")) ?? listings.findLast(({ name }) => name.startsWith("oom")) ?? listings[0];
       if (this.holders) this.drawHolders(listings, listing);
+      if (this.holders) drawKeepers(this.root.querySelector("#keepers"), pack.keepers[this.key] ?? [], this.get("census"));
       Object.assign(this, { timeline, instant: this.holders && listing });
       await this.drawTimeline();
       await Promise.all(this.peers.map((peer) => peer.drawTimeline()));
@@ -156,7 +157,7 @@ class Explorer {
     if (subject === this.subject) return;
     this.subject = subject;
     const holders = listing ? unpackHolders(listing, listing.pack) : [];
-    drawFlame(this.holders.querySelector(".flame"), flameTree(holders, options));
+    drawFlame(this.holders.querySelector(".flame"), flameTree(holders, (holder) => flamePath(holder, options)));
     drawHolders(this.holders, holders);
   }
 

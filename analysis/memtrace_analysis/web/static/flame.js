@@ -12,13 +12,13 @@ function flamePath(holder, { flame, libraries }) {
   return [...(path.length ? path : [["no stack recorded"]]), leaf];
 }
 
-function flameTree(holders, options) {
+function flameTree(holders, pathOf) {
   const grow = (name, file, parent) => ({ name, file, parent, bytes: 0, categories: new Map(), children: new Map() });
   const root = grow("all", null, null);
   for (const holder of holders) {
     let node = root;
     const visited = [root];
-    for (const [name, file] of flamePath(holder, options)) {
+    for (const [name, file] of pathOf(holder)) {
       const key = `${name}\n${file}`;
       if (!node.children.has(key)) node.children.set(key, grow(name, file, node));
       visited.push((node = node.children.get(key)));

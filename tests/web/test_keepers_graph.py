@@ -1,0 +1,24 @@
+"""The flame graph by keeper, in a browser."""
+
+import memtrace_analysis
+from memtrace_analysis.web.report import render_report
+from support.kept import extraction
+from support.scenes import MARKUP
+
+
+def test_paths_are_split_at_their_steps_and_stay_text(new_tab, tmp_path):
+    name = MARKUP.replace(".", "")
+    with memtrace_analysis.open(extraction(tmp_path / "run", features=f"stream > Feed.produce(): {name}[*]")) as trace:
+        (tmp_path / "report.html").write_text(render_report(trace._database, 500_000))  # too small for plotly
+    tab = new_tab(bypass_csp=True)
+    page = tab.open((tmp_path / "report.html").as_uri() + "#place=gpu-0")
+
+    def boxes():
+        return page.locator("#keepers [title]").evaluate_all("boxes => boxes.map(box => box.title.split('\\n')[0])")
+
+    assert boxes()[:5] == ["all", "stream", "Feed.produce()", f"{name}[*]", "views of what was made at train.py:31"]
+    assert "269 MiB on cuda:0 of rank 0" in page.inner_text("#keepers .hint")
+    assert page.locator("img, main script").count() == 0
+    page.click("#keepers >> text=Last")
+    tab.settled()
+    assert boxes()[:4] == ["all", "model", "layers[*]", "weight"] and "grad" in boxes()
