@@ -45,7 +45,7 @@ def test_a_thinned_bundle_answers_as_the_run_did_without_the_private_name(tmp_pa
     assert "zebulon" not in planted.decoded(tmp_path / "b.zip")
     kept = ask(
         tmp_path / "b.zip",
-        "SELECT reason, step, blocks FROM (SELECT census_id, reason, step, count(*) FILTER (line = 31) AS blocks FROM keepers GROUP BY ALL) ORDER BY census_id",
+        "SELECT reason, step, count(*) FILTER (line = 31) FROM keepers GROUP BY ALL ORDER BY step, min(census_id)",
     )
     assert [tuple(row.values()) for row in kept] == [("oom", 2, 2), ("growth", 200, 200), ("exit", 200, 0)]
     assert FEATURES.replace("features", "user_features") in memtrace("query", "keepers", tmp_path / "b.zip").stdout

@@ -34,7 +34,8 @@ def changes(
 
 
 def _census(kept: pa.Table, process_id: int, device: str) -> Row:
-    return next(row for row in kept.to_pylist() if (row["process_id"], row["device"]) == (process_id, device))
+    rows: list[Row] = kept.to_pylist()
+    return next(row for row in rows if (row["process_id"], row["device"]) == (process_id, device))
 
 
 def _about(a: Row, b: Row) -> list[str]:
