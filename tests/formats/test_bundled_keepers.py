@@ -1,5 +1,6 @@
 """Keepers' paths in a bundle: redacted as code is, and thinned to the censuses that answers use."""
 
+import json
 import re
 from pathlib import Path
 
@@ -49,3 +50,5 @@ def test_a_thinned_bundle_answers_as_the_run_did_without_the_private_name(tmp_pa
     )
     assert [tuple(row.values()) for row in kept] == [("oom", 2, 2), ("growth", 200, 200), ("exit", 200, 0)]
     assert FEATURES.replace("features", "user_features") in memtrace("query", "keepers", tmp_path / "b.zip").stdout
+    findings = json.loads(memtrace("diagnose", tmp_path / "b.zip", "--format", "json").stdout)["findings"]
+    assert "extract(): user_features[*]" in [finding["kept_by"] for finding in findings]

@@ -64,7 +64,7 @@ def table(title: str, rows: Sequence[Row], cells: Cells, most: int = MOST_ROWS) 
     figures = {
         name
         for name, values in columns.items()
-        if all(re.fullmatch(r"[-+]?[\d.,]*( ?([KMGT]i)?B|%)?", v) for v in values)
+        if all(re.fullmatch(r"[-+<]?[\d.,]*( ?([KMGT]i)?B|%)?", v) for v in values)
     }
     section = Section(title, list(columns), [list(line) for line in zip(*columns.values(), strict=True)], right=figures)
     if len(rows) > most:

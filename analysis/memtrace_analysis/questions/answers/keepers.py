@@ -120,9 +120,7 @@ def _cause(process: Process) -> str:
     if "censuses" in process.files:
         return "no census found anything live there. Call torch_memtrace.census() where the memory is held"
     if process.text("mode") != "native":
-        return (
-            "there is no census, since only `memtrace run` with its native probe takes one, and no import or fallback"
-        )
+        return "an imported trace has no census, and neither has one recorded in fallback mode"
     if process.exit_state in ("running", "killed"):
         return "there is no census so far. Call torch_memtrace.census() to take one before the end"
     return "there is no census. The trace is from an older memtrace, or TORCH_MEMTRACE_KEEPERS=0 was set"
