@@ -78,7 +78,7 @@ def test_a_leak_in_a_launched_job_names_its_script_and_pid(run):
 
 def test_the_workers_of_a_pool_are_one_run_without_ranks(run):
     for _ in range(2):
-        train(run.process(gpus=(), pool_worker=True, parent_pid=7, rank=0, exit_status=-15), leak=True)
+        train(run.process(gpus=(), pool_worker=True, parent_pid=7, rank=0), leak=True)
     assert places(run) == [None, None]
     assert only_alarm("leak", run.directory).title.startswith(
         "Process 1000 (train.py) and process 1001 (train.py) leak"
@@ -209,3 +209,15 @@ def test_samples_without_mallocs_figures_neither_make_nor_hide_growth(tmp_path):
             resident = dict.fromkeys(("rss_bytes", "private_bytes"), used + free)
             process.row("host_samples", role="self", pid=process.pid, step=step, tensor_bytes=0, **resident | known)
         assert kinds(run.write()) == ["host_growth"] * bool(grows)
+
+
+def test_two_jobs_that_one_script_starts_side_by_side_are_never_mixed(run):
+    sweep = idle(run.process(gpus=(), script="sweep.py"))
+    for endpoint, rank in [("a:1", 0), ("a:2", 1), ("a:2", 0), ("a:1", 1)]:
+        joined(train(run.process(gpus=(), started_by=sweep.pid, rank=rank, world_size=2, endpoint=endpoint)))
+    trace = run.write()
+    members = [[p for p in runs.find_run(trace, attempt).processes if p.rank is not None] for attempt in (0, 1)]
+    assert [[(p.text("endpoint"), p.rank) for p in job] for job in members] == [
+        [("a:1", 0), ("a:1", 1)],
+        [("a:2", 0), ("a:2", 1)],
+    ]

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from memtrace_analysis.importers.address_space import AddressSpace, Ranges
-from memtrace_analysis.importers.history import Block
+from torch_memtrace.replay.address_space import AddressSpace, Block, Ranges
 from torch_memtrace.schema import UNKNOWN, Kind
 
 Row = dict[str, int]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from memtrace_analysis.importers.history import Block, History, Mark
+from memtrace_analysis.importers.history import History, Mark
+from torch_memtrace.replay.address_space import Block
 from torch_memtrace.schema import Kind
 
 

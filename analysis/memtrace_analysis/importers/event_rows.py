@@ -10,11 +10,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis.importers.address_space import AddressSpace, Ranges, gaps
-from memtrace_analysis.importers.history import Block, Event, History, Mark
+from memtrace_analysis.importers.history import Event, History, Mark
 from memtrace_analysis.importers.windows import Windows
 from memtrace_analysis.readers.writing import write_table
 from torch_memtrace import schema
+from torch_memtrace.replay.address_space import AddressSpace, Block, Ranges, gaps
 from torch_memtrace.schema import UNKNOWN, Kind
 
 EVENTS_PER_FILE = 1_000_000

@@ -7,27 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from memtrace_analysis.importers.sites import Sites
-from torch_memtrace.schema import UNKNOWN, Kind
-
-
-@dataclass(slots=True, eq=False)
-class Block:
-    """An allocation, a failed request, or a range of reserved memory."""
-
-    device: int
-    address: int
-    bytes: int
-    requested_bytes: int = UNKNOWN
-    site_id: int = 0
-    stream: int = 0
-    pool: int = 0
-    thread: int = 0
-    phase: str | None = None
-    freed_phase: str | None = None
-    category: str | None = None
-    allocation_id: int = 0
-    allocated_ns: int = 0
-    allocated_step: int = UNKNOWN
+from torch_memtrace.replay.address_space import Block
+from torch_memtrace.schema import Kind
 
 
 class Mark(enum.IntEnum):

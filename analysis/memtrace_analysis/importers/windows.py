@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from memtrace_analysis.importers.history import Block
+from torch_memtrace.replay.address_space import Block
 
 
 @dataclass(slots=True)

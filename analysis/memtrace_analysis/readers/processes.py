@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import signal
 import time
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -95,11 +94,7 @@ class Process:
     def exit_status(self) -> int | None:
         """The exit code, or minus the signal, if it is known and says that the process failed."""
         status = self.facts.get("exit_status")
-        if type(status) is not int or not 0 < abs(status) < 256:
-            return None
-        # A Pool ends its idle workers with SIGTERM.
-        dismissed = self.facts.get("pool_worker") and self.mapping("exit").get("state") == "clean"
-        return None if dismissed and status == -signal.SIGTERM else status
+        return status if type(status) is int and 0 < abs(status) < 256 else None
 
     @functools.cached_property
     def exit_state(self) -> str:

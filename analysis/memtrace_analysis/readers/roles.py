@@ -129,19 +129,34 @@ def _find_who_works(processes: list[Process]) -> None:
 
 
 def _assign_attempts(processes: list[Process]) -> None:
-    """Count the launcher's restarts, and worlds that one parent starts in turn."""
+    """Count the launcher's restarts, and worlds that one parent starts in turn or side by side."""
     ranked = sorted((p for p in processes if p.rank is not None), key=lambda p: p.number("attempt") or 0)
+    ranks_of: dict[object, set[int | None]] = defaultdict(set)
+    for process in ranked:
+        ranks_of[world_of(process)].add(process.rank)
+
+    def belongs(process: Process, attempt: dict[int | None, Process]) -> bool:
+        first = next(iter(attempt.values()))
+        worlds = world_of(process), world_of(first)
+        # Two worlds that have a rank in common are two jobs, even if they ran side by side.
+        are_rivals = worlds[0] != worlds[1] and bool(ranks_of[worlds[0]] & ranks_of[worlds[1]])
+        return process.rank not in attempt and not are_rivals and not _follows(process, first)
+
     extra = 0
-    current: dict[int | None, Process] = {}
+    attempts: list[dict[int | None, Process]] = []  # since the last restart
     for process in ranked:
         restarts = process.number("attempt") or 0
-        first = next(iter(current.values()), process)
-        if restarts != (first.number("attempt") or 0):
-            current = {}
-        elif process.rank in current or _follows(process, first):
-            current, extra = {}, extra + 1
-        current[process.rank] = process
-        process.attempt = restarts + extra
+        if attempts and restarts != (next(iter(attempts[0].values())).number("attempt") or 0):
+            attempts = []
+        latest = {world_of(next(iter(attempt.values()))): attempt for attempt in attempts}
+        attempt = latest.get(world_of(process), attempts[-1] if attempts else {})
+        if attempt and belongs(process, attempt):
+            process.attempt = next(iter(attempt.values())).attempt
+            attempt[process.rank] = process
+        else:
+            extra += bool(attempts)
+            process.attempt = restarts + extra
+            attempts.append({process.rank: process})
     for process in processes:
         if process.rank is None:
             process.attempt = next((a.attempt for a in _ancestors(process) if a.rank is not None), None)

@@ -55,7 +55,7 @@ def cure(keeper: Row) -> str:
             " a method, lower maxsize, or call cache_clear()"
         )
     if keeper["via"] == "view":
-        return f"store a copy of the slice in {subject}: .clone(), or .cpu()"
+        return f"store a copy of the slice in {subject}, with .clone(): a view keeps the whole of its storage"
     if keeper["via"] == "graph" or (keeper["has_graph"] and keeper["bytes"] <= _SCALAR_BYTES * keeper["blocks"]):
         return (
             f"store .detach() in {subject}, or .item() of a single number, or compute it under torch.no_grad():"

@@ -6,9 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from memtrace_analysis.importers import values
-from memtrace_analysis.importers.history import Block, Event, History, Mark
+from memtrace_analysis.importers.history import Event, History, Mark
 from memtrace_analysis.importers.profiler.events import OUT_OF_MEMORY, TraceEvent
 from memtrace_analysis.importers.sites import Site
+from torch_memtrace.replay.address_space import Block
 from torch_memtrace.schema import CPU, UNKNOWN, Kind
 
 _CPU_TYPE, _GPU_TYPES = 0, (1, 6)  # c10::DeviceType. PyTorch calls AMD's GPUs cuda too

@@ -10,10 +10,10 @@ from memtrace_analysis.importers import values
 from memtrace_analysis.importers.history import NO_BLOCK, Event, History, Mark
 from memtrace_analysis.importers.limits import Refusal, too_large
 from memtrace_analysis.importers.snapshot import plain_pickle
-from memtrace_analysis.importers.snapshot.block_sizes import BlockSizes
 from memtrace_analysis.importers.snapshot.replay import DeviceReplay
 from memtrace_analysis.importers.snapshot.stacks import Stacks
 from memtrace_analysis.importers.snapshot.state import Blocks, read_state
+from torch_memtrace.replay.block_sizes import BlockSizes
 from torch_memtrace.schema import Kind
 
 _BYTES_PER_RECORD = 8  # a real entry or block takes 25 or more; a repeated reference to one takes 2

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from memtrace_analysis.importers import values
-from memtrace_analysis.importers.address_space import AddressSpace, Ranges
-from memtrace_analysis.importers.history import Block, Event, Mark
-from memtrace_analysis.importers.snapshot.block_sizes import BlockSizes
+from memtrace_analysis.importers.history import Event, Mark
 from memtrace_analysis.importers.snapshot.state import Blocks, DeviceState
+from torch_memtrace.replay.address_space import AddressSpace, Block, Ranges
+from torch_memtrace.replay.block_sizes import BlockSizes
 from torch_memtrace.schema import Kind
 
 _SEGMENT_KINDS = {

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memtrace_analysis.importers import values
-from memtrace_analysis.importers.address_space import AddressSpace
-from memtrace_analysis.importers.history import Block
 from memtrace_analysis.importers.snapshot.stacks import Stacks
+from torch_memtrace.replay.address_space import AddressSpace, Block
 
 
 @dataclass
