@@ -5,6 +5,7 @@ import graphlib
 from pathlib import Path
 
 import memtrace_analysis
+import torch_memtrace
 
 PACKAGE = Path(memtrace_analysis.__file__).parent
 # Each may import from those before it.
@@ -42,3 +43,5 @@ def test_no_modules_import_one_another_in_a_circle():
 
 def test_few_modules_lie_loose():
     assert len({path.stem for path in PACKAGE.glob("*.py")} - {"__init__", "trace", "errors"}) <= 4
+    recorder = Path(torch_memtrace.__file__).parent
+    assert len({path.stem for path in recorder.glob("*.py")} - {"__init__", "autoload", "schema"}) <= 4
