@@ -103,8 +103,8 @@ def on_thread(ready):
     return on_stack
 
 
-def mutate(shared):
-    while True:
+def mutate(shared, done):
+    while not done.is_set():
         shared.append({object(): [torch.ones(1, requires_grad=True).exp()]})
         if len(shared) > 50:
             shared.pop(0).popitem()[1][0].backward()
@@ -160,11 +160,11 @@ def main():
     truth.tell(allocated=torch.cuda.memory_allocated() + (27 << 11) if DEVICE == "cuda" else None)
 
     sys.setswitchinterval(1e-5)
-    shared = []
-    threading.Thread(target=mutate, args=(shared,), daemon=True).start()
+    threading.Thread(target=mutate, args=([], done := threading.Event())).start()
     for _ in range(int(sys.argv[2])):
         threading.Event().wait(0.01)
         torch_memtrace.census()
+    done.set()
     return local
 
 
