@@ -15,12 +15,12 @@ def answer(inquiry: Inquiry) -> list[Section]:
     if inquiry.group_by == "device" and on_gpus and inquiry.parameters["spans"] == "whole":
         sections = _by_gpu(inquiry.answer_with("peak_by_gpu"))
     else:
-        rows = inquiry.answer_with("peak")
+        rows = inquiry.answer_with(query(inquiry))
         sections = _by_process(inquiry, rows)
         if rows and inquiry.group_by != "phase" and "phase" in inquiry.filters:
             sections[0].lines.append(_made_in_phase(inquiry, max(rows, key=lambda row: row["peak_allocated_bytes"])))
     if not sections and "min_bytes" in inquiry.filters:
-        peaks = inquiry.rows("peak", min_bytes=None, max_bytes=None, limit=1)
+        peaks = inquiry.rows(query(inquiry), min_bytes=None, max_bytes=None, limit=1)
         highest = f" The highest is {format_size(peaks[0]['peak_allocated_bytes'])}." if peaks else ""
         inquiry.note(f"No peak of allocated memory is in that range.{highest}")
     if sections:
@@ -39,6 +39,11 @@ def choose_spans(inquiry: Inquiry, by_phase: bool, by_step: bool) -> None:
         inquiry.parameters["spans"] = "steps"
     elif not instants.has_window(inquiry):
         inquiry.parameters["spans"] = "whole"
+
+
+def query(inquiry: Inquiry) -> str:
+    """The whole run's peaks have a query of their own, since they need none of the summaries' rows."""
+    return "peak" if inquiry.parameters["spans"] == "whole" else "peak_within"
 
 
 def look_at_peaks(inquiry: Inquiry, peaks: list[Row]) -> None:

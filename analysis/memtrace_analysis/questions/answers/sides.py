@@ -105,7 +105,7 @@ def _peaks(inquiry: Inquiry, kind: str, asked: list[int | str]) -> dict[int | st
         inquiry.filters |= {SIDES[kind]: named} if named else {}
     peak.choose_spans(inquiry, by_phase=kind == "phase", by_step=kind == "step")
     unbounded = {"min_bytes": None, "max_bytes": None, "limit": None}
-    rows = sorted(inquiry.rows("peak", **unbounded), key=lambda row: row["peak_allocated_bytes"])
+    rows = sorted(inquiry.rows(peak.query(inquiry), **unbounded), key=lambda row: row["peak_allocated_bytes"])
     if kind == "rank":
         return dict(
             sorted({row["rank"]: Side(f"rank {row['rank']}", row) for row in rows if row["rank"] is not None}.items())
