@@ -101,7 +101,7 @@ def test_ddp_blocks_get_their_categories(record):
     assert live["parameter"] == live["gradient"] == live["optimizer_state"] / 2 == gradients
     assert live["communication"] == pytest.approx(gradients, rel=0.01)
     assert live["buffer"] == 2 * 1111 * 4 + 8
-    assert values(job, "SELECT count(*) FROM allocations WHERE category = 'workspace'") != [0]  # a newer torch frees them
+    assert values(job, "SELECT bytes FROM allocations WHERE category = 'workspace'")  # a newer torch frees them
 
 
 def test_a_replica_has_its_originals_module_and_the_callers_line(record):

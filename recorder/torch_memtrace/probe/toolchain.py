@@ -59,7 +59,7 @@ def _python_headers(compiler: list[str]) -> Path:
 
 def _cuda_headers() -> list[Path]:
     """The runtime's directory, then those that wheels give to the libraries."""
-    wheels = [Path(root, "nvidia") for root in [TORCH_DIRECTORY.parent, *sys.path]]
+    wheels = [Path(root, "nvidia") for root in [str(TORCH_DIRECTORY.parent), *sys.path]]
     chosen = [Path(path) for path in map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")) if path]
     roots = [wheel / name for wheel in wheels for name in (f"cu{_cuda_major()}", "cuda_runtime")]
     roots += [*chosen, Path(sys.prefix), *Path(sys.prefix).glob("targets/*"), Path("/usr/local/cuda"), Path("/usr")]

@@ -10,3 +10,4 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_align__(bytes) __align__(bytes)
 #define __annotate__(what) __attribute__((what))
+#define __CUDA_ARCH_HAS_FEATURE__(feature) 0
