@@ -102,6 +102,27 @@ TABLES: dict[str, pa.Schema] = {
     ),
     # The parameter or buffer that a labelled block is, or is the gradient or state of.
     "owners": _table(owner_id=_INT, name=_TEXT, module=_TEXT),
+    # What a site's blocks of one size are. Where that size has several forms, they come in order of first use.
+    # A failed request has a row too, with the outermost op.
+    "forms": _table(
+        form_id=_INT,
+        site_id=_INT,
+        device=_INT,
+        requested_bytes=_BIG,
+        step=_INT,  # when it was first seen
+        op=_TEXT,  # the innermost op that had tensors as inputs
+        is_nested=_FLAG,  # false if only the outermost op was watched
+        dtype=_TEXT,  # null for a block that no op returned, such as a workspace
+        shape=_TEXT,  # such as [4096, 32000]
+        inputs=_TEXT,  # that op's first tensors, such as float32[8, 64], float32[64]
+        sources=pa.list_(_INT),  # for each, its block's form, or minus its category if it is model state, or 0
+    ),
+    # The outermost modules whose mode changed, as found at the end of a step or at an OOM. All begin in training.
+    "modes": _table(ts_ns=_BIG, step=_INT, module=_TEXT, training=_FLAG),
+    # The parameters that have a gradient, though no optimizer has them and nothing changes them. The last row wins.
+    "idle_parameters": _table(ts_ns=_BIG, step=_INT, owner_ids=pa.list_(_INT)),
+    # From set_per_process_memory_fraction, whenever that is found changed. Null is no limit.
+    "allocator_limits": _table(ts_ns=_BIG, device=_INT, limit_bytes=_BIG),
     # Each file's first batch is a checkpoint of every device, and its other rows follow with no gap.
     # Events are missing between two files when the second's checkpoint is later than the first's last row.
     "events": STORED_EVENTS,
@@ -313,7 +334,7 @@ FACT_KEYS = {
     "truncated": "names of the tables from which the size cap or a write error removed rows",
     "versions": "{memtrace, python, torch, cuda, nccl, cudnn, driver, platform}, each where known",
     "settings": "allocator, NCCL and device variables from the environment, by name",
-    "allocator": "{backend, expandable_segments, cudnn_benchmark}, each where known",
+    "allocator": "{backend, settings, expandable_segments, cudnn_benchmark}, each where known",
     "gpus": "[{device, uuid, name, total_bytes}] for each visible CUDA device, once CUDA is initialised",
     "models": "[{class, wrapper, parameter_bytes, trainable_bytes, options}] for the root modules that ran."
     " wrapper is ddp, data_parallel, fsdp or null; bytes are of whole, unsharded parameters",

@@ -8,7 +8,7 @@ import torch
 from torch_memtrace.probe.steps import Step, run_steps
 from torch_memtrace.probe.support import SOURCES, TORCH_DIRECTORY, ProbeUnavailable, torch_release
 
-_SLOWEST_FIRST = ("collectives.cpp", "ops.cpp", "cuda_allocator.cpp")
+_SLOWEST_FIRST = ("collectives.cpp", "ops.cpp", "forms.cpp", "cuda_allocator.cpp")
 _OPTIONAL = ("cuda_nccl.cpp", "cuda_cublas.cpp", "cuda_cudnn.cpp")  # the probe reports the ones that it lacks
 _SELF_TEST = """
 import pathlib, sys

@@ -10,7 +10,7 @@ from torch_memtrace.messages import say, say_where
 from torch_memtrace.probe.loader import load_probe
 from torch_memtrace.session import launch, settings
 from torch_memtrace.session.recorder import Recorder
-from torch_memtrace.sources import children, cuda, distributed, endings, loaders, marks, rpc, steps
+from torch_memtrace.sources import children, cuda, distributed, endings, loaders, marks, rpc, steps, training
 from torch_memtrace.sources.patching import hide_from_compiler
 
 _lock = _thread.RLock()
@@ -136,6 +136,7 @@ def _install_hooks(recorder: Recorder) -> None:
         endings.install(finish, _sign_off)
     with recorder.guard("steps"):
         steps.install(wake)
+        training.install()
     with recorder.guard("rank"):
         distributed.install(wake)
     with recorder.guard("rpc"):

@@ -16,7 +16,7 @@ from torch_memtrace.session.launch import Launch, safe_name
 from torch_memtrace.session.link import PATIENCE_S, Link
 from torch_memtrace.session.outbox import Outbox
 from torch_memtrace.session.settings import Settings
-from torch_memtrace.sources import census, cuda, distributed, heap, labels, loaders, modules, rpc
+from torch_memtrace.sources import census, cuda, distributed, heap, labels, loaders, modules, rpc, training
 from torch_memtrace.sources.patching import hide_from_compiler
 from torch_memtrace.writing import channel as layout
 
@@ -43,6 +43,7 @@ class Recorder:
 
         self.labels = labels.Labels(self)
         self.modules = modules.Modules(self)
+        self.training = training.Training(self)
         self.groups = distributed.Groups(self)
         self.loaders = loaders.Loaders(self)
         self.cuda = cuda.Cuda(self)
@@ -59,7 +60,7 @@ class Recorder:
         }
         self._chores_done, self._is_doing_chores = 0, False
 
-        probe.reset(self.outbox, launch.clock_offset_ns, self.modules.name, self.do_chores, self.census.take_at_oom)
+        probe.reset(self.outbox, launch.clock_offset_ns, self.modules.name, self.do_chores, self._at_oom)
         self.outbox.set_facts(launch=launch.id, label=settings.label, mode=mode, started_ns=launch.now_ns())
         self.outbox.set_facts(**identity.process(), **identity.place_in_job())
         self.outbox.set_facts(library_paths=user_code.of_this_program().library_paths)
@@ -124,6 +125,12 @@ class Recorder:
         self.probe.step()
         if self.outbox.channel.words[layout.CHORES_ASKED] != self._chores_done or self.census.is_wanted():
             self.do_chores()
+
+    def _at_oom(self) -> None:
+        self.census.take_at_oom()
+        with self.guard("categories"):
+            self.training.check_modes(is_last_chance=True)
+            self.training.check_parameters()
 
     def do_chores(self) -> None:
         """Sample what can only be seen from inside. With no thread of ours, this runs on the job's when it is asked."""
@@ -205,3 +212,4 @@ class Recorder:
 
 
 hide_from_compiler(Recorder.do_chores)
+hide_from_compiler(Recorder._at_oom)

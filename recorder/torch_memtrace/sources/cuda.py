@@ -76,6 +76,7 @@ class Cuda:
             settings = torch._C._accelerator_getAllocatorSettings() or settings
         self._outbox.merge_fact(
             "allocator",
+            settings=settings.strip(),
             expandable_segments="expandable_segments:True" in settings.replace(" ", ""),
             cudnn_benchmark=torch.backends.cudnn.benchmark,
         )

@@ -71,6 +71,11 @@ class Modules:
             self._recorder.probe.forget_module(address, None)
         self._known.clear()
 
+    def living(self) -> list[tuple[Module, str, str]]:
+        """Each named module, with its path and the name that it goes by."""
+        known = list(self._known.values())
+        return [(module, each.path, each.shown) for each in known if (module := each.reference()) is not None]
+
     def name(self, running: list[Module]) -> None:
         """`running` holds the modules on the stack, outermost first."""
         with self._recorder.guard("modules"):

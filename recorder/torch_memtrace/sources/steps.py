@@ -62,6 +62,7 @@ def _after_step(optimizer: Optimizer, args: object, kwargs: object) -> None:
         return
     with recorder.guard("categories"):
         _label_if_due(recorder, optimizer)
+        recorder.training.check_modes()
     # The hook also fires for a step inside a step, as when a subclass calls super().step().
     if recorder.counts_optimizer_steps and recorder.probe.optimizer_depth() <= 1:
         recorder.finish_step()
@@ -86,6 +87,8 @@ def _label_if_due(recorder: Recorder, optimizer: Optimizer) -> None:
     found_new = _label(recorder, optimizer)
     schedule.state_identity = state_identity
     schedule.remaining = schedule.pause = 0 if found_new else min(2 * schedule.pause + 1, _LONGEST_PAUSE)
+    recorder.training.remember(optimizer)
+    recorder.training.check_parameters()
     group = optimizer.param_groups[0] if optimizer.param_groups else {}
     options = {name: group[name] for name in ("foreach", "fused") if name in group}
     recorder.outbox.list_fact("optimizers", {"class": type(optimizer).__name__, "options": options})

@@ -26,6 +26,8 @@ COLUMN_RULES = {
         "op": "op", "phase": "keyword", "module": "code", "module_class": "code", "backward_node": "code",
         "collective": "op", "region": "label", "caller_file": "path", "shapes": "shapes",
     },
+    "forms": {"op": "op", "dtype": "keyword", "shape": "shapes", "inputs": "shapes"},
+    "modes": {"module": "code"},
     "owners": {"name": "code", "module": "code"},
     "driver_calls": {"kind": "keyword", "function": "keyword", "group_name": "code"},
     "groups": {"group_name": "code", "description": "label", "backend": "word"},
@@ -47,7 +49,7 @@ FACT_RULES: dict[str, Any] = {
     "launch": "launch", "host": "host", "endpoint": "address", "rpc_name": "worker", "script": "script",
     "mode": "keyword", "truncated": ["keyword"], "missing": "missing", "settings": "settings", "bundle": "bundle",
     "versions": dict.fromkeys(_VERSIONS, "product"),
-    "allocator": {"backend": "word", "expandable_segments": "number", "cudnn_benchmark": "number"},
+    "allocator": {"backend": "word", "settings": "tuning", "expandable_segments": "number", "cudnn_benchmark": "number"},
     "gpus": [{"device": "number", "uuid": "gpu", "name": "product", "total_bytes": "number"}],
     "models": [{
         "class": "code", "wrapper": "keyword", "parameter_bytes": "number", "trainable_bytes": "number",
@@ -104,6 +106,7 @@ class Redaction:
             "word": lambda text: _matching(r"[\w:.,]{1,120}", text) and names.scrubbed(text),
             "op": lambda text: text if _TORCH_OP.fullmatch(text) else self._code(text),
             "shapes": lambda text: _matching(r"[\w\[\](), :;x]*", text) and names.without_known(text),
+            "tuning": lambda text: _matching(r"[\w\[\]:,.> ]{0,500}", text) and names.without_known(text),
             "product": lambda text: _matching(r"[\w ().+/-]{1,100}", names.without_known(text)),
         }
         self._text_rules = {name: functools.cache(rule) for name, rule in text_rules.items()}

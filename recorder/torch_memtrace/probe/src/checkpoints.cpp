@@ -1,4 +1,5 @@
 // Copies of the ledger for the trace: at the start of an event file, at a peak, and at an OOM.
+#include "forms.h"
 #include "sites.h"
 #include "tables.h"
 
@@ -80,6 +81,7 @@ void checkpoint_peaks() {
     head.span.device = index;
     std::vector<Row> rows{head};
     append_blocks(rows, head, device.departed);
+    write_forms_of(rows);
     queue_checkpoint("peak", index, rows);
   }
 }
@@ -105,7 +107,11 @@ void on_oom(const Placement& request, int64_t device_free_bytes, const Value& li
     allocated = rows[0].allocated;
     reserved = rows[0].reserved;
     largest_free = largest_free_range(rows);
-    if (unread_bytes() < kMaxUnreadBytes) queue_checkpoint("oom", request.device, rows);
+    if (unread_bytes() < kMaxUnreadBytes) {
+      notice_failed_request(this_thread(), site, request.device, request.bytes);
+      write_forms_of(rows);
+      queue_checkpoint("oom", request.device, rows);
+    }
   }
   note("ooms", {now, g_ledger.seq, g_step, request.device, site, request.stream, request.bytes, allocated, reserved,
                 largest_free, device_free_bytes, limit_bytes});

@@ -21,6 +21,8 @@ using Name = int32_t;  // an interned string; 0 is none
 
 enum class Phase : int8_t { Other, Forward, Backward, Optimizer };
 
+enum class Watch : int8_t { None, Outermost, Nested };
+
 // Where in the user's program a call comes from. Backward calls inherit it from their forward op.
 struct Origin {
   int32_t stack;
@@ -35,6 +37,8 @@ struct BackwardNode {
 struct Thread {
   int32_t os_id;
   int32_t op_depth;
+  Watch watch;          // of the outermost running operator
+  int32_t watched_ops;  // how many of the running operators are watched for forms
   const char* op;  // the outermost running operator
   uint32_t op_count;
   uint64_t nodes_before_op;  // autograd's sequence number when it began

@@ -73,9 +73,21 @@ Value limit_of(int device) noexcept try {
   return {};
 }
 
+// Asked when the default stream takes a segment: the device is current then, and no graph is being captured on it.
+void notice_limit(const Entry& entry) {
+  static int64_t known[kMaxGpus];
+  if (entry.stream_ || !g_allocations) return;
+  Value limit = limit_of(entry.device_);
+  int64_t bytes = limit.index() ? std::get<int64_t>(limit) : 0;
+  locked_if(g_allocations, [&] {
+    if (std::exchange(known[entry.device_], bytes) != bytes) note("allocator_limits", {now_ns(), entry.device_, limit});
+  });
+}
+
 void track(const Entry& entry) {
   if (entry.device_ >= kMaxGpus) return;
   notice_unnamed_pool(entry);
+  if (entry.action_ == Entry::SEGMENT_ALLOC || entry.action_ == Entry::SEGMENT_MAP) notice_limit(entry);
   auto segment = [&](Kind kind) { locked_if(g_allocations, [&] { on_segment(kind, place(entry)); }); };
   switch (entry.action_) {
     case Entry::ALLOC:

@@ -1,4 +1,5 @@
 #include "census.h"
+#include "forms.h"
 #include "hooks.h"
 #include "sites.h"
 #include "stacks.h"
@@ -96,6 +97,7 @@ void on_alloc(const Placement& at) {
   SiteTotal& total = site_total(site.id, at.device);
   total.add(at.bytes);
   g_ledger.blocks[slot] = {span, &total, thread.op_count, site.phase == Phase::Forward && !thread.collective};
+  if (may_have_new_form(thread, span)) notice_form(thread, span);
 
   Device& device = g_ledger.device(at.device);
   device.allocated += at.bytes;
@@ -203,6 +205,7 @@ void forget_segments() {
 void finish_step() {
   publish(header().step, ++g_step);
   watch_reads(g_step);
+  watch_forms(g_step);
   if (window_ends_with_step(g_step)) close_window(true);
 }
 
@@ -233,6 +236,7 @@ void reset_ledger() {
   watch_reads(0);
   reset_windows();
   reset_census();
+  reset_forms();
 }
 
 }  // namespace memtrace

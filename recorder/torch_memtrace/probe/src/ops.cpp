@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "callbacks.h"
+#include "forms.h"
 #include "hooks.h"
 #include "ledger.h"
 #include "sites.h"
@@ -104,12 +105,15 @@ std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
   else if (thread.accumulating && op.needsInputs())
     notice_gradient(op);
   if (c10::GradMode::is_enabled() || !(in_backward || rarely_allocates(thread.op))) read_op_origin(thread);
+  if (thread.watch != Watch::None && op.needsInputs() && op.needsOutputs()) enter_op(thread, op);
   return nullptr;
 }
 
-void on_op_end(const at::RecordFunction&, at::ObserverContext*) {
+void on_op_end(const at::RecordFunction& op, at::ObserverContext*) {
   Thread& thread = this_thread();
+  if (thread.op_depth == 1 && thread.watched_ops) leave_op(thread, op);
   if (--thread.op_depth > 0) return;
+  thread.watch = Watch::None;
   if (g_recording.load(std::memory_order_relaxed)) schedule_chores();
   if (uint64_t made = thread.origin_is_fresh ? nodes_made() : thread.nodes_before_op; made != thread.nodes_before_op) {
     if (thread.node.type && !thread.recomputing && thread.last_forward.stack) thread.origin = thread.last_forward;
@@ -119,6 +123,13 @@ void on_op_end(const at::RecordFunction&, at::ObserverContext*) {
   thread.shapes = 0;
   thread.origin_is_fresh = false;
 }
+
+std::unique_ptr<at::ObserverContext> on_nested_start(const at::RecordFunction& op) {
+  enter_op(this_thread(), op);
+  return nullptr;
+}
+
+void on_nested_end(const at::RecordFunction& op, at::ObserverContext*) { leave_op(this_thread(), op); }
 
 std::unique_ptr<at::ObserverContext> on_remote_node_start(const at::RecordFunction& range) {
   this_thread().remote_node = {&typeid(torch::autograd::Node), range.forwardThreadId(), uint64_t(range.seqNr())};
@@ -130,15 +141,23 @@ void on_remote_node_end(const at::RecordFunction&, at::ObserverContext*) { this_
 std::optional<at::StepCallbacks> choose_callbacks(AskForCallbacks* other_callbacks, at::RecordScope scope) {
   std::optional<at::StepCallbacks> callbacks = other_callbacks(scope);
   Thread& thread = this_thread();
-  if (thread.op_depth > 0) return callbacks;
-  if (!g_recording.load(std::memory_order_relaxed)) wake_if_dormant();
-  if (!g_recording.load(std::memory_order_relaxed)) return callbacks;
+  if (thread.op_depth > 0 && (thread.watch != Watch::Nested || !thread.watched_ops)) return callbacks;
   auto add = [&](at::StepCallbacks::StartEndPair ours) {
     if (!callbacks) callbacks.emplace(autograd_thread_id(thread), scope);
     callbacks->callbacks_.push_back(ours);
   };
+  if (thread.op_depth > 0) {
+    if (scope != at::RecordScope::FUNCTION) return callbacks;
+    add({on_nested_start, on_nested_end});
+    callbacks->needs_inputs_ = callbacks->needs_outputs_ = true;
+    return callbacks;
+  }
+  if (!g_recording.load(std::memory_order_relaxed)) wake_if_dormant();
+  if (!g_recording.load(std::memory_order_relaxed)) return callbacks;
   if (scope == at::RecordScope::FUNCTION) {
     add({on_op_start, on_op_end});
+    thread.watch = g_ops_to_describe.load(std::memory_order_relaxed) > 0 && g_allocations ? watch_next_op() : Watch::None;
+    if (thread.watch != Watch::None) callbacks->needs_inputs_ = callbacks->needs_outputs_ = true;
     callbacks->needs_inputs_ |= thread.accumulating || shapes_wanted.load(std::memory_order_relaxed) ||
                                 ops_to_watch.load(std::memory_order_relaxed) > 0;
   } else if (scope == at::RecordScope::BACKWARD_FUNCTION) {
@@ -156,11 +175,15 @@ std::unique_ptr<at::ObserverContext> on_range_start(const at::RecordFunction& ra
   if (!is_operator(range)) return nullptr;
   wake_if_dormant();
   this_thread().accumulating = find_running_node().number == UINT64_MAX;
+  if (!this_thread().op_depth) this_thread().watch = g_ops_to_describe > 0 ? watch_next_op() : Watch::None;
+  if (this_thread().watched_ops && this_thread().watch == Watch::Nested) enter_op(this_thread(), range);
   return on_op_start(range);
 }
 
 void on_range_end(const at::RecordFunction& range, at::ObserverContext* context) {
-  if (is_operator(range)) on_op_end(range, context);
+  if (!is_operator(range)) return;
+  if (this_thread().watched_ops > 1) leave_op(this_thread(), range);
+  on_op_end(range, context);
 }
 
 }  // namespace
@@ -229,8 +252,10 @@ void watch_ops() {
   if (redirect<AskForCallbacks>({"libtorch_cpu.so"}, kSymbol, choose) == Coverage::Complete)
     redirect<AskForCallbacks>({"libtorch_python.so", "libtorch_cuda.so"}, kSymbol, choose);
   else
-    at::addGlobalCallback(
-        at::RecordFunctionCallback(on_range_start, on_range_end).scopes({at::RecordScope::FUNCTION}).needsInputs(true));
+    at::addGlobalCallback(at::RecordFunctionCallback(on_range_start, on_range_end)
+                              .scopes({at::RecordScope::FUNCTION})
+                              .needsInputs(true)
+                              .needsOutputs(true));
 }
 
 }  // namespace memtrace

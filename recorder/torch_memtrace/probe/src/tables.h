@@ -15,6 +15,8 @@ struct Block {
   uint32_t op_count;  // the allocating thread's
   bool from_forward;
   bool was_read;  // by an op of a later step than its own
+  int8_t form_turn;  // which of the forms of its site and size it has
+  int32_t form;
 };
 
 struct Segment {

@@ -1,0 +1,90 @@
+"""Notices what advice depends on: modules that left training mode, and parameters that no optimizer has."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.optim import Optimizer
+
+from torch_memtrace import state
+from torch_memtrace.sources.patching import around
+from torch_memtrace.sources.peeking import attributes, field, is_a
+
+if TYPE_CHECKING:
+    from torch_memtrace.session.recorder import Recorder
+
+_MOST_MODE_ROWS = 1000
+_MOST_MODES_AT_ONCE = 8
+# An optimizer's own tensors, if they are at least this part of the rest, are taken for shards of master weights.
+_MASTER_PARTS = 64
+
+
+def install() -> None:
+    @around(Optimizer, "add_param_group")  # an OOM can come before the first step
+    def add_param_group(original: Any, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        if state.recorder is not None:
+            state.recorder.training.remember(optimizer)
+        return original(optimizer, *args, **kwargs)
+
+
+class Training:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._optimizers: dict[int, weakref.ref[Optimizer]] = {}
+        self._evaluating: set[int] = set()
+        self._mode_rows = 0
+        self._versions: dict[int, int] = {}
+        self._idle: list[int] = []
+
+    def remember(self, optimizer: Optimizer) -> None:
+        living = {key: known for key, known in list(self._optimizers.items()) if known() is not None}
+        self._optimizers = living | {id(optimizer): weakref.ref(optimizer)}
+
+    def check_modes(self, is_last_chance: bool = False) -> None:
+        if self._mode_rows > _MOST_MODE_ROWS and not is_last_chance:
+            return
+        named = self._recorder.modules.living()
+        evaluating = {id(module) for module, _, _ in named if attributes(module).get("training") is False}
+        changed, self._evaluating = evaluating ^ self._evaluating, evaluating
+        if not changed:
+            return
+        paths = {path: (shown, id(module)) for module, path, shown in named if id(module) in changed}
+        outermost = [entry for path, entry in paths.items() if not path or path.rpartition(".")[0] not in paths]
+        for shown, key in outermost[:_MOST_MODES_AT_ONCE]:
+            self._mode_rows += 1
+            outbox = self._recorder.outbox
+            outbox.put("modes", outbox.now_ns(), self._recorder.steps, shown, key not in evaluating)
+
+    def check_parameters(self) -> None:
+        """A parameter is idle if it has a gradient, no optimizer has it, and nothing else has changed it."""
+        optimized = {id(parameter): parameter for parameter in self._optimized()}
+        if not optimized:
+            return
+        idle, size = {}, 0
+        for module, path, shown in self._recorder.modules.living():
+            for name, parameter in list(attributes(module).get("_parameters", {}).items()):
+                if not is_a(parameter, torch.Tensor) or optimized.get(id(parameter)) is not None:
+                    optimized[id(parameter)] = False
+                elif field(parameter, "is_leaf") and field(parameter, "grad") is not None:
+                    owner = self._recorder.labels.owner(f"{path}.{name}" if path else name, shown)
+                    version = field(parameter, "_version")
+                    if self._versions.setdefault(owner, version) == version:
+                        idle[owner] = None
+                        size += self._bytes(parameter)
+        masters = sum(self._bytes(tensor) for tensor in optimized.values() if is_a(tensor, torch.Tensor))
+        owners = sorted(idle) if masters < size / _MASTER_PARTS else []
+        if owners != self._idle:
+            self._idle, outbox = owners, self._recorder.outbox
+            outbox.put("idle_parameters", outbox.now_ns(), self._recorder.steps, owners)
+
+    def _optimized(self) -> Iterator[Any]:
+        for known in list(self._optimizers.values()):
+            if (optimizer := known()) is not None:
+                for group in attributes(optimizer).get("param_groups", ()):
+                    yield from group["params"]
+
+    def _bytes(self, tensor: torch.Tensor) -> int:
+        return self._recorder.probe.tensor_bytes(field(tensor, "_cdata"))
