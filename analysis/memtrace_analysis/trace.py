@@ -38,6 +38,10 @@ class Trace:
 
         return answer(self._open_database(), question, **filters)
 
+    def whatif(self, **changes: Any) -> Answer:
+        """Predict the peak of a changed job. The keywords are the flags of `memtrace whatif`, such as batch_size."""
+        return self.query("whatif", **changes)
+
     def sql(self, statement: str, /, **parameters: Any) -> Result:
         """Run one SELECT over the views. `$name` in it stands for the keyword argument of that name."""
         return self._open_database().select(statement, parameters)

@@ -19,8 +19,10 @@ from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.text.units import plain
 from torch_memtrace import __version__
 
-COMMANDS = ("query", "diagnose", "sql", "diff", "check", "report", "serve", "bundle", "export", "runs", "doctor")
-_QUICK_COMMANDS = ("query", "diagnose", "sql", "diff", "check", "runs")
+COMMANDS = (
+    "query", "diagnose", "whatif", "sql", "diff", "check", "report", "serve", "bundle", "export", "runs", "doctor",
+)  # fmt: skip
+_QUICK_COMMANDS = ("query", "diagnose", "whatif", "sql", "diff", "check", "runs")
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports make many, and no garbage
 _BAD_INPUT, _INTERNAL_ERROR, _INTERRUPTED = 2, 3, 130
 

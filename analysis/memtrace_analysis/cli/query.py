@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from memtrace_analysis.cli import options
 from memtrace_analysis.cli.options import AttemptOption, Format, FormatOption, SchedulerOption, TraceArgument
 from memtrace_analysis.errors import MemtraceError
 
@@ -65,6 +66,15 @@ def query(
     exclude_category: Annotated[Many, _flag("--exclude-category", "NAME", "The opposite of --category.")] = None,
     exclude_op: Annotated[Many, _flag("--exclude-op", "OP", "The opposite of --op.")] = None,
     exclude_module: Annotated[Many, _flag("--exclude-module", "PATH", "The opposite of --module.")] = None,
+    batch_size: options.BatchSize = None,
+    batch_factor: options.BatchFactor = None,
+    largest_batch: options.LargestBatch = False,
+    recorded_batch_size: options.RecordedBatchSize = None,
+    checkpoint: options.Checkpoint = None,
+    optimizer: options.Optimizer = None,
+    shard: options.Shard = None,
+    allocator: options.AllocatorSettings = None,
+    gpu_memory: options.GpuMemory = None,
 ) -> None:
     """Answer a question about a trace, such as "top allocations on cuda:0"."""
     if list_questions:

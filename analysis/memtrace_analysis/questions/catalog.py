@@ -1,4 +1,4 @@
-"""The thirteen questions: what each answers, and which filters it applies."""
+"""The questions: what each answers, and which filters it applies."""
 
 from dataclasses import dataclass
 
@@ -22,6 +22,11 @@ _WHEN = _STEPS | {"since_seconds", "until_seconds"}
 _SOURCE = frozenset({"file", "line", "call"})
 _SITE = _SOURCE | {"op", "module", "phase", "region", "exclude_op", "exclude_module", "exclude_phase"}
 _BLOCK = _SITE | {"category", "exclude_category", "born_min_step", "born_max_step"}
+
+CHANGES = frozenset({
+    "batch_size", "batch_factor", "largest_batch", "recorded_batch_size", "checkpoint", "optimizer", "shard",
+    "allocator", "gpu_memory",
+})  # fmt: skip
 
 _ENTRIES = (
     Entry(
@@ -122,6 +127,12 @@ _ENTRIES = (
         ("rpc calls", "what did remote calls allocate on rank 1"),
         _WHO | _SOURCE | _SIZE,
         ("site", "rank"),
+    ),
+    Entry(
+        "whatif",
+        "the peak with another batch size, GPU, allocator setting or optimizer, or with checkpointing or sharding",
+        ("would batch 32 fit on a 40 GB card?", "what is the largest batch that fits", "what would checkpointing save"),
+        _WHERE | CHANGES,
     ),
 )
 

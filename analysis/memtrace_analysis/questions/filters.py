@@ -19,7 +19,7 @@ LONGEST_RANGE = 1 << 20
 
 @dataclass(frozen=True)
 class Filter:
-    kind: str  # devices, numbers, names, text, size, count, step or seconds
+    kind: str  # devices, numbers, names, text, size, count, factor, step, seconds or switch
     noun: str
     phrase: str  # {} stands for the value, and (s) for a plural
     choices: tuple[str, ...] = ()
@@ -62,6 +62,15 @@ FILTERS = {
     "until_seconds": Filter("seconds", "end of the time window", "until {}"),
     "freed_in": Filter("text", "way of being freed", "freed by {}", ("gc",)),
     "at": Filter("text", "instant", "at the {}", ("peak", "end", "failure")),
+    "batch_size": Filter("count", "batch size", "with a batch of {}"),
+    "batch_factor": Filter("factor", "factor on the batch size", "with {} times the batch"),
+    "largest_batch": Filter("switch", "search for the largest batch", "with the largest batch that fits"),
+    "recorded_batch_size": Filter("count", "recorded batch size", "from a recorded batch of {}"),
+    "checkpoint": Filter("text", "modules to checkpoint", "with checkpointing of {}"),
+    "optimizer": Filter("text", "optimizer", "with the {} optimizer", ("sgd", "fused", "8bit")),
+    "shard": Filter("count", "number of shards", "sharded over {} GPUs"),
+    "allocator": Filter("text", "allocator's settings", "with {}"),
+    "gpu_memory": Filter("size", "GPU's memory", "on a GPU of {}"),
     "limit": Filter("count", "number of rows", "the top {}"),
 }
 LISTS = frozenset(name for name, spec in FILTERS.items() if spec.kind in ("devices", "numbers", "names"))
@@ -76,6 +85,7 @@ def checked(filters: Mapping[str, Any]) -> dict[str, Any]:
         raise MemtraceError(f"There is no filter called {unknown[0]!r}. The filters are: {', '.join(FILTERS)}.")
     given = {name: filters[name] for name in FILTERS if filters.get(name) not in (None, "", [], ())}
     values = {name: _value(FILTERS[name], value) for name, value in given.items()}
+    values = {name: value for name, value in values.items() if value is not False}
     for low, high in (*_RANGES, ("since_seconds", "until_seconds")):
         if low in values and high in values and values[low] > values[high] and values[low] * values[high] >= 0:
             raise MemtraceError(
@@ -92,6 +102,10 @@ def _value(spec: Filter, value: Any) -> Any:
         return list(dict.fromkeys(device for part in parts for device in _devices(part)))
     if spec.kind == "numbers":
         return list(dict.fromkeys(number for part in parts for number in _numbers(spec, part)))
+    if spec.kind == "switch":
+        if str(value).lower() not in ("true", "false"):
+            raise MemtraceError(f"The {spec.noun} is either true or false, and not {value!r}.")
+        return str(value).lower() == "true"
     if spec.kind == "names":
         return parts
     if spec.kind == "text":
@@ -107,10 +121,10 @@ def _scalar(spec: Filter, value: Any) -> int | float:
     if spec.kind == "size" and isinstance(value, str):
         value = parse_size(value)
     try:
-        number = float(value) if spec.kind == "seconds" else int(str(value))
+        number = float(value) if spec.kind in ("seconds", "factor") else int(str(value))
     except (TypeError, ValueError):
         raise MemtraceError(f"The {spec.noun} must be a number, such as 10, not {value!r}.") from None
-    lowest = {"count": 1, "size": 0}.get(spec.kind, -LARGEST)
+    lowest = {"count": 1, "size": 0, "factor": 0.001}.get(spec.kind, -LARGEST)
     highest = 10**9 if spec.kind == "seconds" else LARGEST
     if not max(lowest, -highest) <= number <= highest or math.isnan(number):
         bound = f"at least {lowest}" if -highest <= number < lowest else "an ordinary number"

@@ -19,8 +19,9 @@ _SUBJECTS = {
     "host_memory": "host memory",
     "collectives": "collectives",
     "rpc": "RPC requests",
+    "whatif": "a replay of the job",
 }
-_WITHOUT_PLACE = ("failure", "collectives", "contexts", "breakdown", "fragmentation", "compare")
+_WITHOUT_PLACE = ("failure", "collectives", "contexts", "breakdown", "fragmentation", "compare", "whatif")
 
 
 def reading(name: str, filters: dict[str, Any], scope: str) -> str:
@@ -57,6 +58,8 @@ def _phrase(key: str, value: Any, end: str) -> str:
         shown = format_size(value)
         shown = f"{value / 10**9:g} GB" if value % 10**8 == 0 and value >= 10**9 else shown
         shown = f"{value // 10**6} MB" if value % 10**6 == 0 and 0 < value < 10**9 else shown
+    elif spec.kind == "factor":
+        shown = f"{value:g}"
     elif spec.kind == "seconds":
         shown = f"{-value:g} s before the {end}" if value < 0 else f"{value:g} s after the start"
     elif spec.kind == "numbers" and len(value) != 2:

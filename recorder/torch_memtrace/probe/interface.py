@@ -45,8 +45,8 @@ class Probe(Protocol):
     def set_tag(self, tag: str, value: str, /) -> None:
         """Set this thread's caller or group; empty for none."""
 
-    def name_module(self, module: object, name: str, /) -> None:
-        """`name` is the path and the class, on two lines."""
+    def name_module(self, module: object, places: list[str], /) -> None:
+        """Each is a path and the class, on two lines. With several or none, a call is named after its caller."""
 
     def forget_module(self, address: int, reference: object, /) -> None:
         """A weak reference's callback."""

@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch_memtrace.replay.address_space import AddressSpace, Block, Ranges
 
-_GRANULE, _MIB = 512, 1 << 20
+GRANULE, _MIB = 512, 1 << 20
+INTERVALS = 16  # of sizes, each with its own rounding: one for each power of two from 1 MiB to 32 GiB
+
+
+def rounded(requested: int, divisions: Sequence[int]) -> int:
+    """`divisions` has the setting roundup_power2_divisions for each interval."""
+    bits = requested.bit_length()
+    parts = divisions[min(max(bits - _MIB.bit_length(), 0), INTERVALS - 1)]
+    unit = (1 << bits - 1) // parts if parts > 1 and requested > GRANULE * parts else GRANULE
+    return max(-(-requested // unit) * unit, GRANULE)
 
 
 def _count(value: Any) -> int | None:
@@ -19,14 +29,12 @@ class BlockSizes:
 
     def __init__(self, settings: dict[Any, Any]) -> None:
         divisions = settings.get("roundup_power2_divisions")
-        self._divisions = divisions if isinstance(divisions, dict) else {}
+        by_interval = divisions if isinstance(divisions, dict) else {}
+        self._divisions = [_count(by_interval.get(str(1 << index))) or 0 for index in range(INTERVALS)]
         self._max_split_bytes = _count(settings.get("max_split_size"))
 
     def rounded(self, requested: int) -> int:
-        power = 1 << max(requested.bit_length() - 1, 0)
-        divisions = _count(self._divisions.get(str(min(max(power // _MIB, 1), 32768)))) or 0
-        unit = power // divisions if divisions > 1 and requested > _GRANULE * divisions else _GRANULE
-        return max(-(-requested // unit) * unit, _GRANULE)
+        return rounded(requested, self._divisions)
 
     def of(self, block: Block, space: AddressSpace, active: Ranges) -> int:
         """A large block also takes the free stretch after it when that would be too small to use."""

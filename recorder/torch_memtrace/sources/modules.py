@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from torch_memtrace.session.recorder import Recorder
 
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
+_MOST_REPEATS = 10_000  # of shared modules in one tree, whose paths can multiply
 _SEARCHES = 3  # for a class that forward makes anew on each call, and that is never found in the model
 
 
@@ -42,14 +43,18 @@ def _children(module: Module) -> Iterator[tuple[str, Module]]:
             yield ("" if name in _WRAPPED or (is_parallel and name == "module") else name), child
 
 
-def _walk(root: Module, path: str) -> list[tuple[str, Module]]:
-    found: dict[int, tuple[str, Module]] = {}
-    pending = [(path, root)]
+def _walk(root: Module, path: str) -> list[tuple[list[str], Module]]:
+    """Each module of the tree, with every path that leads to it."""
+    found: dict[int, tuple[list[str], Module]] = {}
+    pending: list[tuple[str, Module, tuple[int, ...]]] = [(path, root, ())]
+    repeats = 0
     while pending:
-        path, module = pending.pop()
-        if id(module) not in found:
-            found[id(module)] = path, module
-            pending += reversed([(_join(path, name), child) for name, child in _children(module)])
+        path, module, above = pending.pop()
+        repeats += id(module) in found
+        if id(module) not in found or (id(module) not in above and repeats <= _MOST_REPEATS):
+            found.setdefault(id(module), ([], module))[0].append(path)
+            above += (id(module),)
+            pending += reversed([(_join(path, name), child, above) for name, child in _children(module)])
     return list(found.values())
 
 
@@ -108,16 +113,16 @@ class Modules:
             ):
                 self._name_tree(module, "")  # a model of its own, held outside the tree
             else:
-                self._register(module, above.path, above.shown, 0)
+                self._register(module, above.path, above.shown, 0, [])
 
     def _name_tree(self, root: Module, root_path: str) -> None:
         tree = _walk(root, root_path)
-        model = [module for path, module in tree if path == root_path][-1]
-        for path, module in tree:
-            known = self._lookup(module)
+        model = [module for paths, module in tree if paths[0] == root_path][-1]
+        for paths, module in tree:
+            known, path = self._lookup(module), paths[0]
             if known is None or (not root_path and known.tree_size < len(tree)):
                 shown = path or type(model).__name__
-                self._register(module, path, shown, len(tree))
+                self._register(module, path, shown, len(tree), [shown, *filter(None, paths[1:])])
                 self._label_tensors(module, path, shown)
         members = [module for _, module in tree]
         if not root_path and (description := models.describe(self._recorder.probe, model, members)):
@@ -127,18 +132,18 @@ class Modules:
         for _, replica in _walk(root, ""):
             original = self._known.get(self._originals.get(id(attributes(replica).get("_forward_hooks")), 0))
             if original is not None and original.reference() is not None:
-                self._register(replica, original.path, original.shown, original.tree_size)
+                self._register(replica, original.path, original.shown, original.tree_size, [original.shown])
                 self._label_tensors(replica, original.path, original.shown)
         return self._lookup(root) is not None
 
-    def _register(self, module: Module, path: str, shown: str, tree_size: int) -> None:
+    def _register(self, module: Module, path: str, shown: str, tree_size: int, places: list[str]) -> None:
         probe = self._recorder.probe
         # A dead module's address is reused at once. The callback runs no Python code.
         reference = weakref.ref(module, functools.partial(probe.forget_module, id(module)))
         self._known[id(module)] = _Known(reference, path, shown, tree_size)
         if not attributes(module).get("_is_replica"):
             self._originals[id(attributes(module).get("_forward_hooks"))] = id(module)
-        probe.name_module(module, f"{shown.replace(chr(10), ' ')}\n{type(module).__name__}")
+        probe.name_module(module, [f"{place.replace(chr(10), ' ')}\n{type(module).__name__}" for place in places])
 
     def _label_tensors(self, module: Module, path: str, shown: str) -> None:
         labels = self._recorder.labels

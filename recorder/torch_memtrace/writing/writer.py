@@ -25,7 +25,7 @@ _HEARTBEAT_S = 1.0
 _RETRY_S = 2.0
 _MOST_ROWS_TO_RETRY = 50_000
 _BATCH_BYTES = (1 << 15) * ROW.size
-_ALLOCATION_TABLES = ("events", "peak", "oom", "windows", "site_totals")
+_ALLOCATION_TABLES = ("events", "peak", "oom", "windows", "site_totals", "forms")
 
 
 class Writer:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from memtrace_analysis.exports.bundle.messages import safe_phrases
 from memtrace_analysis.exports.bundle.paths import Paths
 from memtrace_analysis.exports.bundle.pseudonyms import Names, Pseudonyms
-from memtrace_analysis.exports.bundle.variables import known_settings
+from memtrace_analysis.exports.bundle.variables import allocator_options, known_settings
 from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.processes import Process
 
@@ -106,7 +106,7 @@ class Redaction:
             "word": lambda text: _matching(r"[\w:.,]{1,120}", text) and names.scrubbed(text),
             "op": lambda text: text if _TORCH_OP.fullmatch(text) else self._code(text),
             "shapes": lambda text: _matching(r"[\w\[\](), :;x]*", text) and names.without_known(text),
-            "tuning": lambda text: _matching(r"[\w\[\]:,.> ]{0,500}", text) and names.without_known(text),
+            "tuning": allocator_options,
             "product": lambda text: _matching(r"[\w ().+/-]{1,100}", names.without_known(text)),
         }
         self._text_rules = {name: functools.cache(rule) for name, rule in text_rules.items()}

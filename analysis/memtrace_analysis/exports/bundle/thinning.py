@@ -25,6 +25,7 @@ FACTS_ONLY, MERGED_BLOCKS, NO_EVENTS, FEWEST_EVENTS = -2, -1, 0, 256
 _WHOLE_BLOCKS = 200
 _FEWEST_ROWS = 32
 _STARTS_OF = {"collective_ends": "collectives", "rpc_ends": "rpc_calls"}
+_DETAILS = ("site_totals", "forms")
 _SAMPLED = ("host_samples", "host_limits", "rpc_state")
 
 
@@ -124,7 +125,7 @@ def _thin_table(table: str, subject: Subject, events: int, kept: dict[str, pa.Ta
             rows = rows.filter(pc.is_in(rows["census_id"], pa.array(subject.census_ids, rows["census_id"].type)))
         elif table in ("heartbeats", *_STARTS_OF.values()):
             rows = rows[-most:]
-    if (events == FACTS_ONLY and table != "heartbeats") or (events == MERGED_BLOCKS and table == "site_totals"):
+    if (events == FACTS_ONLY and table != "heartbeats") or (events == MERGED_BLOCKS and table in _DETAILS):
         rows = rows[:0]
     elif table == "ooms" and len(rows) > 2 * most:
         rows = pa.concat_tables([rows[:most], rows[-most:]])

@@ -38,6 +38,10 @@ _CHOICES = {
 }
 
 
+def allocator_options(text: str) -> str:
+    return ",".join(_ALLOCATOR_OPTION.findall(text))
+
+
 def known_settings(settings: dict[str, Any], names: Names) -> dict[str, str]:
     kept = {}
     for name, value in settings.items():
@@ -45,7 +49,7 @@ def known_settings(settings: dict[str, Any], names: Names) -> dict[str, str]:
             continue
         pattern = _SWITCH if _SWITCHES.fullmatch(name) else _CHOICES.get(name)
         if name in _ALLOCATOR_VARIABLES:
-            kept[name] = ",".join(_ALLOCATOR_OPTION.findall(value))
+            kept[name] = allocator_options(value)
         elif name == "CUDA_VISIBLE_DEVICES":
             kept[name] = ",".join(d if re.fullmatch(r"-?\d{0,3}", d) else names.gpu(d) for d in value.split(","))
         elif pattern and re.fullmatch(pattern, value, re.IGNORECASE):

@@ -1,4 +1,4 @@
-"""/api/v1: what the commands diagnose, query, sql and diff print."""
+"""/api/v1: what the commands diagnose, query, whatif, sql and diff print."""
 
 from typing import Annotated, Any, Literal
 
@@ -36,6 +36,14 @@ async def query(
         return _formatted(found, found.to_json(), output)
 
     return await apart(request, work)
+
+
+@router.post("/runs/{run}/whatif", response_model=documents.Answer)
+async def whatif(
+    request: Request, run: RunId, body: documents.WhatIfRequest, library: Runs, output: Format = "json"
+) -> Response:
+    """Predict the peak of a changed job, as `memtrace whatif` does."""
+    return await query(request, run, documents.QueryRequest(question="whatif", filters=dict(body)), library, output)
 
 
 @router.post("/runs/{run}/sql", response_model=documents.Table)

@@ -13,6 +13,24 @@ class QueryRequest(BaseModel):
     filters: dict[str, Any] = Field({}, description="These replace the filters of the same name in the question.")
 
 
+class WhatIfRequest(BaseModel):
+    """The flags of `memtrace whatif`."""
+
+    model_config = ConfigDict(extra="forbid")
+    batch_size: int | None = Field(None, examples=[32])
+    batch_factor: float | None = None
+    largest_batch: bool = False
+    recorded_batch_size: int | None = None
+    checkpoint: str | list[str] | None = None
+    optimizer: str | None = Field(None, description="sgd, fused or 8bit")
+    shard: int | None = None
+    allocator: str | None = Field(None, description="A value for PYTORCH_CUDA_ALLOC_CONF.")
+    gpu_memory: int | str | None = Field(None, description="Bytes, or a size such as 40GiB.")
+    ranks: list[int] | None = None
+    devices: list[str] | None = None
+    limit: int | None = None
+
+
 class SqlRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
     sql: str = Field(description="Exactly one SELECT.", examples=["SELECT * FROM peaks WHERE rank = $rank"])

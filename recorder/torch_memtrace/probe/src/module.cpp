@@ -138,11 +138,19 @@ PyObject* set_tag(PyObject*, PyObject* arguments) {
 }
 
 PyObject* set_module_name(PyObject*, PyObject* arguments) {
-  PyObject *module, *value;
-  if (!PyArg_ParseTuple(arguments, "OU", &module, &value)) return nullptr;
-  std::optional<std::string> text = text_from(value);
-  if (!text) return nullptr;
-  locked_if(g_started, [&] { name_module(module, intern(*text)); });
+  PyObject *module, *places;
+  if (!PyArg_ParseTuple(arguments, "OO!", &module, &PyList_Type, &places)) return nullptr;
+  std::vector<std::string> texts;
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(places); ++i) {
+    std::optional<std::string> text = text_from(PyList_GET_ITEM(places, i));
+    if (!text) return nullptr;
+    texts.push_back(std::move(*text));
+  }
+  locked_if(g_started, [&] {
+    std::vector<Name> names;
+    for (const std::string& text : texts) names.push_back(intern(text));
+    name_module(module, std::move(names));
+  });
   Py_RETURN_NONE;
 }
 

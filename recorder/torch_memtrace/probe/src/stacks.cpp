@@ -2,6 +2,7 @@
 // Python.h must come first.
 #include <c10/util/flat_hash_map.h>
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 #include <unordered_map>
@@ -32,6 +33,12 @@ struct Cached {
   int32_t driver;                              // for a replica, the stack that its own continues
 };
 
+// A module with several places in the model, or none.
+struct Shared {
+  std::vector<Name> places;
+  ska::flat_hash_map<Name, Name> by_caller;
+};
+
 struct Tables {
   std::unordered_map<PyCodeObject*, Code> codes;
   ska::flat_hash_map<uint64_t, Cached> by_position;
@@ -45,7 +52,8 @@ struct Tables {
 };
 
 auto& tables = *new Tables;
-auto& modules = *new ska::flat_hash_map<const void*, Name>;
+auto& modules = *new ska::flat_hash_map<const void*, Name>;  // 0 for one that is shared
+auto& shared_modules = *new std::unordered_map<const void*, Shared>;
 auto& landmarks = *new std::multimap<std::string, std::pair<std::string, Landmark>>;
 auto& own_directory = *new std::string;
 auto& walked = *new std::vector<Frame*>;
@@ -194,6 +202,29 @@ const Name* name_of(Frame* frame) {
   return found == modules.end() ? nullptr : &found->second;
 }
 
+// How many leading parts two dotted paths have in common.
+int common_parts(const std::string& first, const std::string& second) {
+  int parts = 0;
+  for (size_t i = 0; i < first.size() && i < second.size(); ++i) {
+    bool first_ends = first[i] == '.' || first[i] == '\n', second_ends = second[i] == '.' || second[i] == '\n';
+    parts += first_ends && second_ends;
+    if (first[i] != second[i] || first[i] == '\n') break;
+  }
+  return parts;
+}
+
+// A shared module goes by its place nearest to its caller, or by its caller's name if it has no place.
+__attribute__((noinline)) Name name_of_shared(Frame* frame) {
+  Shared& shared = shared_modules[frames::first_argument(frame)];
+  Name caller = 0;
+  for (frame = frames::caller(frame); frame && !caller; frame = frames::caller(frame))
+    if (const Name* name = name_of(frame)) caller = *name;
+  Name& name = shared.by_caller[caller];
+  if (name) return name;
+  auto is_further = [&](Name a, Name b) { return common_parts(text_of(a), text_of(caller)) < common_parts(text_of(b), text_of(caller)); };
+  return name = shared.places.empty() ? caller : *std::max_element(shared.places.begin(), shared.places.end(), is_further);
+}
+
 uint64_t identify(Frame* frame) { return frame ? uintptr_t(frame) ^ frames::position(frame) << 20 : 0; }
 
 }  // namespace
@@ -222,7 +253,7 @@ Stack read_stack(uint64_t& top_position) {
   if (cached.innermost_module >= 0) {
     Frame *innermost = frame_at(cached.innermost_module), *outermost = frame_at(cached.outermost_module);
     const Name* name = name_of(innermost);
-    if (name) cached.stack.module = *name;
+    if (name) cached.stack.module = *name ? *name : name_of_shared(innermost);
     cached.stack.has_unnamed_module = (!name && module_of(innermost)) || (!name_of(outermost) && module_of(outermost));
   }
   return cached.stack;
@@ -276,12 +307,21 @@ int32_t stack_on_top_of(int32_t inner, int32_t outer) {
 
 bool is_remembered(int32_t stack) { return stack > last_stack_id - int32_t(tables.stacks.size()); }
 
-void name_module(const void* module, Name name) { modules[module] = name; }
-void forget_module(const void* module) { modules.erase(module); }
+void name_module(const void* module, std::vector<Name> places) {
+  forget_module(module);
+  modules[module] = places.size() == 1 ? places[0] : 0;
+  if (places.size() != 1) shared_modules[module].places = std::move(places);
+}
+
+void forget_module(const void* module) {
+  modules.erase(module);
+  shared_modules.erase(module);
+}
 
 void reset_stacks() {
   tables = {};
   modules.clear();
+  shared_modules.clear();
 }
 
 void add_landmark(std::string file_suffix, std::string function, Landmark landmark) {

@@ -33,7 +33,7 @@ bool is_engine_on_top();
 const std::vector<int32_t>* frames_of(int32_t stack);  // null if forgotten
 int32_t stack_on_top_of(int32_t inner, int32_t outer);
 bool is_remembered(int32_t stack);
-void name_module(const void* module, Name name);
+void name_module(const void* module, std::vector<Name> places);
 void forget_module(const void* module);
 void reset_stacks();
 

@@ -1,0 +1,138 @@
+"""Recompute chosen modules in backward, as torch.utils.checkpoint does with use_reentrant=False.
+
+A call then keeps its inputs in place of what it saved, and runs again when backward reaches it.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from dataclasses import replace
+
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.whatif.changes.calls import Call, calls_of, matching, repeated_patterns
+from memtrace_analysis.whatif.history import NEVER, Block, History
+
+AUTOMATIC = "auto"
+Key = tuple[int, int]
+
+
+def patterns_in(history: History, text: str) -> list[str]:
+    if not history.forms:
+        raise MemtraceError(
+            "This trace does not show what its modules were given and gave back, so checkpointing cannot be replayed. "
+            "Record the job with TORCH_MEMTRACE=1 and this version's native recorder; two steps are enough."
+        )
+    repeated = repeated_patterns(history)
+    patterns = repeated if text == AUTOMATIC else text.split(",")
+    unmatched = [pattern for pattern in patterns if not matching(history, [pattern])]
+    if unmatched or not patterns:
+        some = sorted({site.module for site in history.sites.values() if site.module}, key=lambda path: (len(path), path))
+        hint = f"Its repeated modules are {', '.join(repeated[:4])}." if repeated else f"It has {', '.join(some[:6])}."
+        lack = f"No module that ran matches {unmatched[0]!r}." if unmatched else "The model has no numbered modules."
+        raise MemtraceError(f"{lack} {hint if some else 'The trace shows no module, as with compiled code.'}")
+    return patterns
+
+
+def checkpointed(history: History, patterns: list[str]) -> History:
+    units = matching(history, patterns)
+    calls = calls_of(history, units)
+    inputs, outputs = _crossing(history, units)
+    by_key: dict[Key, list[Block]] = defaultdict(list)
+    for block in history.blocks:
+        by_key[block.site.site_id, block.requested].append(block)
+    backward = _Backward(history, calls)
+
+    frees: dict[Block, float] = {}
+    needed: dict[Block, float] = {}
+    again: list[Block] = []
+    for call in calls:
+        if call.phase != "forward" or not any(block.site.builds_graph for block in call.blocks):
+            continue
+        left = [block for block in call.blocks if block.freed > call.end + 1]
+        results = set({_key(block): block for block in left if _key(block) in outputs}.values())
+        saved = [block for block in left if block.freed_in == "backward" or backward.never_comes(block)]
+        inner = [block for block in saved if block not in results and block.category == "activation"]
+        if not inner:
+            continue
+        start, end = backward.of(call, inner)
+        for block in inner:
+            frees[block] = backward.next_after(call.end) if _is_cached_cast(block) else call.end + 0.5
+        for key in inputs[call.module]:
+            earlier = by_key[key][: bisect_left(by_key[key], call.start, key=lambda block: block.born)]
+            if earlier and earlier[-1].freed > call.start:
+                needed[earlier[-1]] = max(needed.get(earlier[-1], 0), end)
+        if start < NEVER:
+            own = [*inner, *(block for block in results if block in saved and block.freed > start)]
+            frees |= {block: start - 0.1 for block in own[len(inner) :]}
+            again += _recomputed(call, set(own), start)
+    for block, time in needed.items():
+        frees[block] = max(frees.get(block, block.freed), time)
+    return history.with_blocks([*(b.until(frees[b]) if b in frees else b for b in history.blocks), *again])
+
+
+def _key(block: Block) -> Key:
+    return block.site.site_id, block.requested
+
+
+def _crossing(history: History, units: dict[str, str]) -> tuple[dict[str, set[Key]], set[Key]]:
+    """The blocks that each module reads from outside it, and those that something outside reads of a module's."""
+    inputs: dict[str, set[Key]] = defaultdict(set)
+    outputs: set[Key] = set()
+    for form in history.forms.values():
+        reader = history.sites.get(form.site_id)
+        if reader is None or reader.phase == "backward":
+            continue
+        for source in filter(None, map(history.forms.get, form.sources)):
+            maker = history.sites.get(source.site_id)
+            inside, origin = units.get(reader.module or ""), units.get((maker and maker.module) or "")
+            if inside != origin:
+                inputs[inside or ""].add(source.key)
+                outputs.add(source.key)
+    return inputs, outputs
+
+
+def _is_cached_cast(block: Block) -> bool:
+    """Autocast keeps its copy of a weight until its region ends."""
+    form = block.form
+    return form is not None and form.op == "aten::_to_copy" and min(form.sources, default=0) < 0 and block.site.op != "aten::to"
+
+
+def _recomputed(call: Call, saved: set[Block], start: float) -> list[Block]:
+    """Copies of the call's blocks, just before `start`. Recomputation stops once it has all that was saved."""
+    last = max(block.born for block in saved)
+
+    def moved(time: float) -> float:
+        return start + 0.1 * (min(time, last + 1) - call.start) / (last + 2 - call.start)
+
+    return [
+        replace(block.until(block.freed if block in saved else moved(block.freed)), born=moved(block.born))
+        for block in call.blocks
+        if block.born <= last and block.category != "workspace"
+    ]
+
+
+class _Backward:
+    def __init__(self, history: History, calls: list[Call]) -> None:
+        self._is_cut_off = history.failure is not None
+        self._times = [block.born for block in history.blocks if block.site.phase not in ("forward", None)]
+        self._calls: dict[str, list[Call]] = defaultdict(list)
+        for call in calls:
+            if call.phase == "backward":
+                self._calls[call.module].append(call)
+
+    def never_comes(self, block: Block) -> bool:
+        return self._is_cut_off and block.freed == NEVER
+
+    def next_after(self, time: float) -> float:
+        """When the forward pass that was running at `time` is over."""
+        index = bisect_right(self._times, time)
+        return self._times[index] - 0.5 if index < len(self._times) else NEVER
+
+    def of(self, call: Call, saved: list[Block]) -> tuple[float, float]:
+        """When backward reaches the call, and when it leaves it: around the frees of what the call saved."""
+        first, last = min(block.freed for block in saved), max(block.freed for block in saved)
+        passes = self._calls[call.module]
+        begun = passes[: bisect_right(passes, first, key=lambda each: each.start)][-1:]
+        start = min([first, *(each.start for each in begun if each.start > call.end)])
+        return start - 0.3, last + 0.1

@@ -1,0 +1,48 @@
+"""Another optimizer: one with no state, one with no temporaries, or one with a byte for each element of state."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.whatif.forms import item_bytes
+from memtrace_analysis.whatif.history import NEVER, Block, History
+
+
+def with_optimizer(history: History, kind: str) -> History:
+    """None of the three makes temporaries."""
+    brief = temporaries(history)
+    if not brief and not any(block.category == "optimizer_state" for block in history.blocks):
+        raise MemtraceError(
+            "The trace shows no optimizer's state or temporaries on this GPU, so another optimizer would change "
+            "nothing in it. If the job has one, record it up to the end of its second step."
+        )
+    blocks = [block for block in history.blocks if block not in brief]
+    if kind == "sgd":
+        blocks = [block for block in blocks if block.category != "optimizer_state"]
+    elif kind == "8bit":
+        widths = {form.site_id: width for form in history.forms.values() if (width := item_bytes(form.dtype))}
+        blocks = [_narrowed(block, widths) if block.category == "optimizer_state" else block for block in blocks]
+    return history.with_blocks(blocks)
+
+
+def temporaries(history: History) -> set[Block]:
+    """What an optimizer's step freed again. A closure's blocks last into its forward pass, and are not among them."""
+    found: set[Block] = set()
+    runs = [list(run) for _, run in itertools.groupby(history.blocks, lambda block: block.site.phase == "optimizer")]
+    for run, following in itertools.zip_longest(runs, runs[1:]):
+        if run[0].site.phase == "optimizer":
+            end = following[0].born if following else NEVER
+            found.update(b for b in run if b.category not in ("optimizer_state", "parameter") and b.freed <= end)
+    return found
+
+
+def _narrowed(block: Block, widths: dict[int, int]) -> Block:
+    width = item_bytes(block.form.dtype) if block.form else widths.get(block.site.site_id)
+    if width is None:
+        raise MemtraceError(
+            "This trace does not show the dtype of the optimizer's state. Record the job with TORCH_MEMTRACE=1 and "
+            "this version's native recorder; two steps are enough."
+        )
+    return replace(block, requested=max(block.requested // width, 1))

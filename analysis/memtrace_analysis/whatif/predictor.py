@@ -1,0 +1,194 @@
+"""Predictions for one process and GPU."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.result import Row
+from memtrace_analysis.whatif import settings
+from memtrace_analysis.whatif.allocator import Allocator
+from memtrace_analysis.whatif.changes import batch, checkpoint, optimizer, shard
+from memtrace_analysis.whatif.expandable import new_allocator
+from memtrace_analysis.whatif.following import Fidelity, follow
+from memtrace_analysis.whatif.history import History, load_history
+from memtrace_analysis.whatif.replay import Placer, Script
+from torch_memtrace.schema import Kind
+
+_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+_MARGIN = 0.01  # of the room, which the largest batch leaves free for the model's error
+LARGEST_BATCH = 1 << 31
+
+
+@dataclass(frozen=True)
+class Changes:
+    batch_size: int | None = None
+    recorded_batch_size: int | None = None
+    allocator: str | None = None
+    gpu_memory: int | None = None
+    checkpoint: str | None = None
+    optimizer: str | None = None
+    shard: int | None = None
+
+
+@dataclass(frozen=True)
+class Prediction:
+    peak_allocated: int
+    peak_reserved: int
+    capacity: int | None
+    room: int | None  # what of that the allocator can have
+    fails: bool
+
+
+class Predictor:
+    """`device` is a row of whatif/devices.sql."""
+
+    def __init__(self, database: Database, device: Row) -> None:
+        self._database, self.device = database, device
+        self._batches: dict[int | None, batch.Batch] = {}
+
+    @functools.cached_property
+    def history(self) -> History:
+        return load_history(self._database, self.device)
+
+    @property
+    def is_partial(self) -> bool:
+        """The job's real peak could lie beyond what the trace shows."""
+        device = self.device
+        ended_early = device["exit_state"] in ("exception", "killed", "running") and (device["finished_steps"] or 0) < 2
+        return bool(device["failure"] or ended_early or not device["complete"])
+
+    @functools.cached_property
+    def recorded_settings(self) -> str:
+        process = self._database.run.processes[self.device["process_id"]]
+        variables = process.mapping("settings")
+        found = (process.mapping("allocator").get("settings"), *map(variables.get, _VARIABLES))
+        return next((text for text in found if isinstance(text, str) and text), "")
+
+    @functools.cached_property
+    def settings(self) -> settings.Settings:
+        try:
+            known = settings.parse(self.recorded_settings)
+        except MemtraceError:  # the unchanged replay shows whether that matters
+            known = settings.Settings()
+        is_mapped = any(row.kind in (Kind.SEGMENT_MAP, Kind.LIVE_MAPPING) for row in self.history.segments)
+        return replace(known, expandable=is_mapped)
+
+    @functools.cached_property
+    def fidelity(self) -> Fidelity:
+        device = self.device
+        if device["lacks_blocks"] or not self.history.segments:
+            raise MemtraceError(
+                f"The trace lacks the allocator's segments or some of its blocks on {device['device']}, so it cannot be "
+                "replayed. Record the job with TORCH_MEMTRACE=1, or give a snapshot with its history."
+            )
+        return follow(self.history, self.settings, device["total_bytes"])
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.fidelity.misplaced and self.fidelity.peak_reserved >= (self.device["peak_reserved"] or 0)
+
+    @functools.cached_property
+    def others(self) -> Row:
+        rows = self._database.rows(load("whatif/others"), **{key: self.device[key] for key in ("gpu_id", "process_id")})
+        return rows[0] if rows else dict.fromkeys(("overhead_bytes", "peer_bytes", "foreign_bytes"))
+
+    def batch(self, recorded_size: int | None = None) -> batch.Batch:
+        if recorded_size not in self._batches:
+            self._batches[recorded_size] = batch.find_batch(self.history, recorded_size)
+        return self._batches[recorded_size]
+
+    def recorded(self) -> Prediction:
+        capacity, room, limit = self._bounds(Changes(), self.settings)
+        fidelity, fails = self.fidelity, self.device["failure"] is not None
+        return Prediction(fidelity.peak_allocated, fidelity.peak_reserved, capacity, _finite(min(room, limit)), fails)
+
+    def predict(self, changes: Changes, history: History | None = None) -> Prediction:
+        """`history` replaces the recorded one."""
+        if history is None and replace(changes, gpu_memory=None) == Changes() and self._stays_within(changes):
+            capacity, room, limit = self._bounds(changes, self.settings)
+            return replace(self.recorded(), capacity=capacity, room=_finite(min(room, limit)))
+        script = Script(history or self._edited(changes, scales=changes.batch_size is not None))
+        scale = Fraction(changes.batch_size, self.batch(changes.recorded_batch_size).size) if changes.batch_size else 1
+        played = script.play(self._allocator(changes), Fraction(scale))
+        capacity, room, limit = self._bounds(changes, played.settings)
+        return Prediction(
+            played.peak_allocated, played.peak_reserved, capacity, _finite(min(room, limit)), played.failures > 0
+        )
+
+    def largest_batch(self, changes: Changes) -> int:
+        """One that fits, where a tenth more does not; 0 if none does. Fragmentation can let a larger one fit again."""
+        if min(self._bounds(changes, self.settings)[1:]) == math.inf:
+            raise MemtraceError("The trace does not show the GPU's capacity. Give it, as in --gpu-memory 40GiB.")
+        history, recorded = self._edited(changes, scales=True), self.batch(changes.recorded_batch_size).size
+        if not any(block.degree for block in history.blocks):
+            raise MemtraceError(f"Nothing in the trace has a batch of {recorded}. Check --recorded-batch-size.")
+        script = Script(history)
+
+        @functools.cache
+        def fits(size: int) -> bool:
+            allocator = self._allocator(changes, 1 - _MARGIN)
+            return size <= LARGEST_BATCH and not script.play(allocator, Fraction(size, recorded), True).failures
+
+        low, high = 0, recorded
+        while True:
+            while fits(high):
+                low, high = high, 4 * high
+            while high - low > max(low // 100, 1):
+                middle = (low + high) // 2
+                low, high = (middle, high) if fits(middle) else (low, middle)
+            high = max(math.ceil(1.1 * low), 1)
+            if not fits(high):
+                return low
+
+    def _stays_within(self, changes: Changes) -> bool:
+        """The recorded run never lacked room, and would not in this GPU either."""
+        rooms = [min(self._bounds(each, self.settings)[1:]) for each in (Changes(), changes)]
+        was_pressed = self.device["failure"] or self.fidelity.peak_reserved > 0.9 * rooms[0]
+        return not was_pressed and self.fidelity.peak_reserved <= rooms[1]
+
+    def _edited(self, changes: Changes, scales: bool) -> History:
+        history = self.batch(changes.recorded_batch_size).history if scales else self.history
+        if changes.checkpoint:
+            history = checkpoint.checkpointed(history, checkpoint.patterns_in(history, changes.checkpoint))
+        if changes.optimizer:
+            history = optimizer.with_optimizer(history, changes.optimizer)
+        if changes.shard and self.device["is_sharded"]:
+            raise MemtraceError("The recorded job is sharded already. To try --shard, record it on one GPU, or with DDP.")
+        return shard.sharded(history, changes.shard) if changes.shard else history
+
+    def _allocator(self, changes: Changes, share: float = 1) -> Allocator:
+        chosen = settings.parse(changes.allocator) if changes.allocator else self.settings
+        capacity, room, limit = self._bounds(changes, chosen)
+        return new_allocator(chosen, Placer(self.fidelity.order), capacity, room * share, limit * share)
+
+    def _bounds(self, changes: Changes, chosen: settings.Settings) -> tuple[int | None, float, float]:
+        """The GPU's capacity, what the driver would give of it, and the process's own limit."""
+        device, others = self.device, self.others
+        total, ours = device["total_bytes"], (others["overhead_bytes"] or 0) + (others["peer_bytes"] or 0)
+        capacity = changes.gpu_memory or total
+        if changes.gpu_memory:
+            room = changes.gpu_memory - ours
+        else:
+            room = device["room_bytes"] or (total - ours - (others["foreign_bytes"] or 0) if total else math.inf)
+            if not device["failure"]:  # it did have this much
+                room = max(room, device["peak_reserved"] or 0)
+        limit = math.inf
+        if device["limit_bytes"] and self.settings.fraction == 1:
+            limit = device["limit_bytes"] * (capacity / total if total else 1)
+        if chosen.fraction < 1 and capacity:
+            limit = min(limit, chosen.fraction * capacity)
+        return capacity, max(room, 0), limit
+
+
+def devices_of(database: Database) -> list[Row]:
+    return database.run.named(database.rows(load("whatif/devices")))
+
+
+def _finite(size: float) -> int | None:
+    return None if size == math.inf else int(size)

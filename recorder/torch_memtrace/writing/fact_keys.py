@@ -1,0 +1,41 @@
+"""The keys of the table `facts`, which are part of the trace format."""
+
+FACT_KEYS = {
+    "launch": "id shared by the processes that one launcher, or one root process, started on one node",
+    "label": "TORCH_MEMTRACE_RUN",
+    "host": "host name",
+    "pid": "process id",
+    "parent_pid": "the parent's process id",
+    "started_by": "pid of the nearest recorded ancestor; its own, after exec",
+    "pool_worker": "true for a worker of a multiprocessing Pool, or another daemonic child",
+    "writer": "{pid, start_ticks} of the process that writes these files, which outlives this one by a moment",
+    "liveness": "{boot_id, pid_namespace, start_ticks}: lets a reader on the same system see if the pid still runs",
+    "started_ns": "when recording began",
+    "late_start": "true if torch was in use before then, so that earlier CPU tensors and peaks are unknown",
+    "script": "path of the main program; its arguments are never recorded",
+    "cwd": "working directory",
+    "library_paths": "directories that hold the standard library and installed packages",
+    "rank": "global rank, once known. The root of a launch in which no process has one is rank 0",
+    "local_rank": "rank on the node",
+    "world_size": "number of ranks",
+    "node_rank": "index of the node",
+    "endpoint": "where the ranks rendezvous; equal on every node of a job",
+    "attempt": "the launcher's restart count",
+    "rpc_name": "name given to init_rpc",
+    "mode": "native, fallback or imported",
+    "missing": "{what: why} for each thing that was not recorded",
+    "truncated": "names of the tables from which the size cap or a write error removed rows",
+    "versions": "{memtrace, python, torch, cuda, nccl, cudnn, driver, platform}, each where known",
+    "settings": "allocator, NCCL and device variables from the environment, by name",
+    "allocator": "{backend, settings, expandable_segments, cudnn_benchmark}, each where known",
+    "gpus": "[{device, uuid, name, total_bytes}] for each visible CUDA device, once CUDA is initialised",
+    "models": "[{class, wrapper, parameter_bytes, trainable_bytes, options}] for the root modules that ran."
+    " wrapper is ddp, data_parallel, fsdp or null; bytes are of whole, unsharded parameters",
+    "optimizers": "[{class, options}] for the optimizers that stepped; options holds foreach and fused",
+    "loaders": "[{workers, prefetch_factor, pin_memory, file, line}] for the DataLoaders with workers",
+    "gc": "{enabled, thresholds} of the cycle collector",
+    "exit": "the goodbye: {state: clean or exception, type, message, file, line}. The last four describe the"
+    " exception. stop() writes {state: clean, stopped: true}, and a later start() writes null. The state is"
+    " unknown for a pool's worker that was ended by a signal, if the kernel did not tell which",
+    "exit_status": "the exit code, or minus the signal, where it is known and is not 0",
+}
