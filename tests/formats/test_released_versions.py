@@ -39,7 +39,7 @@ def test_every_row_that_arrow_finds_is_read(released):
 def test_every_view_is_filled_and_the_answers_are_the_jobs(released):
     trace, _ = released
     counts = ", ".join(f'(SELECT count(*) FROM {view}) AS "{view}"' for view in public_views())
-    assert {view for view, rows in ask(trace, f"SELECT {counts}")[0].items() if not rows} == {"gaps"}
+    assert {view for view, rows in ask(trace, f"SELECT {counts}")[0].items() if not rows} == {"gaps", "keepers"}
     assert peaks(trace)[1, "cuda:0"] == 32 * MIB
     assert [(found["kind"], found["ranks"], found["line"]) for found in findings(trace)] == [
         ("stray_context", [1], 23),

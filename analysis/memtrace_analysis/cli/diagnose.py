@@ -59,11 +59,11 @@ def print_finding(finding: Finding, same_trace: list[str], explain: bool = False
     terminal.print(heading, soft_wrap=True)
     if finding.details:
         terminal.print(_wrapped(" ".join(finding.details), "  ", "  ", width), soft_wrap=True)
-    rows = [*finding.labelled, ("Fix", finding.fix)]
+    rows = [*finding.labelled, *finding.remedy]
     margin = max(_LABEL_WIDTH, *(len(units.plain(label)) + 2 for label, _ in rows))
     for label, text in rows:
         line = _wrapped(text, f"  {units.plain(label):{margin}}", " " * (margin + 2), width)
-        terminal.print(line, style="green" if label == "Fix" else None, soft_wrap=True)
+        terminal.print(line, style="green" if label in ("Fix", "Or") else None, soft_wrap=True)
     terminal.print(f"  {'Evidence':{margin}}{_command(finding, same_trace)}", style="dim", soft_wrap=True)
     if explain:
         terminal.print("\n" + _indented_sql(finding), soft_wrap=True)
@@ -97,7 +97,7 @@ def _markdown(diagnosis: Diagnosis, same_trace: list[str], explain: bool) -> Ite
     for finding in diagnosis.findings:
         yield f"### {finding.severity}: {markdown_text(finding.kind)}"
         yield " ".join([f"**{markdown_text(finding.title)}.**", *map(markdown_text, finding.details)])
-        rows = [*finding.labelled, ("Fix", finding.fix), ("Evidence", _command(finding, same_trace))]
+        rows = [*finding.labelled, *finding.remedy, ("Evidence", _command(finding, same_trace))]
         yield "\n".join(
             f"- **{markdown_text(label)}:** {markdown_text(text)}" if label else f"  - {markdown_text(text)}"
             for label, text in rows

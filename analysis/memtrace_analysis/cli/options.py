@@ -23,7 +23,6 @@ def _path(text: str) -> Path:
 _path.__name__ = "path"  # the type's name in --help
 
 
-
 def _change(name: str, metavar: str | None, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Changes to replay", show_default=False)
 

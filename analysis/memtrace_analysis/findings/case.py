@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from memtrace_analysis.engine import syntax
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.result import Row
+from memtrace_analysis.whatif.predictor import Predictor, devices_of, ending_at
 
 _COMMENT_LINE = re.compile(r"^ *--.*\n", re.MULTILINE)
 
@@ -46,6 +48,7 @@ class Case:
         self.notes: list[str] = []
         self.unchecked: dict[str, list[str]] = defaultdict(list)  # kinds, by reason
         self.broken: list[str] = []  # kinds whose diagnosis raised
+        self._predictors: dict[tuple[object, ...], Predictor] = {}
 
     def evidence(self, kind: str, query: str = "evidence", /, **parameters: Any) -> Evidence:
         """Run queries/findings/KIND/QUERY.sql."""
@@ -63,6 +66,21 @@ class Case:
     def cannot_check(self, kind: str, reason: str) -> None:
         """`reason` completes "Not checked, because ...". Kinds with the same reason share a note."""
         self.unchecked[reason].append(kind)
+
+    def predictor(self, process_id: int, device: str | None, oom: Row | None = None) -> Predictor | None:
+        """With `oom`, the history ends at that failure, though the job may have survived it."""
+        found = next((row for row in self._devices if (row["process_id"], row["device"]) == (process_id, device)), None)
+        if found is None:
+            return None
+        if oom is not None:
+            (failure,) = self.database.rows("SELECT * FROM ooms WHERE oom_id = $oom_id", oom_id=oom["oom_id"])
+            found = ending_at(found, failure)
+        key = process_id, device, found["failure"] and found["failure"]["oom_id"]
+        return self._predictors.setdefault(key, Predictor(self.database, found))
+
+    @functools.cached_property
+    def _devices(self) -> list[Row]:
+        return devices_of(self.database)
 
     def facts(self, process_id: int) -> Mapping[str, Any]:
         return next((p.facts for p in self.database.run.processes if p.process_id == process_id), {})

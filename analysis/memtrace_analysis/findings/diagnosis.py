@@ -19,6 +19,7 @@ from memtrace_analysis.findings import kinds, needs
 from memtrace_analysis.findings.case import Case
 from memtrace_analysis.findings.finding import SCHEMA, SEVERITIES, Finding
 from memtrace_analysis.findings.ranking import ranked
+from memtrace_analysis.findings.savings import with_saving
 from memtrace_analysis.result import Result
 from memtrace_analysis.text import units
 
@@ -66,6 +67,7 @@ def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnos
     findings = _from_thinned_bundle(database)
     if findings is None:
         findings = ranked(finding for kind in wanted for finding in _find(case, kind) if needs.is_founded(finding, run))
+        findings = ranked(with_saving(case, finding) for finding in findings)
     findings = [finding for finding in findings if only is None or finding.kind in only]
     skipped = [f"Not checked, because {reason}: {', '.join(names)}." for reason, names in case.unchecked.items()]
     return Diagnosis(

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
+
+from memtrace_analysis.text.units import format_size
+
+if TYPE_CHECKING:
+    from memtrace_analysis.whatif.changes.cures import Cure
 
 SEVERITIES = ("error", "warning", "info")
 SCHEMA = pa.schema(
@@ -22,6 +27,7 @@ SCHEMA = pa.schema(
         "fix": pa.string(),
         "evidence_sql": pa.string(),
         "kept_by": pa.string(),
+        "saves_bytes": pa.int64(),
     }
 )
 
@@ -47,6 +53,9 @@ class Finding:
     fix: str
     evidence_sql: str
     kept_by: str | None = None  # the path of the keeper, as in the view `keepers`
+    saves_bytes: int | None = None  # how far the fix lowers the peak in a replay
+    cure: Cure | None = None  # the fix as a change to the recorded blocks, from which that is worked out
+    options: Sequence[str] = ()  # the parts of a fix that offers several, each with its saving
     details: Sequence[str] = ()  # sentences that say why
     labelled: Sequence[tuple[str, str]] = ()  # such as ("Created by", "barrier at train.py:41")
     question: str | None = None  # what to ask `memtrace query` in order to see more
@@ -59,6 +68,16 @@ class Finding:
         """All of the explanation as one paragraph."""
         labelled = [f"{label}: {text}." if label else f"{text}." for label, text in self.labelled]
         return " ".join([f"{self.title}.", *self.details, *labelled])
+
+    @property
+    def remedy(self) -> list[tuple[str, str]]:
+        """The fix and its saving, as labelled lines."""
+        if self.options:
+            return [("Or" if index else "Fix", option) for index, option in enumerate(self.options)]
+        return [
+            ("Fix", self.fix),
+            *[("Saves", f"{format_size(self.saves_bytes)} of the peak")] * bool(self.saves_bytes),
+        ]
 
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in SCHEMA.names}

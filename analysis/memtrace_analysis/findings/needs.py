@@ -39,6 +39,7 @@ NEEDS = {
     "communicator_overhead": Needs(("nvml", "communicators"), ("gpu_processes",), RECORDED),
     "data_parallel_imbalance": Needs((*_CUDA, "workspaces"), (*_ALL, "ops")),
     "ddp_bucket_copy": Needs(_TENSORS, _ALL),
+    "eval_mode": Needs(_TENSORS, _ALL, NATIVE),
     "foreign_process": Needs(("nvml",), ("gpu_processes", "gpu_totals"), RECORDED),
     "fragmentation": Needs(_CUDA, _ALL),
     "gc_retained": Needs(_TENSORS, _ALL, NATIVE),
@@ -46,6 +47,7 @@ NEEDS = {
     "host_growth": Needs((), (*_ALL, "cpu_tensors")),
     "killed": Needs(mode=RECORDED),
     "leak": Needs((*_TENSORS, "pinned_blocks"), _ALL),
+    "near_limit": Needs(_CUDA, _ALL, RECORDED),
     "oom": Needs((), (*_ALL, "cuda_allocations")),
     "pinned_memory": Needs(("pinned_blocks",), _ALL),
     "process_overhead": Needs(
@@ -60,6 +62,7 @@ NEEDS = {
     "stale_checkpoint": Needs(_TENSORS, _ALL, RECORDED),
     "stray_context": Needs(_CUDA, (*_ALL, "context_lines"), RECORDED),
     "unsharded_state": Needs(_TENSORS, (*_ALL, "ops"), RECORDED, between_ranks=True),
+    "unused_gradients": Needs(_TENSORS, _ALL, NATIVE),
     "unused_graph": Needs((*_TENSORS, "ops"), _ALL, NATIVE),
 }
 # The memory that each key is about. Any other key is about all of it.

@@ -9,7 +9,10 @@ from memtrace_analysis.findings.finding import SEVERITIES, Finding, Subject
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
-    """Errors in the order in which they struck, so that a cause precedes its consequences; the rest by size."""
+    """Errors in the order in which they struck, so that a cause precedes its consequences.
+
+    The rest go by what their fixes save, and then, where that is unknown, by size.
+    """
     kept = sorted(findings, key=_order)
     for finding in reversed(kept.copy()):
         others = [other for other in kept if other is not finding]
@@ -18,9 +21,10 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
     return kept
 
 
-def _order(finding: Finding) -> tuple[int, float, int, str]:
+def _order(finding: Finding) -> tuple[int, float, int, int, str]:
     struck = finding.failed_ns if finding.severity == "error" and finding.failed_ns is not None else float("inf")
-    return _level(finding), struck, -(finding.bytes or 0), finding.kind
+    saves = -1 if finding.saves_bytes is None else finding.saves_bytes
+    return _level(finding), struck, -saves, -(finding.bytes or 0), finding.kind
 
 
 def _level(finding: Finding) -> int:

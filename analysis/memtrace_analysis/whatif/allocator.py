@@ -72,7 +72,9 @@ class Allocator:
         self._searches = 0  # of the default large pool; the collector's clock
 
     def allocate(self, requested: int, stream: int, pool: int) -> Piece:
-        size = self._sizes.get(requested) or self._sizes.setdefault(requested, rounded(requested, self.settings.divisions))
+        size = self._sizes.get(requested) or self._sizes.setdefault(
+            requested, rounded(requested, self.settings.divisions)
+        )
         is_small = size <= SMALL_REQUEST
         bin = self._bins.get((stream, pool, is_small)) or self.bin(stream, pool, is_small)
         self._searches += not (is_small or pool)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from memtrace_analysis.engine.database import Database
+from torch_memtrace.replay.block_sizes import GRANULE
 
 Shape = tuple[int, ...]
 _FORMS = "SELECT * FROM _raw_forms WHERE process_id = $process_id ORDER BY form_id"
@@ -38,9 +40,32 @@ def shapes_in(text: str | None) -> tuple[Shape, ...]:
     return tuple(tuple(map(int, re.findall(r"[0-9]{1,18}", sizes))) for sizes in re.findall(r"\[(.*?)\]", text or ""))
 
 
-def item_bytes(dtype: str | None) -> int | None:
-    bits = re.search(r"[0-9]{1,3}", dtype or "")
-    return max(int(bits[0]) // 8, 1) if bits else 1 if dtype == "bool" else None
+def dtypes_in(text: str | None) -> list[str]:
+    return re.findall(r"(\w+)\[", text or "")
+
+
+def item_bytes(dtype: str) -> int:
+    bits = re.search(r"[0-9]{1,3}", dtype)
+    return max(int(bits[0]) // 8, 1) if bits else 1
+
+
+def result_of(inputs: str, wanted: str | None, size: int) -> str | None:
+    """The dtype and shape of a failed request, if broadcasting or multiplying the op's inputs explains its size."""
+    shapes, candidates = shapes_in(inputs), list(shapes_in(wanted))
+    for first, second in itertools.combinations(shapes, 2):
+        if len(first) > 1 and len(second) > 1:
+            batch = _broadcast(first[:-2], second[:-2])
+            candidates += [(*batch, first[-2], second[-1])] * (first[-1] == second[-2])
+            candidates += [(*batch, first[-2], second[-2])] * (first[-1] == second[-1])
+    dtypes = [*dtypes_in(inputs), "16-bit", "float32", "bool"]
+    for dtype, shape in itertools.product(dtypes, [*candidates, _broadcast(*shapes), *shapes]):
+        if 0 <= size - math.prod(shape) * item_bytes(dtype) < GRANULE:
+            return f"{dtype}{list(shape)}"
+    return None
+
+
+def _broadcast(*shapes: Shape) -> Shape:
+    return tuple(map(max, itertools.zip_longest(*map(reversed, shapes), fillvalue=1)))[::-1]
 
 
 def load_forms(database: Database, process_id: int) -> dict[int, Form]:

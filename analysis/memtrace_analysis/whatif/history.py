@@ -30,6 +30,9 @@ class Site(NamedTuple):
     origins: Iterable[str] = ()
 
 
+UNKNOWN_SITE = Site()
+
+
 @dataclass(slots=True, eq=False)
 class Block:
     """Times are seqs. What a change adds lies between them."""
@@ -46,7 +49,7 @@ class Block:
     category: str = "unknown"
     owner: str | None = None
     freed_in: str | None = None
-    site: Site = Site()
+    site: Site = UNKNOWN_SITE
     form: Form | None = None
     degree: int = 0  # its size goes with this power of the batch size
 
@@ -113,12 +116,11 @@ def load_history(database: Database, device: Row) -> History:
         column.to_pylist()
         for column in database.table(load("whatif/blocks"), frees=frees, stretches=stretches, **where).columns
     )
-    unknown = Site()
-    blocks = list(map(Block, *columns, (sites.get(site_id, unknown) for site_id in site_ids)))
+    blocks = list(map(Block, *columns, (sites.get(site_id, UNKNOWN_SITE) for site_id in site_ids)))
     failure = None
     if failed:
         failure = Block(failed["seq"] + 0.5, NEVER, NEVER, failed["requested_bytes"] or 1, stream=failed["stream"] or 0)
-        failure.site, failure.step = sites.get(failed["site_id"], unknown), failed["step"] or 0
+        failure.site, failure.step = sites.get(failed["site_id"], UNKNOWN_SITE), failed["step"] or 0
         blocks.append(failure)
     known = forms.load_forms(database, device["process_id"])
     sizes = [(block.site.site_id, block.requested) for block in blocks]

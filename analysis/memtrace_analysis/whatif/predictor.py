@@ -11,13 +11,13 @@ from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.result import Row
-from memtrace_analysis.whatif import settings
 from memtrace_analysis.whatif.allocator import Allocator
 from memtrace_analysis.whatif.changes import batch, checkpoint, optimizer, shard
 from memtrace_analysis.whatif.expandable import new_allocator
 from memtrace_analysis.whatif.following import Fidelity, follow
 from memtrace_analysis.whatif.history import History, load_history
 from memtrace_analysis.whatif.replay import Placer, Script
+from memtrace_analysis.whatif.settings import Settings, parse
 from torch_memtrace.schema import Kind
 
 _VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
@@ -71,11 +71,11 @@ class Predictor:
         return next((text for text in found if isinstance(text, str) and text), "")
 
     @functools.cached_property
-    def settings(self) -> settings.Settings:
+    def settings(self) -> Settings:
         try:
-            known = settings.parse(self.recorded_settings)
+            known = parse(self.recorded_settings)
         except MemtraceError:  # the unchanged replay shows whether that matters
-            known = settings.Settings()
+            known = Settings()
         is_mapped = any(row.kind in (Kind.SEGMENT_MAP, Kind.LIVE_MAPPING) for row in self.history.segments)
         return replace(known, expandable=is_mapped)
 
@@ -84,8 +84,8 @@ class Predictor:
         device = self.device
         if device["lacks_blocks"] or not self.history.segments:
             raise MemtraceError(
-                f"The trace lacks the allocator's segments or some of its blocks on {device['device']}, so it cannot be "
-                "replayed. Record the job with TORCH_MEMTRACE=1, or give a snapshot with its history."
+                f"The trace lacks the allocator's segments or some of its blocks on {device['device']}, so it "
+                "cannot be replayed. Record the job with TORCH_MEMTRACE=1, or give a snapshot with its history."
             )
         return follow(self.history, self.settings, device["total_bytes"])
 
@@ -108,12 +108,11 @@ class Predictor:
         fidelity, fails = self.fidelity, self.device["failure"] is not None
         return Prediction(fidelity.peak_allocated, fidelity.peak_reserved, capacity, _finite(min(room, limit)), fails)
 
-    def predict(self, changes: Changes, history: History | None = None) -> Prediction:
-        """`history` replaces the recorded one."""
-        if history is None and replace(changes, gpu_memory=None) == Changes() and self._stays_within(changes):
+    def predict(self, changes: Changes) -> Prediction:
+        if replace(changes, gpu_memory=None) == Changes() and self._stays_within(changes):
             capacity, room, limit = self._bounds(changes, self.settings)
             return replace(self.recorded(), capacity=capacity, room=_finite(min(room, limit)))
-        script = Script(history or self._edited(changes, scales=changes.batch_size is not None))
+        script = Script(self._edited(changes, scales=changes.batch_size is not None))
         scale = Fraction(changes.batch_size, self.batch(changes.recorded_batch_size).size) if changes.batch_size else 1
         played = script.play(self._allocator(changes), Fraction(scale))
         capacity, room, limit = self._bounds(changes, played.settings)
@@ -159,21 +158,23 @@ class Predictor:
         if changes.optimizer:
             history = optimizer.with_optimizer(history, changes.optimizer)
         if changes.shard and self.device["is_sharded"]:
-            raise MemtraceError("The recorded job is sharded already. To try --shard, record it on one GPU, or with DDP.")
+            raise MemtraceError(
+                "The recorded job is sharded already. To try --shard, record it on one GPU, or with DDP."
+            )
         return shard.sharded(history, changes.shard) if changes.shard else history
 
     def _allocator(self, changes: Changes, share: float = 1) -> Allocator:
-        chosen = settings.parse(changes.allocator) if changes.allocator else self.settings
+        chosen = parse(changes.allocator) if changes.allocator else self.settings
         capacity, room, limit = self._bounds(changes, chosen)
         return new_allocator(chosen, Placer(self.fidelity.order), capacity, room * share, limit * share)
 
-    def _bounds(self, changes: Changes, chosen: settings.Settings) -> tuple[int | None, float, float]:
+    def _bounds(self, changes: Changes, chosen: Settings) -> tuple[int | None, float, float]:
         """The GPU's capacity, what the driver would give of it, and the process's own limit."""
         device, others = self.device, self.others
         total, ours = device["total_bytes"], (others["overhead_bytes"] or 0) + (others["peer_bytes"] or 0)
         capacity = changes.gpu_memory or total
         if changes.gpu_memory:
-            room = changes.gpu_memory - ours
+            room: float = changes.gpu_memory - ours
         else:
             room = device["room_bytes"] or (total - ours - (others["foreign_bytes"] or 0) if total else math.inf)
             if not device["failure"]:  # it did have this much
@@ -188,6 +189,13 @@ class Predictor:
 
 def devices_of(database: Database) -> list[Row]:
     return database.run.named(database.rows(load("whatif/devices")))
+
+
+def ending_at(device: Row, oom: Row) -> Row:
+    """A row of `devices_of`, as it would be if the job had ended at that row of `ooms`."""
+    is_known = oom["reserved_bytes"] is not None and oom["device_free_bytes"] is not None
+    room = oom["reserved_bytes"] + oom["device_free_bytes"] if is_known else None
+    return device | {"failure": oom, "room_bytes": room, "limit_bytes": oom["limit_bytes"]}
 
 
 def _finite(size: float) -> int | None:

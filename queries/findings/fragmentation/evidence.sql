@@ -19,7 +19,6 @@ worst AS (
 layouts AS (
     SELECT
         moment_id,
-        bool_or(expandable) AS expandable,
         sum(if(s.pool > 0, free_bytes, 0))::BIGINT AS private_free_bytes,
         sum(if(s.stream <> o.stream, free_bytes, 0))::BIGINT AS other_stream_free_bytes
     FROM segments s
@@ -28,7 +27,7 @@ layouts AS (
 )
 SELECT
     process_id, rank, device, outcome <> 'survived' AS is_fatal, requested_bytes, cached_bytes, largest_free_bytes, room_bytes,
-    expandable, private_free_bytes, other_stream_free_bytes, pins,
+    oom_id, private_free_bytes, other_stream_free_bytes, pins,
     coalesce(pins[1].file, file) AS file,
     if(pins[1].file IS NULL, line, pins[1].line) AS line
 FROM _oom_causes

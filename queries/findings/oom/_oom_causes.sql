@@ -1,7 +1,8 @@
 -- One row per OOM, with the reason why there was no room.
 --
 -- Memory held by others, or lying in the cache, is blamed only if it would have made up the shortfall and is a fair
--- part of the GPU. The cache is not blamed when a leak or a traceback holds most of the tensors.
+-- part of the GPU. The cache is not blamed when a leak or a traceback holds most of the tensors, and more
+-- than it does.
 CREATE TABLE _oom_causes AS
 WITH deferred AS (
     SELECT moment_id, sum(bytes)::BIGINT AS deferred_bytes FROM _moment_blocks WHERE deferred GROUP BY moment_id
@@ -12,7 +13,8 @@ states AS (
         n.* EXCLUDE (oom_id),
         keepers,
         traceback_bytes,
-        coalesce(greatest(traceback_bytes, leaked_bytes) > o.allocated_bytes / 2, false) AS is_filled_by_fault,
+        coalesce(greatest(traceback_bytes, leaked_bytes)
+            > greatest(o.allocated_bytes / 2, o.reserved_bytes - o.allocated_bytes), false) AS is_filled_by_fault,
         coalesce(stray, false) AS is_stray,
         if(moment_id IS NULL, NULL, coalesce(d.deferred_bytes, 0)) AS deferred_bytes,
         o.reserved_bytes - o.allocated_bytes - coalesce(d.deferred_bytes, 0) AS cached_bytes,

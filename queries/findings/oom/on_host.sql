@@ -1,5 +1,5 @@
 -- Processes that the host refused memory. The traceback keeps their tensors alive, so the end shows the failure.
-SELECT o.* EXCLUDE (message), 'cpu' AS device, allocated_bytes, categories, lines, ram_bytes
+SELECT o.* EXCLUDE (message), 'cpu' AS device, allocated_bytes, categories, ops, lines, shapes, ram_bytes
 FROM _host_ooms o
 LEFT JOIN (SELECT process_id, moment_id, allocated_bytes FROM moments WHERE moment = 'end' AND device = 'cpu') USING (process_id)
 LEFT JOIN _live_summaries USING (moment_id)

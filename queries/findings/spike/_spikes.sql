@@ -59,7 +59,7 @@ JOIN levels USING (process_id, device)
 WHERE bytes >= _spike_limits().least_bytes AND CASE cause
     WHEN 'optimizer' THEN outside_optimizer_bytes <= _spike_limits().other_phases_share * peak_bytes
         AND bytes >= if(op LIKE '%foreach%', _spike_limits().foreach_share, _spike_limits().optimizer_share) * peak_bytes
-    WHEN 'short_lived' THEN bytes >= peak_bytes / _spike_limits().brief_parts
+    WHEN 'short_lived' THEN bytes >= greatest(_spike_limits().brief_bytes, peak_bytes / _spike_limits().brief_parts)
         AND (largest_bytes >= _spike_limits().block_ratio * next_largest_bytes OR blocks > 1
             AND bytes >= _spike_limits().line_ratio * next_largest_bytes)
     WHEN 'step' THEN true

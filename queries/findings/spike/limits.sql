@@ -7,6 +7,7 @@ CREATE MACRO _spike_limits() AS {
     'foreach_share': 0.1,  -- of the peak; foreach has a cure that costs little
     'optimizer_share': 0.25,  -- any other optimizer's has not
     'brief_parts': 3,  -- every deep model has short-lived tensors, so they must be this part of the peak
+    'brief_bytes': 128 << 20,  -- and less than this is not worth rewriting an expression for
     'block_ratio': 2,  -- and one must stand out from the next largest block
     'line_ratio': 8,  -- or a line's together
     'named_parts': 5  -- a known cause needs a smaller part

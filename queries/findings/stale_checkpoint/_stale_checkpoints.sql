@@ -24,7 +24,7 @@ stale AS (
         (process_id, coalesce(requested_bytes, bytes)) IN (SELECT (process_id, size) FROM parameter_sizes) AS fits_model
     FROM held
     SEMI JOIN loading USING (process_id, site_id)
-    ANTI JOIN (FROM keepers WHERE 2 * read_bytes > bytes) USING (process_id, device, site_id)  -- the steps use them
+    ANTI JOIN (FROM keepers WHERE 2 * read_bytes > bytes) USING (process_id, device, site_id, category)  -- steps use them
     LEFT JOIN progress USING (process_id)
     WHERE category = 'unknown'
         AND (steps >= 1 OR (freed_ns IS NULL AND process_id IN (SELECT process_id FROM failed)))

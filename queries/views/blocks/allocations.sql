@@ -47,5 +47,8 @@ SELECT
     address,  -- where it starts
     stream,  -- numbered by first use; 0 is the default stream
     pool,  -- numbered by first use; 0 is the default pool
-    thread  -- the operating system's id of the allocating thread
+    thread,  -- the operating system's id of the allocating thread
+    dtype,  -- of the tensor that it was made for, where that was seen
+    shape  -- and its sizes, such as [4096, 32000]
 FROM _with_callers(described_blocks)
+LEFT JOIN _block_forms USING (process_id, device, site_id, requested_bytes)

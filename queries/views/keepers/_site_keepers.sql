@@ -1,11 +1,13 @@
 -- For each series of sites, the keeper that held the most of its blocks in any census, as that census saw it.
 -- After a crash the last traceback holds whatever was running, which says nothing of what kept it until then.
+-- Nor does the garbage that a function leaves when it returns.
 CREATE TABLE _site_keepers AS
 WITH held AS (
     SELECT
         process_id, device, census_id, series_id,
         _keeper_name(path, container, container_kind, category) AS name,
-        sum(bytes)::BIGINT AS site_bytes
+        sum(bytes)::BIGINT AS site_bytes,
+        bool_and(reason = 'exit' AND via = 'cycle') AS is_left_behind
     FROM keepers
     JOIN _site_series USING (process_id, site_id)
     WHERE path IS NOT NULL AND NOT (reason = 'exit' AND via = 'traceback' AND NOT named_by_user)
@@ -14,4 +16,4 @@ WITH held AS (
 SELECT DISTINCT ON (process_id, device, series_id) process_id, device, series_id AS site_id, site_bytes, keeper
 FROM held
 JOIN _keeper_totals USING (process_id, device, census_id, name)
-ORDER BY process_id, device, series_id, site_bytes DESC, census_id DESC, name
+ORDER BY process_id, device, series_id, is_left_behind, site_bytes DESC, census_id DESC, name

@@ -57,9 +57,9 @@ def _begin(late: bool) -> Recorder:
     _install_hooks(recorder)
     with recorder.guard("cuda"):
         cuda.when_initialised()
-    if not _is_forked:  # what a child inherits is its parent's
-        with recorder.guard("rank"):
-            distributed.adopt_existing(recorder)
+    with recorder.guard("rank"):
+        distributed.adopt_existing(recorder)
+        if not _is_forked:  # an agent that a child inherits is its parent's
             rpc.adopt_existing(recorder)
     return recorder
 
@@ -150,6 +150,7 @@ def _after_fork() -> None:
     """The channel is the parent's."""
     global _lock, _latest, _dormant, _is_forked
     _lock, _is_forked = _thread.RLock(), True
+    distributed.after_fork()
     if state.recorder is not None:
         _dormant = True
         state.recorder.is_recording = False

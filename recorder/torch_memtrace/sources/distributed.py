@@ -16,13 +16,13 @@ from torch_memtrace.sources.patching import Function, around
 if TYPE_CHECKING:
     from torch_memtrace.session.recorder import Recorder
 
+_inherited: dict[int, str] = {}  # the names of the groups that were there at a fork, by id; they are the parent's
+
 
 class Groups:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._written: dict[str, list[int]] = {}
-        if recorder.is_forked and dist.is_available():  # those that it inherited are its parent's
-            self._written = {name: [] for name in dist.distributed_c10d._world.pg_names.values()}
+        self._written: dict[str, list[int]] = {name: [] for name in _inherited.values()}
 
     def add(self, group: Any, name: str, ranks: list[int], backend: str) -> None:
         if self._written.get(name) == ranks:
@@ -56,8 +56,13 @@ def endpoint_of(store: Any) -> str | None:
     return f"file://{store.path}" if isinstance(store, stores.FileStore) else None
 
 
+def after_fork() -> None:
+    if dist.is_available():
+        _inherited.update({id(group): name for group, name in dist.distributed_c10d._world.pg_names.items()})
+
+
 def adopt_existing(recorder: Recorder) -> None:
-    if dist.is_available() and dist.is_initialized():
+    if dist.is_available() and dist.is_initialized() and id(dist.group.WORLD) not in _inherited:
         store = dist.distributed_c10d._get_default_store()
         recorder.bind_rank(dist.get_rank(), dist.get_world_size(), endpoint_of(store))
         recorder.groups.sample()

@@ -63,7 +63,8 @@ class Training:
         optimized = {id(parameter): parameter for parameter in self._optimized()}
         if not optimized:
             return
-        idle, size = {}, 0
+        idle: dict[int, None] = {}
+        size = 0
         for module, path, shown in self._recorder.modules.living():
             for name, parameter in list(attributes(module).get("_parameters", {}).items()):
                 if not is_a(parameter, torch.Tensor) or optimized.get(id(parameter)) is not None:

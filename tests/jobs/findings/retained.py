@@ -66,7 +66,7 @@ def validation_on_the_training_line(device, fixed):
     for _ in range(3):
         for training in (True, False):
             total = 0
-            for _ in range(8):
+            for _ in range(8 if training else 32):
                 with torch.set_grad_enabled(training or not fixed):
                     loss = model(batch(device)).square().mean()  # validation_on_the_training_line
                 if training:

@@ -1,18 +1,23 @@
 """Train real models under given changes, and report the allocator's own peaks.
 
-Each argument is a JSON object of the options below. With several, they run one after another, from an empty cache.
+Each argument is a JSON object of the options below. Each runs in a forked child, since the imports cost the most.
 """
 
 import gc
 import json
 import os
+import socket
 import sys
 from dataclasses import dataclass
 
 import torch
-import transformers
+import torch._dynamo  # every optimizer imports it
 from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import apply_activation_checkpointing
+from torch.distributed.fsdp import fully_shard
+from transformers import BertConfig, BertForMaskedLM, GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
+
+import torch_memtrace
 
 
 @dataclass
@@ -24,7 +29,8 @@ class Options:
     checkpoint: bool = False
     optimizer: str = "adamw"
     allocator: str = ""
-    shard: bool = False
+    shard: int = 0
+    record: str = ""  # the directory for its trace
     steps: int = 3
 
 
@@ -75,13 +81,13 @@ def build(name):
     """The model and its repeated blocks. With two rows a batch, the tokens are as many as the hidden units."""
     sizes = {"hidden_size": 1024, "num_hidden_layers": 6, "num_attention_heads": 16, "intermediate_size": 4096}
     if name == "decoder":
-        model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=16000, use_cache=False, **sizes))
+        model = LlamaForCausalLM(LlamaConfig(vocab_size=16000, use_cache=False, **sizes))
         return model, list(model.model.layers)
     if name == "encoder":
-        model = transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=16000, **sizes))
+        model = BertForMaskedLM(BertConfig(vocab_size=16000, **sizes))
         return model, list(model.bert.encoder.layer)
     if name == "gpt2":
-        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6, use_cache=False))
+        model = GPT2LMHeadModel(GPT2Config(n_layer=6, use_cache=False))
         return model, list(model.transformer.h)
     model = Convolutional()
     return model, list(model.blocks)
@@ -103,8 +109,6 @@ def prepare(options):
     if options.checkpoint:
         apply_activation_checkpointing(model, check_fn=lambda module: any(module is block for block in blocks))
     if options.shard:
-        from torch.distributed.fsdp import fully_shard
-
         for module in [*blocks, model]:
             fully_shard(module)
         model.to_empty(device="cuda")
@@ -128,28 +132,32 @@ def train(options):
         optimizer.zero_grad()
 
 
-def measure(options):
+def measure(rank, options):
     if options.allocator:
+        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = options.allocator
         torch.cuda.memory._set_allocator_settings(options.allocator)
-    torch.cuda.reset_peak_memory_stats()
+    if options.record:
+        os.environ["TORCH_MEMTRACE_DIR"] = options.record
+        torch_memtrace.start()
+    if options.shard:
+        torch.cuda.set_device(rank)
+        torch.distributed.init_process_group("nccl", rank=rank, world_size=options.shard)
     try:
         train(options)
+        fits = True
     except torch.OutOfMemoryError:
         fits = False
-    else:
-        fits = True
-    return {"allocated": torch.cuda.max_memory_allocated(), "reserved": torch.cuda.max_memory_reserved(), "fits": fits}
+    peaks = {"allocated": torch.cuda.max_memory_allocated(), "reserved": torch.cuda.max_memory_reserved()}
+    if not rank:
+        print("TRUTH", json.dumps(peaks | {"fits": fits}), flush=True)
+    if options.shard:
+        torch.distributed.destroy_process_group()
 
 
-if "RANK" in os.environ:
-    torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    torch.distributed.init_process_group("nccl")
-for index, text in enumerate(sys.argv[1:]):
-    if index:
-        gc.collect()
-        torch._C._cuda_clearCublasWorkspaces()
-        torch.cuda.empty_cache()
-        torch.cuda.memory._set_allocator_settings("expandable_segments:False")
-    print("TRUTH", json.dumps(measure(Options(**json.loads(text)))), flush=True)
-if "RANK" in os.environ:
-    torch.distributed.destroy_process_group()
+gc.freeze()
+for text in sys.argv[1:]:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(listener.getsockname()[1]))
+    chosen = Options(**json.loads(text))
+    torch.multiprocessing.start_processes(measure, (chosen,), chosen.shard or 1, start_method="fork")

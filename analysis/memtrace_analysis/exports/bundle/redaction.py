@@ -49,7 +49,9 @@ FACT_RULES: dict[str, Any] = {
     "launch": "launch", "host": "host", "endpoint": "address", "rpc_name": "worker", "script": "script",
     "mode": "keyword", "truncated": ["keyword"], "missing": "missing", "settings": "settings", "bundle": "bundle",
     "versions": dict.fromkeys(_VERSIONS, "product"),
-    "allocator": {"backend": "word", "settings": "tuning", "expandable_segments": "number", "cudnn_benchmark": "number"},
+    "allocator": {
+        "backend": "word", "settings": "tuning", "expandable_segments": "number", "cudnn_benchmark": "number",
+    },
     "gpus": [{"device": "number", "uuid": "gpu", "name": "product", "total_bytes": "number"}],
     "models": [{
         "class": "code", "wrapper": "keyword", "parameter_bytes": "number", "trainable_bytes": "number",

@@ -1,18 +1,23 @@
-"""What to change after an OOM: whatever took the room, and otherwise whatever held the most."""
+"""What to change after an OOM: whatever took the room, and otherwise what a replay shows to help."""
 
 from __future__ import annotations
 
-from memtrace_analysis.findings import Case, Row
-from memtrace_analysis.findings.kinds import _keepers
-from memtrace_analysis.text import words
+from collections.abc import Sequence
+from typing import Any
 
-EXPANDABLE = "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.findings import Case, Row
+from memtrace_analysis.findings.kinds import _keepers, _oom_particulars, eval_mode, unused_gradients
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
+from memtrace_analysis.whatif import advice
+from memtrace_analysis.whatif.predictor import Predictor
+
 WAIT_INSTEAD = (
     "in place of record_stream, make the allocating stream wait for the other (wait_stream) before the tensor is"
     " freed, or synchronise now and then so that the CPU cannot run far ahead"
 )
 _BY_VERDICT = {
-    "too_large": "check the shapes that reach this line, and compute it in chunks or on a smaller batch",
     "misplaced": (
         "keep each rank on its own GPU: call torch.cuda.set_device(local_rank), and give torch.load a map_location"
     ),
@@ -20,43 +25,67 @@ _BY_VERDICT = {
     "neighbour": "end the other processes (nvidia-smi lists them), or choose a free GPU with CUDA_VISIBLE_DEVICES",
     "shared": "give each rank a GPU of its own with torch.cuda.set_device(local_rank), or run fewer ranks on this one",
     "deferred": WAIT_INSTEAD,
-    "fragmented": "let the allocator reuse its cache, as the fragmentation finding describes",
 }
-_STATE = ("parameter", "gradient", "optimizer_state")
+_BY_KIND = {"eval_mode": eval_mode.FIX, "unused_gradients": unused_gradients.FIX}
+_MOST_OPTIONS = 4
 
 
-def fix_for(case: Case, oom: Row) -> str:
+def remedy_for(case: Case, oom: Row) -> dict[str, Any]:
+    """The fields of a Finding that say what to do. `labelled` is to be added to the finding's own."""
     if oom["verdict"] in _BY_VERDICT:
-        return _BY_VERDICT[oom["verdict"]]
+        return {"fix": _BY_VERDICT[oom["verdict"]]}
     for keeper in oom["keepers"] or ():
         if keeper["via"] == "traceback" and keeper["bytes"] >= max(oom["requested_bytes"], oom["allocated_bytes"] / 10):
-            return _keepers.cure(keeper)
-    if oom["underlying_kind"]:
-        return f"mend the {oom['underlying_kind']} finding, which is what took the room"
-    smaller = _use_less(case, oom)
-    return f"raise torch.cuda.set_per_process_memory_fraction, or {smaller}" if oom["verdict"] == "limit" else smaller
+            return {"fix": _keepers.cure(keeper)}
+    kind = oom["underlying_kind"]
+    if kind and oom["verdict"] not in ("fragmented", "too_large"):
+        mend = f"mend the {kind} finding, which is what took the room"
+        return {"fix": f"{mend}: {_BY_KIND[kind]}" if kind in _BY_KIND else mend}
+    predictor = case.predictor(oom["process_id"], oom["device"], oom)
+    if predictor is None:
+        return {"fix": _untried(oom)}
+    setting = advice.better_setting(predictor) if oom["verdict"] == "fragmented" else None
+    if setting is not None:
+        return as_options([setting], "at least ")
+    particular = _oom_particulars.find(case, oom, predictor)
+    return particular if "fix" in particular else _replayed(case, oom, predictor, particular.get("labelled", []))
 
 
-def _use_less(case: Case, oom: Row) -> str:
-    held = {entry["category"]: entry["bytes"] for entry in oom["categories"] or ()}
-    allocated, state = oom["allocated_bytes"] or 0, sum(held.get(category, 0) for category in _STATE)
-    if (oom["requested_bytes"] or 0) > allocated:
-        return "make this one tensor smaller: compute it in chunks, on a smaller batch or in a narrower dtype"
-    if state > allocated / 2:
-        return _shrink_the_model(case, oom, trains=state > held.get("parameter", 0))
-    if (oom["in_graph_bytes"] or 0) > allocated / 4:
-        more = "" if oom["uses_checkpointing"] else ", or recompute activations with torch.utils.checkpoint"
-        return f"lower the batch size or sequence length (gradient accumulation keeps the effective batch){more}"
-    if held.get("activation", 0) + held.get("temporary", 0) > allocated / 2:
-        return "lower the batch size or sequence length"
-    largest = next((words.where(line) for line in oom["lines"] or () if line["file"]), None)
-    return f"hold fewer or smaller tensors at once{f', beginning with those from {largest}' if largest else ''}"
+def as_options(found: Sequence[advice.Advice], bound: str = "") -> dict[str, Any]:
+    options = [
+        f"{each.text} (saves {bound}{format_size(each.saves)}{'' if each.is_enough else ', which is not enough'})"
+        for each in found[:_MOST_OPTIONS]
+    ]
+    return {"fix": "; or ".join(options), "options": options, "saves_bytes": found[0].saves}
 
 
-def _shrink_the_model(case: Case, oom: Row, trains: bool) -> str:
-    wrappers = case.database.rows("SELECT wrapper FROM models WHERE process_id = $id", id=oom["process_id"])
-    if any(row["wrapper"] == "fsdp" for row in wrappers):
-        return "the model's own state takes most of the room: shard it over more GPUs, or offload it to the CPU"
-    if trains:
-        return "the model's own state takes most of the room: shard it with FSDP, or use an optimizer with less state"
-    return "the parameters take most of the room: load them in a narrower dtype, or spread them over more GPUs"
+def _replayed(case: Case, oom: Row, predictor: Predictor, labelled: list[tuple[str, str]]) -> dict[str, Any]:
+    try:
+        found = advice.ways_to_shrink(predictor, len(case.database.run.ranks))
+    except MemtraceError:
+        found = []
+    if not found:
+        return {"fix": _untried(oom, predictor), "labelled": labelled}
+    if reached := advice.blocks_reached(predictor):
+        labelled = [
+            *labelled,
+            ("Reached", "module {} of {} in the first forward pass, which needs more".format(*reached)),
+        ]
+    scope = "up to the failure only. After a run that fits, `memtrace whatif --largest-batch` gives the limit"
+    return as_options(found) | {"labelled": [*labelled, ("Replayed", scope)]}
+
+
+def _untried(oom: Row, predictor: Predictor | None = None) -> str:
+    if oom["verdict"] == "fragmented":
+        return "allocate the tensors that pin the segments first, as the fragmentation finding describes"
+    if oom["verdict"] == "too_large" or (oom["requested_bytes"] or 0) > (oom["allocated_bytes"] or 0):
+        fix = "check the shapes that reach this line, and compute it in chunks or on a smaller batch"
+    else:
+        largest = next((words.where(line) for line in oom["lines"] or () if line["file"]), None)
+        fix = f"hold fewer or smaller tensors at once{f', beginning with those from {largest}' if largest else ''}"
+    if predictor is None or not predictor.history.forms:
+        fix += (
+            ". This trace is too poor to try a smaller batch size or checkpointing on; a native recording with"
+            " TORCH_MEMTRACE=1 is not"
+        )
+    return f"raise torch.cuda.set_per_process_memory_fraction, or {fix}" if oom["verdict"] == "limit" else fix

@@ -94,7 +94,7 @@ def _is_not_coming(absent: Row, standoff: Standoff, ranks: list[Row]) -> bool:
     if absent["ending"] == "clean":
         return bool(gave_up) or standoff.waited_ns >= SLACK_NS
     wait_ended_ns = min(row["start_ns"] + row["waited_ns"] for row in standoff.stuck)
-    if absent["reported"] or (absent["ending"] != "running" and absent["last_seen_ns"] < wait_ended_ns - SLACK_NS):
+    if absent["is_blamed"] or (absent["ending"] != "running" and absent["last_seen_ns"] < wait_ended_ns - SLACK_NS):
         return False  # its death came first
     # A timeout that was caught leaves no message, but a peer that is still there cannot have been lost.
     outlived = absent["ending"] == "running" or absent["last_seen_ns"] > wait_ended_ns + SLACK_NS

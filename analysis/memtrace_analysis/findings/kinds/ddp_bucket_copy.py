@@ -8,6 +8,7 @@ from memtrace_analysis.findings import Case, Finding
 from memtrace_analysis.findings.kinds import _sites
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
+from memtrace_analysis.whatif.changes import cures
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -34,4 +35,5 @@ def find(case: Case) -> Iterator[Finding]:
             ],
             labelled=[("Wrapped at", words.where(worst))] if worst["file"] else [],
             fix="pass gradient_as_bucket_view=True to DistributedDataParallel",
+            cure=cures.share_buckets,
         )

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.kinds import _sites
-from memtrace_analysis.findings.kinds._oom_fixes import EXPANDABLE, WAIT_INSTEAD
+from memtrace_analysis.findings.kinds._oom_fixes import WAIT_INSTEAD
 from memtrace_analysis.text.units import format_size
+from memtrace_analysis.whatif import advice
 
 SHARE_A_POOL = (
     "pad the inputs to a few fixed sizes, and capture the graphs into one pool with torch.cuda.graph(pool=...)"
@@ -24,7 +25,7 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _at_an_oom(case: Case, rows: list[Row], sql: str) -> Finding:
-    worst = rows[0]
+    worst, saves = rows[0], None
     details = [f"That would have made room for the {format_size(worst['requested_bytes'])} that failed."]
     pins = [f"{_sites.holding(pin)}, stranding {format_size(pin['free_bytes'])}" for pin in worst["pins"] or ()]
     if (worst["private_free_bytes"] or 0) > worst["cached_bytes"] / 2:
@@ -39,8 +40,9 @@ def _at_an_oom(case: Case, rows: list[Row], sql: str) -> Finding:
         elif worst["largest_free_bytes"] is not None:
             details.append(f"The largest free piece was {format_size(worst['largest_free_bytes'])}.")
         fix = "allocate the tensors that pin the segments before the large temporary ones"
-        if not _is_expandable(case, worst):
-            fix = f"{EXPANDABLE}, or {fix}"
+        predictor = case.predictor(worst["process_id"], worst["device"], worst)
+        if setting := predictor and advice.better_setting(predictor):
+            fix, saves = f"{setting.text}, or {fix}", setting.saves
     return _sites.finding(
         rows,
         sql,
@@ -52,12 +54,8 @@ def _at_an_oom(case: Case, rows: list[Row], sql: str) -> Finding:
         details=details,
         labelled=list(_sites.rows_under("Pinned by", pins)),
         fix=fix,
+        saves_bytes=saves,
     )
-
-
-def _is_expandable(case: Case, row: Row) -> bool:
-    allocator = case.facts(row["process_id"]).get("allocator")
-    return bool(row["expandable"] or (isinstance(allocator, dict) and allocator.get("expandable_segments")))
 
 
 def _waiting_for_streams(rows: list[Row], sql: str) -> Finding:

@@ -8,6 +8,7 @@ from memtrace_analysis.findings import Case, Finding
 from memtrace_analysis.findings.kinds import _keepers, _sites
 from memtrace_analysis.text import units
 from memtrace_analysis.text.units import format_size
+from memtrace_analysis.whatif.changes import cures
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -33,5 +34,6 @@ def find(case: Case) -> Iterator[Finding]:
             labelled=[("Allocated by", _sites.made_by(worst))],
             fix="break the cycle (an object that refers to itself, a closure, a stored exception) with del or a"
             " weakref, or else call gc.collect() after every step",
+            cure=cures.let_go,
         )
         yield _keepers.with_keeper(case, finding)

@@ -10,6 +10,7 @@ from memtrace_analysis.findings.kinds import _keepers, _sites
 from memtrace_analysis.findings.kinds.fragmentation import SHARE_A_POOL
 from memtrace_analysis.text import units, words
 from memtrace_analysis.text.units import format_size
+from memtrace_analysis.whatif.changes import cures
 
 _FAR_OFF_STEPS = 10**7
 _FAR_OFF_SECONDS = 30 * 86_400
@@ -52,6 +53,7 @@ def _growing(case: Case, rows: list[Row], sql: str) -> Finding:
         details=list(_details(case, rows)),
         labelled=labelled,
         fix=_fix(worst),
+        cure=None if worst["pools"] or first["grows"] == "size" else cures.let_go,
         kept_by=keepers[0]["path"] if keepers else None,
         subjects=_sites.subjects_of(rows) + on_host,
         explained_by=("rpc_retained",),
@@ -70,6 +72,7 @@ def _wasting(rows: list[Row], sql: str) -> Finding:
             f"Of a peak of {peak}, {wasted} {what.get(keeper['via'], 'is saved for a backward that never comes')}."
         ],
         fix=_keepers.cure(keeper),
+        cure=cures.let_go,
     )
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.case import Evidence
-from memtrace_analysis.findings.kinds import _keepers, _sites
-from memtrace_analysis.findings.kinds._oom_fixes import fix_for
+from memtrace_analysis.findings.kinds import _keepers, _oom_particulars, _sites
+from memtrace_analysis.findings.kinds._oom_fixes import remedy_for
 from memtrace_analysis.findings.oom_verdicts import explain
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
@@ -56,6 +56,15 @@ def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: lis
     first = rows[0]
     keepers = [keeper for keeper in first["keepers"] or () if keeper["bytes"] >= first["allocated_bytes"] / 100]
     step = f" in step {first['step']}" if first["step"] else ""
+    short = [f"It was short of at least {format_size(first['short_bytes'])}."] * bool(first["short_bytes"])
+    remedy = remedy_for(case, first)
+    labelled = [
+        ("Asked by", _request(first)),
+        *_sites.rows_under("For", filter(None, [_oom_particulars.request(first)])),
+        *_live(first),
+        *_sites.rows_under("Kept by", map(_kept, keepers)),
+        *remedy.pop("labelled", ()),
+    ]
     return _sites.finding(
         rows,
         sql,
@@ -64,11 +73,16 @@ def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: lis
         kind="oom",
         severity=severity,
         title=f"{words.capitalised(words.whose(rows))} {what} on {_sites.place(rows)}{step}",
-        details=[f"{_sites.quoted(rows)} asked for {format_size(first['requested_bytes'])}.", explain(first), *remarks],
-        labelled=[("Asked by", _request(first)), *_live(first), *_sites.rows_under("Kept by", map(_kept, keepers))],
-        fix=fix_for(case, first),
+        details=[
+            f"{_sites.quoted(rows)} asked for {format_size(first['requested_bytes'])}.",
+            explain(first),
+            *short,
+            *remarks,
+        ],
+        labelled=labelled,
         kept_by=keepers[0]["path"] if keepers else None,
         failed_ns=first["ts_ns"] if severity == "error" else None,
+        **remedy,
     )
 
 
@@ -109,8 +123,13 @@ def _request(oom: Row) -> str:
 
 
 def _live(oom: Row) -> Iterator[tuple[str, str]]:
-    categories = [entry for entry in oom["categories"] or () if entry["bytes"] >= oom["allocated_bytes"] / 100]
-    if any(entry["category"] != "unknown" for entry in categories):
-        yield "Live then", ", ".join(f"{entry['category']} {format_size(entry['bytes'])}" for entry in categories)
-    lines = [line for line in oom["lines"] or () if line["bytes"] >= oom["allocated_bytes"] / 100]
-    yield from _sites.rows_under("Largest", map(_sites.holding, lines))
+    def large(name: str) -> list[Row]:
+        return [entry for entry in oom.get(name) or () if entry["bytes"] >= oom["allocated_bytes"] / 100]
+
+    if any(entry["category"] != "unknown" for entry in large("categories")):
+        yield "Live then", ", ".join(f"{each['category']} {format_size(each['bytes'])}" for each in large("categories"))
+    if any(line["op"] is None for line in large("lines")) and large("ops"):
+        yield "By op", ", ".join(f"{each['op']} {format_size(each['bytes'])}" for each in large("ops"))
+    yield from _sites.rows_under("Largest", map(_sites.holding, large("lines")))
+    shapes = (f"{format_size(each['bytes'])} in {each['blocks']:,} of {each['form']}" for each in large("shapes"))
+    yield from _sites.rows_under("By shape", shapes)

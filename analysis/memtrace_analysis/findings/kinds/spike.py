@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.kinds import _sites
+from memtrace_analysis.findings.kinds._oom_particulars import CAST_FIRST
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
+from memtrace_analysis.whatif.changes import cures
 
 # For each cause, the most telling first: what it is, why, and the cure.
 _CAUSES = {
@@ -15,6 +17,11 @@ _CAUSES = {
         "the outputs of every micro-batch",
         "The last stage keeps them until the step ends, and then joins them in a copy.",
         "pass return_outputs=False to the schedule's step() if only the losses are needed",
+    ),
+    "loading": (
+        "weights in a dtype that they did not keep",
+        "They were moved to the device and only then cast, before the model first ran.",
+        CAST_FIRST,
     ),
     "autotuning": (
         "a convolution's workspace",
@@ -42,7 +49,11 @@ _CAUSES = {
         "bound what that step does: cap the batch's size in tokens, or evaluate in smaller batches",
     ),
 }
-_GREATER = ("unsharded_state", "data_parallel_imbalance", "process_overhead", "leak", "gc_retained", "unused_graph")
+_CURES = {"optimizer": cures.fuse_optimizer, "loading": cures.drop_replaced}
+_GREATER = (
+    "unsharded_state", "data_parallel_imbalance", "process_overhead", "leak", "gc_retained", "unused_graph",
+    "eval_mode",
+)  # fmt: skip
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -63,6 +74,7 @@ def find(case: Case) -> Iterator[Finding]:
             details=[_height(worst), why],
             labelled=[("Allocated by", _sites.made_by(worst) + (f", in {library}" if library else ""))],
             fix=fix,
+            cure=_CURES.get(worst["cause"]),
             explained_by=_GREATER,
         )
 

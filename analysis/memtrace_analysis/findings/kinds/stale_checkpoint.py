@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from memtrace_analysis.findings import Case, Finding
 from memtrace_analysis.findings.kinds import _keepers, _sites
 from memtrace_analysis.text import units, words
+from memtrace_analysis.whatif.changes import cures
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -29,6 +30,7 @@ def find(case: Case) -> Iterator[Finding]:
             details=[f"Its tensors were still live {until}, and are neither parameters nor optimizer state."],
             labelled=[("Loaded at", words.where(worst) or "an unknown line")],
             fix=f"del the checkpoint, and any state dict taken from it, after load_state_dict{elsewhere}",
+            cure=cures.drop_before_running,
             explained_by=("stray_context",),
         )
         yield _keepers.with_keeper(case, finding)

@@ -8,6 +8,7 @@ from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.kinds import _keepers, _sites
 from memtrace_analysis.text import units, words
 from memtrace_analysis.text.units import format_size
+from memtrace_analysis.whatif.changes import cures
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -32,6 +33,7 @@ def find(case: Case) -> Iterator[Finding]:
             details=list(_details(worst)),
             labelled=[("Called at", words.where(worst) or "an unknown line")],
             fix=fix,
+            cure=cures.save_nothing,
             explained_by=("rpc_retained",) if worst["is_fault"] else ("rpc_retained", "leak"),
         )
         yield _keepers.with_keeper(case, finding)

@@ -63,7 +63,9 @@ def _changes(filters: Row) -> Changes:
     if (changes.shard or 0) > _MOST_SHARDS:
         raise MemtraceError(f"The number of shards can be at most {_MOST_SHARDS:,}.")
     if changes.gpu_memory is not None and changes.gpu_memory < _SMALLEST_GPU:
-        raise MemtraceError(f"No GPU has only {format_size(changes.gpu_memory)}. Give a unit, as in --gpu-memory 40GiB.")
+        raise MemtraceError(
+            f"No GPU has only {format_size(changes.gpu_memory)}. Give a unit, as in --gpu-memory 40GiB."
+        )
     settings.parse(changes.allocator or "")
     return changes
 
@@ -71,7 +73,9 @@ def _changes(filters: Row) -> Changes:
 def _devices(inquiry: Inquiry) -> list[Row]:
     places, processes = inquiry.parameters["places"], inquiry.parameters["process_ids"]
     everywhere = [device for device in devices_of(inquiry.database) if device["gpu_id"] is not None]
-    found = [d for d in everywhere if str(d["gpu_id"]) in places and (processes is None or d["process_id"] in processes)]
+    found = [
+        d for d in everywhere if str(d["gpu_id"]) in places and (processes is None or d["process_id"] in processes)
+    ]
     if not found:
         lack = "Nothing that was selected allocated" if everywhere else "The trace has no allocation"
         raise MemtraceError(f"{lack} on a GPU, and only the GPU's allocator can be replayed.")

@@ -31,9 +31,9 @@ def _of_the_trace(predictor: Predictor) -> Iterator[str]:
         recorded = device["peak_reserved"] or 0
         error = f", an error of {abs(fidelity.peak_reserved / recorded - 1):.1%}" if recorded else ""
         yield (
-            f"The unchanged replay is not exact on {device['device']}: it reserves {format_size(fidelity.peak_reserved)} "
-            f"for the recorded {format_size(recorded)}{error}, and places {fidelity.misplaced:,} of "
-            f"{fidelity.allocations:,} blocks elsewhere."
+            f"The unchanged replay is not exact on {device['device']}: it reserves "
+            f"{format_size(fidelity.peak_reserved)} for the recorded {format_size(recorded)}{error}, and places "
+            f"{fidelity.misplaced:,} of {fidelity.allocations:,} blocks elsewhere."
         )
 
 
@@ -42,8 +42,8 @@ def _of_the_changes(predictor: Predictor, changes: Changes) -> Iterator[str]:
         batch = predictor.batch(changes.recorded_batch_size)
         if changes.recorded_batch_size is None:
             yield (
-                f"The recorded batch is taken to be {batch.size:,}, since {batch.module or 'the model'} gave a tensor of "
-                f"{list(batch.shape or ())}. If it was not, give --recorded-batch-size."
+                f"The recorded batch is taken to be {batch.size:,}, since {batch.module or 'the model'} gave a "
+                f"tensor of {list(batch.shape or ())}. If it was not, give --recorded-batch-size."
             )
         if batch.others:
             yield f"The model also had batches of {batch.others[0]:,}, among others perhaps. They are scaled alike."

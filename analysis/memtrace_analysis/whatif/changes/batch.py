@@ -51,6 +51,13 @@ def find_batch(history: History, recorded_size: int | None) -> Batch:
     return Batch(size, shown.shape if shown else None, flow.site(shown).module if shown else None, others, scaled)
 
 
+def entries_by_step(history: History) -> dict[int, Shape]:
+    """The largest shape that the model's first layer gave in each step."""
+    entries = set(_Flow(history).entries())
+    given = [(block.step, block.form.shape or ()) for block in history.blocks if block.form and block.form in entries]
+    return dict(sorted(given, key=lambda entry: math.prod(entry[1])))
+
+
 def _lead(form: Form | None) -> int:
     return form.shape[0] if form and form.shape else 0
 
@@ -84,7 +91,7 @@ class _Flow:
         return self._history.sites.get(form.site_id) or Site()
 
     def entries(self) -> list[Form]:
-        """What the first op that combines weights with anything else gives. A table of positions has a size of its own."""
+        """What the first op that combines weights with anything else gives, unless that is a table of positions."""
         uses = [
             form
             for form in self._forms.values()
@@ -127,8 +134,8 @@ class _Flow:
         share = self._history.with_blocks(unexplained).peak_requested() / max(self._history.peak_requested(), 1)
         if share > _MOST_UNEXPLAINED:
             raise MemtraceError(
-                f"Tensors as large as {share:.0%} of the peak were made where no op could be seen, as in compiled code, "
-                "so whether they grow with the batch is unknown. Record two steps with TORCH_COMPILE_DISABLE=1."
+                f"Tensors as large as {share:.0%} of the peak were made where no op could be seen, as in compiled "
+                "code, so whether they grow with the batch is unknown. Record two steps with TORCH_COMPILE_DISABLE=1."
             )
         return self._history.with_blocks(blocks)
 
@@ -166,13 +173,12 @@ class _Flow:
     def _input_degree(self, form: Form, shape: Shape, source: int) -> int:
         """A slice or an expansion of something fixed is a batch if it has the shape of one."""
         made = self._forms.get(source)
-        if made is not None and made.device == form.device:
-            if self._degrees.get(source) or made.shape is None or math.prod(made.shape) == math.prod(shape):
-                return self._degrees.get(source, 0)
         if source == _BUFFER:
             return int(len(shape) > 1 and shape[0] in self._sizes - {1})
         if made is None or made.device != form.device:
             return int(not self._is_weight(source) and self._could_be_batch(form, shape))
+        if self._degrees.get(source) or made.shape is None or math.prod(made.shape) == math.prod(shape):
+            return self._degrees.get(source, 0)
         return int(source not in self._weights and self._has_batch(shape))
 
     def _starts_a_batch(self, form: Form, site: Site) -> bool:

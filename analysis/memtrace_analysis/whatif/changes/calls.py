@@ -28,10 +28,14 @@ class Call:
         return self.blocks[-1].born
 
 
+def numbered(paths: Iterable[str | None]) -> set[str]:
+    """Each path up to its first number, such as model.layers.3"""
+    return {match[0] for path in paths if (match := re.match(r"(?:[^.]+\.)*?[0-9]+(?=\.|$)", path or ""))}
+
+
 def repeated_patterns(history: History) -> list[str]:
     """The outermost numbered modules, such as model.layers.*"""
-    numbered = {match[0] for path in _paths(history) if (match := re.match(r"(?:[^.]+\.)*?[0-9]+(?=\.|$)", path))}
-    counts = Counter(path.rstrip("0123456789") + "*" for path in sorted(numbered))
+    counts = Counter(path.rstrip("0123456789") + "*" for path in sorted(numbered(_paths(history))))
     return [pattern for pattern, count in counts.items() if count > 1]
 
 

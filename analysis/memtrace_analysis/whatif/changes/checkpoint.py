@@ -27,7 +27,9 @@ def patterns_in(history: History, text: str) -> list[str]:
     patterns = repeated if text == AUTOMATIC else text.split(",")
     unmatched = [pattern for pattern in patterns if not matching(history, [pattern])]
     if unmatched or not patterns:
-        some = sorted({site.module for site in history.sites.values() if site.module}, key=lambda path: (len(path), path))
+        some = sorted(
+            {site.module for site in history.sites.values() if site.module}, key=lambda path: (len(path), path)
+        )
         hint = f"Its repeated modules are {', '.join(repeated[:4])}." if repeated else f"It has {', '.join(some[:6])}."
         lack = f"No module that ran matches {unmatched[0]!r}." if unmatched else "The model has no numbered modules."
         raise MemtraceError(f"{lack} {hint if some else 'The trace shows no module, as with compiled code.'}")
@@ -64,7 +66,7 @@ def checkpointed(history: History, patterns: list[str]) -> History:
                 needed[earlier[-1]] = max(needed.get(earlier[-1], 0), end)
         if start < NEVER:
             own = [*inner, *(block for block in results if block in saved and block.freed > start)]
-            frees |= {block: start - 0.1 for block in own[len(inner) :]}
+            frees |= dict.fromkeys(own[len(inner) :], start - 0.1)
             again += _recomputed(call, set(own), start)
     for block, time in needed.items():
         frees[block] = max(frees.get(block, block.freed), time)
@@ -95,7 +97,12 @@ def _crossing(history: History, units: dict[str, str]) -> tuple[dict[str, set[Ke
 def _is_cached_cast(block: Block) -> bool:
     """Autocast keeps its copy of a weight until its region ends."""
     form = block.form
-    return form is not None and form.op == "aten::_to_copy" and min(form.sources, default=0) < 0 and block.site.op != "aten::to"
+    return (
+        form is not None
+        and form.op == "aten::_to_copy"
+        and min(form.sources, default=0) < 0
+        and block.site.op != "aten::to"
+    )
 
 
 def _recomputed(call: Call, saved: set[Block], start: float) -> list[Block]:

@@ -22,7 +22,7 @@ def with_optimizer(history: History, kind: str) -> History:
     if kind == "sgd":
         blocks = [block for block in blocks if block.category != "optimizer_state"]
     elif kind == "8bit":
-        widths = {form.site_id: width for form in history.forms.values() if (width := item_bytes(form.dtype))}
+        widths = {form.site_id: item_bytes(form.dtype) for form in history.forms.values() if form.dtype}
         blocks = [_narrowed(block, widths) if block.category == "optimizer_state" else block for block in blocks]
     return history.with_blocks(blocks)
 
@@ -39,7 +39,7 @@ def temporaries(history: History) -> set[Block]:
 
 
 def _narrowed(block: Block, widths: dict[int, int]) -> Block:
-    width = item_bytes(block.form.dtype) if block.form else widths.get(block.site.site_id)
+    width = item_bytes(block.form.dtype) if block.form and block.form.dtype else widths.get(block.site.site_id)
     if width is None:
         raise MemtraceError(
             "This trace does not show the dtype of the optimizer's state. Record the job with TORCH_MEMTRACE=1 and "

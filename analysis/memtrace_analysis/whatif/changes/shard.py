@@ -97,7 +97,12 @@ def _gathered(sizes: dict[str, list[int]], calls: list[Call], first: float, last
         yield from (_brief(call.start - 0.3, call.end + 0.2, size) for size in whole)
         if call.phase == "forward":
             is_followed = after is not None and after.phase == "forward"
-            yield _brief(call.start - 0.35, after.start - 0.25 if after and is_followed else call.end + 0.2, sum(whole), _GATHERING)
+            yield _brief(
+                call.start - 0.35,
+                after.start - 0.25 if after and is_followed else call.end + 0.2,
+                sum(whole),
+                _GATHERING,
+            )
         else:
             fetched = before.start - 0.2 if before and before.phase == "backward" else call.start - 0.35
             yield _brief(fetched, call.start - 0.25, sum(whole), _GATHERING)

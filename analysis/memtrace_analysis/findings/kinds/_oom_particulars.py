@@ -1,0 +1,137 @@
+"""Causes of an OOM that recorded facts show, and that the usual advice would miss."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import Any
+
+from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.findings import Case, Row
+from memtrace_analysis.findings.kinds import _sites
+from memtrace_analysis.text.units import format_size
+from memtrace_analysis.whatif import forms
+from memtrace_analysis.whatif.changes import batch, cures
+from memtrace_analysis.whatif.history import NEVER, History
+from memtrace_analysis.whatif.predictor import Predictor
+
+CAST_FIRST = (
+    'cast the weights before they reach the GPU: model.to("cuda", dtype=torch.bfloat16) does both at once, and'
+    " from_pretrained takes a dtype"
+)
+_BLOW_UP = 16  # times its inputs' elements; a layer that widens or a cast stays below this
+_LARGE_REQUEST = 0.25  # of all that was needed
+_UNUSUAL = 1.25  # times the earlier steps' peak
+_PAIRS = "use torch.cdist or a matrix product if all pairs are wanted, in chunks if need be"
+# By the op's name: what usually makes its result so large, and the cure.
+_REASONS = {
+    (
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "where",
+        "eq",
+        "ne",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "pow",
+        "maximum",
+        "minimum",
+        "mse_loss",
+    ): (
+        "its inputs are broadcast against each other",
+        f"check that the shapes are meant to differ, as [n] and [n, 1] seldom are; {_PAIRS}",
+    ),
+    ("matmul", "bmm", "baddbmm", "einsum"): (
+        "it has a score for every pair of positions",
+        "use torch.nn.functional.scaled_dot_product_attention, which never holds them all, or compute it in chunks",
+    ),
+    ("scaled_dot_product_attention",): (
+        "it fell back to its math kernel, which holds a score for every pair of positions",
+        "give it 4-dimensional inputs in a dtype that the fused kernels take, and is_causal in place of a mask",
+    ),
+    ("mm", "cdist", "pdist", "cosine_similarity", "outer"): (
+        "it has an element for every pair of rows",
+        "compute it in chunks of rows, and reduce each before the next",
+    ),
+    ("linear", "addmm"): (
+        "it has an output, such as a word of the vocabulary, for every position",
+        "apply it to the positions that are needed only, or compute it and its loss in chunks",
+    ),
+    ("one_hot", "to_dense", "diag", "diag_embed"): (
+        "it writes out every zero",
+        "keep the indexes or the sparse form: cross_entropy, embedding and gather take indexes",
+    ),
+    ("repeat", "tile", "repeat_interleave"): ("it copies its input many times", "use expand, which copies nothing"),
+}
+_UNKNOWN = ("", "check the shapes that reach this line, and compute it in chunks")
+
+
+def find(case: Case, oom: Row, predictor: Predictor) -> dict[str, Any]:
+    """Fields of a Finding. There may be `labelled` without a `fix`."""
+    history = predictor.history
+    return _outside_steps(case, oom, history) or _unusual_step(oom, history) | _blown_up(oom)
+
+
+def request(oom: Row) -> str | None:
+    """Such as `float32[4096, 4096] from float32[4096, 1], float32[4096]`."""
+    result = oom["shape"] and f"{oom['dtype'] or ''}{oom['shape']}"
+    if oom["inputs"] and not (oom["shape"] and oom["dtype"]):
+        result = forms.result_of(oom["inputs"], oom["shape"], oom["requested_bytes"]) or result
+    return " from ".join(filter(None, [result or (oom["inputs"] and "a tensor"), oom["inputs"]])) or None
+
+
+def _outside_steps(case: Case, oom: Row, history: History) -> dict[str, Any]:
+    """Weights were being built, loaded, moved, cast or saved."""
+    works = {row["site_id"]: row["work"] for row in case.database.rows(load("findings/oom/weight_sites"), **oom)}
+    failure = history.failure
+    if failure is None or (work := works.get(failure.site.site_id)) is None:
+        return {}
+    live = [block for block in history.blocks if block.freed == NEVER]
+    if work == "loaded" or any(works.get(b.site.site_id) == "loaded" and b.category == "unknown" for b in live):
+        cure, kinds = cures.keep_on_host, {"loaded"}
+        fix = 'give torch.load map_location="cpu": load_state_dict then copies one tensor at a time to the GPU'
+    elif work == "copied":
+        cure, kinds = cures.keep_on_host, {"copied"}
+        fix = "move each tensor to the CPU as it is copied, or save the state dict without copying it"
+    else:
+        cure, kinds, fix = cures.narrow_first, {"built", "moved"}, CAST_FIRST
+    sites = {site for site, each in works.items() if each in kinds}
+    saves = history.peak_requested() - cure(history, sites).peak_requested()
+    if saves < history.peak_requested() / 10:
+        fix, saves = "the weights alone do not fit: quantise them, or spread them over more GPUs", 0
+    dtypes = Counter(block.form.dtype for block in live if block.form and block.site.site_id in sites)
+    held = "".join(f", in {dtype}" for dtype, _ in dtypes.most_common(1) if dtype)
+    cause = f"no step was running: the GPU filled while parameters were {work}{held}"
+    return {"labelled": [("Cause", cause)], "fix": fix, "saves_bytes": saves or None}
+
+
+def _blown_up(oom: Row) -> dict[str, Any]:
+    inputs, needed = forms.shapes_in(oom["inputs"]), oom["requested_bytes"] + (oom["allocated_bytes"] or 0)
+    given = sum(map(math.prod, inputs)) * max(map(forms.item_bytes, forms.dtypes_in(oom["inputs"])), default=0)
+    if not given or oom["requested_bytes"] < max(_BLOW_UP * given, _LARGE_REQUEST * needed):
+        return {}
+    name = (oom["op"] or "").rpartition("::")[2].strip("_")
+    reason, fix = next((entry for names, entry in _REASONS.items() if name in names), _UNKNOWN)
+    cause = f"{oom['op']} needs {oom['requested_bytes'] // given:,} times as much as its inputs"
+    return {"labelled": [("Cause", f"{cause}: {reason}" if reason else cause)], "fix": fix}
+
+
+def _unusual_step(oom: Row, history: History) -> dict[str, Any]:
+    """What this step has that the earlier ones, which needed far less, had not."""
+    usual, step = oom["earlier_peak_bytes"], oom["step"]
+    if usual is None or oom["allocated_bytes"] + oom["requested_bytes"] < _UNUSUAL * usual:
+        return {}
+    earlier = f"earlier steps stayed within {format_size(usual)}"
+    given = batch.entries_by_step(history)
+    largest = max((shape for when, shape in given.items() if when < step), key=math.prod, default=None)
+    if largest and step in given and math.prod(given[step]) >= _UNUSUAL * math.prod(largest):
+        cause = f"{earlier}. The model's first layer gave {list(given[step])} here, and at most {list(largest)} then"
+        fix = "bound the size of a batch: truncate long samples, or fill batches by tokens and not by rows"
+        return {"labelled": [("Cause", cause)]} | ({"fix": fix} if given[step][1:] != largest[1:] else {})
+    if (line := oom["new_line"]) and line["bytes"] >= (oom["allocated_bytes"] + oom["requested_bytes"] - usual) / 2:
+        return {"labelled": [("Cause", f"{earlier}, and did not run what now holds {_sites.holding(line)}")]}
+    return {"labelled": [("Unusual", earlier)]}
