@@ -66,15 +66,21 @@ def main() -> None:
         for job, trace in zip(jobs, traces, strict=True):
             for (asked, _), row in zip(changes, predicted(trace, [asked for asked, _ in changes]), strict=True):
                 truth = next(truths)
-                allocated, reserved = (row[f"peak_{name}_bytes"] / truth[name] - 1 for name in ("allocated", "reserved"))
+                allocated, reserved = (
+                    row[f"peak_{name}_bytes"] / truth[name] - 1 for name in ("allocated", "reserved")
+                )
                 errors[next(iter(asked))].append((abs(allocated), abs(reserved)))
                 print(*job.values(), row["change"], f"{allocated:+.2%} {reserved:+.2%}", "inexact" * (not row["exact"]))
 
         if not chosen.only or "largest_batch" in chosen.only:
             sizes = [predicted(trace, [{"largest_batch": True}])[0]["batch_size"] for trace in traces]
-            tries = [job | {"batch_size": n} for job, size in zip(jobs, sizes, strict=True) for n in (size, size * 11 // 10)]
+            tries = [
+                job | {"batch_size": n} for job, size in zip(jobs, sizes, strict=True) for n in (size, size * 11 // 10)
+            ]
             fits = [truth["fits"] for truth in really(tries, directory, chosen.gib)]
-            print(f"\nlargest batch, of {len(jobs)}: {sum(fits[::2])} fit, and with a tenth more {sum(fits[1::2])}", sizes)
+            print(
+                f"\nlargest batch, of {len(jobs)}: {sum(fits[::2])} fit, and with a tenth more {sum(fits[1::2])}", sizes
+            )
 
     print("\n| Change | Runs | Worst error in the peak allocated | and reserved |\n|---|--:|--:|--:|")
     for name, found in errors.items():

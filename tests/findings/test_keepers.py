@@ -2,6 +2,8 @@
 
 import pytest
 
+import memtrace_analysis
+from memtrace_analysis.text.units import format_size
 from support import diagnoses, jobs, plays
 
 HERE = jobs.JOBS / "keepers"
@@ -19,6 +21,15 @@ FAULTS = {
 FIXED = [f"{scene}:--fixed" for scene in FAULTS if scene != "cls_view:15"]
 ON_PURPOSE = ["anchor_weights:0", "ensemble:0", "growing_network:0"]
 FIRST_PASS = "llama_trainer:15:--batch:16"
+# scene: the kinds of its findings, and words of the first one's cure
+PARTICULAR = {
+    "ckpt_eval_mode:3.7": (["oom", "eval_mode"], "model.train()"),
+    "ckpt_eval_mode:15": (["eval_mode"], "model.train()"),
+    "lora_unfrozen:8": (["unused_gradients"], "requires_grad_(False)"),
+    "cast_after_move:0.95": (["oom"], "dtype=torch.bfloat16"),
+    "cast_after_move:8": (["spike"], "dtype=torch.bfloat16"),
+}
+CURED = {scene.partition(":")[0]: f"{scene}:--fixed" for scene in reversed(PARTICULAR)}
 # scene: a part of the keeper's path
 UNUSUAL = {
     "log_records": "handler.buffer[*].args[*]",
@@ -34,9 +45,15 @@ UNUSUAL = {
 
 
 @pytest.fixture(scope="module")
-def runs(record):
-    scenes = sorted([*FAULTS, *FIXED, *ON_PURPOSE, FIRST_PASS], key=lambda name: name.startswith(("serv", "llama")))
-    return record(HERE / "each.py", *scenes, gpus=1, simulator=(), env={"TORCH_MEMTRACE": None}).directory / "runs"
+def job(record):
+    scenes = [*FAULTS, *FIXED, *ON_PURPOSE, *PARTICULAR, *CURED.values(), FIRST_PASS]
+    scenes.sort(key=lambda name: name.startswith(("serv", "llama")))
+    return record(HERE / "each.py", *scenes, gpus=1, simulator=(), env={"TORCH_MEMTRACE": None})
+
+
+@pytest.fixture(scope="module")
+def runs(job):
+    return job.directory / "runs"
 
 
 def alarms(path):
@@ -65,6 +82,30 @@ def test_an_ensemble_is_a_remark_that_names_its_list(runs):
 
 def test_an_oom_in_the_first_forward_pass_is_no_leak_and_names_the_graph(runs):
     assert diagnoses.only_alarm("oom", runs / FIRST_PASS).kept_by.endswith("hidden_states.grad_fn")
+
+
+def test_an_oom_under_trainer_has_the_querys_figures_by_op_and_replayed_advice(runs):
+    oom = diagnoses.the("oom", runs / FIRST_PASS)
+    with memtrace_analysis.open(runs / FIRST_PASS) as trace:
+        by_op = trace.query("top allocations by op at the failure").rows.to_pylist()
+        attention = trace.sql(
+            "SELECT DISTINCT module FROM holders WHERE op = 'aten::add' AND module LIKE '%self_attn%'"
+        )
+    assert all(f"{row['op']} {format_size(row['bytes'])}" in oom.summary for row in by_op[:3])
+    assert "at least" in oom.summary and "module model.layers." in oom.summary and "bfloat16[16, 1024, " in oom.summary
+    assert "batch size from 16" in oom.fix and "model.layers.*" in oom.fix and "expandable" not in oom.fix
+    assert len(attention.rows) > 5  # every layer calls the one rotary function
+
+
+@pytest.mark.parametrize("scene", PARTICULAR)
+def test_a_particular_cause_gets_its_own_cure_and_the_promised_saving(job, runs, scene):
+    (kinds, cure), cured = PARTICULAR[scene], CURED[scene.partition(":")[0]]
+    found, peaks = diagnoses.diagnosed(runs / scene).findings, {truth["scene"]: truth["peak"] for truth in job.truth}
+    assert [finding.kind for finding in found] == kinds
+    assert cure in found[0].fix and "batch size" not in found[0].fix
+    if "oom" not in kinds:
+        assert found[0].saves_bytes == pytest.approx(peaks[scene] - peaks[cured], rel=0.02)
+    assert not {*kinds} & {*diagnoses.kinds(runs / cured)}
 
 
 def test_what_a_backward_hook_allocates_has_the_hooks_line(runs):

@@ -23,6 +23,9 @@ def test_a_leak_is_named_with_its_line_and_goes_with_the_cure(scene, name):
     assert place(leak) == scene(name).place(f"# {name}")
     assert 0 < leak.bytes <= scene(name).truth("peak")
     assert scene(f"{name}_fixed").alarms == []
+    if leak.saves_bytes is not None:
+        really = scene(name).truth("peak") - scene(f"{name}_fixed").truth("peak")
+        assert leak.saves_bytes == pytest.approx(really, rel=0.15)
 
 
 @pytest.mark.parametrize("name", ["kept_outputs", "one_growing_block"])

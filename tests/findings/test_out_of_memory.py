@@ -47,6 +47,27 @@ def test_an_oom_says_what_refused_the_request(scene, name, size, verdict):
     assert "fragmentation" not in scene(name).kinds
 
 
+@pytest.mark.parametrize(
+    ("name", "cause", "cure"),
+    [
+        ("all_pairs", "float32[4096, 4096, 64] from float32[4096, 1, 64], float32[1, 4096, 64]", "torch.cdist"),
+        ("long_sample", "gave [4, 30000, 256] here, and at most [4, 80, 256] then", "truncate"),
+        ("copied", "while parameters were copied", "to the CPU"),
+    ],
+)
+def test_a_particular_cause_comes_before_the_usual_advice(scene, name, cause, cure):
+    oom = scene(name).the("oom")
+    assert cause in oom.summary and cure in oom.fix
+
+
+def test_a_job_near_its_limit_is_told_what_would_give_it_room(scene):
+    crowded, fixed = scene("crowded"), scene("crowded_fixed")
+    remark = crowded.the("near_limit")
+    assert remark.fix.startswith("lower the batch size from 49,000 to 24,500")
+    assert remark.saves_bytes == pytest.approx(crowded.truth("peak") - fixed.truth("peak"), rel=0.02)
+    assert fixed.kinds == []
+
+
 def test_a_search_for_the_batch_size_gets_no_warning(scene):
     assert scene("smaller_batches").truth("failures") > 0
     assert "oom" in scene("smaller_batches").kinds

@@ -28,6 +28,8 @@ def test_a_spike_is_named_with_its_line_and_the_cure_lowers_the_peak(scene, name
     assert SPIKES[name] in spike.fix
     assert spike.bytes / 2 < faulty.truth("peak") - fixed.truth("peak") < 2 * spike.bytes
     assert "spike" not in fixed.kinds
+    if name == "foreach":
+        assert spike.saves_bytes == pytest.approx(faulty.truth("peak") - fixed.truth("peak"), rel=0.25)
     assert faulty.alarms == fixed.alarms == []
 
 

@@ -18,3 +18,13 @@ def finding(kind, severity, site=None, **rest):
 def test_a_cause_replaces_its_effect_unless_it_is_milder_or_elsewhere(severity, site, kept):
     effect = finding("leak", "warning", 1, explained_by=["gc_retained"])
     assert [each.kind for each in ranked([effect, finding("gc_retained", severity, site)])] == kept
+
+
+def test_warnings_go_by_what_their_fixes_save_and_then_by_size():
+    found = [
+        finding("unknown", "warning", bytes=900),
+        finding("small", "warning", bytes=800, saves_bytes=1),
+        finding("large", "warning", bytes=7, saves_bytes=50),
+        finding("remark", "info", saves_bytes=99),
+    ]
+    assert [each.kind for each in ranked(found)] == ["large", "small", "unknown", "remark"]

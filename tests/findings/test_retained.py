@@ -32,6 +32,8 @@ def test_what_is_retained_is_named_with_its_line_and_goes_with_the_cure(scene, n
     finding = scene(name).only_alarm(FAULTS[name])
     assert (finding.ranks, finding.device, place(finding)) == ([0], "cuda:0", scene(name).place(f"# {name}"))
     assert KEEPERS[name] in finding.kept_by
+    really = scene(name).truth("peak") - scene(f"{name}_fixed").truth("peak")
+    assert finding.saves_bytes == pytest.approx(really, rel=0.15)
     assert scene(f"{name}_fixed").alarms == []
     assert FAULTS[name] not in scene(f"{name}_fixed").kinds
 
@@ -56,5 +58,6 @@ def test_ddp_buckets_cost_what_the_profiler_sees_the_cure_save(record):
     assert (finding.severity, finding.ranks, place(finding)) == ("info", [0, 1], faulty.place("# buckets"))
     assert finding.bytes == faulty.truth("trainable", rank=0)
     assert faulty.truth("held", rank=0) - fixed.truth("held", rank=0) == pytest.approx(finding.bytes, rel=0.05)
+    assert 0.75 * finding.bytes < finding.saves_bytes <= finding.bytes
     assert "ddp_bucket_copy" not in fixed.kinds
     assert faulty.alarms == fixed.alarms == []

@@ -32,6 +32,15 @@ def test_the_manual_lists_exactly_the_routes_of_the_openapi_description(service)
     assert set(re.findall(r"\| `(GET|POST|DELETE) ([^`?]+)", manual)) == described | {("GET", "/openapi.json")}
 
 
+def test_whatif_gives_the_commands_rows_and_refuses_what_it_cannot_replay(service, run):
+    answer = service.api.post(f"/runs/{run}/whatif", json={"gpu_memory": "1GiB", "ranks": [1]}).json()
+    (path,) = [each["path"] for each in service.get("/runs")["runs"] if each["id"] == run]
+    printed = json.loads(memtrace("whatif", path, "--gpu-memory", "1GiB", "--rank", 1, "--format", "json").stdout)
+    assert answer["rows"] == printed["rows"] and answer["rows"][-1]["capacity_bytes"] == 1 << 30
+    refused = service.api.post(f"/runs/{run}/whatif", json={"optimizer": "lion"})
+    assert refused.status_code == 400 and "sgd, fused, 8bit" in refused.json()["error"]
+
+
 def test_answers_have_the_keys_that_the_description_promises(service, run):
     schemas = service.get("/openapi.json")["components"]["schemas"]
     answers = {

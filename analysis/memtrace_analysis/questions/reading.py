@@ -68,5 +68,5 @@ def _phrase(key: str, value: Any, end: str) -> str:
         shown = " and ".join(map(str, value)) if len(value) == 2 else ", ".join(value)
         shown = "each GPU" if shown == "cuda" else shown
     else:
-        shown = str(value).replace(",", ", ")
+        shown = "the repeated modules" if (key, value) == ("checkpoint", "auto") else str(value).replace(",", ", ")
     return spec.phrase.replace("(s)", "s" if several else "").format(shown)

@@ -71,14 +71,15 @@ class Allocator:
         self._sizes: dict[int, int] = {}
         self._searches = 0  # of the default large pool; the collector's clock
 
-    def allocate(self, requested: int, stream: int, pool: int) -> Piece:
+    def allocate(self, requested: int, stream: int, pool: int, is_retry: bool = False) -> Piece:
+        """A retry, after the cache was released, does not look in it again."""
         size = self._sizes.get(requested) or self._sizes.setdefault(
             requested, rounded(requested, self.settings.divisions)
         )
         is_small = size <= SMALL_REQUEST
         bin = self._bins.get((stream, pool, is_small)) or self.bin(stream, pool, is_small)
         self._searches += not (is_small or pool)
-        piece = self._reuse(bin, size) or self._reserve(bin, size)
+        piece = (None if is_retry else self._reuse(bin, size)) or self._reserve(bin, size)
         spare = piece.size - size
         if spare >= GRANULE and (is_small or self._splits(size, spare)):
             self._list(piece.cut(size))
@@ -107,9 +108,9 @@ class Allocator:
         for piece in self._idle(bin for bin in self._bins.values() if not bin.pool or bin.pool in ended_pools):
             self._release(piece)
 
-    def release_at(self, address: int) -> None:
+    def release_within(self, address: int, size: int) -> None:
         for piece in self._idle(self._bins.values()):
-            if piece.address <= address < piece.address + piece.size:
+            if piece.address < address + size and address < piece.address + piece.size:
                 self._release(piece)
 
     def bin(self, stream: int, pool: int, is_small: bool) -> Bin:

@@ -9,13 +9,11 @@ from dataclasses import dataclass
 
 from memtrace_analysis.whatif.allocator import FREE, SMALL_REQUEST, SMALL_SEGMENT, UNMAPPED, USED, Allocator, Piece
 from memtrace_analysis.whatif.expandable import ExpandableAllocator, new_allocator
-from memtrace_analysis.whatif.history import Block, History, Segment, Stretch
+from memtrace_analysis.whatif.history import GROWTHS, RELEASES, Block, History, Segment, Stretch
 from memtrace_analysis.whatif.replay import ALLOCATE, COMPLETE, DEFER, FREE_NOW, SEGMENT, Order, Placer, events_of
 from memtrace_analysis.whatif.settings import Settings
 from torch_memtrace.replay import address_space
 from torch_memtrace.schema import Kind
-
-_GROWTH = (Kind.SEGMENT_ALLOC, Kind.SEGMENT_MAP)
 
 
 @dataclass
@@ -42,7 +40,7 @@ def _follow(history: History, settings: Settings, capacity: int | None, order: O
     result = Fidelity(order)
     events = events_of(history.blocks) + [(row.seq, SEGMENT, index) for index, row in enumerate(history.segments)]
     events.sort()
-    position = 0
+    position, releases = 0, {row.seq for row in history.segments if row.kind in RELEASES}
     for stretch in history.stretches:
         placer = Placer(order)
         allocator = new_allocator(settings, placer, capacity)
@@ -58,7 +56,8 @@ def _follow(history: History, settings: Settings, capacity: int | None, order: O
                 continue
             block = history.blocks[index]
             if action == ALLOCATE:
-                piece = pieces[block] = allocator.allocate(block.requested, block.stream, block.pool)
+                is_retry = placer.recorded is not None and placer.recorded[0] - 1 in releases
+                piece = pieces[block] = allocator.allocate(block.requested, block.stream, block.pool, is_retry)
                 placer.recorded = None
                 if block is not history.failure:
                     result.allocations += 1
@@ -74,15 +73,15 @@ def _follow(history: History, settings: Settings, capacity: int | None, order: O
 
 def _follow_segment(row: Segment, allocator: Allocator, placer: Placer) -> int:
     """Returns the change in reserved bytes."""
-    if row.kind in _GROWTH:
+    if row.kind in GROWTHS:
         placer.recorded = placer.recorded or (row.seq, row.address)
         return row.bytes
-    if row.kind not in (Kind.SEGMENT_FREE, Kind.SEGMENT_UNMAP):
+    if row.kind not in RELEASES:
         return 0
     if placer.is_astray:
         allocator.empty_cache([row.pool])
     else:
-        allocator.release_at(row.address)
+        allocator.release_within(row.address, row.bytes)
     return -row.bytes
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import NamedTuple
 
 from memtrace_analysis.engine.database import Database
@@ -13,8 +14,10 @@ from memtrace_analysis.engine.relations import summarised
 from memtrace_analysis.result import Row
 from memtrace_analysis.whatif import forms
 from memtrace_analysis.whatif.forms import Form
+from torch_memtrace.schema import Kind
 
 NEVER = math.inf
+GROWTHS, RELEASES = (Kind.SEGMENT_ALLOC, Kind.SEGMENT_MAP), (Kind.SEGMENT_FREE, Kind.SEGMENT_UNMAP)
 _LAST_SEQ = 2**63 - 1
 _SITES = """SELECT site_id, op, module, module_class, phase, coalesce(builds_graph, false) AS builds_graph, origins
 FROM _sites WHERE process_id = $process_id"""
@@ -52,6 +55,7 @@ class Block:
     site: Site = UNKNOWN_SITE
     form: Form | None = None
     degree: int = 0  # its size goes with this power of the batch size
+    sizing: Callable[[Fraction], int] | None = None  # or is this function of the batch's scale
 
     def until(self, time: float) -> Block:
         return replace(self, freed=time, released=time)
@@ -86,6 +90,7 @@ class History:
     segments: list[Segment]
     sites: dict[int, Site]
     forms: dict[int, Form]
+    gpu_threads: int | None
     failure: Block | None  # the request with which the history ends; it is the last of `blocks`
 
     def with_blocks(self, blocks: Iterable[Block]) -> History:
@@ -132,5 +137,6 @@ def load_history(database: Database, device: Row) -> History:
         [Segment(**row) for row in database.rows(load("whatif/segments"), stretches=stretches, **where)],
         sites,
         known,
+        device["gpu_threads"],
         failure,
     )

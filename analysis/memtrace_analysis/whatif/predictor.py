@@ -21,7 +21,7 @@ from memtrace_analysis.whatif.settings import Settings, parse
 from torch_memtrace.schema import Kind
 
 _VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
-_MARGIN = 0.01  # of the room, which the largest batch leaves free for the model's error
+_MARGIN_PARTS = 50  # the largest batch is lowered by this part of itself, for the model's error
 LARGEST_BATCH = 1 << 31
 
 
@@ -131,7 +131,7 @@ class Predictor:
 
         @functools.cache
         def fits(size: int) -> bool:
-            allocator = self._allocator(changes, 1 - _MARGIN)
+            allocator = self._allocator(changes)
             return size <= LARGEST_BATCH and not script.play(allocator, Fraction(size, recorded), True).failures
 
         low, high = 0, recorded
@@ -141,9 +141,10 @@ class Predictor:
             while high - low > max(low // 100, 1):
                 middle = (low + high) // 2
                 low, high = (middle, high) if fits(middle) else (low, middle)
-            high = max(math.ceil(1.1 * low), 1)
+            safe = low - low // _MARGIN_PARTS
+            high = max(safe * 11 // 10, low + 1)
             if not fits(high):
-                return low
+                return safe if not safe or fits(safe) else low
 
     def _stays_within(self, changes: Changes) -> bool:
         """The recorded run never lacked room, and would not in this GPU either."""
@@ -163,10 +164,10 @@ class Predictor:
             )
         return shard.sharded(history, changes.shard) if changes.shard else history
 
-    def _allocator(self, changes: Changes, share: float = 1) -> Allocator:
+    def _allocator(self, changes: Changes) -> Allocator:
         chosen = parse(changes.allocator) if changes.allocator else self.settings
         capacity, room, limit = self._bounds(changes, chosen)
-        return new_allocator(chosen, Placer(self.fidelity.order), capacity, room * share, limit * share)
+        return new_allocator(chosen, Placer(self.fidelity.order), capacity, room, limit)
 
     def _bounds(self, changes: Changes, chosen: Settings) -> tuple[int | None, float, float]:
         """The GPU's capacity, what the driver would give of it, and the process's own limit."""

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from memtrace_analysis.whatif.allocator import Allocator, Piece
-from memtrace_analysis.whatif.history import NEVER, Block, History
-from torch_memtrace.schema import Kind
+from memtrace_analysis.whatif.history import GROWTHS, NEVER, RELEASES, Block, History
 
 FREE_NOW, DEFER, COMPLETE, SEGMENT, ALLOCATE = range(5)  # of events at one time, the earlier kind comes first
 Event = tuple[float, int, int]  # a time, one of those, and an index
@@ -70,7 +69,8 @@ class Script:
             if action == ALLOCATE:
                 block = blocks[index]
                 times, over = factors[block.degree]
-                pieces[index] = allocate(-(-block.requested * times // over), block.stream, block.pool)
+                size = block.sizing(scale) if block.sizing else -(-block.requested * times // over)
+                pieces[index] = allocate(size, block.stream, block.pool)
                 if until_failure and allocator.failures:
                     break
             elif action == FREE_NOW:
@@ -90,11 +90,10 @@ def emptyings(history: History) -> Iterator[tuple[int, set[int]]]:
     The allocator's own releases, for want of room, are the model's to decide. They are made by the request that then
     takes a segment, or fails.
     """
-    changes = [row for row in history.segments if row.kind < Kind.CHECKPOINT]
-    requests = {row.seq: row.site_id for row in changes if row.kind in (Kind.SEGMENT_ALLOC, Kind.SEGMENT_MAP)}
+    requests = {row.seq: row.site_id for row in history.segments if row.kind in GROWTHS}
     if history.failure is not None:
         requests[int(history.failure.born) + 1] = history.failure.site.site_id
-    releases = [row for row in changes if row.kind in (Kind.SEGMENT_FREE, Kind.SEGMENT_UNMAP)]
+    releases = [row for row in history.segments if row.kind in RELEASES]
     for _, group in itertools.groupby(enumerate(releases), key=lambda entry: entry[1].seq - entry[0]):
         rows = [row for _, row in group]
         if requests.get(rows[-1].seq + 1) != rows[-1].site_id:

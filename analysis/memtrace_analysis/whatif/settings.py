@@ -101,5 +101,5 @@ def _divisions(value: str) -> tuple[int, ...]:
         index = after if megabytes == ">" else min(max(_power_of_two(megabytes).bit_length() - 1, 0), INTERVALS - 1)
         for interval in range(index if position else 0, INTERVALS if megabytes == ">" else index + 1):
             divisions[interval] = _power_of_two(number)
-        after = index
+        after = index + 1
     return tuple(divisions)

@@ -86,6 +86,7 @@ class Cuda:
             return
         gpus = [
             {"device": n, "uuid": driver.bare_uuid(n), "name": driver.name(n), "total_bytes": driver.capacity(n)}
+            | {"threads": driver.threads(n)}
             for n in range(driver.device_count())
         ]
         self._outbox.set_facts(gpus=gpus)  # the writer completes them from NVML

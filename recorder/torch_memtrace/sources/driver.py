@@ -12,6 +12,8 @@ import torch
 
 from torch_memtrace.guarding import ignoring
 
+_MULTIPROCESSORS, _THREADS_EACH = 16, 39  # of CUdevice_attribute
+
 
 @functools.cache
 def _library() -> ctypes.CDLL | None:
@@ -45,6 +47,13 @@ def capacity(device: int) -> int | None:
     if _succeeds("cuDeviceTotalMem_v2", ctypes.byref(size), device):
         return size.value
     return int(torch.cuda.get_device_properties(device).total_memory) if torch.cuda.is_initialized() else None
+
+
+def threads(device: int) -> int | None:
+    """How many can be resident at once. Some of torch's scratch space is sized by it."""
+    values = {_MULTIPROCESSORS: ctypes.c_int(), _THREADS_EACH: ctypes.c_int()}
+    known = all(_succeeds("cuDeviceGetAttribute", ctypes.byref(value), key, device) for key, value in values.items())
+    return values[_MULTIPROCESSORS].value * values[_THREADS_EACH].value if known else None
 
 
 def has_context(device: int) -> bool:

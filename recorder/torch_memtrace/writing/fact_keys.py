@@ -28,7 +28,7 @@ FACT_KEYS = {
     "versions": "{memtrace, python, torch, cuda, nccl, cudnn, driver, platform}, each where known",
     "settings": "allocator, NCCL and device variables from the environment, by name",
     "allocator": "{backend, settings, expandable_segments, cudnn_benchmark}, each where known",
-    "gpus": "[{device, uuid, name, total_bytes}] for each visible CUDA device, once CUDA is initialised",
+    "gpus": "[{device, uuid, name, total_bytes, threads}] for each visible CUDA device, once CUDA is initialised",
     "models": "[{class, wrapper, parameter_bytes, trainable_bytes, options}] for the root modules that ran."
     " wrapper is ddp, data_parallel, fsdp or null; bytes are of whole, unsharded parameters",
     "optimizers": "[{class, options}] for the optimizers that stepped; options holds foreach and fused",

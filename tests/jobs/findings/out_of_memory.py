@@ -1,10 +1,12 @@
 """Ways to run out of memory on a 2 GiB GPU. The scenes survive it, and the last job does not."""
 
 import contextlib
+import copy
 import json
 
 import torch
 from scenes import MIB, batch, mlp, play, trainer, update
+from torch import nn
 
 
 def block(mebibytes):
@@ -43,6 +45,34 @@ def smaller_batches():
     return {"failures": failures}
 
 
+def surviving(job):
+    with contextlib.suppress(torch.OutOfMemoryError):
+        job()
+
+
+def all_pairs():
+    points = batch("cuda", 4096, 64)
+    (points[:, None] - points[None]).norm(dim=2)
+
+
+def long_sample():
+    model, optimizer = trainer("cuda", depth=30)
+    for length in (64, 80, 72, 30_000):
+        update(optimizer, model(torch.randn(4, length, 256, device="cuda")).sum())
+
+
+def copied_on_the_gpu():
+    model = nn.Sequential(*(nn.Linear(4096, 4096, device="cuda") for _ in range(16)))
+    model(batch("cuda", 8, 4096))
+    copy.deepcopy(model.state_dict())
+
+
+def crowded(rows):
+    model, optimizer = trainer("cuda", depth=30)
+    for _ in range(3):
+        update(optimizer, model(batch("cuda", rows)).sum())
+
+
 def snapshots():
     """Each is dumped after the exception has freed the activations, as a user's would be."""
     for name, job in [
@@ -74,6 +104,11 @@ play("limited", limited)
 torch.cuda.set_per_process_memory_fraction(1.0)
 play("too_large", attempt, 5000)
 play("smaller_batches", smaller_batches)
+play("all_pairs", surviving, all_pairs)
+play("long_sample", surviving, long_sample)
+play("copied", surviving, copied_on_the_gpu)
+play("crowded", crowded, 49_000)
+play("crowded_fixed", crowded, 24_500)
 play("fits", fatal, 10_000)
 snapshots()
 play("pinned_segment_fixed", pinned_segment, True)

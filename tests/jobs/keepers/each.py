@@ -19,7 +19,7 @@ import torch_memtrace
 def play(scene):
     name, gib, *arguments = scene.split(":")
     os.environ["TORCH_MEMTRACE_DIR"] = f"runs/{scene}"
-    sys.argv = [str(Path(__file__).with_name(f"{name}.py")), *arguments]
+    sys.argv = [str(next(Path(__file__).parents[1].glob(f"*/{name}.py"))), *arguments]
     torch_memtrace.start()
     if float(gib):
         torch.cuda.set_per_process_memory_fraction(float(gib) / 16)

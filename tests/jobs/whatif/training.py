@@ -15,7 +15,7 @@ import torch._dynamo  # every optimizer imports it
 from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import apply_activation_checkpointing
 from torch.distributed.fsdp import fully_shard
-from transformers import BertConfig, BertForMaskedLM, GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
+from transformers import BertConfig, BertForMaskedLM, LlamaConfig, LlamaForCausalLM
 
 import torch_memtrace
 
@@ -86,9 +86,6 @@ def build(name):
     if name == "encoder":
         model = BertForMaskedLM(BertConfig(vocab_size=16000, **sizes))
         return model, list(model.bert.encoder.layer)
-    if name == "gpt2":
-        model = GPT2LMHeadModel(GPT2Config(n_layer=6, use_cache=False))
-        return model, list(model.transformer.h)
     model = Convolutional()
     return model, list(model.blocks)
 

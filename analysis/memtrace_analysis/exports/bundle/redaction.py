@@ -52,7 +52,7 @@ FACT_RULES: dict[str, Any] = {
     "allocator": {
         "backend": "word", "settings": "tuning", "expandable_segments": "number", "cudnn_benchmark": "number",
     },
-    "gpus": [{"device": "number", "uuid": "gpu", "name": "product", "total_bytes": "number"}],
+    "gpus": [{"device": "number", "uuid": "gpu", "name": "product", "total_bytes": "number", "threads": "number"}],
     "models": [{
         "class": "code", "wrapper": "keyword", "parameter_bytes": "number", "trainable_bytes": "number",
         "options": {"*": "option"},

@@ -24,7 +24,7 @@ def describe(keeper: Row) -> str:
     remarks = []
     if keeper["via"] == "view":
         remarks.append(f"views that show {keeper['shown_share']:.1%} of the storage they hold")
-    elif keeper["kind"] is not None:
+    elif keeper["kind"] is not None and keeper["entries"] != 1:
         limit = "" if keeper["limit"] is None else f" of at most {keeper['limit']:,}"
         remarks.append(f"{keeper['kind']} that had {keeper['entries']:,}{limit} entries")
     if keeper["via"] == "cycle":

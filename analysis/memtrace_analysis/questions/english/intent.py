@@ -56,7 +56,8 @@ def _penalty(sentence: Sentence, name: str) -> int:
 
 def refusal(sentence: Sentence, reason: str) -> NotUnderstood:
     scored = scores(sentence)
-    nearest = sorted((name for name in scored if scored[name]), key=lambda name: -scored[name])
+    nearest = ["whatif"] * sentence.has(r"\b(?:fit|what if|would)\b")
+    nearest += sorted((name for name in scored if scored[name]), key=lambda name: -scored[name])
     return NotUnderstood(reason, [_example(sentence, name) for name in list(dict.fromkeys([*nearest, *_USUAL]))[:3]])
 
 

@@ -11,8 +11,8 @@ _SMALL = (
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
-_VALUES = {word: n for n, word in enumerate(_SMALL.split())} | {w: 20 + 10 * n for n, w in enumerate(_TENS.split())}
-_NUMBER_WORD = "|".join(_VALUES)
+VALUES = {word: n for n, word in enumerate(_SMALL.split())} | {w: 20 + 10 * n for n, w in enumerate(_TENS.split())}
+NUMBER_WORD = "|".join(VALUES)
 _INDEXED = r"(?:gpu|cuda|device|card|rank|node|step|epoch|line|top|worker|process|pid|limit|last|first)s?"
 
 _PUNCTUATION = (
@@ -90,11 +90,9 @@ def _word(sentence: Sentence, word: str) -> str:
 
 
 def _numbers(text: str) -> str:
-    text = re.sub(
-        rf"\b({_TENS.replace(' ', '|')}) ({_NUMBER_WORD})\b", lambda m: str(_VALUES[m[1]] + _VALUES[m[2]]), text
-    )
+    text = re.sub(rf"\b({_TENS.replace(' ', '|')}) ({NUMBER_WORD})\b", lambda m: str(VALUES[m[1]] + VALUES[m[2]]), text)
     # "one" is mostly a pronoun, and "second" can be a length of time.
-    text = re.sub(rf"\b(?!one\b)({_NUMBER_WORD})\b", lambda m: str(_VALUES[m[1]]), text)
+    text = re.sub(rf"\b(?!one\b)({NUMBER_WORD})\b", lambda m: str(VALUES[m[1]]), text)
     text = re.sub(rf"\b({_INDEXED}|number|\d+ (?:and|or|to|vs|through|,)) one\b", r"\1 1", text)
     text = re.sub(
         r"\bone(?= (?:gig|meg|[kmgt]i?b|\w+byte|hundred|thousand|minute|hour|second|and \d|to \d)s?\b)", "1", text

@@ -5,6 +5,7 @@ import unicodedata
 
 from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.english import (
+    changes,
     hardware,
     intent,
     leftovers,
@@ -47,6 +48,8 @@ def read(text: str) -> Question:
     pasted.read(sentence)
     if len(sentence.text) > _LONGEST_QUESTION:
         raise intent.refusal(Sentence(""), f"The question is too long. Keep it under {_LONGEST_QUESTION} characters.")
+    if changes.read(sentence):
+        return Question("whatif", checked(sentence.filters), tuple(sentence.notes))
     first_word = sentence.text.partition(" ")[0]
     for stage in _STAGES:
         stage(sentence)

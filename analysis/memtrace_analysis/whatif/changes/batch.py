@@ -11,6 +11,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.whatif.changes import scratch
 from memtrace_analysis.whatif.forms import Form, Shape
 from memtrace_analysis.whatif.history import Block, History, Site
 from torch_memtrace.schema import CATEGORIES
@@ -119,8 +120,14 @@ class _Flow:
             if degree and size > 1 and _lead(form) % size == 0:
                 self._rows.add(_lead(form))
 
-        blocks, unexplained = [], []
+        blocks, unexplained, threads = [], [], self._history.gpu_threads
+        summed = {form.form_id for form in self._forms.values() if self._sums_the_batch(form)}
+        summing = {self._forms[form_id].site_id for form_id in summed}
         for block in self._history.blocks:
+            if threads and scratch.is_scratch(block) and block.site.site_id in summing:
+                continue
+            if threads and block.form and block.form.form_id in summed:
+                blocks += scratch.of_sum(block, threads)
             if _is_state(block):
                 degree = 0
             elif block.form is not None:
@@ -138,6 +145,10 @@ class _Flow:
                 "code, so whether they grow with the batch is unknown. Record two steps with TORCH_COMPILE_DISABLE=1."
             )
         return self._history.with_blocks(blocks)
+
+    def _sums_the_batch(self, form: Form) -> bool:
+        is_sum = form.op == "aten::sum" and not self._degrees[form.form_id]
+        return is_sum and any(self._degrees.get(source) for source in form.sources)
 
     def _is_weight(self, source: int) -> bool:
         return source < 0 or source in self._weights
@@ -160,7 +171,10 @@ class _Flow:
         batched = [given for given, each in zip(form.inputs, degrees, strict=True) if each == degree]
         if site.phase == "backward" and _outline(shape) in self._outlines and shape not in batched:
             return 0
-        return 1 if degree == 2 and all(elements * self._size <= math.prod(given) for given in batched) else degree
+        if "conv" in form.op and len(shape) == 2:  # without cuDNN, one sample is unfolded at a time
+            return 0
+        is_reduced = self._size > 1 and all(elements * self._size <= math.prod(given) for given in batched)
+        return degree - (is_reduced and (degree == 2 or shape[0] == 1))
 
     def _product_degree(self, form: Form, site: Site, degrees: list[int]) -> int:
         """Two batched matrices give a score for each pair of samples, or else a sum over the batch."""

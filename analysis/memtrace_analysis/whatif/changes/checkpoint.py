@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.whatif.changes.calls import Call, calls_of, matching, repeated_patterns
+from memtrace_analysis.whatif.changes.calls import Call, around, calls_of, matching, repeated_patterns
 from memtrace_analysis.whatif.history import NEVER, Block, History
 
 AUTOMATIC = "auto"
@@ -58,8 +58,9 @@ def checkpointed(history: History, patterns: list[str]) -> History:
         if not inner:
             continue
         start, end = backward.of(call, inner)
+        used_until = _last_uses(history, call)
         for block in inner:
-            frees[block] = backward.next_after(call.end) if _is_cached_cast(block) else call.end + 0.5
+            frees[block] = backward.next_after(call.end) if _is_cached_cast(block) else used_until[block]
         for key in inputs[call.module]:
             earlier = by_key[key][: bisect_left(by_key[key], call.start, key=lambda block: block.born)]
             if earlier and earlier[-1].freed > call.start:
@@ -92,6 +93,27 @@ def _crossing(history: History, units: dict[str, str]) -> tuple[dict[str, set[Ke
                 inputs[inside or ""].add(source.key)
                 outputs.add(source.key)
     return inputs, outputs
+
+
+def _last_uses(history: History, call: Call) -> dict[Block, float]:
+    """When Python lets go of each block: after the last op that reads it, or the module that it was passed to."""
+    blocks, latest = call.blocks, dict[Key, int]()
+    readers = list(range(len(blocks)))
+    for index, block in enumerate(blocks):
+        for source in filter(None, map(history.forms.get, block.form.sources if block.form else ())):
+            if source.key in latest:
+                readers[latest[source.key]] = index
+        latest[_key(block)] = index
+    ends = {}
+    for block, last in zip(blocks, readers, strict=True):
+        reader, own = blocks[last].site, set(around(block.site.module or ""))
+        callee = next((path for path in around(reader.module or "") if path not in own), None)
+        while last + 1 < len(blocks) and (
+            (site := blocks[last + 1].site) == reader or callee in around(site.module or "")
+        ):
+            last += 1
+        ends[block] = blocks[last].born + 0.5
+    return ends
 
 
 def _is_cached_cast(block: Block) -> bool:

@@ -1,0 +1,157 @@
+"""Each prediction, against really running the changed job. benchmarks/whatif.py tries many more."""
+
+import json
+
+import pytest
+
+import memtrace_analysis
+from memtrace_analysis import questions
+from memtrace_analysis.whatif import advice
+from memtrace_analysis.whatif.predictor import Predictor, devices_of
+from support import jobs
+from support.command import memtrace
+from support.synthetic import Run
+
+SCRIPT = jobs.JOBS / "whatif" / "training.py"
+MACHINE = {"gpus": 4, "simulator": ["--memory-gib", 8], "env": {"TORCH_MEMTRACE": None}}
+JOBS = {
+    "decoder": {"model": "decoder", "precision": "autocast", "accumulation": 2},
+    "encoder": {"model": "encoder", "precision": "bfloat16", "batch_size": 12},
+    "convolutional": {"model": "convolutional"},
+    "too_large": {"model": "decoder", "batch_size": 64},
+}
+# The job, the change, and the errors that it may have in the peaks allocated and reserved.
+CASES = [
+    ("decoder", {"batch_size": 13}, 0.02, 0.05),
+    ("decoder", {"allocator": "expandable_segments:True"}, 0.01, 0.01),
+    ("decoder", {"optimizer": "fused"}, 0.02, 0.1),
+    ("decoder", {"optimizer": "8bit"}, 0.02, 0.1),
+    ("decoder", {"shard": 4}, 0.1, 0.15),
+    ("encoder", {"batch_size": 6}, 0.02, 0.05),
+    ("encoder", {"checkpoint": "bert.encoder.layer.*"}, 0.05, 0.1),
+    ("convolutional", {"batch_size": 20, "optimizer": "sgd", "checkpoint": "Residual"}, 0.05, 0.1),
+]
+
+
+@pytest.fixture(scope="module")
+def job(record):
+    runs = [options | {"record": name} for name, options in JOBS.items()]
+    runs += [JOBS[name] | change for name, change, *_ in CASES]
+    return record(SCRIPT, *map(json.dumps, runs), **MACHINE)
+
+
+def really(job, name, change=None):
+    index = len(JOBS) + [case[:2] for case in CASES].index((name, change)) if change else list(JOBS).index(name)
+    return job.truth[index]
+
+
+def predicted(job, name, **change):
+    with memtrace_analysis.open(job.directory / name) as trace:
+        return trace.whatif(**change)
+
+
+@pytest.mark.parametrize(("name", "change", "allocated", "reserved"), CASES)
+def test_a_prediction_is_within_its_error(job, name, change, allocated, reserved):
+    recorded, *_, changed = predicted(job, name, **change).rows.to_pylist()
+    before, after = really(job, name), really(job, name, change)
+    assert (recorded["peak_allocated_bytes"], recorded["peak_reserved_bytes"]) == (
+        before["allocated"],
+        before["reserved"],
+    )
+    assert (recorded["change"], recorded["exact"], recorded["fits"]) == ("recorded", True, True)
+    assert changed["peak_allocated_bytes"] == pytest.approx(after["allocated"], rel=allocated)
+    assert changed["peak_reserved_bytes"] == pytest.approx(after["reserved"], rel=reserved)
+    assert abs(after["allocated"] - before["allocated"]) + abs(after["reserved"] - before["reserved"]) > 20 << 20
+
+
+def test_the_largest_batch_fits_and_a_tenth_more_does_not(job, record):
+    with memtrace_analysis.open(job.directory / "convolutional") as trace:
+        size = trace.query("what's the largest batch size that would fit").rows["batch_size"][-1].as_py()
+    tries = (json.dumps(JOBS["convolutional"] | {"batch_size": each}) for each in (size, size * 11 // 10))
+    assert [truth["fits"] for truth in record(SCRIPT, *tries, **MACHINE).truth] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "change"),
+    [
+        ("decoder", "fused=True", {"optimizer": "fused"}),
+        ("decoder", "8-bit", {"optimizer": "8bit"}),
+        ("decoder", "over 4 GPUs", {"shard": 4}),
+        ("encoder", "from 12 to 6", {"batch_size": 6}),
+        ("encoder", "recompute bert.encoder.layer.*", {"checkpoint": "bert.encoder.layer.*"}),
+    ],
+)
+def test_advice_saves_what_it_promises(job, name, words, change):
+    with memtrace_analysis.open(job.directory / name) as trace:
+        offered = advice.ways_to_shrink(Predictor(trace._database, devices_of(trace._database)[0]), 1)
+    (promise,) = [each.saves for each in offered if words in each.text]
+    assert promise == pytest.approx(really(job, name)["allocated"] - really(job, name, change)["allocated"], rel=0.1)
+
+
+def test_a_trace_that_ends_at_an_oom_gives_only_bounds(job):
+    assert not really(job, "too_large")["fits"]
+    answer = predicted(job, "too_large", batch_size=2)
+    assert answer.rows.select(["fits", "at_least"]).to_pylist() == [
+        {"fits": False, "at_least": True},
+        {"fits": None, "at_least": True},
+    ]
+    assert "record one step at a smaller batch" in " ".join(answer.notes)
+
+
+def test_another_gpu_must_also_hold_the_context(job):
+    reserved = really(job, "convolutional")["allocated"]
+    fits = [
+        predicted(job, "convolutional", gpu_memory=reserved + spare).rows["fits"][-1].as_py() for spare in (0, 1 << 30)
+    ]
+    assert fits == [False, True]
+
+
+def test_the_command_shows_each_change_alone_and_all_together(job):
+    done = memtrace("whatif", job.directory / "encoder", "--batch-factor", 2, "--checkpoint", "auto")
+    changes = [line.split("  ")[0] for line in done.stdout.splitlines() if line.rstrip().endswith("yes")]
+    assert changes == ["recorded", "batch size 24", "checkpoint bert.encoder.layer.*", "all of these"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--batch-size", "0"], "at least 1"),
+        (["--batch-size", "8", "--largest-batch"], "only one of"),
+        (["--gpu-memory", "40"], "Give a unit"),
+        (["--checkpoint", "decoder.*"], "Its repeated modules are blocks.*"),
+        (["--optimizer", "lion"], "sgd, fused, 8bit"),
+        (["--allocator", "expandable_segments:yes"], "True or False"),
+        (["--shard", "-2"], "at least 1"),
+        (["--device", "cpu"], "only the GPU's allocator"),
+    ],
+)
+def test_a_bad_flag_gets_its_cause_and_remedy(job, flags, words):
+    done = memtrace("whatif", job.directory / "convolutional", *flags)
+    assert (done.returncode, done.stdout) == (2, "") and words in done.stderr
+
+
+def test_a_long_run_replays_few_steps_and_keeps_its_peak(tmp_path):
+    run = Run(tmp_path / "run")
+    process = run.process(rank=0)
+    base, site = process.segment(1 << 30)["address"], process.site(phase="forward")
+    for step in range(3000):
+        for size in [700 << 20 if step == 1777 else 2 << 20] + [2 << 20] * 9:
+            process.free(process.alloc(size, site, address=base))
+        process.step()
+    with memtrace_analysis.open(run.write()) as trace:
+        (row,) = trace.whatif().rows.to_pylist()
+        replayed = Predictor(trace._database, devices_of(trace._database)[0]).history.blocks
+    assert row["peak_allocated_bytes"] == 700 << 20 and len(replayed) < 15_000
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "what if I use sequence length 4096 with batch 2",
+        "would batch 8 fit without checkpointing",
+        "would it fit on an A100",
+    ],
+)
+def test_a_change_that_cannot_be_replayed_is_refused_and_not_left_out(question):
+    with pytest.raises(questions.NotUnderstood):
+        questions.parse(question)
