@@ -6,14 +6,17 @@ RUN := PATH="$(CURDIR)/$(BIN):$$PATH"
 
 .PHONY: demo demo-gpu0 test lint soak bench matrix sanitize
 
+# Python compiles the few modules that are imported, which is quicker than pip compiling them all.
+INSTALL := $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet --no-compile $(TORCH) numpy --editable
+unexport PYTHONDONTWRITEBYTECODE
+
 .venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(TORCH) numpy --editable .
+	$(INSTALL) .
 	touch $@
 
-.venv/installed-%: .venv/installed
-	$(BIN)/pip install --quiet $(TORCH) --editable '.[$*]'
-	touch $@
+.venv/installed-%: pyproject.toml
+	$(INSTALL) '.[$*]'
+	touch $@ .venv/installed
 
 demo: .venv/installed
 	$(RUN) TORCH_MEMTRACE=1 OMP_NUM_THREADS=1 torchrun --master-addr 127.0.0.1 --nproc-per-node 2 samples/train_ddp.py
@@ -44,6 +47,7 @@ bench: .venv/installed-bench
 	$(RUN) python benchmarks/census.py
 	$(RUN) python benchmarks/snapshot.py
 	$(RUN) python benchmarks/analysis.py
+	$(RUN) python benchmarks/whatif.py
 
 matrix:
 	$(PYTHON) tests/matrix.py

@@ -15,9 +15,10 @@ VALUES = {
     "requested_bytes": 777, "steps": 2, "min_step": 4, "max_step": 2, "born_min_step": 1, "born_max_step": 1,
     "since_seconds": -0.001, "until_seconds": 0.001, "freed_in": "gc",
 }  # fmt: skip
+IN_SQL = [name for name in CATALOG if name != "whatif"]  # tests/whatif runs each of its changes for real
 
 
-@pytest.mark.parametrize("name", CATALOG)
+@pytest.mark.parametrize("name", IN_SQL)
 def test_each_filter_of_a_question_changes_its_query(trace, name):
     (process,) = trace.sql("SELECT host, pid FROM processes WHERE rank = 1").rows.to_pylist()
     values = VALUES | {"hosts": process["host"], "pids": process["pid"]}
@@ -35,7 +36,7 @@ def test_each_filter_of_a_question_changes_its_query(trace, name):
     assert ignored == []
 
 
-@pytest.mark.parametrize("name", CATALOG)
+@pytest.mark.parametrize("name", IN_SQL)
 def test_leaving_out_the_filters_that_are_unset_changes_no_answer(trace, name, monkeypatch):
     short = trace.query(name)
     monkeypatch.setattr(inquiry, "statement", lambda file, _: inquiry.load(f"questions/{file}"))

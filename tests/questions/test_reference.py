@@ -13,7 +13,7 @@ from memtrace_analysis.questions.filters import FILTERS
 from support.jobs import ROOT
 
 PAGE = (ROOT / "docs" / "questions.md").read_text(encoding="utf-8")
-ASKED_BY = {name: name for name in CATALOG} | {
+ASKED_BY = {name: name for name in CATALOG if name != "whatif"} | {
     "peak_by_gpu": "peak per gpu",
     "leaks_in_workers": "are the dataloader workers leaking",
     "leaks_freed_by_gc": "what does gc free",
@@ -29,6 +29,11 @@ def test_each_column_of_an_answer_has_a_comment_that_is_on_the_page(trace, name)
     columns = documented_columns(f"questions/{name}")
     assert [column for column, _ in columns] == trace.query(ASKED_BY[name]).rows.column_names
     assert "\n".join(f"| `{column}` | {text} |" for column, text in columns) in PAGE
+
+
+def test_the_columns_of_a_replay_are_on_its_page(trace):
+    page = (ROOT / "docs" / "whatif.md").read_text(encoding="utf-8")
+    assert [name for name in trace.whatif().rows.column_names if f"`{name}`" not in page] == []
 
 
 def test_the_columns_of_a_diff_are_on_its_page():

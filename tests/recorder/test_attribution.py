@@ -117,3 +117,9 @@ def test_gpt2_gets_sensible_modules_lines_and_categories(record):
     assert {"transformer.h.1.mlp.c_fc", "transformer.h.0.attn"} <= {row["module"] for row in held}
     assert {row["module"] for row in held} <= {*truth["modules"], "GPT2LMHeadModel"}
     assert {(row["file"], row["line"]) for row in held} == {(str(script), jobs.line_of(script, "# forward"))}
+
+
+def test_a_module_that_is_used_in_two_places_goes_by_the_one_that_called_it(record):
+    job = record(jobs.JOBS / "recorder" / "shared_module.py")
+    found = values(job, "SELECT DISTINCT module, shape, dtype FROM allocations WHERE op = 'aten::gelu'")
+    assert sorted(found) == [("narrow.1", "[64, 256]", "float32"), ("wide.1", "[64, 4096]", "float32")]

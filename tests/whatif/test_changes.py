@@ -16,15 +16,16 @@ SCRIPT = jobs.JOBS / "whatif" / "training.py"
 MACHINE = {"gpus": 4, "simulator": ["--memory-gib", 8], "env": {"TORCH_MEMTRACE": None}}
 JOBS = {
     "decoder": {"model": "decoder", "precision": "autocast", "accumulation": 2},
+    "short": {"model": "decoder", "batch_size": 1},  # its peak is in the optimizer's step
     "encoder": {"model": "encoder", "precision": "bfloat16", "batch_size": 12},
     "convolutional": {"model": "convolutional"},
-    "too_large": {"model": "decoder", "batch_size": 64},
+    "too_large": {"model": "decoder", "batch_size": 64, "survives": False},
 }
 # The job, the change, and the errors that it may have in the peaks allocated and reserved.
 CASES = [
     ("decoder", {"batch_size": 13}, 0.02, 0.05),
-    ("decoder", {"allocator": "expandable_segments:True"}, 0.01, 0.01),
-    ("decoder", {"optimizer": "fused"}, 0.02, 0.1),
+    ("short", {"allocator": "expandable_segments:True"}, 0.01, 0.01),
+    ("short", {"optimizer": "fused"}, 0.02, 0.1),
     ("decoder", {"optimizer": "8bit"}, 0.02, 0.1),
     ("decoder", {"shard": 4}, 0.1, 0.15),
     ("encoder", {"batch_size": 6}, 0.02, 0.05),
@@ -74,7 +75,7 @@ def test_the_largest_batch_fits_and_a_tenth_more_does_not(job, record):
 @pytest.mark.parametrize(
     ("name", "words", "change"),
     [
-        ("decoder", "fused=True", {"optimizer": "fused"}),
+        ("short", "fused=True", {"optimizer": "fused"}),
         ("decoder", "8-bit", {"optimizer": "8bit"}),
         ("decoder", "over 4 GPUs", {"shard": 4}),
         ("encoder", "from 12 to 6", {"batch_size": 6}),

@@ -22,4 +22,4 @@ def with_saving(case: Case, finding: Finding) -> Finding:
     alike = case.database.rows(_ALIKE, process_id=process_id, sites=named) if named else []
     history = predictor.history
     cured = finding.cure(history, {*named, *(row["site_id"] for row in alike)})
-    return dataclasses.replace(finding, saves_bytes=max(history.peak_requested() - cured.peak_requested(), 0))
+    return dataclasses.replace(finding, saves_bytes=max(history.peak_bytes() - cured.peak_bytes(), 0))

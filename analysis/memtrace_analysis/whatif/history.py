@@ -14,6 +14,7 @@ from memtrace_analysis.engine.relations import summarised
 from memtrace_analysis.result import Row
 from memtrace_analysis.whatif import forms
 from memtrace_analysis.whatif.forms import Form
+from torch_memtrace.replay.block_sizes import GRANULE
 from torch_memtrace.schema import Kind
 
 NEVER = math.inf
@@ -96,9 +97,11 @@ class History:
     def with_blocks(self, blocks: Iterable[Block]) -> History:
         return replace(self, blocks=sorted(blocks, key=lambda block: block.born))
 
-    def peak_requested(self) -> int:
-        changes = [(block.born, block.requested) for block in self.blocks]
-        changes += [(block.freed, -block.requested) for block in self.blocks]
+    def peak_bytes(self) -> int:
+        """Without a replay, so without what the allocator leaves at the end of a block that it does not split."""
+        sizes = [-(-block.requested // GRANULE) * GRANULE for block in self.blocks]
+        changes = [(block.born, size) for block, size in zip(self.blocks, sizes, strict=True)]
+        changes += [(block.freed, -size) for block, size in zip(self.blocks, sizes, strict=True)]
         level = peak = 0
         for _, change in sorted(changes):
             level += change

@@ -1,4 +1,4 @@
-"""For each argument SEED:SETTINGS, a forked child makes random requests, and says what the allocator held after each."""
+"""For each argument SEED:SETTINGS, a forked child makes random requests, and says what is held after each."""
 
 import json
 import multiprocessing

@@ -5,6 +5,7 @@ Each argument is a JSON object of the options below. Each runs in a forked child
 
 import gc
 import json
+import multiprocessing
 import os
 import socket
 import sys
@@ -19,6 +20,8 @@ from transformers import BertConfig, BertForMaskedLM, LlamaConfig, LlamaForCausa
 
 import torch_memtrace
 
+FORK = multiprocessing.get_context("fork")
+
 
 @dataclass
 class Options:
@@ -32,6 +35,7 @@ class Options:
     shard: int = 0
     record: str = ""  # the directory for its trace
     steps: int = 3
+    survives: bool = True  # an OOM
 
 
 class Residual(nn.Module):
@@ -139,16 +143,18 @@ def measure(rank, options):
     if options.shard:
         torch.cuda.set_device(rank)
         torch.distributed.init_process_group("nccl", rank=rank, world_size=options.shard)
+    failure = None
     try:
         train(options)
-        fits = True
-    except torch.OutOfMemoryError:
-        fits = False
+    except torch.OutOfMemoryError as error:
+        failure = error
     peaks = {"allocated": torch.cuda.max_memory_allocated(), "reserved": torch.cuda.max_memory_reserved()}
     if not rank:
-        print("TRUTH", json.dumps(peaks | {"fits": fits}), flush=True)
+        print("TRUTH", json.dumps(peaks | {"fits": failure is None}), flush=True)
     if options.shard:
         torch.distributed.destroy_process_group()
+    if failure and not options.survives:
+        raise failure
 
 
 gc.freeze()
@@ -157,4 +163,9 @@ for text in sys.argv[1:]:
         listener.bind(("127.0.0.1", 0))
         os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(listener.getsockname()[1]))
     chosen = Options(**json.loads(text))
-    torch.multiprocessing.start_processes(measure, (chosen,), chosen.shard or 1, start_method="fork")
+    ranks = [FORK.Process(target=measure, args=(rank, chosen)) for rank in range(chosen.shard or 1)]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join()
+        assert process.exitcode == (0 if chosen.survives else 1)

@@ -100,8 +100,8 @@ def _outside_steps(case: Case, oom: Row, history: History) -> dict[str, Any]:
     else:
         cure, kinds, fix = cures.narrow_first, {"built", "moved"}, CAST_FIRST
     sites = {site for site, each in works.items() if each in kinds}
-    saves = history.peak_requested() - cure(history, sites).peak_requested()
-    if saves < history.peak_requested() / 10:
+    saves = history.peak_bytes() - cure(history, sites).peak_bytes()
+    if saves < history.peak_bytes() / 10:
         fix, saves = "the weights alone do not fit: quantise them, or spread them over more GPUs", 0
     dtypes = Counter(block.form.dtype for block in live if block.form and block.site.site_id in sites)
     held = "".join(f", in {dtype}" for dtype, _ in dtypes.most_common(1) if dtype)

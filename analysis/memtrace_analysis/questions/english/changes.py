@@ -48,8 +48,8 @@ def read(sentence: Sentence) -> bool:
     trial.take(r"\bwithout (?:an? |running )?(?:oom\w*|out of memory)\b", lambda _: "@change")
     if left := [word for word in re.findall(r"[@\w]+(?:\.\d+)?", trial.text) if not _FILLER.fullmatch(word)]:
         trial.problems.append(
-            f"memtrace cannot replay '{' '.join(left[:8])}'. It can change the batch size, the GPU's memory (give it in "
-            "GiB), the allocator's settings and the optimizer, and add checkpointing or sharding."
+            f"memtrace cannot replay '{' '.join(left[:8])}'. It can change the batch size, the GPU's memory (give it "
+            "in GiB), the allocator's settings and the optimizer, and add checkpointing or sharding."
         )
     if trial.problems:
         raise NotUnderstood(trial.problems[0], CATALOG["whatif"].examples)
@@ -103,7 +103,8 @@ def _read_batch(sentence: Sentence) -> None:
         both,
     )
     sentence.take(
-        rf"\b(?:({'|'.join(_FACTORS)})\w*|(\d{{1,4}}(?:\.\d+)?) ?(?:x|times)) {_OF_MY}(?:(?:larger|bigger) )?{_BATCH}\b",
+        rf"\b(?:({'|'.join(_FACTORS)})\w*|(\d{{1,4}}(?:\.\d+)?) ?(?:x|times)) "
+        rf"{_OF_MY}(?:(?:larger|bigger) )?{_BATCH}\b",
         lambda match: _set(sentence, "batch_factor", _FACTORS.get(match[1]) or float(match[2])),
     )
     if not sentence.filters.keys() & {"batch_size", "batch_factor"}:

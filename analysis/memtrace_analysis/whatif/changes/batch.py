@@ -120,7 +120,8 @@ class _Flow:
             if degree and size > 1 and _lead(form) % size == 0:
                 self._rows.add(_lead(form))
 
-        blocks, unexplained, threads = [], [], self._history.gpu_threads
+        blocks: list[Block] = []
+        unexplained, threads = [], self._history.gpu_threads
         summed = {form.form_id for form in self._forms.values() if self._sums_the_batch(form)}
         summing = {self._forms[form_id].site_id for form_id in summed}
         for block in self._history.blocks:
@@ -138,7 +139,7 @@ class _Flow:
                 degree = block.site.phase in ("forward", "backward") and block.category != "communication"
                 unexplained += [block] * degree
             blocks.append(replace(block, degree=int(degree)) if degree else block)
-        share = self._history.with_blocks(unexplained).peak_requested() / max(self._history.peak_requested(), 1)
+        share = self._history.with_blocks(unexplained).peak_bytes() / max(self._history.peak_bytes(), 1)
         if share > _MOST_UNEXPLAINED:
             raise MemtraceError(
                 f"Tensors as large as {share:.0%} of the peak were made where no op could be seen, as in compiled "

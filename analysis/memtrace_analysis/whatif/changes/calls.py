@@ -50,10 +50,10 @@ def matching(history: History, patterns: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def around(path: str) -> Iterator[str]:
+def around(path: str) -> list[str]:
     """A dotted path's prefixes, and then itself."""
     parts = path.split(".")
-    return (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+    return [".".join(parts[:length]) for length in range(1, len(parts) + 1)]
 
 
 def calls_of(history: History, units: dict[str, str]) -> list[Call]:

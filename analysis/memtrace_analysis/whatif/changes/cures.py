@@ -26,9 +26,20 @@ def let_go(history: History, sites: Collection[int]) -> History:
 
 
 def save_nothing(history: History, sites: Collection[int]) -> History:
-    """Without autograd, an activation lasts until the next one has been computed from it."""
+    """Without autograd, an activation lasts until the next has been computed from it, and an input as long."""
     unused = [b for b in history.blocks if b.site.site_id in sites and b.freed_in != "backward"]
-    return _ended(history, {block: after.born + 0.5 for block, after in pairwise(unused)})
+    ends = {block: after.born + 0.5 for block, after in pairwise(unused)}
+    births = [block.born for block in history.blocks]
+    latest: dict[tuple[int, int], Block] = {}
+    for block in history.blocks:
+        for source in filter(None, map(history.forms.get, block.form.sources if block in ends and block.form else ())):
+            given = latest.get(source.key)
+            # Freed with no allocation between them, it was the graph that kept it.
+            if given and bisect_right(births, given.freed) == bisect_right(births, block.freed):
+                ends.setdefault(given, ends[block])
+        if block.category not in _STATE:
+            latest[block.site.site_id, block.requested] = block
+    return _ended(history, ends)
 
 
 def drop_before_running(history: History, sites: Collection[int]) -> History:
