@@ -24,7 +24,7 @@ JOBS = {
 # The job, the change, and the errors that it may have in the peaks allocated and reserved.
 CASES = [
     ("decoder", {"batch_size": 13}, 0.02, 0.05),
-    ("short", {"allocator": "expandable_segments:True"}, 0.01, 0.01),
+    ("decoder", {"allocator": "expandable_segments:True"}, 0.01, 0.01),
     ("short", {"optimizer": "fused"}, 0.02, 0.1),
     ("decoder", {"optimizer": "8bit"}, 0.02, 0.1),
     ("decoder", {"shard": 4}, 0.1, 0.15),
