@@ -24,7 +24,7 @@ JOBS = {
 # The job, the change, and the errors that it may have in the peaks allocated and reserved.
 CASES = [
     ("decoder", {"batch_size": 13}, 0.02, 0.05),
-    ("decoder", {"allocator": "expandable_segments:True"}, 0.01, 0.01),
+    ("encoder", {"allocator": "expandable_segments:True"}, 0.01, 0.01),
     ("short", {"optimizer": "fused"}, 0.02, 0.1),
     ("decoder", {"optimizer": "8bit"}, 0.02, 0.1),
     ("decoder", {"shard": 4}, 0.1, 0.15),
@@ -151,8 +151,22 @@ def test_a_long_run_replays_few_steps_and_keeps_its_peak(tmp_path):
         "what if I use sequence length 4096 with batch 2",
         "would batch 8 fit without checkpointing",
         "would it fit on an A100",
+        "could this run on a 24 GB card with int8 weights",
     ],
 )
 def test_a_change_that_cannot_be_replayed_is_refused_and_not_left_out(question):
     with pytest.raises(questions.NotUnderstood):
         questions.parse(question)
+
+
+@pytest.mark.parametrize(
+    ("question", "name"),
+    [
+        ("can I see tensors larger than 1 GB", "top_allocations"),
+        ("could the leak be more than 1 GB", "leaks"),
+        ("a 2 GB tensor doesn't fit", "failure"),
+        ("can I see the peak in batch 3", "peak"),
+    ],
+)
+def test_a_size_or_a_batch_in_a_question_about_the_recorded_job_is_no_change(question, name):
+    assert questions.parse(question).name == name

@@ -23,25 +23,11 @@ _BLOW_UP = 16  # times its inputs' elements; a layer that widens or a cast stays
 _LARGE_REQUEST = 0.25  # of all that was needed
 _UNUSUAL = 1.25  # times the earlier steps' peak
 _PAIRS = "use torch.cdist or a matrix product if all pairs are wanted, in chunks if need be"
+_ARITHMETIC = ("add", "sub", "mul", "div", "pow", "maximum", "minimum")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge", "where")
 # By the op's name: what usually makes its result so large, and the cure.
 _REASONS = {
-    (
-        "add",
-        "sub",
-        "mul",
-        "div",
-        "where",
-        "eq",
-        "ne",
-        "lt",
-        "le",
-        "gt",
-        "ge",
-        "pow",
-        "maximum",
-        "minimum",
-        "mse_loss",
-    ): (
+    (*_ARITHMETIC, *_COMPARISONS, "mse_loss"): (
         "its inputs are broadcast against each other",
         f"check that the shapes are meant to differ, as [n] and [n, 1] seldom are; {_PAIRS}",
     ),

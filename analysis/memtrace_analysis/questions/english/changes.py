@@ -12,9 +12,11 @@ from memtrace_analysis.questions.english.sentence import Sentence
 from memtrace_analysis.questions.question import NotUnderstood
 
 _SUPPOSES = re.compile(
-    r"^(?!why\b|how come\b).*?\b(?:(?:would|will|could|can)(?! you\b)|should i|what ?if|if (?:i|we)|fits?|predict|"
-    r"estimate|(?:largest|biggest|max\w*|best|optimal) (?:\w+ )?batch[ _]?size)\b"
+    r"^(?!why\b|how come\b).*?\b(?:(?:would|will|could|can)(?! you\b| (?:i|we) (?:see|list|view)\b)|should i|"
+    r"what ?if|if (?:i|we)|fits?|predict|estimate|(?:largest|biggest|max\w*|best|optimal) (?:\w+ )?batch[ _]?size)\b"
 )
+# Other questions have sizes too, so one among other words is a GPU's only if it says so.
+_SIZE_OF_ANYTHING = re.compile(r"(?i)\d ?(?:gib|gb|gigs?|g)\b(?! (?:card|gpu|[a-z]?\d))")
 _BATCH = r"(?:(?:micro|mini|train(?:ing)?|per[ _]device(?:[ _]train)?)[ _-]?)?(?:batch(?:es)?(?:[ _-]?size)?|bs)"
 _NUMBER = rf"\d[\d,]*\b|(?:{normalise.NUMBER_WORD})\b"
 _OF_MY = r"(?:(?:the|my|our|as (?:large|big) an?) )?"
@@ -41,12 +43,14 @@ def read(sentence: Sentence) -> bool:
     trial.text = trial.text.lower()
     for stage in (_read_batch, _read_gpus, _read_optimizer):
         stage(trial)
-    if not trial.filters.keys() & CHANGES - {"recorded_batch_size"}:
-        return False
+    changes = trial.filters.keys() & CHANGES - {"recorded_batch_size"}
     trial.take(r"\brank ?(\d{1,9})\b", lambda match: _added(trial, "ranks", int(match[1])))
     trial.take(r"\b(?:cuda:|gpu ?)(\d{1,3})\b", lambda match: _added(trial, "devices", f"cuda:{match[1]}"))
     trial.take(r"\bwithout (?:an? |running )?(?:oom\w*|out of memory)\b", lambda _: "@change")
-    if left := [word for word in re.findall(r"[@\w]+(?:\.\d+)?", trial.text) if not _FILLER.fullmatch(word)]:
+    left = [word for word in re.findall(r"[@\w]+(?:\.\d+)?", trial.text) if not _FILLER.fullmatch(word)]
+    if not changes or (left and changes == {"gpu_memory"} and _SIZE_OF_ANYTHING.search(sentence.text)):
+        return False
+    if left:
         trial.problems.append(
             f"memtrace cannot replay '{' '.join(left[:8])}'. It can change the batch size, the GPU's memory (give it "
             "in GiB), the allocator's settings and the optimizer, and add checkpointing or sharding."
