@@ -37,6 +37,10 @@ def test_the_slope_is_what_each_step_keeps_whether_blocks_multiply_or_one_grows(
     assert "more steps" in leak.summary
 
 
+def test_a_dict_that_gains_a_list_each_epoch_is_what_to_clear(scene):
+    assert "bound snapshots or clear it" in scene("once_an_epoch").the("leak").fix
+
+
 def test_a_leak_needs_no_optimizer(scene):
     assert scene("serving").the("leak").bytes == pytest.approx(scene("serving").truth("kept_bytes"), rel=0.25)
 

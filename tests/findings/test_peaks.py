@@ -33,6 +33,11 @@ def test_a_spike_is_named_with_its_line_and_the_cure_lowers_the_peak(scene, name
     assert faulty.alarms == fixed.alarms == []
 
 
+def test_a_small_short_lived_tensor_is_not_worth_a_remark_even_if_it_sets_the_peak(scene):
+    assert scene("few_distances").truth("peak") - scene("few_distances_fixed").truth("peak") > 50 * MIB
+    assert scene("few_distances").kinds == []
+
+
 def test_a_pipeline_that_keeps_every_output_has_a_spike_and_no_imbalance(record):
     scene = plays.as_runs(plays.forking(record), "two_ranks.py", ranks=2)
     spike = scene("pipeline").the("spike")

@@ -38,14 +38,18 @@ def long_batch(device, fixed):
         update(optimizer, loss)
 
 
-def distances(device, fixed):
+def distances(device, fixed, count=512):
     model, optimizer = trainer(device)
     for _ in range(6):
-        points = model(batch(device))
+        points = model(batch(device, count))
         update(optimizer, points.sum())
         with torch.no_grad():
-            for part in points.split(4 if fixed else 256):
+            for part in points.split(4 if fixed else count):
                 (part[:, None] - points).sum(-1)  # distances
+
+
+def few_distances(device, fixed):
+    distances(device, fixed, 256)
 
 
 def side_stream(device, fixed):
@@ -100,6 +104,7 @@ play_with_fixes(
     autotuning,
     long_batch,
     distances,
+    few_distances,
     side_stream,
     graph_per_shape,
     pinned_rounding,

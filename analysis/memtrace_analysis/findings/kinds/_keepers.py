@@ -65,7 +65,8 @@ def cure(keeper: Row) -> str:
         return f"store .item() in {subject}, or keep a running total"
     if keeper["kind"] is None:
         return f"reset {subject}, or keep only its recent part"
-    return f"bound {subject} or clear it when its entries have been used, or store a summary in place of each tensor"
+    outermost = subject.removesuffix("[*]")  # of nested collections, either may be the one that grows
+    return f"bound {outermost} or clear it when its entries have been used, or store a summary in place of each tensor"
 
 
 def with_keeper(case: Case, finding: Finding) -> Finding:

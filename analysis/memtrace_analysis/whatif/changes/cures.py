@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from memtrace_analysis.whatif.changes.optimizer import temporaries
-from memtrace_analysis.whatif.history import Block, History
+from memtrace_analysis.whatif.history import Block, Form, History
 
 Cure = Callable[[History, Collection[int]], History]
 _STATE = ("parameter", "buffer", "optimizer_state", "gradient", "workspace")
@@ -32,7 +32,7 @@ def save_nothing(history: History, sites: Collection[int]) -> History:
     births = [block.born for block in history.blocks]
     latest: dict[tuple[int, int], Block] = {}
     for block in history.blocks:
-        for source in filter(None, map(history.forms.get, block.form.sources if block in ends and block.form else ())):
+        for source in _inputs(history, block.form) if block in ends and block.form else ():
             given = latest.get(source.key)
             # Freed with no allocation between them, it was the graph that kept it.
             if given and bisect_right(births, given.freed) == bisect_right(births, block.freed):
@@ -40,6 +40,12 @@ def save_nothing(history: History, sites: Collection[int]) -> History:
         if block.category not in _STATE:
             latest[block.site.site_id, block.requested] = block
     return _ended(history, ends)
+
+
+def _inputs(history: History, form: Form) -> list[Form]:
+    """And theirs, since a linear layer saves its input while only what is computed from its result is an activation."""
+    direct = [history.forms[source] for source in form.sources if source in history.forms]
+    return direct + [history.forms[source] for each in direct for source in each.sources if source in history.forms]
 
 
 def drop_before_running(history: History, sites: Collection[int]) -> History:
