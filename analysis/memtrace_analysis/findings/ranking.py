@@ -11,7 +11,7 @@ from memtrace_analysis.findings.finding import SEVERITIES, Finding, Subject
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
     """Errors in the order in which they struck, so that a cause precedes its consequences.
 
-    The rest go by what their fixes save, and then, where that is unknown, by size.
+    The rest go by what their fixes save, or by size where that cannot be replayed.
     """
     kept = sorted(findings, key=_order)
     for finding in reversed(kept.copy()):
@@ -23,7 +23,7 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
 
 def _order(finding: Finding) -> tuple[int, float, int, int, str]:
     struck = finding.failed_ns if finding.severity == "error" and finding.failed_ns is not None else float("inf")
-    saves = -1 if finding.saves_bytes is None else finding.saves_bytes
+    saves = (finding.bytes or 0) if finding.saves_bytes is None else finding.saves_bytes
     return _level(finding), struck, -saves, -(finding.bytes or 0), finding.kind
 
 
