@@ -4,7 +4,7 @@ BIN := .venv/bin
 TORCH := torch==2.14.1
 RUN := PATH="$(CURDIR)/$(BIN):$$PATH"
 
-.PHONY: demo demo-gpu0 test lint soak bench matrix sanitize
+.PHONY: demo demo-gpu0 test lint browser probe soak bench matrix sanitize
 
 # Python compiles the few modules that are imported, which is quicker than pip compiling them all.
 INSTALL := $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet --no-compile $(TORCH) numpy --editable
@@ -33,9 +33,14 @@ lint: .venv/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-test: lint
+browser:
 	@tests/install-chromium
+
+probe: .venv/installed-test
 	$(RUN) memtrace doctor
+
+test:
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync browser lint probe
 	$(RUN) pytest --numprocesses 2 --dist loadfile --durations 10
 
 soak: .venv/installed-test

@@ -44,7 +44,7 @@ def clone(tmp_path_factory):
     return clone
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.soak)])
 def test_an_installed_copy_records_and_answers(tmp_path, clone, source):
     requirement = f"git+file://{clone}"
     if source == "wheel":

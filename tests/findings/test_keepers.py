@@ -143,5 +143,6 @@ def test_stored_exceptions_are_told_to_let_go_of_their_tracebacks(scene):
 
 
 def test_without_a_census_a_leak_is_found_and_its_keeper_is_unknown(record):
-    leak = plays.as_runs(record, "keepers.py", "cpu", env={"TORCH_MEMTRACE_KEEPERS": "0"})("unread_queue").the("leak")
+    scene = plays.as_runs(record, "keepers.py", "cpu", "unread_queue", env={"TORCH_MEMTRACE_KEEPERS": "0"})
+    leak = scene("unread_queue").the("leak")
     assert leak.kept_by is None and "unknown" in leak.summary

@@ -80,10 +80,11 @@ def carry(probe, cache, content=None):
     return entry
 
 
-def test_eight_ranks_on_an_empty_cache_build_once_and_start_no_thread(tmp_path, fresh):
-    job = jobs.run(tmp_path, JOB, ranks=8, env=fresh)
-    assert (modes(job), len(links(fresh)), job.stderr.count("building the probe")) == (["native"] * 8, 1, 1)
-    assert [truth["threads_started"] for truth in job.truth] == [[]] * 8
+@pytest.mark.parametrize("ranks", [3, pytest.param(8, marks=pytest.mark.soak)])
+def test_ranks_on_an_empty_cache_build_once_and_start_no_thread(tmp_path, fresh, ranks):
+    job = jobs.run(tmp_path, JOB, ranks=ranks, env=fresh)
+    assert (modes(job), len(links(fresh)), job.stderr.count("building the probe")) == (["native"] * ranks, 1, 1)
+    assert [truth["threads_started"] for truth in job.truth] == [[]] * ranks
 
 
 def test_a_killed_build_a_corrupt_entry_and_a_cache_open_to_others_are_never_loaded(tmp_path, fresh, probe):

@@ -7,10 +7,6 @@ from support import browser, jobs, scenes
 from web import serving
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "soak: the long tests that `make soak` runs")
-
-
 @pytest.fixture(scope="module", autouse=True)
 def summaries(tmp_path_factory):
     """Keep these tests' summaries out of the user's cache."""

@@ -54,7 +54,9 @@ def play(name, function, *arguments):
 
 
 def play_with_fixes(*functions):
-    """Each function takes a device, from the command line, and whether to apply its cure."""
+    """Each function takes a device and whether to apply its cure. Arguments: the device, and any to play alone."""
     for function in functions:
+        if sys.argv[2:] and function.__name__ not in sys.argv[2:]:
+            continue
         play(function.__name__, function, sys.argv[1], False)
         play(f"{function.__name__}_fixed", function, sys.argv[1], True)
