@@ -9,7 +9,8 @@ from dataclasses import replace
 from itertools import pairwise
 
 from memtrace_analysis.whatif.changes.optimizer import temporaries
-from memtrace_analysis.whatif.history import Block, Form, History
+from memtrace_analysis.whatif.forms import Form
+from memtrace_analysis.whatif.history import Block, History
 
 Cure = Callable[[History, Collection[int]], History]
 _STATE = ("parameter", "buffer", "optimizer_state", "gradient", "workspace")
