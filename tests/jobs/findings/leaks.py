@@ -100,9 +100,9 @@ def once_an_epoch(device, fixed):
     for epoch in range(6):
         for _ in range(8):
             update(optimizer, model(batch(device, 16)).square().mean())
+        snapshots[epoch] = [weight.detach().clone() for weight in model.parameters()]  # once_an_epoch
         if fixed:
             snapshots.clear()
-        snapshots[epoch] = [weight.detach().clone() for weight in model.parameters()]  # once_an_epoch
 
 
 def uneven_batches(device, fixed):
