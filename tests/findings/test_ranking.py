@@ -20,11 +20,11 @@ def test_a_cause_replaces_its_effect_unless_it_is_milder_or_elsewhere(severity, 
     assert [each.kind for each in ranked([effect, finding("gc_retained", severity, site)])] == kept
 
 
-def test_warnings_go_by_what_their_fixes_save_and_then_by_size():
+def test_warnings_go_by_what_their_fixes_save_or_by_size_where_that_is_unknown():
     found = [
-        finding("unknown", "warning", bytes=900),
+        finding("unknown", "warning", bytes=20),
         finding("small", "warning", bytes=800, saves_bytes=1),
         finding("large", "warning", bytes=7, saves_bytes=50),
         finding("remark", "info", saves_bytes=99),
     ]
-    assert [each.kind for each in ranked(found)] == ["large", "small", "unknown", "remark"]
+    assert [each.kind for each in ranked(found)] == ["large", "unknown", "small", "remark"]
