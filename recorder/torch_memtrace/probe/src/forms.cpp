@@ -93,7 +93,7 @@ void for_tensors(const c10::IValue& value, Visit&& visit) {
   if (!value.isTensor() || !value.toTensor().defined()) return;
   const c10::TensorImpl* tensor = value.toTensor().unsafeGetTensorImpl();
   auto sizes = plain_sizes(*tensor);
-  if (sizes && plain_elements(*tensor)) visit(*tensor, shape_from(*sizes, tensor->dtype().toScalarType()));
+  if (sizes && plain_elements(*tensor)) visit(*tensor, shape_from(*sizes, c10::typeMetaToScalarType(tensor->dtype())));
 }
 
 std::string sizes_text(const Shape& shape) {
