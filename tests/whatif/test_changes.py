@@ -19,6 +19,7 @@ JOBS = {
     "short": {"model": "decoder", "batch_size": 1},  # its peak is in the optimizer's step
     "encoder": {"model": "encoder", "precision": "bfloat16", "batch_size": 12},
     "convolutional": {"model": "convolutional"},
+    "attention": {"model": "attention", "batch_size": 6},
     "too_large": {"model": "decoder", "batch_size": 64, "survives": False},
 }
 # The job, the change, and the errors that it may have in the peaks allocated and reserved.
@@ -30,6 +31,7 @@ CASES = [
     ("decoder", {"shard": 4}, 0.1, 0.15),
     ("encoder", {"batch_size": 6}, 0.02, 0.05),
     ("encoder", {"checkpoint": "bert.encoder.layer.*"}, 0.05, 0.1),
+    ("attention", {"batch_size": 40}, 0.02, 0.05),
     ("convolutional", {"batch_size": 20, "optimizer": "sgd", "checkpoint": "Residual"}, 0.05, 0.1),
 ]
 

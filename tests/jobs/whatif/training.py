@@ -65,6 +65,17 @@ class Convolutional(nn.Module):
         return {"loss": nn.functional.cross_entropy(self.head(features.mean((2, 3))), labels)}
 
 
+class Attention(nn.Module):
+    """Its first layer is given the batch first, and computes with the sequence first."""
+
+    def __init__(self):
+        super().__init__()
+        self.encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(512, 8, batch_first=True), 3)
+
+    def forward(self, features):
+        return {"loss": self.encoder(features).sum()}
+
+
 class ByteAdam(torch.optim.Optimizer):
     """Holds what an 8-bit Adam does: two bytes for each element, and a scale for each 256 of them."""
 
@@ -90,11 +101,16 @@ def build(name):
     if name == "encoder":
         model = BertForMaskedLM(BertConfig(vocab_size=16000, **sizes))
         return model, list(model.bert.encoder.layer)
+    if name == "attention":
+        model = Attention()
+        return model, list(model.encoder.layers)
     model = Convolutional()
     return model, list(model.blocks)
 
 
 def inputs(options):
+    if options.model == "attention":
+        return {"features": torch.empty(options.batch_size, 128, 512).cuda()}
     if options.model == "convolutional":
         images = torch.empty(options.batch_size, 3, 256, 256)
         return {"images": images.cuda(), "labels": torch.zeros(options.batch_size, dtype=torch.long).cuda()}

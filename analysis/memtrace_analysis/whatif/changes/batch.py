@@ -41,12 +41,12 @@ def find_batch(history: History, recorded_size: int | None) -> Batch:
     flow = _Flow(history)
     entries = flow.entries()
     trained = [form for form in entries if flow.site(form).builds_graph] or entries
-    shown = max(trained, key=_lead, default=None)
+    shown = max(trained, key=flow.batch_of, default=None)
     if shown is None and recorded_size is None:
         raise MemtraceError("The trace does not show the batch size. Give it with --recorded-batch-size N.")
-    size = recorded_size or _lead(shown)
-    leads = {_lead(form) for form in entries}
-    is_elsewhere = shown is not None and size != _lead(shown) and size in (shown.shape or ())
+    size = recorded_size or flow.batch_of(shown)
+    leads = set(map(flow.batch_of, entries))
+    is_elsewhere = shown is not None and size != flow.batch_of(shown) and size in (shown.shape or ())
     scaled = flow.with_degrees(size, {size} if is_elsewhere else {size, *leads}, entries)
     others = [] if recorded_size else sorted(leads - {size})
     return Batch(size, shown.shape if shown else None, flow.site(shown).module if shown else None, others, scaled)
@@ -109,6 +109,17 @@ class _Flow:
             if (self.site(form).module, form.op, len(form.shape or ()))
             == (self.site(entry).module, entry.op, len(entry.shape or ()))
         ]
+
+    def batch_of(self, entry: Form | None) -> int:
+        """Its first dimension as the input had it, since attention and recurrent layers put the sequence first."""
+        shape = entry.shape if entry and entry.shape else ()
+        size, form = _lead(entry), entry
+        while form and len(shape) > 2:
+            if sorted((form.shape or ())[:2]) == sorted(shape[:2]):
+                size = _lead(form)
+            earlier = (source for source in form.sources if source < form.form_id and not self._is_weight(source))
+            form = self._forms.get(next(earlier, 0))
+        return size
 
     def with_degrees(self, size: int, sizes: set[int], entries: list[Form]) -> History:
         self._size, self._sizes = size, sizes
