@@ -156,8 +156,8 @@ Path Paths::extended(Path path, const Node& parent, const Node& child) {
     name = local_name(reinterpret_cast<PyFrameObject*>(owner), object);
   } else if (PyGen_CheckExact(owner) || PyCoro_CheckExact(owner) || PyAsyncGen_CheckExact(owner)) {
     PyObject* frame = c_field(owner, Py_TYPE(owner), PyGen_CheckExact(owner) ? "gi_frame" : PyCoro_CheckExact(owner) ? "cr_frame" : "ag_frame");
-    if (frame == object) name = "";
-    if (frame && frame != object && PyFrame_Check(frame) && (name = local_name(reinterpret_cast<PyFrameObject*>(frame), object)))
+    if (PyFrame_Check(object)) name = "";  // before Python 3.11 it holds its variables through a frame object
+    else if (frame && PyFrame_Check(frame) && (name = local_name(reinterpret_cast<PyFrameObject*>(frame), object)))
       path.text += " > " + function_of(reinterpret_cast<PyFrameObject*>(frame));
     Py_XDECREF(frame);
   } else if (PyCell_Check(owner)) {
