@@ -2,8 +2,8 @@
 --
 -- A block is seen at the close of each file that it outlives, and in its free rows. It is certainly there
 -- from its allocation to its last sighting, so in a gap this gives a lower bound.
--- Computed again for chosen instants.
-CREATE TABLE _moment_blocks AS
+-- It is a view, since a question needs one moment, and all the moments of a thousand ranks take gigabytes.
+CREATE VIEW _moment_blocks AS
 WITH frees AS NOT MATERIALIZED (
     SELECT f.*, kind = _kind('free') AND allocation_id > first_seq AS only_sighting
     FROM (
