@@ -69,7 +69,8 @@ def test_a_dropped_snapshot_opens_and_can_be_set_beside_another_run(service, new
     peak = units.format_size(snapshot_job.truth[0]["whole"]["peak"])
     assert f"peak {peak}" in tab.settled().inner_text("#heading")
 
-    page.click("text=All runs")
+    with page.expect_event("load"):
+        page.click("text=All runs")
     page.check("[aria-label='Compare whole.pickle']")
     page.check(f"#pick-{service.run(SCRIPT.name)}")
     page.click("#compare")
@@ -79,9 +80,12 @@ def test_a_dropped_snapshot_opens_and_can_be_set_beside_another_run(service, new
     assert left == right
     assert page.locator("#changes table").count()
 
-    page.click("text=All runs")
-    page.click("[data-remove]")
-    page.wait_for_selector("[data-remove]", state="detached")
+    # A page has its controls before the script that listens to them.
+    with page.expect_event("load"):
+        page.click("text=All runs")
+    with page.expect_event("load"):
+        page.click("[data-remove]")
+    assert not page.locator("[data-remove]").count()
     page.set_input_files("#file", {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"no trace"})
     page.wait_for_selector("#toast:has-text('notes.txt is')")
     assert "400" in tab.errors.pop()
