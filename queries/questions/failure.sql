@@ -2,7 +2,7 @@
 --
 -- kind                oom, host_oom (the CPU allocator or MemoryError), exception or killed
 -- outcome             fatal, survived or unknown
--- verdict             too_large, misplaced, strays, neighbour, shared, deferred, fragmented, limit, full or unknown
+-- verdict             too_large, misplaced, strays, neighbour, shared, deferred, fragmented, starved, limit, full or unknown
 -- host                the machine
 -- rank                the rank
 -- process_id          its process
@@ -22,6 +22,7 @@
 -- line                the line in that file
 -- message             the exception's type and text
 -- oom_id              see the view `ooms`
+-- requester           what found no room, if not the allocator: context, CUDA or a library
 WITH causes AS (
     SELECT
         *,
@@ -38,7 +39,7 @@ failures AS (
     SELECT
         'oom' AS kind, outcome, verdict, host, rank, process_id, device, gpu_uuid, ts_ns, step, requested_bytes,
         allocated_bytes, reserved_bytes, largest_free_bytes, device_free_bytes, op, module, phase, file, line,
-        NULL::VARCHAR AS message, oom_id
+        NULL::VARCHAR AS message, oom_id, requester
     FROM causes
     WHERE true
         AND _among(_place(gpu_id, device), $places)

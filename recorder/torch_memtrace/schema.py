@@ -83,6 +83,18 @@ TABLES: dict[str, pa.Schema] = {
     "heartbeats": _table(ts_ns=_BIG, seq=_BIG, step=_INT, dropped_events=_BIG),
     # is_user: outside torch, the standard library and other installed packages.
     "frames": _table(frame_id=_INT, file=_TEXT, line=_INT, function=_TEXT, is_user=_FLAG),
+    # For the user's frames that lead to a collective, where the source could be read: the innermost loop of the
+    # function around the line, and the innermost `if` or `except` that decides whether it runs. An `if` whose
+    # condition names a rank wins over those inside it.
+    "statements": _table(
+        frame_id=_INT,
+        loop_line=_INT,
+        loop_last_line=_INT,
+        branch_line=_INT,
+        branch_first_line=_INT,  # the lines that run only if the frame's does
+        branch_last_line=_INT,
+        branch_names_rank=_FLAG,
+    ),
     # What is constant about a call. Two ids can have the same content. A backward site has the stack,
     # module, region and caller of its forward op.
     "sites": _table(
@@ -147,6 +159,7 @@ TABLES: dict[str, pa.Schema] = {
         largest_free_bytes=_BIG,  # in the cache, on any stream
         device_free_bytes=_BIG,
         limit_bytes=_BIG,  # from set_per_process_memory_fraction, if below the capacity
+        requester=_TEXT,  # null for the allocator; else context, CUDA or a library, and the size is unknown
     ),
     # Windows divide the run, and outlast the size cap. One ends with each of the first 128 steps and then
     # with every 1/64 more steps. Where no step comes (at_step is false), they end after a growing number of
@@ -241,9 +254,13 @@ TABLES: dict[str, pa.Schema] = {
         site_id=_INT,
         thread=_INT,
         step=_INT,
+        pair_seq=_BIG,  # counts this rank's sends to the peer, or its receives from it, with this tag
+        tag=_INT,
+        batch_id=_BIG,  # the first of the calls that NCCL launches together, as those of batch_isend_irecv
+        agreed_elements=_BIG,  # an all_gather's output, or the input of an all_to_all with no splits
     ),
-    # outcome: completed, failed, or enqueued where completion cannot be seen (GPU tensors, send and recv).
-    "collective_ends": _table(call_id=_BIG, ts_ns=_BIG, outcome=_TEXT),
+    # outcome: completed, failed, or enqueued where completion cannot be seen. A call that is under way has no row.
+    "collective_ends": _table(call_id=_BIG, ts_ns=_BIG, outcome=_TEXT, timed_out=_FLAG),
     # A request has a row on its caller and, if it runs Python there, one on its callee.
     "rpc_calls": _table(
         request_id=_BIG,  # unique together with caller_rank
@@ -261,7 +278,7 @@ TABLES: dict[str, pa.Schema] = {
     "rpc_ends": _table(request_id=_BIG, caller_rank=_INT, side=_TEXT, ts_ns=_BIG, outcome=_TEXT),
     # What this worker keeps alive for RPC, whenever that changes.
     "rpc_state": _table(ts_ns=_BIG, owned_rrefs=_BIG, autograd_contexts=_BIG),
-    # NVML, from whichever process of the host polls, and from any at its own notable moments. A sample is
+    # NVML, from one process of those that see the same GPUs, and from any at its own notable moments. A sample is
     # a row with a null pid for the whole GPU, and a row per listed process. NVML was read between
     # started_ns and ts_ns. A sample that equals the previous one is left out for up to ten seconds.
     "gpu_samples": _table(
@@ -273,6 +290,8 @@ TABLES: dict[str, pa.Schema] = {
         pid=_BIG,  # as NVML gives it: in a container, perhaps not one of ours
         used_bytes=_BIG,
         in_job=_FLAG,  # the pid descends from this launch; null if there is no such pid here
+        driver_bytes=_BIG,  # the part of total_bytes that the driver keeps, and that used_bytes leaves out
+        minor_number=_INT,  # N of /dev/nvidiaN, which stays the same where a cgroup hides some GPUs
     ),
     # This process, and those of its children that do not record themselves.
     "host_samples": _table(

@@ -12,6 +12,7 @@ import pytest
 import memtrace_analysis
 from memtrace_analysis import MemtraceError
 from memtrace_analysis.readers.runs import list_runs
+from support import command
 from support.synthetic import START_NS, Run
 
 SECOND = 10**9
@@ -53,6 +54,19 @@ def test_nodes_merge_from_their_directory_from_a_sibling_and_when_nested(tmp_pat
         sql = opened(path)
         assert (sql(MEMBERS), sql.notes) == ([("a", 0), ("a", 1), ("b", 2), ("b", 3)], "")
     assert [run.ranks for run in list_runs(tmp_path / "runs")] == [[0, 1, 2, 3], [2, 3], [2, 3]]
+
+
+def test_nodes_that_spell_the_master_differently_are_one_job_and_so_is_its_bundle(tmp_path, opened):
+    for host, master in {"a": "localhost", "b": "a.cluster", "c": "10.0.0.1"}.items():
+        node(tmp_path / "runs" / host, ["abc".index(host)], host=host, world_size=3, endpoint=f"{master}:29500")
+    for rank in range(3):  # a whole job beside it, and part of one on another port
+        node(tmp_path / "runs" / f"x{rank}", [rank], host=f"x{rank}", world_size=3, endpoint="x0:29500")
+    node(tmp_path / "runs" / "z", [1], host="z", world_size=3, endpoint="a.cluster:29501")
+    for host in "abc":
+        sql = opened(tmp_path / "runs" / host)
+        assert sql(MEMBERS) == [("a", 0), ("b", 1), ("c", 2)] and "spell the master's address differently" in sql.notes
+    assert command.memtrace("bundle", tmp_path / "runs" / "a", "-o", tmp_path / "bundle.zip").returncode == 0
+    assert [rank for _, rank in opened(tmp_path / "bundle.zip")(MEMBERS)] == [0, 1, 2]
 
 
 def test_ranks_started_by_hand_merge_and_a_missing_one_is_reported(tmp_path, opened):

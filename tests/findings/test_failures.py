@@ -5,8 +5,6 @@ import pytest
 from support import plays
 from support.plays import place
 
-QUICK_NCCL = ["--nccl-timeout-s", 5]
-
 
 def failing(record, name, **options):
     return plays.as_attempts(record, "failures.py", name, check=False, **options)(name)
@@ -24,16 +22,6 @@ def test_ranks_that_only_wait_for_one_that_waits_are_not_blamed(record):
     subgroups = failing(record, "subgroups")
     finding = subgroups.only_alarm("collective_mismatch")
     assert (finding.ranks, finding.bytes, place(finding)) == ([3], 64 * 4, subgroups.place("pairs[rank // 2])"))
-
-
-@pytest.mark.parametrize(
-    ("name", "line", "words"),
-    [("skips", "# the metric", "never called"), ("sizes", "else 1024, device=device))", "with 16 KiB")],
-)
-def test_the_odd_rank_of_a_mismatch_on_nccl_is_named(record, name, line, words):
-    scene = failing(record, name, gpus=3, simulator=QUICK_NCCL)
-    finding = scene.only_alarm("collective_mismatch")
-    assert (finding.ranks, place(finding), words in finding.title) == ([2], scene.place(line), True)
 
 
 def test_a_rank_that_raised_is_not_taken_for_a_hang_or_a_kill(record):

@@ -16,6 +16,7 @@ import pytest
 
 from support import jobs
 from support.traces import memtrace_lines, values
+from torch_memtrace.probe import cache
 
 JOB = jobs.JOBS / "recorder" / "building.py"
 
@@ -104,6 +105,22 @@ def test_a_killed_build_a_corrupt_entry_and_a_cache_open_to_others_are_never_loa
     job = jobs.run(tmp_path / "open", JOB, env=fresh | {"CXX": "no-such-compiler"})
     assert modes(job) == ["fallback"] and not job.truth[0]["has_probe"]
     assert "another user could write to" in memtrace_lines(job)[0]
+
+
+def test_where_locks_hold_on_one_node_only_anothers_build_and_library_are_left_alone(tmp_path, probe, monkeypatch):
+    entry = tmp_path / "cache" / probe.parent.name
+    theirs = entry / "build-0badc0de-elsewhere"
+    theirs.mkdir(parents=True)
+
+    def build_while_they_finish(carried, scratch, retry):
+        shutil.copy(probe, entry)
+        inodes.append((entry / probe.name).stat().st_ino)
+        return Path(shutil.copy(probe, scratch / "probe.so"))
+
+    inodes = []
+    monkeypatch.setenv("TORCH_MEMTRACE_CACHE", str(entry.parent))
+    monkeypatch.setattr(cache, "_adopt_or_build", build_while_they_finish)
+    assert [cache.built_probe([]).stat().st_ino] == inodes and theirs.exists()
 
 
 def test_an_unusable_home_costs_nothing_but_a_line(tmp_path, fresh):

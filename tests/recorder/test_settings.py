@@ -1,12 +1,14 @@
 """The variables, and the small parsers of the recorder."""
 
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support import jobs
 from support.traces import memtrace_lines, values
-from torch_memtrace.session import settings
+from torch_memtrace.session import identity, launch, settings
 from torch_memtrace.sources.cgroup import Cgroup
 
 SMALL = jobs.JOBS / "recorder" / "small.py"
@@ -46,6 +48,32 @@ def test_tasks_of_one_slurm_step_are_one_run_in_a_directory_with_any_name(tmp_pa
     assert len(list(directory.iterdir())) == 1
 
 
+@pytest.mark.parametrize(
+    ("more", "place"),
+    [
+        ({}, (None, None)),
+        ({"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "8", "SLURM_PTY_PORT": "40123"}, (None, None)),
+        ({"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "1"}, (None, None)),
+        ({"SLURM_STEP_ID": "1", "SLURM_STEP_NUM_TASKS": "4"}, (0, 4)),
+    ],
+    ids=["batch script", "srun --pty", "srun -n 1", "srun -n 4"],
+)
+def test_only_a_task_of_srun_is_a_rank(monkeypatch, more, place):
+    allocation = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "8", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
+    monkeypatch.setattr(os, "environ", allocation | more)
+    found = identity.place_in_job()
+    assert (found.get("rank"), found.get("world_size")) == place
+
+
+def test_a_launch_is_not_inherited_from_another_node(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(launch, "_begun_by", None)
+    begun = launch.join_or_begin("runs", None)
+    assert launch.parent_launch() == begun
+    os.environ = {name: value.replace(begun.system, "another boot") for name, value in os.environ.items()}  # noqa: B003
+    assert launch.parent_launch() is None
+
+
 @given(st.integers(5, 4000), st.sampled_from([("MiB", 2**20), ("mb", 10**6), (" GB", 10**9), ("g", 2**30)]))
 def test_sizes_parse(number, unit):
     assert settings.parse_size(f"{number}{unit[0]}") == number * unit[1]
@@ -71,8 +99,15 @@ def test_nonsense_is_neither_a_size_nor_ranks(text):
         (
             "0::/job/step",
             "30 23 0:26 / {} rw - cgroup2 cgroup2 rw",
-            {"job/memory.max": "900", "job/memory.current": "800", "job/step/memory.max": "max",
-             "job/step/memory.events": "oom 9\noom_kill 2"},
+            {"job/memory.max": "900", "job/memory.current": "800", "job/memory.events": "oom 9\noom_kill 2",
+             "job/step/memory.max": "max", "job/step/memory.events": "oom 0\noom_kill 0"},
+        ),
+        (
+            "4:memory:/job/step/task_0",
+            "31 23 0:27 / {} rw - cgroup cgroup rw,memory",
+            {"job/memory.limit_in_bytes": "900", "job/memory.usage_in_bytes": "800",
+             "job/memory.oom_control": "oom_kill 0", "job/step/memory.limit_in_bytes": "900",
+             "job/step/task_0/memory.oom_control": "oom_kill 0", "job/step/task_1/memory.oom_control": "oom_kill 2"},
         ),
         (
             "5:cpu:/other\n4:memory:/docker/abc\n0::/",
@@ -81,7 +116,7 @@ def test_nonsense_is_neither_a_size_nor_ranks(text):
              "memory.oom_control": "oom_kill_disable 0\nunder_oom 0\noom_kill 2"},
         ),
     ],
-    ids=["v2 under SLURM", "v1 in a container"],
+    ids=["v2 under SLURM", "v1 under SLURM, where only the victim's counts", "v1 in a container"],
 )  # fmt: skip
 def test_a_cgroups_limit_and_kills_are_found(tmp_path, membership, mount, files):
     (tmp_path / "cgroup").write_text(membership)

@@ -4,17 +4,17 @@ import functools
 import re
 
 import memtrace_analysis
-from memtrace_analysis import questions
+from memtrace_analysis import findings, questions
 from memtrace_analysis.text import units
 
 _SIZE = re.compile(r"(?<![\w.])\d+(?:\.\d+)? (?:[KMGT]iB|B)\b")
 
 
 @functools.cache
-def diagnosed(path, attempt=None):
-    """The Diagnosis of the trace at `path`."""
+def diagnosed(path, attempt=None, only=None):
+    """The Diagnosis of the trace at `path`. Looking for `only` some kinds is several times quicker."""
     with memtrace_analysis.open(path, attempt=attempt) as trace:
-        diagnosis = trace.diagnose()
+        diagnosis = findings.diagnose(trace._open_database(), only) if only else trace.diagnose()
         assert not [note for note in diagnosis.notes if "bug in memtrace" in note]
         for finding in diagnosis.findings:
             assert finding.fix and "None" not in finding.title
@@ -26,9 +26,9 @@ def diagnosed(path, attempt=None):
 
 def the(kind, path, attempt=None):
     """The only finding of that kind."""
-    findings = diagnosed(path, attempt).findings
-    matching = [finding for finding in findings if finding.kind == kind]
-    assert len(matching) == 1, [finding.summary for finding in findings]
+    found = diagnosed(path, attempt).findings
+    matching = [finding for finding in found if finding.kind == kind]
+    assert len(matching) == 1, [finding.summary for finding in found]
     return matching[0]
 
 
@@ -38,8 +38,8 @@ def kinds(path, attempt=None):
 
 def alarms(path, attempt=None):
     """Kind and summary of each warning and error."""
-    findings = diagnosed(path, attempt).findings
-    return [(finding.kind, finding.summary) for finding in findings if finding.severity != "info"]
+    found = diagnosed(path, attempt).findings
+    return [(finding.kind, finding.summary) for finding in found if finding.severity != "info"]
 
 
 def only_alarm(kind, path, attempt=None):

@@ -4,6 +4,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+import memtrace_analysis
 from support import diagnoses, jobs
 
 
@@ -25,6 +26,14 @@ class Scene:
     @property
     def alarms(self):
         return diagnoses.alarms(self.path, self.attempt)
+
+    def among(self, *kinds):
+        """The findings of those kinds alone."""
+        return diagnoses.diagnosed(self.path, self.attempt, kinds).findings
+
+    def rows(self, sql):
+        with memtrace_analysis.open(self.path, attempt=self.attempt) as trace:
+            return [tuple(row.values()) for row in trace.sql(sql).rows.to_pylist()]
 
     def the(self, kind):
         return diagnoses.the(kind, self.path, self.attempt)

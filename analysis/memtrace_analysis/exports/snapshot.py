@@ -58,7 +58,10 @@ def export(database: Database, path: Path, *, force: bool, rank: int | None = No
 def _write(database: Database, process: Process, peak_seqs: list[int], path: Path) -> list[str]:
     frames = _frames(database, process)
     ooms = deque(
-        database.rows("FROM _raw_ooms WHERE process_id = $id AND device >= 0 ORDER BY seq", id=process.process_id)
+        database.rows(
+            "FROM _raw_ooms WHERE process_id = $id AND device >= 0 AND requester IS NULL ORDER BY seq",
+            id=process.process_id,
+        )
     )
     log, histories = EventLog(process), {}
 

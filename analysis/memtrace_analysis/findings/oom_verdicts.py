@@ -8,11 +8,19 @@ from typing import Any
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
+_REQUESTERS = {"context": "a new CUDA context", "CUDA": "a call to CUDA, such as a kernel's first launch"}
+
+
+def requester(oom: Mapping[str, Any]) -> str:
+    """Of a request from outside the allocator."""
+    return _REQUESTERS.get(oom["requester"], str(oom["requester"]))
+
 
 def explain(oom: Mapping[str, Any]) -> str:
-    """One sentence."""
     size = {name.removesuffix("_bytes"): format_size(value) for name, value in oom.items() if name.endswith("_bytes")}
     left = "" if oom["device_free_bytes"] is None else f", with {size['device_free']} left"
+    idle = f", of which {size['peer_cached']} was idle cache" if oom["peer_cached_bytes"] else ""
+    unexplained = f" NVML does not say who held another {size['unexplained']}." if oom["unexplained_bytes"] else ""
     match oom["verdict"]:
         case "too_large":
             return f"That is more than the whole GPU, which has {size['total']}."
@@ -24,14 +32,17 @@ def explain(oom: Mapping[str, Any]) -> str:
         case "neighbour":
             return f"Processes that are not known to be the job's held {size['foreign']} of the GPU{left}."
         case "shared":
-            return f"The GPU is shared with {words.who(oom['peer_ranks'])}, holding {size['peer']}{left}."
+            return f"The GPU is shared with {words.who(oom['peer_ranks'])}, holding {size['peer']}{idle}{left}."
         case "deferred":
             return f"{size['deferred']} had been freed, but was still in use by another stream."
         case "fragmented":
             return f"The GPU was fragmented, not full: {size['cached']} lay unused in the process's cache."
+        case "starved":
+            return f"{size['cached']} lay idle in PyTorch's cache, which nothing else can use{left} on the GPU."
         case "limit":
             return f"The process reached its own limit of {size['limit']}, with {size['allocated']} in tensors."
         case "full":
             of_total = "" if oom["total_bytes"] is None else f" of {size['total']}"
-            return f"The GPU was full: tensors took {size['allocated']}{of_total}{left}."
-    return f"Recorded tensors took {size['allocated']}{left}; the trace does not show what refused the request."
+            return f"The GPU was full: tensors took {size['allocated']}{of_total}{left}.{unexplained}"
+    unknown = "the trace does not show what refused the request"
+    return f"Recorded tensors took {size['allocated']}{left}; {unknown}.{unexplained}"

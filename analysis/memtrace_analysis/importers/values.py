@@ -37,6 +37,14 @@ def text(value: Any) -> str:
     return cut if cut.isascii() else cut.encode("utf-8", "replace").decode()
 
 
+def path(value: Any) -> str:
+    """As `text`, but a long one loses its middle: its start tells whose file it is, and its end which."""
+    if isinstance(value, str) and len(value) > MAX_TEXT_LENGTH:
+        half = (MAX_TEXT_LENGTH - 3) // 2
+        value = f"{value[:half]}...{value[-half:]}"
+    return text(value)
+
+
 def records(value: Any, what: str) -> list[dict[Any, Any]]:
     if not isinstance(value, list) or not all(type(item) is dict for item in value):
         raise Malformed(f"{what} are not a list of dictionaries")

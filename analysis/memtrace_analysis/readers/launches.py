@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.roles import assign_roles, world_of
+
+_PORT = re.compile(r"(?!slurm:|mpi:|file:).*:(\d+)")
 
 
 @dataclass(eq=False)
@@ -46,6 +49,14 @@ class Launch:
             if p.rank is not None and p.text("endpoint") and sizes[p.attempt] < (p.number("world_size") or 0)
         }
 
+    @functools.cached_property
+    def likeness(self) -> set[tuple[object, ...]]:
+        """What the launches of one job share, however they spell its address."""
+        first = next((p for p in self.processes if p.rank is not None), self.processes[0])
+        program = first.text("label"), PurePath(first.text("script") or "").name, first.number("scheduler_job")
+        ports = ((_PORT.fullmatch(endpoint or ""), size) for endpoint, size in self.open_worlds)
+        return {(port[1], size, *program) for port, size in ports if port}
+
     def overlaps(self, other: Launch) -> bool:
         return self.started_ns <= other.ended_ns and other.started_ns <= self.ended_ns
 
@@ -68,11 +79,19 @@ def group_launches(processes: Iterable[Process]) -> list[Launch]:
 
 def job_of(seed: Launch, launches: Iterable[Launch]) -> list[Launch]:
     """`seed` and the launches that hold its other ranks."""
-    peers = [
-        other
-        for other in launches
-        if other is not seed and other.open_worlds & seed.open_worlds and other.overlaps(seed)
-    ]
+    meanwhile = [other for other in launches if other is not seed and other.open_worlds and other.overlaps(seed)]
+    job = _joined(seed, [other for other in meanwhile if other.open_worlds & seed.open_worlds])
+    if not lacks_ranks(job):
+        return job
+    # Nodes can spell one address differently, as localhost, a name or a number. Its port is the same.
+    strangers = [other for other in meanwhile if other not in job and other.likeness & seed.likeness]
+    spellings = [[each for each in strangers if each.open_worlds & other.open_worlds] for other in strangers]
+    return _joined(
+        seed, [*job[1:], *(other for other, alike in zip(strangers, spellings, strict=True) if lacks_ranks(alike))]
+    )
+
+
+def _joined(seed: Launch, peers: list[Launch]) -> list[Launch]:
     fitting = [other for other in peers if not other.places & seed.places]
     if not fitting:
         return [seed]
@@ -83,7 +102,7 @@ def job_of(seed: Launch, launches: Iterable[Launch]) -> list[Launch]:
             if rival is not launch:
                 raise MemtraceError(
                     f"Cannot tell which nodes belong to one job: {rival.directory} and {launch.directory} both have "
-                    f"rank {place[1]} of a job with the same endpoint and size, at the same time. "
+                    f"rank {place[1]} of a job with the same port and size, at the same time. "
                     "Copy the directories of one job into a directory of their own, and name that."
                 )
     return [seed, *fitting]

@@ -9,6 +9,7 @@ from memtrace_analysis.readers.processes import Process
 
 _LEAST_WORK_BYTES = 1 << 20
 _LEAST_WORK_SHARE = 0.25  # of the highest peak of the launch
+_WRITER_LAG_NS = 500_000_000  # a writer's last rows can be this much later than its process's end
 
 
 def assign_roles(processes: list[Process]) -> None:
@@ -100,10 +101,14 @@ def _settle_rivals(claimants: list[Process]) -> None:
     for rivals in (rivals for rivals in claims.values() if len(rivals) > 1):
         holder = max(rivals, key=lambda p: (_has_joined(p), _steps(p), p.peak_bytes))
         for other in rivals:
-            in_turn = other.last_seen_ns < holder.started_ns or holder.last_seen_ns < other.started_ns
+            in_turn = _is_after(holder, other) or _is_after(other, holder)
             is_restart = in_turn and other.text("script") == holder.text("script")
             if other is not holder and not _has_joined(other) and not is_restart:
                 other.rank = None
+
+
+def _is_after(process: Process, earlier: Process) -> bool:
+    return process.started_ns > max(earlier.started_ns, earlier.last_seen_ns - _WRITER_LAG_NS)
 
 
 def _steps(process: Process) -> int:
@@ -165,4 +170,4 @@ def _assign_attempts(processes: list[Process]) -> None:
 def _follows(process: Process, earlier: Process) -> bool:
     """Whether `process` is of another world, which began after `earlier` had ended."""
     known = process.number("world_size") and earlier.number("world_size")
-    return bool(known) and world_of(process) != world_of(earlier) and process.started_ns > earlier.last_seen_ns
+    return bool(known) and world_of(process) != world_of(earlier) and _is_after(process, earlier)

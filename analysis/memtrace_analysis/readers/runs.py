@@ -149,4 +149,7 @@ def _assemble(path: Path, job: list[Launch], attempt: int | None) -> Run:
     for process_id, process in enumerate(chosen):
         process.process_id = process_id
     held = {folder: list(folders.process_directories(folder)) for folder in {p.directory.parent for p in everyone}}
-    return Run(path, chosen, attempt, attempts, held)
+    run = Run(path, chosen, attempt, attempts, held)
+    if len(job) > 1 and not set.intersection(*(launch.open_worlds for launch in job)):
+        run.notes.append("The nodes spell the master's address differently, and are taken for one job by its port.")
+    return run

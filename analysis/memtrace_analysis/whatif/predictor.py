@@ -175,7 +175,7 @@ class Predictor:
         total, ours = device["total_bytes"], (others["overhead_bytes"] or 0) + (others["peer_bytes"] or 0)
         capacity = changes.gpu_memory or total
         if changes.gpu_memory:
-            room: float = changes.gpu_memory - ours
+            room: float = changes.gpu_memory - ours - (device["driver_bytes"] or 0)
         else:
             room = device["room_bytes"] or (total - ours - (others["foreign_bytes"] or 0) if total else math.inf)
             if not device["failure"]:  # it did have this much

@@ -1,47 +1,55 @@
--- For each group in which something is unmatched, one row per member: its part in the first collective on which
--- members disagree, or which some have not entered. `op` is NULL for those. In a running job this is usual.
+-- One row per member, for up to two calls of each channel: the first on which members disagree, and the first that
+-- some have not entered or not finished. `op` is NULL for a member that has not entered it. In a running job this is usual.
 CREATE TABLE _unmatched_calls AS
-WITH progress AS (
-    SELECT *, min(calls) OVER members AS slowest, max(calls) OVER members AS fastest
-    FROM _group_progress
-    WINDOW members AS (PARTITION BY group_id)
-),
-recent AS (
-    SELECT
-        c.*, group_id,
-        -- The other ops allow each rank a size of its own.
-        hash(op, peer, if(op IN ('all_reduce', 'broadcast', 'reduce'), bytes, NULL)) AS signature
-    FROM _raw_collectives c
-    JOIN progress USING (process_id, group_name)
-    WHERE seq BETWEEN slowest - _mismatch_limits().run_ahead AND slowest
-),
-outcomes AS (
-    SELECT process_id, call_id, max(ts_ns) AS end_ns, arg_max(outcome, ts_ns) AS outcome
-    FROM _raw_collective_ends
-    SEMI JOIN recent USING (process_id, call_id)
+WITH disagreements AS (
+    SELECT channel_id, min(seq) AS seq, true AS disagrees
+    FROM (
+        SELECT channel_id, seq
+        FROM _channel_calls
+        SEMI JOIN (FROM _channels WHERE may_differ) USING (channel_id, process_id)
+        GROUP BY ALL
+        HAVING min(manner) <> max(manner) OR min(dtype) <> max(dtype) OR (
+            min(agreed_elements) <> max(agreed_elements)
+            -- Gloo lets a tensor be received into a larger one.
+            AND NOT coalesce(min(elements) FILTER (op = 'recv' AND NOT on_gpu) > min(elements), false)
+        )
+    )
     GROUP BY ALL
 ),
-calls AS (
-    SELECT * FROM recent LEFT JOIN outcomes USING (process_id, call_id)
-),
-first_unmatched AS (
-    SELECT group_id, min(seq) AS seq
+stops AS (
+    SELECT channel_id, min(seq) AS seq
     FROM (
-        SELECT group_id, seq
-        FROM calls
-        GROUP BY ALL
-        HAVING min(signature) <> max(signature) AND bool_or(outcome IS DISTINCT FROM 'completed')
+        SELECT channel_id, seq FROM _recent_calls WHERE outcome IS NULL OR timed_out
         UNION ALL
-        SELECT group_id, slowest FROM progress WHERE slowest < fastest
+        SELECT channel_id, slowest FROM _channels WHERE slowest < fastest
     )
+    GROUP BY ALL
+),
+chosen AS (
+    SELECT channel_id, seq, coalesce(disagrees, false) AS disagrees
+    FROM stops
+    FULL JOIN (SELECT d.* FROM disagreements d LEFT JOIN stops s USING (channel_id) WHERE d.seq <= coalesce(s.seq, _never()))
+        USING (channel_id, seq)
+),
+calls AS (
+    SELECT * FROM _channel_calls SEMI JOIN chosen USING (channel_id, seq)
+),
+-- A GPU does its work in order, so a call can be held up by an earlier one of another channel.
+earliest AS (
+    SELECT process_id, min(coalesce(batch_id, call_id)) AS launch_id
+    FROM _recent_calls
+    WHERE on_gpu AND (outcome IS NULL OR timed_out)
     GROUP BY ALL
 )
 SELECT
-    group_id, p.group_name, description, group_size, seq, rank, process_id,
-    c.op, bytes, signature, ranks[peer + 1] AS root, step, c.ts_ns AS start_ns, end_ns, outcome, file, line,
-    coalesce(call LIKE 'DistributedDataParallel.forward' OR phase = 'backward', false) AS in_training
-FROM progress p
-JOIN first_unmatched USING (group_id)
-LEFT JOIN calls c USING (group_id, process_id, seq)
-LEFT JOIN _sites USING (process_id, site_id)
-LEFT JOIN (SELECT DISTINCT ON (group_id) hash(group_name, ranks) AS group_id, ranks FROM _raw_groups) USING (group_id)
+    channel_id, seq, disagrees, group_name, description, if(m.receiver IS NULL, group_size, 2) AS channel_size, may_be_offset,
+    m.rank, process_id, op, bytes, elements, dtype, agreed_elements, manner, c.on_gpu, peer_rank, step, c.ts_ns AS start_ns,
+    site_id, end_ns, timed_out,
+    if(r.call_id IS NULL AND op IS NOT NULL, 'completed', outcome) AS outcome,
+    coalesce(c.on_gpu AND launch_id < coalesce(c.batch_id, c.call_id), false) AS is_behind
+FROM _channels m
+JOIN chosen USING (channel_id)
+LEFT JOIN calls c USING (channel_id, process_id, seq)
+LEFT JOIN _recent_calls r USING (channel_id, process_id, seq)
+LEFT JOIN earliest USING (process_id)
+LEFT JOIN (SELECT group_id, place, rank AS peer_rank FROM _group_members) p ON p.group_id = m.group_id AND p.place = c.peer

@@ -7,32 +7,24 @@ WITH ours AS (
     WHERE used AND gpu_id IS NOT NULL AND stray IS NOT true
     GROUP BY ALL
 ),
-span AS (
-    SELECT gpu_id, min(start_ns) AS first_ns FROM driver_calls GROUP BY ALL
-),
 named AS (
     SELECT gpu_id, ts_ns, sum(bytes) AS foreign_bytes, list(pid ORDER BY bytes DESC) AS pids
     FROM gpu_ledger
-    LEFT JOIN span USING (gpu_id)
+    LEFT JOIN _use_before_job USING (gpu_id)
     WHERE part = 'foreign' AND ts_ns >= coalesce(first_ns, 0)
     GROUP BY ALL
     HAVING foreign_bytes >= _foreign_limits().least_bytes
 ),
-earlier AS (
-    SELECT gpu_id, arg_max(used_bytes, ts_ns) AS earlier_bytes
-    FROM gpu_samples
-    JOIN span USING (gpu_id)
-    WHERE ts_ns <= first_ns
-    GROUP BY ALL
-),
 unnamed AS (
     SELECT gpu_id, ts_ns, least(earlier_bytes, bytes) AS foreign_bytes
     FROM gpu_breakdown
-    JOIN earlier USING (gpu_id)
+    JOIN (FROM _use_before_job WHERE earlier_bytes IS NOT NULL) USING (gpu_id)
     WHERE $every_rank_is_here AND part = 'unattributed' AND process_id IS NULL
         AND foreign_bytes >= _foreign_limits().least_unnamed_bytes
 )
-SELECT gpu_id, host, gpu_index, device, ours.ranks, process_ids, pids, foreign_bytes, total_bytes, ts_ns
+SELECT
+    gpu_id, host, gpu_index, device, ours.ranks, process_ids, pids, foreign_bytes, total_bytes, ts_ns,
+    _is_another_job(foreign_bytes, total_bytes) AS is_fault
 FROM (SELECT * FROM named UNION ALL BY NAME SELECT * FROM unnamed)
 JOIN ours USING (gpu_id)
 JOIN gpus USING (gpu_id)

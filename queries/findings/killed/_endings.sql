@@ -1,7 +1,8 @@
 -- How each process ended, and what it was doing last.
 --
 -- `ending` refines an exception into `timeout` and `lost_peer`, which come of waiting for another process,
--- `interrupted`, and `raised`, which is the process's own failure. A process with no rank that its parent terminated
+-- `interrupted`, and `raised`, which is the process's own failure. An abort by NCCL's watchdog is a `timeout` too.
+-- A process with no rank that its parent terminated
 -- was `dismissed`. `reported` is what its launcher or the kernel said: `signal SIGKILL`, `exit code 3` or
 -- `an exception`, and `is_blamed` that a launcher named it as the first to fail. `idle_ns` is for how long before it
 -- was last seen it neither allocated, freed nor communicated.
@@ -15,7 +16,10 @@ calls AS (
     SELECT process_id, max(ts_ns) AS called_ns FROM _raw_collectives GROUP BY ALL
 ),
 failures AS (
-    SELECT process_id, max(ts_ns) AS failed_ns FROM _raw_collective_ends WHERE outcome = 'failed' GROUP BY ALL
+    SELECT process_id, max(ts_ns) AS failed_ns, max(ts_ns) FILTER (timed_out) AS timed_out_ns
+    FROM _raw_collective_ends
+    WHERE outcome = 'failed'
+    GROUP BY ALL
 ),
 spawned AS (
     SELECT
@@ -52,6 +56,7 @@ SELECT
     last_seen_ns - greatest(since_ns, called_ns) AS idle_ns,
     CASE
         WHEN rank IS NULL AND exit_status = -15 AND parent_state IN ('clean', 'exception', 'running') THEN 'dismissed'
+        WHEN exit_state = 'killed' AND timed_out_ns > last_seen_ns - _ending_limits().watchdog_ns THEN 'timeout'
         WHEN exit_state <> 'exception' THEN exit_state
         WHEN exit_type = 'KeyboardInterrupt' THEN 'interrupted'
         WHEN exit_type IN ('ProcessExitedException', 'ProcessRaisedException') THEN 'lost_peer'

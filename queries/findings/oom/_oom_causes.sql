@@ -2,14 +2,24 @@
 --
 -- Memory held by others, or lying in the cache, is blamed only if it would have made up the shortfall and is a fair
 -- part of the GPU. The cache is not blamed when a leak or a traceback holds most of the tensors, and more
--- than it does.
+-- than it does. A request from outside the allocator has no known size, and cannot have the cache at all.
 CREATE TABLE _oom_causes AS
 WITH deferred AS (
     SELECT moment_id, sum(bytes)::BIGINT AS deferred_bytes FROM _moment_blocks WHERE deferred GROUP BY moment_id
 ),
+releasable AS (
+    SELECT moment_id, sum(if(free_bytes = bytes AND pool = 0, bytes, 0))::BIGINT AS releasable_bytes
+    FROM segments
+    WHERE oom_id IN (SELECT oom_id FROM ooms WHERE requester IS NOT NULL)
+    GROUP BY moment_id
+),
 states AS (
     SELECT
-        o.*, moment_id, outcome, is_first_fatal, total_bytes,
+        o.* REPLACE (
+            if(requester IS NULL, file, coalesce(file, exit_file)) AS file,
+            if(requester IS NULL, line, coalesce(line, exit_line)) AS line
+        ),
+        releasable_bytes, moment_id, outcome, is_first_fatal, total_bytes,
         n.* EXCLUDE (oom_id),
         keepers,
         traceback_bytes,
@@ -24,6 +34,8 @@ states AS (
     JOIN _oom_outcomes USING (oom_id)
     LEFT JOIN (SELECT oom_id, moment_id FROM moments WHERE moment = 'oom') USING (oom_id)
     LEFT JOIN deferred d USING (moment_id)
+    LEFT JOIN releasable USING (moment_id)
+    LEFT JOIN (SELECT process_id, exit_file, exit_line FROM _processes) USING (process_id)
     LEFT JOIN _oom_neighbours n USING (oom_id)
     LEFT JOIN _oom_keepers USING (oom_id)
     LEFT JOIN (SELECT process_id, device, growth_bytes AS leaked_bytes FROM _leak_outlook) USING (process_id, device)
@@ -33,9 +45,10 @@ states AS (
 weighed AS (
     SELECT
         *,
-        requested_bytes - coalesce(room_bytes, 0) AS shortfall,
+        if(requester IS NULL, requested_bytes - coalesce(room_bytes, 0), _oom_limits().library_bytes) AS shortfall,
         if(is_limited, limit_bytes, coalesce(total_bytes, reserved_bytes + coalesce(device_free_bytes, 0))) AS capacity,
-        if(is_limited, 0, list_sum([0, stray_bytes, peer_bytes, foreign_bytes])) AS others,
+        if(_is_another_job(foreign_bytes, capacity), foreign_bytes, 0) AS strangers,
+        if(is_limited, 0, list_sum([0, stray_bytes, peer_bytes, strangers])) AS others,
         reserved_bytes - allocated_bytes AS idle,
         others >= greatest(shortfall, _oom_limits().fair_share * capacity) AS others_suffice,
         NOT is_filled_by_fault AND idle >= greatest(shortfall, least(_oom_limits().fair_share * capacity,
@@ -44,22 +57,27 @@ weighed AS (
     FROM states
 )
 SELECT
-    * EXCLUDE (shortfall, capacity, others, idle, others_suffice, idle_suffices, is_stray, is_filled_by_fault),
+    * EXCLUDE (shortfall, capacity, strangers, others, idle, others_suffice, idle_suffices, is_stray, is_filled_by_fault),
     CASE
         WHEN requested_bytes > total_bytes THEN 'too_large'
         -- Blocks that were not seen would pass for idle cache.
         WHEN process_id IN (SELECT process_id FROM _processes WHERE _lacks(missing, ['cuda_allocations', 'cuda_blocks']))
             THEN 'unknown'
+        WHEN requester IS NOT NULL
+            AND coalesce(device_free_bytes, total_bytes - reserved_bytes - others) > _oom_limits().most_outside_bytes
+            THEN 'unknown'
         WHEN is_stray THEN 'misplaced'
         WHEN others_suffice AND NOT coalesce(idle_suffices AND idle > others, false) THEN
-            CASE greatest(stray_bytes, foreign_bytes, peer_bytes)
-                WHEN stray_bytes THEN 'strays' WHEN foreign_bytes THEN 'neighbour' ELSE 'shared'
+            CASE greatest(stray_bytes, strangers, peer_bytes)
+                WHEN stray_bytes THEN 'strays' WHEN strangers THEN 'neighbour' ELSE 'shared'
             END
+        WHEN requester IS NOT NULL AND idle >= shortfall AND NOT is_filled_by_fault THEN 'starved'
+        WHEN requester IS NOT NULL THEN if(allocated_bytes > coalesce(unexplained_bytes, 0), 'full', 'unknown')
         -- With room to spare, it failed for a reason that the trace lacks, such as a limit that a snapshot omits.
         WHEN shortfall < -_oom_limits().rounding_bytes AND idle < requested_bytes THEN 'unknown'
         WHEN idle_suffices THEN if(deferred_bytes > cached_bytes, 'deferred', 'fragmented')
         WHEN is_limited THEN 'limit'
-        WHEN allocated_bytes IS NULL OR shortfall < -_oom_limits().rounding_bytes THEN 'unknown'
+        WHEN allocated_bytes IS NULL OR unexplained_bytes > allocated_bytes OR shortfall < -_oom_limits().rounding_bytes THEN 'unknown'
         ELSE 'full'
     END AS verdict
 FROM weighed

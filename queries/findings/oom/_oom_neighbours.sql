@@ -1,30 +1,52 @@
 -- Who else held the GPU at each OOM that has a moment, by the nearest NVML sample.
+--
+-- Where NVML gives no size for one of the job's processes, the GPU's remainder can be the job's own. Only what was in
+-- use before the job first touched the GPU is then put on strangers, and the rest is unexplained.
 CREATE TABLE _oom_neighbours AS
 WITH sampled AS (
     SELECT oom_id, process_id AS failing_id, gpu_id, _sample_near(gpu_id, ts_ns) AS ts_ns
-    FROM moments
-    WHERE moment = 'oom'
+    FROM ooms
+    WHERE oom_id IN (SELECT oom_id FROM _moments)
 ),
 parts AS (
     SELECT
-        oom_id, l.rank, bytes,
+        oom_id, gpu_id, ts_ns, l.rank, part, bytes,
         CASE
             WHEN l.process_id = failing_id THEN if(part IN ('tensors', 'cache'), 'allocator', 'overhead')
-            WHEN l.process_id IS NULL THEN 'foreign'
+            WHEN l.process_id IS NULL THEN if(part = 'foreign', 'foreign', 'nobody')
             WHEN stray THEN 'stray'
             ELSE 'peer'
         END AS holder
     FROM gpu_ledger l
     JOIN sampled USING (gpu_id, ts_ns)
     LEFT JOIN devices d ON d.process_id = l.process_id AND d.device = l.device
+),
+totals AS (
+    SELECT
+        oom_id, gpu_id, ts_ns,
+        sum(if(holder = 'stray', bytes, 0))::BIGINT AS stray_bytes,
+        list_sort(list_distinct(list(if(holder = 'stray', rank, NULL)))) AS stray_ranks,
+        sum(if(holder = 'peer', bytes, 0))::BIGINT AS peer_bytes,
+        sum(if(holder = 'peer' AND part = 'cache', bytes, 0))::BIGINT AS peer_cached_bytes,
+        list_sort(list_distinct(list(if(holder = 'peer', rank, NULL)))) AS peer_ranks,
+        greatest(sum(if(holder = 'overhead', bytes, 0)), 0)::BIGINT AS overhead_bytes,
+        sum(if(holder = 'foreign', bytes, 0)) AS named_bytes,
+        sum(if(holder = 'nobody', bytes, 0)) AS remainder_bytes
+    FROM parts
+    GROUP BY ALL
+),
+unsized AS (
+    SELECT DISTINCT gpu_id, ts_ns, true AS lacks_sizes FROM _sample_usage WHERE used_bytes IS NULL
+),
+split AS (
+    SELECT
+        *,
+        if(lacks_sizes, greatest(remainder_bytes - coalesce(earlier_bytes, 0), 0), 0)::BIGINT AS unexplained_bytes
+    FROM totals
+    LEFT JOIN unsized USING (gpu_id, ts_ns)
+    LEFT JOIN _use_before_job USING (gpu_id)
 )
 SELECT
-    oom_id,
-    sum(if(holder = 'stray', bytes, 0))::BIGINT AS stray_bytes,
-    list_sort(list_distinct(list(if(holder = 'stray', rank, NULL)))) AS stray_ranks,
-    sum(if(holder = 'peer', bytes, 0))::BIGINT AS peer_bytes,
-    list_sort(list_distinct(list(if(holder = 'peer', rank, NULL)))) AS peer_ranks,
-    greatest(sum(if(holder = 'foreign', bytes, 0)), 0)::BIGINT AS foreign_bytes,
-    greatest(sum(if(holder = 'overhead', bytes, 0)), 0)::BIGINT AS overhead_bytes
-FROM parts
-GROUP BY oom_id
+    oom_id, stray_bytes, stray_ranks, peer_bytes, peer_cached_bytes, peer_ranks, overhead_bytes, unexplained_bytes,
+    greatest(named_bytes + remainder_bytes - unexplained_bytes, 0)::BIGINT AS foreign_bytes
+FROM split

@@ -10,6 +10,7 @@ judged AS (
             WHEN oom_id < max(oom_id) OVER (PARTITION BY process_id) OR (exit_state = 'clean' AND exit_status IS NULL)
                 THEN 'survived'
             WHEN exit_type = 'OutOfMemoryError' OR regexp_matches(exit_message, '(CUDA|HIP) out of memory') THEN 'fatal'
+            WHEN requester IS NOT NULL AND regexp_matches(exit_message, 'out of memory|ALLOC|CUDA calloc') THEN 'fatal'
             WHEN last_allocation_ns > ts_ns THEN 'survived'
             WHEN exit_state IN ('exception', 'clean') AND last_seen_ns - ts_ns < _oom_limits().handler_ns THEN 'fatal'
             WHEN exit_state IN ('exception', 'clean') THEN 'survived'

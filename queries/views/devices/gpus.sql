@@ -14,10 +14,11 @@ SELECT
     gpu_uuid,
     gpu_index,  -- as nvidia-smi counts
     name,  -- the model of GPU
-    total_bytes,  -- its capacity
+    total_bytes,  -- what processes can have of it, which leaves out the driver's reserve
     names,  -- what the processes call it
     ranks,  -- the ranks that hold memory on it
-    owner_ranks  -- the ranks whose own GPU it is
+    owner_ranks,  -- the ranks whose own GPU it is
+    driver_bytes  -- the driver's reserve, which nvidia-smi's total includes
 FROM _gpus
 LEFT JOIN users USING (gpu_id)
 ORDER BY gpu_id

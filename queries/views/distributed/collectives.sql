@@ -5,7 +5,7 @@ WITH known_groups AS (
     SELECT DISTINCT ON (process_id, group_name) * FROM _raw_groups ORDER BY process_id, group_name, ts_ns DESC
 ),
 ends AS (
-    SELECT process_id, call_id, max(ts_ns) AS end_ns, arg_max(outcome, ts_ns) AS outcome
+    SELECT process_id, call_id, max(ts_ns) AS end_ns, arg_max(outcome, ts_ns) AS outcome, bool_or(timed_out) AS timed_out
     FROM _raw_collective_ends
     GROUP BY ALL
 )
@@ -24,14 +24,15 @@ SELECT
     _device_name(device) AS device,
     if(peer >= 0, ranks[peer + 1], NULL) AS peer,  -- global rank of the root, source or destination
     _time(c.ts_ns) AS start_ns,  -- when it was called
-    _time(end_ns) AS end_ns,  -- when its outcome was seen
+    _time(end_ns) AS end_ns,  -- when its outcome was seen; on NCCL, up to a tenth of a second late
     outcome,  -- completed, failed, or enqueued where completion cannot be seen; none while it is under way
     _known(step) AS step,  -- optimizer steps finished before it
     nullif(thread, 0) AS thread,  -- the operating system's id of the calling thread
     nullif(site_id, 0) AS site_id,
     file,
     line,
-    call
+    call,
+    coalesce(timed_out, false) AS timed_out  -- it failed because the group's timeout passed
 FROM _raw_collectives c
 LEFT JOIN known_groups USING (process_id, group_name)
 LEFT JOIN ends USING (process_id, call_id)

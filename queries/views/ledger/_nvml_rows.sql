@@ -1,4 +1,4 @@
--- NVML's figures for the job's GPUs. A row with no pid is about the whole GPU.
+-- NVML's figures for the job's GPUs. A row with no pid is about the whole GPU. A process's size of 0 is unknown.
 CREATE TABLE _nvml_rows AS
 -- A parent that only starts the ranks also samples while other attempts run.
 WITH span AS (
@@ -11,7 +11,7 @@ WITH span AS (
 SELECT
     gpu_id, g.host, ts_ns, s.pid,
     min(coalesce(s.started_ns, ts_ns)) AS started_ns,
-    max(used_bytes) AS used_bytes,
+    max(if(s.pid IS NULL, used_bytes, nullif(used_bytes, 0))) AS used_bytes,
     bool_or(in_job) AS in_job
 FROM _raw_gpu_samples s
 LEFT JOIN _processes p USING (process_id)

@@ -1,4 +1,4 @@
--- One row per allocation that failed, whether or not the job survived it.
+-- One row per allocation that failed, in PyTorch's allocator or outside it, whether or not the job survived it.
 -- Other columns are as in sites.
 CREATE TABLE ooms AS
 SELECT
@@ -19,7 +19,8 @@ SELECT
     module,
     phase,
     file,
-    line
+    line,
+    requester  -- none for the allocator; else context, CUDA, or a library such as cuBLAS or NCCL, whose request has no known size
 FROM _raw_ooms o
 LEFT JOIN _devices d ON d.process_id = o.process_id AND d.ordinal = o.device
 LEFT JOIN _sites s ON s.process_id = o.process_id AND s.site_id = o.site_id

@@ -26,6 +26,7 @@ from torch_memtrace.probe.support import SOURCES, TORCH_DIRECTORY, ProbeUnavaila
 
 _REMEMBER_FAILURE_S = 600  # so that the ranks of a job do not each try in turn
 _LONGEST_WAIT_S = 1200
+_STALE_S = 24 * 3600
 _OWN_DIRECTORY = "set TORCH_MEMTRACE_CACHE to a directory that only you or root can change"
 _LABEL = "built-for.json"
 _READABLE = 0o755  # an image is often built by one user and run by another
@@ -47,9 +48,13 @@ def built_probe(messages: list[str], retry: bool = False) -> Path:
     with _build_lock(entry) as alone:
         if library := _tested_library(entry):
             return library
-        for leftover in entry.glob("build-*") if alone else ():
-            shutil.rmtree(leftover, ignore_errors=True)
-        with tempfile.TemporaryDirectory(prefix="build-", dir=entry, ignore_cleanup_errors=True) as scratch:
+        # On Lustre and NFS a lock may hold only on its own node, so another node's build can be under way.
+        prefix = f"build-{_digest(os.uname().nodename.encode(errors='replace'))[:8]}-"
+        for leftover in entry.glob("build-*"):
+            with contextlib.suppress(OSError):
+                if (alone and leftover.name.startswith(prefix)) or time.time() - leftover.stat().st_mtime > _STALE_S:
+                    shutil.rmtree(leftover)
+        with tempfile.TemporaryDirectory(prefix=prefix, dir=entry, ignore_cleanup_errors=True) as scratch:
             return _keep(_adopt_or_build(carried, Path(scratch), retry), entry)
 
 
@@ -88,7 +93,11 @@ def _keep(fresh: Path, entry: Path) -> Path:
     label.write_text(json.dumps(_built_for(), indent=1))
     label.replace(entry / _LABEL).chmod(0o644)
     fresh.chmod(_READABLE)
-    return fresh.replace(entry / f"probe-{_system()}-{_digest(fresh.read_bytes())}.so")
+    library = entry / f"probe-{_system()}-{_digest(fresh.read_bytes())}.so"
+    # Replacing a library that another node has loaded would crash it there, and a link replaces nothing.
+    with contextlib.suppress(OSError):
+        os.link(fresh, library)
+    return library if library in _intact_libraries(entry) else fresh.replace(library)
 
 
 @contextlib.contextmanager

@@ -38,17 +38,22 @@ def place_in_job() -> dict[str, Any]:
     if launch.is_multiprocessing_child():  # the variables describe its parent
         return place
     for rank, local_rank, world_size in _LAUNCHERS:
-        size = _number(world_size)
-        if rank == "SLURM_PROCID" and size is None and "SLURM_STEP_NUM_TASKS" not in os.environ:
-            size = _number("SLURM_NTASKS") if "SLURM_LOCALID" in os.environ else None
+        size = _slurm_tasks() if rank == "SLURM_PROCID" else _number(world_size)
         if _number(rank) is not None and (rank == "RANK" or (size or 0) > 1):
             place |= {"rank": _number(rank), "world_size": size}
             place |= {"local_rank": _number(local_rank), "endpoint": _endpoint()}
             break
     else:
         place["local_rank"] = _number("LOCAL_RANK")
+    place["scheduler_job"] = _number("SLURM_JOB_ID")
     place["node_rank"] = _number("GROUP_RANK", "NODE_RANK", "SLURM_NODEID")
     return {key: value for key, value in place.items() if value is not None}
+
+
+def _slurm_tasks() -> int | None:
+    """A batch script has SLURM_PROCID and SLURM_NTASKS too, as has a shell from `srun --pty`. Neither is a rank."""
+    is_task = "SLURM_STEP_NUM_TASKS" in os.environ or _number("SLURM_STEP_ID") is not None
+    return _number("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS") if is_task and "SLURM_PTY_PORT" not in os.environ else None
 
 
 def _endpoint() -> str | None:

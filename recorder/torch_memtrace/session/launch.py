@@ -31,6 +31,7 @@ class Launch:
     label: str | None
     clock_offset_ns: int
     root_pid: int
+    system: str | None = None  # the clock and the pids hold only on this one
 
     def now_ns(self) -> int:
         return time.monotonic_ns() + self.clock_offset_ns
@@ -76,10 +77,12 @@ def is_multiprocessing_child() -> bool:
 
 
 def parent_launch() -> Launch | None:
+    """srun, sbatch and mpirun can carry the whole environment to another node, where a launch begins anew."""
     try:
-        return Launch(**json.loads(os.environ[_VARIABLE]))
+        inherited = Launch(**json.loads(os.environ[_VARIABLE]))
     except (KeyError, TypeError, ValueError):
         return None
+    return inherited if inherited.system == liveness.boot_id() else None
 
 
 def join_or_begin(directory: str, label: str | None, is_launcher: bool = False) -> Launch:
@@ -95,7 +98,7 @@ def join_or_begin(directory: str, label: str | None, is_launcher: bool = False) 
     launch_id = step or hashlib.sha256(unique).hexdigest()[:8]
     parts = [None if step else time.strftime("%Y%m%d-%H%M%S", time.localtime(birth)), label and safe_name(label)]
     path = os.path.join(os.path.abspath(directory), "-".join(filter(None, [*parts, launch_id])))
-    launch = Launch(launch_id, path, directory, label, time.time_ns() - time.monotonic_ns(), root)
+    launch = Launch(launch_id, path, directory, label, time.time_ns() - time.monotonic_ns(), root, liveness.boot_id())
     os.environ[_VARIABLE], _begun_by = json.dumps(asdict(launch)), os.getpid()
     return launch
 
@@ -109,7 +112,7 @@ def become_nearest_recorded() -> int | None:
 def _slurm_step() -> str | None:
     """srun starts its tasks with no common parent that imports torch."""
     job, step, tasks = (os.environ.get(f"SLURM_{name}") for name in ("JOB_ID", "STEP_ID", "STEP_NUM_TASKS"))
-    if not (job and step and tasks and tasks != "1") or parent_launch():
+    if not (job and step and tasks and tasks != "1") or "SLURM_PTY_PORT" in os.environ or parent_launch():
         return None
     # A shell script under srun may run several programs in turn; those come out as attempts.
     restart = os.environ.get("SLURM_RESTART_COUNT", "0")

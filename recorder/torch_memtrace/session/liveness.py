@@ -19,10 +19,16 @@ def start_ticks(pid: int) -> int | None:
     return None
 
 
+def boot_id() -> str | None:
+    with ignoring(OSError):
+        return _read("/proc/sys/kernel/random/boot_id").decode().strip()
+    return None
+
+
 def of(pid: int) -> dict[str, Any] | None:
     with ignoring(OSError):
         return {
-            "boot_id": _read("/proc/sys/kernel/random/boot_id").decode().strip(),
+            "boot_id": boot_id(),
             "pid_namespace": os.readlink("/proc/self/ns/pid"),
             "start_ticks": start_ticks(pid),
         }

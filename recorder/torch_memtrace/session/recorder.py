@@ -16,7 +16,7 @@ from torch_memtrace.session.launch import Launch, safe_name
 from torch_memtrace.session.link import PATIENCE_S, Link
 from torch_memtrace.session.outbox import Outbox
 from torch_memtrace.session.settings import Settings
-from torch_memtrace.sources import census, cuda, distributed, heap, labels, loaders, modules, rpc, training
+from torch_memtrace.sources import census, cuda, distributed, heap, labels, loaders, modules, refusals, rpc, training
 from torch_memtrace.sources.patching import hide_from_compiler
 from torch_memtrace.writing import channel as layout
 
@@ -80,6 +80,8 @@ class Recorder:
         self._start_writer_if_worthwhile()
 
     def stop(self, ending: dict[str, Any], is_final: bool) -> None:
+        with self.guard("ooms"):
+            refusals.record(self, ending.get("message") or "")
         self.census.take("exit")
         self._heap.sample_at_next_turn()
         self.do_chores()

@@ -1,9 +1,12 @@
 """The memory controller of this process's cgroup, version 1 or 2."""
 
-from dataclasses import dataclass
+import itertools
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
 
 _UNLIMITED = 1 << 60
+_MOST_CGROUPS = 256
 
 
 def _read(path: Path) -> str:
@@ -21,6 +24,7 @@ def _number(text: str) -> int | None:
 class Cgroup:
     directories: tuple[Path, ...]  # its own, then its ancestors as far as they are visible
     version: int
+    _kills_seen: dict[str, int] = field(default_factory=dict, compare=False)
 
     @classmethod
     def find(cls, proc: Path = Path("/proc/self")) -> "Cgroup":
@@ -34,28 +38,39 @@ class Cgroup:
         return cls((), 2)
 
     def limit_and_use(self) -> tuple[int | None, int | None]:
-        """Of the cgroup with the tightest limit: under SLURM that is an ancestor."""
-        limit_file, use_file = (
-            ("memory.max", "memory.current")
-            if self.version == 2
-            else ("memory.limit_in_bytes", "memory.usage_in_bytes")
-        )
-        limits = [(_number(_read(directory / limit_file)) or _UNLIMITED, directory) for directory in self.directories]
-        if not limits:
-            return None, None
-        limit, directory = min(limits, key=lambda pair: pair[0])
-        if limit >= _UNLIMITED:
-            return None, _number(_read(self.directories[0] / use_file))
-        return limit, _number(_read(directory / use_file))
+        limit, directory = self._binding()
+        use_file = "memory.current" if self.version == 2 else "memory.usage_in_bytes"
+        return limit, _number(_read(directory / use_file)) if directory else None
 
     def oom_kills(self) -> int | None:
-        for directory in self.directories:
-            for line in _read(
-                directory / ("memory.events" if self.version == 2 else "memory.oom_control")
-            ).splitlines():
-                if line.startswith("oom_kill "):
-                    return _number(line.partition(" ")[2])
-        return None
+        """Under the limit that applies. The kernel counts a kill in the victim's cgroup, and only version 2 adds up."""
+        limit, directory = self._binding()
+        if directory is None:
+            return None
+        if self.version == 2:
+            return _kills(directory / "memory.events")
+        if (own := _kills(directory / "memory.oom_control")) is None or limit is None:
+            return own
+        # A task's cgroup goes with the task, and must not take its count with it.
+        for folder, _, _ in itertools.islice(os.walk(directory), _MOST_CGROUPS):
+            self._kills_seen[folder] = _kills(Path(folder, "memory.oom_control")) or self._kills_seen.get(folder, 0)
+        return sum(self._kills_seen.values())
+
+    def _binding(self) -> tuple[int | None, Path | None]:
+        """The tightest limit and the outermost cgroup that has it, or with none the innermost that keeps accounts."""
+        limit_file = "memory.max" if self.version == 2 else "memory.limit_in_bytes"
+        limits = [
+            (_number(text) or _UNLIMITED, each) for each in self.directories if (text := _read(each / limit_file))
+        ]
+        limit, directory = min(reversed(limits), key=lambda pair: pair[0], default=(_UNLIMITED, None))
+        if limit < _UNLIMITED:
+            return limit, directory
+        return None, limits[0][1] if limits else next(iter(self.directories), None)
+
+
+def _kills(file: Path) -> int | None:
+    counts = (line.partition(" ") for line in _read(file).splitlines())
+    return next((_number(count) for name, _, count in counts if name == "oom_kill"), None)
 
 
 def _lineage(path: Path, root: Path, mount: Path) -> tuple[Path, ...]:

@@ -1,7 +1,11 @@
-"""Samples NVML. Listing processes holds a lock of the driver's for milliseconds, so one writer polls for the host."""
+"""Samples NVML. Listing processes holds a lock of the driver's for milliseconds, so few writers poll.
+
+One does for all that see the same GPUs. That is one for the host, unless a cgroup gives each task its own.
+"""
 
 import fcntl
 import os
+import zlib
 from typing import Any, TextIO
 
 import psutil
@@ -37,14 +41,13 @@ class GpuPoller:
         if "cuda" not in facts.get("versions", ()) or facts.get("settings", {}).get("CUDA_VISIBLE_DEVICES") == "":
             return
         own = [gpu["uuid"] for gpu in facts.get("gpus", ()) if gpu["device"] in self.devices_with_context]
-        if not self._polls() and not (notable and own):
-            return
         if reason := nvml.unavailable():
             if own:
                 self._inbox.missing("nvml", reason)
             return
+        polls = self._polls()
         for gpu in nvml.gpus():
-            if self._is_poller or gpu.uuid in own:
+            if polls or (gpu.uuid in own and (notable or polls is None)):
                 self._sample_gpu(gpu, notable and gpu.uuid in own)
 
     def resign(self) -> None:
@@ -52,19 +55,20 @@ class GpuPoller:
             self._lock.close()
         self._lock, self._is_poller = None, False
 
-    def _polls(self) -> bool:
-        """The kernel releases the lock when its holder ends."""
+    def _polls(self) -> bool | None:
+        """None on a file system without locks. The kernel releases the lock when its holder ends."""
         if self._is_poller:
             return True
         try:
-            path = os.path.join(self._run_directory, f".nvml-{safe_name(os.uname().nodename)}.lock")
+            seen = zlib.crc32(" ".join(gpu.uuid for gpu in nvml.gpus()).encode())
+            path = os.path.join(self._run_directory, f".nvml-{safe_name(os.uname().nodename)}-{seen:08x}.lock")
             self._lock = self._lock or open(path, "a")  # noqa: SIM115
             fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             self._is_poller = True
         except (BlockingIOError, PermissionError, FileNotFoundError):
             pass
-        except OSError:  # a file system without locks
-            self._is_poller = not self._inbox.facts.get("local_rank")
+        except OSError:
+            return None
         return self._is_poller
 
     def _sample_gpu(self, gpu: nvml.Gpu, always: bool) -> None:
@@ -82,7 +86,7 @@ class GpuPoller:
         sample = (now, started, gpu.uuid, gpu.index, usage.total_bytes)
         rows = [(pid, used, self._belongs(pid)) for pid, used in (usage.by_pid or {}).items()]
         for row in [(None, usage.used_bytes, None), *rows]:
-            self._inbox.put("gpu_samples", *sample, *row)
+            self._inbox.put("gpu_samples", *sample, *row, usage.driver_bytes, gpu.minor_number)
 
     def _belongs(self, pid: int) -> bool | None:
         if pid not in self._in_job:

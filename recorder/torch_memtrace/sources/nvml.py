@@ -14,14 +14,16 @@ except ImportError:
 @dataclass(frozen=True)
 class Gpu:
     handle: Any
-    index: int
+    index: int  # among those that this process may open
     uuid: str
+    minor_number: int | None
 
 
 @dataclass(frozen=True)
 class Usage:
     total_bytes: int | None
     used_bytes: int | None
+    driver_bytes: int | None
     by_pid: dict[int, int | None] | None
 
 
@@ -56,7 +58,7 @@ def gpus() -> list[Gpu]:
             handles = [_ask(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, parent, slot) for slot in slots]
         for handle in filter(None, handles):
             if uuid := _ask(pynvml.nvmlDeviceGetUUID, handle):
-                found.append(Gpu(handle, index, uuid))
+                found.append(Gpu(handle, index, uuid, _ask(pynvml.nvmlDeviceGetMinorNumber, parent)))
     return found
 
 
@@ -77,5 +79,7 @@ def usage(gpu: Gpu) -> Usage:
     memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, gpu.handle, pynvml.nvmlMemory_v2)
     memory = memory or _ask(pynvml.nvmlDeviceGetMemoryInfo, gpu.handle)
     processes = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, gpu.handle)
-    by_pid = None if processes is None else {process.pid: process.usedGpuMemory for process in processes}
-    return Usage(memory.total if memory else None, memory.used if memory else None, by_pid)
+    # A listed process has a context, so a size of 0 only means that the driver does not know.
+    by_pid = None if processes is None else {process.pid: process.usedGpuMemory or None for process in processes}
+    total, used, reserve = (getattr(memory, name, None) for name in ("total", "used", "reserved"))
+    return Usage(total, used, reserve, by_pid)

@@ -19,12 +19,14 @@ from torch_memtrace.writing.following import Delivery, Rows
 from torch_memtrace.writing.inbox import Inbox
 from torch_memtrace.writing.job import Job
 from torch_memtrace.writing.observer import Observer
+from torch_memtrace.writing.statements import Statements
 from torch_memtrace.writing.store import Store
 
 _HEARTBEAT_S = 1.0
 _RETRY_S = 2.0
 _MOST_ROWS_TO_RETRY = 50_000
 _BATCH_BYTES = (1 << 15) * ROW.size
+_COLLECTIVE = schema.TABLES["sites"].names.index("collective")
 _ALLOCATION_TABLES = ("events", "peak", "oom", "windows", "site_totals", "forms")
 
 
@@ -43,6 +45,7 @@ class Writer:
         self._inbox = Inbox(channel, clock_offset_ns)
         self._store = Store(directory, max_size)
         self._observer = Observer(self._inbox, job, os.path.dirname(directory), root_pid)
+        self._statements = Statements()
         self._rows: dict[str, list[Row]] = defaultdict(list)
         self._records_allocations = self._checkpoint_asked = True
         self._is_recording = self._is_stopping = self._is_dismissed = self._discards = False
@@ -55,6 +58,7 @@ class Writer:
             if table in schema.TABLES:
                 self._rows[table].append(completed(table, row, self._user_code))
                 self._observer.notice(table, row)
+                self._describe_statements(table, self._rows[table][-1])
             else:
                 getattr(self, f"_on_{table}")(*row)
         if self._discards:
@@ -65,6 +69,12 @@ class Writer:
             self._write_epitaph()
         self._words[layout.ROWS_WRITTEN] = delivery.position
         return not (delivery.is_last or self._is_dismissed)
+
+    def _describe_statements(self, table: str, row: Row) -> None:
+        if table == "frames":
+            self._statements.add_frame(row[0], row[1], row[2], row[4])
+        elif table == "sites" and row[_COLLECTIVE]:
+            self._rows["statements"] += self._statements.describe(row[1] or ())
 
     # What the job's Python sends besides rows.
 

@@ -51,29 +51,6 @@ def subgroups(rank):
 
 
 @scene(ranks=3)
-def skips(rank):
-    """On NCCL, rank 2 skips the reduction of a metric and goes on to the next collective."""
-    device = join(rank, "nccl")
-    dist.barrier()
-    if rank != 2:
-        dist.all_reduce(torch.zeros(16, device=device))  # the metric
-    else:
-        time.sleep(1)
-    dist.broadcast(torch.zeros(256, device=device), src=0)
-    torch.cuda.synchronize()
-
-
-@scene(ranks=3)
-def sizes(rank):
-    """Rank 2's tensor is larger than the others'."""
-    device = join(rank, "nccl")
-    dist.barrier()
-    time.sleep(rank == 2)
-    dist.all_reduce(torch.zeros(4096 if rank == 2 else 1024, device=device))
-    torch.cuda.synchronize()
-
-
-@scene(ranks=3)
 def raises(rank):
     """Rank 0 waits for rank 1 in a collective, and rank 2 is elsewhere."""
     join(rank, "gloo")

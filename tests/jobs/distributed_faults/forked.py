@@ -32,7 +32,7 @@ def scene(ranks):
     return register
 
 
-def play():
+def play(carry_on=False):
     """When a rank fails the others are ended, as any launcher does. Under torchrun, this process is one rank."""
     gc.freeze()  # or a collection in each rank would copy all of torch
     for word in sys.argv[1:]:
@@ -45,7 +45,11 @@ def play():
         with socket.socket() as listener:
             listener.bind(("127.0.0.1", 0))
             os.environ.update(SCENE=word, WORLD_SIZE=str(ranks), MASTER_PORT=str(listener.getsockname()[1]))
-        mp.start_processes(main, nprocs=ranks, start_method="fork")
+        try:
+            mp.start_processes(main, nprocs=ranks, start_method="fork")
+        except (mp.ProcessExitedException, mp.ProcessRaisedException):
+            if not carry_on:
+                raise
 
 
 def join(rank, backend, set_device=True):

@@ -32,6 +32,7 @@ COLUMN_RULES = {
     "driver_calls": {"kind": "keyword", "function": "keyword", "group_name": "code"},
     "groups": {"group_name": "code", "description": "label", "backend": "word"},
     "collectives": {"group_name": "code", "op": "op", "dtype": "keyword"},
+    "ooms": {"requester": "keyword"},
     "collective_ends": {"outcome": "keyword"},
     "rpc_calls": {"side": "keyword", "kind": "keyword", "target": "keyword", "function": "code"},
     "rpc_ends": {"side": "keyword", "outcome": "keyword"},
@@ -91,13 +92,16 @@ class Redaction:
         paths = Paths(names, roots, libraries, [file for file, is_user in files.items() if is_user])
         for file in sorted(files):  # so that the numbers in names do not depend on what is read first
             paths(file)
+        by_port = {
+            each.rpartition(":")[2]: each for each in reversed(texts("endpoint"))
+        }  # nodes spell hosts differently
         self._other_code = Pseudonyms("name")
         text_rules: dict[str, Callable[[str], str | None]] = {
             "path": paths,
             "script": paths.shortened,
             "host": names.host,
             "gpu": names.gpu,
-            "address": names.address,
+            "address": lambda endpoint: names.address(by_port.get(endpoint.rpartition(":")[2], endpoint)),
             "launch": names.launch,
             "label": names.scrubbed,
             "message": safe_phrases,

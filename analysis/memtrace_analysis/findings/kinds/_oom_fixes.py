@@ -34,21 +34,36 @@ def remedy_for(case: Case, oom: Row) -> dict[str, Any]:
     """The fields of a Finding that say what to do. `labelled` is to be added to the finding's own."""
     if oom["verdict"] in _BY_VERDICT:
         return {"fix": _BY_VERDICT[oom["verdict"]]}
+    if oom["verdict"] == "starved":
+        return {"fix": _leave_room(oom)}
     for keeper in oom["keepers"] or ():
-        if keeper["via"] == "traceback" and keeper["bytes"] >= max(oom["requested_bytes"], oom["allocated_bytes"] / 10):
+        needed = max(oom["requested_bytes"] or 0, oom["allocated_bytes"] / 10)
+        if keeper["via"] == "traceback" and keeper["bytes"] >= needed:
             return {"fix": _keepers.cure(keeper)}
     kind = oom["underlying_kind"]
     if kind and oom["verdict"] not in ("fragmented", "too_large"):
         mend = f"mend the {kind} finding, which is what took the room"
         return {"fix": f"{mend}: {_BY_KIND[kind]}" if kind in _BY_KIND else mend}
     predictor = case.predictor(oom["process_id"], oom["device"], oom)
-    if predictor is None:
+    if predictor is None or (oom["requester"] and oom["verdict"] == "unknown"):
         return {"fix": _untried(oom)}
+    if oom["requester"]:  # the allocator was refused nothing, so a replay cannot tell what is enough
+        return {"fix": _untried(oom, predictor)}
     setting = advice.better_setting(predictor) if oom["verdict"] == "fragmented" else None
     if setting is not None:
         return as_options([setting], "at least ")
     particular = _oom_particulars.find(case, oom, predictor)
     return particular if "fix" in particular else _replayed(case, oom, predictor, particular.get("labelled", []))
+
+
+def _leave_room(oom: Row) -> str:
+    cap = "leave room outside the cache with torch.cuda.set_per_process_memory_fraction(0.9)"
+    first = "; or give init_process_group a device_id and use each group once at the start" * (
+        oom["requester"] == "NCCL"
+    )
+    if oom["releasable_bytes"] is not None and oom["releasable_bytes"] < oom["cached_bytes"] / 10:
+        return f"{cap}{first}. Live tensors pin the cache's segments, so empty_cache() would not help"
+    return f"call torch.cuda.empty_cache() before this line; or {cap}{first}"
 
 
 def as_options(found: Sequence[advice.Advice], bound: str = "") -> dict[str, Any]:
@@ -76,6 +91,8 @@ def _replayed(case: Case, oom: Row, predictor: Predictor, labelled: list[tuple[s
 
 
 def _untried(oom: Row, predictor: Predictor | None = None) -> str:
+    if oom["requester"] and oom["verdict"] == "unknown":
+        return "see with nvidia-smi what else holds the GPU, and check the limits on host memory, such as ulimit -v"
     if oom["verdict"] == "fragmented":
         return "allocate the tensors that pin the segments first, as the fragmentation finding describes"
     if oom["verdict"] == "too_large" or (oom["requested_bytes"] or 0) > (oom["allocated_bytes"] or 0):

@@ -1,37 +1,99 @@
-"""Ranks disagree on the next collective, or one never arrives."""
+"""Ranks disagree on a call or on the order of two, or one never arrives."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject
-from memtrace_analysis.findings.kinds._standoffs import SLACK_NS, Standoff, first_causes, is_hang
+from memtrace_analysis.findings.case import Evidence
+from memtrace_analysis.findings.kinds import _hangs, _standoffs
+from memtrace_analysis.findings.kinds._standoffs import SLACK_NS, Standoff
 from memtrace_analysis.text import words
-from memtrace_analysis.text.units import count, format_duration, format_size
+from memtrace_analysis.text.units import format_duration
 
 _KIND = "collective_mismatch"
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if len(case.database.run.ranks) < 2:
+    if not case.has("_raw_collectives"):
         return
     evidence = case.evidence(_KIND)
     if case.database.workspace.caveats.damaged_tables() & {"collectives", "collective_ends"}:
         case.cannot_check(_KIND, "a file of collectives is damaged")
         return
-    groups = [rows for rows, _ in evidence.grouped("group_id") if any(row["op"] for row in rows)]
-    standoffs = [standoff for standoff in map(Standoff.of, groups) if standoff.stuck]
-    if not standoffs:
+    calls = [rows for rows, _ in evidence.grouped("channel_id", "seq") if any(row["op"] for row in rows)]
+    standoffs = list(map(Standoff.of, calls))
+    orders = case.evidence(_KIND, "order").grouped("inversion_id") if case.has("_inversions") else []
+    if not standoffs and not orders:
         return
     ranks = [row for row in case.evidence("killed", "rank_endings", slack_ns=SLACK_NS).rows if row["rank"] is not None]
-    causes = first_causes(standoffs)
-    hangs = [standoff for standoff in causes if is_hang(standoff, ranks)]
-    if not hangs and causes[0].call["ending"] == "running" and causes[0].absent:
-        case.note(f"{_waiting(causes[:1])} for {words.whose(causes[0].absent)}, which may yet arrive.")
+    stuck = [standoff for standoff in standoffs if standoff.stuck]
+    fatal = [(rows, sql) for rows, sql in orders if _stopped_at(rows) and not _standoffs.has_crashed(ranks)]
+    if fatal and not any(s.differing and s.call["start_ns"] < fatal[0][0][0]["start_ns"] for s in stuck):
+        yield _opposite_orders(*fatal[0], ranks)
+    else:
+        yield from _stops(case, stuck, ranks, evidence)
+        yield from (_opposite_orders(rows, sql, []) for rows, sql in orders[:1] if _all_went_through(rows))
+    yield from _survived([each for each in standoffs if not each.stuck and not each.call["may_be_offset"]], evidence)
+
+
+def _finding(sql: str, stopped: list[Row], call: Row, **fields: Any) -> Finding:
+    """`stopped` has every rank if the job stopped at the call, since a hang takes the whole job with it."""
+    return Finding(
+        kind=_KIND,
+        severity="error" if stopped else "warning",
+        evidence_sql=sql,
+        question="collectives",
+        failed_ns=call["start_ns"] if stopped else None,
+        subjects=[Subject(row["process_id"]) for row in stopped],
+        **fields,
+    )
+
+
+def _stops(case: Case, stuck: list[Standoff], ranks: list[Row], evidence: Evidence) -> Iterator[Finding]:
+    def finding(standoffs: list[Standoff], fields: dict[str, Any]) -> Finding:
+        sql = evidence.sql(channel_id=[standoff.call["channel_id"] for standoff in standoffs])
+        fields["details"] = [*fields["details"], *_hangs.blindness(standoffs[0].entered)]
+        return _finding(sql, ranks, standoffs[0].call, **fields)
+
+    causes = _standoffs.first_causes(stuck)
+    if stuck and not causes and _standoffs.is_deadlock(stuck, ranks):
+        yield finding(stuck, _hangs.deadlock(stuck))
+    hangs = [standoff for standoff in causes if _standoffs.is_hang(standoff, ranks)]
     for alike in _by_cause(hangs):
-        sql = evidence.sql(group_id=[standoff.call["group_id"] for standoff in alike])
-        yield _finding(alike, standoffs, ranks, sql)
+        yield finding(alike, _described(alike))
+    if causes and not hangs and causes[0].call["ending"] == "running":
+        case.note(_still_waiting(causes[0]))
+
+
+def _described(alike: list[Standoff]) -> dict[str, Any]:
+    first = alike[0]
+    if _differs_in_arguments(first):
+        details = [f"{_hangs.waiting(first.stuck)}.", _hangs.position(first.call, len(alike) - 1)]
+        return _hangs.different_arguments(first) | {"details": details}
+    if first.differing or first.absent:
+        return _hangs.too_slow(first) or _hangs.never_called(alike)
+    return _hangs.never_finished(first)
+
+
+def _differs_in_arguments(standoff: Standoff) -> bool:
+    """One op from two lines is two calls, unless it has a source, which often has a line of its own."""
+    if not standoff.differing:
+        return False
+    call, other = standoff.call, standoff.differing[0]
+    is_one_call = call["path"] == other["path"] or call["peer_rank"] is not None or not standoff.stuck
+    return {call["op"], other["op"]} == {"send", "recv"} or (call["op"] == other["op"] and is_one_call)
+
+
+def _still_waiting(standoff: Standoff) -> str:
+    waits = _hangs.waiting(standoff.stuck, _hangs.named(standoff.call))
+    if not standoff.absent:
+        return f"{waits}, which every recorded member has called."
+    idle = min(row["idle_ns"] or 0 for row in standoff.absent)
+    doing = f" after {format_duration(idle)} without allocating or communicating" if idle >= SLACK_NS else ""
+    return f"{waits} for {words.whose(standoff.absent)}, which may yet arrive{doing}."
 
 
 def _by_cause(hangs: list[Standoff]) -> list[list[Standoff]]:
@@ -39,94 +101,71 @@ def _by_cause(hangs: list[Standoff]) -> list[list[Standoff]]:
     lines: dict[tuple[object, ...], list[Standoff]] = defaultdict(list)
     involved: set[int] = set()
     for standoff in hangs:
-        line, odd = (standoff.call["op"], standoff.call["file"], standoff.call["line"]), _odd([standoff])
+        line = standoff.call["op"], standoff.call["file"], standoff.call["line"]
+        odd = words.ranks_of(standoff.differing or standoff.absent or standoff.expected)
         if line in lines or not involved.issuperset(odd):
             lines[line].append(standoff)
             involved.update(odd, words.ranks_of(standoff.expected))
     return list(lines.values())
 
 
-def _odd(alike: list[Standoff]) -> list[int]:
-    return words.ranks_of(row for standoff in alike for row in standoff.differing or standoff.absent)
+def _survived(standoffs: list[Standoff], evidence: Evidence) -> Iterator[Finding]:
+    """Different ops that both completed were matched in some other way, as on a group with two backends."""
+    for standoff in standoffs:
+        call = standoff.call
+        if _differs_in_arguments(standoff) and call["on_gpu"] == standoff.differing[0]["on_gpu"]:
+            fields, outcome = _hangs.different_arguments(standoff), "The job went on with wrong data"
+        elif not standoff.differing and {row["ending"] for row in standoff.absent} == {"clean"} == {call["ending"]}:
+            fields, outcome = _hangs.never_called([standoff]), "The job ended all the same"
+        else:
+            continue
+        fields["details"] = [f"{outcome}, and may hang another time.", _hangs.position(call)]
+        yield _finding(evidence.sql(channel_id=call["channel_id"]), [], call, **fields)
+        return
 
 
-def _finding(alike: list[Standoff], every: list[Standoff], endings: list[Row], sql: str) -> Finding:
-    first, call, odd = alike[0], alike[0].call, _odd(alike)
-    other = first.differing[0] if first.differing else None
-    elsewhere = next((s.call for s in every if not other and odd[0] in words.ranks_of(s.stuck)), None)
-    who = words.capitalised(words.who(odd))
-    if other and other["op"] == call["op"]:
-        title = f"{who} called {_named(call)} with {_arguments(other)}, and the others with {_arguments(call)}"
-        fix = "give that collective the same size of tensor, dtype and source on every rank"
-    else:
-        title = f"{who} never called {_named(call)}"
-        fix = _fix(first, odd, elsewhere is not None)
-    group = "the default group" if call["description"] == "default_pg" else f"group {call['group_name']}"
-    place = f"It is collective {call['seq']:,} of {group}, counting from 0"
-    place += f", and {count(len(alike) - 1, 'more group')} stopped on the same line." if len(alike) > 1 else "."
-    is_tie = len(first.differing) == len(first.expected)
-    return Finding(
-        kind=_KIND,
-        severity="error",
-        title=title,
-        details=[f"{_waiting(alike)}.", *_instead(first, odd, elsewhere), place],
-        ranks=sorted({*odd, *(words.ranks_of(first.expected) if is_tie else ())}),
-        bytes=call["bytes"],
-        file=call["file"],
-        line=call["line"],
-        fix=fix,
-        evidence_sql=sql,
-        question="collectives",
-        failed_ns=call["start_ns"],
-        subjects=[Subject(row["process_id"]) for row in endings],  # a hang takes the whole job with it
+def _stopped_at(calls: list[Row]) -> bool:
+    """Whether the ranks got no further than these calls, and waited."""
+    ended = [
+        row | {"outcome": "enqueued"} if row["is_last"] and row["outcome"] == "completed" else row for row in calls
+    ]
+    waited = any(row["timed_out"] or (row["idle_ns"] or 0) >= SLACK_NS for row in calls)
+    return (
+        waited
+        and words.ranks_of(row for row in ended if _standoffs.is_stuck(row)) == words.ranks_of(calls)
+        and not (_all_went_through(calls) and all(row["reported"] != "signal SIGABRT" for row in calls))
     )
 
 
-def _named(call: Row) -> str:
-    return f"the {call['op']} at {words.where(call)}" if call["file"] else f"the {call['op']}"
+def _all_went_through(calls: list[Row]) -> bool:
+    return all(row["outcome"] == "completed" or row["ending"] == "clean" for row in calls)
 
 
-def _arguments(call: Row) -> str:
-    return format_size(call["bytes"]) + ("" if call["root"] is None else f" and root {call['root']}")
-
-
-def _waiting(alike: list[Standoff]) -> str:
-    rows = [row for standoff in alike for row in standoff.expected]
-    ranks, waited = words.ranks_of(rows), format_duration(max(standoff.waited_ns for standoff in alike))
-    if any(row["ending"] == "running" and row["outcome"] != "failed" for row in rows):
-        verb = f"{words.either(ranks, 'has', 'have')} waited {waited}"
-        return f"{words.capitalised(words.who(ranks))} {verb} so far in {_named(rows[0])}"
-    outcome = "timed out" if any(row["ending"] == "timeout" for row in rows) else "ended"
-    return f"{words.capitalised(words.who(ranks))} waited in it for {waited}, until the job {outcome}"
-
-
-def _instead(standoff: Standoff, odd: list[int], elsewhere: Row | None) -> Iterator[str]:
-    row = (standoff.differing or standoff.absent)[0]
-    who = words.capitalised(words.who([row["rank"]]))
-    if standoff.differing:
-        if row["op"] != standoff.call["op"]:
-            yield f"{who} went on to {_named(row)} instead."
-    elif elsewhere:
-        yield f"{who} was itself waiting, in {_named(elsewhere)} of group {elsewhere['group_name']}."
-    elif row["ending"] == "clean":
-        yield f"{who} exited after {count(row['steps'] or 0, 'step')}."
-    elif (row["idle_ns"] or 0) < standoff.waited_ns / 2 - SLACK_NS:
-        yield f"{who} was still at work on something else."
-    elif row["ending"] == "running":
-        yield f"{who} has been idle for {format_duration(row['idle_ns'])}; if it is only slow, this will clear."
+def _opposite_orders(calls: list[Row], sql: str, stopped: list[Row]) -> Finding:
+    firsts, seconds = calls[::2], calls[1::2]
+    sides = [
+        [row for row in firsts if row["group_name"] == name]
+        for name in (calls[0]["group_name"], calls[1]["group_name"])
+    ]
+    usual, odd = sorted(sides, key=len, reverse=True)
+    details = []
+    for side in (usual, odd):
+        first, second = side[0], seconds[firsts.index(side[0])]
+        details.append(
+            f"{_hangs.subject(side)} called {_hangs.named(first)} on {_hangs.group_of(first)}, "
+            f"and then {_hangs.named(second)} on {_hangs.group_of(second)}."
+        )
+    if not stopped:
+        details.append("The calls went through this time, but NCCL can deadlock on that.")
+    elif _all_went_through(calls):
+        details.append(
+            "The calls went through, but NCCL can deadlock on that. The ranks made no more, and were aborted."
+        )
     else:
-        yield f"{who} was alive, but neither allocated nor communicated."
-
-
-def _fix(standoff: Standoff, odd: list[int], deadlocked: bool) -> str:
-    call, rows = standoff.call, standoff.differing or standoff.absent
-    if deadlocked:
-        return "have every rank call the collectives of these groups in the same order"
-    if call["in_training"] and not any(row["in_training"] for row in rows):
-        fix = "give every rank the same number of batches, or put DDP's training loop inside `with model.join():`"
-    else:
-        source = f"{words.who(odd)} included" if call["root"] not in odd else "its source included"
-        fix = f"call {call['op']} on every rank of the group, {source}: "
-        fix += "move it out of any branch that depends on the rank"
-    slow = not standoff.differing and rows[0]["ending"] != "clean"
-    return fix + (f"; if {words.who(odd)} only needed longer, raise the group's timeout" if slow else "")
+        details += [f"{_hangs.waiting(calls, 'them')}.", *_hangs.blindness(calls)]
+    groups = f"{_hangs.group_of(calls[0])} and {_hangs.group_of(calls[1])}"
+    title = f"{_hangs.subject(odd)} and {words.whose(usual)} call {groups} in opposite orders"
+    blamed = firsts if len(odd) == len(usual) else odd
+    return _finding(
+        sql, stopped, odd[0], **_hangs.about(odd[0], blamed, title=title, details=details, fix=_hangs.SAME_ORDER)
+    )

@@ -8,8 +8,6 @@ from memtrace_analysis.findings import Case, Finding, Subject
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import count, format_size
 
-_FAULT_BYTES = 512 << 20  # a desktop takes less
-
 
 def find(case: Case) -> Iterator[Finding]:
     evidence = case.evidence(
@@ -30,11 +28,12 @@ def find(case: Case) -> Iterator[Finding]:
     else:
         detail = f"{share} was in use before the job began, and NVML names no process here that explains it."
         fix = "look for workers left over from an earlier run with `fuser -v /dev/nvidia*`, or choose a free GPU"
+    holder = "Another job" if pids and worst["is_fault"] else "Something outside the job"
     yield Finding(
         kind="foreign_process",
-        severity="warning" if worst["foreign_bytes"] >= _FAULT_BYTES else "info",
+        severity="warning" if worst["is_fault"] else "info",
         title=(
-            f"{'Another job' if pids else 'Something outside the job'} holds {format_size(held)} on "
+            f"{holder} holds {format_size(held)} on "
             f"{count(len(rows), 'GPU') if len(rows) > 1 else gpu}, which {words.who(ranks) if ranks else 'the job'} "
             f"{words.either(ranks, 'uses', 'use')}"
         ),

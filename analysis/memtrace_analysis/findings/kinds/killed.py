@@ -36,6 +36,9 @@ def _first_failure(ranks: list[Row]) -> str:
     if not failed:
         return "The ranks were ended by their parent process, which failed or was interrupted."
     first = min(failed, key=lambda row: (row["lost_child"], order.index(row["ending"])))
+    if first["ending"] == "timeout" and not first["exit_type"]:
+        aborted = [row for row in failed if row["ending"] == "timeout"]
+        return f"The job ended when a collective timed out on {words.whose(aborted)}{_by_watchdog(aborted)}."
     place = words.where({"file": first["exit_file"], "line": first["exit_line"]})
     message = _NATIVE_SOURCE.sub("", (first["exit_message"] or "").strip().partition("\n")[0])
     message = message[:_LONGEST_MESSAGE] + "..." if len(message) > _LONGEST_MESSAGE else message.rstrip(".") + "."
@@ -45,6 +48,10 @@ def _first_failure(ranks: list[Row]) -> str:
     text = f"{opening}{place and f' at {place}'}{'.' if message == '.' else f': {message}'}"
     # A rank that timed out was waiting for another, whose end is then no consequence.
     return text if first["ending"] in ("timeout", "lost_peer") else " ".join([text, *_consequences(ranks, alike)])
+
+
+def _by_watchdog(rows: list[Row]) -> str:
+    return ", and NCCL's watchdog aborted it" * any(row["reported"] == "signal SIGABRT" for row in rows)
 
 
 def _consequences(ranks: list[Row], causes: list[Row]) -> Iterator[str]:

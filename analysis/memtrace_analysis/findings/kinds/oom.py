@@ -8,7 +8,7 @@ from memtrace_analysis.findings import Case, Finding, Row
 from memtrace_analysis.findings.case import Evidence
 from memtrace_analysis.findings.kinds import _keepers, _oom_particulars, _sites
 from memtrace_analysis.findings.kinds._oom_fixes import remedy_for
-from memtrace_analysis.findings.oom_verdicts import explain
+from memtrace_analysis.findings.oom_verdicts import explain, requester
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
@@ -61,20 +61,22 @@ def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: lis
     labelled = [
         ("Asked by", _request(first)),
         *_sites.rows_under("For", filter(None, [_oom_particulars.request(first)])),
-        *_live(first),
+        *(() if first["verdict"] == "starved" else _live(first)),
         *_sites.rows_under("Kept by", map(_kept, keepers)),
         *remedy.pop("labelled", ()),
     ]
     return _sites.finding(
         rows,
         sql,
-        "requested_bytes",
+        "cached_bytes" if first["verdict"] == "starved" else "requested_bytes",
         "failure",
         kind="oom",
         severity=severity,
         title=f"{words.capitalised(words.whose(rows))} {what} on {_sites.place(rows)}{step}",
         details=[
-            f"{_sites.quoted(rows)} asked for {format_size(first['requested_bytes'])}.",
+            f"There was no room for {requester(first)}, outside PyTorch's allocator."
+            if first["requester"]
+            else f"{_sites.quoted(rows)} asked for {format_size(first['requested_bytes'])}.",
             explain(first),
             *short,
             *remarks,

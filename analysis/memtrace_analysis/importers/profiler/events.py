@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import sys
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TextIO
 
 from memtrace_analysis.importers import values
-from memtrace_analysis.importers.limits import Refusal
+from memtrace_analysis.importers.limits import MAX_TEXT_LENGTH, Refusal
 from memtrace_analysis.importers.profiler.json_stream import JsonStream
 
 MEMORY, OUT_OF_MEMORY = "[memory]", "[OutOfMemory]"
@@ -20,6 +21,7 @@ _RANGE_ARGUMENTS = (
     "Sequence number", "Call stack", "Collective name", "In msg nelems", "Out msg nelems", "dtype",
     "Process Group Name", "Process Group Description", "Process Group Ranks",
 )  # fmt: skip
+_LINE = re.compile(r"\((\d{1,9})\): ")
 _NO_ARGUMENTS: dict[str, Any] = {}
 
 
@@ -54,7 +56,7 @@ class Profile:
         end_ns = ts_ns + max(_nanoseconds(event.get("dur", 0)), 0)
         thread = self._thread(event.get("tid"))
         self.events.append(
-            TraceEvent(ts_ns, end_ns, sys.intern(values.text(name)), sys.intern(category), thread, arguments)
+            TraceEvent(ts_ns, end_ns, sys.intern(_shortened(name)), sys.intern(category), thread, arguments)
         )
 
     def _thread(self, tid: Any) -> int:
@@ -65,6 +67,20 @@ class Profile:
         if name.isdecimal() and len(name) < 10:
             return int(name)
         return self._threads.setdefault(name, len(self._threads) + 1)
+
+
+def _shortened(name: Any) -> str:
+    """A frame's name is taken apart first, since its line and function come after a path of any length."""
+    if isinstance(name, str) and len(name) > MAX_TEXT_LENGTH and (frame := frame_in(name)):
+        return "{}({}): {}".format(*frame)
+    return values.text(name)
+
+
+def frame_in(name: str) -> tuple[str, int, str] | None:
+    """The file, line and function of a Python call, such as `train.py(41): main`."""
+    if not (mark := _LINE.search(name, 1)) or mark.end() == len(name):
+        return None
+    return values.path(name[: mark.start()]), int(mark[1]), values.text(name[mark.end() :])
 
 
 def read_profile(file: TextIO) -> Profile:

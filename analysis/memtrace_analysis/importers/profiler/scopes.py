@@ -9,10 +9,9 @@ from typing import NamedTuple
 from memtrace_analysis.importers import values
 from memtrace_analysis.importers.limits import MAX_STACK_DEPTH
 from memtrace_analysis.importers.profiler.collectives import collective_op
-from memtrace_analysis.importers.profiler.events import TraceEvent
+from memtrace_analysis.importers.profiler.events import TraceEvent, frame_in
 from memtrace_analysis.importers.sites import Site, Sites
 
-_FRAME = re.compile(r"(.+?)\((\d{1,9})\): (.+)")
 _OPERATOR = re.compile(r"\w+::\w+")
 _BACKWARD = re.compile(r"autograd::engine::evaluate_function: (.+)|(\w+Backward\d*|torch::autograd::AccumulateGrad)")
 _MODULE = "nn.Module: "
@@ -78,8 +77,8 @@ class Scopes:
 
     def _frame_id(self, name: str) -> int | None:
         if name not in self._frames:
-            match = _FRAME.fullmatch(name)
-            self._frames[name] = self._sites.frame_id(match[1], int(match[2]), match[3]) if match else None
+            frame = frame_in(name)
+            self._frames[name] = frame and self._sites.frame_id(*frame)
         return self._frames[name]
 
     def _python(self, event: TraceEvent, parent: _Scope) -> _Scope:
@@ -115,7 +114,8 @@ class Scopes:
         if site.op is None and _OPERATOR.fullmatch(event.name):
             recorded = values.optional_count(event.arguments.get("Sequence number"), 1 << 62) is not None
             # Before Python calls were events of their own, each op listed its stack, innermost first.
-            listed = values.text(event.arguments.get("Call stack")).split(";")
+            given = event.arguments.get("Call stack")
+            listed = given.split(";", MAX_STACK_DEPTH)[:MAX_STACK_DEPTH] if isinstance(given, str) else []
             stack = tuple(filter(None, map(self._frame_id, listed)))
             site = site._replace(op=event.name, stack=stack, phase=site.phase or ("forward" if recorded else None))
         if collective := collective_op(event.name):

@@ -99,7 +99,7 @@ class Stacks:
 
 def _read_frame(raw: Any) -> _Frame:
     frame = values.mapping(raw)
-    file, name = values.text(frame.get("filename")), values.text(frame.get("name"))
+    file, name = values.path(frame.get("filename")), values.text(frame.get("name"))
     line = values.optional_count(frame.get("line")) or 0
     if file.endswith((".py", ".ipynb")) or file.startswith("<"):
         sign = _SIGN.search(file.replace("\\", "/") + ":" + name)

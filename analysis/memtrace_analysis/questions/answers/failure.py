@@ -1,6 +1,8 @@
 """Why the job failed, what was live then, and what followed."""
 
-from memtrace_analysis.findings.oom_verdicts import explain
+import re
+
+from memtrace_analysis.findings.oom_verdicts import explain, requester
 from memtrace_analysis.questions import names
 from memtrace_analysis.questions.answers import verdicts
 from memtrace_analysis.questions.answers.holdings import KEYS, SITE_CELLS
@@ -14,6 +16,7 @@ from memtrace_analysis.text.units import format_size
 
 _KINDS = ("oom", "fragmentation", "killed", "shm_pressure", "collective_mismatch")
 _MOST_HOLDERS = 8
+_ABOUT_MEMORY = re.compile(r"out.of.memory|alloc", re.IGNORECASE)
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
@@ -56,6 +59,8 @@ def answer(inquiry: Inquiry) -> list[Section]:
 def _what(row: layout.Row) -> str:
     if row["kind"] == "oom":
         survived = ", and survived" if row["outcome"] == "survived" else ""
+        if row["requester"]:
+            return f"had no room on {row['device']} for {requester(row)}{survived}"
         return f"could not allocate {format_size(row['requested_bytes'])} on {row['device']}{survived}"
     if row["kind"] == "killed":
         return "ended without a goodbye"
@@ -75,7 +80,8 @@ def _ending(row: Row) -> Section:
         [f"{row['message'][:300]}" + (f" (at {layout.where(row)})" if row["file"] else "")] if row["message"] else []
     )
     if row["kind"] == "exception":
-        lines.append("That is not a failed allocation.")
+        unseen = "That speaks of memory, but the trace has no failed allocation on a GPU to go with it."
+        lines.append(unseen if _ABOUT_MEMORY.search(row["message"] or "") else "That is not a failed allocation.")
     return Section(_title(row), lines=lines)
 
 

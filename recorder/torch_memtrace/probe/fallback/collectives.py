@@ -19,7 +19,7 @@ _HOOK_ID = 0x6D656D74
 _RENAMED = {"allreduce": "all_reduce", "allgather": "all_gather", "alltoall": "all_to_all"}
 _COUNTED_BY_OUTPUT = ("scatter", "recv")
 _call_ids = itertools.count(1)
-_counts: dict[str, Iterator[int]] = defaultdict(itertools.count)
+_counts: dict[object, Iterator[int]] = defaultdict(itertools.count)
 
 
 def watch(recorder: Recorder, group: Any, name: str) -> None:
@@ -41,14 +41,19 @@ def _record(recorder: Recorder, group: str, call: Any) -> None:
         return
     tensors = call.output_tensors if op in _COUNTED_BY_OUTPUT else call.input_tensors
     tensors = [] if op == "barrier" else tensors or call.output_tensors
-    seq = None if op in ("send", "recv") else next(_counts[group])
     size = sum(field(tensor, "nbytes") for tensor in tensors)  # numel() would show in a TorchScript trace
-    elements = sum(field(tensor, "nbytes") // field(tensor, "itemsize") for tensor in tensors)
+    elements = sum(map(_elements, tensors))
     dtype = str(field(tensors[0], "dtype")).removeprefix("torch.") if tensors else None
     device = field(tensors[0], "device").index if tensors and field(tensors[0], "is_cuda") else CPU
     peer = call.root if call.root is not None and call.root >= 0 else None
+    numbers = (None, next(_counts[group, op, peer])) if op in ("send", "recv") else (next(_counts[group]), None)
+    gathered = sum(map(_elements, call.output_tensors)) if op == "all_gather" else None
     where = recorder.probe.here(), threading.get_native_id(), recorder.steps
     outbox = recorder.outbox
-    outbox.put(
-        "collectives", next(_call_ids), outbox.now_ns(), group, seq, op, size, elements, dtype, device, peer, *where
-    )
+    what = op, size, elements, dtype, device, peer
+    matching = numbers[1], None, None, gathered or None
+    outbox.put("collectives", next(_call_ids), outbox.now_ns(), group, numbers[0], *what, *where, *matching)
+
+
+def _elements(tensor: Any) -> int:
+    return int(field(tensor, "nbytes") // field(tensor, "itemsize"))

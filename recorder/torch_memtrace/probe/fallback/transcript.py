@@ -115,7 +115,7 @@ class Transcript:
         ledger.ts_ns = max(ledger.ts_ns, ts_ns)
         where = ledger.ts_ns, ledger.seq, ledger.step, index, self._site(entry.get("frames", ()))
         state = device.blocks.total_bytes, device.space.reserved_bytes, device.largest_free(), entry.get("device_free")
-        self._note("ooms", *where, self._number("stream", entry["stream"]), entry["size"], *state, _limit(index))
+        self._note("ooms", *where, self._number("stream", entry["stream"]), entry["size"], *state, _limit(index), None)
         self._send_checkpoint("oom", index, [index])
 
     def _span(self, source: Entry, address: int, size: int, requested: int, ts_ns: int) -> Block:

@@ -96,7 +96,7 @@ void checkpoint_everything() {
   queue_checkpoint("events", kUnknown, rows);
 }
 
-void on_oom(const Placement& request, int64_t device_free_bytes, const Value& limit_bytes) {
+void on_oom(const Placement& request, int64_t device_free_bytes, const Value& limit_bytes, const char* requester) {
   int32_t site = current_site(this_thread()).id;
   int64_t now = now_ns();
   Value allocated, reserved, largest_free;
@@ -108,13 +108,13 @@ void on_oom(const Placement& request, int64_t device_free_bytes, const Value& li
     reserved = rows[0].reserved;
     largest_free = largest_free_range(rows);
     if (unread_bytes() < kMaxUnreadBytes) {
-      notice_failed_request(this_thread(), site, request.device, request.bytes);
+      if (!requester) notice_failed_request(this_thread(), site, request.device, request.bytes);
       write_forms_of(rows);
       queue_checkpoint("oom", request.device, rows);
     }
   }
   note("ooms", {now, g_ledger.seq, g_step, request.device, site, request.stream, request.bytes, allocated, reserved,
-                largest_free, device_free_bytes, limit_bytes});
+                largest_free, device_free_bytes, limit_bytes, requester ? Value(requester) : Value()});
   hurry_writer();
 }
 

@@ -6,16 +6,19 @@
 #include <map>
 #include <set>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+#include <torch/csrc/distributed/c10d/Utils.hpp>
 
 #include "channel.h"
 #include "hooks.h"
 #include "sites.h"
+#include "slots.h"
 #include "tensors.h"
 
 namespace memtrace {
 namespace {
 
 constexpr int kNoPayload = -1;
+constexpr int64_t kWatchdogLagNs = 1'000'000'000;  // it looks ten times a second, on a machine that may be busy
 
 struct Rule {
   const char* op;
@@ -52,14 +55,16 @@ struct Call {
   bool is_gloo = false, is_real = true;
   int64_t bytes = 0, elements = 0;
   int device = kCpu;
-  Value dtype, peer;
+  Value dtype, peer, tag, agreed_elements;
 
   bool point_to_point() const { return rule.op == std::string_view("send") || rule.op == std::string_view("recv"); }
 };
 
-auto& counts = *new std::map<std::string, int64_t>;
-auto& used_channels = *new std::set<std::pair<std::string, Value>>;
+auto& counts = *new std::map<std::tuple<std::string, std::string_view, Value, Value>, int64_t>;  // by group, op, peer and tag
+auto& used_channels = *new std::set<std::tuple<std::string, std::string_view, Value, int>>;
+auto& followed_since = *new std::map<int64_t, int64_t>;  // the calls that the watchdog has yet to report on
 int64_t last_call_id;
+thread_local std::vector<int64_t> t_unlaunched;  // calls on a GPU that have not reached the watchdog
 
 void add_payload(Call& call, const c10::IValue& value) {
   if (value.isList())
@@ -79,8 +84,15 @@ std::optional<Call> read_call(const c10::FunctionSchema& schema, const torch::ji
   Call call{kRules.at(schema.name())};
   auto arguments = torch::jit::last(stack, schema.arguments().size());
   add_payload(call, arguments[std::max(call.rule.payload, 0)]);
+  if (call.rule.op == std::string_view("all_gather")) {
+    Call output{call.rule};
+    add_payload(output, arguments[0]);
+    call.agreed_elements = output.elements;
+  }
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::string& name = schema.arguments()[i].name();
+    if (name == "input_split_sizes" && arguments[i].toListRef().empty()) call.agreed_elements = call.elements;
+    if (name == "tag" && call.device == kCpu) call.tag = arguments[i].toInt();  // NCCL ignores tags
     if (name == "root_rank" || name == "src" || name == "dst") call.peer = arguments[i].toInt();
     if (name != "process_group") continue;
     auto group = arguments[i].toCustomClass<c10d::ProcessGroup>();
@@ -93,20 +105,52 @@ std::optional<Call> read_call(const c10::FunctionSchema& schema, const torch::ji
   return std::nullopt;
 }
 
-void record_end(int64_t id, const char* outcome) {
-  locked_if(g_recording, [&] { note("collective_ends", {id, now_ns(), outcome}); });
+void record_end(int64_t id, const char* outcome, bool timed_out = false) {
+  locked_if(g_recording, [&] {
+    followed_since.erase(id);
+    note("collective_ends", {id, now_ns(), outcome, timed_out});
+    if (timed_out) hurry_writer();
+  });
 }
 
-// On a GPU, asking whether work has finished would touch CUDA streams, so only gloo's CPU work is followed.
-bool follow_completion(int64_t id, const Call& call, const c10::FunctionSchema& schema, const torch::jit::Stack& stack) noexcept try {
+// Gloo's collectives on the CPU complete their futures when they end. On a GPU a future completes at once.
+bool follow_gloo(int64_t id, const Call& call, const c10::FunctionSchema& schema, const torch::jit::Stack& stack) noexcept try {
   if (schema.returns().empty()) return record_end(id, "completed"), true;
   if (!call.is_gloo || call.device != kCpu || call.point_to_point()) return false;
   auto work = stack.back().toCustomClass<c10d::Work>();
   if (!work) return false;
-  work->getFuture()->addCallback([id](c10::ivalue::Future& done) { record_end(id, done.hasError() ? "failed" : "completed"); });
+  work->getFuture()->addCallback([id](c10::ivalue::Future& done) {
+    if (!done.hasError()) return record_end(id, "completed");
+    record_end(id, "failed", done.tryRetrieveErrorMessage().find("Timed out") != std::string::npos);
+  });
   return true;
 } catch (...) {
   return false;
+}
+
+// NCCL's watchdog polls each piece of work anyway, and posts the result to a future that touches no stream.
+void follow_nccl(c10d::Work& work) noexcept try {
+  static const bool has_watchdog = !c10d::getCvarBool({"TORCH_NCCL_BLOCKING_WAIT", "NCCL_BLOCKING_WAIT"}, false);
+  std::vector<int64_t> ids = std::exchange(t_unlaunched, {});
+  if (ids.empty()) return;
+  for (int64_t id : ids) has_watchdog ? locked_if(g_recording, [&] { followed_since[id] = now_ns(); }) : record_end(id, "enqueued");
+  work.getFutureResult()->addCallback([ids](c10::ivalue::Future& done) {
+    auto result = c10d::WorkResult(done.hasError() ? int64_t(c10d::WorkResult::UNKNOWN) : done.value().toInt());
+    for (int64_t id : ids) record_end(id, result == c10d::WorkResult::SUCCESS ? "completed" : "failed", result == c10d::WorkResult::TIMEOUT);
+  });
+} catch (...) {
+  locked_if(g_recording, [] { note_missing("collectives", "NCCL's work could not be followed"); });
+}
+
+// The watchdog is never given what a CUDA graph captures, nor another backend's work.
+void give_up_on_unlaunched() {
+  for (int64_t id : std::exchange(t_unlaunched, {})) record_end(id, "enqueued");
+}
+
+// NCCL allocates an algorithm's buffers, or a peer's, when it first needs them, and chooses the algorithm by size.
+bool may_connect(const Call& call) {
+  int magnitude = call.bytes ? (64 - __builtin_clzll(call.bytes)) / 2 : 0;
+  return call.device != kCpu && used_channels.emplace(call.group, call.rule.op, call.point_to_point() ? call.peer : Value(), magnitude).second;
 }
 
 void watch_call(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
@@ -117,34 +161,48 @@ void watch_call(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::
   std::optional<Call> call = g_recording && !thread.collective ? read_call(op.schema(), *stack) : std::nullopt;
   if (!call) return proceed();
 
+  bool is_batched = thread.nccl_group_depth > 0 && call->device != kCpu, connects = false;
+  if (thread.nccl_group_depth <= 0) give_up_on_unlaunched();
   int64_t id = 0;
-  bool opens_channel = false;
   Name outer_group = thread.group;
   locked_if(g_recording, [&] {
     thread.collective = intern(call->rule.op);
     thread.group = intern(call->group);
     id = ++last_call_id;
-    opens_channel = used_channels.emplace(call->group, call->point_to_point() ? call->peer : Value(call->rule.op)).second;
-    note("collectives", {id, now_ns(), call->group, call->point_to_point() ? Value() : Value(counts[call->group]++),
-                         call->rule.op, call->bytes, call->elements, call->dtype, call->device, call->peer,
-                         current_site(thread).id, thread.os_id, g_step});
+    connects = may_connect(*call);
+    if (call->device != kCpu) t_unlaunched.push_back(id);
+    bool is_pair = call->point_to_point();
+    int64_t number = counts[{call->group, is_pair ? call->rule.op : "", is_pair ? call->peer : Value(), call->tag}]++;
+    note("collectives", {id, now_ns(), call->group, is_pair ? Value() : number, call->rule.op, call->bytes, call->elements,
+                         call->dtype, call->device, call->peer, current_site(thread).id, thread.os_id, g_step,
+                         is_pair ? number : Value(), call->tag, is_batched ? t_unlaunched[0] : Value(), call->agreed_elements});
   });
+  if (connects && is_batched) thread.connecting_group = thread.group, thread.connecting_device = call->device;
   auto leave = [&] { thread.collective = 0, thread.group = outer_group; };
   try {
 #ifdef MEMTRACE_CUDA
-    // NCCL connects peers, and allocates their buffers, when they first need each other.
-    if (opens_channel)
-      measure_outside("communicator", op.schema().name().c_str(), call->device, proceed);
+    if (connects)
+      measure_outside("communicator", op.schema().name().c_str(), call->device, proceed, Keep::IfGrown);
     else
 #endif
       proceed();
   } catch (...) {
     leave();
+    if (!t_unlaunched.empty() && t_unlaunched.back() == id) t_unlaunched.pop_back();
     record_end(id, "failed");
     throw;
   }
   leave();
-  if (!follow_completion(id, *call, op.schema(), *stack)) record_end(id, "enqueued");
+  if (call->device == kCpu && !follow_gloo(id, *call, op.schema(), *stack)) record_end(id, "enqueued");
+  if (thread.nccl_group_depth <= 0) give_up_on_unlaunched();
+}
+
+// A call that is not async returns no work, so it is taken on its way to the watchdog.
+void watch_nccl_work() {
+  using Enqueue = void(void* group, const c10::intrusive_ptr<c10d::Work>& work);
+  redirect<Enqueue>({"libtorch_cuda.so"},
+                    "_ZN4c10d16ProcessGroupNCCL11workEnqueueERKN3c1013intrusive_ptrINS0_8WorkNCCLENS1_6detail34intrusive_target_default_null_typeIS3_EEEE",
+                    [](auto real, void* group, const auto& work) { follow_nccl(*work), real(group, work); });
 }
 
 }  // namespace
@@ -158,14 +216,21 @@ bool watch_collectives() try {
     library->impl(name.c_str(), torch::CppFunction::makeFromBoxedFunction<&watch_call>());
     watching = true;
   }
+  watch_nccl_work();
   return watching;
 } catch (const std::exception&) {
   return false;
 }
 
+void stop_following_collectives() {
+  for (const auto& [id, since_ns] : std::exchange(followed_since, {}))
+    if (now_ns() - since_ns < kWatchdogLagNs) note("collective_ends", {id, now_ns(), "enqueued", false});
+}
+
 void reset_collectives() {
   counts.clear();
   used_channels.clear();
+  followed_since.clear();
 }
 
 }  // namespace memtrace

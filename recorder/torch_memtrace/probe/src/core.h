@@ -43,6 +43,9 @@ struct Thread {
   uint32_t op_count;
   uint64_t nodes_before_op;  // autograd's sequence number when it began
   Name shapes, region, caller, collective, group;
+  int32_t nccl_group_depth;
+  Name connecting_group;  // whose open batch may allocate buffers when it is launched, on this device
+  int32_t connecting_device;
   uint64_t context;  // the context variables that `region` was read from
   bool in_gc;
   bool accumulating;     // the running backward node stores a gradient

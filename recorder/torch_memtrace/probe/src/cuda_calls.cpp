@@ -30,6 +30,7 @@ cudaError_t on_device(const char* function, std::atomic<int>& misses, int device
   ContextWatch watch(function, device, misses);
   cudaError_t status = call();
   watch.finish();
+  if (status == cudaErrorMemoryAllocation) notice_context_refused(device);
   return status;
 }
 
@@ -75,6 +76,7 @@ void watch_cuda_calls(std::vector<std::string>& absent) {
   Coverage others = watch_implicit_contexts() | EXPLICIT(cudaDeviceEnablePeerAccess);
   if (choosing != Coverage::Complete || switching != Coverage::Complete || others != Coverage::Complete)
     absent.push_back("context_lines");
+  watch_refusals();
   if (!is_watched(watch_nccl)) absent.push_back("communicators");
   bool cublas = is_watched(watch_cublas_handles), cudnn = is_watched(watch_cudnn_handles);
   if (!cublas || !cudnn) absent.push_back("library_memory");

@@ -124,7 +124,7 @@ void find_unseen_contexts() {
   }
 }
 
-void measure_outside(const char* kind, const char* function, int device, const std::function<void()>& call) {
+void measure_outside(const char* kind, const char* function, int device, const std::function<void()>& call, Keep keep) {
   if (!g_recording || device < 0 || device >= kMaxGpus) return call();
   GpuUsage before = read_gpu_usage(device);
   int64_t started_ns = now_ns(), accounted = reserved_now(device) + t_measured_inside[device];
@@ -137,8 +137,7 @@ void measure_outside(const char* kind, const char* function, int device, const s
     cost.bytes = *has - had.value_or(0) - accounted;
   else if (before.used && after.used)
     cost = {*after.used - *before.used - accounted, true};
-  bool is_first_use = std::string_view(function).substr(0, 4) == "c10d";
-  if (!is_first_use || cost.bytes.value_or(0) > 0) record(kind, function, started_ns, device, current_device(), cost);
+  if (keep == Keep::Always || cost.bytes.value_or(0) > 0) record(kind, function, started_ns, device, current_device(), cost);
 }
 
 void reset_contexts() { known_contexts = in_use = false; }

@@ -53,7 +53,7 @@ GpuUsage read_gpu_usage(int device) {
   void* handle = nvml_handle(device);
   if (!handle) return usage;
   struct { uint64_t total, free, used; } memory;
-  if (call(nvml(), "nvmlDeviceGetMemoryInfo", handle, &memory) == 0) usage.used = memory.used;
+  if (call(nvml(), "nvmlDeviceGetMemoryInfo", handle, &memory) == 0) usage.used = memory.used, usage.free = memory.free;
 
   struct Process { unsigned pid; uint64_t bytes; unsigned gpu_instance, compute_instance; };
   unsigned count = 512;
@@ -61,7 +61,7 @@ GpuUsage read_gpu_usage(int device) {
   if (call(nvml(), "nvmlDeviceGetComputeRunningProcesses_v3", handle, &count, processes.data()) != 0) return usage;
   for (unsigned i = 0; i < count && i < processes.size(); ++i) {
     auto& bytes = usage.by_pid[processes[i].pid];
-    if (processes[i].bytes != UINT64_MAX) bytes = processes[i].bytes;
+    if (processes[i].bytes && processes[i].bytes != UINT64_MAX) bytes = processes[i].bytes;  // both mean unknown
   }
   return usage;
 }

@@ -7,7 +7,7 @@
 namespace memtrace {
 
 struct GpuUsage {
-  std::optional<int64_t> used;
+  std::optional<int64_t> used, free;
   std::map<int64_t, std::optional<int64_t>> by_pid;
 };
 GpuUsage read_gpu_usage(int device);  // empty without NVML

@@ -4,11 +4,10 @@
 #include <cuda_runtime_api.h>
 
 #include <cstring>
+#include <map>
 
-#include "cuda_contexts.h"
-#include "hooks.h"
+#include "cuda_calls.h"
 #include "ledger.h"
-#include "slots.h"
 
 // Declared here because their headers are slow to compile.
 #pragma GCC visibility push(default)
@@ -32,6 +31,12 @@ c10::DataPtr allocate(c10::Allocator* self, size_t size) {
   return real_allocate(self, size);
 }
 
+Placement pinned_block(cudaError_t status, void* pointer, int64_t bytes) {
+  if (status == cudaErrorMemoryAllocation && has_context(current_device())) notice_host_refused();
+  int64_t requested = std::exchange(t_requested, 0);
+  return {kPinned, uintptr_t(pointer), bytes, requested <= 0 || requested > bytes ? kUnknown : requested};
+}
+
 cudaError_t host_alloc(decltype(cudaHostAlloc)* real, void** pointer, size_t size, unsigned flags) {
   if (!g_recording) return real(pointer, size, flags);
   static std::atomic<int> misses;
@@ -39,10 +44,37 @@ cudaError_t host_alloc(decltype(cudaHostAlloc)* real, void** pointer, size_t siz
   if (int device = current_device(); !context_is_known(device)) watch.emplace("cudaHostAlloc", device, misses);
   cudaError_t status = real(pointer, size, flags);
   if (watch) watch->finish();
-  int64_t bytes = size, requested = std::exchange(t_requested, 0);
-  if (requested <= 0 || requested > bytes) requested = kUnknown;
-  if (status == cudaSuccess && size) locked_if(g_allocations, [&] { on_alloc({kPinned, uintptr_t(*pointer), bytes, requested}); });
+  Placement block = pinned_block(status, status == cudaSuccess ? *pointer : nullptr, size);
+  if (block.address) locked_if(g_allocations, [&] { on_alloc(block); });
   return status;
+}
+
+// A CPU tensor that is registered moves to the pinned device, and back. A part of one is listed under both.
+auto& unpinned_selves = *new std::map<uintptr_t, Placement>;
+
+cudaError_t host_register(decltype(cudaHostRegister)* real, void* pointer, size_t size, unsigned flags) {
+  cudaError_t status = real(pointer, size, flags);
+  if (!g_recording) return status;
+  Placement block = pinned_block(status, pointer, size);
+  if (status == cudaSuccess)
+    locked_if(g_allocations, [&] {
+      unpinned_selves.erase(block.address);
+      if (auto whole = placement_of(block.address); whole && whole->bytes > block.bytes)
+        ++block.address;  // the ledger has one block to an address
+      else if (whole)
+        unpinned_selves[block.address] = *whole;
+      on_alloc(block);
+    });
+  return status;
+}
+
+cudaError_t host_unregister(decltype(cudaHostUnregister)* real, void* pointer) {
+  locked_if(g_started, [&] {
+    auto former = unpinned_selves.extract(uintptr_t(pointer));
+    for (uintptr_t address : {uintptr_t(pointer), uintptr_t(pointer) + 1})
+      if (auto block = placement_of(address); block && block->device == kPinned) former ? on_alloc(former.mapped()) : on_free(address);
+  });
+  return real(pointer);
 }
 
 cudaError_t free_host(decltype(cudaFreeHost)* real, void* pointer) {
@@ -73,6 +105,8 @@ bool watch_pinned_memory() {
   auto release = [](auto... arguments) { return free_host(arguments...); };
   if (redirect<decltype(cudaFreeHost)>(owner, "cudaFreeHost", release) != Coverage::Complete) return false;
   watch_requests();
+  if (REDIRECT_IN_TORCH(cudaHostUnregister, [](auto... arguments) { return host_unregister(arguments...); }) == Coverage::Complete)
+    REDIRECT_IN_TORCH(cudaHostRegister, [](auto... arguments) { return host_register(arguments...); });
   auto acquire = [](auto... arguments) { return host_alloc(arguments...); };
   return redirect<decltype(cudaHostAlloc)>(owner, "cudaHostAlloc", acquire) == Coverage::Complete;
 }

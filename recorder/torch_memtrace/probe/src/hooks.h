@@ -34,6 +34,7 @@ void unless_node_is_running(void* node, const std::function<void()>& read);  // 
 void watch_reads(int32_t step);  // needs the lock
 bool watch_cpu_allocator();
 bool watch_collectives();
+void stop_following_collectives();  // needs the lock
 void reset_collectives();
 
 #ifdef MEMTRACE_CUDA
@@ -47,7 +48,8 @@ void find_unseen_contexts();
 void reset_contexts();
 bool cuda_in_use();
 // Runs `call`, and records the GPU memory that it took outside the allocator.
-void measure_outside(const char* kind, const char* function, int device, const std::function<void()>& call);
+enum class Keep { Always, IfGrown };
+void measure_outside(const char* kind, const char* function, int device, const std::function<void()>& call, Keep keep = Keep::Always);
 #endif
 
 }  // namespace memtrace

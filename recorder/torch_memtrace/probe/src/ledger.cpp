@@ -224,6 +224,13 @@ void close_window(bool at_step) {
 }
 
 bool is_live(uintptr_t address) { return find(address); }
+
+std::optional<Placement> placement_of(uintptr_t address) {
+  Block* block = find(address);
+  if (!block) return std::nullopt;
+  return Placement{block->span.device, address, block->span.bytes, block->span.requested};
+}
+
 int64_t labels_changed() { return g_ledger.labels_changed; }
 int64_t last_seq() { return g_ledger.seq; }
 int64_t allocated_bytes(int device) { return g_ledger.device(device).allocated; }

@@ -1,6 +1,8 @@
 // The table of live blocks and segments. It stays right when rows are dropped, and checkpoints come from it.
 // Every function needs the lock.
 #pragma once
+#include <optional>
+
 #include "events.h"
 
 namespace memtrace {
@@ -17,7 +19,7 @@ void on_free(uintptr_t address, bool deferred = false);
 void on_free_completed(uintptr_t address);
 void on_read(uintptr_t address);
 void on_segment(Kind kind, const Placement& segment);
-void on_oom(const Placement& request, int64_t device_free_bytes, const Value& limit_bytes);
+void on_oom(const Placement& request, int64_t device_free_bytes, const Value& limit_bytes, const char* requester = nullptr);
 
 void label(uintptr_t address, Category category, int32_t owner);
 void label_gradient(uintptr_t gradient, uintptr_t variable);
@@ -27,6 +29,7 @@ int64_t labels_changed();
 // While recording is off, events change the table but make no rows, and new blocks have no site.
 void forget_segments();
 bool is_live(uintptr_t address);
+std::optional<Placement> placement_of(uintptr_t address);
 
 int64_t last_seq();
 int64_t allocated_bytes(int device);

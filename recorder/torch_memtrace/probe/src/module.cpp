@@ -103,6 +103,7 @@ PyObject* stop(PyObject*, PyObject*) {
     close_window(false);
     checkpoint_is_due(true) ? checkpoint_everything() : checkpoint_peaks();
   });
+  locked_if(g_recording, stop_following_collectives);
   std::lock_guard guard(g_lock);
   g_recording = g_allocations = false;
   Py_RETURN_NONE;

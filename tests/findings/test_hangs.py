@@ -1,0 +1,97 @@
+"""Ranks that part ways, on NCCL's asynchronous streams under PyTorch's own watchdog, and on gloo."""
+
+import shutil
+import time
+
+import pytest
+
+import memtrace_analysis
+from support import diagnoses, jobs, plays
+from support.plays import place
+
+SCRIPT = jobs.JOBS / "distributed_faults" / "hangs.py"
+ON_NCCL = ("skips", "sizes", "order", "pipeline", "ring", "types", "gathers", "slow")
+ON_GLOO = ("validates", "runs_out", "logs", "routes")
+FAULTY = (*ON_NCCL, *ON_GLOO, "order:gloo", "pipeline:gloo")
+FIXED = tuple(f"{name}:fixed" for name in (*ON_NCCL, *ON_GLOO))
+
+
+@pytest.fixture(scope="module")
+def scene(record):
+    return plays.as_attempts(record, "hangs.py", *FAULTY, *FIXED, gpus=3)
+
+
+def the_finding(scene):
+    """The abort or timeout that follows is no finding of its own."""
+    (finding,) = scene.among("collective_mismatch", "killed")
+    assert finding.kind == "collective_mismatch"
+    return finding
+
+
+@pytest.mark.parametrize(
+    ("name", "severity", "ranks", "line", "words", "fix"),
+    [
+        ("skips", "error", [2], "# the metric", ["never called", "watchdog"], "move it out of that branch"),
+        ("sizes", "error", [2], "# the sizes", ["with 16 KiB", "the others with 4 KiB"], "same size"),
+        ("gathers", "error", [0, 1], "range(2)], mine)", ["24 B", "32 B"], "same size"),
+        ("types", "warning", [2], "# the count", ["int32", "float32", "went on"], "dtype"),
+        ("order", "error", [0, 1], "in calls]:", ["group 1 and group 2 in opposite", "watchdog"], "same order"),
+        ("order:gloo", "warning", [0, 1], "in calls]:", ["opposite orders", "went through"], "same order"),
+        ("pipeline", "error", [0], "first timeout", ["Rank 0 never called the send", "message 3"], "a send for every"),
+        ("pipeline:gloo", "error", [0], "first timeout", ["Rank 0 never called the send"], "a send for every"),
+        ("ring", "error", [0, 1, 2], "(large, after)", ["Rank 2 waits for rank 0 in the send"], "batch_isend_irecv"),
+        ("slow", "error", [0], "# after the save", ["The wait for rank 0 timed out", "after the others"], "timeout"),
+        ("validates", "error", [0, 1], "# validates", ["Only rank 0 ran DDP's forward", "barrier"], "model.module"),
+        ("runs_out", "error", [0, 1], ".sum().backward()  # learns", ["Rank 0 had left the loop"], "model.join()"),
+        ("logs", "error", [0, 1], "# for the log", ["condition names the rank"], "move it out of that branch"),
+        ("routes", "error", [0, 1], "# the overflow", ["under the branch"], "agree on the condition"),
+    ],
+)
+def test_the_line_and_the_fix_follow_the_cause(scene, name, severity, ranks, line, words, fix):
+    finding = the_finding(scene(name))
+    assert (finding.severity, finding.ranks, place(finding)) == (severity, ranks, scene(name).place(line))
+    assert [word for word in words if word not in finding.summary] == []
+    assert fix in finding.fix
+    assert ("join()" in finding.fix) == (name == "runs_out")
+
+
+@pytest.mark.parametrize("name", FIXED)
+def test_the_fixed_twin_ends_and_has_no_finding(scene, name):
+    assert scene(name).among("collective_mismatch", "killed") == []
+    assert scene(name).rows("SELECT DISTINCT exit_state FROM processes WHERE rank IS NOT NULL") == [("clean",)]
+
+
+def test_the_watchdog_tells_which_calls_completed_and_which_timed_out(scene):
+    calls = "SELECT op, outcome, timed_out, count(*) FROM collectives WHERE rank = 0 GROUP BY ALL ORDER BY min(seq)"
+    assert scene("skips").rows(calls) == [
+        ("all_reduce", "completed", False, 2),
+        ("barrier", "completed", False, 1),
+        ("all_reduce", "failed", True, 1),
+        ("broadcast", None, False, 50),
+    ]
+    assert scene("ring:fixed").rows("SELECT DISTINCT outcome FROM collectives") == [("completed",)]
+
+
+def test_a_timeout_is_explained_from_the_ranks_that_are_there(scene, tmp_path):
+    with memtrace_analysis.open(scene("slow").path, attempt=scene("slow").attempt) as trace:
+        (directory,) = [process.directory for process in trace._open_database().run.processes if process.rank == 1]
+    shutil.copytree(directory, tmp_path / directory.name)
+    (finding,) = diagnoses.diagnosed(tmp_path, only=("collective_mismatch", "killed")).findings
+    assert "timed out" in finding.title and "lacks the calls of 1 other member" in finding.summary
+
+
+def test_a_rank_that_is_only_slow_is_no_hang(tmp_path):
+    job = jobs.start(tmp_path, SCRIPT, "waits", gpus=2)
+    try:
+        deadline = time.monotonic() + 120
+        while "enqueued" not in (tmp_path / "stdout").read_text() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        time.sleep(10)  # longer than a job that is over is given
+        diagnosis = diagnoses.diagnosed(tmp_path / "memtrace-runs", only=("collective_mismatch",))
+        notes = " ".join(diagnosis.notes)
+        assert diagnosis.findings == []
+        assert "Rank 1 has waited" in notes and "for rank 0, which may yet arrive" in notes
+        (tmp_path / "looked").touch()
+        assert job.wait(60) == 0
+    finally:
+        jobs.end(job)
