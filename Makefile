@@ -1,10 +1,11 @@
 PYTHON ?= python3
+FOR ?= 3.12
 BIN := .venv/bin
 # The version that the simulated GPUs are known to work under.
 TORCH := torch==2.14.1
 RUN := PATH="$(CURDIR)/$(BIN):$$PATH"
 
-.PHONY: demo demo-gpu0 test lint browser probe soak bench matrix sanitize
+.PHONY: demo demo-gpu0 test lint browser probe soak clusters gpu-check gpu-check-wheels bench matrix sanitize
 
 # Python compiles the few modules that are imported, which is quicker than pip compiling them all.
 INSTALL := $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet --no-compile $(TORCH) numpy --editable
@@ -45,6 +46,16 @@ test:
 
 soak: .venv/installed-test
 	$(RUN) pytest --numprocesses 2 -m soak
+
+clusters: .venv/installed-clusters
+	$(RUN) pytest -m clusters
+
+# In the active environment, whose torch is the one to check. Neither installs anything there.
+gpu-check:
+	$(PYTHON) tests/gpucheck
+
+gpu-check-wheels:
+	$(PYTHON) tests/gpucheck --download-for $(FOR)
 
 bench: .venv/installed-bench
 	$(RUN) python benchmarks/recording.py

@@ -7,11 +7,12 @@ An exception here would abort that import, and so would importing torch at the t
 def autoload() -> None:
     import os
 
-    if not os.environ.get("TORCH_MEMTRACE"):
+    if not (os.environ.get("TORCH_MEMTRACE") or os.environ.get("PYTHON_TORCH_MEMTRACE")):
         return
     try:
         from torch_memtrace.session import launch, settings
 
+        launch.unpack_settings()
         if not settings.enabled() or launch.is_torch_utility():
             return
         if launch.is_launcher():

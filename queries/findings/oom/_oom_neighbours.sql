@@ -1,24 +1,42 @@
--- Who else held the GPU at each OOM that has a moment, by the nearest NVML sample.
+-- Who else held the GPU at each OOM that has a moment, by the nearest NVML sample. What the job's other
+-- allocators had reserved is known for the instant itself.
 --
 -- Where NVML gives no size for one of the job's processes, the GPU's remainder can be the job's own. Only what was in
 -- use before the job first touched the GPU is then put on strangers, and the rest is unexplained.
 CREATE TABLE _oom_neighbours AS
 WITH sampled AS (
-    SELECT oom_id, process_id AS failing_id, gpu_id, _sample_near(gpu_id, ts_ns) AS ts_ns
+    SELECT oom_id, process_id AS failing_id, gpu_id, ts_ns AS failed_ns, _sample_near(gpu_id, ts_ns) AS ts_ns
     FROM ooms
     WHERE oom_id IN (SELECT oom_id FROM _moments)
 ),
+allocators AS (
+    SELECT oom_id, process_id, rank, device, allocated, reserved
+    FROM (
+        FROM sampled JOIN _devices USING (gpu_id) JOIN _lifetimes USING (process_id)
+        WHERE process_id <> failing_id AND failed_ns <= ended_ns
+    ) p
+    ASOF JOIN (SELECT *, ts_ns AS failed_ns FROM _levels WHERE reserved IS NOT NULL) USING (process_id, ordinal, failed_ns)
+),
+entries AS (
+    SELECT oom_id, process_id, rank, device, part, bytes
+    FROM gpu_ledger
+    JOIN sampled USING (gpu_id, ts_ns)
+    WHERE part NOT IN ('tensors', 'cache') OR (oom_id, process_id) NOT IN (SELECT (oom_id, process_id) FROM allocators)
+    UNION ALL
+    SELECT oom_id, process_id, rank, device, unnest(['tensors', 'cache']), unnest([allocated, reserved - allocated])
+    FROM allocators
+),
 parts AS (
     SELECT
-        oom_id, gpu_id, ts_ns, l.rank, part, bytes,
+        oom_id, s.gpu_id, ts_ns, l.rank, part, bytes,
         CASE
             WHEN l.process_id = failing_id THEN if(part IN ('tensors', 'cache'), 'allocator', 'overhead')
             WHEN l.process_id IS NULL THEN if(part = 'foreign', 'foreign', 'nobody')
             WHEN stray THEN 'stray'
             ELSE 'peer'
         END AS holder
-    FROM gpu_ledger l
-    JOIN sampled USING (gpu_id, ts_ns)
+    FROM entries l
+    JOIN sampled s USING (oom_id)
     LEFT JOIN devices d ON d.process_id = l.process_id AND d.device = l.device
 ),
 totals AS (

@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 from torch_memtrace.session import liveness
 
 _VARIABLE, _NEAREST_VARIABLE = "_TORCH_MEMTRACE_LAUNCH", "_TORCH_MEMTRACE_PID"
+_CARRIER = "PYTHON_"
 _LAUNCHER_PROGRAMS = {"torchrun", "accelerate", "accelerate-launch", "deepspeed", "ds"}
 _LAUNCHER_MODULES = {
     "torch.distributed.run",
@@ -50,6 +51,18 @@ def main_module() -> str | None:
 def is_launcher() -> bool:
     program = os.path.basename(sys.argv[0]) if sys.argv else ""
     return program in _LAUNCHER_PROGRAMS or main_module() in _LAUNCHER_MODULES
+
+
+def pack_settings() -> None:
+    """DeepSpeed's launcher gives other nodes only the variables with certain prefixes, of which PYTHON is one."""
+    if os.path.basename(sys.argv[0]) in ("deepspeed", "ds") or main_module() == "deepspeed.launcher.runner":
+        ours = {name: value for name, value in os.environ.items() if name.startswith("TORCH_MEMTRACE")}
+        os.environ.update({_CARRIER + name: value for name, value in ours.items()})
+
+
+def unpack_settings() -> None:
+    for name in [name for name in os.environ if name.startswith(f"{_CARRIER}TORCH_MEMTRACE")]:
+        os.environ.setdefault(name.removeprefix(_CARRIER), os.environ.pop(name))
 
 
 def is_torch_utility() -> bool:

@@ -39,6 +39,7 @@ def watch() -> None:
     for problem in chosen.problems:
         say(problem)
     joined, pid = launch.join_or_begin(chosen.directory, chosen.label, is_launcher=True), os.getpid()
+    launch.pack_settings()
     cgroup = Cgroup.find()
     kills_before = cgroup.oom_kills()
 

@@ -44,6 +44,7 @@ def crowds(rank):
     join(rank, "gloo")
     if rank == 0:
         fill()
+        time.sleep(1)  # how much of its memory is idle is known at NVML's samples
     dist.barrier()
     torch.cuda.set_device(0)  # the second context
     dist.barrier()

@@ -1,0 +1,19 @@
+"""What the simulator takes for granted."""
+
+import runpy
+from pathlib import Path
+
+PARAMETERS = runpy.run_path(str(Path(__file__).parents[1] / "simgpu" / "run"))["parse_arguments"](["true"])
+CREATES_CONTEXT = {
+    "torch.cuda.get_device_properties(0)": False,
+    "torch.cuda.memory_allocated()": False,
+    "torch.cuda.current_stream()": True,
+    "torch.cuda.empty_cache()": False,
+    "torch.cuda.set_device(0)": True,
+    "torch.cuda.mem_get_info()": True,
+    "torch.cuda.synchronize()": True,
+    "torch.cuda.Stream()": True,
+    "torch.cuda.Event().record()": True,
+    "torch.empty(1, device='cuda')": True,
+    "torch.empty(1, pin_memory=True)": True,
+}

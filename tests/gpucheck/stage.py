@@ -1,0 +1,55 @@
+"""stage.py SECONDS SCENE...: plays each scene in a process of its own, and leaves what it measured in SCENE.json."""
+
+import contextlib
+import gc
+import json
+import multiprocessing
+import os
+import re
+import signal
+import sys
+import time
+import traceback
+from pathlib import Path
+
+DEADLINE = time.monotonic() + float(sys.argv[1])
+LONGEST_SCENE_S = 150
+
+import scenes  # noqa: E402  (importing torch counts towards the deadline)
+
+
+def play(name):
+    os.setpgrp()
+    os.dup2(2, 1)
+    os.environ.update(TORCH_MEMTRACE_DIR=name, NCCL_SOCKET_IFNAME="lo")
+    try:
+        result = scenes.ALL[name]()
+    except scenes.Impossible as reason:
+        result = {"not_run": str(reason)}
+    except Exception as error:
+        traceback.print_exc()
+        message = re.sub(r"\S*/\S*", "...", str(error).strip().partition("\n")[0])[:100]
+        result = {"not_run": f"it raised {type(error).__name__}: {message}"}
+    scenes.torch_memtrace.stop()
+    Path(f"{name}.json").write_text(json.dumps(result))
+
+
+gc.freeze()
+for name in sys.argv[2:]:
+    patience = min(LONGEST_SCENE_S, DEADLINE - time.monotonic())
+    reason = "no time was left"
+    if patience > 0:
+        print(f"gpu-check: {name}", flush=True)
+        process = multiprocessing.get_context("fork").Process(target=play, args=(name,))
+        process.start()
+        process.join(patience)
+        reason = (
+            f"it was ended after {patience:.0f} s" if process.is_alive() else f"it died with status {process.exitcode}"
+        )
+        if process.is_alive():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    if not Path(f"{name}.json").exists():
+        Path(f"{name}.json").write_text(json.dumps({"not_run": reason}))
+    if name == "machine" and "not_run" in json.loads(Path("machine.json").read_text()):
+        break
