@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,11 +26,21 @@ class Trace:
     """One attempt of one job, as it was when opened. Use it from one thread at a time."""
 
     def __init__(
-        self, path: str | os.PathLike[str] | None = None, *, attempt: int | None = None, scheduler: str | None = None
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        attempt: int | None = None,
+        scheduler: str | None = None,
+        packages: str | Sequence[str] = (),
     ) -> None:
         self._closed = False
         with contextlib.ExitStack() as resources:
-            self._database = resources.enter_context(open_database(_find(path, attempt, resources), scheduler))
+            run = _find(path, attempt, resources)
+            if packages:
+                from memtrace_analysis.readers.packages import adopt
+
+                adopt(run, [packages] if isinstance(packages, str) else packages)
+            self._database = resources.enter_context(open_database(run, scheduler))
             self._resources = resources.pop_all()
 
     def query(self, question: str, **filters: Any) -> Answer:

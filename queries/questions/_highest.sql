@@ -2,7 +2,8 @@
 CREATE MACRO _highest(spans, process_ids, places, per_step, regions) AS TABLE
 SELECT
     host, rank, h.process_id, device, gpu_uuid, gpu_id, peak_allocated_bytes, peak_reserved_bytes, peak_ns, peak_seq, step,
-    coalesce(if(regions IS NULL, part, NULL), s.phase) AS phase, if(regions IS NULL, NULL, part) AS region, op, file, line
+    coalesce(if(regions IS NULL, part, NULL), s.phase) AS phase, if(regions IS NULL, NULL, part) AS region, op, file, line,
+    site_id, module
 FROM (
     SELECT * REPLACE (max(peak_reserved_bytes) OVER same AS peak_reserved_bytes)
     FROM query_table(spans)

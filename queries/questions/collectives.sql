@@ -21,13 +21,13 @@ WITH selected AS (
         CASE WHEN $grouping IN ('site', 'call') THEN line END AS line,
         CASE $grouping WHEN 'site' THEN bytes WHEN 'call' THEN call_id END AS apart
     FROM collectives
-    LEFT JOIN (SELECT process_id, site_id, module, module_class, phase FROM _sites) USING (process_id, site_id)
+    LEFT JOIN (SELECT process_id, site_id, module, phase FROM _sites) USING (process_id, site_id)
     LEFT JOIN (SELECT process_id, device, _place(gpu_id, device) AS place FROM _devices) USING (process_id, device)
     WHERE true
         AND _among(process_id, $process_ids)
         AND _from_source(process_id, site_id, $file, $line, $call, $region)
         AND _from_op(op, $op, $exclude_op)
-        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _from_module(process_id, module, $module, $exclude_module)
         AND _one_of(phase, $phase, $exclude_phase)
         AND _in_steps(step, $steps, $min_step, $max_step)
         AND _among(place, $named_places)

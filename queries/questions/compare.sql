@@ -15,18 +15,20 @@ WITH sides AS (
     SELECT
         coalesce(sum(bytes) FILTER (list_contains($a_moments::INTEGER[], moment_id)), 0) AS a_bytes,
         coalesce(sum(bytes) FILTER (list_contains($b_moments::INTEGER[], moment_id)), 0) AS b_bytes,
-        _key($keys, 'op', op) AS op, _key($keys, 'module', module) AS module, _key($keys, 'phase', phase) AS phase,
+        _key($keys, 'op', op) AS op, _module_key($keys, module, pattern, layer) AS module,
+        _key($keys, 'phase', phase) AS phase,
         _key($keys, 'category', category) AS category, _key($keys, 'file', file) AS file, _key($keys, 'line', line) AS line
-    FROM _held
-    WHERE NOT deferred
+    FROM _held_in_detail
+    WHERE true
         AND _at(moment, gpu_id, oom_id, $gpu_moment, $host_moment, $oom_id)
         AND _among(process_id, $process_ids)
         AND _among(_place(gpu_id, device), $places)
         AND _from_source(process_id, site_id, $file, $line, $call, $region)
         AND _from_op(op, $op, $exclude_op)
-        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _from_module(process_id, module, $module, $exclude_module)
         AND _one_of(phase, $phase, $exclude_phase)
         AND _one_of(category, $category, $exclude_category)
+        AND _in_form(dtype, shape, $dtype, $exclude_dtype, $last_dimension)
     GROUP BY ALL
 )
 SELECT

@@ -17,9 +17,10 @@
 -- current_device  that thread's current device before the call
 -- step            the step in which it was created
 -- created_ns      the time
+-- site_id         the site of that call, as in the view `sites`
 SELECT
     host, gpu_uuid, gpu_id, device, rank, process_id, bytes, estimated, stray, own_device, call, file, line, thread,
-    current_device, step, created_ns
+    current_device, step, created_ns, site_id
 FROM contexts
 WHERE true
     AND _among(process_id, $process_ids)

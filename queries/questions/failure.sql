@@ -23,6 +23,7 @@
 -- message             the exception's type and text
 -- oom_id              see the view `ooms`
 -- requester           what found no room, if not the allocator: context, CUDA or a library
+-- site_id             the site that asked, as in the view `sites`
 WITH causes AS (
     SELECT
         *,
@@ -33,19 +34,18 @@ WITH causes AS (
             ELSE ceil(requested_bytes / (2 << 20)) * (2 << 20)
         END AS segment_bytes
     FROM _oom_causes
-    LEFT JOIN (SELECT process_id, site_id, module_class FROM _sites) USING (process_id, site_id)
 ),
 failures AS (
     SELECT
         'oom' AS kind, outcome, verdict, host, rank, process_id, device, gpu_uuid, ts_ns, step, requested_bytes,
         allocated_bytes, reserved_bytes, largest_free_bytes, device_free_bytes, op, module, phase, file, line,
-        NULL::VARCHAR AS message, oom_id, requester
+        NULL::VARCHAR AS message, oom_id, requester, site_id
     FROM causes
     WHERE true
         AND _among(_place(gpu_id, device), $places)
         AND _from_source(process_id, site_id, $file, $line, $call, $region)
         AND _from_op(op, $op, $exclude_op)
-        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _from_module(process_id, module, $module, $exclude_module)
         AND _one_of(phase, $phase, $exclude_phase)
         AND _in_steps(step, $steps, $min_step, $max_step)
         AND ($requested_bytes IS NULL OR $requested_bytes / 100

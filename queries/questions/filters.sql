@@ -16,6 +16,19 @@ moment IN (on_gpus, on_hosts) AND moment = if(gpu_id IS NULL, on_hosts, on_gpus)
 -- A column's value if rows are grouped by it.
 CREATE MACRO _key(keys, name, value) AS CASE WHEN list_contains(keys, name) THEN value END;
 
+CREATE MACRO _module_key(keys, module, pattern, layer) AS
+coalesce(_key(keys, 'module', module), _key(keys, 'pattern', pattern), _key(keys, 'layer', layer));
+
+-- The value that all the rows of a group have.
+CREATE MACRO _agreed(value) AS if(min(value) = max(value) AND count(value) = count(*), min(value), NULL);
+
+-- Whether most of what a site leaves behind is of some categories.
+CREATE MACRO _leaves_category(process, site, wanted, excluded) AS
+(wanted IS NULL AND excluded IS NULL) OR (process, site) IN (
+    SELECT process_id, site_id FROM site_stats GROUP BY process_id, site_id
+    HAVING _one_of(arg_max(category, (live_bytes, bytes)), wanted, excluded)
+);
+
 -- Whether an op is one of `names`. A name without a namespace ignores underscores, so `layernorm` finds
 -- aten::layer_norm and aten::native_layer_norm_backward, and `conv` finds every convolution.
 CREATE MACRO _is_op(op, names) AS coalesce(list_bool_or([
@@ -31,26 +44,7 @@ CREATE MACRO _is_op(op, names) AS coalesce(list_bool_or([
 CREATE MACRO _from_op(op, wanted, excluded) AS
 (wanted IS NULL OR _is_op(op, wanted::VARCHAR[])) AND NOT _is_op(op, excluded::VARCHAR[]);
 
--- Whether a module is, or lies inside, one of `names`. A name is a run of the path's parts (`3.mlp`, `h.*.attn`) or a
--- word of its path or class (`attn`, `Linear`). `layer N` is the first number in the path, and narrows the other names.
-CREATE MACRO _is_in_module(module, module_class, names) AS
-module IS NOT NULL
-AND coalesce(list_bool_or([
-    regexp_extract(module, '(?:^|\.)(?:layer|block)?(\d+)(?:\.|$)', 1) = wanted[7:]
-    FOR wanted IN names IF regexp_full_match(wanted, 'layer \d+')
-]), true)
-AND coalesce(list_bool_or([
-    CASE
-        WHEN regexp_full_match(wanted, '[A-Za-z_]{3,}')
-            THEN contains(lower(concat_ws(' ', module, module_class)), lower(wanted))
-        ELSE lower(coalesce(module_class, '')) = lower(wanted) OR regexp_matches(
-            lower(coalesce(module, '')),
-            '(^|\.)' || replace(regexp_escape(regexp_replace(lower(wanted), '^model\.', '')), '\*', '[^.]*') || '(\.|$)'
-        )
-    END
-    FOR wanted IN names IF NOT regexp_full_match(wanted, 'layer \d+')
-]), true);
-
-CREATE MACRO _from_module(module, class, wanted, excluded) AS
-(wanted IS NULL OR _is_in_module(module, class, wanted::VARCHAR[]))
-AND (excluded IS NULL OR NOT _is_in_module(module, class, excluded::VARCHAR[]));
+-- A shape's last size, as the width of logits or of hidden states is.
+CREATE MACRO _in_form(dtype, shape, dtypes, excluded, last_dimension) AS
+_one_of(dtype, dtypes, excluded)
+AND (last_dimension IS NULL OR regexp_matches(shape, '[\[ ]' || last_dimension || '\]$'));

@@ -33,11 +33,10 @@ selected AS (
         sum(bytes) OVER (PARTITION BY process_id, device, path, via, block_bytes, category) AS category_bytes
     FROM keepers
     SEMI JOIN chosen USING (process_id, device, census_id)
-    LEFT JOIN (SELECT process_id, site_id, module_class FROM _sites) USING (process_id, site_id)
     WHERE true
         AND _from_source(process_id, site_id, $file, $line, $call, $region)
         AND _from_op(op, $op, $exclude_op)
-        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _from_module(process_id, module, $module, $exclude_module)
         AND _one_of(phase, $phase, $exclude_phase)
         AND _one_of(category, $category, $exclude_category)
 ),

@@ -15,6 +15,7 @@
 -- module            the path in the model
 -- file              the innermost source file of the user's
 -- line              the line that allocates, which need not be the line that keeps the reference
+-- site_id           the site that grew the most, as in the view `sites`
 WITH growth AS (
     FROM _leaks WHERE NOT $in_steps
     UNION ALL
@@ -23,24 +24,26 @@ WITH growth AS (
 selected AS (
     SELECT
         host, rank, process_id, device, gpu_uuid, growth_bytes, growth_blocks, bytes_per_step, bytes_per_second,
-        first_step, last_step,
+        first_step, last_step, site_id,
         _key($keys, 'op', op) AS op, _key($keys, 'module', module) AS module, _key($keys, 'phase', phase) AS phase,
         _key($keys, 'category', category) AS category, _key($keys, 'file', file) AS file, _key($keys, 'line', line) AS line
     FROM growth
-    LEFT JOIN (SELECT process_id, site_id, module_class, category FROM _sites) USING (process_id, site_id)
+    LEFT JOIN (SELECT process_id, site_id, category FROM _sites) USING (process_id, site_id)
     WHERE true
         AND _among(process_id, $process_ids)
         AND _among(_place(gpu_id, device), $places)
         AND _from_source(process_id, site_id, $file, $line, $call, $region)
         AND _from_op(op, $op, $exclude_op)
-        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _from_module(process_id, module, $module, $exclude_module)
         AND _one_of(phase, $phase, $exclude_phase)
+        AND _leaves_category(process_id, site_id, $category, $exclude_category)
 ),
 grouped AS (
     SELECT
         host, rank, process_id, device, gpu_uuid, sum(growth_bytes) AS bytes, sum(growth_blocks) AS blocks,
         round(sum(bytes_per_step))::BIGINT AS bytes_per_step, round(sum(bytes_per_second))::BIGINT AS bytes_per_second,
-        min(first_step) AS first_step, max(last_step) AS last_step, op, module, file, line
+        min(first_step) AS first_step, max(last_step) AS last_step, op, module, file, line,
+        first(site_id ORDER BY growth_bytes DESC, site_id) AS site_id
     FROM selected
     GROUP BY ALL
 )

@@ -16,13 +16,12 @@ WITH freed AS (
         host, rank, process_id, device, gpu_uuid, sum(gc_bytes) AS bytes, sum(gc_blocks) AS blocks,
         op, module, file, line
     FROM site_stats
-    LEFT JOIN (SELECT process_id, site_id, module_class FROM _sites) USING (process_id, site_id)
     WHERE gc_blocks > 0
         AND _among(process_id, $process_ids)
         AND _among(_place(gpu_id, device), $places)
         AND _from_source(process_id, site_id, $file, $line, $call, $region)
         AND _from_op(op, $op, $exclude_op)
-        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _from_module(process_id, module, $module, $exclude_module)
         AND _one_of(phase, $phase, $exclude_phase)
         AND _one_of(category, $category, $exclude_category)
     GROUP BY ALL

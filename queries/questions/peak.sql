@@ -16,6 +16,8 @@
 -- op                    the op of that allocation
 -- file                  its source file
 -- line                  its line
+-- site_id               its site, as in the view `sites`
+-- module                its path in the model
 WITH spans AS (SELECT *, peak_step AS step, NULL::VARCHAR AS part FROM peaks)
 FROM _highest(spans, $process_ids, $places, $per_step, $region)
 WHERE _within(peak_allocated_bytes, $min_bytes, $max_bytes)

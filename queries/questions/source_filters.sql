@@ -1,19 +1,24 @@
--- The sites of some files (given by the end of their path; '' for any of the user's) and a line (0 for any).
+-- Whether a file is one of `names`: the end of a path, or a package's folder with a slash after it.
+CREATE MACRO _is_file(file, names) AS list_bool_or([
+    wanted <> '' AND if(suffix(wanted, '/'), contains('/' || replace(file, '\', '/'), '/' || wanted),
+        suffix('/' || replace(file, '\', '/'), '/' || regexp_replace(replace(wanted, '\', '/'), '^\.?/', '')))
+    FOR wanted IN names
+]);
+
+-- For each stack, its innermost line in some files of a library.
+CREATE MACRO _innermost_in(files) AS TABLE
+SELECT stack_id, arg_min(file, depth) AS named_file, arg_min(line, depth) AS named_line
+FROM _stack_frames
+WHERE files IS NOT NULL AND NOT is_user AND _is_file(file, files)
+GROUP BY stack_id;
+
+-- The sites of some files ('' for any of the user's) and a line (0 for any).
 -- A line includes what the code that it calls allocates. A whole file of the user's does not, or the main script
 -- would match everything.
 CREATE MACRO _sites_at(files, wanted_line) AS TABLE
 SELECT DISTINCT process_id, site_id
 FROM (SELECT process_id, site_id, file AS own_file, unnest(stack) AS frame FROM sites)
-WHERE list_bool_or([
-        CASE
-            WHEN wanted = '' THEN frame.is_user
-            ELSE suffix(
-                '/' || replace(frame.file, '\', '/'),
-                '/' || regexp_replace(replace(wanted, '\', '/'), '^\.?/', '')
-            )
-        END
-        FOR wanted IN files
-    ])
+WHERE (_is_file(frame.file, files) OR (files = [''] AND frame.is_user))
     AND (frame.line = wanted_line OR (wanted_line = 0 AND (frame.file = own_file OR NOT frame.is_user)));
 
 -- The sites that have a call on their stack: `torch.load`, `train_step`, `Trainer.fit` or a class's name.
@@ -26,7 +31,7 @@ WHERE wanted IN (origin, rtrim(call, '()'))
         AND NOT (prefix(wanted, 'torch.') AND NOT regexp_matches(frame.file, '(^|[/\\])torch[/\\]'))
     );
 
--- The sites inside some regions. Three activities need no marking: eval, checkpoint and train.
+-- The sites inside some regions. Four activities need no marking: eval, checkpoint, train and loss.
 CREATE MACRO _sites_during(regions) AS TABLE
 WITH described AS (
     SELECT
@@ -34,6 +39,11 @@ WITH described AS (
         regexp_replace(lower(coalesce(region, '')), '[ _-]', '', 'g') AS marked,
         [frame.function FOR frame IN stack IF frame.is_user] AS functions,
         lower(concat_ws(' ', region, array_to_string(functions, ' '))) AS words,
+        -- A function that is named for the loss may run the model too, so it counts only inside the innermost module.
+        regexp_matches(op, '_loss|cross_entropy') OR suffix(module_class, 'Loss') OR list_bool_or([
+            regexp_matches(frame.function, '(?i:(^|[._])loss(_fn|_func\w*)?)$|Loss$')
+            FOR frame IN stack[:coalesce(list_position([suffix(f.function, '_call_impl') FOR f IN stack], true), len(stack))]
+        ]) AS is_loss,
         -- Training has ops without a graph too, so that counts only under an outer line that never builds one.
         phase = 'forward' AND NOT bool_or(builds_graph) OVER (PARTITION BY process_id, stack[-1]) AS without_gradients
     FROM sites
@@ -55,6 +65,7 @@ WHERE list_has_any(
         [regexp_replace(lower(wanted), '[ _-]', '', 'g') FOR wanted IN regions]
     )
     OR (list_contains(regions, 'eval') AND is_eval)
+    OR (list_contains(regions, 'loss') AND is_loss)
     OR (list_contains(regions, 'checkpoint') AND is_checkpoint)
     OR (list_contains(regions, 'train') AND phase IN ('forward', 'backward', 'optimizer') AND NOT is_eval);
 

@@ -21,11 +21,14 @@ CREATE MACRO _freed_in(number) AS CASE number WHEN 1 THEN 'backward' WHEN 2 THEN
 -- anything temporary that does not outlive its forward pass, which says less than a site that knows its purpose.
 CREATE MACRO _category(label, implied) AS
 CASE label
-    WHEN 1 THEN 'parameter' WHEN 2 THEN 'gradient' WHEN 3 THEN 'optimizer_state' WHEN 4 THEN 'buffer'
-    WHEN 5 THEN 'activation' WHEN 6 THEN 'communication' WHEN 7 THEN 'workspace'
-    WHEN 8 THEN if(implied IN ('parameter', 'communication'), implied, 'temporary')
+    WHEN 1 THEN 'parameter' WHEN 2 THEN 'gradient' WHEN 3 THEN 'optimizer_state'
+    WHEN 4 THEN if(implied = 'kv_cache', implied, 'buffer') WHEN 5 THEN if(implied = 'kv_cache', implied, 'activation')
+    WHEN 6 THEN 'communication' WHEN 7 THEN 'workspace'
+    WHEN 8 THEN if(implied IN ('parameter', 'communication', 'kv_cache'), implied, 'temporary')
     ELSE coalesce(implied, 'unknown')
 END;
+
+CREATE MACRO _item_bytes(dtype) AS greatest(coalesce(try_cast(regexp_extract(dtype, '\d+') AS INTEGER) // 8, 1), 1);
 
 CREATE MACRO _device_name(ordinal) AS
 CASE ordinal WHEN -1 THEN 'cpu' WHEN -2 THEN 'pinned' ELSE 'cuda:' || ordinal END;

@@ -33,5 +33,5 @@ SELECT
     block.site_id
 FROM lives l
 LEFT JOIN _sites s ON s.process_id = l.process_id AND s.site_id = block.site_id
-LEFT JOIN _raw_owners o ON o.process_id = l.process_id AND o.owner_id = block.owner_id
+LEFT JOIN _owners o ON o.process_id = l.process_id AND o.owner_id = block.owner_id
 ORDER BY born

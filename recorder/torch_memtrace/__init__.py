@@ -1,6 +1,7 @@
 """Record where a PyTorch job's memory goes. Setting TORCH_MEMTRACE=1 needs none of these functions.
 
-Every `import torch` loads this file, so it imports nothing at the top.
+Every `import torch` loads this file, so it imports nothing at the top. PYTEST_DONT_REWRITE spares a suite that
+imported torch first a warning about our plugin.
 """
 
 TYPE_CHECKING = False
@@ -42,6 +43,13 @@ def census() -> None:
     from torch_memtrace.sources import marks
 
     marks.census()
+
+
+def load_ipython_extension(shell: object) -> None:
+    """For `%load_ext torch_memtrace`."""
+    from memtrace_analysis.embedded import notebook
+
+    notebook.load(shell)
 
 
 def region(name: str) -> "AbstractContextManager[None]":

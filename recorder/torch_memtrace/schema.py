@@ -83,6 +83,8 @@ TABLES: dict[str, pa.Schema] = {
     "heartbeats": _table(ts_ns=_BIG, seq=_BIG, step=_INT, dropped_events=_BIG),
     # is_user: outside torch, the standard library and other installed packages.
     "frames": _table(frame_id=_INT, file=_TEXT, line=_INT, function=_TEXT, is_user=_FLAG),
+    # The files that IPython made of a notebook's cells.
+    "cells": _table(number=_INT, file=_TEXT),
     # For the user's frames that lead to a collective, where the source could be read: the innermost loop of the
     # function around the line, and the innermost `if` or `except` that decides whether it runs. An `if` whose
     # condition names a rank wins over those inside it.
@@ -102,7 +104,7 @@ TABLES: dict[str, pa.Schema] = {
         stack=pa.list_(_INT),  # frame ids, innermost first
         op=_TEXT,
         phase=_TEXT,
-        module=_TEXT,  # the path in the model; the root goes by its class name
+        module=_TEXT,  # the path in the model; the root goes by its class name, or a rival by its variable
         module_class=_TEXT,
         backward_node=_TEXT,
         builds_graph=_FLAG,  # the op was recorded for autograd
@@ -114,7 +116,12 @@ TABLES: dict[str, pa.Schema] = {
         shapes=_TEXT,
     ),
     # The parameter or buffer that a labelled block is, or is the gradient or state of.
-    "owners": _table(owner_id=_INT, name=_TEXT, module=_TEXT),
+    # Its form is that of this rank's shard.
+    "owners": _table(owner_id=_INT, name=_TEXT, module=_TEXT, dtype=_TEXT, shape=_TEXT, elements=_BIG),
+    # Every module of each model that ran, by its name in `sites`. `model` is the name of its root.
+    "modules": _table(module_id=_INT, module=_TEXT, module_class=_TEXT, model=_TEXT),
+    # A model that was recorded under bare paths, until another with the same paths ran. `name` goes before them.
+    "model_names": _table(ts_ns=_BIG, model=_TEXT, name=_TEXT),
     # What a site's blocks of one size are. Where that size has several forms, they come in order of first use.
     # A failed request has a row too, with the outermost op.
     "forms": _table(

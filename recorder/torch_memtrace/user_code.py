@@ -6,7 +6,7 @@ import sys
 from types import FrameType
 from typing import NamedTuple
 
-from torch_memtrace.session import launch
+from torch_memtrace.session import launch, settings
 
 OWN_DIRECTORY = os.path.dirname(__file__) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
@@ -29,6 +29,7 @@ class UserCode(NamedTuple):
     library_paths: list[str]
     main_package: str | None
     runs_a_string: bool
+    packages: list[str]  # installed ones that count as the user's
 
     def includes(self, file: str) -> bool:
         if file == "<string>":
@@ -36,6 +37,8 @@ class UserCode(NamedTuple):
         if file.startswith((OWN_DIRECTORY, *_GENERATED)) or any(marker in file for marker in _WRITTEN_BY_TORCH):
             return False
         if self.main_package and file.startswith(self.main_package):
+            return True
+        if any(f"-packages{os.sep}{package}{end}" in file for package in self.packages for end in (os.sep, ".py")):
             return True
         inside_library = file.startswith(tuple(path + os.sep for path in self.library_paths))
         return not inside_library and not any(marker in file for marker in _INSTALLED)
@@ -46,7 +49,8 @@ def of_this_program() -> UserCode:
     installed = [path for path in sys.path if (path + os.sep).endswith(_INSTALLED)]
     homes = [os.path.dirname(str(sys.modules[name].__file__)) for name in ("torch", "os")]
     runs_a_string = sys.argv[:1] == ["-c"] and not launch.is_multiprocessing_child()
-    return UserCode(list(dict.fromkeys([*installed, *homes])), _main_package(), runs_a_string)
+    packages = [name.replace(".", os.sep) for name in settings.read().packages]
+    return UserCode(list(dict.fromkeys([*installed, *homes])), _main_package(), runs_a_string, packages)
 
 
 def _main_package() -> str | None:

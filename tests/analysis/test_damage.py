@@ -155,7 +155,7 @@ def test_columns_from_a_later_release_are_ignored(tmp_path):
     path = tmp_path / "owners-000000.arrows"
     with pa.ipc.new_stream(str(path), batch.schema.with_metadata({schema.VERSION_KEY: b"1"})) as writer:
         writer.write_batch(batch, custom_metadata={schema.CHECKSUM_KEY: str(schema.checksum(batch))})
-    assert read(path) == ([{"owner_id": 1, "name": "w", "module": None}], [])
+    assert read(path) == ([dict.fromkeys(schema.TABLES["owners"].names) | {"owner_id": 1, "name": "w"}], [])
 
 
 @settings(max_examples=4)

@@ -73,8 +73,8 @@ def test_top_allocations_stays_shallow(session):
             depths[path] = 1 + max(map(depth, read), default=0)
         return depths[path]
 
-    assert depth(DIRECTORY / "questions" / "top_allocations.sql") <= 9
-    assert len(depths) <= 23
+    assert depth(DIRECTORY / "questions" / "top_allocations.sql") <= 11
+    assert len(depths) <= 33
 
 
 def test_a_table_that_is_passed_to_one_query_is_gone_for_the_next(session):

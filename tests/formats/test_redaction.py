@@ -60,7 +60,8 @@ def test_every_text_column_and_fact_of_the_format_has_been_decided_on():
         ("facts", "key"),
         ("facts", "value"),
     }
-    assert schema.FACT_KEYS.keys() - FACT_RULES.keys() - {"writer"} == {"label", "liveness", "cwd", "library_paths"}
+    left_out = {"writer", "label", "liveness", "cwd", "library_paths", "scheduler_job"}
+    assert schema.FACT_KEYS.keys() - FACT_RULES.keys() == left_out
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.questions import CATALOG, NotUnderstood, parse
+from memtrace_analysis.questions import CATALOG, NotUnderstood, parsing
 from memtrace_analysis.questions.filters import checked
 
 LINES = [
@@ -15,6 +15,11 @@ LINES = [
     if not line.startswith("#")
 ]
 WORDS = sorted({word for question, _, _ in LINES for word in question.split()})
+
+
+def parse(question, **filters):
+    """As for a trace that has none of the question's names."""
+    return parsing.read(question, filters, {})
 
 
 def read(question):
@@ -59,25 +64,47 @@ def test_a_refusal_keeps_the_device_that_was_named():
     [
         ("why does rank 1 use 3gb more", "'3 gb' as something that you saw"),
         ("allreduces over 100M", "100,000,000 bytes"),
-        ("contexts in the backward pass", "phase (backward) was not applied"),
-        ("top allocations by dtype", "'by dtype' was not applied"),
-        ("top allocations by op and module", "'by module' was not applied"),
-        ("largest fp16 tensors", "fp16"),
-        ("average peak per rank", "'average'"),
-        ("top allocations after warmup", "'warmup'"),
         ("is there a memroy leak", "'memroy' as 'memory'"),
     ],
 )
-def test_what_was_not_applied_or_was_guessed_is_said(question, said):
-    understood = parse(question)
-    assert said in " ".join([*understood.notes, *understood.names])
+def test_what_was_guessed_is_said(question, said):
+    assert said in " ".join(parse(question).notes)
+
+
+@pytest.mark.parametrize(
+    ("question", "said"),
+    [
+        ("contexts in the backward pass", "`contexts` has no such filter"),
+        ("top allocations by stream", "cannot group its rows in that way"),
+        ("top allocations by op and module", "cannot group its rows by module"),
+        ("average peak per rank", "no use for 'average'"),
+        ("top allocations after warmup", "no use for 'after'"),
+        ("weights and attention", "cannot be added up"),
+    ],
+)
+def test_a_question_with_a_word_that_cannot_be_used_is_refused(question, said):
+    with pytest.raises(NotUnderstood, match=said):
+        parse(question)
 
 
 @pytest.mark.parametrize("word", ["content", "lean", "bank", "peat", "leaning", "stock", "timer", "trailing"])
 def test_a_real_word_is_not_mended_into_a_keyword(word):
-    understood = parse(f"top allocations {word}")
-    assert (understood.name, understood.filters) == ("top_allocations", {})
-    assert understood.notes == (f"These words were not applied: '{word}'.",)
+    with pytest.raises(NotUnderstood, match=f"'{word}' is neither"):
+        parse(f"top allocations {word}")
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from([question for question, label, _ in LINES if label != "refused" and len(question) < 60]),
+    st.sampled_from(["median", "average", "smallest", "flamingo", "cumulative", "fp8", "tokenizer"]),
+    st.data(),
+)
+def test_a_word_that_carries_meaning_put_anywhere_changes_the_reading_or_refuses_it(question, word, data):
+    words = question.split()
+    words.insert(data.draw(st.integers(0, len(words))), word)
+    with contextlib.suppress(MemtraceError):
+        understood = parse(" ".join(words))
+        assert understood != parse(question) or "pasted" in str(understood.notes)
 
 
 def test_an_explicit_filter_replaces_the_one_in_the_text_and_says_so():

@@ -13,7 +13,8 @@ VALUES = {
     "exclude_op": "aten::empty", "module": "layer 1,encoder", "exclude_module": "decoder", "line": 50,
     "file": "questions_training.py", "call": "validate", "region": "eval", "min_bytes": 777, "max_bytes": 777777,
     "requested_bytes": 777, "steps": 2, "min_step": 4, "max_step": 2, "born_min_step": 1, "born_max_step": 1,
-    "since_seconds": -0.001, "until_seconds": 0.001, "freed_in": "gc",
+    "since_seconds": -0.001, "until_seconds": 0.001, "freed_in": "gc", "dtype": "uint8", "exclude_dtype": "uint8",
+    "last_dimension": 2048, "after": "forward", "during": "backward", "per": "parameter", "stack": True,
 }  # fmt: skip
 IN_SQL = [name for name in CATALOG if name != "whatif"]  # tests/whatif runs each of its changes for real
 

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import memtrace_analysis
 from memtrace_analysis.questions import CATALOG
@@ -90,7 +91,7 @@ def test_ranks_that_behave_alike_are_grouped_and_the_odd_one_is_not(tmp_path):
     with memtrace_analysis.open(run.write()) as trace:
         top = trace.query("top allocations on cuda:0")
         assert len(set(top.rows["gpu_uuid"].to_pylist())) == 48
-        assert [section.rows[0][0] for section in top.sections] == ["17", "47"]
+        assert [re.search(r"rank (\d+)", section.title)[1] for section in top.sections] == ["17", "47"]
         assert "46 more GPUs, of ranks 0-16, 18-46" in top.sections[1].lines[-1]
         assert [row[0] for row in trace.query("peak per rank").sections[0].rows] == ["0-16, 18-47", "17"]
         assert trace.query("is memory balanced across ranks").rows["a"][0].as_py() == "rank 17"

@@ -14,6 +14,7 @@ from support.jobs import ROOT
 
 PAGE = (ROOT / "docs" / "questions.md").read_text(encoding="utf-8")
 ASKED_BY = {name: name for name in CATALOG if name != "whatif"} | {
+    "patterns": "top allocations by pattern",
     "peak_by_gpu": "peak per gpu",
     "leaks_in_workers": "are the dataloader workers leaking",
     "leaks_freed_by_gc": "what does gc free",

@@ -85,7 +85,8 @@ def test_a_bare_word_is_looked_up_in_the_trace(trace):
     answer = trace.query("top allocations during export on gpu 1 at the end")
     assert answer.question.filters["region"] == "export"
     assert answer.rows["bytes"].to_pylist() == [24 * MIB]
-    assert "'tuesday' was not applied" in said(trace, "top allocations on tuesday")
+    with pytest.raises(MemtraceError, match="'tuesday' is neither"):
+        trace.query("top allocations on tuesday")
 
 
 def test_size_limits_bound_the_rows(trace):

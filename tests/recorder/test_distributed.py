@@ -54,9 +54,9 @@ def test_object_ddp_and_fsdp_collectives_have_the_users_line(job):
     assert set(during(4)) == {("all_gather", line, 256 * 4), ("reduce_scatter", line, 512 * 4)}
 
 
-def test_only_gloo_collectives_are_said_to_have_completed(job):
+def test_a_collective_is_followed_until_it_has_completed(job):
     outcomes = values(job, "SELECT DISTINCT outcome FROM collectives WHERE op = 'all_reduce' AND end_ns >= start_ns")
-    assert outcomes == ["enqueued" if values(job, "FROM contexts") else "completed"]
+    assert outcomes == ["completed"]
 
 
 def test_an_allocation_inside_a_collective_names_it(record):

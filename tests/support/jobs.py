@@ -107,6 +107,7 @@ def environment(**overrides):
     inherited = {k: v for k, v in os.environ.items() if "TORCH_MEMTRACE" not in k or k == "TORCH_MEMTRACE_CACHE"}
     ours = {
         "TORCH_MEMTRACE": "1",
+        "TORCH_MEMTRACE_EXPLAIN": "0",  # seconds for each job that dies of an OOM
         "OMP_NUM_THREADS": "1",
         "GLOO_SOCKET_IFNAME": "lo",
         "TP_SOCKET_IFNAME": "lo",

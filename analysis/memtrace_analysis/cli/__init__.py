@@ -16,6 +16,7 @@ import typer
 
 from memtrace_analysis.cli import standard_streams
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.readers.quick_start import hide_data_frames
 from memtrace_analysis.text.units import plain
 from torch_memtrace import __version__
 
@@ -31,7 +32,7 @@ def main() -> None:
     standard_streams.take_over()
     chosen = [name for name in sys.argv[1:2] if name in COMMANDS]
     if set(chosen) & set(_QUICK_COMMANDS) and not any(word.startswith("--scheduler") for word in sys.argv):
-        sys.meta_path.insert(0, _WithoutDataFrames())
+        hide_data_frames()
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # for typer it would read every package's metadata
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)  # which spares the last collections
@@ -99,11 +100,3 @@ def _with_exit_status(command: Callable[..., Any]) -> Callable[..., None]:
 def _fail(status: int, message: str) -> NoReturn:
     print("memtrace:", "\n".join(map(plain, message.split("\n"))), file=sys.stderr)
     raise typer.Exit(status)
-
-
-class _WithoutDataFrames:
-    """Hide numpy and pandas. Arrow and DuckDB import them if they can, which takes longer than an answer."""
-
-    def find_spec(self, name: str, *_: object) -> None:
-        if name in ("numpy", "pandas"):
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import memtrace_analysis
-from memtrace_analysis.cli.options import AttemptOption, Format, FormatOption, SchedulerOption, TraceArgument
+from memtrace_analysis.cli.options import (
+    AttemptOption,
+    Format,
+    FormatOption,
+    PackagesOption,
+    SchedulerOption,
+    TraceArgument,
+)
 from memtrace_analysis.cli.output import console, print_json, print_notes, show
 from memtrace_analysis.text import units
 from memtrace_analysis.text.formats import markdown_text
@@ -31,11 +38,13 @@ def diagnose(
     output: FormatOption = Format.table,
     attempt: AttemptOption = None,
     scheduler: SchedulerOption = None,
+    packages: PackagesOption = None,
 ) -> None:
     """Say what is wrong with the job's use of memory and how to fix it, worst first."""
-    with memtrace_analysis.open(trace, attempt=attempt, scheduler=scheduler) as opened:
+    with memtrace_analysis.open(trace, attempt=attempt, scheduler=scheduler, packages=packages or ()) as opened:
         diagnosis = opened.diagnose()
     same_trace = [*([str(trace)] if trace else []), *([] if attempt is None else ["--attempt", str(attempt)])]
+    same_trace += ["--packages", ",".join(packages)] if packages else []
     if output is Format.json:
         print_json(diagnosis.to_json())
     elif output is Format.csv:

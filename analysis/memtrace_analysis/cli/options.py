@@ -31,6 +31,8 @@ BatchSize = Annotated[str | None, _change("--batch-size", "N", "The batch of one
 BatchFactor = Annotated[str | None, _change("--batch-factor", "X", "The same, as a multiple of the recorded one.")]
 LargestBatch = Annotated[bool, _change("--largest-batch", None, "Search for the largest batch that fits.")]
 RecordedBatchSize = Annotated[str | None, _change("--recorded-batch-size", "N", "If the trace does not show it.")]
+SequenceLength = Annotated[str | None, _change("--sequence-length", "N", "The tokens in each row of the batch.")]
+SequenceFactor = Annotated[str | None, _change("--sequence-factor", "X", "The same, as a multiple.")]
 Checkpoint = Annotated[
     list[str] | None, _change("--checkpoint", "PATTERN", "Recompute these modules: 'model.layers.*', a class, or auto.")
 ]
@@ -52,6 +54,10 @@ FormatOption = Annotated[Format, typer.Option("--format", help="How to print the
 AttemptOption = Annotated[
     int | None,
     typer.Option("--attempt", metavar="N", min=0, help="Which restart of the job, from 0. By default, the last."),
+]
+PackagesOption = Annotated[
+    list[str] | None,
+    typer.Option("--packages", metavar="NAMES", help="Count these installed packages as your code: mylib,other."),
 ]
 SchedulerOption = Annotated[
     str | None,

@@ -93,6 +93,7 @@ def _terminal(answer: Explained, explain: bool) -> None:
         if section.rows:
             tables.print_table(terminal, section, may_cut=True)
         for line in section.chart:
+            line = units.plain(line)
             drawn = line if terminal.encoding.startswith("utf") else line.translate(_ASCII_CHART)
             terminal.print(drawn, soft_wrap=True)
         for line in section.lines:
@@ -110,7 +111,9 @@ def _markdown(answer: Explained, explain: bool) -> str:
         if section.rows:
             blocks.append(tables.as_markdown(section))
         if section.chart:
-            blocks.append("\n".join(["```", *section.chart, "```"]))
+            blocks.append(
+                "\n".join(["```", *(units.plain(line).replace("```", "'''") for line in section.chart), "```"])
+            )
         blocks += map(formats.markdown_text, section.lines)
     blocks += (f"Note: {formats.markdown_text(note)}" for note in answer.caveats)
     if explain:

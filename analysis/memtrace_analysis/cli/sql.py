@@ -3,7 +3,14 @@ from typing import Annotated
 import typer
 
 import memtrace_analysis
-from memtrace_analysis.cli.options import AttemptOption, Format, FormatOption, SchedulerOption, TraceArgument
+from memtrace_analysis.cli.options import (
+    AttemptOption,
+    Format,
+    FormatOption,
+    PackagesOption,
+    SchedulerOption,
+    TraceArgument,
+)
 from memtrace_analysis.cli.output import console, print_rows, show
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.result import Result
@@ -20,6 +27,7 @@ def sql(
     output: FormatOption = Format.table,
     attempt: AttemptOption = None,
     scheduler: SchedulerOption = None,
+    packages: PackagesOption = None,
 ) -> None:
     """Run one SELECT over the trace's views."""
     if schema:
@@ -27,7 +35,7 @@ def sql(
     elif statement is None:
         raise MemtraceError('Give one SELECT, as in: memtrace sql "SELECT * FROM peaks". --schema describes the views.')
     else:
-        with memtrace_analysis.open(trace, attempt=attempt, scheduler=scheduler) as opened:
+        with memtrace_analysis.open(trace, attempt=attempt, scheduler=scheduler, packages=packages or ()) as opened:
             show(opened.sql(statement), output)
 
 

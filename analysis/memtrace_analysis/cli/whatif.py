@@ -17,6 +17,8 @@ def whatif(
     batch_factor: options.BatchFactor = None,
     largest_batch: options.LargestBatch = False,
     recorded_batch_size: options.RecordedBatchSize = None,
+    sequence_length: options.SequenceLength = None,
+    sequence_factor: options.SequenceFactor = None,
     checkpoint: options.Checkpoint = None,
     optimizer: options.Optimizer = None,
     shard: options.Shard = None,

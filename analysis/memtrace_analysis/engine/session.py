@@ -58,9 +58,11 @@ class Session:
             "threads": threads,
         }
         self._connection = duckdb.connect(config=config | ({"memory_limit": memory_limit} if memory_limit else {}))
+        with contextlib.suppress(duckdb.InvalidInputException):  # in Jupyter without ipywidgets, where it is off anyway
+            self._connection.execute("SET enable_progress_bar = false")
         # DuckDB takes every Arrow stream for a single row, and would build its hash tables from the events.
         self._connection.execute(
-            "SET disabled_optimizers = 'build_side_probe_side'; SET enable_progress_bar = false;"
+            "SET disabled_optimizers = 'build_side_probe_side';"
             "SET enable_external_access = false; SET lock_configuration = true"
         )
         self._known: set[str] = set()

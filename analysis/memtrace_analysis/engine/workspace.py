@@ -65,4 +65,6 @@ class Workspace:
 def _state(run: Run) -> str:
     files = [(str(f.path), f.size, f.modified_ns) for p in run.processes for table in p.files.values() for f in table]
     folders = sorted((str(folder), folder.stat().st_mtime_ns) for folder in run.folders if folder.exists())
-    return cache.digest(run.attempt, [(str(p.directory), p.exit_state) for p in run.processes], files, folders)
+    return cache.digest(
+        run.attempt, [(str(p.directory), p.exit_state) for p in run.processes], files, folders, run.adopted_files
+    )

@@ -22,9 +22,10 @@ from memtrace_analysis.findings.ranking import ranked
 from memtrace_analysis.findings.savings import with_saving
 from memtrace_analysis.result import Result
 from memtrace_analysis.text import units
+from memtrace_analysis.text.sections import Section
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Diagnosis(Result):
     """`rows` holds the findings too, with the columns that the JSON has."""
 
@@ -44,6 +45,9 @@ class Diagnosis(Result):
         if severities["error"] or severities["warning"]:
             return f"{counts}. Checked for {checked} kinds of fault."
         return f"No memory fault found{f' ({counts})' if counts else ''}. Checked for {checked} kinds."
+
+    def _shown(self) -> tuple[list[Section], list[str]]:
+        return [*(finding.section for finding in self.findings), Section(self.verdict)], self.notes
 
     def to_json(self) -> dict[str, Any]:
         return {"findings": [finding.to_json() for finding in self.findings], "notes": self.notes}

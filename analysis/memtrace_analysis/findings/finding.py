@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
+from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_size
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ class Finding:
     labelled: Sequence[tuple[str, str]] = ()  # such as ("Created by", "barrier at train.py:41")
     question: str | None = None  # what to ask `memtrace query` in order to see more
     failed_ns: int | None = None  # when it ended or hung the job
+    caused_by: str | None = None  # of an OOM: the kind of finding whose fix is its own
     subjects: Collection[Subject] = ()
     explained_by: Collection[str] = ()  # kinds that, when about the same subjects, are this finding's cause
 
@@ -78,6 +80,13 @@ class Finding:
             ("Fix", self.fix),
             *[("Saves", f"{format_size(self.saves_bytes)} of the peak")] * bool(self.saves_bytes),
         ]
+
+    @property
+    def section(self) -> Section:
+        labelled = [f"{label}: {text}" if label else text for label, text in [*self.labelled, *self.remedy]]
+        return Section(
+            f"{self.severity}: {self.title}", lines=[*[" ".join(self.details)] * bool(self.details), *labelled]
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in SCHEMA.names}

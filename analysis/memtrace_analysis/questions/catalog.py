@@ -12,6 +12,15 @@ class Entry:
     groupings: tuple[str, ...] = ()  # the values of group_by; the first is the default
     instants: tuple[str, ...] = ()  # the values of at; the first is the default
 
+    def objection(self, key: str, value: object) -> str | None:
+        """Why this question cannot apply a filter, if it cannot."""
+        if choices := {"group_by": self.groupings, "at": self.instants}.get(key):
+            return None if value in choices else f"for `{self.name}` it is one of {', '.join(choices)}"
+        if key in self.filters:
+            return None
+        others = [other.name for other in CATALOG.values() if key in other.filters or (key == "at" and other.instants)]
+        return f"`{self.name}` has no such filter (these do: {', '.join(others)})"
+
 
 PROCESS_FILTERS = frozenset({"ranks", "exclude_ranks", "local_ranks", "nodes", "exclude_nodes", "hosts", "pids"})
 _WHO = PROCESS_FILTERS | {"limit"}
@@ -21,11 +30,14 @@ _STEPS = frozenset({"steps", "min_step", "max_step"})
 _WHEN = _STEPS | {"since_seconds", "until_seconds"}
 _SOURCE = frozenset({"file", "line", "call"})
 _SITE = _SOURCE | {"op", "module", "phase", "region", "exclude_op", "exclude_module", "exclude_phase"}
-_BLOCK = _SITE | {"category", "exclude_category", "born_min_step", "born_max_step"}
+_CATEGORY = frozenset({"category", "exclude_category"})
+_KIND = _SITE | _CATEGORY | {"dtype", "exclude_dtype", "last_dimension"}
+BLOCK_FILTERS = _KIND | {"born_min_step", "born_max_step"}
+SELECTIONS = frozenset(name for name in _KIND if not name.startswith("exclude_"))
 
 CHANGES = frozenset({
     "batch_size", "batch_factor", "largest_batch", "recorded_batch_size", "checkpoint", "optimizer", "shard",
-    "allocator", "gpu_memory",
+    "allocator", "gpu_memory", "sequence_length", "sequence_factor",
 })  # fmt: skip
 
 _ENTRIES = (
@@ -33,15 +45,18 @@ _ENTRIES = (
         "top_allocations",
         "what is live at each GPU's peak, and which op, module and line made it",
         ("top allocations on cuda:0", "which op allocates the most on ranks 0-1", "what is still alive at the end"),
-        _WHERE | _SIZE | _WHEN | _BLOCK,
-        ("site", "block", "op", "module", "category", "phase", "line", "file", "rank", "device"),
+        _WHERE | _SIZE | _WHEN | BLOCK_FILTERS | {"after", "during", "per", "stack"},
+        (
+            *("site", "block", "op", "module", "category", "phase", "line", "file", "rank", "device", "pattern"),
+            *("layer", "module_pattern", "module_class", "dtype", "shape", "library_line", "function", "region"),
+        ),
         ("peak", "end", "failure"),
     ),
     Entry(
         "peak",
         "the most that each rank allocated and reserved, when, and how close the GPU came to full",
         ("peak memory per rank", "how close did we get to OOM", "how much does the optimizer step need"),
-        _WHERE | _SIZE | _WHEN | {"phase", "region"},
+        _WHERE | _SIZE | _WHEN | {"phase", "region", "stack"},
         ("rank", "device", "step", "phase"),
     ),
     Entry(
@@ -56,21 +71,21 @@ _ENTRIES = (
         "contexts",
         "the CUDA contexts on each GPU, the call and line that created each, and which are strays",
         ("contexts on gpu 0", "why are there extra processes on gpu 0"),
-        _WHERE | _SOURCE | _SIZE,
+        _WHERE | _SOURCE | _SIZE | {"stack"},
         ("rank", "device"),
     ),
     Entry(
         "leaks",
         "the lines whose live memory keeps growing after warm-up, and how fast",
         ("is there a memory leak", "are the dataloader workers leaking RAM", "what does gc free"),
-        _WHERE | _SIZE | _SITE | {"min_step", "max_step", "role", "freed_in"},
+        _WHERE | _SIZE | _SITE | _CATEGORY | {"min_step", "max_step", "role", "freed_in", "stack"},
         ("site", "rank"),
     ),
     Entry(
         "keepers",
         "the variables, attributes and containers that keep memory alive, as paths in your code",
         ("what keeps memory alive", "who holds the activations", "what is retaining gradients on gpu 1 at the oom"),
-        _WHERE | _SIZE | _SITE | {"category", "exclude_category"},
+        _WHERE | _SIZE | _SITE | _CATEGORY,
         ("path", "block"),
         ("failure", "peak", "end"),
     ),
@@ -78,7 +93,7 @@ _ENTRIES = (
         "failure",
         "why the job failed: the first out-of-memory error, what was live then, and what followed",
         ("why did it run out of memory", "why did rank 1 crash"),
-        _WHERE | _STEPS | _SITE | {"requested_bytes"},
+        _WHERE | _STEPS | _SITE | {"requested_bytes", "stack"},
         ("rank",),
         ("failure",),
     ),
@@ -100,11 +115,18 @@ _ENTRIES = (
     ),
     Entry(
         "compare",
-        "two ranks, devices, steps or phases side by side, each at its own peak",
-        ("compare rank 0 and rank 1", "gpu 1 vs gpu 0", "what changed between step 1 and step 2"),
-        _WHERE | _STEPS | _SIZE | _SITE | {"category", "exclude_category", "between"},
-        ("category", "site", "op", "module", "phase", "line", "file"),
+        "two ranks, devices, steps or phases side by side, each at its own peak, or two modules, ops or dtypes",
+        ("compare rank 0 and rank 1", "attention vs mlp", "what changed between step 1 and step 2"),
+        _WHERE | _STEPS | _SIZE | _KIND | {"between"},
+        ("category", "site", "op", "module", "phase", "line", "file", "layer", "module_pattern"),
         ("peak",),
+    ),
+    Entry(
+        "lifetime",
+        "how much of a category, module or op each step makes, holds, frees and carries over",
+        ("are gradients freed between steps", "activations per step"),
+        _WHERE | _STEPS | _KIND,
+        ("step",),
     ),
     Entry(
         "host_memory",
@@ -130,7 +152,7 @@ _ENTRIES = (
     ),
     Entry(
         "whatif",
-        "the peak with another batch size, GPU, allocator setting or optimizer, or with checkpointing or sharding",
+        "the peak with another batch, sequence length, GPU, allocator or optimizer, or with checkpointing or sharding",
         ("would batch 32 fit on a 40 GB card?", "what is the largest batch that fits", "what would checkpointing save"),
         _WHERE | CHANGES,
     ),

@@ -10,7 +10,7 @@ from memtrace_analysis.result import Result
 from memtrace_analysis.text.sections import Section
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Explained(Result):
     """`notes` are the sections' sentences and then the `caveats`, for callers that show rows and not sections."""
 
@@ -19,11 +19,14 @@ class Explained(Result):
     sections: list[Section]
     caveats: list[str]
 
+    def _shown(self) -> tuple[list[Section], list[str]]:
+        return [Section("", lines=[self.reading]), *self.sections], self.caveats
+
     def to_json(self) -> dict[str, Any]:
         return {"reading": self.reading, "sql": self.sql, "rows": self.rows.to_pylist(), "notes": self.notes}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Answer(Explained):
     question: Question
 

@@ -10,8 +10,8 @@ from memtrace_analysis.errors import MemtraceError
 
 PHASES = ("forward", "backward", "optimizer", "other")
 CATEGORIES = (
-    "parameter", "gradient", "optimizer_state", "buffer", "activation", "communication", "workspace", "temporary",
-    "unknown",
+    "parameter", "gradient", "optimizer_state", "buffer", "activation", "kv_cache", "communication", "workspace",
+    "temporary", "unknown",
 )  # fmt: skip
 LARGEST = 2**62  # fits the database's integers
 LONGEST_RANGE = 1 << 20
@@ -19,14 +19,25 @@ LONGEST_RANGE = 1 << 20
 
 @dataclass(frozen=True)
 class Filter:
-    kind: str  # devices, numbers, names, text, size, count, factor, step, seconds or switch
+    kind: str  # devices, numbers, names, text, dtypes, size, count, width, factor, step, seconds or switch
     noun: str
     phrase: str  # {} stands for the value, and (s) for a plural
     choices: tuple[str, ...] = ()
 
 
+# For each kind of comparison, the filter that names its sides.
+SIDES = {"rank": "ranks", "device": "devices", "step": "steps"} | {
+    kind: kind for kind in ("phase", "region", "module", "op", "dtype")
+}
+# Other names of torch's dtypes.
+DTYPES = {
+    "fp32": "float32", "f32": "float32", "float": "float32", "fp16": "float16", "f16": "float16", "half": "float16",
+    "bf16": "bfloat16", "fp64": "float64", "double": "float64", "long": "int64", "int": "int32",
+    "fp8": "float8_e4m3fn,float8_e5m2",
+}  # fmt: skip
+
 FILTERS = {
-    "between": Filter("text", "kind of comparison", "between {}s", ("rank", "device", "step", "phase", "region")),
+    "between": Filter("text", "kind of comparison", "between {}s", tuple(SIDES)),
     "group_by": Filter("text", "grouping", "by {}"),
     "devices": Filter("devices", "device", "on {}"),
     "exclude_devices": Filter("devices", "excluded device", "not on {}"),
@@ -46,6 +57,9 @@ FILTERS = {
     "exclude_op": Filter("text", "excluded op", "not from op(s) {}"),
     "module": Filter("text", "module", "in module(s) {}"),
     "exclude_module": Filter("text", "excluded module", "not in module(s) {}"),
+    "dtype": Filter("dtypes", "dtype", "in {}"),
+    "exclude_dtype": Filter("dtypes", "excluded dtype", "not in {}"),
+    "last_dimension": Filter("width", "last dimension", "whose last dimension is {}"),
     "file": Filter("text", "file", "from file(s) {}"),
     "line": Filter("count", "line", "at line {}"),
     "call": Filter("text", "call", "inside {}"),
@@ -62,10 +76,16 @@ FILTERS = {
     "until_seconds": Filter("seconds", "end of the time window", "until {}"),
     "freed_in": Filter("text", "way of being freed", "freed by {}", ("gc",)),
     "at": Filter("text", "instant", "at the {}", ("peak", "end", "failure")),
+    "after": Filter("text", "instant", "after {}"),
+    "during": Filter("text", "instant", "at the highest point of the {} phase", PHASES),
+    "per": Filter("text", "unit", "per {}", ("parameter", "sample", "token")),
+    "stack": Filter("switch", "stack", "with stacks"),
     "batch_size": Filter("count", "batch size", "with a batch of {}"),
     "batch_factor": Filter("factor", "factor on the batch size", "with {} times the batch"),
     "largest_batch": Filter("switch", "search for the largest batch", "with the largest batch that fits"),
     "recorded_batch_size": Filter("count", "recorded batch size", "from a recorded batch of {}"),
+    "sequence_length": Filter("count", "sequence length", "with sequences of {}"),
+    "sequence_factor": Filter("factor", "factor on the sequence length", "with {} times the sequence length"),
     "checkpoint": Filter("text", "modules to checkpoint", "with checkpointing of {}"),
     "optimizer": Filter("text", "optimizer", "with the {} optimizer", ("sgd", "fused", "8bit")),
     "shard": Filter("count", "number of shards", "sharded over {} GPUs"),
@@ -74,8 +94,6 @@ FILTERS = {
     "limit": Filter("count", "number of rows", "the top {}"),
 }
 LISTS = frozenset(name for name, spec in FILTERS.items() if spec.kind in ("devices", "numbers", "names"))
-# For each kind of comparison, the filter that names its sides.
-SIDES = {"rank": "ranks", "device": "devices", "step": "steps", "phase": "phase", "region": "region"}
 _RANGES = (("min_bytes", "max_bytes"), ("min_step", "max_step"), ("born_min_step", "born_max_step"))
 
 
@@ -108,6 +126,10 @@ def _value(spec: Filter, value: Any) -> Any:
         return str(value).lower() == "true"
     if spec.kind == "names":
         return parts
+    if spec.kind == "dtypes":
+        return ",".join(dict.fromkeys(_dtype(part) for part in parts))
+    if spec.kind == "width" and value == "logits":
+        return value
     if spec.kind == "text":
         if spec.choices and (wrong := [part for part in parts if part not in spec.choices]):
             raise MemtraceError(f"There is no {spec.noun} {wrong[0]!r}. Choose from: {', '.join(spec.choices)}.")
@@ -124,12 +146,19 @@ def _scalar(spec: Filter, value: Any) -> int | float:
         number = float(value) if spec.kind in ("seconds", "factor") else int(str(value))
     except (TypeError, ValueError):
         raise MemtraceError(f"The {spec.noun} must be a number, such as 10, not {value!r}.") from None
-    lowest = {"count": 1, "size": 0, "factor": 0.001}.get(spec.kind, -LARGEST)
+    lowest = {"count": 1, "width": 1, "size": 0, "factor": 0.001}.get(spec.kind, -LARGEST)
     highest = 10**9 if spec.kind == "seconds" else LARGEST
     if not max(lowest, -highest) <= number <= highest or math.isnan(number):
         bound = f"at least {lowest}" if -highest <= number < lowest else "an ordinary number"
         raise MemtraceError(f"The {spec.noun} must be {bound}, not {value}.")
     return number
+
+
+def _dtype(text: str) -> str:
+    name = text.lower().removeprefix("torch.")
+    if name not in DTYPES and not re.fullmatch(r"(?:b?float|u?int|complex|q[u]?int|bits)\d+\w*|bool", name):
+        raise MemtraceError(f"{text!r} is not a dtype. Write, for example, float32, bf16 or int64.")
+    return DTYPES.get(name, name)
 
 
 def _numbers(spec: Filter, text: str) -> range:

@@ -12,9 +12,9 @@ import pyarrow as pa
 from memtrace_analysis.engine import syntax
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.questions.catalog import CATALOG
+from memtrace_analysis.questions.catalog import BLOCK_FILTERS, CATALOG
 from memtrace_analysis.questions.filters import FILTERS
-from memtrace_analysis.questions.question import Question
+from memtrace_analysis.questions.question import NotUnderstood, Question
 from memtrace_analysis.result import Row
 
 _FILTER = re.compile(r"^ *AND _\w+\(.*\$.*\)\n", re.MULTILINE)
@@ -33,7 +33,7 @@ def statement(name: str, parameters: dict[str, Any]) -> str:
 
 
 class Inquiry(contextlib.ExitStack):
-    def __init__(self, database: Database, question: Question) -> None:
+    def __init__(self, database: Database, question: Question, for_people: bool = False) -> None:
         super().__init__()
         self.database = database  # at other instants once `look_at` was called
         self.name = question.name
@@ -45,10 +45,19 @@ class Inquiry(contextlib.ExitStack):
         self.scope = ""  # in words, where no device was named
         self.whole = database
         self._instants = ""
+        self._shown_by = (question.shown_by or "pattern") if for_people else None
 
     @property
     def group_by(self) -> str:
-        return str(self.filters.get("group_by") or CATALOG[self.name].groupings[0])
+        groupings = CATALOG[self.name].groupings
+        # A size that is asked for is that of an allocation, and not of a sum over layers.
+        fits = self._shown_by in groupings and not {"min_bytes", "max_bytes"} & self.filters.keys()
+        return str(self.filters.get("group_by") or (self._shown_by if fits else groupings[0]))
+
+    @property
+    def selection(self) -> list[str]:
+        """The filters that choose among a process's blocks."""
+        return [name for name in self.parameters if name in BLOCK_FILTERS]
 
     @property
     def moment(self) -> str:
@@ -86,12 +95,12 @@ class Inquiry(contextlib.ExitStack):
         finally:
             self.database, self.parameters, self._instants = before
 
-    def without(self, *names: str, because: str) -> None:
-        """Drop filters that this form of the question cannot apply, and say so."""
+    def refuse(self, *names: str, because: str) -> None:
+        """If one of these filters is set, which this form of the question cannot apply."""
         for name in names:
             if name in self.filters:
-                self.note(f"The {FILTERS[name].noun} ({self.filters.pop(name)}) was not applied: {because}.")
-                self.parameters[name] = None
+                reason = f"The {FILTERS[name].noun} cannot be applied: {because}."
+                raise NotUnderstood(reason, CATALOG[self.name].examples)
 
     def note(self, text: str) -> None:
         self.notes.append(text)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.questions.filters import PHASES
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
 from memtrace_analysis.text.units import format_ranks
@@ -80,6 +81,12 @@ def first_oom(inquiry: Inquiry) -> Row | None:
 
 def look(inquiry: Inquiry, default: str = "peak") -> str:
     """Choose the moments that the inquiry's holders describe, and return them in words."""
+    if "after" in inquiry.filters:
+        return _look_after(inquiry)
+    if phase := inquiry.filters.get("during"):
+        inquiry.refuse("at", *_TIMES, because="the question has another instant already")
+        inquiry.look_at("during")
+        return f"at the highest point of the {phase} phase" + f" {_window(inquiry)}" * has_steps(inquiry)
     at = inquiry.filters.get("at", default)
     if at == "failure" and not any(name in inquiry.filters for name in _TIMES) and (oom := first_oom(inquiry)):
         inquiry.parameters |= {"gpu_moment": "oom", "host_moment": "oom", "oom_id": oom["oom_id"]}
@@ -91,6 +98,20 @@ def look(inquiry: Inquiry, default: str = "peak") -> str:
         inquiry.parameters |= {"gpu_moment": "end", "host_moment": "end"}
         return "at the end"
     return "at its peak"
+
+
+def _look_after(inquiry: Inquiry) -> str:
+    inquiry.refuse("at", "during", *_TIMES, because="the question has another instant already")
+    after = inquiry.filters["after"]
+    if after not in PHASES:
+        inquiry.refuse(*_STEPS, because=f"{after} belongs to no one step")
+    if not inquiry.rows("after"):
+        raise MemtraceError(f"Nothing was allocated in {after} there, so the trace does not show when that ended.")
+    inquiry.look_at("after")
+    if after in PHASES:
+        step = _window(inquiry) if has_steps(inquiry) else "of the step where it goes highest"
+        return f"at the last allocation of the {after} phase {step}"
+    return "before the first forward pass" if after == "setup" else f"after {after} returned"
 
 
 def _window(inquiry: Inquiry) -> str:

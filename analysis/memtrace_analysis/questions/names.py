@@ -1,30 +1,25 @@
-"""Words that only a trace can explain: the names of its modules, regions, functions, ops, hosts and workers."""
+"""Words that only a trace can explain: the names of its modules, regions, functions, files, ops, hosts and workers."""
 
-from memtrace_analysis.questions.catalog import CATALOG
-from memtrace_analysis.questions.filters import FILTERS, LISTS
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.questions.question import Meanings
 
 ACTIVITIES = {
     "eval": "a region or function named for evaluation, validation or testing, or a forward pass without gradients",
     "checkpoint": "torch.save, state_dict, or a region or function named for saving or checkpoints",
     "train": "the backward pass, the optimizer's step, or a forward pass with gradients that is not evaluation",
+    "loss": "the loss's ops, and a module or function that is named for it, with their backward passes",
 }
+_MOST_NAMES = 12
 
 
-def resolve(inquiry: Inquiry, names: tuple[str, ...]) -> None:
-    for name in names:
-        found = inquiry.rows("scope/name", name=name)
-        match = next((row for row in found if row["filter"] in CATALOG[inquiry.name].filters), None)
-        if match is None:
-            reason = f"`{inquiry.name}` cannot select by it" if found else "nothing in the trace has that name"
-            inquiry.note(f"'{name}' was not applied: {reason}.")
-            continue
-        key, earlier = match["filter"], inquiry.filters.get(match["filter"])
-        inquiry.note(f"Read '{name}' as the {FILTERS[key].noun} {match['value']}.")
-        if key in LISTS:
-            inquiry.filters[key] = [*(earlier or ()), int(match["value"]) if key == "ranks" else match["value"]]
-        else:
-            inquiry.filters[key] = f"{earlier},{match['value']}" if earlier and key != "call" else match["value"]
+def meanings_in(database: Database, names: tuple[str, ...]) -> Meanings:
+    found = {name: database.rows(load("questions/scope/name"), name=name) for name in names[:_MOST_NAMES]}
+    return {name: {row["filter"]: row["value"] for row in rows} for name, rows in found.items() if rows}
+
+
+def explain_activities(inquiry: Inquiry) -> None:
     for region in inquiry.filters.get("region", "").split(","):
         if region in ACTIVITIES:
             inquiry.note(f"'{region}' means {ACTIVITIES[region]}.")

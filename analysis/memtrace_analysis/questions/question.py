@@ -6,13 +6,16 @@ from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
 
+Meanings = dict[str, dict[str, str]]  # for each name that a trace has: its value as each filter, likeliest first
+
 
 @dataclass(frozen=True)
 class Question:
     name: str
     filters: dict[str, Any] = field(default_factory=dict)  # only those that are set, as they appear in JSON
-    notes: tuple[str, ...] = ()  # what was read in one of several possible ways, or read and not applied
+    notes: tuple[str, ...] = ()  # what was read in one of several possible ways
     names: tuple[str, ...] = ()  # words that may name a module, region, function, op or host: only a trace can tell
+    shown_by: str | None = None  # the grouping for people, if none is among the filters
 
 
 class NotUnderstood(MemtraceError):

@@ -16,6 +16,7 @@ _SUBJECTS = {
     "fragmentation": "fragmentation",
     "timeline": "timeline",
     "compare": "compare",
+    "lifetime": "each step's allocations",
     "host_memory": "host memory",
     "collectives": "collectives",
     "rpc": "RPC requests",
@@ -36,16 +37,18 @@ def reading(name: str, filters: dict[str, Any], scope: str) -> str:
     phrases = [_phrase(key, filters[key], end) for key in FILTERS if key in filters]
     if scope and name not in _WITHOUT_PLACE:
         phrases.insert("group_by" in filters, scope)
-    if name == "top_allocations" and "at" not in filters and end == "end":
+    if name == "top_allocations" and not {"at", "after", "during"} & filters.keys() and end == "end":
         phrases.append("live at the peak")
     return f"Read as: {subject} {', '.join(phrases)}".rstrip()
 
 
 def _sides(kind: str, named: Any) -> str:
     sides: list[Any] = named.split(",") if isinstance(named, str) else named
-    prefix = "" if kind == "device" else f"{kind} "
+    prefix = "" if kind in ("device", "module", "op", "dtype") else f"{kind} "
     if len(sides) == 2:
         return f"{prefix}{sides[0]} with {prefix}{sides[1]}"
+    if not prefix and kind != "device":
+        return ", ".join(sides)
     if len(sides) == 1:
         return f"{prefix}{sides[0]} with the other {kind}s"
     return f"{kind}s {format_ranks(sides) if kind in ('rank', 'step') else ', '.join(sides)}".rstrip()

@@ -11,7 +11,8 @@ from memtrace_analysis.result import Row
 from memtrace_analysis.text.units import format_ranks
 
 _COLUMNS = {"ranks": "rank", "local_ranks": "local_rank", "nodes": "node", "hosts": "host", "pids": "pid"}
-_AS_LISTS = ("op", "module", "phase", "category", "region")
+_MOST_CHECKED = 4  # names of modules
+_AS_LISTS = ("op", "module", "phase", "category", "region", "dtype")
 
 
 def resolve(inquiry: Inquiry) -> None:
@@ -21,7 +22,28 @@ def resolve(inquiry: Inquiry) -> None:
         inquiry.parameters[name] = filters[name].split(",") if name in filters else None
     if "file" in filters or "line" in filters:
         inquiry.parameters |= {"file": filters.get("file", "").split(","), "line": filters.get("line", 0)}
+    if filters.get("last_dimension") == "logits":
+        _resolve_logits(inquiry)
+    for name in [*(inquiry.parameters["module"] or ()), *(inquiry.parameters["exclude_module"] or ())][:_MOST_CHECKED]:
+        _note_if_unknown(inquiry, name)
     select(inquiry)
+
+
+def _note_if_unknown(inquiry: Inquiry, module: str) -> None:
+    if not inquiry.rows("scope/module", name=module):
+        there = [row["part"] for row in inquiry.rows("scope/parts")]
+        inquiry.note(f"No module is called '{module}'. " + (f"There are: {_listed(there)}." if there else "None ran."))
+
+
+def _resolve_logits(inquiry: Inquiry) -> None:
+    found = inquiry.rows("scope/output_width")
+    if not found:
+        raise MemtraceError(
+            "The trace does not show the model's last layer, so it cannot tell which tensors are logits. "
+            "Give their width, as in --last-dimension 32000."
+        )
+    inquiry.filters["last_dimension"] = inquiry.parameters["last_dimension"] = found[0]["width"]
+    inquiry.note(f"Logits are taken to be the tensors that are as wide as the output of {found[0]['module']}.")
 
 
 def select(inquiry: Inquiry) -> None:

@@ -26,6 +26,7 @@ class Run:
     attempts: tuple[int, ...]
     folders: dict[Path, list[Path]]  # the run's directories, and the process directories that they held
     notes: list[str] = field(default_factory=list)
+    adopted_files: list[str] = field(default_factory=list)  # of installed packages that count as the user's
     temporary: bool = False  # converted from a file, and gone when the trace is closed
 
     @property

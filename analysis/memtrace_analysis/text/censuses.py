@@ -1,5 +1,7 @@
 """A census and its rows, in the words that the answers, the diff and the page share."""
 
+import re
+
 from memtrace_analysis.text.layout import Row
 from memtrace_analysis.text.units import count
 
@@ -8,6 +10,16 @@ _OCCASIONS = {
     "growth": "because memory had grown",
     "exit": "at exit",
     "asked": "when the job asked",
+}
+_OF_NOTEBOOKS = {
+    r"(?:Out|_{1,3}|_\d+)(?![\w(])": (
+        "A notebook keeps every value that a cell showed, in Out, _ and _N. `%reset -f out` lets them go, and a "
+        "semicolon at a cell's end keeps none."
+    ),
+    r"sys\.last_": (
+        "sys.last_value is the last traceback, which a notebook keeps for %debug with all its frames' variables. "
+        "Raising another error, such as 1/0, lets them go."
+    ),
 }
 INCOMPLETE = "The census gave up before it had seen the whole heap, so what it did not reach has no path."
 
@@ -21,3 +33,8 @@ def occasion(census: Row) -> str:
 
 def keeper(row: Row) -> str:
     return str(row["path"] or "(no Python object found)")
+
+
+def of_notebooks(paths: list[str]) -> list[str]:
+    """What IPython keeps without being asked, and how to make it let go."""
+    return [advice for pattern, advice in _OF_NOTEBOOKS.items() if any(re.match(pattern, path) for path in paths)]

@@ -38,6 +38,19 @@ def sentences(sections: list[Section]) -> list[str]:
     return said
 
 
+def as_text(sections: list[Section], caveats: list[str]) -> str:
+    """For where there is no terminal to fit."""
+    blocks = []
+    for section in sections:
+        table = [list(map(units.plain, row)) for row in [section.columns, *section.rows]] if section.rows else []
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        aligns = [">" if column in section.right else "<" for column in section.columns]
+        rows = ["  ".join(map("{:{}{}}".format, row, aligns, widths)).rstrip() for row in table]
+        said = map(units.plain, [*section.chart, *section.lines])
+        blocks.append("\n".join(filter(None, [units.plain(section.title), *rows, *said])))
+    return "\n\n".join(filter(None, [*blocks, "\n".join(f"Note: {units.plain(caveat)}" for caveat in caveats)]))
+
+
 def of_rows(rows: pa.Table) -> Section:
     names = rows.column_names
     cells = [

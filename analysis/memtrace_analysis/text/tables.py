@@ -1,4 +1,4 @@
-"""A section's table, in a terminal or in Markdown. The page has the template sections.html."""
+"""A section's table, in a terminal or in Markdown. html.py has it for the page."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from memtrace_analysis.text.units import plain
 
 _GAP = 2  # between columns
 _NARROWEST_WRAPPED, _NARROWEST_CUT = 14, 12  # a column of text is hard to read below these
-_KEEP_THE_END = ("module", "line", "function")
+_KEEP_THE_END = ("module", "line", "library line", "function")
 _Rows = Sequence[Sequence[str]]
 
 
@@ -33,7 +33,9 @@ def print_table(terminal: Console, section: Section, *, may_cut: bool) -> None:
         rows = [[cell.removeprefix("aten::") for cell in row] for row in rows]
     wanted = _widths(rows)
     least = [
-        size if is_figure else min(size, _NARROWEST_CUT if may_cut else max(_NARROWEST_WRAPPED, cell_len(heading)))
+        size
+        if is_figure or heading == "tensor"
+        else min(size, _NARROWEST_CUT if may_cut else max(_NARROWEST_WRAPPED, cell_len(heading)))
         for heading, size, is_figure in zip(rows[0], wanted, right, strict=True)
     ]
     widths = [min(size, width) for size in wanted]

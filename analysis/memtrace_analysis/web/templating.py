@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from memtrace_analysis.text import layout, units
+from memtrace_analysis.text import html, layout, units
 from torch_memtrace import __version__
 
 _PARTS = {
@@ -22,7 +22,6 @@ _PARTS = {
     "other": "outside tensors",
     "deferred": "awaiting a stream",
 }
-_LONGEST_TEXT = 2_000
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
@@ -42,32 +41,21 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {"version": __version__, "inline": None, "served": None, "part_names": _PARTS}
+    environment.globals["answer_sections"] = lambda answer: Markup(html.of_sections(answer.sections, answer.caveats))
     environment.filters |= {
         "size": units.format_size,
         "duration": units.format_duration,
         "time": units.format_time,
         "ranks": _ranks,
         "count": units.count,
-        "text": _text,
-        "prose": _prose,
+        "text": html.shortened,
+        "prose": lambda text: Markup(html.prose(text)),
         "part": lambda part: _PARTS.get(part, part),
         "share": lambda part, whole: f"{100 * part / (whole or 1):.4g}%",
-        "where": lambda row: _text(layout.where(row)),
+        "where": lambda row: html.shortened(layout.where(row)),
         "quoted": _quoted,
     }
     return environment
-
-
-def _text(text: object) -> str:
-    """Direction overrides and control characters would disguise what stands around them."""
-    shown = units.plain(text)
-    return shown if len(shown) <= _LONGEST_TEXT else f"{shown[:_LONGEST_TEXT]}…"
-
-
-def _prose(text: object) -> Markup:
-    """Messages put code between backticks."""
-    pieces = re.split(r"`([^`]+)`", _text(text))
-    return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in enumerate(pieces))
 
 
 def _ranks(ranks: list[int]) -> str:

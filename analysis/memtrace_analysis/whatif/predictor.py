@@ -12,7 +12,7 @@ from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.result import Row
 from memtrace_analysis.whatif.allocator import Allocator
-from memtrace_analysis.whatif.changes import batch, checkpoint, optimizer, shard
+from memtrace_analysis.whatif.changes import batch, checkpoint, optimizer, sequence, shard
 from memtrace_analysis.whatif.expandable import new_allocator
 from memtrace_analysis.whatif.following import Fidelity, follow
 from memtrace_analysis.whatif.history import History, load_history
@@ -34,6 +34,7 @@ class Changes:
     checkpoint: str | None = None
     optimizer: str | None = None
     shard: int | None = None
+    sequence_length: int | None = None
 
 
 @dataclass(frozen=True)
@@ -153,9 +154,11 @@ class Predictor:
         return not was_pressed and self.fidelity.peak_reserved <= rooms[1]
 
     def _edited(self, changes: Changes, scales: bool) -> History:
-        history = self.batch(changes.recorded_batch_size).history if scales else self.history
+        history = self.batch(changes.recorded_batch_size).history if scales or changes.sequence_length else self.history
         if changes.checkpoint:
             history = checkpoint.checkpointed(history, checkpoint.patterns_in(history, changes.checkpoint))
+        if changes.sequence_length:
+            history = sequence.stretched(history, self.batch(changes.recorded_batch_size), changes.sequence_length)
         if changes.optimizer:
             history = optimizer.with_optimizer(history, changes.optimizer)
         if changes.shard and self.device["is_sharded"]:

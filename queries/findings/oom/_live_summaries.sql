@@ -1,4 +1,5 @@
--- What was live at each OOM, and at the end of a process that the host refused memory: by category, op, line and shape.
+-- What was live at each OOM, and at the end of a process that the host refused memory: by category, op, line,
+-- module and shape.
 CREATE TABLE _live_summaries AS
 WITH held AS MATERIALIZED (
     FROM holders
@@ -33,6 +34,13 @@ by_line AS (
     LEFT JOIN (SELECT moment_id, step FROM moments JOIN ooms USING (oom_id)) USING (moment_id)
     GROUP BY ALL
 ),
+by_part AS (
+    SELECT moment_id, list({'part': part, 'bytes': bytes} ORDER BY bytes DESC, part)[:3] AS parts
+    FROM (
+        SELECT moment_id, part, sum(bytes)::BIGINT AS bytes FROM held JOIN _modules USING (process_id, module) GROUP BY ALL
+    )
+    GROUP BY ALL
+),
 by_shape AS (
     SELECT moment_id, list({'form': form, 'bytes': bytes, 'blocks': blocks} ORDER BY bytes DESC, form)[:3] AS shapes
     FROM (
@@ -45,4 +53,5 @@ SELECT *
 FROM by_category
 LEFT JOIN by_op USING (moment_id)
 LEFT JOIN by_line USING (moment_id)
+LEFT JOIN by_part USING (moment_id)
 LEFT JOIN by_shape USING (moment_id)

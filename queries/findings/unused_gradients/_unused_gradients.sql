@@ -3,7 +3,7 @@ CREATE TABLE _unused_gradients AS
 WITH idle AS (
     SELECT process_id, name AS owner
     FROM (SELECT process_id, unnest(arg_max(owner_ids, ts_ns)) AS owner_id FROM _raw_idle_parameters GROUP BY process_id)
-    JOIN _raw_owners USING (process_id, owner_id)
+    JOIN _owners USING (process_id, owner_id)
 ),
 held AS (
     SELECT

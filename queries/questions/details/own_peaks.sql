@@ -2,15 +2,15 @@
 WITH selected AS (
     SELECT process_id, device, allocation_id, bytes, allocated_ns, freed_ns, end_state
     FROM allocations
-    LEFT JOIN (SELECT process_id, site_id, module_class FROM _sites) USING (process_id, site_id)
     WHERE end_state != 'lost'
         AND list_contains($process_ids::INTEGER[], process_id)  -- in this form it skips the others' files
         AND _among(_place(gpu_id, device), $places)
         AND _from_source(process_id, site_id, $file, $line, $call, $region)
         AND _from_op(op, $op, $exclude_op)
-        AND _from_module(module, module_class, $module, $exclude_module)
+        AND _from_module(process_id, module, $module, $exclude_module)
         AND _one_of(phase, $phase, $exclude_phase)
         AND _one_of(category, $category, $exclude_category)
+        AND _in_form(dtype, shape, $dtype, $exclude_dtype, $last_dimension)
 ),
 changes AS (
     SELECT process_id, device, allocated_ns AS ts_ns, allocation_id AS seq, bytes FROM selected

@@ -8,12 +8,24 @@ FROM (
     UNION ALL
     SELECT 'region', $name, 2 FROM _sites WHERE list_contains(string_split(lower(region), '/'), lower($name))
     UNION ALL
-    SELECT 'op', $name, 3 FROM _sites WHERE _is_op(op, [$name])
+    -- A module that is called just that has its weights too, which the op of the same name has not.
+    SELECT 'module', $name, 3 FROM _modules WHERE list_contains(string_split(lower(module), '.'), lower($name))
     UNION ALL
-    SELECT 'module', $name, 4 FROM _sites WHERE _is_in_module(module, module_class, [$name])
+    SELECT 'op', $name, 4 FROM (SELECT DISTINCT op FROM _sites) WHERE _is_op(op, [$name])
     UNION ALL
-    SELECT 'file', $name || '.py', 5 FROM _sites_at([$name || '.py'], 0)
+    SELECT 'module', $name, 5 FROM _modules_by_name([$name::VARCHAR])
+    -- It must begin a word of the name, or `bed` would be an embedding.
+    WHERE _spellings(lower(replace($name, '_', ''))) LIKE '%|%' OR regexp_matches(
+        lower(regexp_replace(concat_ws(' ', module, module_class), '([a-z\d])([A-Z])', '\1 \2', 'g')),
+        '(^|[ ._])' || array_to_string([regexp_escape(c) FOR c IN string_split(lower(replace($name, '_', '')), '')], '[ _]?')
+    )
     UNION ALL
-    SELECT 'call', $name, 6 FROM _sites_inside($name)
+    SELECT if(is_user, 'file', 'library'), wanted, 6
+    FROM (SELECT DISTINCT file, is_user FROM _stack_frames), (SELECT unnest([$name, $name || '.py']) AS wanted)
+    WHERE _is_file(file, [wanted])
+    UNION ALL
+    SELECT 'library', $name || '/', 7 FROM _stack_frames WHERE contains(file, '-packages/' || $name || '/')
+    UNION ALL
+    SELECT 'call', $name, 8 FROM _sites_inside($name)
 )
 ORDER BY precedence, value

@@ -12,13 +12,15 @@ SELECT
     _known(b.allocated_step) AS step,
     s.file,
     s.line,
+    s.function,
     _time(b.allocated_ns) AS allocated_ns,
     _time(b.freed_ns) AS freed_ns,
     _known(b.freed_step) AS freed_step,
     _freed_in(b.freed_in) AS freed_in,
     s.collective,
     s.caller_rank, s.caller_file, s.caller_line, s.stack_id, s.module_class,
-    o.name AS owner,
+    s.package_file AS library_file, s.package_line AS library_line,
+    o.name AS owner, o.dtype AS owner_dtype, o.shape AS owner_shape, o.elements AS owner_elements,
     s.region,
     _known(b.address) AS address,
     _known(b.stream) AS stream,
@@ -27,4 +29,4 @@ SELECT
 FROM query_table(blocks) b
 LEFT JOIN _devices d ON d.process_id = b.process_id AND d.ordinal = b.ordinal
 LEFT JOIN _sites s ON s.process_id = b.process_id AND s.site_id = b.site_id
-LEFT JOIN _raw_owners o ON o.process_id = b.process_id AND o.owner_id = b.owner_id
+LEFT JOIN _owners o ON o.process_id = b.process_id AND o.owner_id = b.owner_id

@@ -18,7 +18,8 @@ WITH every_block AS (
     FROM _unfreed
     LEFT JOIN _processes USING (process_id)
 ),
-described_blocks AS (FROM _describe_blocks(every_block))
+described_blocks AS (FROM _describe_blocks(every_block)),
+detailed_blocks AS (FROM _with_details(described_blocks))
 SELECT
     process_id, host, rank, device, gpu_id, gpu_uuid,
     allocation_id,  -- identifies the block within its process, in order of allocation
@@ -28,7 +29,7 @@ SELECT
     op,
     module,  -- path in the model of the module that allocated it, or else of the one that owns it
     phase,
-    category,  -- parameter, gradient, optimizer_state, buffer, activation, communication, workspace, temporary, unknown
+    category,  -- parameter, gradient, optimizer_state, buffer, activation, kv_cache, communication, workspace, temporary or unknown
     step,  -- optimizer steps finished before it was allocated
     file,
     line,
@@ -49,6 +50,8 @@ SELECT
     pool,  -- numbered by first use; 0 is the default pool
     thread,  -- the operating system's id of the allocating thread
     dtype,  -- of the tensor that it was made for, where that was seen
-    shape  -- and its sizes, such as [4096, 32000]
-FROM _with_callers(described_blocks)
-LEFT JOIN _block_forms USING (process_id, device, site_id, requested_bytes)
+    shape,  -- and its sizes, such as [4096, 32000]
+    module_class,  -- the class of `module`
+    library_file,  -- of the innermost frame in an installed package other than torch, if the user's line called one
+    library_line  -- line in that file
+FROM _with_callers(detailed_blocks)

@@ -1,11 +1,11 @@
 -- One row per moment and block that was live then. A block can appear at several moments, so filter on `moment`.
 -- Other columns are as in moments and allocations.
 CREATE VIEW holders AS
-WITH live_blocks AS (FROM _held WHERE NOT deferred)
+WITH detailed_blocks AS (FROM _held_in_detail)
 SELECT
     moment_id, moment, process_id, host, rank, device, gpu_id, gpu_uuid, ts_ns, oom_id, exact,
     allocation_id, site_id, bytes, requested_bytes, op, module, phase, category, step, file, line,
     allocated_ns, freed_ns, freed_step, freed_in, end_state, collective,
-    caller_rank, caller_file, caller_line, caller_exact, owner, region, address, stream, pool, thread, dtype, shape
-FROM _with_callers(live_blocks)
-LEFT JOIN _block_forms USING (process_id, device, site_id, requested_bytes)
+    caller_rank, caller_file, caller_line, caller_exact, owner, region, address, stream, pool, thread, dtype, shape,
+    module_class, library_file, library_line
+FROM _with_callers(detailed_blocks)

@@ -1,7 +1,7 @@
 -- Each site's stack by content, so that the ranks of a job share the work of interpreting it.
 CREATE TABLE _site_stacks AS
 WITH frames AS (
-    SELECT process_id, frame_id, hash(file, line, function, is_user) AS content FROM _raw_frames
+    SELECT process_id, frame_id, hash(file, line, function, is_user) AS content FROM _frames
 ),
 entries AS (
     SELECT process_id, site_id, unnest(stack) AS frame_id, generate_subscripts(stack, 1) AS depth FROM _raw_sites

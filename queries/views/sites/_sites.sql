@@ -1,13 +1,15 @@
 CREATE TABLE _sites AS
 SELECT
-    s.* EXCLUDE (stack),
+    s.* EXCLUDE (stack) REPLACE (coalesce(shown, s.module) AS module),
     stack_id,
     k.file, k.line, k.function, k.library_file, k.library_line, k.library_function, k.origin,
+    k.package_file, k.package_line,
     coalesce(k.origins, []) AS origins,
     coalesce(k.call, op) AS call,
     CASE
         WHEN mode = 'imported' THEN 'unknown'  -- an importer labels all that its file can prove
         WHEN collective IS NOT NULL OR (op = 'aten::empty' AND ends_in_ddp) THEN 'communication'
+        WHEN k.in_kv_cache AND builds_graph IS NOT true THEN 'kv_cache'  -- in training, autograd needs them anyway
         WHEN k.category IS NOT NULL THEN k.category
         WHEN phase = 'forward' THEN 'activation'
         WHEN phase IN ('backward', 'optimizer') THEN 'temporary'
@@ -17,3 +19,4 @@ FROM _raw_sites s
 LEFT JOIN _site_stacks USING (process_id, site_id)
 LEFT JOIN _stacks k USING (stack_id)
 LEFT JOIN _processes USING (process_id)
+LEFT JOIN _renamed_modules USING (process_id, module)

@@ -8,4 +8,4 @@ WITH entries AS (
 )
 SELECT stack_id, depth, file, line, function, coalesce(is_user, false) AS is_user
 FROM entries
-LEFT JOIN _raw_frames USING (process_id, frame_id)
+LEFT JOIN _frames USING (process_id, frame_id)

@@ -51,10 +51,20 @@ meanings AS (
     FROM functions
     WHERE path <> ''
 ),
+sources AS (
+    SELECT
+        file,
+        function,
+        regexp_matches(file, '-packages[/\\]') AND NOT regexp_matches(file, '-packages[/\\]torch[/\\]') AS is_package,
+        regexp_matches(file, 'transformers[/\\]cache_utils\.py$') OR regexp_matches(function, '(?i)^\w*KVCache\.')
+            AS is_kv_cache
+    FROM (SELECT DISTINCT file, function FROM _stack_frames)
+),
 frames AS (
     SELECT *, coalesce(depth < min(if(is_user, depth, NULL)) OVER (PARTITION BY stack_id), true) AS inside_user
     FROM _stack_frames
     LEFT JOIN meanings USING (file, function)
+    LEFT JOIN sources USING (file, function)
 )
 SELECT
     stack_id,
@@ -64,6 +74,9 @@ SELECT
     arg_min_null(file, if(is_user, NULL, depth)) AS library_file,
     arg_min_null(line, if(is_user, NULL, depth)) AS library_line,
     arg_min_null(function, if(is_user, NULL, depth)) AS library_function,
+    arg_min_null(file, if(inside_user AND is_package, depth, NULL)) AS package_file,
+    arg_min_null(line, if(inside_user AND is_package, depth, NULL)) AS package_line,
+    coalesce(bool_or(is_kv_cache), false) AS in_kv_cache,
     arg_max(function, if(inside_user AND NOT is_wrapper, (is_public, depth), NULL)) AS call,
     arg_min(origin, depth) AS origin,
     list_sort(list_distinct(list(origin))) AS origins,

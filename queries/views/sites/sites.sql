@@ -13,7 +13,7 @@ SELECT
     site_id,  -- identifies the site within its process
     op,  -- the outermost operator, such as aten::linear
     phase,  -- forward, backward, optimizer or other
-    module,  -- path in the model; the root goes by its class name
+    module,  -- path in the model. The root goes by its class name; two models with the same paths, by their variables
     module_class,  -- that module's class
     backward_node,  -- the autograd node that was running
     builds_graph,  -- the op was recorded for autograd
@@ -25,7 +25,7 @@ SELECT
     function,  -- function of that frame
     call,  -- the torch function that this line called, such as Adam.step, or else the op
     origin,  -- the innermost torch facility on the stack, such as torch.load, ddp, fsdp or data_parallel.gather
-    library_file,  -- of the innermost frame in an installed package
+    library_file,  -- of the innermost frame in an installed package, which can be torch
     library_line,  -- line in that file
     library_function,  -- function of that frame
     caller_rank,  -- the rank whose RPC request was being served

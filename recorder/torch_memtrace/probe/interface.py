@@ -1,6 +1,7 @@
 """What the recorder asks of a probe. src/module.cpp implements it, and so does the fallback."""
 
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, Protocol
 
 from torch_memtrace.session.outbox import Outbox
@@ -66,6 +67,12 @@ class Probe(Protocol):
 
     def tensor_bytes(self, tensor: int, /) -> int:
         """By the sizes that are stored in it, which no tracer sees being read; 0 if they are symbolic."""
+
+    def tensor_form(self, tensor: int, /) -> tuple[str, str, int] | None:
+        """Its dtype, its shape as text, and how many elements it has, read in the same way."""
+
+    def locals_of(self, frame: FrameType, /) -> list[tuple[str, Any]]:
+        """A frame's variables. `f_locals` would keep those that are deleted later alive."""
 
     def attach_cuda(self) -> bool:
         """Call once the allocator is initialised. False if it reports nothing."""

@@ -33,6 +33,7 @@ class Launch:
     clock_offset_ns: int
     root_pid: int
     system: str | None = None  # the clock and the pids hold only on this one
+    is_launcher: bool = False  # whether its root only starts the workers, and outlives them
 
     def now_ns(self) -> int:
         return time.monotonic_ns() + self.clock_offset_ns
@@ -111,7 +112,9 @@ def join_or_begin(directory: str, label: str | None, is_launcher: bool = False) 
     launch_id = step or hashlib.sha256(unique).hexdigest()[:8]
     parts = [None if step else time.strftime("%Y%m%d-%H%M%S", time.localtime(birth)), label and safe_name(label)]
     path = os.path.join(os.path.abspath(directory), "-".join(filter(None, [*parts, launch_id])))
-    launch = Launch(launch_id, path, directory, label, time.time_ns() - time.monotonic_ns(), root, liveness.boot_id())
+    launch = Launch(
+        launch_id, path, directory, label, time.time_ns() - time.monotonic_ns(), root, liveness.boot_id(), is_launcher
+    )
     os.environ[_VARIABLE], _begun_by = json.dumps(asdict(launch)), os.getpid()
     return launch
 

@@ -9,20 +9,22 @@ import sys
 
 from torch_memtrace.guarding import ignoring
 from torch_memtrace.messages import say, say_where
-from torch_memtrace.session import launch, settings
+from torch_memtrace.session import last_words, launch, settings
 from torch_memtrace.sources.cgroup import Cgroup
 from torch_memtrace.writing.spawn import python
 
 _PATIENCE_S = 3
 # In another process, so that a stalled file system cannot hold up the exit.
 _CONCLUDE = """
-import os, sys
+import glob, os, sys
 _, directory, note = sys.argv
 os.stat(directory)
 if note:
     with open(os.path.join(directory, "launcher.json"), "w") as file:
         file.write(note)
+sys.exit(10 if note or glob.glob("*/ooms-*", root_dir=directory) else 0)
 """
+_MAY_HAVE_FAILED = 10
 
 
 def _first_failure() -> dict[str, int]:
@@ -57,5 +59,8 @@ def watch() -> None:
         with ignoring(OSError, subprocess.TimeoutExpired):
             command, nowhere = [python(), "-S", "-c", _CONCLUDE, joined.directory, note], subprocess.DEVNULL
             child = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
-            if child.wait(_PATIENCE_S) == 0 and joined.is_ours:
+            status = child.wait(_PATIENCE_S)
+            if status == _MAY_HAVE_FAILED and chosen.explain and joined.is_ours:
+                last_words.speak(joined.directory)
+            if status in (0, _MAY_HAVE_FAILED) and joined.is_ours:
                 say_where(joined.directory)

@@ -8,7 +8,7 @@ from torch_memtrace import state
 from torch_memtrace.guarding import belongs_to_job
 from torch_memtrace.messages import say, say_where
 from torch_memtrace.probe.loader import load_probe
-from torch_memtrace.session import launch, settings
+from torch_memtrace.session import last_words, launch, settings
 from torch_memtrace.session.recorder import Recorder
 from torch_memtrace.sources import children, cuda, distributed, endings, loaders, marks, rpc, steps, training
 from torch_memtrace.sources.patching import hide_from_compiler
@@ -64,12 +64,12 @@ def _begin(late: bool) -> Recorder:
     return recorder
 
 
-def stop(ending: dict[str, Any] | None = None) -> None:
+def stop(ending: dict[str, Any] | None = None, is_final: bool = True) -> None:
     with _lock:
         recorder, state.recorder = state.recorder, None
         if recorder is not None:
             with recorder.guard("exit"):
-                recorder.stop(ending or {"state": "clean", "stopped": True}, is_final=ending is not None)
+                recorder.stop(ending or {"state": "clean", "stopped": True}, is_final and ending is not None)
 
 
 def wake() -> None:
@@ -96,12 +96,33 @@ def become_loader_worker() -> None:
 
 
 def finish(exception: BaseException | None) -> None:
-    stop(endings.describe(exception))
-    _sign_off()
+    ending = endings.describe(exception)
+    stop(ending)
+    # A launcher, or the parent of mp.spawn, prints more afterwards, and so has the last word.
+    is_last = not (isinstance(exception, SystemExit) and launch.is_multiprocessing_child())
+    _sign_off(explains=is_last and last_words.could_be_memory(ending))
 
 
-def _sign_off() -> None:
-    if _latest is not None and _latest.link.left_a_trace and _latest.launch.is_ours and _speaks(_latest):
+def conclude(exception: BaseException | None) -> str | None:
+    """End the recording for good, though the process goes on. Returns the run's directory if it has a trace."""
+    global _latest
+    with _lock:
+        stop(endings.describe(exception), is_final=False)
+        recorder, _latest = _latest, None
+        if recorder is None:
+            return None
+        directory = recorder.launch.directory if recorder.link.left_a_trace else None
+        recorder.dismiss(discard=False)
+        recorder.link.close()
+        return directory
+
+
+def _sign_off(explains: bool = False) -> None:
+    if _latest is None or not _latest.link.left_a_trace:
+        return
+    if explains and _latest.settings.explain and not _latest.launch.is_launcher:
+        last_words.speak(_latest.launch.directory)
+    if _latest.launch.is_ours and _speaks(_latest):
         say_where(_latest.launch.directory)
 
 

@@ -16,7 +16,19 @@ from torch_memtrace.session.launch import Launch, safe_name
 from torch_memtrace.session.link import PATIENCE_S, Link
 from torch_memtrace.session.outbox import Outbox
 from torch_memtrace.session.settings import Settings
-from torch_memtrace.sources import census, cuda, distributed, heap, labels, loaders, modules, refusals, rpc, training
+from torch_memtrace.sources import (
+    census,
+    cuda,
+    distributed,
+    heap,
+    labels,
+    loaders,
+    modules,
+    notebook,
+    refusals,
+    rpc,
+    training,
+)
 from torch_memtrace.sources.patching import hide_from_compiler
 from torch_memtrace.writing import channel as layout
 
@@ -56,6 +68,7 @@ class Recorder:
             "gpus": self.cuda.sample,
             "groups": self.groups.sample,
             "rpc_state": self.holdings.sample,
+            "cells": notebook.Cells(self.outbox).sample,
             "keepers": self.census.take_if_due,
         }
         self._chores_done, self._is_doing_chores = 0, False

@@ -23,6 +23,8 @@ class Settings:
     ranks: tuple[range, ...] | None
     shapes: bool
     keepers: bool
+    packages: tuple[str, ...]
+    explain: bool
     problems: tuple[str, ...]
 
     def records_allocations_of(self, rank: int | None) -> bool:
@@ -60,6 +62,14 @@ def parse_ranks(text: str) -> tuple[range, ...] | None:
     return tuple(spans)
 
 
+def parse_packages(text: str) -> tuple[str, ...]:
+    """Names as they are imported, though pip's hyphens will do."""
+    names = tuple(name.replace("-", "_") for name in re.split(r"[\s,]+", text) if name)
+    if not all(part.isidentifier() for name in names for part in name.split(".")):
+        raise ValueError("use the names that you import, such as mylib,other")
+    return names
+
+
 def enabled() -> bool:
     text = os.environ.get("TORCH_MEMTRACE", "")
     try:
@@ -78,7 +88,7 @@ def read() -> Settings:
         try:
             return parse(text)
         except (ValueError, OverflowError) as error:
-            problems.append(f"TORCH_MEMTRACE_{name}={text!r} is not understood: {error}. Using {default}")
+            problems.append(f"TORCH_MEMTRACE_{name}={text!r} is not understood: {error}. Using {default or 'none'}")
             return parse(default)
 
     return Settings(
@@ -88,5 +98,7 @@ def read() -> Settings:
         ranks=setting("RANKS", parse_ranks, "all"),
         shapes=setting("SHAPES", parse_switch, "off"),
         keepers=setting("KEEPERS", parse_switch, "on"),
+        packages=setting("PACKAGES", parse_packages, ""),
+        explain=setting("EXPLAIN", parse_switch, "on"),
         problems=tuple(problems),
     )

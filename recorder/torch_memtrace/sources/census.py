@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from torch_memtrace.sources import notebook
 from torch_memtrace.sources.patching import hide_from_compiler
 from torch_memtrace.sources.peeking import attributes, is_a
 from torch_memtrace.user_code import OWN_DIRECTORY, is_user_file
@@ -74,7 +75,7 @@ class Census:
 
 def _roots() -> list[list[Root]]:
     """The user's names, and then the libraries'. Within each, those that outlast the others come first."""
-    own: list[Root] = []
+    own: list[Root] = [*notebook.namespaces()]
     foreign: list[Root] = []
     frames = _frames()
     modules = [(name, attributes(module)) for name, module in list(sys.modules.items()) if is_a(module, ModuleType)]

@@ -37,8 +37,9 @@ class Labels:
         like = self.key(owned_like) if is_a(owned_like, torch.Tensor) else 0
         return self._probe.label(self.key(tensor), CATEGORIES.index(category), owner, like)
 
-    def owner(self, name: str, module: str) -> int:
+    def owner(self, name: str, module: str, tensor: object) -> int:
         if (name, module) not in self._owner_ids and len(self._owner_ids) < _MOST_OWNERS:
             self._owner_ids[name, module] = len(self._owner_ids) + 1
-            self._outbox.put("owners", len(self._owner_ids), name, module)
+            form = self._probe.tensor_form(self.key(tensor)) if is_a(tensor, torch.Tensor) else None
+            self._outbox.put("owners", len(self._owner_ids), name, module, *(form or (None, None, None)))
         return self._owner_ids.get((name, module), 0)

@@ -17,15 +17,20 @@ def describe(probe: Probe, model: Module, tree: list[Module]) -> dict[str, Any] 
         for _, parameter in attributes(module).get("_parameters", {}).items()
         if is_a(parameter, torch.Tensor)
     }
-    sizes = [(_whole_bytes(probe, parameter), field(parameter, "requires_grad")) for parameter in parameters.values()]
-    if not any(size for size, _ in sizes):  # they are lazy, or a tracer's
+    sizes = [
+        (_whole_bytes(probe, parameter), field(parameter, "requires_grad"), field(parameter, "itemsize"))
+        for parameter in parameters.values()
+    ]
+    if not any(size for size, _, _ in sizes):  # they are lazy, or a tracer's
         return None
     wrapper, options = _wrapper(tree)
     return {
         "class": type(model).__name__,
         "wrapper": wrapper,
-        "parameter_bytes": sum(size for size, _ in sizes),
-        "trainable_bytes": sum(size for size, is_trained in sizes if is_trained),
+        "parameter_bytes": sum(size for size, _, _ in sizes),
+        "trainable_bytes": sum(size for size, is_trained, _ in sizes if is_trained),
+        "parameters": sum(size // each for size, _, each in sizes),
+        "trainable_parameters": sum(size // each for size, is_trained, each in sizes if is_trained),
         "options": options,
     }
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.nn import Module
 
-from torch_memtrace.sources import models
+from torch_memtrace.sources import models, rivals
 from torch_memtrace.sources.patching import hide_from_compiler
 from torch_memtrace.sources.peeking import attributes, is_a
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
 _MOST_REPEATS = 10_000  # of shared modules in one tree, whose paths can multiply
+_MOST_ROWS = 50_000
 _SEARCHES = 3  # for a class that forward makes anew on each call, and that is never found in the model
 
 
@@ -32,6 +33,7 @@ class _Known:
     reference: weakref.ref[Module]
     path: str  # empty for the root
     shown: str
+    model: str  # what its root is shown as
     tree_size: int
 
 
@@ -43,8 +45,7 @@ def _children(module: Module) -> Iterator[tuple[str, Module]]:
             yield ("" if name in _WRAPPED or (is_parallel and name == "module") else name), child
 
 
-def _walk(root: Module, path: str) -> list[tuple[list[str], Module]]:
-    """Each module of the tree, with every path that leads to it."""
+def _walk(root: Module, path: str) -> rivals.Tree:
     found: dict[int, tuple[list[str], Module]] = {}
     pending: list[tuple[str, Module, tuple[int, ...]]] = [(path, root, ())]
     repeats = 0
@@ -69,6 +70,8 @@ class Modules:
         self._originals: dict[int, int] = {}  # a replica shares its original's dictionary of hooks
         self._searches: Counter[tuple[str, str]] = Counter()
         self._prune_at = 1000
+        self._rivals = rivals.Rivals(recorder)
+        self._written: set[tuple[str, str, str]] = set()
 
     def forget(self) -> None:
         """After a pause, when parameters may have moved."""
@@ -101,49 +104,59 @@ class Modules:
             return
         above = self._lookup(parent) if parent is not None else None
         if parent is None or above is None:
-            self._name_tree(module, "")
+            self._name_model(module)
             return
         kind = (above.shown, type(module).__name__)
         if self._searches[kind] < _SEARCHES:
-            self._name_tree(parent, above.path)
+            self._name_tree(_walk(parent, above.path), above.model)
         if self._lookup(module) is None:
             self._searches[kind] += 1
             if attributes(module).get("_parameters") or any(
                 self._lookup(child) is None for _, child in _children(module)
             ):
-                self._name_tree(module, "")  # a model of its own, held outside the tree
+                self._name_model(module)  # a model of its own, held outside the tree
             else:
-                self._register(module, above.path, above.shown, 0, [])
+                self._register(module, above.path, above.shown, above.model, 0, [])
 
-    def _name_tree(self, root: Module, root_path: str) -> None:
-        tree = _walk(root, root_path)
-        model = [module for paths, module in tree if paths[0] == root_path][-1]
+    def _name_model(self, root: Module) -> None:
+        tree = _walk(root, "")
+        model = [module for paths, module in tree if not paths[0]][-1]
+        name = self._rivals.name_for(model, tree)
+        shown = name or type(model).__name__
+        self._name_tree(_walk(root, name) if name else tree, shown, is_whole=True)
+        if description := models.describe(self._recorder.probe, model, [module for _, module in tree]):
+            self._recorder.outbox.list_fact("models", description | {"name": shown})
+
+    def _name_tree(self, tree: rivals.Tree, model: str, is_whole: bool = False) -> None:
         for paths, module in tree:
             known, path = self._lookup(module), paths[0]
-            if known is None or (not root_path and known.tree_size < len(tree)):
-                shown = path or type(model).__name__
-                self._register(module, path, shown, len(tree), [shown, *filter(None, paths[1:])])
+            if known is None or (is_whole and known.tree_size < len(tree)):
+                shown = path or model
+                self._register(module, path, shown, model, len(tree), [shown, *filter(None, paths[1:])])
                 self._label_tensors(module, path, shown)
-        members = [module for _, module in tree]
-        if not root_path and (description := models.describe(self._recorder.probe, model, members)):
-            self._recorder.outbox.list_fact("models", description)
 
     def _name_replica(self, root: Module) -> bool:
         for _, replica in _walk(root, ""):
             original = self._known.get(self._originals.get(id(attributes(replica).get("_forward_hooks")), 0))
             if original is not None and original.reference() is not None:
-                self._register(replica, original.path, original.shown, original.tree_size, [original.shown])
-                self._label_tensors(replica, original.path, original.shown)
+                path, shown = original.path, original.shown
+                self._register(replica, path, shown, original.model, original.tree_size, [shown])
+                self._label_tensors(replica, path, shown)
         return self._lookup(root) is not None
 
-    def _register(self, module: Module, path: str, shown: str, tree_size: int, places: list[str]) -> None:
-        probe = self._recorder.probe
+    def _register(self, module: Module, path: str, shown: str, model: str, tree_size: int, places: list[str]) -> None:
+        probe, kind = self._recorder.probe, type(module).__name__
+        places = [place.replace("\n", " ") for place in places]
         # A dead module's address is reused at once. The callback runs no Python code.
         reference = weakref.ref(module, functools.partial(probe.forget_module, id(module)))
-        self._known[id(module)] = _Known(reference, path, shown, tree_size)
+        self._known[id(module)] = _Known(reference, path, shown, model, tree_size)
         if not attributes(module).get("_is_replica"):
             self._originals[id(attributes(module).get("_forward_hooks"))] = id(module)
-        probe.name_module(module, [f"{place.replace(chr(10), ' ')}\n{type(module).__name__}" for place in places])
+        probe.name_module(module, [f"{place}\n{kind}" for place in places])
+        for row in ((place, kind, model) for place in places):
+            if row not in self._written and len(self._written) < _MOST_ROWS:
+                self._written.add(row)
+                self._recorder.outbox.put("modules", len(self._written), *row)
 
     def _label_tensors(self, module: Module, path: str, shown: str) -> None:
         labels = self._recorder.labels
@@ -154,7 +167,7 @@ class Modules:
         for category, tensors in groups:
             for name, tensor in list(tensors.items()):
                 if tensor is not None:
-                    labels.label(tensor, category, labels.owner(_join(path, name), shown))
+                    labels.label(tensor, category, labels.owner(_join(path, name), shown, tensor))
 
     def _prune(self) -> None:
         for address, known in list(self._known.items()):

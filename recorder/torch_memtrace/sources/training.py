@@ -70,7 +70,7 @@ class Training:
                 if not is_a(parameter, torch.Tensor) or optimized.get(id(parameter)) is not None:
                     optimized[id(parameter)] = False
                 elif field(parameter, "is_leaf") and field(parameter, "grad") is not None:
-                    owner = self._recorder.labels.owner(f"{path}.{name}" if path else name, shown)
+                    owner = self._recorder.labels.owner(f"{path}.{name}" if path else name, shown, parameter)
                     version = field(parameter, "_version")
                     if self._versions.setdefault(owner, version) == version:
                         idle[owner] = None

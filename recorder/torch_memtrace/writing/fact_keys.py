@@ -30,8 +30,9 @@ FACT_KEYS = {
     "settings": "allocator, NCCL and device variables from the environment, by name",
     "allocator": "{backend, settings, expandable_segments, cudnn_benchmark}, each where known",
     "gpus": "[{device, uuid, name, total_bytes, threads}] for each visible CUDA device, once CUDA is initialised",
-    "models": "[{class, wrapper, parameter_bytes, trainable_bytes, options}] for the root modules that ran."
-    " wrapper is ddp, data_parallel, fsdp or null; bytes are of whole, unsharded parameters",
+    "models": "[{name, class, wrapper, parameters, trainable_parameters, parameter_bytes, trainable_bytes, options}]"
+    " for the root modules that ran. name is as in the table modules; wrapper is ddp, data_parallel, fsdp or null;"
+    " figures are of whole, unsharded parameters",
     "optimizers": "[{class, options}] for the optimizers that stepped; options holds foreach and fused",
     "loaders": "[{workers, prefetch_factor, pin_memory, file, line}] for the DataLoaders with workers",
     "gc": "{enabled, thresholds} of the cycle collector",

@@ -22,14 +22,16 @@ def play(scene):
     sys.argv = [str(next(Path(__file__).parents[1].glob(f"*/{name}.py"))), *arguments]
     torch_memtrace.start()
     if float(gib):
-        torch.cuda.set_per_process_memory_fraction(float(gib) / 16)
+        torch.cuda.set_per_process_memory_fraction(float(gib) * 2**30 / torch.cuda.mem_get_info()[1])
     try:
         main = sys.modules["__main__"] = types.ModuleType("__main__")
         exec(compile(Path(sys.argv[0]).read_text(), sys.argv[0], "exec"), vars(main))
     finally:
         print(
             "TRUTH",
-            json.dumps({"scene": scene, "peak": torch.cuda.max_memory_allocated() if float(gib) else None}),
+            json.dumps(
+                {"scene": scene, "peak": torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else None}
+            ),
             flush=True,
         )
 
@@ -37,7 +39,7 @@ def play(scene):
 torch_memtrace.start()
 torch_memtrace.stop()
 for scene in sys.argv[1:]:
-    if scene.startswith(("serving_cache", "llama_trainer")):
+    if scene.startswith(("serving_cache", "llama_")):
         from transformers import LlamaForCausalLM, Trainer  # noqa: F401
     child = multiprocessing.get_context("fork").Process(target=play, args=(scene,))
     child.start()

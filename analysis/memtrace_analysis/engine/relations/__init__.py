@@ -33,6 +33,9 @@ def of(run: Run) -> dict[str, Definition | Source]:
         "_processes": Source(recorded.processes),
         "_facts": Source(recorded.facts),
         "_launcher_notes": Source(lambda database: recorded.launcher_notes(database.run)),
+        "_chosen_files": Source(
+            lambda _: pa.table({"file": pa.array(run.adopted_files, pa.string())}), is_cached=False
+        ),
         # The cache has these file by file.
         **{name: Source(functools.partial(summarised.summary, name), is_cached=False) for name in summarised.names()},
         "_noted_gaps": Source(summarised.noted_gaps),

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.findings import Case, Finding, Row
+from memtrace_analysis.text import censuses
 
 _SUBJECTS = pa.schema({"process_id": pa.int32(), "device": pa.string(), "site_id": pa.int32()})
 _LEAST_SHARE = 0.1  # of a finding's memory; a census that saw less came at another time
@@ -36,6 +37,8 @@ def describe(keeper: Row) -> str:
 
 def cure(keeper: Row) -> str:
     subject = name(keeper)
+    for advice in censuses.of_notebooks([keeper["path"]]):
+        return advice[0].lower() + advice[1:].removesuffix(".")
     if keeper["on_ctx"]:
         return "pass the tensor to ctx.save_for_backward() in the Function's forward, in place of setting it on ctx"
     if keeper["via"] == "traceback":

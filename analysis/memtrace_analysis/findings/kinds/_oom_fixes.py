@@ -28,6 +28,7 @@ _BY_VERDICT = {
 }
 _BY_KIND = {"eval_mode": eval_mode.FIX, "unused_gradients": unused_gradients.FIX}
 _MOST_OPTIONS = 4
+_HOARD_ENTRIES = 16
 
 
 def remedy_for(case: Case, oom: Row) -> dict[str, Any]:
@@ -45,6 +46,8 @@ def remedy_for(case: Case, oom: Row) -> dict[str, Any]:
         mend = f"mend the {kind} finding, which is what took the room"
         return {"fix": f"{mend}: {_BY_KIND[kind]}" if kind in _BY_KIND else mend}
     predictor = case.predictor(oom["process_id"], oom["device"], oom)
+    if oom["keepers"] and _is_hoard(oom["keepers"][0], oom):
+        return {"fix": _keepers.cure(oom["keepers"][0])}
     if predictor is None or (oom["requester"] and oom["verdict"] == "unknown"):
         return {"fix": _untried(oom)}
     if oom["requester"]:  # the allocator was refused nothing, so a replay cannot tell what is enough
@@ -54,6 +57,13 @@ def remedy_for(case: Case, oom: Row) -> dict[str, Any]:
         return as_options([setting], "at least ")
     particular = _oom_particulars.find(case, oom, predictor)
     return particular if "fix" in particular else _replayed(case, oom, predictor, particular.get("labelled", []))
+
+
+def _is_hoard(keeper: Row, oom: Row) -> bool:
+    """Many results, in a collection of the user's that outlives the model's call. No curve is needed to see that."""
+    is_results = keeper["is_users"] and not keeper["is_model_state"] and "forward(): " not in keeper["path"]
+    is_many = keeper["kind"] is not None and min(keeper["entries"] or 0, keeper["blocks"]) >= _HOARD_ENTRIES
+    return bool(is_results and is_many and keeper["limit"] is None and keeper["bytes"] > oom["allocated_bytes"] / 2)
 
 
 def _leave_room(oom: Row) -> str:

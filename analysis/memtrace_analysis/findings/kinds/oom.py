@@ -84,6 +84,7 @@ def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: lis
         labelled=labelled,
         kept_by=keepers[0]["path"] if keepers else None,
         failed_ns=first["ts_ns"] if severity == "error" else None,
+        caused_by="stray_context" if first["verdict"] in ("strays", "misplaced") else first["underlying_kind"],
         **remedy,
     )
 
@@ -132,6 +133,9 @@ def _live(oom: Row) -> Iterator[tuple[str, str]]:
         yield "Live then", ", ".join(f"{each['category']} {format_size(each['bytes'])}" for each in large("categories"))
     if any(line["op"] is None for line in large("lines")) and large("ops"):
         yield "By op", ", ".join(f"{each['op']} {format_size(each['bytes'])}" for each in large("ops"))
+    if any(line["op"] is None for line in large("lines")):
+        parts = (f"{format_size(each['bytes'])} in {each['part']}" for each in large("parts"))
+        yield from _sites.rows_under("By module", parts)
     yield from _sites.rows_under("Largest", map(_sites.holding, large("lines")))
     shapes = (f"{format_size(each['bytes'])} in {each['blocks']:,} of {each['form']}" for each in large("shapes"))
     yield from _sites.rows_under("By shape", shapes)

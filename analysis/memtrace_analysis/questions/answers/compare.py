@@ -1,7 +1,7 @@
 """Two ranks, devices, steps, phases or regions side by side."""
 
-from memtrace_analysis.questions.answers import peak, sides
-from memtrace_analysis.questions.answers.holdings import KEYS, SITE_CELLS, outside_tensors
+from memtrace_analysis.questions.answers import peak, selections, sides
+from memtrace_analysis.questions.answers.holdings import KEYS, differences, outside_tensors
 from memtrace_analysis.questions.answers.sides import Side
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
@@ -14,6 +14,8 @@ _MOST_SITES = 5
 
 def answer(inquiry: Inquiry) -> list[Section]:
     kind = sides.axis(inquiry)
+    if kind in selections.KINDS:
+        return selections.answer(inquiry, kind)
     a, b, every = sides.choose(inquiry, kind)
     gpus = {gpu["gpu_id"]: gpu for gpu in inquiry.rows("details/outside")}
     regions = [_region(inquiry, side) for side in (a, b) if kind == "region"]
@@ -31,7 +33,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
         f"The peak of {a.label} is {format_size(a.bytes)}, {'the same as' if a.bytes == b.bytes else gap} "
         f"that of {b.label}"
     )
-    sections = [_differences(title, rows, a, b)]
+    sections = [differences(title, rows, a.label, b.label)]
     sections[0].lines += regions
     if kind in ("rank", "device"):
         on_gpus = [side for side in (a, b) if side.peak["gpu_id"] in gpus]
@@ -44,9 +46,11 @@ def answer(inquiry: Inquiry) -> list[Section]:
             for side in on_gpus
         )
     if inquiry.group_by != "site":
-        by_site = inquiry.rows("compare", keys=KEYS["site"], limit=_MOST_SITES)
+        by_site = inquiry.rows(
+            "compare", keys=[*(key for key in KEYS["site"] if key != "module"), "pattern"], limit=_MOST_SITES
+        )
         if changed := [row for row in by_site if row["difference_bytes"]]:
-            sections.append(_differences("The sites that differ most", changed, a, b))
+            sections.append(differences("The sites that differ most", changed, a.label, b.label))
     return sections + ([_overview(every, kind)] if len(every) > 2 else [])
 
 
@@ -62,17 +66,6 @@ def _moments(side: Side, moments: list[Row]) -> list[int]:
         for moment in own
         if len(own) == 1 or (moment["seq"], moment["ts_ns"]) == (row["peak_seq"], row["peak_ns"])
     ][:1]
-
-
-def _differences(title: str, rows: list[Row], a: Side, b: Side) -> Section:
-    cells: layout.Cells = {
-        "difference": lambda row: layout.signed(row["difference_bytes"]),
-        a.label: "a_bytes",
-        b.label: "b_bytes",
-        **SITE_CELLS,
-        "phase": lambda row: "" if row["category"] else row["phase"] or "",
-    }
-    return layout.table(title, rows, cells, most=12)
 
 
 def _region(inquiry: Inquiry, side: Side) -> str:

@@ -3,16 +3,14 @@
 import re
 
 from memtrace_analysis.findings.oom_verdicts import explain, requester
-from memtrace_analysis.questions import names
-from memtrace_analysis.questions.answers import verdicts
-from memtrace_analysis.questions.answers.holdings import KEYS, SITE_CELLS
+from memtrace_analysis.questions.answers import holdings, verdicts
 from memtrace_analysis.questions.catalog import PROCESS_FILTERS
 from memtrace_analysis.questions.filters import FILTERS
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
-from memtrace_analysis.text.units import format_size
+from memtrace_analysis.text.units import count, format_size
 
 _KINDS = ("oom", "fragmentation", "killed", "shm_pressure", "collective_mismatch")
 _MOST_HOLDERS = 8
@@ -20,13 +18,10 @@ _ABOUT_MEMORY = re.compile(r"out.of.memory|alloc", re.IGNORECASE)
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
-    if unmarked := names.unmarked_regions(inquiry):
-        inquiry.note(names.how_to_mark(unmarked[0]))
-        inquiry.without("region", because="every failure is shown")
     if "devices" not in inquiry.filters and "exclude_devices" not in inquiry.filters:
         inquiry.parameters["places"] = None  # a process's very first allocation can be the one that fails
     rows = inquiry.answer_with("failure")
-    is_narrowed = set(inquiry.filters) - {"limit", "group_by", "at"}
+    is_narrowed = set(inquiry.filters) - {"limit", "group_by", "at", "stack"}
     # From here on the whole job counts: the cause of one rank's death is often on another.
     inquiry.parameters |= dict.fromkeys([*FILTERS, "process_ids", "places"])
     everything = inquiry.rows("failure")
@@ -51,6 +46,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     if first["kind"] == "oom":
         own = [finding for finding in found if first["rank"] in (*finding.ranks, None)]
         fixes = [finding.fix for kind in ("fragmentation", "oom") for finding in own if finding.kind == kind]
+        sections[0].lines += _shortfall(inquiry, first)
         sections[0].lines += [f"Fix: {fix}." for fix in fixes[:1]]
         found = [finding for finding in found if finding.kind not in ("oom", "fragmentation")]
     return [*sections, *verdicts.sections(found), *_others([row for row in everything if row != first])]
@@ -97,12 +93,28 @@ def _oom(inquiry: Inquiry, row: Row) -> list[Section]:
     if cause["moment_id"] is None:
         return [headline]
     inquiry.parameters |= {"gpu_moment": "oom", "host_moment": "oom", "oom_id": row["oom_id"]}
-    held = inquiry.rows("top_allocations", keys=KEYS["site"], most=_MOST_HOLDERS, per_rank=False, per_cpu_rank=False)
+    held = inquiry.rows("patterns", usual=_MOST_HOLDERS, most=_MOST_HOLDERS)
     title = f"Live then: {format_size(row['allocated_bytes'])}, of {format_size(row['reserved_bytes'])} reserved"
-    live = layout.table(title, held, {"size": "bytes", "blocks": "blocks", **SITE_CELLS})
+    live = layout.table(title, held, holdings.cells("pattern", held, row["allocated_bytes"]))
     if categories := {part["category"]: part["bytes"] for part in inquiry.rows("details/categories")}:
         live.lines.append(f"By category: {layout.amounts(categories)}.")
     return [headline, live]
+
+
+def _shortfall(inquiry: Inquiry, row: Row) -> list[str]:
+    """The failed request is only the least that was lacking. A first forward pass shows how much was still to come."""
+    lacking = (row["requested_bytes"] or 0) - (row["device_free_bytes"] or 0)
+    is_full = row["verdict"] == "full" and row["device_free_bytes"] is not None and lacking > 0
+    lines = [f"That request alone was short of {format_size(lacking)}."] * is_full
+    layers = inquiry.rows("details/layers_reached", oom_id=row["oom_id"]) if row["phase"] == "forward" else []
+    for reached in layers:
+        lines.append(
+            f"The forward pass had reached {reached['layer']}, with {count(reached['remaining'], 'layer')} of "
+            f"{reached['layers']:,} still to come. Each earlier one kept {format_size(reached['each_bytes'])} or "
+            f"more, so it needed about {format_size(reached['each_bytes'] * reached['remaining'])} more, before the "
+            "loss and the backward pass."
+        )
+    return lines
 
 
 def _others(rows: list[Row]) -> list[Section]:

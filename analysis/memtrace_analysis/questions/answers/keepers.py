@@ -12,6 +12,10 @@ from memtrace_analysis.text.units import count, format_size
 
 _USUAL_LIMIT = 15
 _NEAR_PEAK = 0.9
+_FATES = {
+    "activation": " It is an activation, which autograd's graph keeps until the backward pass.",
+    "temporary": " It is a temporary, to which only the running op or its caller refers.",
+}
 _MEANINGS = {
     "view": "a view keeps the whole storage that it looks into",
     "graph": "an autograd graph keeps what it saved for backward",
@@ -42,6 +46,8 @@ def answer(inquiry: Inquiry) -> list[Section]:
         inquiry.note("Nothing that matches was live at the census. `top allocations` looks at the peak itself.")
     shown = {row["via"] for group in groups[: layout.MOST_SECTIONS] for row in group[0]["rows"]}
     legend = [f"Via {via}: {meaning}." for via, meaning in _MEANINGS.items() if via in shown]
+    paths = [row["path"] or "" for group in groups[: layout.MOST_SECTIONS] for row in group[0]["rows"]]
+    legend += censuses.of_notebooks(paths)
     sections = [_section(inquiry, group) for group in groups[: layout.MOST_SECTIONS]]
     return sections + [Section("", lines=legend)] * bool(legend)
 
@@ -69,6 +75,8 @@ def _section(inquiry: Inquiry, group: list[Row]) -> Section:
         section.lines.append(f"The filters select {format_size(selected)} ({layout.share(selected, total)}).")
     if rows and inquiry.group_by == "block":
         section.lines.append("Blocks that share a keeper and a site are known only by their average size.")
+    if rows and inquiry.group_by == "block":
+        section.lines += _larger_block(inquiry, place, rows[0]["bytes"] / max(rows[0]["blocks"], 1))
     if not place["complete"]:
         section.lines.append(censuses.INCOMPLETE)
     if group[1:]:
@@ -76,6 +84,17 @@ def _section(inquiry: Inquiry, group: list[Row]) -> Section:
             f"Alike, within 5%: {layout.devices({'members': group[1:], 'device': None})} of {layout.whose(group[1:])}."
         )
     return section
+
+
+def _larger_block(inquiry: Inquiry, place: Row, largest_here: float) -> list[str]:
+    """The biggest tensor of all is often too brief for a census to see."""
+    for site in inquiry.rows("details/largest_block", process=place["process_id"], device=place["device"]):
+        if site["largest_bytes"] > 1.05 * largest_here:
+            made = " at ".join(filter(None, [site["op"], layout.where(site)])) or "before the recording"
+            fate = _FATES.get(site["category"], "")
+            size = format_size(site["largest_bytes"])
+            return [f"The largest block of the run, {size} from {made}, was not live then.{fate}"]
+    return []
 
 
 def _which(census: Row) -> str:

@@ -63,7 +63,9 @@ def _say_none(inquiry: Inquiry, is_filtered: bool) -> None:
 def _workers(inquiry: Inquiry) -> list[Section]:
     usable = {"role", "limit", "min_bytes", "max_bytes", "min_step", "max_step", *PROCESS_FILTERS}
     usable |= {"devices"} if inquiry.filters.get("devices") == ["cpu"] else set()
-    inquiry.without(*(set(inquiry.filters) - usable), because="only a loader worker's total RAM is recorded")
+    inquiry.refuse(
+        *sorted(set(inquiry.filters) - usable - {"group_by"}), because="only a loader worker's total RAM is recorded"
+    )
     rows = inquiry.answer_with("leaks_in_workers")
     found = verdicts.sections(verdicts.findings(inquiry, "host_growth"))
     if not rows:
@@ -84,7 +86,7 @@ def _workers(inquiry: Inquiry) -> list[Section]:
 
 
 def _garbage(inquiry: Inquiry) -> list[Section]:
-    inquiry.without("min_step", "max_step", because="the collector's frees are totalled over the whole run")
+    inquiry.refuse("min_step", "max_step", because="the collector's frees are totalled over the whole run")
     rows = inquiry.answer_with("leaks_freed_by_gc")
     if not rows:
         inquiry.note("No matching tensor was seen to be freed by the cycle collector.")

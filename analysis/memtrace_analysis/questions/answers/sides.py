@@ -82,18 +82,10 @@ def _require_regions(inquiry: Inquiry) -> None:
     regions = inquiry.parameters["region"] or ["eval"]
     inquiry.parameters["region"] = regions = regions if len(regions) > 1 else list(dict.fromkeys([*regions, "train"]))
     inquiry.filters["region"] = ",".join(regions)
-    if not (unmarked := names.unmarked_regions(inquiry)):
-        return
-    if not set(unmarked) <= set(names.ACTIVITIES):
+    if unmarked := names.unmarked_regions(inquiry):
         raise MemtraceError(
             f'{names.how_to_mark(unmarked[0])} This trace can answer "compare phases" and "peak per step".'
         )
-    inquiry.note(
-        f"{names.how_to_mark(unmarked[0])} That was not applied, and the phases of a step are compared instead."
-    )
-    del inquiry.filters["region"]
-    inquiry.parameters["region"] = None
-    inquiry.filters["between"] = "phase"
 
 
 def _peaks(inquiry: Inquiry, kind: str, asked: list[int | str]) -> dict[int | str, Side]:

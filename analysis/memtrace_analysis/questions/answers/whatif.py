@@ -16,7 +16,7 @@ from memtrace_analysis.text import units, words
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif import settings
-from memtrace_analysis.whatif.changes import checkpoint
+from memtrace_analysis.whatif.changes import checkpoint, sequence
 from memtrace_analysis.whatif.predictor import LARGEST_BATCH, Changes, Prediction, Predictor, devices_of
 
 _MOST_DEVICES = 8  # each takes a replay of its own, and ranks are mostly alike
@@ -57,9 +57,11 @@ def answer(inquiry: Inquiry) -> list[Section]:
 def _changes(filters: Row) -> Changes:
     if len({"batch_size", "batch_factor", "largest_batch"} & filters.keys()) > 1:
         raise MemtraceError("Give only one of --batch-size, --batch-factor and --largest-batch.")
+    if {"sequence_length", "sequence_factor"} <= filters.keys():
+        raise MemtraceError("Give only one of --sequence-length and --sequence-factor.")
     changes = Changes(**{name: filters.get(name) for name in asdict(Changes())})
-    if max(changes.batch_size or 0, changes.recorded_batch_size or 0) > LARGEST_BATCH:
-        raise MemtraceError(f"A batch size can be at most {LARGEST_BATCH:,}.")
+    if max(changes.batch_size or 0, changes.recorded_batch_size or 0, changes.sequence_length or 0) > LARGEST_BATCH:
+        raise MemtraceError(f"A batch size or a sequence length can be at most {LARGEST_BATCH:,}.")
     if (changes.shard or 0) > _MOST_SHARDS:
         raise MemtraceError(f"The number of shards can be at most {_MOST_SHARDS:,}.")
     if changes.gpu_memory is not None and changes.gpu_memory < _SMALLEST_GPU:
@@ -86,6 +88,9 @@ def _devices(inquiry: Inquiry) -> list[Row]:
 
 
 def _with_batch(predictor: Predictor, changes: Changes, filters: Row) -> Changes:
+    if "sequence_factor" in filters:
+        length = sequence.recorded_length(predictor.batch(changes.recorded_batch_size)) * filters["sequence_factor"]
+        changes = replace(changes, sequence_length=min(max(round(length), 1), LARGEST_BATCH))
     if "largest_batch" in filters:
         return replace(changes, batch_size=max(predictor.largest_batch(changes), 1))
     if "batch_factor" in filters:
@@ -112,6 +117,7 @@ def _named(predictor: Predictor, changes: Changes) -> dict[str, str]:
     patterns = checkpoint.patterns_in(predictor.history, changes.checkpoint) if changes.checkpoint else []
     names = {
         "batch_size": f"batch size {changes.batch_size}",
+        "sequence_length": f"sequence length {changes.sequence_length}",
         "checkpoint": f"checkpoint {','.join(patterns)}",
         "optimizer": f"{changes.optimizer} optimizer",
         "shard": f"sharded over {units.count(changes.shard or 1, 'GPU')}",

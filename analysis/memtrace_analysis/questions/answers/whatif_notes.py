@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif import settings
+from memtrace_analysis.whatif.changes import sequence
 from memtrace_analysis.whatif.predictor import Changes, Predictor
 
 
@@ -47,6 +48,12 @@ def _of_the_changes(predictor: Predictor, changes: Changes) -> Iterator[str]:
             )
         if batch.others:
             yield f"The model also had batches of {batch.others[0]:,}, among others perhaps. They are scaled alike."
+    if changes.sequence_length:
+        recorded = sequence.recorded_length(predictor.batch(changes.recorded_batch_size))
+        yield (
+            f"The recorded sequence length is taken to be {recorded:,}. Tables that the model sizes by its longest "
+            "sequence, such as learnt positions, are left as they were."
+        )
     if changes.shard:
         yield (
             "Sharding assumes fully_shard on each repeated block and on the root, before the weights reach the GPU. "

@@ -13,11 +13,15 @@ from memtrace_analysis.questions.question import NotUnderstood
 
 _SUPPOSES = re.compile(
     r"^(?!why\b|how come\b).*?\b(?:(?:would|will|could|can)(?! you\b| (?:i|we) (?:see|list|view)\b)|should i|"
-    r"what ?if|if (?:i|we)|fits?|predict|estimate|(?:largest|biggest|max\w*|best|optimal) (?:\w+ )?batch[ _]?size)\b"
+    r"what ?if|(?:what|how) about|if (?:i|we)|fits?|predict|estimate|"
+    r"(?:largest|biggest|max\w*|best|optimal) (?:\w+ )?batch[ _]?size)\b"
 )
+# "peak memory with batch size 16" supposes too, unless it tells of a failure.
+_ASKS_EFFECT = re.compile(r"(?!.*\b(?:why|oom\w*|out of)\b).*\b(?:with|using|at|saves?|saving|helps?|reduces?)\b")
 # Other questions have sizes too, so one among other words is a GPU's only if it says so.
 _SIZE_OF_ANYTHING = re.compile(r"(?i)\d ?(?:gib|gb|gigs?|g)\b(?! (?:card|gpu|[a-z]?\d))")
 _BATCH = r"(?:(?:micro|mini|train(?:ing)?|per[ _]device(?:[ _]train)?)[ _-]?)?(?:batch(?:es)?(?:[ _-]?size)?|bs)"
+_SEQUENCE = r"(?:max(?:imum)?[ _])?(?:(?:seq(?:uence)?|context)[ _-]?(?:len(?:gth)?|window|size)|sequences?|contexts?)"
 _NUMBER = rf"\d[\d,]*\b|(?:{normalise.NUMBER_WORD})\b"
 _OF_MY = r"(?:(?:the|my|our|as (?:large|big) an?) )?"
 _CARDS = {"t4": 15, "l4": 22.5, "a10g?": 22.5, "3090": 24, "4090": 24, "5090": 32, "l40s?": 45, "h100": 80, "h200": 140}
@@ -30,30 +34,36 @@ _FILLER = re.compile(
     r"set(?:ting)?|switch(?:ed|ing)?|chang(?:e|ed|ing)|increas(?:e|ed|ing)|rais(?:e|ed|ing)|decreas(?:e|ed|ing)|go|went|"
     r"enabl(?:e|ed|ing)|turn(?:ed|ing)?|add(?:ed|ing)?|tr(?:y|ied)|had|have|get|got|happens?|enough|possible|afford|"
     r"predict|estimate|out|oom|avoid|prevent|fix|fragmentation|before|here|ok(?:ay)?|make|difference|any|about|size|"
+    r"bump(?:ed|ing)?|mov(?:e|ed|ing)|require[sd]?|become|drop|gain|look|like|room|handle|manage|support|much|was|were|"
+    r"activations?|worth|benefit|from|shrink|total|new|expect(?:ed)?|really|actually|just|only|let|want(?:ed)?|"
     r"optimi[sz]er|which|each|per|true|@change"
 )
 
 
 def read(sentence: Sentence) -> bool:
     """Take the changes, if that is what the sentence asks about. It is left as it was if not."""
-    if not _SUPPOSES.match(sentence.text.lower()):
+    supposes = _SUPPOSES.match(sentence.text.lower())
+    if not supposes and not _ASKS_EFFECT.match(sentence.text.lower()):
         return False
     trial = Sentence(sentence.text)
     _read_settings(trial)
     trial.text = trial.text.lower()
-    for stage in (_read_batch, _read_gpus, _read_optimizer):
+    for stage in (_read_batch, _read_sequence, _read_gpus, _read_optimizer):
         stage(trial)
     changes = trial.filters.keys() & CHANGES - {"recorded_batch_size"}
     trial.take(r"\brank ?(\d{1,9})\b", lambda match: _added(trial, "ranks", int(match[1])))
     trial.take(r"\b(?:cuda:|gpu ?)(\d{1,3})\b", lambda match: _added(trial, "devices", f"cuda:{match[1]}"))
     trial.take(r"\bwithout (?:an? |running )?(?:oom\w*|out of memory)\b", lambda _: "@change")
     left = [word for word in re.findall(r"[@\w]+(?:\.\d+)?", trial.text) if not _FILLER.fullmatch(word)]
+    if not supposes and (left or changes == {"gpu_memory"}):
+        return False
     if not changes or (left and changes == {"gpu_memory"} and _SIZE_OF_ANYTHING.search(sentence.text)):
         return False
     if left:
         trial.problems.append(
-            f"memtrace cannot replay '{' '.join(left[:8])}'. It can change the batch size, the GPU's memory (give it "
-            "in GiB), the allocator's settings and the optimizer, and add checkpointing or sharding."
+            f"memtrace cannot replay '{' '.join(left[:8])}'. It can change the batch size, the sequence length, the "
+            "GPU's memory (give it in GiB), the allocator's settings and the optimizer, and add checkpointing or "
+            "sharding."
         )
     if trial.problems:
         raise NotUnderstood(trial.problems[0], CATALOG["whatif"].examples)
@@ -117,6 +127,19 @@ def _read_batch(sentence: Sentence) -> None:
             rf"how (?:big|large|high|far)(?: an?| of an?| can (?:the|my))?) ?(?:possible )?{_BATCH}\b",
             lambda _: _set(sentence, "largest_batch", True),
         )
+
+
+def _read_sequence(sentence: Sentence) -> None:
+    def length(match: re.Match[str]) -> str:
+        return _set(sentence, "sequence_length", _count(match["size"]) * (1024 if match["k"] else 1))
+
+    size = rf"(?P<size>{_NUMBER}|\d+(?=k\b))(?P<k> ?k\b)?"
+    sentence.take(
+        rf"\b(?:({'|'.join(_FACTORS)})\w*|(\d{{1,4}}(?:\.\d+)?) ?(?:x|times)) {_OF_MY}(?:longer )?{_SEQUENCE}\b",
+        lambda match: _set(sentence, "sequence_factor", _FACTORS.get(match[1]) or float(match[2])),
+    )
+    sentence.take(rf"\b{_SEQUENCE}(?: ?= ?| (?:of|to|up to|down to|is|was|were) | ?){size}(?: tokens)?", length)
+    sentence.take(rf"\b{size}[ -](?:tokens?(?:[ -]{_SEQUENCE})?|{_SEQUENCE})\b", length)
 
 
 def _read_gpus(sentence: Sentence) -> None:

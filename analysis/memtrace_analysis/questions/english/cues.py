@@ -24,7 +24,7 @@ def _expanded(pattern: str) -> str:
 
 _SECTIONS = _sections()
 _TERMS = dict(_SECTIONS.pop("terms"))
-ABOUT_MEMORY, ABOUT_SIZE, ANOTHER_RUN = map(_expanded, ("<about_memory>", "<about_size>", "<another_run>"))
+ABOUT_MEMORY, ANOTHER_RUN = map(_expanded, ("<about_memory>", "<another_run>"))
 # When each holds, its reason, and its pattern.
 REFUSALS = [(*heading.split(": ", 1), _expanded(pattern)) for heading, pattern in _SECTIONS.pop("refused")]
 CUES = {name: [(int(weight), _expanded(pattern)) for weight, pattern in cues] for name, cues in _SECTIONS.items()}

@@ -3,7 +3,7 @@
 import re
 
 from memtrace_analysis.questions.english.sentence import Sentence
-from memtrace_analysis.questions.english.spelling import is_known
+from memtrace_analysis.questions.english.vocabulary import is_known
 
 _PATH = r"(?:[A-Za-z]:)?[\w./\\~+-]*\w\.(?:py|ipynb)\b"
 _IDENTIFIER = r"(?<![\w$@/])\.?[^\W\d]\w*(?:\.[\w*]+|\[\d+\])*(?:\([^()]{0,60}\))?"
@@ -22,7 +22,7 @@ _IN_ENGLISH = {
     "all_gather_object": "all gather", "all_gather_into_tensor": "all gather", "broadcast_object_list": "broadcast",
     "reduce_scatter_tensor": "reduce scatter", "all_to_all_single": "all to all", "no_grad": "nograd",
     "zero_grad": "zerograd", "set_device": "setdevice", "cuda_visible_devices": "setdevice",
-    "map_location": "maplocation", "compile": "compile",
+    "map_location": "maplocation", "use_cache": "kv cache",
 }  # fmt: skip
 _SPACED = frozenset({
     "memory_allocated", "memory_reserved", "memory_cached", "empty_cache", "local_rank", "local_ranks", "node_rank",
@@ -30,9 +30,11 @@ _SPACED = frozenset({
     "monitored_barrier", "optimizer_state", "optimizer_states", "top_allocations", "host_memory", "group_by",
     "stray_context", "stray_contexts", "global_step", "world_size", "batch_size", "rpc_calls", "nvidia_smi",
     "layer_norm", "batch_norm", "cross_entropy", "gpu_ledger", "rank_imbalance", "collective_mismatch", "device_id",
-    "pinned_memory", "min_bytes", "max_bytes", "min_size", "max_size",
+    "pinned_memory", "min_bytes", "max_bytes", "min_size", "max_size", "kv_cache", "past_key_values", "exp_avg",
+    "exp_avg_sq", "gradient_checkpointing", "module_class", "module_pattern", "library_line", "seq_len",
 })  # fmt: skip
-_MODULE_CALLS = ("load", "save", "synchronize", "init_process_group", "checkpoint")
+_OF_A_MODULE = {"weight": "weights", "grad": "gradients"}
+_MODULE_CALLS = ("load", "save", "synchronize", "init_process_group", "checkpoint", "compile")
 
 
 def read(sentence: Sentence) -> None:
@@ -72,6 +74,8 @@ def _identifier(sentence: Sentence, text: str) -> str | None:
         return f"{path} ( {arguments}"  # a remark in brackets, not a call
     if last == "step" and (len(parts) > 1 or bracket):
         return "optimizer step"
+    if last == "forward" and len(parts) > 1 and parts[-2] not in ("model", "self", "net", "module"):
+        return f"{sentence.protect(parts[-2], 'module')} forward pass"
     if last in _IN_ENGLISH and (len(parts) > 1 or bracket or last not in ("backward", "forward", "collect")):
         return _IN_ENGLISH[last]
     if last in _SPACED:
@@ -80,7 +84,10 @@ def _identifier(sentence: Sentence, text: str) -> str | None:
         return _dotted(sentence, parts, called=bool(bracket))
     if numbered := re.fullmatch(r"(gpu|cuda|rank|local_rank|node|step|device|top|epoch)_?(\d+)", last):
         return f"{numbered[1].replace('_', ' ')} {numbered[2]}"
-    return sentence.protect(text, "name") if "_" in text else None
+    is_class = (
+        re.search(r"[a-z][A-Z]", text) and not is_known(last) and not re.fullmatch(r"\w{,4}|[KMGT]iB|OOM\w*", text)
+    )
+    return sentence.protect(text, "name") if "_" in text or is_class else None
 
 
 def _dotted(sentence: Sentence, parts: list[str], called: bool) -> str:
@@ -90,7 +97,9 @@ def _dotted(sentence: Sentence, parts: list[str], called: bool) -> str:
     if {"dist", "distributed", "rpc"} & set(parts[:-1]) and last not in _MODULE_CALLS:
         return "rpc" if "rpc" in parts else last.replace("_", " ")
     if "nn" in parts[:-1] and last[0].isupper():
-        return sentence.protect(last, "module")
+        return "module" if last == "Module" else sentence.protect(last, "module")
+    if parts[0] == "torch" and re.fullmatch(r"b?float\d+|u?int\d+|bool", last):
+        return last
     if parts[0] in ("torch", "F", "dist") and len(parts) > 1:
         is_op = last not in _MODULE_CALLS and "cuda" not in parts
         return sentence.protect(last, "op") if is_op else sentence.protect(name, "call")
@@ -98,4 +107,9 @@ def _dotted(sentence: Sentence, parts: list[str], called: bool) -> str:
         return last
     if called:
         return sentence.protect(name, "call")
-    return sentence.protect(re.sub(r"^self\.|\.\*$", "", name), "module")
+    if last in _OF_A_MODULE:
+        owner = [part for part in parts if part not in _OF_A_MODULE]
+        return f"{_dotted(sentence, ['self', *owner], called) if owner else ''} {_OF_A_MODULE[last]}"
+    path = re.sub(r"^self\.|\.\*$", "", name)
+    meanings = sentence.look_up(path) if "." in path and last.isidentifier() else {}
+    return sentence.protect(path, "call" if "call" in meanings and "module" not in meanings else "module")

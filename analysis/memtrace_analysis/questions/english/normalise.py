@@ -13,6 +13,7 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
 VALUES = {word: n for n, word in enumerate(_SMALL.split())} | {w: 20 + 10 * n for n, w in enumerate(_TENS.split())}
 NUMBER_WORD = "|".join(VALUES)
+_ORDERED = r"(?:gpu|device|rank|node|machine|host|step|epoch|one|layer|block)"
 _INDEXED = r"(?:gpu|cuda|device|card|rank|node|step|epoch|line|top|worker|process|pid|limit|last|first)s?"
 
 _PUNCTUATION = (
@@ -49,7 +50,7 @@ _SYNONYMS = (
     (r"(?:training |train )?(?:iterations|iters)|(?:training|train) steps", "steps"),
     (r"(?:mini ?)?batch(?= \d)|(?<=per )batch|(?<=each )batch|(?<=every )batch|(?<=first )batch", "step"),
     (r"(?<=\d )batches", "steps"),
-    (r"versus|v(?= )|compared (?:to|with|against)|relative to|as opposed to", "vs"),
+    (r"versus|v(?= )(?! proj| ,| and)|compared (?:to|with|against)|relative to|as opposed to", "vs"),
     (r"optimi[sz]er|optim|opt", "optimizer"),
     (r"data ?loader|data ?loaders|loader|loaders|dl(?= workers?)", "dataloader"),
     (r"allocs", "allocations"),
@@ -62,6 +63,16 @@ _SYNONYMS = (
     (r"break ?down|broken down", "breakdown"),
     (r"time ?line|time series", "timeline"),
     (r"wat|wut|wht", "what"),
+    (r"point (?:me|us) (?:to|at)", "show"),
+    (r"stack of(?= (?:\w+ )?(?:layer|block)s)", "all"),
+    (r"each of (?:the|my)(?: \d+)? (layer|block|step)s|(?:of|for|in) all (?:the )?(step)s", r"each \1\2"),
+    (r"(?:the )?(?:optimizer|adamw?) (?:keep|hold|stor)\w* its states?", "optimizer state"),
+    (r"who (?:calls|called) the (?:op|function|line) that", "stack that"),
+    (r"(?:fall|fell|falling|was i|am i) short|short (?:by|of)", "shortfall"),
+    (r"hugging ?face|hf", "transformers"),
+    (r"how many (?:[kmgt]i?bs?|\w*bytes|gigs|megs)(?: of (?:gpu )?memory)?", "how much memory"),
+    (r"(?:text )?generation|generating", "generate"),
+    (r"(?:i|we) would (?:like|love)|would you|(?:see|check|know|tell me|wonder(?:ing)?) if", "show"),
     (r"y(?= is| does| did| do| are| was)", "why"),
     (r"(?:a )?half (?:a|an|of a)(?= [kmgt]\w*)", "0.5"),
     (r"(?:a|an)(?= (?:gig|meg|[kmgt]i?b|\w+byte|hundred|thousand)\b)", "1"),
@@ -84,8 +95,9 @@ def _word(sentence: Sentence, word: str) -> str:
         stem = {"r": "rank", "dev": "gpu", "iter": "step", "it": "step"}.get(glued[1]) or corrected(glued[1])
         return f"{stem} {glued[2]}" if re.fullmatch(_INDEXED, stem) else word
     mended = corrected(word)
-    if mended != word:
-        sentence.notes.append(f"Read '{word}' as '{mended}'.")
+    if mended == word or sentence.look_up(word):
+        return word
+    sentence.notes.append(f"Read '{word}' as '{mended}'.")
     return mended
 
 
@@ -103,7 +115,7 @@ def _numbers(text: str) -> str:
     text = re.sub(r"\b(\d{1,3}) thousand\b", r"\g<1>000", text)
     text = re.sub(r"\b(\d+) and a half\b", r"\1.5", text)
     for position, word in enumerate(_ORDINALS.split(), 1):
-        after = r"(?= (?:(?:and|or|vs|to|,) (?:the )?\w+ )?(?:gpu|device|rank|node|machine|host|step|epoch|one)s?\b)"
+        after = rf"(?= (?:(?:and|or|vs|to|,) (?:the )?\w+ |decoder |transformer )?{_ORDERED}s?\b)"
         text = re.sub(rf"\b{word}\b{after}", f"{position}th", text)
     text = re.sub(r"\b(\d+)(?:st|nd|rd)\b", r"\1th", text)
     # "the first gpu is fuller than the second" leaves the noun out.

@@ -5,11 +5,21 @@ import re
 from memtrace_analysis.questions.english.sentence import Sentence
 
 _GROUPS = {
-    "site": r"(?:call ?|allocation )?sites?|stacks?(?: traces?)?|sources?(?! lines?| files?)|locations?",
+    "module_class": r"(?:module|layer) (?:types?|class(?:es)?|kinds?)|class(?:es)?(?: of (?:module|layer)s?)?|"
+    r"(?:types?|kinds?) of (?:module|layer)s?",
+    "module_pattern": r"module patterns?|parts? of (?:the|my) (?:model|network)|components?",
+    "pattern": r"patterns?",
+    "library_line": r"library lines?",
+    "dtype": r"dtypes?|data ?types?|precisions?",
+    "shape": r"(?:tensor )?shapes?|dimensions",
+    "function": r"functions?",
+    "region": r"regions?",
+    "layer": r"layers?(?! \d| norm)",
+    "site": r"(?:call ?|allocation )?sites?|@stack|sources?(?! lines?| files?)|locations?",
     "line": r"(?:source |code )?lines?(?: of (?:my |the )?code)?(?! \d)",
     "file": r"(?:source )?files?",
     "op": r"(?:aten |torch |pytorch )?(?:ops?|operators?|operations?|kernels?)",
-    "module": r"(?:nn |sub ?)?modules?|layers?(?! \d| norm)|parts? of (?:the|my) (?:model|network)|components?",
+    "module": r"(?:nn |sub ?)?modules?",
     "category": r"(?:tensor |memory )?(?:categor(?:y|ies)|types?|kinds?)(?: of (?:tensors?|memory))?",
     "phase": r"(?:training )?phases?",
     "block": r"blocks?|tensors?|allocation",
@@ -17,8 +27,10 @@ _GROUPS = {
     "device": r"gpus?|devices?",
     "step": r"steps?",
     "node": r"nodes?|hosts?|machines?",
-    "other": r"dtypes?|shapes?|streams?|threads?|pools?|epochs?|regions?|functions?|users?",
+    "other": r"streams?|threads?|pools?|epochs?|users?",
 }
+_STACK = r"\b(?:python )?(?:(?:call ?)?stacks?(?: ?traces?)?|back ?traces?|(?:call|code) (?:chains?|paths?))\b"
+_TRACEBACK = r"\btracebacks?\b"
 _BY = (
     r"(?:(?:group(?:ed)?|split|aggregated?|summed|sum|totals?) by|by|per|for (?:each|every)|(?:on |of |"
     r"in )?(?:each|every)|across(?: all| the)*)"
@@ -56,16 +68,24 @@ def read_limit(sentence: Sentence) -> None:
 
 def read_groupings(sentence: Sentence) -> None:
     """Leave a marker for each. Which of them is the grouping depends on the question."""
+    if sentence.mark(_STACK, "@stack") or (not sentence.has(r"keep|kept|hold") and sentence.mark(_TRACEBACK, "@stack")):
+        sentence.set("stack", True)
+    sentence.mark(r"(?<=\beach )block\b|(?<=\bevery )block\b|(?<=\bper )block\b|(?<=\bwhich )block\b", "layer")
+    sentence.take(r"\b(layer|module|step|line) by \1\b", lambda match: f"by {match[1]}")
     sentence.mark(
         r"\b(?:individual|single|separate)(?= (?:\w+ )?(?:allocation|tensor|block))|\bindividually\b|\bungrouped\b",
         "@by_block",
     )
-    for name, nouns in _GROUPS.items():
+    sentence.mark(
+        r"\b(?:in|inside|within) the (?:library|framework)\b|\blibrary (?:lines|code)\b", "@which_library_line"
+    )
+    present = {name: nouns for name, nouns in _GROUPS.items() if sentence.has(nouns)}
+    for name, nouns in present.items():
         sentence.take(
             rf"\b{_BY} (?:{nouns})\b|\b(?:{nouns}) (?<!allocation )(?:wise|level|breakdown)\b",
             lambda match, name=name: _grouping(sentence, name, match[0]),  # type: ignore[misc]
         )
-    for name, nouns in _GROUPS.items():
+    for name, nouns in present.items():
         if name not in ("block", "other"):
             _mark_ranked_group(sentence, name, nouns)
 
@@ -79,8 +99,6 @@ def _mark_ranked_group(sentence: Sentence, name: str, nouns: str) -> None:
 
 
 def _grouping(sentence: Sentence, name: str, words: str) -> str:
-    if name == "other":
-        sentence.notes.append(f"'{words}' was not applied: answers cannot be grouped in that way.")
     if (
         words.startswith("across")
         and name in ("rank", "device", "node")

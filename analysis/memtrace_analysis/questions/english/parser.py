@@ -8,19 +8,19 @@ from memtrace_analysis.questions.english import (
     changes,
     hardware,
     intent,
-    leftovers,
     literals,
+    modules,
     normalise,
+    observations,
     ordering,
     pasted,
-    settle,
     sizes,
     subjects,
     times,
 )
 from memtrace_analysis.questions.english.sentence import Sentence
 from memtrace_analysis.questions.filters import checked
-from memtrace_analysis.questions.question import Question
+from memtrace_analysis.questions.question import Meanings, Question
 
 _LONGEST_PASTE = 50_000
 _LONGEST_QUESTION = 600  # characters, once a pasted error is taken out
@@ -33,18 +33,26 @@ _STAGES = (
     normalise.read,
     times.expand_thousands,
     sizes.read,
-    leftovers.read_counts,
+    observations.read,
     times.read,
     hardware.read,
+)
+_SELECTIONS = (
+    ordering.read_limit,
+    subjects.read,
+    ordering.read_groupings,
+    modules.read_names,
+    modules.read_rows,
+    modules.take,
 )
 _NAME_AND_PLACES = rf"({'|'.join(CATALOG).replace('_', ' ')})(?:(?: on| of| for)? @(?:devices|ranks))*"
 
 
-def read(text: str) -> Question:
+def read(text: str, meanings: Meanings | None) -> Question:
     """Read English, or a question's name followed by English. Raises NotUnderstood."""
     plain = unicodedata.normalize("NFKC", text[-_LONGEST_PASTE:]).translate(_ASCII)
     plain = "".join(letter if letter.isprintable() else " " for letter in re.sub(r"\x1b\[[0-9;]*m", "", plain))
-    sentence = Sentence(" ".join(plain.split()))
+    sentence = Sentence(" ".join(plain.split()), meanings=meanings)
     pasted.read(sentence)
     if len(sentence.text) > _LONGEST_QUESTION:
         raise intent.refusal(Sentence(""), f"The question is too long. Keep it under {_LONGEST_QUESTION} characters.")
@@ -53,15 +61,18 @@ def read(text: str) -> Question:
     first_word = sentence.text.partition(" ")[0]
     for stage in _STAGES:
         stage(sentence)
+    sentence.plain = sentence.text
     if bare := re.fullmatch(_NAME_AND_PLACES, sentence.text):
-        name = bare[1].replace(" ", "_")
+        named, sentence.text = bare[1].replace(" ", "_"), ""
     else:
-        for stage in (ordering.read_limit, subjects.read, ordering.read_groupings):
+        named = first_word if first_word in CATALOG and "_" in first_word else None
+        sentence.text = sentence.text.removeprefix(named.replace("_", " ")) if named else sentence.text
+        for stage in _SELECTIONS:
             stage(sentence)
-        name = first_word if first_word in CATALOG and "_" in first_word else intent.choose(sentence)
-    settle.settle(sentence, name)
-    leftovers.account(sentence, name)
     if sentence.problems:
         raise intent.refusal(sentence, sentence.problems[0])
-    notes, names = (tuple(dict.fromkeys(found)) for found in (sentence.notes, sentence.names))
-    return Question(name, checked(sentence.filters), notes, names)
+    name, sentence = intent.choose(sentence, named)
+    notes, names = (
+        tuple(dict.fromkeys(found)) for found in (sentence.notes, sentence.names if meanings is None else ())
+    )
+    return Question(name, checked(sentence.filters), notes, names, sentence.shown_by)

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memtrace_analysis.questions.filters import FILTERS, LISTS
+from memtrace_analysis.questions.question import Meanings
 
 # Words that may stand between a negation and the thing that it negates.
 _BRIDGE = (
     r"(?:on|in|from|for|by|of|at|to|the|a|an|any|those|these|what|that|which|is|are|was|were|ones?|stuff|things|"
-    r"anything|everything|allocated|made|created|placed|located|coming|come|owned|held|belonging|belong|living|"
+    r"anything|everything|allocated|made|created|placed|running|stored|kept|cast|located|coming|come|owned|held|belonging|belong|living|"
     r"counting|count|including|include|show|showing|list|during|inside|part|allocations?|tensors?|memory|@role)"
 )
 NEGATION = (
@@ -41,11 +42,19 @@ class Sentence:
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # any one refuses the question
     literals: list[str] = field(default_factory=list)  # spans that normalising must not touch
-    names: list[str] = field(default_factory=list)
+    meanings: Meanings | None = None  # None until the trace has been asked
+    names: list[str] = field(default_factory=list)  # what to ask it
+    unknown: list[str] = field(default_factory=list)  # the words that it did not have either
+    plain: str = ""  # the text when only its places and times had been taken
+    shown_by: str | None = None  # the grouping for people, where programs get the usual one
     versus: bool = False  # a "vs" was inside a span that has been taken
 
     def has(self, pattern: str) -> bool:
         return compiled(pattern).search(self.text) is not None
+
+    def look_up(self, name: str) -> dict[str, str]:
+        self.names.append(name)
+        return (self.meanings or {}).get(name, {})
 
     def take(self, pattern: str, read: Callable[[re.Match[str]], str | None]) -> None:
         """Replace each match by the marker that `read` returns. None leaves the match where it is."""

@@ -4,8 +4,20 @@ import re
 from collections.abc import Callable
 
 from memtrace_analysis.questions.catalog import CATALOG
+from memtrace_analysis.questions.english import holders, sides
 from memtrace_analysis.questions.english.sentence import Sentence
-from memtrace_analysis.questions.english.times import SURVIVING
+
+_PLACE = {"line", "site", "op", "module", "layer", "file"}
+# Besides ranks and devices: what a question's rows are apart by in any case, and what they say of themselves.
+_APART = {"leaks": {*_PLACE, "step", "other"}}
+_SHOWN = {
+    "failure": {*_PLACE, "step", "phase", "shape"},
+    "peak": {"op", "line", "step", "phase"},
+    "contexts": {"line", "file", "op", "function"},
+    "collectives": {"line", "file", "op"},
+    "keepers": {"line"},
+    "rpc": {"line", "function"},
+}
 
 
 def settle(sentence: Sentence, name: str) -> None:
@@ -43,72 +55,27 @@ def _kind_of_memory(sentence: Sentence, name: str) -> None:
 
 
 def _grouping(sentence: Sentence, name: str) -> None:
-    """Take the grouping that the question has. Rows are apart by rank, device and node in any case."""
+    """Take the grouping that the question has, and those that its rows show anyway. Any other stays unused."""
     groupings = CATALOG[name].groupings
-    asked = [(how, group) for how, group in re.findall(r"@(by|which)_([a-z]+)", sentence.text) if group != "other"]
-    implied = {"rank", "device", "node"} | {"leaks": {"step", "line", "site", "op", "module", "file"}}.get(name, set())
-    asked.sort(key=lambda pair: pair[1] in implied)
-    for how, group in asked:
-        if group in groupings and "group_by" not in sentence.filters:
-            if (how == "by" and name != "contexts") or name in ("peak", "top_allocations") or group not in implied:
-                sentence.filters["group_by"] = group
-        elif how == "by" and group not in implied and group != sentence.filters.get("group_by"):
-            instead = sentence.filters.get("group_by", groupings[0])
-            sentence.notes.append(f"'by {group}' was not applied: this answer is by {instead}.")
+    asked = re.findall(r"@(by|which)_([a-z_]+)", sentence.text)
+    apart = {"rank", "device", "node", *_APART.get(name, ())}
+    for how, group in sorted(asked, key=lambda pair: pair[1] in apart):
+        is_wanted = (how == "by" and name != "contexts") or name in ("peak", "top_allocations") or group not in apart
+        if group in groupings and is_wanted:
+            sentence.filters.setdefault("group_by", group)
+        chosen = sentence.filters.get("group_by")
+        is_shown = how == "which" and (group in _SHOWN.get(name, ()) or chosen == "block")
+        if group == chosen or group in apart or is_shown:
+            sentence.mark(rf"@{how}_{group}\b", "")
 
 
-def _top_allocations(sentence: Sentence) -> None:
-    filters = sentence.filters
-    if sentence.has(r"\b(?:smallest|tiniest|least|bottom|lowest)\b"):
-        sentence.problems.append("Allocations are listed largest first. For small ones give a size: under 1 KiB.")
-    is_grouped = sentence.has(r"@(?:by|which)_(?!rank|device|node)")
-    if "at" not in filters and sentence.has(rf"{SURVIVING}|@born|\bwhat (?:is|was) left\b") and "steps" not in filters:
-        filters["at"] = "end"
-    if is_grouped:
-        return
-    if sentence.has(r"\b(?:un)?shard|\bfsdp\b") and "category" not in filters:
-        filters["group_by"] = "category"
-        sentence.mark(r"@by_rank", "")
-    elif "," in filters.get("category", "") or sentence.has(
-        r"\b(?:ddp|dataparallel)\b|\bmodel size|(?:is|of) (?:the|my) model$"
-    ):
-        filters["group_by"] = "category"
-        if sentence.has(r"\bvs\b"):
-            filters.pop("category", None)  # each is to be seen against the whole
-    elif "," in filters.get("phase", ""):
-        filters["group_by"] = "phase"
-    elif sentence.has(r"\bblocks?\b") or (sentence.has(r"\btensors?\b") and sentence.has("@threshold")):
-        filters["group_by"] = "block"
-    elif "max_bytes" in filters and sentence.has(r"\ballocations?\b"):
-        filters["group_by"] = "block"  # a site's total could hide blocks of the size that was asked for
-
-
-def _compare(sentence: Sentence) -> None:
-    filters = sentence.filters
-    if sentence.has(r"\b(?:train|training)\b") and "region" in filters and "," not in filters["region"]:
-        train_first = sentence.has(r"\b(?:train|training)\b.*@region")
-        filters["region"] = f"train,{filters['region']}" if train_first else f"{filters['region']},train"
-    if sentence.has("@cpu") and "devices" in filters:
-        filters["devices"] = [*filters["devices"], "cpu"]
-    has_pair = any(len(filters.get(name, ())) > 1 for name in ("ranks", "devices", "local_ranks"))
-    has_pair |= any("," in filters.get(name, "") for name in ("phase", "region"))
-    if "min_step" in filters and "max_step" in filters and not has_pair:
-        filters["steps"] = [filters.pop("min_step"), filters.pop("max_step")]
-    elif not has_pair and len(filters.get("steps", ())) < 2:
-        for between, noun in (
-            ("rank", "rank|processe"),
-            ("device", "gpu|device"),
-            ("phase", "phase"),
-            ("step", "step"),
-        ):
-            if sentence.has(rf"\b(?:{noun})s\b|\b(?:one|a) (?:{noun})\b|@(?:by|which)_{between}"):
-                filters["between"] = between
-                sentence.mark(rf"@(?:by|which)_{between}", "")
-                break
-    if sentence.has(r"\b(?:spik\w+|jump\w*|surge\w*|happen\w*)\b") and not sentence.has(r"@(?:by|which)_"):
-        filters["group_by"] = "site"
-    if "nodes" in filters and len(filters["nodes"]) > 1 and not has_pair:
-        sentence.problems.append("Nodes cannot be compared as wholes. Compare a rank of each.")
+def _lifetime(sentence: Sentence) -> None:
+    sentence.mark(r"@at_end(?= of @by_step)|\b(?:after|at the end of) @by_step", "@by_step")
+    sentence.mark("@by_step", "")
+    if sentence.filters.get("after") in ("backward", "optimizer"):  # the answer says what is freed by when
+        del sentence.filters["after"]
+    if sentence.filters.get("phase") == "backward" and sentence.has(r"\b(?:free|releas)\w+ (?:\w+ ){1,2}@phase"):
+        del sentence.filters["phase"]  # the answer says how much backward frees
 
 
 def _leaks(sentence: Sentence) -> None:
@@ -132,11 +99,14 @@ def _contexts(sentence: Sentence) -> None:
 
 
 def _peak(sentence: Sentence) -> None:
+    if "," in sentence.filters.get("phase", "") and not sentence.has("@by_"):
+        sentence.filters["group_by"] = "phase"
     if sentence.has(r"\breserved\b") and sentence.has("@threshold"):
         sentence.notes.append("The size is compared with allocated memory. Reserved memory is shown beside it.")
 
 
 def _failure(sentence: Sentence) -> None:
+    sentence.mark("@role", "")  # a worker's death is that of its rank
     _drop(sentence, "at", "failure")
 
 
@@ -156,17 +126,20 @@ def _collectives(sentence: Sentence) -> None:
         r"\b(?:hang\w*|hung|stuck|deadlock\w*|fr[eo]+z\w+|stall\w*|wait\w*|time ?outs?|timed|never|skip\w*|miss\w+)\b"
     )
     if is_hang and (op := sentence.filters.pop("op", None)):
-        sentence.notes.append(f"'{op}' was not applied as a filter: where ranks wait is often not where they parted.")
+        sentence.notes.append(f"Read '{op}' as where you saw ranks wait. They may have parted at any call.")
     if is_hang and (ranks := sentence.filters.pop("ranks", None)):
-        sentence.notes.append(f"Rank {ranks[0]} was not applied as a filter: a hang involves the whole group.")
+        sentence.notes.append(f"Read rank {ranks[0]} as one that you saw wait. A hang involves its whole group.")
+    if is_hang and "epoch" in sentence.filters.get("region", ""):
+        sentence.notes.append(f"Read '{sentence.filters.pop('region')}' as when you saw ranks wait.")
     _drop(sentence, "at", "end")
 
 
 _SPECIAL: dict[str, Callable[[Sentence], None]] = {
-    "top_allocations": _top_allocations,
+    "top_allocations": holders.settle,
     "contexts": _contexts,
     "peak": _peak,
-    "compare": _compare,
+    "compare": sides.settle,
+    "lifetime": _lifetime,
     "leaks": _leaks,
     "keepers": _keepers,
     "failure": _failure,

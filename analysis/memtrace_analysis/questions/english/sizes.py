@@ -135,7 +135,8 @@ def _exact(sentence: Sentence, match: re.Match[str]) -> str | None:
 
 
 def _observed(sentence: Sentence, match: re.Match[str]) -> str | None:
-    if re.fullmatch(r"[\d.]+ ?b", match[0]) and re.match(r" (?:model|param)", match.string[match.end() :]):
+    after = match.string[match.end() :]
+    if re.fullmatch(r"[\d.]+ ?b", match[0]) and re.match(r" (?:model|param|llama)", after):
         return "@count"
     sentence.notes.append(f"Read '{match[0]}' as something that you saw, not as a filter.")
-    return "@size"
+    return "@setting" if match[2] == "k" and re.match(r" (?:context|seq|token)", after) else "@size"

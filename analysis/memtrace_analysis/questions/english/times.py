@@ -13,7 +13,8 @@ _AMOUNT = r"(\d{1,9}(?:\.\d+)?)"
 _DURATION = rf"(?:{_AMOUNT} |an? |(few) )?{_UNIT}"
 _FAILURE = r"(?:oom(?: error)?|crash\w*|fail\w*|die[ds]|dying|death|killed|error|blew up)"
 SURVIVING = (
-    r"\b(?:still|surviv\w+|left ?over|remain\w*|linger\w*|never (?:\w+ )?freed|not (?:\w+ )?freed|stuck around)\b"
+    r"\b(?:still (?:alive|allocated|held|around|there|live|resident|in (?:memory|use)|on|\w+ing)|"
+    r"surviv\w+|left ?over|remain\w*|linger\w*|never (?:\w+ )?freed|not (?:\w+ )?freed|stuck around)\b"
 )
 
 
@@ -134,6 +135,8 @@ def _steps(sentence: Sentence) -> None:
         rf"\b(?:from )?step {_N} (?:onwards?|on$|on(?= ,)|and (?:later|after|up|beyond)|\+)",
         lambda m: span(min=int(m[1] or m[2])),
     )
+    if sentence.mark(r"\b(?:before|prior to) step 0\b", "@after"):
+        sentence.set("after", "setup")
     sentence.take(
         rf"\b(?:(?:before|prior to) step|steps? (?:<|before|below|under)) {_N}",
         lambda m: span(max=max(int(m[1]) - 1, 0)),
@@ -160,8 +163,10 @@ def _instants(sentence: Sentence) -> None:
         rf"\b(?:when|before|until|as|(?:at )?the (?:time|moment)) {subject} (?:ran |went |got |hit |was |"
         rf"the )*{_FAILURE}\b",
         "end": rf"\b(?:at|by|before) {moment}(?:very )?(?:end|exit|shutdown|finish)\b(?! of (?:each|every|"
-        r"@step))(?: of (?:the )?(?:run|job|training|trace))?|"
-        rf"\b(?:when|after) {subject} (?:finish|end|exit)\w*|\bafter training\b|\bright now\b|\bcurrently\b|"
+        r"@step|(?:the |a )?(?:forward|backward|optimizer)))(?: of (?:the )?(?:run|job|training|trace))?|"
+        rf"\b(?:when|after) {subject} (?:finish|end|exit)\w*|"
+        r"\bafter training(?: (?:finish|end|complet)\w*| is (?:done|over))?\b|"
+        r"\bright now\b|\bcurrently\b|"
         r"\bon exit\b|\bat the moment\b|\bnow$",
     }
     for instant, pattern in patterns.items():

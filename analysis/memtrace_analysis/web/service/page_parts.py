@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
-from memtrace_analysis.questions import NotUnderstood, Section, answer
+from memtrace_analysis.questions import NotUnderstood, Section
+from memtrace_analysis.questions.answering import answer_for_people
 from memtrace_analysis.result import Result
 from memtrace_analysis.text.sections import of_rows
 from memtrace_analysis.web.detail import FULL
@@ -59,7 +60,7 @@ async def ask(request: Request, run_id: str, text: Annotated[str, Body(embed=Tru
                 return HTMLResponse(render("answer.html", answer=parts, route="sql"))
             try:
                 with opened.connect() as database:
-                    return HTMLResponse(render("answer.html", answer=answer(database, text), route="query"))
+                    return HTMLResponse(render("answer.html", answer=answer_for_people(database, text), route="query"))
             except NotUnderstood as error:
                 return HTMLResponse(render("suggestions.html", reason=error.reason, suggestions=error.suggestions))
 

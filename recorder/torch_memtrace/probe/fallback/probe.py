@@ -182,6 +182,11 @@ class FallbackProbe:
     def tensor_bytes(self, tensor: int, /) -> int:
         return 0
 
+    def tensor_form(self, tensor: int, /) -> None: ...
+
+    def locals_of(self, frame: object, /) -> list[tuple[str, Any]]:
+        return []
+
     def take_census(
         self, reason: str, roots: list[list[tuple[bytes, object]]], types: tuple[type, ...], most_objects: int, /
     ) -> None: ...

@@ -178,6 +178,14 @@ void settle_form(const NewBlock& block) {
 std::atomic<int32_t> g_ops_to_describe;
 int32_t g_newest_site;
 
+FormText form_of_tensor(const void* tensor_impl) {
+  const auto& tensor = *static_cast<const c10::TensorImpl*>(tensor_impl);
+  auto sizes = plain_sizes(tensor);
+  if (!sizes || sizes->size() > kMostDimensions) return {};
+  Shape shape = shape_from(*sizes, c10::typeMetaToScalarType(tensor.dtype()));
+  return {dtype_text(shape), sizes_text(shape), plain_elements(tensor)};
+}
+
 Watch watch_next_op() {
   --g_ops_to_describe;
   return nested_ops_left > 0 && --nested_ops_left > 0 ? Watch::Nested : Watch::Outermost;

@@ -16,6 +16,12 @@ Watch watch_next_op();
 void enter_op(Thread& thread, const at::RecordFunction& op) noexcept;
 void leave_op(Thread& thread, const at::RecordFunction& op) noexcept;
 
+struct FormText {
+  std::string dtype, shape;
+  int64_t elements;  // 0 if its sizes are unknown
+};
+FormText form_of_tensor(const void* tensor_impl);
+
 // These need the lock.
 constexpr int64_t kLargeForm = 256 << 10;
 extern int32_t g_newest_site;

@@ -6,6 +6,7 @@
 
 #include "callbacks.h"
 #include "census.h"
+#include "forms.h"
 #include "hooks.h"
 #include "ledger.h"
 #include "regions.h"
@@ -193,6 +194,18 @@ PyObject* bytes_of_tensor(PyObject*, PyObject* tensor) {
   return fields ? PyLong_FromLongLong(tensor_bytes(fields)) : nullptr;
 }
 
+PyObject* tensor_form(PyObject*, PyObject* tensor) try {
+  void* fields = PyLong_AsVoidPtr(tensor);
+  if (!fields) return nullptr;
+  FormText form = form_of_tensor(fields);
+  if (!form.elements) Py_RETURN_NONE;
+  return Py_BuildValue("ssL", form.dtype.c_str(), form.shape.c_str(), static_cast<long long>(form.elements));
+} catch (const std::exception&) {  // a dtype that has no name
+  Py_RETURN_NONE;
+}
+
+PyObject* frame_locals(PyObject*, PyObject* frame) { return locals_of(frame); }
+
 template <void (*Action)(), const std::atomic<bool>& Gate>
 PyObject* locked_action(PyObject*, PyObject*) {
   locked_if(Gate, Action);
@@ -240,6 +253,8 @@ PyMethodDef functions[] = {
     {"here", here, METH_NOARGS},
     {"on_gc", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(on_gc)), METH_FASTCALL},
     {"tensor_bytes", bytes_of_tensor, METH_O},
+    {"tensor_form", tensor_form, METH_O},
+    {"locals_of", frame_locals, METH_O},
     {"attach_cuda", attach_cuda, METH_NOARGS},
     {"find_contexts", find_contexts, METH_NOARGS},
     {"uses_cuda", uses_cuda, METH_NOARGS},

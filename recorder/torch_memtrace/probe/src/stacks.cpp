@@ -281,6 +281,17 @@ PyObject* modules_on_stack() {
   return list;
 }
 
+PyObject* locals_of(PyObject* frame) {
+  if (!PyFrame_Check(frame)) return PyErr_Format(PyExc_TypeError, "not a frame");
+  PyObject* list = PyList_New(0);
+  frames::for_each_local(reinterpret_cast<PyFrameObject*>(frame), [&](PyObject* name, PyObject* value) {
+    PyObject* pair = list ? PyTuple_Pack(2, name, value) : nullptr;
+    if (!pair || PyList_Append(list, pair)) Py_CLEAR(list);
+    Py_XDECREF(pair);
+  });
+  return list;
+}
+
 int optimizer_steps_on_stack() {
   int count = 0;
   locked_if(g_recording, [&] {

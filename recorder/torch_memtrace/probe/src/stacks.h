@@ -23,6 +23,7 @@ struct Stack {
 void watch_stacks(_object* module_type, std::string own_directory);
 void add_landmark(std::string file_suffix, std::string function, Landmark landmark);
 _object* modules_on_stack();  // a new list, outermost first
+_object* locals_of(_object* frame);  // a new list of names and values
 int optimizer_steps_on_stack();
 
 // These need the lock.

@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig, Trainer, TrainingArg
 parser = argparse.ArgumentParser()
 parser.add_argument("--batch", type=int, default=4)
 parser.add_argument("--steps", type=int, default=6)
+parser.add_argument("--length", type=int, default=1024)
 parser.add_argument("--checkpointing", action="store_true")
 args = parser.parse_args()
 
@@ -23,7 +24,7 @@ config = LlamaConfig(
 with torch.device("cuda"):
     model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
 
-tokens = torch.randint(config.vocab_size, (args.batch * args.steps, 1024))
+tokens = torch.randint(config.vocab_size, (args.batch * args.steps, args.length))
 dataset = [{"input_ids": row, "labels": row} for row in tokens]
 
 with tempfile.TemporaryDirectory() as output_dir:

@@ -1,0 +1,91 @@
+"""Record a test that has the marker, and hold it to its limits."""
+
+from __future__ import annotations
+
+import gc
+import shutil
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from memtrace_analysis.comparison import completeness
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.findings import diagnose
+from memtrace_analysis.questions.answering import answer_for_people
+from memtrace_analysis.result import Row
+from memtrace_analysis.text.sections import as_text
+from memtrace_analysis.text.units import format_size, parse_size
+from memtrace_analysis.trace import Trace
+from torch_memtrace.session.episodes import Episode
+
+_LIMITS = ("max_peak", "max_leak")
+_USAGE = "Write, for example, @pytest.mark.memtrace(max_peak='2GiB', max_leak='1MiB')."
+
+
+def watch(item: Any, marker: Any) -> None:
+    limits = _limits(marker)
+
+    def recorded() -> None:
+        __tracebackhide__ = True
+        del item.runtest
+        folder = tempfile.mkdtemp(prefix="memtrace-test-")
+        problems = []
+        try:
+            with Episode(label=item.name, directory=folder) as episode:
+                item.runtest()
+                gc.collect()
+            problems = list(_problems(episode.directory, limits))
+        finally:
+            if not problems:
+                shutil.rmtree(folder, ignore_errors=True)
+        if problems:
+            pytest.fail("\n\n".join([*problems, f"The trace is in {folder}"]), pytrace=False)
+
+    item.runtest = recorded
+
+
+def _limits(marker: Any) -> dict[str, int]:
+    if marker.args or not marker.kwargs.keys() <= set(_LIMITS):
+        pytest.fail(f"The marker memtrace takes only the keywords {' and '.join(_LIMITS)}. {_USAGE}", pytrace=False)
+    try:
+        limits = {name: parse_size(str(size)) for name, size in marker.kwargs.items() if size is not None}
+    except MemtraceError as error:
+        raise pytest.fail.Exception(f"{error} {_USAGE}", pytrace=False) from None
+    return limits or {"max_leak": 0}
+
+
+def _problems(directory: str | None, limits: dict[str, int]) -> Iterator[str]:
+    if directory is None:
+        yield "memtrace could not record this test. `memtrace doctor` says why."
+        return
+    with Trace(directory) as trace:
+        database = trace._open_database()
+        places = database.rows(load("comparison/episode"))
+        places = [place for place in places if place["is_gpu"]] or places
+        problems = [problem for place in places for problem in _of_place(database, place, limits)]
+        if "max_leak" in limits and not problems:
+            grown = (each for each in diagnose(database, ["leak"]).findings if (each.bytes or 0) > limits["max_leak"])
+            problems = [as_text([finding.section], []) for finding in grown]
+        yield from problems or (f"memtrace cannot tell: {why}." for why in completeness.lacking(database, peaks=True))
+
+
+def _of_place(database: Database, place: Row, limits: dict[str, int]) -> Iterator[str]:
+    def holders(question: str, **filters: Any) -> str:
+        answer = answer_for_people(database, question, devices=place["device"], pids=place["pid"], **filters)
+        return as_text(answer.sections, [])
+
+    if place["peak_bytes"] > limits.get("max_peak", place["peak_bytes"]):
+        yield (
+            f"The test's tensors on {place['device']} peaked at {format_size(place['peak_bytes'])}, above max_peak of "
+            f"{format_size(limits['max_peak'])}.\n\n{holders('top_allocations')}"
+        )
+    if place["left_bytes"] > limits.get("max_leak", place["left_bytes"]):
+        kept = holders("keepers", at="end", exclude_category="workspace") or holders("top_allocations", at="end")
+        yield (
+            f"The test left {format_size(place['left_bytes'])} of tensors behind on {place['device']}, above max_leak "
+            f"of {format_size(limits['max_leak'])}.\n\n{kept}"
+        )

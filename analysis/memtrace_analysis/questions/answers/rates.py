@@ -1,0 +1,47 @@
+"""Bytes for each parameter, sample or token."""
+
+from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.result import Row
+from memtrace_analysis.text import layout
+from memtrace_analysis.text.units import format_size
+
+_FIXED = ("parameter", "gradient", "optimizer_state", "buffer", "workspace", "communication")
+
+
+def sentence(inquiry: Inquiry, models: list[Row], held: dict[str, int], absent: dict[str, int], place: Row) -> str:
+    """`held` is live at the instant, by category, and `absent` only at others."""
+    if inquiry.filters["per"] != "parameter":
+        return _of_the_batch(inquiry, held, place)
+    total = sum(model["parameters"] or 0 for model in models)
+    if not total:
+        inquiry.refuse("per", because="this trace does not say how many parameters the model has")
+    parts = [f"{category} {size / total:.3g}" for category, size in held.items() if size >= total / 10]
+    later = [f", and {category} {size / total:.3g} while it is live" for category, size in absent.items() if size]
+    return (
+        f"Bytes for each of {figure(total)} parameters, on {layout.whose([place])}: {', '.join(parts) or 'none'}"
+        f"{''.join(later)}. In all {sum(held.values()) / total:.3g} at this instant."
+    )
+
+
+def figure(number: int) -> str:
+    for unit, size in (("billion", 10**9), ("million", 10**6)):
+        if number >= size:
+            return f"{number / size:.3g} {unit}"
+    return f"{number:,}"
+
+
+def _of_the_batch(inquiry: Inquiry, held: dict[str, int], place: Row) -> str:
+    from memtrace_analysis.whatif.changes import sequence
+    from memtrace_analysis.whatif.predictor import Predictor, devices_of
+
+    where = place["process_id"], place["device"]
+    device = next(row for row in devices_of(inquiry.whole) if (row["process_id"], row["device"]) == where)
+    batch, unit = Predictor(inquiry.whole, device).batch(), inquiry.filters["per"]
+    number = batch.size * (sequence.recorded_length(batch) if unit == "token" else 1)
+    parts = {category: size // number for category, size in held.items() if category not in _FIXED}
+    large = {category: size for category, size in parts.items() if size >= sum(parts.values()) / 100}
+    return (
+        f"{format_size(sum(parts.values()))} for each of the batch's {number:,} {unit}s, on {layout.whose([place])}: "
+        f"{layout.amounts(large) or 'nothing'}. That leaves out the weights and their state. The batch is taken from "
+        f"a tensor of {list(batch.shape or ())}."
+    )
