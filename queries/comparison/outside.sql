@@ -2,7 +2,15 @@
 SELECT
     (SELECT count(*) FROM contexts) AS contexts,
     (SELECT count(*) FROM contexts WHERE stray) AS strays,
-    (SELECT sum(context_bytes) FROM gpu_peaks) AS context_bytes,
-    (SELECT sum(library_bytes) FROM gpu_peaks) AS library_bytes,
+    -- Over the whole run, since a context can come after its GPU's peak.
+    (SELECT if(count(bytes) = count(*), sum(bytes), NULL) FROM contexts) AS context_bytes,
+    (
+        SELECT if(count(context_bytes) > 0, coalesce(sum(library_bytes), 0), NULL)
+        FROM (
+            SELECT max(context_bytes) AS context_bytes, max(library_bytes) AS library_bytes
+            FROM _driver_levels
+            GROUP BY process_id, ordinal
+        )
+    ) AS library_bytes,
     (SELECT max(pss_bytes) FROM host_memory) AS pss_bytes,
     (SELECT count(*) FROM ooms) AS failures

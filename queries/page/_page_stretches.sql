@@ -1,48 +1,54 @@
--- The range that the places of each kind share. With no clock, a position is an event's number.
+-- The range that the places of each kind share. With no clock, a position is an event's number. A snapshot that
+-- holds only its final state has no range.
 --
--- A job often idles through its start-up, which would squeeze the training into a corner of the chart. busy_ns is
--- where the last long pause ends, if most of the activity comes after it.
+-- A slow start-up would squeeze the training into a corner of the chart. busy_ns is just before the first forward
+-- pass, if that comes in the second half of the run, and nothing earlier failed or rose higher than that pass did.
 CREATE VIEW _page_stretches AS
 WITH activity AS (
     SELECT
-        CASE ordinal WHEN -1 THEN 'cpu' WHEN -2 THEN 'pinned' ELSE 'gpu' END AS kind,
+        _place_kind(ordinal) AS kind,
         coalesce(_time(start_ns), _time(end_ns)) AS start_ns,
         _time(end_ns) AS end_ns,
-        end_seq
+        end_seq,
+        is_failure
     FROM (
-        SELECT ordinal, start_ns, end_ns, end_seq FROM _intervals SEMI JOIN _peaks USING (process_id, ordinal)
+        SELECT ordinal, start_ns, end_ns, end_seq, false AS is_failure
+        FROM _intervals
+        SEMI JOIN _peaks USING (process_id, ordinal)
+        WHERE process_id IN (
+            SELECT process_id FROM _processes WHERE len([note FOR note IN missing IF note ^@ 'history:']) = 0
+        )
         UNION ALL
-        SELECT device, ts_ns, ts_ns, seq FROM _raw_ooms
+        SELECT device, ts_ns, ts_ns, seq, true FROM _raw_ooms
         UNION ALL
-        SELECT device, end_ns, end_ns, NULL FROM _raw_driver_calls WHERE bytes > 0
+        SELECT device, end_ns, end_ns, NULL, false FROM _raw_driver_calls WHERE bytes > 0
     )
 ),
 ranges AS (
-    SELECT kind, coalesce(min(start_ns), 0) AS from_ns, coalesce(max(end_ns), max(end_seq)) AS to_ns
+    SELECT
+        kind, coalesce(min(start_ns), 0) AS from_ns, coalesce(max(end_ns), max(end_seq)) AS to_ns,
+        min(start_ns) FILTER (is_failure) AS failed_ns
     FROM activity
     GROUP BY kind
 ),
-slices AS (
-    SELECT kind, (start_ns - from_ns) * 100 // (to_ns - from_ns + 1) AS slice, min(start_ns) AS first_ns,
-        max(end_ns) AS last_ns, count(*) AS intervals
-    FROM activity
-    JOIN ranges USING (kind)
-    WHERE start_ns IS NOT NULL
-    GROUP BY kind, slice
+first_passes AS (
+    SELECT process_id, ordinal, min(start_ns) AS pass_ns, first(peak_bytes ORDER BY start_ns) AS pass_bytes
+    FROM _summary_phases
+    WHERE _phase_name(phase) = 'forward' AND start_ns > 0
+    GROUP BY ALL
 ),
-pauses AS (
-    SELECT
-        kind, first_ns,
-        first_ns - max(last_ns) OVER earlier AS pause_ns,
-        sum(intervals) OVER earlier / sum(intervals) OVER (PARTITION BY kind) AS share_before
-    FROM slices
-    WINDOW earlier AS (PARTITION BY kind ORDER BY slice ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+starts AS (
+    SELECT _place_kind(ordinal) AS kind, min(pass_ns) AS pass_ns, bool_or(peak_bytes > pass_bytes) AS was_higher
+    FROM first_passes
+    LEFT JOIN (
+        SELECT process_id, ordinal, peak_bytes FROM _intervals JOIN first_passes USING (process_id, ordinal)
+        WHERE peak_ns < pass_ns
+    ) USING (process_id, ordinal)
+    GROUP BY ALL
 )
 SELECT
     kind, from_ns, to_ns,
-    max(first_ns - (to_ns - first_ns) // 30 - 1) FILTER (
-        pause_ns > (to_ns - first_ns) // 2 AND share_before < 0.4 AND first_ns - from_ns > to_ns - first_ns
-    ) AS busy_ns
+    CASE WHEN pass_ns - from_ns > to_ns - pass_ns AND was_higher IS NOT true AND (failed_ns < pass_ns) IS NOT true
+        THEN pass_ns - (to_ns - pass_ns) // 30 - 1 END AS busy_ns
 FROM ranges
-LEFT JOIN pauses USING (kind)
-GROUP BY kind, from_ns, to_ns
+LEFT JOIN starts USING (kind)

@@ -16,7 +16,8 @@ offered AS (
     GROUP BY ALL
 ),
 folded AS (
-    SELECT process_id, device, census_id, path, via, category, file, line, sum(bytes)::BIGINT AS bytes
+    SELECT process_id, device, census_id, path, via, category, file, line, sum(bytes)::BIGINT AS bytes,
+        sum(blocks)::BIGINT AS blocks
     FROM keepers
     SEMI JOIN offered USING (process_id, device, census_id)
     GROUP BY ALL
@@ -30,7 +31,8 @@ ranked AS (
 listed AS (
     SELECT
         process_id, device, census_id,
-        list({path: path, via: via, category: category, file: file, line: line, bytes: bytes} ORDER BY turn) AS kept
+        list({path: path, via: via, category: category, file: file, line: line, bytes: bytes, blocks: blocks} ORDER BY turn)
+            AS kept
     FROM ranked
     WHERE turn <= $most
     GROUP BY ALL

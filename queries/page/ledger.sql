@@ -1,7 +1,7 @@
 -- Each GPU's ledger, with all that strays hold as a part of its own, and each host's RAM at its fullest.
 WITH of_gpus AS (
     SELECT
-        'gpu-' || gpu_id AS place, if(stray, 'stray', part) AS part, bytes, estimated, source, b.rank
+        'gpu-' || gpu_id AS place, if(stray, 'stray', part) AS part, bytes, estimated, source, b.rank, ts_ns
     FROM gpu_breakdown b
     LEFT JOIN (SELECT process_id, gpu_id, stray FROM devices) USING (process_id, gpu_id)
 ),
@@ -10,13 +10,13 @@ of_hosts AS (
         place,
         unnest(['tensors', 'pinned', 'shared', 'other']) AS part,
         unnest([tensors, pinned, shared, bytes - tensors - pinned - shared]) AS bytes,
-        false, 'host', rank
+        false, 'host', rank, peak_ns
     FROM (SELECT * FROM _page_members JOIN _page_places USING (place) WHERE kind = 'host') m
     ASOF JOIN _host_levels l ON l.process_id = m.process_id AND m.peak_ns >= l.ts_ns
 )
 SELECT
     place, part, source, sum(bytes) AS bytes, bool_or(estimated AND bytes <> 0) AS estimated,
-    list_sort(list_distinct(list(rank))) AS ranks
+    list_sort(list_distinct(list(rank))) AS ranks, max(ts_ns) AS ts_ns
 FROM (SELECT * FROM of_gpus UNION ALL SELECT * FROM of_hosts)
 GROUP BY place, part, source
 HAVING sum(bytes) <> 0

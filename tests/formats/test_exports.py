@@ -10,6 +10,7 @@ from formats.files import ask, peaks, profile, write_json
 from memtrace_analysis.engine.definitions import public_views
 from memtrace_analysis.exports import perfetto, snapshot
 from memtrace_analysis.exports.output_files import new_file
+from memtrace_analysis.readers.runs import Run
 from support.command import memtrace
 
 LEVELS = "SELECT peak_allocated_bytes, end_allocated_bytes, end_reserved_bytes FROM peaks WHERE device = 'cuda:0'"
@@ -129,7 +130,10 @@ def test_no_command_replaces_a_file_without_force(tmp_path, command):
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
     (tmp_path / "out").write_text("old")
-    with pytest.raises(KeyboardInterrupt), new_file(tmp_path / "out", force=True) as draft:
+    with (
+        pytest.raises(KeyboardInterrupt),
+        new_file(tmp_path / "out", Run(tmp_path, [], 0, (0,), {}), force=True) as draft,
+    ):
         draft.write_text("half")
         raise KeyboardInterrupt
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

@@ -4,6 +4,7 @@ import contextlib
 import re
 import shutil
 
+from memtrace_analysis.text import units
 from support import jobs
 
 _OFFLINE = [
@@ -56,14 +57,25 @@ class Tab:
         return self.page
 
     def series(self, chart=0):
-        """What a chart draws, as {name: {x, y, sizes}}: x and y in the units of its axes, and y again as text."""
-        entries = "chart => chart.data.map(({name, x, y, customdata}) => [name, {x, y, sizes: customdata}])"
+        """What a chart draws, as {name: {x, y}}, in the units of its axes."""
+        entries = "chart => chart.data.map(({name, x, y}) => [name, {x, y}])"
         return dict(self.page.locator(".chart").nth(chart).evaluate(entries))
 
     def top(self, chart=0):
-        """The highest level that a chart draws, as it is labelled."""
-        total = self.series(chart)["total"]
-        return max(zip(total["y"], total["sizes"], strict=True))[1]
+        """The highest level that a chart draws, as a size."""
+        unit = self.page.locator(".chart").nth(chart).evaluate("chart => chart.layout.yaxis.ticksuffix")
+        return units.format_size(max(self.series(chart)["total"]["y"]) * units.parse_size(f"1{unit}"))
+
+    def hovered(self, x):
+        """The tooltip's figures at `x`, by name."""
+        self.page.mouse.move(*self.point_at(x))
+        lines = "lines => lines.map(line => [...line.children].map(part => part.textContent))"
+        return dict(self.page.locator(".tooltip div").evaluate_all(lines))
+
+    def ask(self, text):
+        self.page.fill("#ask textarea", text)
+        self.page.press("#ask textarea", "Enter")
+        return self.settled().locator("#ask .answer")
 
     def holders(self):
         """The table of holders, as a dictionary for each row."""

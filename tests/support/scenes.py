@@ -49,20 +49,49 @@ def _train(process, device, steps, frames):
         process.step()
 
 
-def hang(directory, ranks=4, odd=2):
-    """All wait in an all_reduce, except one that went on to a barrier. They were then killed."""
+def hang(directory, ranks=4, odd=2, ahead=0):
+    """All wait in an all_reduce, except one that made a barrier and `ahead` more calls. They were then killed."""
     run = Run(directory)
     for rank in range(ranks):
         process = run.process(rank=rank, world_size=ranks, gpus=(), exit=None)
         process.alloc(MIB, process.site(line=5), device=-1)
         process.row("groups", group_name="0", description="default_pg", backend="gloo", ranks=list(range(ranks)))
-        for seq in range(6):
+        for seq in range(6 + ahead * (rank == odd)):
             op, size, line = ("barrier", 0, 61) if (rank, seq) == (odd, 5) else ("all_reduce", MIB, 48)
             call = {"group_name": "0", "seq": seq, "op": op, "bytes": size, "device": -1, "step": seq}
             process.row("collectives", call_id=seq, site_id=process.site(line=line), **call)
             if seq < 5:
                 process.row("collective_ends", call_id=seq, outcome="completed")
     run.advance(60_000 * MS)
+    return run.write()
+
+
+def plateaus(directory, loading_mib=0):
+    """100 MiB from two stacks, 20 s of nothing, and then a forward pass of levels that each last for a second."""
+    run = Run(directory)
+    process = run.process(rank=0, script="plateaus.py")
+    started = run.now
+    for size, depth in ((60, 1), (40, 2)):
+        library = [("/site-packages/torch/" + "a_long_name/" * 9 + "init.py", 7, "fill")] * depth
+        process.alloc(size * MIB, process.site("plateaus.py", 9, library=library))
+    if loading_mib:
+        process.free(process.alloc(loading_mib * MIB, process.site("plateaus.py", 10)))
+    site, held = process.site("plateaus.py", 20, phase="forward"), []
+    for second, size in enumerate((50, 100, 250, 0, 0, 0), 20):
+        run.now = started + second * 1000 * MS
+        held.append(process.alloc(size * MIB, site)) if size else process.free(held.pop())
+    return run.write()
+
+
+def late_context(directory, script, strays):
+    """Two ranks. If one `strays`, it does so after both GPUs have peaked."""
+    run = Run(directory)
+    for rank in range(2):
+        process = run.process(rank=rank, world_size=2, gpus=["GPU-a", "GPU-b"], script=script)
+        process.context(rank, CONTEXT, process.site(line=2))
+        process.free(process.alloc(64 * MIB, process.site(line=3), rank))
+    if strays:
+        process.context(0, CONTEXT, process.site(line=9))
     return run.write()
 
 

@@ -47,7 +47,17 @@ def hostile(runs):
 
 
 @pytest.fixture(scope="session")
-def service(tmp_path_factory, runs, training, needles, hostile):
+def plateaus(runs):
+    return scenes.plateaus(runs / "plateaus")
+
+
+@pytest.fixture(scope="session")
+def late_contexts(runs):
+    return [scenes.late_context(runs / name, f"{name}.py", name == "late_stray") for name in ("late_stray", "no_stray")]
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory, runs, training, needles, hostile, plateaus, late_contexts):
     shutil.copytree(training.trace, runs, dirs_exist_ok=True)
     with serving.serve(tmp_path_factory.mktemp("service"), runs, "--sql-timeout", 600) as running:
         yield running

@@ -31,8 +31,7 @@ def test_in_the_report(hostile, new_tab, tmp_path):
     page.locator(".holders tbody tr").first.click()
     assert MARKUP in page.inner_text(".stack") and MARKUP in page.inner_text(".flame")
     assert FORMULA in page.inner_text("#findings") and MARKUP in page.inner_text("h1")
-    page.mouse.move(*tab.point_at(tab.series()["collective"]["x"][0]))
-    assert "<script>window.hacked" in page.locator(".hoverlayer .legend").text_content()
+    assert any("<script>window.hacked" in name for name in tab.hovered(tab.series()["collective"]["x"][0]))
     assert_inert(page)
     assert len(tab.requests) == 1
 
@@ -44,8 +43,7 @@ def test_in_the_served_pages_and_the_csv_that_they_offer(service, new_tab):
     with page.expect_download() as download:
         page.click("text=Download as CSV")
     assert_no_formula(download.value.path().read_text())
-    page.click("text=top allocations by module")
-    assert MARKUP in tab.settled().inner_text("#ask .answer")
+    assert MARKUP in tab.ask("top allocations by module").inner_text()
     assert_inert(page)
 
     assert_inert(tab.open(f"{service.base}/compare?a={run}&b={run}"))

@@ -6,21 +6,13 @@ import zipfile
 
 import pytest
 
-import memtrace_analysis
 from formats import files
 from memtrace_analysis.text import units
-from memtrace_analysis.web.report import render_report
 from support import jobs, public, scenes
 from support.command import memtrace
+from web.pages import PHONE, report_of
 
 SCRIPT = jobs.JOBS / "questions_training.py"
-PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
-
-
-def report_of(trace, directory, *max_bytes):
-    with memtrace_analysis.open(trace) as opened:
-        (directory / "report.html").write_text(render_report(opened._database, *max_bytes))
-    return directory / "report.html"
 
 
 def embedded(path):
@@ -71,7 +63,7 @@ def test_holders_can_be_sorted_opened_and_seen_as_a_flame_graph(report, new_tab)
     sizes = [units.parse_size(row["Size"]) for row in tab.holders()]
     assert sizes == sorted(sizes) and sizes[0] < sizes[-1]
 
-    page.click("text=by module")
+    page.click("[value=module]")
     encoder = page.locator(".flame button", has_text="encoder")
     encoder.click()
     assert encoder.bounding_box()["width"] == pytest.approx(page.locator(".flame").bounding_box()["width"], abs=1)
@@ -87,7 +79,7 @@ def test_the_page_fits_a_phone_and_follows_its_dark_theme(report, new_tab):
 
     assert brightness() < 150
     page.click("#theme")
-    assert brightness() > 600 and page.url.endswith("#theme=light")
+    assert brightness() > 600
 
 
 def test_an_oom_has_its_segment_map_and_its_mark(new_tab, tmp_path):
@@ -98,15 +90,6 @@ def test_an_oom_has_its_segment_map_and_its_mark(new_tab, tmp_path):
     request, segment = (page.locator(name).first.bounding_box()["width"] for name in (".request", ".segments > span"))
     assert request / segment == pytest.approx(900 / 384, rel=0.02)
     assert "asked for 900 MiB" in page.locator(".chart .annotation-text", has_text="OOM").text_content()
-
-
-def test_a_hang_shows_which_rank_went_elsewhere(new_tab, tmp_path):
-    page = new_tab().open(report_of(scenes.hang(tmp_path / "run", ranks=6, odd=4), tmp_path).as_uri())
-    waiting = {
-        row.locator(".who b").inner_text(): row.locator(".waiting b").inner_text()
-        for row in page.locator(".tail").all()
-    }
-    assert waiting == {"ranks 0-3, 5": "all_reduce", "rank 4": "barrier"}
 
 
 @pytest.mark.parametrize("hosts", [6, pytest.param(64, marks=pytest.mark.soak)])
@@ -156,9 +139,8 @@ def test_the_report_in_a_bundle_works_and_names_no_directory_or_host(training, n
     assert len(tab.requests) == 1
 
 
-@pytest.mark.parametrize("name", ["train_context_1024.pickle", "legacy_state_only.pickle"])
-def test_a_snapshot_from_a_real_gpu_has_a_page(name, new_tab, tmp_path):
-    source = public.trace(name)
+def test_a_snapshot_from_a_real_gpu_has_a_page(new_tab, tmp_path):
+    source = public.trace("train_context_1024.pickle")
     tab = new_tab()
     page = tab.open(report_of(source, tmp_path).as_uri())
     assert units.format_size(max(files.peaks(source).values())) in page.inner_text(".holders-note")

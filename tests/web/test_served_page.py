@@ -1,34 +1,37 @@
 """The service, driven in a browser."""
 
+import re
+
+from formats import files
 from memtrace_analysis.text import units
 from support import jobs
 from web import serving
 
 SCRIPT = jobs.JOBS / "questions_training.py"
-DROP = """([name, content]) => {
+DROP = """files => {
     const dataTransfer = new DataTransfer();
-    dataTransfer.items.add(new File([Uint8Array.from(content, (character) => character.charCodeAt(0))], name));
+    for (const [name, content] of files) {
+        dataTransfer.items.add(new File([Uint8Array.from(content, (character) => character.charCodeAt(0))], name));
+    }
     document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
 }"""
 
 
-def ask(tab, text):
-    tab.page.fill("#ask textarea", text)
-    tab.page.press("#ask textarea", "Enter")
-    return tab.settled().locator("#ask .answer")
+def drop(page, contents):
+    page.evaluate(DROP, [[name, content.decode("latin-1")] for name, content in contents.items()])
 
 
 def test_the_box_takes_english_and_sql_and_suggests_what_it_would_understand(service, new_tab, truth):
     tab = new_tab()
     page = tab.open(service.link(f"/runs/{service.run(SCRIPT.name)}"))
     assert service.token not in page.url
-    largest = ask(tab, "what are the biggest tensors on gpu 1?").locator("tr").nth(1).inner_text()
+    largest = tab.ask("what are the biggest tensors on gpu 1?").locator("tr").nth(1).inner_text()
     assert "300 MiB" in largest and f":{jobs.line_of(SCRIPT, '# the spike')}" in largest
 
-    answer = ask(tab, "select peak_allocated_bytes from peaks where rank = 1 and device = 'cuda:1'")
+    answer = tab.ask("select peak_allocated_bytes from peaks where rank = 1 and device = 'cuda:1'")
     assert answer.locator("td").inner_text() == units.format_size(max(truth[1]["step_peaks"]))
 
-    ask(tab, "what is for lunch").locator("[data-ask]").first.click()
+    tab.ask("what is for lunch").locator("[data-ask]").first.click()
     assert tab.settled().locator("#ask .reading").is_visible()
     assert [address for address in tab.requests if not address.startswith(service.base)] == []
 
@@ -46,11 +49,9 @@ def test_zoom_fetches_detail_a_click_lists_holders_and_a_link_restores_both(serv
     tab.zoom(x - 0.05, x + 0.05)
     assert points_near(tab.series()) > 5 * points_near(coarse)
 
-    page.mouse.move(*tab.point_at(x))
-    page.wait_for_selector(".hoverlayer .legend")
     page.mouse.click(*tab.point_at(x))
     page.wait_for_selector("[data-choice=at] [value=instant][aria-pressed=true]")
-    ask(tab, "peak per rank")
+    tab.ask("peak per rank")
     holders = tab.holders()
     assert [holders[0][name] for name in ("Size", "Line", "Rank")] == ["700 MiB", "train.py:99", "1"]
 
@@ -64,7 +65,7 @@ def test_a_dropped_snapshot_opens_and_can_be_set_beside_another_run(service, new
     tab = new_tab()
     page = tab.page
     page.goto(service.url)
-    page.evaluate(DROP, ["whole.pickle", (snapshot_job.directory / "whole.pickle").read_bytes().decode("latin-1")])
+    drop(page, {"whole.pickle": (snapshot_job.directory / "whole.pickle").read_bytes()})
     page.wait_for_url(f"{service.base}/runs/*")
     peak = units.format_size(snapshot_job.truth[0]["whole"]["peak"])
     assert f"peak {peak}" in tab.settled().inner_text("#heading")
@@ -88,7 +89,47 @@ def test_a_dropped_snapshot_opens_and_can_be_set_beside_another_run(service, new
     assert not page.locator("[data-remove]").count()
     page.set_input_files("#file", {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"no trace"})
     page.wait_for_selector("#toast:has-text('notes.txt is')")
-    assert "400" in tab.errors.pop()
+    assert page.input_value("#file") == ""  # a browser tells of a choice only if it differs from this
+
+
+def test_of_several_files_each_is_added_or_refused_by_name_and_ranks_make_one_run(service, new_tab, tmp_path):
+    def snapshot(mebibytes):
+        return files.write_snapshot(tmp_path / "each", [files.segment(mebibytes << 20)]).read_bytes()
+
+    def uploads():
+        return {run["title"]: run for run in service.get("/runs")["runs"] if run["uploaded"]}
+
+    tab = new_tab(color_scheme="light")
+    page = tab.page
+    page.goto(service.link("/runs"))
+    page.click("#theme")
+    try:
+        drop(page, {"before.pickle": snapshot(2), "after.pickle": snapshot(4)})
+        page.wait_for_selector("#runs a:text-is('after.pickle')")
+        page.wait_for_load_state()
+        drop(
+            page,
+            {
+                "notes.txt": b"no trace",
+                "rank0.pickle": snapshot(6),
+                "rank1.pickle": snapshot(8),
+                "rank2.pickle": snapshot(2)[:-9],
+            },
+        )
+        page.wait_for_selector("#toast a")
+        assert "notes.txt is" in page.inner_text("#toast") and "rank2.pickle " in page.inner_text("#toast")
+        assert {title: run["ranks"] for title, run in uploads().items()} == {
+            "before.pickle": [0],
+            "after.pickle": [0],
+            "rank0.pickle+1": [0, 1],
+        }
+        with page.expect_event("load"):
+            page.click("#toast a")
+        assert "2 ranks" in tab.settled().inner_text("#heading") and "peak 8 MiB" in page.inner_text("#heading")
+        assert page.get_attribute("html", "data-theme") == "dark"
+    finally:
+        for run in uploads().values():
+            service.api.delete(f"/runs/{run['id']}")
 
 
 def test_a_job_appears_grows_and_finishes_without_a_reload(new_tab, tmp_path):
@@ -103,8 +144,25 @@ def test_a_job_appears_grows_and_finishes_without_a_reload(new_tab, tmp_path):
             page.wait_for_selector(".state.running")
             page.wait_for_selector(".holders td:text-is('8 MiB')")
             page.evaluate("window.notReloaded = true")
+            assert "8 MiB" in tab.ask("peak").inner_text()
+            page.click(".holders th >> text=Size")
+
+            # While the job does nothing, nothing is computed. Its samples are shown twice a minute.
+            def fetched_between_pulses():
+                with page.expect_response("**/pulse"):
+                    pass
+                before = len(tab.requests)
+                with page.expect_response("**/pulse"):
+                    pass
+                return [address for address in tab.requests[before:] if not address.endswith("/pulse")]
+
+            assert any(not fetched_between_pulses() for _ in range(4))
+            assert re.match(r"Updated at \d\d:\d\d:\d\d", page.inner_text("#updated"))
             (tmp_path / "grow").touch()
             page.wait_for_selector(".holders td:text-is('64 MiB')")
+            assert [row["Size"] for row in tab.holders()] == ["8 MiB", "64 MiB"]
+            page.click("#ask .stale button")
+            assert "72 MiB" in tab.settled().inner_text("#ask .answer")
             page.wait_for_selector(".chart .annotation-text:has-text('72 MiB')")
             (tmp_path / "finish").touch()
             page.wait_for_selector(".state.finished")

@@ -150,7 +150,7 @@ def test_a_long_run_replays_few_steps_and_keeps_its_peak(tmp_path):
 @pytest.mark.parametrize(
     "question",
     [
-        "what if I use sequence length 4096 with batch 2",
+        "what if I use 48 layers with batch 2",
         "would batch 8 fit without checkpointing",
         "would it fit on an A100",
         "could this run on a 24 GB card with int8 weights",

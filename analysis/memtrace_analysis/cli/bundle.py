@@ -46,7 +46,7 @@ def bundle(
     from memtrace_analysis.trace import Trace
 
     limit = units.parse_size(max_size)
-    with new_file(output, force=force) as draft, Trace(trace, attempt=attempt) as opened:
+    with Trace(trace, attempt=attempt) as opened, new_file(output, opened._database.run, force=force) as draft:
         written = write_bundle(opened._database.run, draft, max_size=limit, redact=redact, scheduler=scheduler)
     typer.echo(written.summary)
     lines = [f"Wrote {output} ({units.format_size(written.size)}).", *_CONTENTS[redact]]

@@ -25,8 +25,8 @@ def report(
     from memtrace_analysis.web.report import render_report
 
     with (
-        new_file(output, force=force) as draft,
         Trace(trace, attempt=attempt, scheduler=scheduler, packages=packages or ()) as opened,
+        new_file(output, opened._database.run, force=force) as draft,
     ):
         size = draft.write_bytes(render_report(opened._database).encode())
     written = f"Wrote {output} ({units.format_size(size)}). Open it in a browser."

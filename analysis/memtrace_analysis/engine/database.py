@@ -63,11 +63,15 @@ class Database(Session):
         def fetch() -> pa.Table:
             with self._prepared(text, parameters or {}) as values:
                 relation = self._connection.sql(text, params=values)
-                return (relation if max_rows is None else relation.limit(max_rows + 1)).to_arrow_table()
+                return user_sql.fetch(relation if max_rows is None else relation.limit(max_rows + 1))
 
         with user_sql.explained_errors(seconds):
             text = user_sql.one_select(self._connection, text)
-            self._learn(*user_sql.needed(self.names_in(text)))
+            names = self.names_in(text)
+            if self._relations and user_sql.reads_only_the_catalog(names, self._relations):
+                with self._catalog() as catalog:
+                    return catalog.select(text, parameters, max_rows=max_rows, seconds=seconds, unwanted=unwanted)
+            self._learn(*user_sql.needed(names))
             rows = user_sql.run_stoppably(self._connection, fetch, seconds, unwanted)
         cut = [f"Only the first {max_rows:,} rows are shown."] if max_rows is not None and len(rows) > max_rows else []
         return Result(user_sql.with_distinct_names(with_integer_sums(rows[:max_rows])), self.notes + cut)
@@ -84,6 +88,15 @@ class Database(Session):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _catalog(self) -> Database:
+        """A session that has the public views, empty, and none of what they are made from."""
+        from memtrace_analysis.engine import reference
+
+        catalog = Database(self.workspace, {}, self._memory_limit)
+        for view, layout in reference.layouts().items():
+            catalog._register(view, layout.empty_table())
+        return catalog
 
     def _provide(self, name: str) -> None:
         relation = self._relations.get(name)

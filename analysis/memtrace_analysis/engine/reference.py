@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from pathlib import Path
 
@@ -24,15 +25,20 @@ def summary(view: str) -> str:
     return "\n\n".join(paragraph.replace("\n", " ") for paragraph in paragraphs)
 
 
-def describe() -> pa.Table:
-    """Every public column. The views are the same for all traces, so this uses an empty one, which is quick."""
+@functools.cache
+def layouts() -> dict[str, pa.Schema]:
+    """The views are the same for all traces, so this uses an empty one, which is quick."""
     with open_database(Run(Path(), [], 0, (0,), {})) as empty:
-        rows = [
-            {"view": view, "column": name, "type": _type_name(kind), "description": _comment(view, name)}
-            for view in public_views()
-            for layout in [empty.table(f"SELECT * FROM {view} LIMIT 0").schema]
-            for name, kind in zip(layout.names, layout.types, strict=True)
-        ]
+        return {view: empty.table(f"SELECT * FROM {view} LIMIT 0").schema for view in public_views()}
+
+
+def describe() -> pa.Table:
+    """Every public column."""
+    rows = [
+        {"view": view, "column": name, "type": _type_name(kind), "description": _comment(view, name)}
+        for view, layout in layouts().items()
+        for name, kind in zip(layout.names, layout.types, strict=True)
+    ]
     return pa.Table.from_pylist(rows)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -16,8 +16,13 @@ from memtrace_analysis.engine.definitions import public_views
 from memtrace_analysis.errors import MemtraceError
 
 _SCHEMA = "`memtrace sql --schema` describes the views and their columns."
-# As the parser names SHOW TABLES, SHOW ALL TABLES, and the other ways to reach a view without naming it.
-_INDIRECT = {'"tables"', "__show_tables_expanded", "information_schema", "query", "query_table"}
+# As the parser names SHOW TABLES, SHOW ALL TABLES, and the other ways to list the views.
+_CATALOG = re.compile(
+    r'"tables"|__show_tables_expanded|information_schema|pg_\w+|sqlite_\w+|duckdb_(views|columns|tables)'
+)
+_INDIRECT = {"query", "query_table"}  # these reach a view without naming it
+_GARBLED_BY_ARROW = re.compile(r"\b(BIGNUM|VARINT|UHUGEINT|BIT|GEOMETRY|VARIANT|TIME WITH TIME ZONE)\b")
+_TEMPORAL = re.compile(r"\b(DATE|TIME)")
 _UNKNOWN_TABLE = re.compile(r"Table with name \"?(.*?)\"? does not exist")
 
 
@@ -40,7 +45,37 @@ def one_select(connection: duckdb.DuckDBPyConnection, text: str) -> str:
 
 def needed(names: Sequence[str]) -> list[str]:
     """What must exist before a statement that mentions `names` can run."""
-    return [name.strip('"') for name in names] + (public_views() if _INDIRECT.intersection(names) else [])
+    needs_all = any(name in _INDIRECT or _CATALOG.fullmatch(name) for name in names)
+    return [name.strip('"') for name in names] + (public_views() if needs_all else [])
+
+
+def reads_only_the_catalog(names: Sequence[str], relations: Container[str]) -> bool:
+    reads_the_run = any(name in _INDIRECT or name.strip('"') in relations for name in names)
+    return not reads_the_run and any(map(_CATALOG.fullmatch, names))
+
+
+def fetch(relation: duckdb.DuckDBPyRelation) -> pa.Table:
+    """A column that Arrow or Python cannot hold, such as one with an infinite date, comes as DuckDB's text."""
+    kinds = list(map(str, relation.types))
+    as_text = {index for index, kind in enumerate(kinds) if _GARBLED_BY_ARROW.search(kind)}
+    rows = _with_text(relation, as_text)
+    unfit = {index for index, kind in enumerate(kinds) if _TEMPORAL.search(kind) and not _converts(rows.column(index))}
+    return _with_text(relation, as_text | unfit) if unfit else rows
+
+
+def _with_text(relation: duckdb.DuckDBPyRelation, columns: set[int]) -> pa.Table:
+    if not columns:
+        return relation.to_arrow_table()
+    casts = (f"#{index + 1}{'::VARCHAR' * (index in columns)}" for index in range(len(relation.columns)))
+    return relation.project(", ".join(casts)).to_arrow_table().rename_columns(relation.columns)
+
+
+def _converts(column: pa.ChunkedArray) -> bool:
+    try:
+        column.to_pylist()
+    except (OverflowError, ValueError):
+        return False
+    return True
 
 
 def with_distinct_names(rows: pa.Table) -> pa.Table:

@@ -10,15 +10,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.readers import trace_files
+from memtrace_analysis.readers.runs import Run
+from torch_memtrace import schema
 
 
 @contextlib.contextmanager
-def new_file(path: Path, *, force: bool) -> Iterator[Path]:
+def new_file(path: Path, run: Run, *, force: bool) -> Iterator[Path]:
     """Yield a path to write to. It becomes `path` if the block succeeds, and is removed otherwise."""
     if path.is_dir():
         raise MemtraceError(f"{path} is a directory. Give -o the name of a file.")
     if path.exists() and not path.is_file():
         raise MemtraceError(f"{path} is not a regular file. Give -o the name of one.")
+    _refuse_input(path, run)
     _refuse_existing(path, force)
     with _staging(path) as staging:
         draft = staging / "draft"
@@ -28,7 +32,7 @@ def new_file(path: Path, *, force: bool) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def new_directory(path: Path, *, force: bool, names: Sequence[str]) -> Iterator[Path]:
+def new_directory(path: Path, run: Run, *, force: bool, names: Sequence[str]) -> Iterator[Path]:
     """Yield an empty directory whose files, called `names`, move to `path` if the block succeeds.
 
     Files of other names that are already in `path` stay, so that `--force` cannot empty a directory.
@@ -36,6 +40,7 @@ def new_directory(path: Path, *, force: bool, names: Sequence[str]) -> Iterator[
     if path.exists() and not path.is_dir():
         raise MemtraceError(f"{path} is a file. Give -o the name of a directory.")
     for name in names:
+        _refuse_input(path / name, run)
         _refuse_existing(path / name, force)
     with _staging(path / "files" if path.is_dir() else path) as staging:
         draft = staging / "draft"
@@ -48,6 +53,22 @@ def new_directory(path: Path, *, force: bool, names: Sequence[str]) -> Iterator[
             _refuse_existing(path / name, force)
         for name in names:
             os.replace(draft / name, path / name)
+
+
+def _refuse_input(path: Path, run: Run) -> None:
+    """By identity, since a file can have several names."""
+    if not path.exists():
+        return
+    if run.temporary:
+        from memtrace_analysis.importers import sources_of
+
+        inputs = sources_of(run.path)
+    else:
+        inputs = [folder / schema.LAUNCHER_NOTE for folder in run.folders]
+        directories = (directory for held in run.folders.values() for directory in held)
+        inputs += [f.path for each in directories for files in trace_files.list_files(each).values() for f in files]
+    if any(each.exists() and each.samefile(path) for each in inputs):
+        raise MemtraceError(f"{path} is read as the trace, so not even --force replaces it. Give -o another name.")
 
 
 def _refuse_existing(path: Path, force: bool) -> None:

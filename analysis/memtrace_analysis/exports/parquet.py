@@ -14,7 +14,7 @@ from memtrace_analysis.exports.output_files import new_directory
 
 def export(database: Database, path: Path, *, force: bool) -> list[str]:
     views = public_views()
-    with new_directory(path, force=force, names=[f"{view}.parquet" for view in views]) as directory:
+    with new_directory(path, database.run, force=force, names=[f"{view}.parquet" for view in views]) as directory:
         for view in views:
             batches = database.batches(f"SELECT * FROM {view}")
             first = next(batches)

@@ -27,7 +27,7 @@ class _Lane:
 
 
 def export(database: Database, path: Path, *, force: bool) -> list[str]:
-    with new_file(path, force=force) as draft, draft.open("wb") as sink:
+    with new_file(path, database.run, force=force) as draft, draft.open("wb") as sink:
         writer = TrackEvents(sink)
         processes = {
             row["process_id"]: writer.group(_process_name(row)) for row in _rows(database, "FROM processes ORDER BY 1")

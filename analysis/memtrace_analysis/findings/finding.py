@@ -61,6 +61,7 @@ class Finding:
     labelled: Sequence[tuple[str, str]] = ()  # such as ("Created by", "barrier at train.py:41")
     question: str | None = None  # what to ask `memtrace query` in order to see more
     failed_ns: int | None = None  # when it ended or hung the job
+    seen_ns: int | None = None  # when it happened, if it is about one call
     caused_by: str | None = None  # of an OOM: the kind of finding whose fix is its own
     subjects: Collection[Subject] = ()
     explained_by: Collection[str] = ()  # kinds that, when about the same subjects, are this finding's cause

@@ -21,15 +21,23 @@ from torch_memtrace import schema
 def convert(path: Path, destination: Path) -> list[str] | None:
     """Write what `path` holds as runs under `destination`. Returns notes, or None for a directory of other things."""
     if path.is_dir():
-        with _reading(path):
-            files = sorted(entry for entry in path.iterdir() if entry.is_file() and not entry.name.startswith("."))
-        return _import_recognised(files, destination)
+        return _import_recognised(_files_in(path), destination)
     with _reading(path):
         if not path.is_file():
             raise Refusal("is not a regular file. Save it to one first.")
         if archive.is_zip(path):
             return _import_archive(path, destination)
     return _import_files([path], destination)
+
+
+def sources_of(path: Path) -> list[Path]:
+    """The files that `convert` takes."""
+    return list(_formats_of(_files_in(path))) if path.is_dir() else [path]
+
+
+def _files_in(directory: Path) -> list[Path]:
+    with _reading(directory):
+        return sorted(entry for entry in directory.iterdir() if entry.is_file() and not entry.name.startswith("."))
 
 
 def _import_archive(path: Path, destination: Path) -> list[str]:
@@ -52,12 +60,17 @@ def _import_archive(path: Path, destination: Path) -> list[str]:
     return notes
 
 
-def _import_recognised(files: list[Path], destination: Path) -> list[str] | None:
+def _formats_of(files: list[Path]) -> dict[Path, str]:
     formats = {}
     for file in files:
         with _reading(file):
             if found := content.format_of(file):
                 formats[file] = found
+    return formats
+
+
+def _import_recognised(files: list[Path], destination: Path) -> list[str] | None:
+    formats = _formats_of(files)
     examples = {found: plain(file.name) for file, found in formats.items()}
     if len(examples) > 1:
         raise MemtraceError(

@@ -6,6 +6,7 @@ import re
 
 from memtrace_analysis.errors import MemtraceError
 
+UNSAID = "The files do not say which rank each is, so they are numbered from 0 in order of name."
 _NAMED_RANK = re.compile(r"(?<![a-z])(?<!local_)rank[-_ =]?([0-9]{1,7})(?![0-9])", re.IGNORECASE)
 _NUMBER = re.compile(r"([0-9]+)")
 
@@ -28,8 +29,7 @@ def assign_ranks(names: list[str], stated: list[int | None]) -> tuple[list[int],
         if sorted(numbers) == list(range(len(names))):
             return list(numbers), []
     order = sorted(names, key=lambda name: _NUMBER.sub(lambda number: number[0].zfill(20), name))
-    note = "The files do not say which rank each is, so they are numbered from 0 in order of name."
-    return [order.index(name) for name in names], [note]
+    return [order.index(name) for name in names], [UNSAID]
 
 
 def _named_rank(name: str) -> int | None:

@@ -16,8 +16,8 @@ from memtrace_analysis.errors import MemtraceError
 
 _STATIC = Path(__file__).parent / "static"
 _STYLES = ("base", "findings", "gpus", "failure", "explorer", "service")
-_SCRIPTS = ("common", "chart", "flame", "holders", "keepers", "sources", "explorer")
-_SERVICE_SCRIPTS = ("ask", "upload", "live")
+_SCRIPTS = ("common", "chart", "pointer", "flame", "holders", "keepers", "sources", "explorer")
+_SERVICE_SCRIPTS = ("ask", "whatif", "upload", "live")
 # Plotly styles its charts inline. With every source of images, fonts and frames closed, a style can reach nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'{own}; img-src data:; base-uri 'none'; form-action 'none'"
 SERVICE_POLICY = _POLICY.format(own=" 'self'") + "; script-src 'self'; connect-src 'self'; frame-ancestors 'none'"

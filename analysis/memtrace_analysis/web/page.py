@@ -26,11 +26,15 @@ class Page:
     def __init__(self, database: Database, diagnosis: Diagnosis) -> None:
         self._database, self._diagnosis = database, diagnosis
         self._places = find_places(database)
-        self._cards = findings.cards(database, diagnosis)
+        self._cards = findings.cards(database, diagnosis, self._places)
 
     @functools.cached_property
     def ranked(self) -> list[Place]:
-        return by_interest(self._places, [card.place for card in self._cards if card.place])
+        return by_interest(self._places, [card.place.key for card in self._cards if card.place])
+
+    @property
+    def can_replay(self) -> bool:
+        return any(place.kind == "gpu" and place.peak_bytes and place.has_history for place in self._places.values())
 
     def summary(self, detail: Detail) -> dict[str, Any]:
         """What the templates need to name the run and show its findings."""
@@ -40,6 +44,8 @@ class Page:
             "cards": self._cards[: detail.rows],
             "findings_left_out": max(len(self._cards) - detail.rows, 0),
             "places": self._places,
+            "can_replay": self.can_replay,
+            "many_ranks": len(self._database.run.ranks) > 1,
             "about_hosts": not self.ranked or self.ranked[0].kind != "gpu",
         }
 
@@ -57,7 +63,7 @@ class Page:
     def directory(self, most: int | None = None) -> dict[str, Any]:
         """What the scripts need to offer a choice of places."""
         offered = {place.key for place in self.ranked[:most]}
-        views = {card.place: card.view for card in reversed(self._cards)}  # the worst finding decides
+        views = {card.place.key: card.view for card in reversed(self._cards) if card.place}  # the worst decides
         places = {key: _described(place) | views.get(key, {}) for key, place in self._places.items() if key in offered}
         return {"first": self.ranked[0].key if self.ranked else None, "places": places}
 
@@ -70,7 +76,7 @@ class Page:
             drawn = timeline.draw(database, detailed, detail.points)
             drawn |= timeline.draw(database, others, detail.other_points, detailed=False)
             busy = timeline.draw(database, [p for p in detailed if p.starts_idle], detail.points, busy_only=True)
-        listings = holders.at_moments(database, detailed, detail.holders)
+        listings = holders.at_moments(database, detailed, detail.holders, folds=True)
         # Listing a host's tensors takes a pass over the events of all its processes.
         brief = holders.at_moments(database, [p for p in others if p.kind != "host"], detail.other_holders)
         listings += [listing for listing in brief if listing.moment["name"] != "end"]
@@ -90,6 +96,7 @@ def _described(place: Place) -> dict[str, Any]:
         "peak": place.peak_bytes,
         "limit": place.limit_bytes,
         "idle": place.starts_idle,
+        "history": place.has_history,
         "clock": place.has_clock,
         "whole": place.has_stray or place.has_oom or not place.peak_bytes,
     }

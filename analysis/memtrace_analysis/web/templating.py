@@ -45,6 +45,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "size": units.format_size,
         "duration": units.format_duration,
+        "position": lambda ns: f"{ns / 1e9:.4f} s",  # as formatPosition in static/common.js
         "time": units.format_time,
         "ranks": _ranks,
         "count": units.count,

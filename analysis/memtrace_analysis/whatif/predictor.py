@@ -16,7 +16,7 @@ from memtrace_analysis.whatif.changes import batch, checkpoint, optimizer, seque
 from memtrace_analysis.whatif.expandable import new_allocator
 from memtrace_analysis.whatif.following import Fidelity, follow
 from memtrace_analysis.whatif.history import History, load_history
-from memtrace_analysis.whatif.replay import Placer, Script
+from memtrace_analysis.whatif.replay import Level, Placer, Script
 from memtrace_analysis.whatif.settings import Settings, parse
 from torch_memtrace.schema import Kind
 
@@ -113,13 +113,16 @@ class Predictor:
         if replace(changes, gpu_memory=None) == Changes() and self._stays_within(changes):
             capacity, room, limit = self._bounds(changes, self.settings)
             return replace(self.recorded(), capacity=capacity, room=_finite(min(room, limit)))
-        script = Script(self._edited(changes, scales=changes.batch_size is not None))
-        scale = Fraction(changes.batch_size, self.batch(changes.recorded_batch_size).size) if changes.batch_size else 1
-        played = script.play(self._allocator(changes), Fraction(scale))
+        played = self._play(changes)
         capacity, room, limit = self._bounds(changes, played.settings)
         return Prediction(
             played.peak_allocated, played.peak_reserved, capacity, _finite(min(room, limit)), played.failures > 0
         )
+
+    def levels(self, changes: Changes) -> list[Level]:
+        levels: list[Level] = []
+        self._play(changes, levels)
+        return levels
 
     def largest_batch(self, changes: Changes) -> int:
         """One that fits, where a tenth more does not; 0 if none does. Fragmentation can let a larger one fit again."""
@@ -146,6 +149,11 @@ class Predictor:
             high = max(safe * 11 // 10, low + 1)
             if not fits(high):
                 return safe if not safe or fits(safe) else low
+
+    def _play(self, changes: Changes, levels: list[Level] | None = None) -> Allocator:
+        script = Script(self._edited(changes, scales=changes.batch_size is not None))
+        scale = Fraction(changes.batch_size, self.batch(changes.recorded_batch_size).size) if changes.batch_size else 1
+        return script.play(self._allocator(changes), Fraction(scale), levels=levels)
 
     def _stays_within(self, changes: Changes) -> bool:
         """The recorded run never lacked room, and would not in this GPU either."""

@@ -6,12 +6,19 @@ import enum
 import itertools
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import NamedTuple
 
 from memtrace_analysis.whatif.allocator import Allocator, Piece
 from memtrace_analysis.whatif.history import GROWTHS, NEVER, RELEASES, Block, History
 
 FREE_NOW, DEFER, COMPLETE, SEGMENT, ALLOCATE = range(5)  # of events at one time, the earlier kind comes first
 Event = tuple[float, int, int]  # a time, one of those, and an index
+
+
+class Level(NamedTuple):
+    time: float
+    allocated: int
+    reserved: int
 
 
 class Order(enum.Enum):
@@ -59,13 +66,20 @@ class Script:
         self._blocks = history.blocks
         self._emptyings = list(emptyings(history))
         events = events_of(history.blocks) + [(seq, SEGMENT, n) for n, (seq, _) in enumerate(self._emptyings)]
-        self._events = [event[1:] for event in sorted(events)]
+        self._events = sorted(events)
 
-    def play(self, allocator: Allocator, scale: Fraction = Fraction(1), until_failure: bool = False) -> Allocator:
+    def play(
+        self,
+        allocator: Allocator,
+        scale: Fraction = Fraction(1),
+        until_failure: bool = False,
+        levels: list[Level] | None = None,
+    ) -> Allocator:
+        """`levels` is given one after each event."""
         factors = [(scale.numerator**degree, scale.denominator**degree) for degree in range(3)]
         blocks, allocate, free = self._blocks, allocator.allocate, allocator.free
         pieces: dict[int, Piece] = {}
-        for action, index in self._events:
+        for time, action, index in self._events:
             if action == ALLOCATE:
                 block = blocks[index]
                 times, over = factors[block.degree]
@@ -81,6 +95,8 @@ class Script:
                 allocator.complete(pieces.pop(index))
             else:
                 allocator.empty_cache(self._emptyings[index][1])
+            if levels is not None:
+                levels.append(Level(time, allocator.allocated, allocator.reserved))
         return allocator
 
 

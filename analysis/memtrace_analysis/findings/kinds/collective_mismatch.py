@@ -47,6 +47,7 @@ def _finding(sql: str, stopped: list[Row], call: Row, **fields: Any) -> Finding:
         evidence_sql=sql,
         question="collectives",
         failed_ns=call["start_ns"] if stopped else None,
+        seen_ns=call["start_ns"],
         subjects=[Subject(row["process_id"]) for row in stopped],
         **fields,
     )

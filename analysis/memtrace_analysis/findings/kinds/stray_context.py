@@ -59,6 +59,7 @@ def _finding(rows: list[Row], sql: str) -> Finding:
         line=blamed["line"],
         fix="; and ".join(_fix(act, rows) for act in causes.values()),
         evidence_sql=sql,
+        seen_ns=min((row["created_ns"] for row in direct if row["created_ns"]), default=None),
         question=f"contexts on {device}" if direct == rows else "contexts",
         subjects=[Subject(row["process_id"], row["device"]) for row in rows],
         explained_by=["process_overhead"] if rows[0]["incidental"] else [],

@@ -31,7 +31,7 @@ _ROWS = pa.schema(
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
-    changes = _changes(inquiry.filters)
+    changes = changes_in(inquiry.filters)
     devices = _devices(inquiry)
     inquiry.answer_with("whatif", replayed=sorted({device["process_id"] for device in devices}))
     inquiry.sql = f"-- The rows come from a model of the allocator. These are the recorded peaks.\n{inquiry.sql}"
@@ -39,7 +39,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     for device in devices:
         predictor = Predictor(inquiry.database, device)
         try:
-            settled = _with_batch(predictor, changes, inquiry.filters)
+            settled = with_batch(predictor, changes, inquiry.filters)
             own = list(_rows(predictor, settled))
         except MemtraceError as error:  # a stray context, say, has no batch
             refusals.append((device, error))
@@ -54,7 +54,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
     return sections
 
 
-def _changes(filters: Row) -> Changes:
+def changes_in(filters: Row) -> Changes:
     if len({"batch_size", "batch_factor", "largest_batch"} & filters.keys()) > 1:
         raise MemtraceError("Give only one of --batch-size, --batch-factor and --largest-batch.")
     if {"sequence_length", "sequence_factor"} <= filters.keys():
@@ -87,7 +87,7 @@ def _devices(inquiry: Inquiry) -> list[Row]:
     return sorted(found[:most], key=lambda device: (device["process_id"], device["ordinal"]))
 
 
-def _with_batch(predictor: Predictor, changes: Changes, filters: Row) -> Changes:
+def with_batch(predictor: Predictor, changes: Changes, filters: Row) -> Changes:
     if "sequence_factor" in filters:
         length = sequence.recorded_length(predictor.batch(changes.recorded_batch_size)) * filters["sequence_factor"]
         changes = replace(changes, sequence_length=min(max(round(length), 1), LARGEST_BATCH))

@@ -1,4 +1,4 @@
-"""The findings, each tied to the place in which it is best seen."""
+"""The findings, each tied to the place and the instant in which it is best seen."""
 
 from __future__ import annotations
 
@@ -7,17 +7,19 @@ from dataclasses import dataclass
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.findings import Diagnosis, Finding
+from memtrace_analysis.web.parts.places import Place
 
 _OF_HOSTS = ("host_duplicate", "host_growth", "shm_pressure", "killed")
 _OUTSIDE_TENSORS = ("process_overhead", "communicator_overhead", "foreign_process", "fragmentation")
 _BETWEEN_RANKS = ("host_duplicate", "host_growth", "rpc_retained")
+_GROWING = ("leak", "rpc_retained")
 _MOST_PLACED = 24  # each takes a query
 
 
 @dataclass(frozen=True)
 class Card:
     finding: Finding
-    place: str | None
+    place: Place | None
 
     @property
     def view(self) -> dict[str, bool]:
@@ -25,18 +27,32 @@ class Card:
         wanted = {"whole": self.finding.kind in _OUTSIDE_TENSORS, "byRank": self.finding.kind in _BETWEEN_RANKS}
         return {name: True for name in wanted if wanted[name]}
 
+    @property
+    def position(self) -> int | None:
+        ts_ns = self.finding.seen_ns or self.finding.failed_ns
+        return ts_ns - self.place.origin if ts_ns and self.place and self.place.has_clock else None
 
-def cards(database: Database, diagnosis: Diagnosis) -> list[Card]:
+    @property
+    def moment(self) -> str:
+        """What the holders call its instant."""
+        if self.position is not None:
+            return "instant"
+        if self.finding.kind == "oom":
+            return "oom"
+        return "end" if self.finding.kind in _GROWING and self.place and self.place.kind != "host" else "peak"
+
+
+def cards(database: Database, diagnosis: Diagnosis, places: dict[str, Place]) -> list[Card]:
     return [
-        Card(finding, _place(database, finding) if turn < _MOST_PLACED else None)
+        Card(finding, places.get(_place(database, finding)) if turn < _MOST_PLACED else None)
         for turn, finding in enumerate(diagnosis.findings)
     ]
 
 
-def _place(database: Database, finding: Finding) -> str | None:
+def _place(database: Database, finding: Finding) -> str:
     on_host = finding.kind in _OF_HOSTS
     if finding.device is None and not on_host:
-        return None
+        return ""
     sql = load("page/placed_findings")
     rows = database.rows(sql, ranks=list(finding.ranks or []), device=finding.device, on_host=on_host)
-    return rows[0]["place"] if rows else None
+    return str(rows[0]["place"]) if rows else ""

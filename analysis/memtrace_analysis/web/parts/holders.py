@@ -17,7 +17,10 @@ from memtrace_analysis.web.parts.places import Place
 
 _LISTINGS = pa.schema({"listing": pa.int32(), "moment_id": pa.int32()})
 # The order of a holder's fields in the page; static/holders.js names them again.
-_FIELDS = ("bytes", "blocks", "category", "op", "module", "phase", "region", "file", "line", "stack_id", "is_rest")
+_FIELDS = (
+    *("bytes", "blocks", "category", "op", "module", "phase", "region", "file", "line"),
+    *("library_file", "library_line", "stack_id", "is_rest"),
+)
 
 
 @dataclass
@@ -25,34 +28,40 @@ class Listing:
     place: Place
     moment: Row
     rows: list[Row] = field(default_factory=list)
+    folded: list[Row] = field(default_factory=list)  # the same bytes, if modules repeat and that was asked for
 
     @property
     def label(self) -> str:
         name = self.moment["name"]
         if name.startswith("oom"):
             return f"OOM {int(name[4:]) + 1}, {self.moment['member']}"
-        return {"peak": "Peak", "end": "End", "instant": "Clicked"}[name]
+        return {"peak": "Peak", "end": "End", "instant": "Chosen"}[name] if self.place.has_history else "Snapshot"
 
     def for_page(self) -> dict[str, Any]:
         position = self.moment["position"]
         return {
             "name": self.moment["name"],
             "label": self.label,
-            "x": None if position is None else position - self.place.origin,
+            "x": None if position is None or not self.place.has_history else position - self.place.origin,
             "bytes": self.moment["bytes"],
             "exact": self.moment["exact"],
-            "rows": [[*map(row.get, _FIELDS), units.format_ranks(row["ranks"] or [])] for row in self.rows],
+            "rows": list(map(_packed, self.rows)),
+            "folded": list(map(_packed, self.folded)),
         }
 
 
-def at_moments(database: Database, places: Sequence[Place], most: int) -> list[Listing]:
+def _packed(row: Row) -> list[Any]:
+    return [*map(row.get, _FIELDS), units.format_ranks(row["ranks"] or [])]
+
+
+def at_moments(database: Database, places: Sequence[Place], most: int, *, folds: bool = False) -> list[Listing]:
     """At each place's peak, OOMs and end. A host has only its peak, at which its CPU tensors are listed."""
     hosts = [place for place in places if place.kind == "host"]
-    listings = _list(database, [place for place in places if place.kind != "host"], most)
-    for listing in at_instant(database, hosts, most) if hosts else []:
+    listings = _list(database, [place for place in places if place.kind != "host"], most, folds)
+    for listing in at_instant(database, hosts, most, folds=folds) if hosts else []:
         listing.moment["name"] = "peak"
         listings.append(listing)
-    return listings
+    return [each for each in listings if each.place.has_history or each.moment["name"] == "peak"]
 
 
 def at_instant(
@@ -62,17 +71,19 @@ def at_instant(
     position: int | None = None,
     leader: int | None = None,
     seq: int | None = None,
+    *,
+    folds: bool = False,
 ) -> list[Listing]:
     """`seq` is the number of an event of the process `leader`, which tells it from others at the same time."""
     ts_ns, seq = (position, seq) if places[0].has_clock else (None, position)
     keys = [place.key for place in places]
     with database.at(load("page/clicked"), places=keys, ts_ns=ts_ns, leader=leader, seq=seq) as then:
-        return _list(then, places, most)
+        return _list(then, places, most, folds)
 
 
 def stacks_of(database: Database, listings: Iterable[Listing], depth: int) -> dict[int, list[Row]]:
     """Frames by stack_id, outermost first. The innermost has a `depth` of 1."""
-    wanted = {row["stack_id"] for listing in listings for row in listing.rows} - {None}
+    wanted = {row["stack_id"] for listing in listings for row in listing.rows + listing.folded} - {None}
     stacks = defaultdict(list)
     for frame in database.rows(load("page/stacks"), stack_ids=sorted(wanted), depth=depth):
         stacks[frame.pop("stack_id")].append(frame)
@@ -98,13 +109,15 @@ def for_page(database: Database, listings: Sequence[Listing], depth: int) -> dic
     return {"listings": by_place, "stacks": stacks, "frames": list(frames)}
 
 
-def _list(database: Database, places: Sequence[Place], most: int) -> list[Listing]:
+def _list(database: Database, places: Sequence[Place], most: int, folds: bool) -> list[Listing]:
     if not places:
         return []
     by_key = {place.key: place for place in places}
     moments = database.rows(load("page/moments"), places=list(by_key))
     listings = [Listing(by_key[moment["place"]], moment) for moment in moments]
     pairs = [{"listing": n, "moment_id": each} for n, moment in enumerate(moments) for each in moment["moment_ids"]]
-    for row in database.rows(load("page/holders"), most=most, listings=pa.Table.from_pylist(pairs, _LISTINGS)):
-        listings[row["listing"]].rows.append(row)
+    members = pa.Table.from_pylist(pairs, _LISTINGS)
+    for row in database.rows(load("page/holders"), most=most, folds=folds, listings=members):
+        listing = listings[row["listing"]]
+        (listing.folded if row["is_folded"] else listing.rows).append(row)
     return listings

@@ -14,7 +14,7 @@ from memtrace_analysis.web.parts.places import Place
 
 _MOST_PROCESSES = 3
 # The order of a row's fields in the page; static/keepers.js names them again.
-_FIELDS = ("bytes", "path", "via", "category", "file", "line")
+_FIELDS = ("bytes", "path", "via", "category", "file", "line", "blocks")
 
 
 def for_page(database: Database, places: Sequence[Place], most: int) -> dict[str, list[dict[str, Any]]]:

@@ -25,6 +25,12 @@ class Entry:
         return sum(part["bytes"] for part in self.parts)
 
     @property
+    def position(self) -> int | None:
+        """The instant that it shows."""
+        ts_ns = self.parts[0].get("ts_ns")
+        return ts_ns - self.place.origin if ts_ns and self.place.has_clock else None
+
+    @property
     def drawn_bytes(self) -> int:
         """The remainder can be negative, and that cannot be drawn."""
         return sum(max(part["bytes"], 0) for part in self.parts)

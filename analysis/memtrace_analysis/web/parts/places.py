@@ -27,6 +27,7 @@ class Place:
     has_stray: bool
     has_oom: bool
     starts_idle: bool
+    has_history: bool  # a snapshot may hold only its final state
     has_clock: bool  # an old snapshot has none, and its positions are the numbers of its events
     origin: int  # browsers count exactly only up to 2**53, so the page gets positions relative to this
 
@@ -47,6 +48,7 @@ def find_places(database: Database) -> dict[str, Place]:
                 for name in ("kind", "host", "peak_bytes", "limit_bytes", "exact", "has_stray", "has_oom")
             },
             starts_idle=row["busy_ns"] is not None,
+            has_history=row["from_ns"] is not None or not database.run.imported,
             has_clock=_has_clock(row),
             origin=origin if _has_clock(row) else 0,
         )

@@ -40,6 +40,7 @@ class Timeline:
         events = [[instant["leader"], instant["seq"]] for instant in self.instants]
         return {
             "range": [self.frame["from_ns"] - origin, self.frame["to_ns"] - origin],
+            "buckets": [self.frame["from_ns"] - origin, self.frame["width_ns"]],
             "x": _differences([instant["position"] - origin for instant in self.instants]),
             "bands": [[b["band"], b["is_stray"], b["part"], _differences(self.levels(b))] for b in self.bands],
             "marks": marks,

@@ -1,6 +1,5 @@
 """/api/v1: listing, uploading and removing runs."""
 
-import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -8,10 +7,9 @@ import anyio
 from fastapi import APIRouter, Query, Request, Response
 from starlette.requests import ClientDisconnect
 
-from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.text import units
 from memtrace_analysis.web.service import documents
 from memtrace_analysis.web.service.common import RunId, Runs, apart, json_response
+from memtrace_analysis.web.service.drops import too_large
 from memtrace_analysis.web.service.problems import Refused
 
 router = APIRouter(tags=["runs"])
@@ -35,15 +33,9 @@ async def upload_run(
     """Add a bundle, a PyTorch snapshot or a profiler trace. The body is the file itself."""
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise Refused(415, "Send the file itself as the body, not a form. With curl: --data-binary @FILE")
-    path = library.place_for_upload(name)
-    try:
+    with library.upload(name) as path:
         await _receive(request, path, library.settings.max_upload_bytes)
         return json_response(await apart(request, lambda: library.add(path, uploaded=True)), 201)
-    except BaseException as error:
-        shutil.rmtree(path.parent, ignore_errors=True)
-        if isinstance(error, MemtraceError) and not isinstance(error, Refused):
-            raise MemtraceError(str(error).replace(str(path), path.name)) from None
-        raise
 
 
 @router.delete("/runs/{run}", status_code=204)
@@ -53,15 +45,14 @@ def remove_upload(run: RunId, library: Runs) -> None:
 
 
 async def _receive(request: Request, path: Path, limit: int) -> None:
-    too_large = Refused(413, f"An upload may take at most {units.format_size(limit)}. --max-upload raises that.")
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
+        raise too_large(limit)
     size = 0
     try:
         async with await anyio.open_file(path, "wb") as file:
             async for chunk in request.stream():
                 if (size := size + len(chunk)) > limit:
-                    raise too_large
+                    raise too_large(limit)
                 await file.write(chunk)
     except ClientDisconnect:
         raise Refused(400, "The upload was cut short. Send it again.") from None

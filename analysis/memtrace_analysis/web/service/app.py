@@ -13,7 +13,17 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.web.service import api_answers, api_places, api_runs, documents, page_parts, pages, problems
+from memtrace_analysis.web.service import (
+    api_answers,
+    api_places,
+    api_runs,
+    documents,
+    drops,
+    page_answers,
+    page_parts,
+    pages,
+    problems,
+)
 from memtrace_analysis.web.service.guard import Guard
 from memtrace_analysis.web.service.library import Library
 from torch_memtrace import __version__
@@ -43,8 +53,8 @@ def create_app(library: Library) -> Guard:
     refusals: dict[int | str, dict[str, Any]] = {"4XX": {"model": documents.Problem, "description": "Refused"}}
     for api in (api_runs, api_answers, api_places):
         app.include_router(api.router, prefix="/api/v1", dependencies=[token], responses=refusals)
-    app.include_router(pages.router)
-    app.include_router(page_parts.router)
+    for private in (pages, page_parts, page_answers, drops):
+        app.include_router(private.router)
     for kind in (MemtraceError, RequestValidationError, HTTPException, OSError, Exception):
         app.add_exception_handler(kind, problems.respond)
     return Guard(app, library.settings)

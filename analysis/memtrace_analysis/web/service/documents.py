@@ -21,6 +21,8 @@ class WhatIfRequest(BaseModel):
     batch_factor: float | None = None
     largest_batch: bool = False
     recorded_batch_size: int | None = None
+    sequence_length: int | None = None
+    sequence_factor: float | None = None
     checkpoint: str | list[str] | None = None
     optimizer: str | None = Field(None, description="sgd, fused or 8bit")
     shard: int | None = None

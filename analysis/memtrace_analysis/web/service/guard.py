@@ -82,7 +82,7 @@ class Guard:
 
     def _check_length(self, request: Request) -> None:
         """An upload is counted as it arrives. Any other body is read whole, so it must say that it is small."""
-        if request.method == "POST" and request.scope["path"] == "/api/v1/runs":
+        if request.method == "POST" and request.scope["path"] in ("/api/v1/runs", "/uploads"):
             return
         if "transfer-encoding" in request.headers:
             raise Refused(411, "Send the request with a Content-Length.")

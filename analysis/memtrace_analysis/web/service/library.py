@@ -10,15 +10,20 @@ import secrets
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.findings import Diagnosis
+from memtrace_analysis.importers import ranks
 from memtrace_analysis.readers.run_summary import describe_run
-from memtrace_analysis.readers.runs import Run, list_runs
+from memtrace_analysis.readers.runs import Run, find_run, list_runs
 from memtrace_analysis.web.parts.heading import title_of
+from memtrace_analysis.web.service import freshness
 from memtrace_analysis.web.service.opened import Opened
 from memtrace_analysis.web.service.problems import Refused
 from memtrace_analysis.web.service.settings import Settings
@@ -42,6 +47,7 @@ class Library:
         self._files: dict[str, Source] = {}  # uploads, and the path itself if it is not a directory of runs
         self._recorded: dict[str, Source] = {}
         self._open: dict[str, Opened] = {}  # the least recently used first
+        self._diagnoses: dict[str, tuple[str, Diagnosis, float]] = {}
         self._opening: dict[str, threading.Lock] = {}
         self._lock = threading.Lock()
         self.stopping: Future[None] = Future()  # done once the service has been told to stop
@@ -58,9 +64,12 @@ class Library:
             files = list(self._files.values())
         return [source.description for source in [*reversed(files), *sources.values()]], list(dict.fromkeys(notes))
 
-    def add(self, path: Path, *, uploaded: bool) -> dict[str, Any]:
+    def add(self, path: Path, *, uploaded: bool, needs_ranks: bool = False) -> dict[str, Any]:
         """Read `path`, and offer it if it is a trace."""
         opened = Opened(path, None if uploaded else self.settings.attempt, self.settings.scheduler)
+        if needs_ranks and ranks.UNSAID in opened.run.notes:
+            opened.release()
+            raise MemtraceError(ranks.UNSAID)
         key = _identify(path)
         source = Source(path, _describe(key, opened.run, uploaded=uploaded))
         with self._lock:
@@ -68,13 +77,21 @@ class Library:
         self._keep(key, opened)
         return source.description
 
-    def place_for_upload(self, name: str) -> Path:
-        """A file in a directory of its own, named like the user's so that messages make sense."""
+    @contextlib.contextmanager
+    def upload(self, name: str) -> Iterator[Path]:
+        """A path in a directory of its own, named like the user's so that messages make sense. A failure removes it."""
         if len(os.listdir(self._uploads.name)) >= self.settings.max_uploads:
             raise Refused(409, f"The service holds {self.settings.max_uploads} uploads. Remove one to add another.")
         directory = Path(self._uploads.name, secrets.token_hex(8))
         directory.mkdir()
-        return directory / (re.sub(r"[^\w.+-]", "_", re.split(r"[/\\]", name)[-1])[-60:].lstrip(".") or "upload")
+        path = directory / safe_name(name)
+        try:
+            yield path
+        except BaseException as error:
+            shutil.rmtree(directory, ignore_errors=True)
+            if isinstance(error, MemtraceError) and not isinstance(error, Refused):
+                raise MemtraceError(str(error).replace(str(path), path.name)) from None
+            raise
 
     def remove(self, run_id: str) -> None:
         key, source, _ = self._find(run_id)
@@ -86,6 +103,24 @@ class Library:
         for opened in closing:
             opened.release()
         shutil.rmtree(source.path.parent, ignore_errors=True)
+
+    def glance(self, run_id: str) -> Run:
+        """The run's files as they are now, with nothing computed from them."""
+        _, source, attempt = self._find(run_id)
+        if recorded := find_run(source.path, attempt) if source.path.is_dir() else None:
+            return recorded
+        with self.borrow(run_id) as opened:
+            return opened.run
+
+    def recent_diagnosis(self, run_id: str, opened: Opened) -> tuple[Diagnosis, float]:
+        """With its time. That of a running job serves until enough is new."""
+        version = freshness.findings_version(opened.run)
+        known = self._diagnoses.get(run_id)
+        if known is None or known[0] != version or not opened.run.running:
+            known = version, opened.diagnosis(), time.time()
+            if opened.run.running:
+                self._diagnoses[run_id] = known
+        return known[1:]
 
     @contextlib.contextmanager
     def borrow(self, run_id: str) -> Iterator[Opened]:
@@ -131,6 +166,10 @@ class Library:
             dropped += [self._open.pop(oldest) for oldest in list(self._open)[:-_MOST_OPEN]]
         for each in dropped:
             each.release()
+
+
+def safe_name(name: str) -> str:
+    return re.sub(r"[^\w.+-]", "_", re.split(r"[/\\]", name)[-1])[-60:].lstrip(".") or "upload"
 
 
 def _identify(path: Path) -> str:

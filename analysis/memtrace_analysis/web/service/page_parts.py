@@ -2,22 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import JSONResponse
 
-from memtrace_analysis.questions import NotUnderstood, Section
-from memtrace_analysis.questions.answering import answer_for_people
-from memtrace_analysis.result import Result
-from memtrace_analysis.text.sections import of_rows
 from memtrace_analysis.web.detail import FULL
 from memtrace_analysis.web.parts import holders, keepers, timeline
-from memtrace_analysis.web.service import visitor_sql
-from memtrace_analysis.web.service.common import Runs, apart
-from memtrace_analysis.web.templating import render
+from memtrace_analysis.web.service import freshness
+from memtrace_analysis.web.service.common import Runs
 
 router = APIRouter(prefix="/runs/{run_id}", include_in_schema=False)
 Position = Annotated[int | None, Query(ge=-(2**53), le=2**53)]
-_SHOWN_ROWS = 500
 
 
 @router.get("/timeline")
@@ -43,33 +37,13 @@ def live_blocks(
     with library.borrow(run_id) as opened, opened.connect() as database:
         chosen = opened.place(database, place)
         if x is None:
-            listings = holders.at_moments(database, [chosen], FULL.holders)
+            listings = holders.at_moments(database, [chosen], FULL.holders, folds=True)
         else:
-            listings = holders.at_instant(database, [chosen], FULL.holders, chosen.origin + x, leader, seq)
+            listings = holders.at_instant(database, [chosen], FULL.holders, chosen.origin + x, leader, seq, folds=True)
         kept = keepers.for_page(database, [chosen] if x is None else [], FULL.holders)
         return JSONResponse(holders.for_page(database, listings, FULL.stack_depth) | {"keepers": kept})
 
 
-@router.post("/answer")
-async def ask(request: Request, run_id: str, text: Annotated[str, Body(embed=True)], library: Runs) -> Response:
-    def work() -> Response:
-        with library.borrow(run_id) as opened:
-            if visitor_sql.is_sql(text):
-                result = visitor_sql.select(library, opened, text)
-                parts = {"sections": [_as_section(result)], "caveats": result.notes, "reading": None, "sql": None}
-                return HTMLResponse(render("answer.html", answer=parts, route="sql"))
-            try:
-                with opened.connect() as database:
-                    return HTMLResponse(render("answer.html", answer=answer_for_people(database, text), route="query"))
-            except NotUnderstood as error:
-                return HTMLResponse(render("suggestions.html", reason=error.reason, suggestions=error.suggestions))
-
-    return await apart(request, work)
-
-
-def _as_section(result: Result) -> Section:
-    rows, total = result.rows[:_SHOWN_ROWS], len(result.rows)
-    section = of_rows(rows)
-    section.lines = [f"The first {len(rows):,} of {total:,} rows. The CSV has more."] * (total > len(rows))
-    section.lines += ["No rows."] * (not total)
-    return section
+@router.get("/pulse")
+def pulse(run_id: str, library: Runs) -> Response:
+    return JSONResponse({"version": freshness.version(library.glance(run_id))})

@@ -11,6 +11,7 @@ from memtrace_analysis.web import assets
 from memtrace_analysis.web.detail import FULL
 from memtrace_analysis.web.page import Page
 from memtrace_analysis.web.parts.heading import STATES
+from memtrace_analysis.web.service import freshness
 from memtrace_analysis.web.service.common import Runs
 from memtrace_analysis.web.templating import render
 
@@ -33,10 +34,12 @@ def run_list(library: Runs) -> Response:
 @router.get("/runs/{run_id}")
 def run_page(run_id: str, library: Runs) -> Response:
     with library.borrow(run_id) as opened, opened.connect() as database:
-        page, run = Page(database, opened.diagnosis()), opened.run
+        diagnosis, diagnosed_at = library.recent_diagnosis(run_id, opened)
+        page, run = Page(database, diagnosis), opened.run
         attempts = {number: f"/runs/{run_id.partition('-')[0]}-{number}" for number in run.attempts}
-        served = {"attempt": run.attempt, "attempts": attempts}
-        data = page.directory() | {"run": run_id, "running": run.running}
+        served = {"attempt": run.attempt, "attempts": attempts, "diagnosed_at": run.running and diagnosed_at}
+        data = page.directory() | {"run": run_id, "running": run.running, "version": freshness.version(run)}
+        data["replays"] = page.can_replay
         return HTMLResponse(render("run.html", **page.context(FULL), data=data, served=served))
 
 

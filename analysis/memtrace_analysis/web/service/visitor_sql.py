@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,18 +11,6 @@ from memtrace_analysis.text import units
 from memtrace_analysis.web.service.library import Library
 from memtrace_analysis.web.service.opened import Opened
 from memtrace_analysis.web.service.problems import Refused
-
-# "from train.py:41" and "with what op" are English. Statements that will be refused count too, to be told why.
-_SQL = re.compile(
-    r"""\s*(?: -- | /\* | \( | select\b | (?:pivot|unpivot|summarize|describe)\s+(?:select\b|\w+\s*(?:;|$|on\b))
-    | with\s+(?:recursive\s+)?\w+\s*(?:\([^)]*\)\s*)?as\b | from\s+\w+\s*(?:$|[;(]|(?:select|where|limit|order|join)\b)
-    | show\s+tables\b | (?:copy|attach|install|pragma|insert|update|delete|create|drop|alter|export)\s )""",
-    re.IGNORECASE | re.VERBOSE,
-)
-
-
-def is_sql(text: str) -> bool:
-    return _SQL.match(text) is not None
 
 
 def select(library: Library, opened: Opened, text: str, parameters: Mapping[str, Any] | None = None) -> Result:

@@ -71,7 +71,7 @@ function chartMarks(place, timeline, { toX, toY, top, whole, instant, width }) {
   }
   (timeline.marks.oom ?? []).forEach(([position, bytes, member], turn, all) => {
     upright(position, { color: error, width: 1.5 });
-    if (turn === all.length - 1) note(position, `<b>OOM</b> ${label(member)} asked for ${formatSize(bytes)}`, error, { bgcolor: card });
+    if (turn === all.length - 1) note(position, `<b>OOM</b> ${label(member)} asked for ${formatSize(bytes)}`, error);
   });
   if (place.limit && place.limit <= top && (whole || place.kind === "host")) {
     const y = toY(place.limit);
@@ -80,25 +80,40 @@ function chartMarks(place, timeline, { toX, toY, top, whole, instant, width }) {
   }
   if (instant?.x != null && instant.x >= start && instant.x <= end && !instant.name.startsWith("oom")) {
     upright(instant.x, { color: ink, width: 1, dash: "dot" });
-    const held = place.kind === "host" ? "" : `: ${formatSize(instant.bytes)}${whole ? " in tensors" : ""}`;
-    if (!timeline.marks.oom) note(instant.x, label(instant.label.toLowerCase()) + held, ink, { bgcolor: card });
+    const held = place.kind === "host" || instant.bytes == null ? "" : `: ${formatSize(instant.bytes)}${whole ? " in tensors" : ""}`;
+    if (!timeline.marks.oom) note(instant.x, label(instant.label.toLowerCase()) + held, ink);
   }
   return { shapes, annotations };
 }
 
-// Draws the chart, and returns its legend and the unit of its time axis.
+const CHART_SETTINGS = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
+
+function chartLook(element) {
+  const [soft, line, ink, card] = ["--soft", "--line", "--ink", "--card"].map((name) => colourOf(name));
+  const layout = {
+    margin: { l: 10, r: 10, t: 20, b: 24 },
+    font: { family: getComputedStyle(element).fontFamily, size: 12, color: soft },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
+    showlegend: false,
+    hoverlabel: { bgcolor: card, bordercolor: line, font: { color: ink } },
+  };
+  return { layout, axis: { gridcolor: line, zeroline: false, automargin: true, ticklabelstandoff: 5, spikecolor: soft, spikethickness: 1 } };
+}
+
+// Draws the chart, and returns its layers, its legend and the unit of its time axis.
 async function drawChart(element, place, timeline, options) {
   const layers = stackLayers(timeline, options);
   const totals = stackTotals(timeline, layers);
   const top = Math.max(options.top ?? 0, highestLevel(place, timeline, options));
   const [time, size] = [timeUnit(place, timeline.range[1]), sizeUnit(top / 2)];
   const [toX, toY] = [(position) => position / time.size, (bytes) => bytes / size.size];
-  const [soft, line, ink, card] = ["--soft", "--line", "--ink", "--card"].map((name) => colourOf(name));
+  const [soft, ink] = ["--soft", "--ink"].map((name) => colourOf(name));
   // Each level lasts until the next point, and the last until the edge.
   const x = [...runningTotals(timeline.x), timeline.range[1]].map(toX);
   const series = (name, bytes) => {
     const held = [...bytes, bytes.at(-1) ?? 0];
-    return { name: label(name), x, y: held.map(toY), customdata: held.map(formatSize), mode: "lines", hovertemplate: "%{customdata}" };
+    return { name: label(name), x, y: held.map(toY), mode: "lines" };
   };
   const traces = layers.map(({ name, look, bytes }) => {
     const color = colourOf("--colour", `is-${look}`);
@@ -112,33 +127,26 @@ async function drawChart(element, place, timeline, options) {
   const samples = options.whole ? (timeline.marks.sample ?? []) : [];
   if (samples.length) {
     const [x, y] = [samples.map(([position]) => toX(position)), samples.map(([, bytes]) => toY(bytes))];
-    traces.push({ x, y, mode: "markers", hoverinfo: "skip", marker: { size: 4, color: ink } });
+    traces.push({ x, y, mode: "markers", marker: { size: 4, color: ink } });
     legend.push(make("span", { class: "dot" }, "nvidia-smi"));
   }
   const calls = timeline.marks.collective ?? [];
   if (calls.length) {
-    const text = calls.map(([, bytes, op, number]) => `${label(op)}, ${formatSize(bytes)}${number > 1 ? ` and ${number - 1} more` : ""}`);
     const marker = { symbol: "line-ns", size: 6, line: { width: 1, color: soft } };
     const y = calls.map(() => toY(-top * 0.025));
-    traces.push({ name: "collective", x: calls.map(([position]) => toX(position)), y, text, mode: "markers", marker, hovertemplate: "%{text}" });
+    traces.push({ name: "collective", x: calls.map(([position]) => toX(position)), y, mode: "markers", marker });
     legend.push(make("span", { class: "tick" }, "collectives"));
   }
 
-  const axis = { gridcolor: line, zeroline: false, automargin: true, ticklabelstandoff: 5 };
-  const layout = {
+  const { axis, layout } = chartLook(element);
+  await Plotly.react(element, traces, {
+    ...layout,
     ...chartMarks(place, timeline, { ...options, toX, toY, top, width: element.clientWidth - 70 }),
-    margin: { l: 10, r: 10, t: 20, b: 24 },
-    font: { family: getComputedStyle(element).fontFamily, size: 12, color: soft },
-    paper_bgcolor: "rgba(0,0,0,0)",
-    plot_bgcolor: "rgba(0,0,0,0)",
-    showlegend: false,
-    hovermode: "x unified",
-    hoverdistance: -1,
-    hoverlabel: { bgcolor: card, bordercolor: line, font: { color: ink } },
+    hovermode: false, // plotly's goes to the nearest point, which can be across a plateau
     dragmode: TOUCH_ONLY ? false : "zoom",
-    xaxis: { ...axis, showgrid: false, range: timeline.range.map(toX), ticksuffix: time.name, tickprefix: place.clock ? "" : "event ", exponentformat: "none", spikecolor: soft, spikethickness: 1 },
-    yaxis: { ...axis, range: [toY(calls.length ? -top * 0.05 : 0), toY(top * 1.1)], ticksuffix: ` ${size.name}`, fixedrange: true },
-  };
-  await Plotly.react(element, traces, layout, { displayModeBar: false, responsive: true, doubleClick: false, showTips: false });
-  return { legend, time };
+    xaxis: { ...axis, showgrid: false, range: timeline.range.map(toX), ticksuffix: time.name, tickprefix: place.clock ? "" : "event ", exponentformat: "none" },
+    // The room at the top is for the notes, which must not cover a peak.
+    yaxis: { ...axis, range: [toY(calls.length ? -top * 0.05 : 0), toY(top * 1.14)], ticksuffix: ` ${size.name}`, fixedrange: true },
+  }, CHART_SETTINGS);
+  return { layers, legend, time };
 }

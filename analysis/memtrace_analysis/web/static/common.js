@@ -14,6 +14,7 @@ const PART_NAMES = embedded("part-names");
 const partName = (part) => PART_NAMES[part] ?? part;
 const baseName = (file) => file.split(/[/\\]/).pop();
 const where = (file, line) => (file ? baseName(file) + (line == null ? "" : `:${line}`) : "");
+const clockTime = (date) => date.toLocaleTimeString("en-GB");
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 // Control characters and direction overrides are shown as escapes, as they are in the terminal.

@@ -3,7 +3,7 @@ const KIND_NAMES = { gpu: "GPUs", host: "Hosts", cpu: "CPU tensors", pinned: "Pi
 // A timeline, and the holders under it. Its state is in the address, under names that begin with `prefix`.
 class Explorer {
   constructor(root, source, plotly, prefix = "") {
-    Object.assign(this, { root, plotly, prefix, turn: 0, peers: [] });
+    Object.assign(this, { root, plotly, prefix, turn: 0, peers: [], order: { by: HOLDER_COLUMNS[0], descending: true, all: false } });
     this.chart = root.querySelector(".chart");
     this.holders = root.querySelector("#holders");
     root.querySelector(".place").addEventListener("change", (event) => this.show(event.target.value));
@@ -12,6 +12,9 @@ class Explorer {
     root.addEventListener("click", ({ target }) => {
       const name = target.parentElement?.dataset.choice;
       if (name) this.change({ [name]: target.value });
+    });
+    followPointer(root.querySelector(".plot"), () => this.drawn, ({ position, event }) => {
+      if (this.source.holdersAt && this.holders) this.change({ at: "instant", click: [position, ...(event?.[1] == null ? [] : event)].join() });
     });
     this.use(source);
   }
@@ -30,9 +33,13 @@ class Explorer {
     return this.draw();
   }
 
-  show(place) {
+  // With `at`, and perhaps a position, the whole run is shown if that instant could lie outside the view.
+  show(place, { at = null, position = null, ...choices } = {}) {
     const sameKind = this.source.places[place]?.kind === this.place?.kind;
-    return this.change({ place, at: null, census: null, click: null, ...(sameKind ? {} : { zoom: null }) });
+    const [start, end] = this.drawn?.timeline.range ?? [];
+    const isInView = sameKind && !this.numbers("zoom") && position >= start && position <= end;
+    const zoom = position != null && !isInView ? { zoom: "all" } : at || !sameKind ? { zoom: null } : {};
+    return this.change({ place, at, census: null, click: position, ...zoom, ...choices });
   }
 
   use(source) {
@@ -67,10 +74,13 @@ class Explorer {
       Object.assign(this.root.querySelector(".unzoom"), { hidden: !zoom && !idle, value, textContent });
       const [timeline, listings, pack] = await Promise.all([source.timeline(this.key, zoom), this.listings(), this.holders && source.holders(this.key)]);
       if (turn !== this.turn) return;
-      const listing = listings.find(({ name }) => name === this.get("at")) ?? listings.findLast(({ name }) => name.startsWith("oom")) ?? listings[0];
-      if (this.holders) this.drawHolders(listings, listing);
-      if (this.holders) drawKeepers(this.root.querySelector("#keepers"), pack.keepers[this.key] ?? [], this.get("census"));
-      Object.assign(this, { timeline, instant: this.holders && listing });
+      const [at, x] = [this.get("at"), this.numbers("click")?.[0]];
+      const asked = listings.find((each) => at === "instant" && each.x === x && each.name.startsWith("oom")) ?? listings.find(({ name }) => name === at);
+      const listing = asked ?? listings.findLast(({ name }) => name.startsWith("oom")) ?? listings[0];
+      if (this.holders) this.drawHolders(listings, listing, pack.keepers[this.key] ?? []);
+      // A file can mark any instant, though it has the holders of only a few.
+      const marked = at === "instant" && !asked && x != null ? { name: at, label: formatPosition(this.place, x), x } : listing;
+      Object.assign(this, { timeline, instant: this.holders && marked });
       await this.drawTimeline();
       await Promise.all(this.peers.map((peer) => peer.drawTimeline()));
     } catch (error) {
@@ -101,18 +111,21 @@ class Explorer {
     const options = this.options();
     press(this.choice("stack"), options.stack);
     press(this.choice("scope"), options.whole ? "whole" : "tensors");
-    this.choice("scope").hidden = place.kind !== "gpu";
     this.chart.hidden = !hasPlotly || !timeline?.x.length;
+    this.choice("stack").hidden = this.chart.hidden;
+    this.choice("scope").hidden = this.chart.hidden || place.kind !== "gpu";
     if (this.chart.hidden) {
+      this.drawn = null;
       legend.replaceChildren();
-      note.textContent = hasPlotly ? "No allocation was recorded here." : "The chart was left out of this file for its size. memtrace serve draws it.";
+      if (!place.history) note.textContent = "This snapshot holds only its final state. For a history, call torch.cuda.memory._record_memory_history() first.";
+      else note.textContent = hasPlotly ? "No allocation was recorded here." : "The chart was left out of this file for its size. memtrace serve draws it.";
       return;
     }
     // Runs that stand side by side share a scale.
     const alike = this.peers.filter((peer) => peer.timeline && peer.place.kind === place.kind);
     const top = Math.max(0, ...alike.map((peer) => highestLevel(peer.place, peer.timeline, peer.options())));
     const drawn = await drawChart(this.chart, place, timeline, { ...options, top });
-    this.time = drawn.time;
+    this.drawn = { ...drawn, place, timeline };
     legend.replaceChildren(...drawn.legend);
     note.textContent = [
       place.kind === "host" ? "Sampled from /proc, so a brief peak can pass unseen." : "Each point is the highest of its stretch.",
@@ -127,38 +140,37 @@ class Explorer {
     if (this.listening) return;
     this.listening = true;
     this.chart.on("plotly_relayout", (change) => {
-      const ends = [0, 1].map((end) => Math.round(change[`xaxis.range[${end}]`] * this.time.size));
+      const ends = [0, 1].map((end) => Math.round(change[`xaxis.range[${end}]`] * this.drawn.time.size));
       if (ends[0] < ends[1]) this.change({ zoom: ends.join() });
     });
     this.chart.on("plotly_doubleclick", () => this.change({ zoom: null }));
-    this.chart.on("plotly_click", ({ points }) => {
-      const hit = points.find(({ data }) => data.name === "total");
-      if (!hit || !this.source.holdersAt || !this.holders) return;
-      const point = Math.min(hit.pointIndex, this.timeline.x.length - 1);
-      const [leader, seq] = this.timeline.events[point];
-      const instant = [runningTotals(this.timeline.x)[point], ...(seq == null ? [] : [leader, seq])];
-      this.change({ at: "instant", click: instant.join() });
-    });
   }
 
-  drawHolders(listings, listing) {
-    const options = { flame: this.get("flame") === "module" ? "module" : "stack", libraries: Boolean(this.get("libraries")) };
-    this.choice("at").replaceChildren(...listings.map(({ name, label }) => make("button", { value: name }, label)));
-    press(this.choice("at"), listing?.name);
-    press(this.choice("flame"), options.flame);
+  drawHolders(listings, listing, censuses) {
+    const offered = { folded: listing?.folded.length, stack: true, module: true, keeper: censuses.length };
+    const flame = [this.get("flame"), "folded", "stack"].find((name) => Object.hasOwn(offered, name) && offered[name]);
+    const options = { flame, libraries: Boolean(this.get("libraries")) };
+    const census = flame === "keeper" ? (censuses.find(({ name }) => name === this.get("census")) ?? censuses[0]) : null;
+    for (const [name, choices, chosen] of [["at", census ? [] : listings, listing], ["census", census ? censuses : [], census]]) {
+      this.choice(name).replaceChildren(...choices.map((each) => make("button", { value: each.name }, plain(each.label))));
+      press(this.choice(name), chosen?.name);
+    }
+    for (const button of this.choice("flame").children) button.hidden = !offered[button.value];
+    press(this.choice("flame"), flame);
     const libraries = this.holders.querySelector(".libraries");
     libraries.checked = options.libraries;
-    libraries.parentElement.hidden = options.flame !== "stack";
+    libraries.parentElement.hidden = flame !== "stack";
 
     const note = this.holders.querySelector(".holders-note");
-    note.textContent = listing ? this.describe(listing) : "No holders are listed for this place.";
+    note.textContent = census ? plain(census.note) : listing ? this.describe(listing) : "No holders are listed for this place.";
     // Leave open stacks and the graph's focus alone unless there is something new to show.
-    const subject = JSON.stringify([this.key, listing?.name, listing?.bytes, listing?.rows.length, this.get("click"), options]);
+    const rows = census?.rows ?? (flame === "folded" ? listing.folded : (listing?.rows ?? []));
+    const subject = JSON.stringify([this.key, options, rows]);
     if (subject === this.subject) return;
     this.subject = subject;
-    const holders = listing ? unpackHolders(listing, listing.pack) : [];
-    drawFlame(this.holders.querySelector(".flame"), flameTree(holders, (holder) => flamePath(holder, options)));
-    drawHolders(this.holders, holders);
+    const holders = census ? unpackKeepers(census) : listing ? unpackHolders(rows, listing.pack) : [];
+    drawFlame(this.holders.querySelector(".flame"), flameTree(holders, census ? keeperPath : (holder) => flamePath(holder, options)));
+    drawHolders(this.holders, holders, this.order);
   }
 
   describe({ bytes, x, exact, rows }) {

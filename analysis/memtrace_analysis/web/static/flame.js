@@ -5,7 +5,7 @@ const NARROWEST_BOX = 0.002;
 function flamePath(holder, { flame, libraries }) {
   if (holder.isRest) return [["smaller holders"]];
   const leaf = [holder.op ?? partName(holder.category)];
-  if (flame === "module") return [...(holder.module?.split(".") ?? ["outside any module"]).map((name) => [name]), leaf];
+  if (flame !== "stack") return [...(holder.module?.split(".") ?? ["outside any module"]).map((name) => [name]), leaf];
   const own = holder.stack.filter((frame) => frame.isUser || !frame.file);
   const frames = libraries || !own.some((frame) => frame.isUser) ? holder.stack : own;
   const path = frames.map(({ file, line, name }) => [`${where(file, line)} ${name === "<module>" ? "" : (name ?? "")}`.trim(), file]);

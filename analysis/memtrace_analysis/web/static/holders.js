@@ -1,45 +1,57 @@
 const FIRST_HOLDERS = 12;
 const HOLDER_COLUMNS = [
   { name: "Size", number: true, key: (holder) => holder.bytes, text: (holder) => formatSize(holder.bytes) },
-  { name: "Blocks", number: true, key: (holder) => holder.blocks, text: (holder) => holder.blocks.toLocaleString("en") },
+  { name: "Blocks", number: true, key: (holder) => holder.blocks, text: (holder) => holder.blocks?.toLocaleString("en") },
   { name: "Category", key: (holder) => partName(holder.category) },
-  { name: "Line", key: (holder) => (holder.isRest ? "smaller holders" : where(holder.file, holder.line)) },
-  { name: "Op", key: (holder) => holder.op },
+  { name: "Kept by", key: (holder) => holder.keeper },
+  { name: "Via", key: (holder) => holder.via },
   { name: "Module", key: (holder) => holder.module },
-  { name: "Inside", key: ({ stack }) => (stack.at(-1)?.isUser === false ? where(stack.at(-1).file, stack.at(-1).line) : "") },
+  { name: "Line", key: (holder) => (holder.isRest ? "smaller holders" : where(holder.file, holder.line)) },
+  { name: "Library line", key: (holder) => where(holder.libraryFile, holder.libraryLine) },
+  { name: "Op", key: (holder) => holder.op },
   { name: "Phase", key: (holder) => holder.phase },
   { name: "Region", key: (holder) => holder.region },
   { name: "Rank", key: (holder) => holder.ranks, omitted: (values) => values.length < 2 && !/\D/.test(values.join()) },
 ];
 
-function unpackHolders(listing, { frames, stacks }) {
+function unpackHolders(rows, { frames, stacks }) {
   const frameAt = (number) => {
     const [file, line, name, isUser] = frames[number];
     return { file: plain(file), line, name: plain(name), isUser };
   };
-  return listing.rows.map(([bytes, blocks, category, op, module, phase, region, file, line, stackId, isRest, ranks]) => ({
-    bytes, blocks, category, line, isRest, ranks,
-    op: plain(op), module: plain(module), phase: plain(phase), region: plain(region), file: plain(file),
+  return rows.map(([bytes, blocks, category, op, module, phase, region, file, line, libraryFile, libraryLine, stackId, isRest, ranks]) => ({
+    bytes, blocks, category, line, libraryLine, isRest, ranks,
+    op: plain(op), module: plain(module), phase: plain(phase), region: plain(region), file: plain(file), libraryFile: plain(libraryFile),
     stack: (stacks[stackId] ?? []).map(frameAt),
   }));
 }
 
-function stackRow(holder, span) {
-  const lines = holder.stack.map(({ file, line, name, isUser }) =>
-    make("div", { class: isUser ? "user" : null }, file ? `${file}:${line ?? "?"} in ${name}` : name));
-  const content = lines.length ? lines : [make("div", {}, "No stack was recorded.")];
-  return make("tr", { class: "stack" }, make("td", { colspan: span }, ...content));
+// Holders that differ only in their stacks would look the same, so they share a row, which opens to each stack.
+function mergeAlike(holders) {
+  const alike = Map.groupBy(holders, (holder) => JSON.stringify(HOLDER_COLUMNS.map(({ number, key }) => number || key(holder))));
+  const sum = (parts, name) => parts.map((part) => part[name]).reduce((total, each) => total + each);
+  return [...alike.values()].map((parts) => ({ ...parts[0], parts, bytes: sum(parts, "bytes"), blocks: sum(parts, "blocks") }));
+}
+
+function stackRow({ parts }, span) {
+  const content = parts.flatMap(({ stack, bytes }) => {
+    const lines = stack.map(({ file, line, name, isUser }) =>
+      make("div", { class: isUser ? "user" : null, title: file }, file ? `${file.replace(/.*-packages\//, "")}:${line ?? "?"} in ${name}` : name));
+    const heading = parts.length > 1 ? [make("p", {}, `${formatSize(bytes)} from this stack`)] : [];
+    return [...heading, ...(lines.length ? lines : [make("div", {}, "No stack was recorded.")])];
+  });
+  return make("tr", { class: "stack" }, make("td", { colspan: span }, make("div", { class: "frames" }, ...content)));
 }
 
 function holderRow(holder, columns, largest) {
   const cells = columns.map((column) => {
     const text = (column.text ?? column.key)(holder) ?? "";
-    const look = column.number ? "number" : column.name === "Category" ? `category swatch is-${holder.category}` : null;
-    return make("td", { class: look, title: text.length > 36 ? text : null }, text);
+    const look = column.number ? "number" : column.name === "Category" ? `category swatch is-${holder.category}` : text.length > 36 ? "long" : null;
+    return make("td", { class: look }, ...(look === "long" ? text.split(/(?<=\.)/).flatMap((part) => [part, make("wbr")]) : [text]));
   });
   const bar = make("i", { class: `is-${holder.category}`, style: `width: ${(100 * holder.bytes) / largest}%` });
   cells.splice(1, 0, make("td", { class: "portion" }, bar));
-  if (holder.isRest) return make("tr", {}, ...cells);
+  if (holder.isRest || !holder.stack) return make("tr", {}, ...cells);
   const toggle = () => {
     const open = row.getAttribute("aria-expanded") === "true";
     row.setAttribute("aria-expanded", !open);
@@ -51,15 +63,16 @@ function holderRow(holder, columns, largest) {
   return row;
 }
 
-function drawHolders(section, holders, order = { by: HOLDER_COLUMNS[0], descending: true, all: false }) {
-  const redraw = (changes) => drawHolders(section, holders, { ...order, ...changes });
+// `order` is the caller's, and is changed in place, so that it outlasts these holders.
+function drawHolders(section, holders, order) {
+  const redraw = (changes) => drawHolders(section, holders, Object.assign(order, changes));
   const columns = HOLDER_COLUMNS.filter(({ key, omitted }) => {
     const values = [...new Set(holders.map(key).filter(Boolean))];
     return values.length && !omitted?.(values);
   });
   const compare = (a, b) => (order.by.number ? a - b : (a ?? "").localeCompare(b ?? "", "en", { numeric: true }));
   const sign = order.descending ? -1 : 1;
-  const sorted = holders.toSorted((a, b) => a.isRest - b.isRest || sign * compare(order.by.key(a), order.by.key(b)));
+  const sorted = mergeAlike(holders).sort((a, b) => Boolean(a.isRest) - Boolean(b.isRest) || sign * compare(order.by.key(a), order.by.key(b)));
 
   const headings = columns.map((by) => {
     const onclick = () => redraw({ by, descending: by === order.by ? !order.descending : Boolean(by.number) });
@@ -69,7 +82,7 @@ function drawHolders(section, holders, order = { by: HOLDER_COLUMNS[0], descendi
   if (headings.length) headings.splice(1, 0, make("th"));
   section.querySelector("thead").replaceChildren(make("tr", {}, ...headings));
 
-  const largest = Math.max(...holders.map((holder) => holder.bytes));
+  const largest = Math.max(...sorted.map((holder) => holder.bytes));
   const shown = order.all ? sorted : sorted.slice(0, FIRST_HOLDERS);
   section.querySelector("tbody").replaceChildren(...shown.map((holder) => holderRow(holder, columns, largest)));
   const more = section.querySelector(".more");

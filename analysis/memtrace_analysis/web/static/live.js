@@ -16,8 +16,8 @@ async function refreshPage() {
   }
 }
 
-// A slow refresh earns a longer pause, so that watching a job takes at most about a third of a core from it.
-async function keepFresh(isLive, afterwards) {
+// A slow refresh earns a longer pause, so that watching a job takes at most about a fifth of a core from it.
+async function keepFresh(isLive, refresh) {
   let pause = REFRESH_MS;
   let failed = false;
   while (isLive()) {
@@ -25,16 +25,39 @@ async function keepFresh(isLive, afterwards) {
     if (document.hidden) continue;
     const started = performance.now();
     try {
-      await refreshPage();
-      await afterwards?.();
+      await refresh();
       if (failed) toast("");
       failed = false;
     } catch (error) {
       failed = true;
       toast(error.message);
     }
-    pause = Math.max(REFRESH_MS, 2 * (performance.now() - started));
+    pause = Math.max(REFRESH_MS, 4 * (performance.now() - started));
   }
+}
+
+function showTimes(updated) {
+  const line = document.getElementById("updated");
+  line.hidden = !embedded("data").running;
+  line.textContent = `Updated at ${clockTime(updated)}, and last checked at ${clockTime(new Date())}.`;
+  for (const time of document.querySelectorAll("time[data-at]")) time.textContent = clockTime(new Date(1000 * time.dataset.at));
+}
+
+// The pulse costs the service a look at the files' sizes. Nothing is computed unless it has changed.
+function followRun(run) {
+  let updated = new Date();
+  showTimes(updated);
+  keepFresh(() => embedded("data").running, async () => {
+    const { version } = await (await request(`/runs/${run}/pulse`)).json();
+    if (version !== embedded("data").version) {
+      await refreshPage();
+      showTimes((updated = new Date()));
+      document.dispatchEvent(new Event("refreshed"));
+      explorers[0].use(serviceSource(embedded("data")));
+      await redraw();
+    }
+    showTimes(updated);
+  });
 }
 
 function startService(data) {
@@ -46,12 +69,10 @@ function startService(data) {
   startUploads();
   if (data?.run) {
     startAsking(data.run);
-    keepFresh(() => embedded("data").running, () => {
-      explorers[0].use(serviceSource(embedded("data")));
-      return redraw();
-    });
+    startWhatIf(data.run);
+    followRun(data.run);
   } else if (!data) {
     startRunList();
-    keepFresh(() => true);
+    keepFresh(() => true, refreshPage);
   }
 }

@@ -2,15 +2,18 @@ function toast(text) {
   Object.assign(document.getElementById("toast"), { textContent: text, hidden: !text, onclick: () => toast("") });
 }
 
+// The files go as one body, so that the service can tell which are the ranks of one job.
 async function upload(files) {
+  if (!files.length) return;
+  const body = new Blob(files);
+  toast(`Reading ${files.length > 1 ? counted(files.length, "file") : files[0].name} (${formatSize(body.size)})…`);
   try {
-    let run;
-    for (const file of files) {
-      toast(`Reading ${file.name} (${formatSize(file.size)})…`);
-      const options = { method: "POST", headers: { "Content-Type": "application/octet-stream" }, body: file };
-      run = await (await request(`/api/v1/runs?${new URLSearchParams({ name: file.name })}`, options)).json();
-    }
-    if (run) location.assign(files.length === 1 ? `/runs/${run.id}` : "/runs");
+    const manifest = new URLSearchParams(files.flatMap(({ name, size }) => [["name", name], ["size", size]]));
+    const { runs, problems } = await (await request(`/uploads?${manifest}`, { method: "POST", body })).json();
+    const next = runs.length === 1 ? `/runs/${runs[0].id}` : "/runs";
+    if (!problems.length) return location.assign(next);
+    toast(problems.map(plain).join("\n"));
+    if (runs.length) document.getElementById("toast").append("\n", make("a", { href: next }, `Added: ${plain(runs.map(({ title }) => title).join(", "))}`));
   } catch (error) {
     toast(error.message);
   }
@@ -27,7 +30,10 @@ function startUploads() {
   document.addEventListener("dragover", dragging(true));
   document.addEventListener("dragleave", dragging(false));
   document.addEventListener("drop", dragging(false));
-  document.getElementById("file")?.addEventListener("change", (event) => upload([...event.target.files]));
+  document.getElementById("file")?.addEventListener("change", ({ target }) => {
+    upload([...target.files]);
+    target.value = ""; // or choosing the same file again would be no change
+  });
 }
 
 function startRunList() {

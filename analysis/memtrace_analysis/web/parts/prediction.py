@@ -1,0 +1,63 @@
+"""A predicted step, over the recorded one."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from memtrace_analysis.engine.database import Database
+from memtrace_analysis.questions import Answer
+from memtrace_analysis.questions.answers.whatif import changes_in, with_batch
+from memtrace_analysis.whatif.history import History
+from memtrace_analysis.whatif.predictor import Changes, Predictor, devices_of
+from memtrace_analysis.whatif.replay import Level
+
+
+def curves(database: Database, answer: Answer, points: int) -> dict[str, Any]:
+    """For the GPU of the last row of a `whatif` answer, in the step that has the predicted peak.
+
+    A change keeps each event's place in the order of the recording, so that is the axis that the two share.
+    """
+    row, filters = answer.rows.to_pylist()[-1], answer.question.filters
+    (device,) = (
+        d for d in devices_of(database) if (d["process_id"], d["device"]) == (row["process_id"], row["device"])
+    )
+    predictor, changes = Predictor(database, device), changes_in(filters)
+    if "largest_batch" in filters:  # the search has been done
+        filters = {name: filters[name] for name in filters.keys() - {"largest_batch"}}
+        changes = replace(changes, batch_size=row["batch_size"])
+    recorded, predicted = predictor.levels(Changes()), predictor.levels(with_batch(predictor, changes, filters))
+    step, start, end = _step_at(predictor.history, max(predicted, key=lambda level: level.allocated).time)
+    end = min(end, max(recorded[-1].time, predicted[-1].time) + 1)
+    return {
+        "step": step,
+        "capacity": row["capacity_bytes"],
+        "room": row["room_bytes"],
+        "recorded": _thinned(recorded, start, end, points),
+        "predicted": _thinned(predicted, start, end, points),
+    }
+
+
+def _step_at(history: History, time: float) -> tuple[int, float, float]:
+    """Its number, its first allocation, and where the next one, or the events that were replayed, end it."""
+    stretch = next((each for each in history.stretches if time <= each.end_seq + 1), history.stretches[-1])
+    blocks = [block for block in history.blocks if block.born > stretch.start_seq] or history.blocks
+    step = next((block for block in reversed(blocks) if block.born <= time), blocks[0]).step
+    start = min(time, next(block.born for block in blocks if block.step == step))
+    later = next((block.born for block in blocks if block.step > step and block.born > time), float("inf"))
+    return step, start, min(later, max(stretch.end_seq, time) + 1)
+
+
+def _thinned(levels: Sequence[Level], start: float, end: float, points: int) -> dict[str, list[float]]:
+    """The highest level in each of `points` stretches. One with no event keeps the level before it."""
+    times = [level.time for level in levels]
+    cuts = [bisect.bisect_left(times, start + (end - start) * point / points) for point in range(points)]
+    cuts.append(bisect.bisect_left(times, end))
+    groups = [levels[a:b] or levels[max(a - 1, 0) : a] for a, b in itertools.pairwise(cuts)]
+    return {
+        name: [max((getattr(level, name) for level in group), default=0) for group in groups]
+        for name in ("allocated", "reserved")
+    }

@@ -1,0 +1,96 @@
+"""The box for questions, and the what-if."""
+
+import json
+import shutil
+
+import duckdb
+import pytest
+
+import memtrace_analysis
+from memtrace_analysis.engine.definitions import public_views
+from memtrace_analysis.questions import NotUnderstood, parse
+from memtrace_analysis.text import formats, units
+from memtrace_analysis.text.sections import of_rows
+from memtrace_analysis.web.service import language
+from support import frameworks
+from support.command import memtrace
+from web import serving
+
+SQL = [
+    "select * from peaks", "SELECT rank FROM peaks WHERE", "SELEC rank FROM peaks", "select rank form peaks limit 3",
+    "select rank from peeks", "from steps", "with p as (from peaks) from p", "select 'infinity'::date", "select 1 + 1",
+    "SHOW TABLES", "describe allocations;", "drop view peaks", "export database 'here'", "-- all\nfrom peaks",
+]  # fmt: skip
+ENGLISH = [
+    "select the top allocations on gpu 0", "select allocations from steps 3 to 5", "export the peak per rank",
+    "show allocations", "from train.py:41", "with what op", "describe the leak", "what is for lunch",
+    "select a good restaurant for us", "top allocations in layers.*.mlp", "summarize memory", "export a poem to me",
+]  # fmt: skip
+
+
+def is_understood(text):
+    try:
+        return not parse(text).names
+    except NotUnderstood:
+        return False
+
+
+@pytest.mark.parametrize("text", SQL + ENGLISH)
+def test_sql_is_told_from_english_though_it_is_mistyped(text):
+    assert language.is_sql(text, lambda: is_understood(text)) == (text in SQL)
+
+
+def test_every_type_of_value_can_be_shown(plateaus):
+    with memtrace_analysis.open(plateaus) as trace:
+        rows = trace.sql("SELECT * EXCLUDE (medium_enum, large_enum) FROM test_all_types()").rows
+        assert str(trace.sql("SELECT DATE '2026-01-02' AS day").rows["day"].type).startswith("date")
+    assert len(of_rows(rows).rows) == len(json.loads(formats.to_json(rows))) == 3 and formats.to_csv(rows)
+    for name in ("date", "timestamp_array", "bit", "uhugeint", "time_tz"):
+        expected = duckdb.sql(f'SELECT "{name}"::VARCHAR FROM test_all_types()').fetchall()
+        assert rows[name].to_pylist() == [text for (text,) in expected]
+
+
+def test_the_box_says_how_it_read_the_text_lets_that_be_changed_and_has_its_reference(service, new_tab):
+    tab = new_tab()
+    page = tab.open(service.link(f"/runs/{service.run('plateaus.py')}"))
+
+    def read_as():
+        return page.inner_text("#ask .language [aria-pressed=true]")
+
+    assert tab.ask("select 'infinity'::date").locator("td").inner_text() == "infinity" and read_as() == "SQL"
+    assert tab.ask("SHOW TABLES").locator("td").all_inner_texts() == public_views()
+    assert "syntax error" in tab.ask("SELEC rank FROM peaks").inner_text() and read_as() == "SQL"
+    assert "500 MiB" in tab.ask("select the peak per rank").inner_text() and read_as() == "English"
+    page.click("#ask .language [value=sql]")
+    assert "syntax error" in tab.settled().inner_text("#ask .answer") and read_as() == "SQL"
+
+    page.click("text=What can be asked")
+    page.click("#ask .references [data-ask='memory over time']")
+    assert tab.settled().locator("#ask .reading").is_visible()
+    page.click("text=Views and columns")
+    page.click("#ask .references summary:has(code:text-is('peaks'))")
+    assert page.is_visible("#ask .references details[open] details[open] code:text-is('peak_allocated_bytes')")
+
+
+def test_what_if_draws_the_predicted_step_over_the_recorded_one(record, new_tab, tmp_path):
+    trace = shutil.copytree(frameworks.path_in(frameworks.recorded(record), "llama"), tmp_path / "runs")
+    changes = {"batch_size": "8", "gpu_memory": "24GiB", "checkpoint": "auto", "allocator": "expandable_segments:True"}
+    flags = [part for name, value in changes.items() for part in (f"--{name.replace('_', '-')}", value)]
+    rows = json.loads(memtrace("whatif", trace, *flags, "--optimizer", "8bit", "--format", "json").stdout)["rows"]
+    tab = new_tab()
+    with serving.serve(tmp_path, trace) as service:
+        page = tab.open(service.url)
+        for name, value in changes.items():
+            page.fill(f"#whatif [name={name}]", value)
+        page.select_option("#whatif [name=optimizer]", "8bit")
+        page.click("#whatif .action")
+        drawn = tab.settled().evaluate("document.querySelector('.predicted').data.map(({name, y}) => [name, y])")
+        highest = {name: round(max(levels) * 2**30) for name, levels in drawn}
+        assert highest["predicted tensors"] == rows[-1]["peak_allocated_bytes"]
+        assert highest["recorded tensors"] == pytest.approx(rows[0]["peak_allocated_bytes"], rel=0.01)
+        assert page.locator(".predicted .annotation-text", has_text="capacity 24 GiB").count()
+        assert units.format_size(rows[-1]["peak_reserved_bytes"]) in page.inner_text("#whatif tr:last-child")
+
+        page.fill("#whatif [name=batch_size]", "many")
+        page.click("#whatif .action")
+        assert "must be a number" in tab.settled().inner_text("#whatif .problem") and page.is_hidden(".predicted")

@@ -1,0 +1,148 @@
+"""What the page shows in a browser is what the command says."""
+
+import json
+import pickle
+
+import pytest
+
+from formats import files
+from memtrace_analysis.text import units
+from support import frameworks, jobs, public, scenes
+from support.command import memtrace
+from web.pages import PHONE, report_of
+
+MIB = 1 << 20
+
+
+def rows_of(*arguments):
+    printed = memtrace(*arguments, "--format", "json")
+    assert printed.returncode == 0, printed.stderr
+    return json.loads(printed.stdout)["rows"]
+
+
+def test_a_plateau_gives_its_own_level_however_near_the_next_point_is(service, plateaus, new_tab):
+    tab = new_tab()
+    page = tab.open(service.link(f"/runs/{service.run('plateaus.py')}", "place=gpu-0&scope=tensors&zoom=all"))
+    tab.zoom(20.5, 23.5)
+    (started,) = rows_of("sql", "SELECT started_ns FROM processes", plateaus)
+    for seconds in (21.1, 21.95, 22.95):  # the last two are just before a rise and a fall
+        live = (
+            "SELECT sum(bytes) AS bytes FROM allocations WHERE allocated_ns <= {0} AND coalesce(freed_ns > {0}, true)"
+        )
+        (expected,) = rows_of("sql", live.format(started["started_ns"] + int(seconds * 1e9)), plateaus)
+        assert tab.hovered(seconds)["total"] == units.format_size(expected["bytes"])
+        with page.expect_response(lambda response: "&x=" in response.url):
+            page.mouse.click(*tab.point_at(seconds))
+        assert f": {units.format_size(expected['bytes'])} in tensors" in tab.settled().inner_text(".holders-note")
+        page.wait_for_timeout(350)  # or the next click would make a double one
+
+
+@pytest.mark.parametrize(("loading_mib", "skips"), [(0, True), (700, False)])
+def test_a_slow_start_is_skipped_only_up_to_the_first_pass_and_never_over_a_peak(new_tab, tmp_path, loading_mib, skips):
+    trace = scenes.plateaus(tmp_path / "run", loading_mib)
+    tab = new_tab()
+    page = tab.open(report_of(trace, tmp_path).as_uri() + "#place=gpu-0&scope=tensors")
+    start, _ = tab.time_range()
+    assert (start > 15) == skips == page.is_visible(".unzoom") and start < 20
+    assert tab.top() == units.format_size(max(files.peaks(trace).values()))
+    assert tab.hovered(22.5)["total"] == "500 MiB"
+
+
+def test_a_comparison_counts_a_context_that_came_after_the_peak(service, new_tab, late_contexts):
+    before, after = (service.run(name) for name in ("late_stray.py", "no_stray.py"))
+    page = new_tab().open(service.link(f"/compare?a={before}&b={after}"))
+    old, new = (
+        units.format_size(sum(row["bytes"] for row in rows_of("query", "contexts", each))) for each in late_contexts
+    )
+    assert (old, new) == ("900 MiB", "600 MiB")
+    assert f"memory in contexts from {old} to {new}" in page.inner_text("#changes")
+
+
+def test_the_ledger_and_a_finding_each_lead_to_their_instant(service, training, new_tab):
+    tab = new_tab()
+    page = tab.open(service.link(f"/runs/{service.run('questions_training.py')}"))
+    origin = min(row["started_ns"] for row in rows_of("sql", "FROM processes", training.trace))
+    (sampled,) = {row["ts_ns"] for row in rows_of("query", "breakdown of gpu 1", training.trace)}
+    (created,) = (row["created_ns"] for row in rows_of("query", "contexts", training.trace) if row["stray"])
+    for link, ts_ns in (
+        ("#ledger [data-place=gpu-1].instant", sampled),
+        (".finding:has-text('stray_context') [data-place]", created),
+    ):
+        instant = f"at {(ts_ns - origin) / 1e9:.4f} s"
+        assert page.inner_text(link).endswith(instant)
+        page.click(link)
+        page.wait_for_selector(f".holders-note:has-text('{instant}')")
+        start, end = tab.settled() and tab.time_range()
+        assert start <= (ts_ns - origin) / 1e9 <= end
+
+
+def test_holders_that_would_look_the_same_share_a_row_and_its_stacks_fit_a_phone(plateaus, new_tab, tmp_path):
+    tab = new_tab(**PHONE)
+    page = tab.open(report_of(plateaus, tmp_path).as_uri() + "#place=gpu-0&flame=stack")
+    (asked,) = rows_of("query", "top allocations by line", "--line", 9, "--file", "plateaus.py", plateaus)
+    (row,) = (row for row in tab.holders() if row["Line"] == "plateaus.py:9")
+    assert (row["Size"], row["Blocks"]) == (units.format_size(asked["bytes"]), "2")
+    page.click(".holders tr:has-text('plateaus.py:9') td")
+    assert page.locator(".stack p").all_inner_texts() == ["60 MiB from this stack", "40 MiB from this stack"]
+    edges = "parts => parts.map(part => part.getBoundingClientRect().right + part.scrollWidth - part.clientWidth)"
+    assert max(page.locator(".stack .frames div, .legend").evaluate_all(edges)) <= PHONE["viewport"]["width"]
+
+
+def test_repeated_modules_are_folded_and_the_file_has_the_replayed_advice(record, new_tab, tmp_path):
+    trace = frameworks.path_in(frameworks.recorded(record), "oom")
+    tab = new_tab()
+    page = tab.open(report_of(trace, tmp_path).as_uri())
+    asked = rows_of("query", "top allocations by category", "--module", "model.layers.*.mlp", "--at", "failure", trace)
+    box = page.locator(".flame button[title^='mlp']")
+    assert box.locator("small").inner_text() == units.format_size(sum(row["bytes"] for row in asked))
+    assert tab.holders()[0]["Module"].startswith("model.layers.*.") and "modeling_llama.py" in page.inner_text(
+        ".holders"
+    )
+    advice = page.locator(".finding").first.locator("dd.fix, dd.advice").all_inner_texts()
+    said = " ".join(memtrace("diagnose", trace).stdout.split())
+    assert len(advice) > 1 and all("(saves " in option and option in said for option in advice)
+
+
+def test_a_snapshot_with_no_history_is_given_none(new_tab, tmp_path):
+    source = public.trace("legacy_state_only.pickle")
+    page = new_tab().open(report_of(source, tmp_path).as_uri())
+    assert page.is_hidden(".chart") and "only its final state" in page.inner_text(".chart-note")
+    assert page.locator("[data-choice=at] button").all_inner_texts() == ["Snapshot"]
+    assert f"{units.format_size(max(files.peaks(source).values()))} in tensors." in page.inner_text(".holders-note")
+
+
+def test_a_fallback_trace_shows_what_it_lacks_as_unknown_and_not_as_trouble(record, new_tab, tmp_path):
+    no_compiler = {"CXX": "no-such-compiler", "TORCH_MEMTRACE_CACHE": "empty-cache"}
+    trace = record(jobs.JOBS / "recorder" / "ddp.py", "intrude", gpus=2, ranks=2, env=no_compiler).trace
+    page = new_tab().open(report_of(trace, tmp_path).as_uri())
+    assert {row["bytes"] for row in rows_of("query", "contexts", trace)} == {None}
+    assert all("context unknown" in cell.get_attribute("title") for cell in page.locator("button.cell").all())
+    assert not page.locator("main").get_by_text("0 B", exact=True).count()
+    assert page.locator(".call").count() and not page.locator(".call:is(.waiting, .failed, .odd)").count()
+    assert page.get_attribute("#tails", "open") is None
+
+
+def test_a_hang_has_a_column_for_each_number_though_one_rank_ran_on(new_tab, tmp_path):
+    trace = scenes.hang(tmp_path / "run", ranks=6, odd=4, ahead=2)
+    page = new_tab().open(report_of(trace, tmp_path).as_uri())
+    numbers = [int(text[1:]) for text in page.locator(".tails th[scope=col]").all_inner_texts()]
+    calls = {(row["rank"], row["seq"]): row["op"] for row in rows_of("sql", "FROM collectives", trace)}
+    for rank, name in ((0, "ranks 0-3, 5"), (4, "rank 4")):
+        cells = page.locator(".tail", has=page.get_by_text(name, exact=True)).locator("td").all_inner_texts()
+        assert [cell.split()[0] for cell in cells] == [calls.get((rank, number), "no") for number in numbers]
+    assert numbers[-3:] == [5, 6, 7] and page.locator(".call.odd b").all_inner_texts() == ["barrier"]
+
+
+@pytest.mark.parametrize(
+    "command", [["report"], ["bundle"], ["export", "--to", "snapshot"], ["export", "--to", "perfetto"]]
+)
+def test_no_output_replaces_an_input_by_any_of_its_names(command, plateaus, tmp_path):
+    (tmp_path / "ranks").mkdir()
+    source = files.write_snapshot(tmp_path / "ranks" / "rank0.pickle", [files.segment(MIB)])
+    (tmp_path / "link").symlink_to(source)
+    recorded = next(plateaus.rglob("events-*.arrows"))
+    for trace, output in ((source, source), (tmp_path / "link", source), (source.parent, source), (plateaus, recorded)):
+        before = output.read_bytes()
+        printed = memtrace(*command, trace, "-o", output, "--force")
+        assert printed.returncode == 2 and "is read as the trace" in printed.stderr and output.read_bytes() == before
+    assert pickle.loads(source.read_bytes())["segments"]
