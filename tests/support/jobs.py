@@ -144,11 +144,17 @@ def wait_for_writers(directory):
         time.sleep(0.02)
 
 
+def _with_startup(path):
+    return os.pathsep.join(filter(None, [str(Path(__file__).with_name("startup")), path]))
+
+
 def start(directory, script, *arguments, gpus=0, ranks=None, simulator=None, env=None, launcher=()):
     """Start a job in `directory`, under torchrun if `ranks` is given. Its output goes to files there."""
     directory.mkdir(parents=True, exist_ok=True)
     python = torchrun(ranks, *launcher) if ranks else [sys.executable]
-    env = {"MEMTRACE_TEST_JOB": directory, **(env or {})}
+    # The jobs that look for harm start and end exactly as a user's would.
+    startup = {} if Path(script).parent.name == "harm" else {"PYTHONPATH": _with_startup(os.environ.get("PYTHONPATH"))}
+    env = {"MEMTRACE_TEST_JOB": directory, **startup, **(env or {})}
     compiler = ["env", f"CXX={env.pop('CXX')}"] if "CXX" in env else []  # for the probe, not for the simulator
     command = [*on_gpus(gpus, directory, simulator), *compiler, *python, str(script), *map(str, arguments)]
     with open(directory / "stdout", "w") as stdout, open(directory / "stderr", "w") as stderr:

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from torch_memtrace.session.outbox import Outbox
-from torch_memtrace.sources.peeking import stored
+from torch_memtrace.sources.peeking import attributes, stored
 
 _RESULTS = re.compile(r"_{1,3}|_\d+")
 
@@ -36,7 +36,8 @@ def namespaces() -> list[tuple[bytes, dict[str, Any]]]:
     """Where to look for keepers first: the user's own variables, then what IPython keeps without being asked."""
     if (shell := _shell()) is None:
         return []
-    names, hidden = dict(stored(shell, "user_ns")), stored(shell, "user_ns_hidden")
+    fields = attributes(shell)  # newer versions have a property in front of the namespace
+    names, hidden = dict(fields.get("_user_ns") or fields.get("user_ns") or {}), fields.get("user_ns_hidden", {})
     results = {name: value for name, value in names.items() if type(name) is str and _RESULTS.fullmatch(name)}
     own = {
         name: value for name, value in names.items() if name not in results and hidden.get(name, hidden) is not value

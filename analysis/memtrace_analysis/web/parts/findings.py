@@ -12,7 +12,6 @@ from memtrace_analysis.web.parts.places import Place
 _OF_HOSTS = ("host_duplicate", "host_growth", "shm_pressure", "killed")
 _OUTSIDE_TENSORS = ("process_overhead", "communicator_overhead", "foreign_process", "fragmentation")
 _BETWEEN_RANKS = ("host_duplicate", "host_growth", "rpc_retained")
-_GROWING = ("leak", "rpc_retained")
 _MOST_PLACED = 24  # each takes a query
 
 
@@ -37,9 +36,7 @@ class Card:
         """What the holders call its instant."""
         if self.position is not None:
             return "instant"
-        if self.finding.kind == "oom":
-            return "oom"
-        return "end" if self.finding.kind in _GROWING and self.place and self.place.kind != "host" else "peak"
+        return "oom" if self.finding.kind == "oom" else "peak"
 
 
 def cards(database: Database, diagnosis: Diagnosis, places: dict[str, Place]) -> list[Card]:
