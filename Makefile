@@ -58,6 +58,7 @@ gpu-check-wheels:
 	$(PYTHON) tests/gpucheck --download-for $(FOR)
 
 bench: .venv/installed-bench
+	$(RUN) python benchmarks/instructions.py
 	$(RUN) python benchmarks/recording.py
 	$(RUN) python benchmarks/startup.py
 	$(RUN) python benchmarks/census.py

@@ -51,6 +51,8 @@ def _write_rank(directory, rank, ranks, steps, started_ns, share_gpu):
         batches += [_steps(step, min(step + STEPS_PER_BATCH, steps), sizes, started_ns, random) for step in chunks]
         write_table(directory, "events", batches, number)
 
+    write_table(directory, "peak", [_peak(sizes, started_ns)])
+
     ends = [started_ns + (PARAMETERS + step * STEP_EVENTS + 1) * EVENT_NS for step in range(1, steps + 1)]
     floor = int(sizes[_site_of(np.arange(PARAMETERS))].sum())
     window = {"at_step": True, "device": 0, "floor_bytes": floor, "live_bytes": floor, "reserved_bytes": RESERVED}
@@ -112,6 +114,16 @@ def _checkpoint(step, sizes, started_ns):
         address=np.cumsum(size),
         category=schema.CATEGORIES.index("parameter"),
     )
+
+
+def _peak(sizes, started_ns):
+    """The recorder's checkpoint of the first step's last allocation."""
+    state = _checkpoint(0, sizes, started_ns).slice(1)
+    made = _steps(0, 1, sizes, started_ns, np.random.default_rng(0)).slice(0, STEP_BLOCKS)
+    live = {name: np.concatenate([[0], state[name], made[name]]) for name in schema.EVENTS.names}
+    last = {name: made[name][-1].as_py() for name in ("seq", "ts_ns", "allocated")}
+    live["kind"] = np.where(np.arange(len(live["kind"])) == 0, Kind.CHECKPOINT, Kind.LIVE_BLOCK)
+    return _batch(len(live["kind"]), **live | last)
 
 
 def _steps(first, last, sizes, started_ns, random):

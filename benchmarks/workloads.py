@@ -1,5 +1,7 @@
 """The jobs that recording is timed on. Each function builds one and returns an iteration of it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import torch
 from torch import nn
 
@@ -40,3 +42,27 @@ def tiny():
 def compute():
     """The same model at width 512 on the CPU, where arithmetic dominates."""
     return _training(512, 8, 4, 8, 64, "cpu")
+
+
+def llama():
+    """An AdamW step of Transformers' Llama with 22 layers and 1.1 billion parameters, on two rows of 1,024 tokens."""
+    from transformers import AutoModelForCausalLM, LlamaConfig
+
+    sizes = {"hidden_size": 2048, "intermediate_size": 5632, "num_attention_heads": 32, "num_key_value_heads": 4}
+    with torch.device("cuda"):
+        model = AutoModelForCausalLM.from_config(LlamaConfig(num_hidden_layers=22, **sizes), dtype=torch.bfloat16)
+        tokens = torch.zeros(2, 1024, dtype=torch.long)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+
+    def step():
+        optimizer.zero_grad()
+        model(tokens, labels=tokens).loss.backward()
+        optimizer.step()
+
+    return step
+
+
+def threads():
+    """Eight threads that each run *micro* at once."""
+    pool, runs = ThreadPoolExecutor(8), [micro() for _ in range(8)]
+    return lambda: list(pool.map(lambda run: run(), runs))

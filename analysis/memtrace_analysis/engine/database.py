@@ -76,6 +76,12 @@ class Database(Session):
         cut = [f"Only the first {max_rows:,} rows are shown."] if max_rows is not None and len(rows) > max_rows else []
         return Result(user_sql.with_distinct_names(with_integer_sums(rows[:max_rows])), self.notes + cut)
 
+    def remembered(self, sql: str, /, **values: Any) -> pa.Table:
+        """As `table`, but kept like a CREATE TABLE's rows, so that asking again needs none of what it names."""
+        if self.instants is not None:
+            return self.table(sql, **values)
+        return self.workspace.table(repr((sql, values)), lambda: self.table(sql, **values), is_cached=True)
+
     def clone(self, memory_limit: str | None = None) -> Database:
         return Database(self.workspace, self._relations, memory_limit or self._memory_limit)
 

@@ -40,6 +40,9 @@ class Workspace:
             found: T = self._computed[name]
             return found
 
+    def has(self, name: str) -> bool:
+        return name in self._computed
+
     def table(self, name: str, compute: Callable[[], pa.Table | Stream], is_cached: bool) -> pa.Table | Stream:
         """The table `name`: from memory, else from the cache, else computed."""
         return self.once(name, lambda: self._cached(name, compute) if is_cached and self._state else compute())

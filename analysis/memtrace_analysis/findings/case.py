@@ -54,11 +54,11 @@ class Case:
         """Run queries/findings/KIND/QUERY.sql."""
         sql = load(f"findings/{kind}/{query}")
         text = syntax.inline(_COMMENT_LINE.sub("", sql), parameters).strip()
-        return Evidence(self.database.run.named(self.database.rows(sql, **parameters)), text)
+        return Evidence(self.database.run.named(self.database.remembered(sql, **parameters).to_pylist()), text)
 
     def has(self, rows: str) -> bool:
         """Whether `FROM rows` gives any. Asking first can spare a diagnosis the tables that only it would need."""
-        return bool(self.database.rows(f"SELECT 1 FROM {rows} LIMIT 1"))
+        return len(self.database.remembered(f"SELECT 1 FROM {rows} LIMIT 1")) > 0
 
     def note(self, text: str) -> None:
         self.notes.append(text)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 from typing import Any
 
 from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.peak_files import peaks_alone
 from memtrace_analysis.questions import instants, names, parsing, scope, stacks
+from memtrace_analysis.questions.catalog import PROCESS_FILTERS
 from memtrace_analysis.questions.explained import Answer
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.questions.question import Question
 from memtrace_analysis.questions.reading import reading
 from memtrace_analysis.text.sections import Section, sentences
+
+# Any other filter chooses another instant, or blocks whose whole lives the answer describes.
+_WHOLE_PEAKS = PROCESS_FILTERS | {"devices", "exclude_devices", "limit", "group_by", "min_bytes", "max_bytes", "stack"}
 
 
 def answer(database: Database, text: str, /, **filters: Any) -> Answer:
@@ -30,6 +36,12 @@ def understand(database: Database, text: str, filters: dict[str, Any]) -> Questi
 
 
 def answer_question(database: Database, question: Question, for_people: bool = False) -> Answer:
+    is_about_peaks = question.name == "top_allocations" and question.filters.keys() <= _WHOLE_PEAKS
+    with peaks_alone(database) if is_about_peaks else contextlib.nullcontext(database) as enough:
+        return _answer(enough, question, for_people)
+
+
+def _answer(database: Database, question: Question, for_people: bool) -> Answer:
     with Inquiry(database, question, for_people) as inquiry:
         names.explain_activities(inquiry)
         scope.resolve(inquiry)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ DAMAGED, UNREADABLE = "is damaged", "cannot be read"
 
 _ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, MemoryError, OverflowError, KeyError, TypeError)
 _GROUP_ROWS = 32_768  # small batches are verified and handed on together, which is many times faster
+_GROUP_BYTES = 512 << 10
 _SMALL_BATCH = 4096
 
 
@@ -74,6 +75,32 @@ def read_batches(file: TraceFile, report: Report | None = None) -> Iterator[pa.R
     content = _content(file, report or _ignore)
     if content is not None:
         yield from _parse(file, content, report or _ignore)
+
+
+def read_many(files: Sequence[TraceFile], report: Report) -> Iterator[tuple[TraceFile, pa.RecordBatch]]:
+    """What `read_batches` gives for files of one table. Small ones are verified together, which is quicker."""
+    together: list[TraceFile] = []
+    size = 0
+    for file in files:
+        if together and size + file.size > _GROUP_BYTES:
+            yield from _read_together(together, report)
+            together, size = [], 0
+        together.append(file)
+        size += file.size
+    yield from _read_together(together, report)
+
+
+def _read_together(files: list[TraceFile], report: Report) -> Iterator[tuple[TraceFile, pa.RecordBatch]]:
+    if len(files) > 1:
+        layout, stored = layout_of(files[0].table), schema.TABLES[files[0].table]
+        contents = [(file, content) for file in files if (content := _content(file, report)) is not None]
+        found = [(file, each) for file, content in contents for part in _groups(file, content, report) for each in part]
+        if found and all(batch.schema == stored for _, (batch, _) in found) and _intact([each for _, each in found]):
+            for file, (batch, _) in found:
+                if batch.num_rows:
+                    yield file, schema.decode_events(batch) if layout is schema.EVENTS else batch
+            return
+    yield from ((file, batch) for file in files for batch in read_batches(file, report))
 
 
 def read_last_row(file: TraceFile) -> dict[str, Any] | None:
@@ -167,6 +194,8 @@ def _readable(file: TraceFile, found: pa.Schema, report: Report) -> bool:
             "Upgrade it: pip install --upgrade torch-memtrace"
         )
     expected = schema.TABLES[file.table]
+    if found == expected:
+        return True
     types = dict(zip(found.names, found.types, strict=True))
     absent = [name for name in expected.names if name not in types]
     retyped = any(types.get(field.name, field.type) != field.type for field in expected)

@@ -1,13 +1,22 @@
 -- The blocks at each process's peak that need not have been there for long, and why they were.
 CREATE VIEW _spike_blocks AS
 WITH held AS (
-    SELECT *, coalesce(requested_bytes, bytes) AS size FROM holders WHERE moment = 'peak' AND device <> 'pinned'
+    SELECT
+        moment_id, process_id, device, gpu_id, allocation_id, site_id, op, phase, category, file, line, step, freed_ns, bytes,
+        coalesce(requested_bytes, bytes) AS size
+    FROM _held
+    WHERE moment = 'peak' AND device <> 'pinned' AND NOT deferred
 ),
 lifetimes AS (
-    SELECT process_id, allocation_id, min(seq - allocation_id) AS events_lived FROM _summary_frees GROUP BY ALL
+    SELECT DISTINCT process_id, allocation_id, true AS is_brief
+    FROM _summary_frees
+    WHERE seq - allocation_id <= _spike_limits().brief_events
 ),
 typical AS (
-    SELECT process_id, device, site_id, sum(bytes) / sum(blocks) AS mean_bytes FROM site_stats GROUP BY ALL
+    SELECT process_id, device, site_id, sum(bytes) / sum(blocks) AS mean_bytes
+    FROM site_stats
+    WHERE op LIKE '%conv%'
+    GROUP BY ALL
 ),
 moving AS (
     SELECT (process_id, site_id) FROM _sites WHERE list_contains(origins, 'module.to')
@@ -29,8 +38,7 @@ SELECT
         WHEN op IN ('aten::to', 'aten::_to_copy', 'aten::type_as')
             AND (moment_id, size) IN (SELECT (moment_id, 2 * size) FROM held WHERE phase = 'forward' AND category <> 'parameter')
             THEN 'upcast'
-        WHEN events_lived <= _spike_limits().brief_events OR (category = 'temporary' AND freed_ns IS NOT NULL)
-            THEN 'short_lived'
+        WHEN is_brief OR (category = 'temporary' AND freed_ns IS NOT NULL) THEN 'short_lived'
     END AS cause
 FROM held h
 LEFT JOIN lifetimes USING (process_id, allocation_id)

@@ -1,9 +1,6 @@
 -- Each way in which a process's peak on a device is higher than its usual work needs.
 CREATE TABLE _spikes AS
-WITH blocks AS MATERIALIZED (
-    SELECT * FROM _spike_blocks
-),
-lines AS (
+WITH lines AS (
     SELECT
         process_id, device, cause, file, line,
         arg_max(op, (bytes, allocation_id)) AS op,
@@ -12,7 +9,7 @@ lines AS (
         max(bytes) AS largest_bytes,
         count(*) AS blocks,
         max(step) AS step
-    FROM blocks
+    FROM _spike_blocks
     GROUP BY ALL
 ),
 levels AS (

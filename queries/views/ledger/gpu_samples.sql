@@ -15,6 +15,12 @@ changes AS (
     SELECT process_id, device AS ordinal, ts_ns AS start_ns, coalesce(end_ns, ts_ns) AS end_ns FROM _raw_driver_calls
     UNION ALL
     SELECT process_id, ordinal, ts_ns - 1000000, ts_ns FROM _summary_segment_events WHERE _is_segment_change(kind)
+    UNION ALL
+    -- Where events are missing, only the windows show that segments came or went.
+    SELECT process_id, ordinal, start_ns, end_ns
+    FROM _intervals
+    WHERE source <> 'checkpoint' AND process_id IN (SELECT process_id FROM _gaps)
+    QUALIFY source = 'window' AND end_reserved <> lag(end_reserved, 1, 0) OVER (PARTITION BY process_id, ordinal ORDER BY end_seq)
 ),
 busy AS (
     SELECT gpu_id, start_ns, max(end_ns) OVER (PARTITION BY gpu_id ORDER BY start_ns) AS end_ns

@@ -84,6 +84,15 @@ class Modules:
         known = list(self._known.values())
         return [(module, each.path, each.shown) for each in known if (module := each.reference()) is not None]
 
+    def evaluating(self) -> set[int]:
+        """The ids of the named modules that are in eval mode. It runs at every step, so it calls no Python."""
+        read = object.__getattribute__
+        return {
+            id(module)
+            for each in list(self._known.values())
+            if (module := each.reference()) is not None and read(module, "__dict__").get("training") is False
+        }
+
     def name(self, running: list[Module]) -> None:
         """`running` holds the modules on the stack, outermost first."""
         with self._recorder.guard("modules"):

@@ -46,11 +46,11 @@ class Training:
     def check_modes(self, is_last_chance: bool = False) -> None:
         if self._mode_rows > _MOST_MODE_ROWS and not is_last_chance:
             return
-        named = self._recorder.modules.living()
-        evaluating = {id(module) for module, _, _ in named if attributes(module).get("training") is False}
+        evaluating = self._recorder.modules.evaluating()
         changed, self._evaluating = evaluating ^ self._evaluating, evaluating
         if not changed:
             return
+        named = self._recorder.modules.living()
         paths = {path: (shown, id(module)) for module, path, shown in named if id(module) in changed}
         outermost = [entry for path, entry in paths.items() if not path or path.rpartition(".")[0] not in paths]
         for shown, key in outermost[:_MOST_MODES_AT_ONCE]:

@@ -16,7 +16,7 @@ from torch_memtrace.writing.codes import ROW
 from torch_memtrace.writing.job import Job
 
 _POLL_S, _ROUND_S = 0.015, 0.2
-_BATCH_ROWS = 1 << 14
+BATCH_ROWS = 1 << 14
 _MOST_WAITING_BYTES = 16 << 20  # while pyarrow is imported, or the disk is slow
 _PATIENCE_S = 5.0  # with a disk that makes no progress once the job has gone
 
@@ -54,7 +54,7 @@ class Follower:
         words = self._channel.words
         urgency = words[layout.URGENT] + words[layout.NUDGES]
         is_due = urgency != self._urgency or time.monotonic() > self._next_round
-        is_due |= words[layout.EVENTS_HEAD] - words[layout.EVENTS_TAIL] >= _BATCH_ROWS
+        is_due |= words[layout.EVENTS_HEAD] - words[layout.EVENTS_TAIL] >= BATCH_ROWS
         if is_last or (is_due and self._bytes_in - self._bytes_out < _MOST_WAITING_BYTES):
             self._urgency, self._next_round = urgency, time.monotonic() + _ROUND_S
             delivery = self._take(is_last)

@@ -11,7 +11,7 @@ from torch_memtrace import schema
 from torch_memtrace.session import liveness
 from torch_memtrace.user_code import UserCode
 from torch_memtrace.writing import channel as layout
-from torch_memtrace.writing.batches import Row, batch_from_events, batch_from_rows
+from torch_memtrace.writing.batches import TILE_ROWS, Row, batch_from_events, batch_from_rows
 from torch_memtrace.writing.channel import Channel
 from torch_memtrace.writing.codes import ROW
 from torch_memtrace.writing.completion import completed
@@ -25,7 +25,7 @@ from torch_memtrace.writing.store import Store
 _HEARTBEAT_S = 1.0
 _RETRY_S = 2.0
 _MOST_ROWS_TO_RETRY = 50_000
-_BATCH_BYTES = (1 << 15) * ROW.size
+_BATCH_BYTES = TILE_ROWS * ROW.size
 _COLLECTIVE = schema.TABLES["sites"].names.index("collective")
 _ALLOCATION_TABLES = ("events", "peak", "oom", "windows", "site_totals", "forms")
 

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from memtrace_analysis.engine.arrays import with_constants
-from memtrace_analysis.engine.caveats import Caveats, is_damage
+from memtrace_analysis.engine.caveats import is_damage
 from memtrace_analysis.engine.database import Database, Source
 from memtrace_analysis.engine.definitions import Definition
 from memtrace_analysis.engine.session import Stream
@@ -91,14 +91,17 @@ def table(name: str, database: Database, members: Sequence[Process] | None = Non
     """The rows of one of the trace's tables, with their process_id. By default, those of every process."""
     chosen, caveats = database.run.processes if members is None else members, database.workspace.caveats
 
+    owners = {file: process for process in chosen for file in process.files.get(name, [])}
+
+    def report(file: trace_files.TraceFile, problem: str) -> None:
+        caveats.add_damage(owners[file], file.path.name, problem)
+
     def batches() -> Iterator[pa.RecordBatch]:
-        for process in chosen:
-            for file in process.files.get(name, []):
-                for batch in trace_files.read_batches(file, functools.partial(_report, caveats, process)):
-                    yield with_constants(batch, process_id=pa.scalar(process.process_id, _INT))
+        for file, batch in trace_files.read_many(list(owners), report):
+            yield with_constants(batch, process_id=pa.scalar(owners[file].process_id, _INT))
 
     layout = pa.schema([("process_id", _INT), *trace_files.layout_of(name)])
-    if name == "events" or sum(file.size for p in chosen for file in p.files.get(name, [])) > _MOST_HELD_BYTES:
+    if name == "events" or sum(file.size for file in owners) > _MOST_HELD_BYTES:
         return Stream(layout, lambda: pa.RecordBatchReader.from_batches(layout, batches()))
     return pa.Table.from_batches(batches(), layout).combine_chunks()
 
@@ -120,7 +123,3 @@ def events(run: Run) -> dict[str, Definition | Source]:
     union = " UNION ALL ".join(selects)
     sources = {name: Source(functools.partial(table, "events", members=members)) for name, members in parts.items()}
     return {**sources, "_events": Definition("VIEW", "_events", f"CREATE VIEW _events AS {union}", union)}
-
-
-def _report(caveats: Caveats, process: Process, file: trace_files.TraceFile, problem: str) -> None:
-    caveats.add_damage(process, file.path.name, problem)

@@ -74,8 +74,8 @@ def _per_file() -> dict[str, str]:
 
 def _summaries(database: Database) -> Tables:
     run, caveats = database.run, database.workspace.caveats
-    times = {row["host"]: row["times"] for row in database.rows(load("scans/inputs/sample_times"))}
-    inputs = {"site_phases": database.table(load("scans/inputs/site_phases"))}
+    times = {row["host"]: row["times"] for row in database.remembered(load("scans/inputs/sample_times")).to_pylist()}
+    inputs = {"site_phases": database.remembered(load("scans/inputs/site_phases"))}
     tables = _scan(database, _per_file(), event_files(run, times).values(), inputs)
     for extent in tables["_summary_extents"].select(["process_id", "name", "problem"]).to_pylist():
         if extent["problem"]:

@@ -18,10 +18,12 @@ SHARE_A_POOL = (
 def find(case: Case) -> Iterator[Finding]:
     if case.has("_raw_ooms"):
         yield from (_at_an_oom(case, *group) for group in case.evidence("fragmentation").grouped("is_fatal"))
-    for rows, sql in case.evidence("fragmentation", "by_streams").grouped("file", "line"):
-        yield _waiting_for_streams(rows, sql)
-    for rows, sql in case.evidence("fragmentation", "by_pools").grouped("file", "line"):
-        yield _in_private_pools(rows, sql)
+    if case.has("_summary_frees WHERE kind = _kind('free_deferred')"):
+        for rows, sql in case.evidence("fragmentation", "by_streams").grouped("file", "line"):
+            yield _waiting_for_streams(rows, sql)
+    if case.has("_summary_segment_events WHERE pool > 0"):
+        for rows, sql in case.evidence("fragmentation", "by_pools").grouped("file", "line"):
+            yield _in_private_pools(rows, sql)
 
 
 def _at_an_oom(case: Case, rows: list[Row], sql: str) -> Finding:

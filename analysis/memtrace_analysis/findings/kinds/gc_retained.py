@@ -12,7 +12,7 @@ from memtrace_analysis.whatif.changes import cures
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.has("site_stats WHERE gc_blocks > 0"):
+    if not case.has("_summary_site_frees WHERE _freed_in(freed_in) = 'gc'"):
         return
     for rows, sql in case.evidence("gc_retained").grouped("file", "line"):
         worst = rows[0]

@@ -51,7 +51,10 @@ _USAGES = {
 
 
 def find(case: Case) -> Iterator[Finding]:
-    evidence = case.evidence("host_duplicate", least_bytes=min(usage.least_bytes for usage in _USAGES.values()))
+    least = min(usage.least_bytes for usage in _USAGES.values())
+    if not case.has(f"_peaks WHERE device = 'cpu' HAVING count(*) > 1 AND sum(peak_bytes) >= {least}"):
+        return
+    evidence = case.evidence("host_duplicate", least_bytes=least)
     for rows, sql in evidence.grouped("usage"):
         usage = _USAGES[rows[0]["usage"]]
         if rows[0]["host_saving_bytes"] >= usage.least_bytes:

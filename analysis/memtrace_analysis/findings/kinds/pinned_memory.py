@@ -12,9 +12,14 @@ from memtrace_analysis.text.units import format_size
 
 _FAULTY_ROUNDING_BYTES = 256 << 20  # in one block; a loader's many batches are rounded up in any job
 _THRESHOLD_SINCE = (2, 14)  # the earliest torch in which the setting was tried
+_PINNING = (
+    "(SELECT 1 FROM _peaks WHERE device = 'pinned' UNION ALL SELECT 1 FROM _raw_host_samples WHERE pinned_bytes > 0)"
+)
 
 
 def find(case: Case) -> Iterator[Finding]:
+    if not case.has(_PINNING):
+        return
     evidence = case.evidence("pinned_memory")
     for rows, sql in evidence.grouped("cause", "file", "line"):
         worst = rows[0]

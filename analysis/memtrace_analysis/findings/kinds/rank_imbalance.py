@@ -28,9 +28,12 @@ _OCCASIONS = {
     "in_setup": "That was before the first forward pass.",
     "rarely": "In most steps the two are level.",
 }
+_UNEQUAL = "_peaks GROUP BY gpu_id IS NULL HAVING max(peak_bytes) - min(peak_bytes) >= _imbalance_limits().least_bytes"
 
 
 def find(case: Case) -> Iterator[Finding]:
+    if not case.has(_UNEQUAL):
+        return
     for rows, sql in case.evidence("rank_imbalance").grouped("file", "line"):
         yield _finding(rows, sql)
 

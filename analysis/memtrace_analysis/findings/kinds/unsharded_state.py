@@ -32,9 +32,12 @@ _CAUSES = {
         "accumulate with synchronisation on: remove set_requires_gradient_sync(False) or no_sync()",
     ),
 }
+_SHARDED = "models WHERE wrapper = 'fsdp' OR process_id IN (SELECT process_id FROM _sites WHERE origin = 'dtensor')"
 
 
 def find(case: Case) -> Iterator[Finding]:
+    if not case.has(_SHARDED):
+        return
     for rows, sql in case.evidence("unsharded_state").grouped("cause"):
         yield _finding(rows, sql)
 

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kLargeBytes = 64 << 20;  // written at once: it may be what gets the process killed
 // Finer times are noise that would not compress. No two events share one, so time alone can order them.
-constexpr int64_t kTickNs = 64;
+constexpr int64_t kTickNs = 256;
 
 Block* find(uintptr_t address) {
   auto found = g_ledger.slot_of.find(address);
