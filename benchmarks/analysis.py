@@ -1,12 +1,13 @@
 """Time the commands on large synthetic traces, and measure their peak memory.
 
-    python benchmarks/analysis.py [CASE ...] [--directory DIR] [--rounds N]
+    python benchmarks/analysis.py [CASE ...] [--against COMMIT] [--directory DIR] [--rounds N]
 
-Each command runs with an empty cache and then again with a full one. Figures are medians.
-The case `tiny` also sets its first answer against importing the libraries that any answer needs.
+Each command runs with an empty cache and then again with a full one. Figures are medians. With --against, that commit's
+code takes turns with this one's, since a machine's speed drifts. The largest case also runs on a local Dask cluster.
 """
 
 import argparse
+import contextlib
 import os
 import shutil
 import statistics
@@ -14,22 +15,27 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import machine
+
 TOP = ("query", "top allocations on cuda:0")
 DIAGNOSE = ("diagnose",)
-IMPORTS = "import duckdb, pyarrow, typer, rich.table"
-TARGET_RATIO = 1.4
-# name: (ranks, events, whether the ranks share a GPU, the first command, later commands)
+ROOT = Path(__file__).resolve().parents[1]
+# name: (ranks, events, whether the ranks share a GPU, the commands)
 CASES = {
-    "tiny": (1, 4_000, False, TOP, [TOP]),
-    "6m": (2, 6_000_000, False, TOP, [TOP]),
-    "6m-shared-gpu": (2, 6_000_000, True, TOP, [TOP]),
-    "10m": (64, 10_000_000, False, DIAGNOSE, [TOP, ("query", "peak"), DIAGNOSE]),
-    "100m": (64, 100_000_000, False, DIAGNOSE, [TOP, ("query", "peak"), DIAGNOSE]),
-    "1024-ranks": (1024, 4_096_000, False, DIAGNOSE, [TOP, DIAGNOSE]),
+    "tiny": (1, 4_000, False, [TOP, DIAGNOSE]),
+    "600k": (2, 600_000, False, [TOP]),
+    "6m": (2, 6_000_000, False, [TOP]),
+    "6m-shared-gpu": (2, 6_000_000, True, [TOP]),
+    "10m": (64, 10_000_000, False, [DIAGNOSE]),
+    "100m": (64, 100_000_000, False, [DIAGNOSE, TOP]),
+    "104-ranks": (104, 416_000, False, [DIAGNOSE]),
+    "1024-ranks": (1024, 4_096_000, False, [DIAGNOSE]),
 }
+ON_DASK = "100m"
 
 
 def write(directory: Path, *shape) -> None:
@@ -40,59 +46,86 @@ def write(directory: Path, *shape) -> None:
     write_run(partial, *shape).rename(directory)
 
 
-def measure(command, trace: Path, cache: str) -> tuple[float, float, float]:
-    return measure_python(["-m", "memtrace_analysis", *command, str(trace)], cache)
-
-
-def measure_python(words, cache: str = "") -> tuple[float, float, float]:
-    """Seconds, CPU seconds and peak MiB."""
+def measure(words, **variables) -> tuple[float, float]:
+    """Seconds and peak MiB."""
     started = time.perf_counter()
-    arguments = [sys.executable, *words]
-    process = subprocess.Popen(arguments, env=os.environ | {"TORCH_MEMTRACE_CACHE": cache}, stdout=subprocess.DEVNULL)
+    arguments = [sys.executable, *map(str, words)]
+    process = subprocess.Popen(arguments, env=os.environ | variables, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         sys.exit(f"{' '.join(arguments)} exited with {process.returncode}")
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
 
 
-def run_case(name: str, directory: Path, rounds: int) -> None:
-    *shape, first, later = CASES[name]
+def first_and_later(code: Path, *words) -> list[tuple[float, float]]:
+    with tempfile.TemporaryDirectory() as cache:
+        variables = {"TORCH_MEMTRACE_CACHE": cache, "PYTHONPATH": f"{code / 'analysis'}:{code / 'recorder'}"}
+        return [measure(["-m", "memtrace_analysis", *words], **variables) for _ in range(2)]
+
+
+@contextlib.contextmanager
+def dask_cluster():
+    """A scheduler on loopback, and a worker for each core."""
+    port, dask = machine.jobs.free_port(), [sys.executable, "-m", "dask"]
+    address, local = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"],
+    )
+    commands = [[*dask, "scheduler", "--port", str(port), *local]]
+    commands += [[*dask, "worker", address, "--nthreads", "1", "--no-nanny", *local]] * os.cpu_count()
+    processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]
+    try:
+        waiting = f"import distributed; distributed.Client({address!r}).wait_for_workers({os.cpu_count()})"
+        subprocess.run([sys.executable, "-c", waiting], check=True)
+        yield address
+    finally:
+        for process in processes:
+            machine.jobs.end(process)
+
+
+def run_case(name: str, directory: Path, rounds: int, codes: dict[str, Path]) -> None:
+    *shape, commands = CASES[name]
     trace = directory / name
     if not trace.exists():
         with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at its parent's, so this stays small
             pool.submit(write, trace, *shape).result()
-    results, ratios = [], []
+    results = defaultdict(list)
     for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as cache:
-            results.append([measure(command, trace, cache) for command in [first, *later]])
-        if name == "tiny":  # in the same round, since a machine's speed drifts
-            ratios.append(
-                [ours / least for ours, least in zip(results[-1][0], measure_python(["-c", IMPORTS]), strict=True)]
-            )
-    for index, command in enumerate([first, *later]):
-        seconds, cpu, memory = map(statistics.median, zip(*(result[index] for result in results), strict=True))
-        when = "later" if index else "first"
-        print(f"| {name} | {' '.join(command)} | {when} | {seconds:.2f} | {cpu:.2f} | {memory:.0f} |", flush=True)
-    if ratios:
-        seconds, cpu, memory = map(statistics.median, zip(*ratios, strict=True))
-        print(
-            f"| {name} | times `{IMPORTS}` (target {TARGET_RATIO}) | first | {seconds:.2f} | {cpu:.2f} | {memory:.2f} |"
-        )
+        results["read the events", ""].append([measure([Path(__file__).with_name("analysis_floor.py"), trace])])
+        for command in commands:
+            for version, code in codes.items():
+                results[" ".join(command), version].append(first_and_later(code, *command, trace))
+    if name == ON_DASK:
+        with dask_cluster() as address:
+            results["diagnose", "on Dask"].append(first_and_later(ROOT, *DIAGNOSE, trace, "--scheduler", address))
+    for (command, version), taken in results.items():
+        medians = (map(statistics.median, zip(*each, strict=True)) for each in zip(*taken, strict=True))
+        figures = " | ".join(f"{seconds:.2f} s, {memory:.0f} MiB" for seconds, memory in medians)
+        print(f"| {name} | {command} | {version} | {figures} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; by default, all")
+    parser.add_argument("--against", metavar="COMMIT", help="measure that commit too, such as the last release")
     parser.add_argument("--directory", type=Path, help="keep the traces here, and use them again")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {unknown.pop()}")
-    print("| Trace | Command | Cache | Seconds | CPU seconds | Peak MiB |\n|---|---|---|---:|---:|---:|")
+    print("| Trace | Command | Code | First | Later |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
+        codes = {"this": ROOT}
+        if options.against:
+            archive = subprocess.run(["git", "archive", options.against], cwd=ROOT, capture_output=True, check=True)
+            codes[options.against] = other = Path(tempfile.mkdtemp(dir=scratch))
+            subprocess.run(["tar", "-x", "-C", other], input=archive.stdout, check=True)
+            subprocess.run(
+                [sys.executable, "-m", "compileall", "-q", other / "analysis", other / "recorder"], check=True
+            )
         for name in options.cases or CASES:
-            run_case(name, options.directory or Path(scratch), options.rounds)
+            run_case(name, options.directory or Path(scratch), options.rounds, codes)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,23 @@ def write(rows):
         stream.write(batch_from_events(rows[at : at + BATCH_ROWS * ROW.size]))
 
 
+@contextlib.contextmanager
+def in_place_of_the_writer(name):
+    """It goes by the clock, so it is stopped, and its work on the rows is counted here."""
+    channel = state.recorder.outbox.channel
+    os.kill(channel.words[layout.WRITER_PID], signal.SIGSTOP)
+    try:
+        channel.take_events(channel.words[layout.EVENTS_HEAD])
+        yield
+        rows = memoryview(channel.take_events(channel.words[layout.EVENTS_HEAD]))
+        assert not channel.words[layout.DROPPED]
+        write(rows)
+        with counted(name):
+            write(rows)
+    finally:
+        os.kill(channel.words[layout.WRITER_PID], signal.SIGCONT)
+
+
 def measure(workload, recorder, warming, iterations):
     threading.Thread(target=threading.Event().wait, daemon=True).start()  # as in recording_worker.py
     if recorder == "memtrace":
@@ -44,25 +61,14 @@ def measure(workload, recorder, warming, iterations):
     iterate = getattr(workloads, workload)()
     if recorder == "history":
         torch.cuda.memory._record_memory_history(stacks="python")
-    for _ in range(int(warming)):
-        iterate()
-    if recorder == "memtrace":  # its writer goes by the clock, so it is held, and its work on the rows is done here
-        channel = state.recorder.outbox.channel
-        os.kill(channel.words[layout.WRITER_PID], signal.SIGSTOP)
-        channel.take_events(channel.words[layout.EVENTS_HEAD])
-    try:
-        with counted(f"{workload} {recorder}"):
-            for _ in range(int(iterations)):
-                iterate()
-        if recorder == "memtrace":
-            rows = memoryview(channel.take_events(channel.words[layout.EVENTS_HEAD]))
-            assert not channel.words[layout.DROPPED]
-            write(rows)
-            with counted(f"{workload} writer"):
-                write(rows)
-    finally:
-        if recorder == "memtrace":
-            os.kill(channel.words[layout.WRITER_PID], signal.SIGCONT)
+    held = in_place_of_the_writer(f"{workload} writer") if recorder == "memtrace" else contextlib.nullcontext()
+    for rounds, outer, inner in (
+        (warming, contextlib.nullcontext(), contextlib.nullcontext()),
+        (iterations, held, counted(f"{workload} {recorder}")),
+    ):
+        with outer, inner:
+            for _ in range(int(rounds)):
+                iterate()  # from one line, or every site would be new
 
 
 if any(case.startswith("llama") for case in sys.argv[1:]):

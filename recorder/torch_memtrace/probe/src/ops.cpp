@@ -98,7 +98,7 @@ std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
     --ops_to_watch;
     locked_if(g_allocations, [&] { std::for_each(op.inputs().begin(), op.inputs().end(), notice_read); });
   }
-  thread.node = find_running_node();
+  thread.node = find_running_node(thread);
   bool in_backward = thread.node.type;
   if (!in_backward)
     thread.accumulating = false;
@@ -138,10 +138,9 @@ std::unique_ptr<at::ObserverContext> on_remote_node_start(const at::RecordFuncti
 
 void on_remote_node_end(const at::RecordFunction&, at::ObserverContext*) { this_thread().remote_node = {}; }
 
-std::optional<at::StepCallbacks> choose_callbacks(AskForCallbacks* other_callbacks, at::RecordScope scope) {
+__attribute__((noinline)) std::optional<at::StepCallbacks> with_ours(AskForCallbacks* other_callbacks, at::RecordScope scope,
+                                                                     Thread& thread) {
   std::optional<at::StepCallbacks> callbacks = other_callbacks(scope);
-  Thread& thread = this_thread();
-  if (thread.op_depth > 0 && (thread.watch != Watch::Nested || !thread.watched_ops)) return callbacks;
   auto add = [&](at::StepCallbacks::StartEndPair ours) {
     if (!callbacks) callbacks.emplace(autograd_thread_id(thread), scope);
     callbacks->callbacks_.push_back(ours);
@@ -161,11 +160,18 @@ std::optional<at::StepCallbacks> choose_callbacks(AskForCallbacks* other_callbac
     callbacks->needs_inputs_ |= thread.accumulating || shapes_wanted.load(std::memory_order_relaxed) ||
                                 ops_to_watch.load(std::memory_order_relaxed) > 0;
   } else if (scope == at::RecordScope::BACKWARD_FUNCTION) {
-    BackwardNode node = find_running_node();
+    BackwardNode node = find_running_node(thread);
     thread.accumulating = node.number == UINT64_MAX;
     if (!node.type) add({on_remote_node_start, on_remote_node_end});
   }
   return callbacks;
+}
+
+// Most calls are for nested ops, and pass straight through.
+std::optional<at::StepCallbacks> choose_callbacks(AskForCallbacks* other_callbacks, at::RecordScope scope) {
+  Thread& thread = this_thread();
+  if (thread.op_depth > 0 && (thread.watch != Watch::Nested || !thread.watched_ops)) return other_callbacks(scope);
+  return with_ours(other_callbacks, scope, thread);
 }
 
 // As a global callback, it also sees ranges that are not operators, such as a custom Function's.
@@ -174,7 +180,7 @@ bool is_operator(const at::RecordFunction& range) { return !range.isAsync() && s
 std::unique_ptr<at::ObserverContext> on_range_start(const at::RecordFunction& range) {
   if (!is_operator(range)) return nullptr;
   wake_if_dormant();
-  this_thread().accumulating = find_running_node().number == UINT64_MAX;
+  this_thread().accumulating = find_running_node(this_thread()).number == UINT64_MAX;
   if (!this_thread().op_depth) this_thread().watch = g_ops_to_describe > 0 ? watch_next_op() : Watch::None;
   if (this_thread().watched_ops && this_thread().watch == Watch::Nested) enter_op(this_thread(), range);
   return on_op_start(range);
@@ -188,9 +194,9 @@ void on_range_end(const at::RecordFunction& range, at::ObserverContext* context)
 
 }  // namespace
 
-BackwardNode find_running_node() {
+BackwardNode find_running_node(const Thread& thread) {
   auto node = torch::autograd::get_current_node();
-  if (!node) return this_thread().remote_node;
+  if (!node) return thread.remote_node;
   const torch::autograd::Node& running = *node;
   return {&typeid(running), running.thread_id(), running.sequence_nr()};
 }

@@ -17,10 +17,10 @@ void link_new_nodes(Thread& thread, uint64_t nodes_made);
 void reset_sites();
 
 // Defined in ops.cpp, so that one file alone needs autograd's headers.
-BackwardNode find_running_node();
+BackwardNode find_running_node(const Thread& thread);
 uint64_t nodes_made();  // on this thread
 uint64_t autograd_thread_id(Thread& thread);
 
-inline BackwardNode running_node(const Thread& thread) { return thread.op_depth > 0 ? thread.node : find_running_node(); }
+inline BackwardNode running_node(const Thread& thread) { return thread.op_depth > 0 ? thread.node : find_running_node(thread); }
 
 }  // namespace memtrace

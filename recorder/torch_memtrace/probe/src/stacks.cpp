@@ -232,13 +232,18 @@ uint64_t identify(Frame* frame) { return frame ? uintptr_t(frame) ^ frames::posi
 Stack read_stack(uint64_t& top_position) {
   constexpr int32_t kAtHand = 128;
   Frame* at_hand[kAtHand];
-  int32_t count = 0;
   uint64_t hash = 0;
-  Frame* top = frames::any_top();
-  for (Frame* frame = top; frame; frame = frames::any_previous(frame)) {
-    if (count < kAtHand) at_hand[count++] = frame;
+  auto step_out = [&](Frame* frame) {
     hash = ((hash << 29 | hash >> 35) ^ frames::position(frame)) * 0x9E3779B97F4A7C15;
+    return frames::any_previous(frame);
+  };
+  Frame *top = frames::any_top(), *next = top;
+#pragma GCC unroll 8
+  for (int32_t depth = 0; depth < kAtHand; ++depth) {
+    if (!next) break;
+    next = step_out(at_hand[depth] = next);
   }
+  while (next) next = step_out(next);
   top_position = identify(top);
   auto frame_at = [&](int32_t depth) {
     Frame* frame = at_hand[std::min(depth, kAtHand - 1)];

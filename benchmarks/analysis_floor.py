@@ -1,0 +1,24 @@
+"""Has DuckDB merely read a trace's events, on every core: the least that a pass over them can take."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+
+def count(paths):
+    with duckdb.connect(config={"threads": 1}) as connection:
+        total = 0
+        for path in paths:
+            rows = pa.ipc.open_stream(path.read_bytes(), options=pa.ipc.IpcReadOptions(use_threads=False))
+            connection.register("events", rows)
+            total += connection.execute("SELECT count(*), max(allocated) FROM events").fetchone()[0]
+        return total
+
+
+files, cores = sorted(Path(sys.argv[1]).rglob("events-*.arrows")), len(os.sched_getaffinity(0))
+with ThreadPoolExecutor(cores) as pool:
+    assert sum(pool.map(count, [files[start::cores] for start in range(cores)]))
