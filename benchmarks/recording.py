@@ -22,9 +22,9 @@ GPU_PEERS = ["history, Python stacks", "history, default", "profiler"]
 # name: (iterations in a round, rounds, iterations in the long stretch, peers)
 WORKLOADS = {
     "micro": (15, 40, 1000, GPU_PEERS),
-    "tiny": (8, 40, 600, GPU_PEERS),
-    "llama": (1, 30, 40, GPU_PEERS[:2]),
-    "threads": (2, 30, 60, GPU_PEERS[:2]),
+    "tiny": (8, 40, 1500, GPU_PEERS),
+    "llama": (2, 40, 260, GPU_PEERS[:2]),
+    "threads": (2, 30, 30, GPU_PEERS[:2]),
     "compute": (1, 20, 10, ["profiler", "memray"]),
 }
 

@@ -12,6 +12,7 @@ from torch_memtrace.writing.streams import Stream
 _EVENT_FILE_ROWS = 1_000_000  # the analysis holds one file in memory at a time
 _HEARTBEAT_FILE_BYTES = 32 << 10
 _LARGEST_TO_COMPACT = 1 << 20
+_COMPACT_EVENT_BYTES = 4
 _FIRST_OOMS = 4
 
 
@@ -57,7 +58,10 @@ class Store:
             stream.close()
 
     def write_checkpoint(self, table: str, device: int, batch: pa.RecordBatch) -> None:
+        finished = self._open_stream(table)
         stream = self._begin_file(table, batch)
+        if finished:
+            self._compact_events(finished)
         if table != "events":
             stream.close()
         if table == "peak":
@@ -106,6 +110,14 @@ class Store:
         threshold = max(self._max_size // 32, 2 * stream.opening_size)
         if stream.is_open and threshold < stream.size < _LARGEST_TO_COMPACT:
             streams[-1] = stream.compacted()
+
+    def _compact_events(self, stream: Stream) -> None:
+        """Steps repeat, but only a batch that holds many of them compresses by that. Slow steps make short batches."""
+        if stream.batches > 2 and stream.size > _COMPACT_EVENT_BYTES * stream.rows:
+            with contextlib.suppress(OSError):  # the file is as good as it was
+                streams, compacted = self._streams["events"], stream.compacted()
+                compacted.close()
+                streams[streams.index(stream)] = compacted
 
     def _open_stream(self, table: str) -> Stream | None:
         streams = self._streams[table]

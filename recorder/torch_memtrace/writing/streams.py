@@ -1,7 +1,9 @@
 """One file of a trace."""
 
 import contextlib
+import itertools
 import os
+from collections.abc import Iterator
 
 import pyarrow as pa
 
@@ -11,6 +13,7 @@ from torch_memtrace import schema
 # because it looks for matches of that length first.
 _WRITE = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 3), use_threads=False)
 _READ = pa.ipc.IpcReadOptions(use_threads=False)
+_MERGED_ROWS = 1 << 16
 
 
 class Stream:
@@ -18,7 +21,7 @@ class Stream:
 
     def __init__(self, path: str, table: str) -> None:
         self.path, self.table = path, table
-        self.size = self.opening_size = self.rows = 0
+        self.size = self.opening_size = self.rows = self.batches = 0
         self._file = _open(path, "wb")
         self._writer = pa.ipc.new_stream(self._file, schema.TABLES[table], options=_WRITE)
 
@@ -30,6 +33,7 @@ class Stream:
             self.close()
             raise
         self.rows += batch.num_rows
+        self.batches += 1
         self.size = self._file.tell()
         self.opening_size = self.opening_size or self.size
 
@@ -43,12 +47,12 @@ class Stream:
             self._file.close()
 
     def compacted(self) -> "Stream":
-        """Replace the file, in one step, by one that has its rows in a single batch."""
-        with _open(self.path, "rb") as file:
-            (whole,) = pa.ipc.open_stream(file, options=_READ).read_all().combine_chunks().to_batches()
+        """Replace the file, in one step, by one that has its rows in as few batches as memory allows."""
         replacement = Stream(self.path + ".new", self.table)
         try:
-            replacement.write(whole)
+            with _open(self.path, "rb") as file:
+                for batch in _merged(pa.ipc.open_stream(file, options=_READ)):
+                    replacement.write(batch)
             os.replace(replacement.path, self.path)
         except OSError:
             replacement.remove()
@@ -61,6 +65,22 @@ class Stream:
         self.close()
         with contextlib.suppress(OSError):
             os.unlink(self.path)
+
+
+def _merged(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    if reader.schema != schema.STORED_EVENTS:
+        yield from reader.read_all().combine_chunks().to_batches()
+        return
+    yield reader.read_next_batch()  # the checkpoint
+    waiting: list[pa.RecordBatch] = []
+    rows = 0
+    for batch in itertools.chain(reader, [None]):
+        if waiting and (batch is None or rows + len(batch) > _MERGED_ROWS):
+            yield schema.encode_events(pa.Table.from_batches(waiting).combine_chunks().to_batches()[0])
+            waiting, rows = [], 0
+        if batch is not None:
+            waiting.append(schema.decode_events(batch))
+            rows += len(batch)
 
 
 def _open(path: str, mode: str) -> pa.OSFile:

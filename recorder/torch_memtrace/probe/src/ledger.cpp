@@ -11,7 +11,8 @@ Ledger& g_ledger = *new Ledger;
 
 namespace {
 
-constexpr int64_t kLargeBytes = 64 << 20;  // written at once: it may be what gets the process killed
+// Written at once if it is host memory or makes a new peak: it may be what gets the process killed.
+constexpr int64_t kLargeBytes = 64 << 20;
 // Finer times are noise that would not compress. No two events share one, so time alone can order them.
 constexpr int64_t kTickNs = 256;
 
@@ -108,7 +109,7 @@ void on_alloc(const Placement& at) {
     device.peak_changed = true;
   }
   emit(Kind::Alloc, span);
-  if (at.bytes >= kLargeBytes) hurry_writer();
+  if (at.bytes >= kLargeBytes && (at.device < 0 || device.peak.seq == span.id)) hurry_writer();
   if (g_allocations.load(std::memory_order_relaxed) && window_ends_with_allocation()) close_window(false);
 }
 
