@@ -38,7 +38,7 @@ def test_every_file_is_whole_sql_whose_private_names_exist_and_all_are_used(sess
             assert len(session._connection.extract_statements(select)) == 1, path
             mentioned |= set(session.names_in(select))
     assert {name for name in mentioned if name.startswith("_")} - set(known) == set()
-    assert {name for name in definitions() if name.startswith("_")} - mentioned == {"_gaps"}  # which Python reads
+    assert {name for name in definitions() if name.startswith("_")} <= mentioned
 
 
 def test_no_step_of_a_query_has_the_name_of_a_relation():

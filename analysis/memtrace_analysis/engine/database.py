@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from memtrace_analysis.engine import user_sql
 from memtrace_analysis.engine.arrays import with_integer_sums
-from memtrace_analysis.engine.definitions import Definition
+from memtrace_analysis.engine.definitions import Definition, public_views
 from memtrace_analysis.engine.session import Session, Stream, cores
 from memtrace_analysis.engine.workspace import Workspace
 from memtrace_analysis.result import Result
@@ -97,11 +97,9 @@ class Database(Session):
 
     def _catalog(self) -> Database:
         """A session that has the public views, empty, and none of what they are made from."""
-        from memtrace_analysis.engine import reference
-
         catalog = Database(self.workspace, {}, self._memory_limit)
-        for view, layout in reference.layouts().items():
-            catalog._register(view, layout.empty_table())
+        for view in public_views():
+            catalog._register(view, self.table(f"FROM _empty_{view}"))
         return catalog
 
     def _provide(self, name: str) -> None:

@@ -27,7 +27,7 @@ def peaks_alone(database: Database) -> Iterator[Database]:
         # What is left unread is not missing, and gets no note.
         names = relations.of(narrowed) | {"_noted_gaps": Source(lambda session: session.table("FROM _gaps"))}
         with (
-            contextlib.closing(Workspace(narrowed, None, use_cache=True)) as workspace,
+            contextlib.closing(Workspace(narrowed, None, database.workspace.use_cache)) as workspace,
             Database(workspace, names) as quick,
         ):
             if not quick.rows(load("scans/peaks_that_need_events")) and not any(workspace.caveats.found.values()):

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import re
-from pathlib import Path
 
 import pyarrow as pa
 
 from memtrace_analysis.engine.definitions import FOLLOWS_INSTANTS, definitions, public_views
-from memtrace_analysis.engine.relations import open_database
-from memtrace_analysis.readers.runs import Run
+from memtrace_analysis.engine.relations import layouts
 
 _COMMENTED_COLUMN = re.compile(r"(\w+),?  -- (.+)$", re.MULTILINE)
 _INHERITED = re.compile(r"^-- Other columns are as in (.+)\.\n", re.MULTILINE)
@@ -23,13 +20,6 @@ def summary(view: str) -> str:
     header = _INHERITED.sub("", definitions()[view].text.replace(FOLLOWS_INSTANTS, "")).partition("CREATE ")[0]
     paragraphs = re.sub(r"^-- ?", "", header, flags=re.MULTILINE).strip().split("\n\n")
     return "\n\n".join(paragraph.replace("\n", " ") for paragraph in paragraphs)
-
-
-@functools.cache
-def layouts() -> dict[str, pa.Schema]:
-    """The views are the same for all traces, so this uses an empty one, which is quick."""
-    with open_database(Run(Path(), [], 0, (0,), {})) as empty:
-        return {view: empty.table(f"SELECT * FROM {view} LIMIT 0").schema for view in public_views()}
 
 
 def describe() -> pa.Table:

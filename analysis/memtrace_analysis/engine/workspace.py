@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 class Workspace:
     def __init__(self, run: Run, scheduler: str | None, use_cache: bool) -> None:
-        self.run = run
+        self.run, self.use_cache = run, use_cache
         self.caveats = Caveats(run)
         self._cache = cache.Cache(cache.directory() if use_cache and not run.temporary else None)
         # A converted file lives in this machine's temporary directory, which no cluster can see.

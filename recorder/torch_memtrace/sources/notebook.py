@@ -42,5 +42,5 @@ def namespaces() -> list[tuple[bytes, dict[str, Any]]]:
     own = {
         name: value for name, value in names.items() if name not in results and hidden.get(name, hidden) is not value
     }
-    last = {name: vars(sys).get(name) for name in ("last_value", "last_traceback")}
-    return [(b"", own), (b"", {"Out": names.get("Out")}), (b"", results), (b"sys", last)]
+    last = [(b"sys", {name: vars(sys).get(name)}) for name in ("last_value", "last_traceback")]
+    return [(b"", own), (b"", {"Out": names.get("Out")}), (b"", results), *last]

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterator
+from pathlib import Path
 
 import pyarrow as pa
 
 from memtrace_analysis.engine.database import Database, Source
-from memtrace_analysis.engine.definitions import Definition, definitions
+from memtrace_analysis.engine.definitions import Definition, definitions, public_views
 from memtrace_analysis.engine.relations import recorded, summarised
 from memtrace_analysis.engine.workspace import Workspace
 from memtrace_analysis.readers.runs import Run
@@ -25,10 +26,22 @@ def open_database(run: Run, scheduler: str | None = None, *, use_cache: bool = T
         yield opened
 
 
+@functools.cache
+def layouts() -> dict[str, pa.Schema]:
+    """Of the public views. They are the same for all traces, so this uses an empty one, which is quick."""
+    with open_database(Run(Path(), [], 0, (0,), {})) as empty:
+        return {view: empty.table(f"SELECT * FROM {view} LIMIT 0").schema for view in public_views()}
+
+
+def _empty(view: str, _: Database) -> pa.Table:
+    return layouts()[view].empty_table()
+
+
 def of(run: Run) -> dict[str, Definition | Source]:
     return {
         **definitions(),
         **{f"_raw_{table}": Source(functools.partial(recorded.table, table)) for table in schema.TABLES},
+        **{f"_empty_{view}": Source(functools.partial(_empty, view), is_cached=False) for view in public_views()},
         **recorded.events(run),
         "_processes": Source(recorded.processes),
         "_facts": Source(recorded.facts),

@@ -28,6 +28,8 @@ _ASCII = str.maketrans(
     {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": " , ", "−": "-", "≥": ">=", "≤": "<=", "≠": "!=", "×": "x"}
     | {"@": " at ", "$": " "}  # these two begin the parser's own markers
 )
+# Anywhere else these can be the name of an op or a region.
+_REQUEST = re.compile(r"^(?:select|export) (?=(?:the|all|my|top|allocations|tensors)\b)", re.IGNORECASE)
 _STAGES = (
     literals.read,
     normalise.read,
@@ -52,7 +54,7 @@ def read(text: str, meanings: Meanings | None) -> Question:
     """Read English, or a question's name followed by English. Raises NotUnderstood."""
     plain = unicodedata.normalize("NFKC", text[-_LONGEST_PASTE:]).translate(_ASCII)
     plain = "".join(letter if letter.isprintable() else " " for letter in re.sub(r"\x1b\[[0-9;]*m", "", plain))
-    sentence = Sentence(" ".join(plain.split()), meanings=meanings)
+    sentence = Sentence(_REQUEST.sub("", " ".join(plain.split())), meanings=meanings)
     pasted.read(sentence)
     if len(sentence.text) > _LONGEST_QUESTION:
         raise intent.refusal(Sentence(""), f"The question is too long. Keep it under {_LONGEST_QUESTION} characters.")
