@@ -15,7 +15,7 @@ def count(paths):
         for path in paths:
             rows = pa.ipc.open_stream(path.read_bytes(), options=pa.ipc.IpcReadOptions(use_threads=False))
             connection.register("events", rows)
-            total += connection.execute("SELECT count(*), max(allocated) FROM events").fetchone()[0]
+            total += connection.execute("SELECT count(*), max(allocated) FROM events").fetchall()[0][0]
         return total
 
 
