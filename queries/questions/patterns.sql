@@ -58,26 +58,35 @@ keyed AS NOT MATERIALIZED (
         ) AS row_key
     FROM by_site, (VALUES (0), (1), (2)) AS levels(level)
 ),
-turns AS MATERIALIZED (
+sizes AS MATERIALIZED (
     SELECT
-        process_id, device, level, row_key, sum(bytes) AS row_bytes,
-        row_number() OVER (PARTITION BY process_id, device, level
-            ORDER BY _within(row_bytes, $min_bytes, $max_bytes) DESC, row_bytes DESC, min(site_id), min(pattern), row_key
-        ) AS turn
+        host, gpu_id, process_id, device, level, row_key, sum(bytes) AS row_bytes, min(site_id) AS first_site,
+        min(pattern) AS first_pattern
     FROM keyed
-    GROUP BY process_id, device, level, row_key
+    GROUP BY host, gpu_id, process_id, device, level, row_key
 ),
 -- The limit has no say in this, or it would change the rows' figures.
 chosen AS (
     SELECT process_id, device, level
     FROM (
-        SELECT *, row_number() OVER (PARTITION BY process_id, device, level ORDER BY row_bytes DESC) AS place FROM turns
+        SELECT *, row_number() OVER (PARTITION BY process_id, device, level ORDER BY row_bytes DESC) AS place FROM sizes
     )
     GROUP BY process_id, device, level
     QUALIFY 1 = row_number() OVER (
         PARTITION BY process_id, device
         ORDER BY least(sum(row_bytes) FILTER (place <= $usual) / sum(row_bytes), 0.9) DESC, level
     )
+),
+-- It counts the rows of a whole place, as it does in top_allocations.sql.
+turns AS (
+    SELECT
+        process_id, device, level, row_key, row_bytes,
+        row_number() OVER (
+            PARTITION BY host, _place(gpu_id, device), if(gpu_id IS NULL AND $per_cpu_rank, process_id, NULL)
+            ORDER BY _within(row_bytes, $min_bytes, $max_bytes) DESC, row_bytes DESC, process_id, first_site, first_pattern, row_key
+        ) AS turn
+    FROM sizes
+    SEMI JOIN chosen USING (process_id, device, level)
 ),
 listed AS (
     SELECT
@@ -86,7 +95,6 @@ listed AS (
         sum(bytes) OVER (PARTITION BY process_id, device, row_key, library_file, library_line) AS library_bytes,
         turn > $most OR NOT _within(row_bytes, $min_bytes, $max_bytes) AS is_rest
     FROM keyed
-    SEMI JOIN chosen USING (process_id, device, level)
     JOIN turns USING (process_id, device, level, row_key)
 )
 SELECT

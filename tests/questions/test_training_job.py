@@ -27,6 +27,12 @@ def test_the_holders_of_a_gpu_add_up_to_its_peak_and_include_another_rank(trace,
     assert {"host", "gpu_uuid", "device", "blocks", "op", "module", "file", "ts_ns"} <= set(held[0])
 
 
+def test_a_limit_counts_the_folded_rows_of_a_whole_gpu(trace, truth):
+    held = trace.query("top 2 allocations on cuda:0", group_by="pattern").rows.to_pylist()
+    assert [(row["rank"], row["bytes"]) for row in held if not row["is_rest"]] == [(0, 300 * MIB), (1, 40 * MIB)]
+    assert sum(row["bytes"] for row in held) == max(truth[0]["step_peaks"]) + 40 * MIB
+
+
 def test_the_answer_states_the_memory_outside_tensors(trace, training):
     assert "2 contexts" in said(trace, "top allocations on cuda:0")
     assert "1 context " in said(trace, "top allocations on cuda:1")

@@ -93,7 +93,7 @@ def _oom(inquiry: Inquiry, row: Row) -> list[Section]:
     if cause["moment_id"] is None:
         return [headline]
     inquiry.parameters |= {"gpu_moment": "oom", "host_moment": "oom", "oom_id": row["oom_id"]}
-    held = inquiry.rows("patterns", usual=_MOST_HOLDERS, most=_MOST_HOLDERS)
+    held = inquiry.rows("patterns", usual=_MOST_HOLDERS, most=_MOST_HOLDERS, per_cpu_rank=True)
     title = f"Live then: {format_size(row['allocated_bytes'])}, of {format_size(row['reserved_bytes'])} reserved"
     live = layout.table(title, held, holdings.cells("pattern", held, row["allocated_bytes"]))
     if categories := {part["category"]: part["bytes"] for part in inquiry.rows("details/categories")}:
