@@ -14,4 +14,5 @@ FROM gpus g
 LEFT JOIN _page_members m ON place = 'gpu-' || g.gpu_id
 LEFT JOIN (SELECT process_id, ordinal, peak_bytes, peak_reserved FROM _peaks) USING (process_id, ordinal)
 LEFT JOIN outside USING (process_id, ordinal)
+WHERE g.gpu_uuid IS NOT NULL OR m.process_id IS NOT NULL  -- or it may be one of the others
 ORDER BY gpu_index, length(gpu), g.gpu_id, m.process_id

@@ -121,6 +121,7 @@ def scene(record):
 
 
 @pytest.mark.parametrize("name", UNUSUAL)
+@pytest.mark.soak
 def test_an_unusual_keeper_is_named(scene, name):
     assert UNUSUAL[name] in scene(name).only_alarm("leak").kept_by
     assert scene(f"{name}_fixed").alarms == []

@@ -107,6 +107,7 @@ def test_data_parallel_fills_the_gpu_that_gathers_which_is_not_gpu_0(record):
         assert values(job, "SELECT sum(bytes) FROM gpu_breakdown WHERE part = 'unattributed'") in ([0], [None])
 
 
+@pytest.mark.soak
 def test_the_demo_ends_with_a_diagnosis_with_or_without_gpus(sample):
     script = SAMPLES / "train_ddp.py"
     for gpus, kind in [(0, "host_duplicate"), (2, "stray_context")]:
