@@ -40,10 +40,9 @@ browser:
 probe: .venv/installed-test
 	$(RUN) memtrace doctor
 
-# One worker more than two cores have, since the tests of hangs and growth mostly wait.
 test:
 	@$(MAKE) --no-print-directory --jobs 2 --output-sync browser lint probe
-	$(RUN) pytest --numprocesses 3 --dist loadfile --durations 10
+	$(RUN) pytest --numprocesses 2 --dist loadfile --durations 10
 
 soak: .venv/installed-test
 	$(RUN) pytest --numprocesses 2 -m soak

@@ -51,6 +51,7 @@ def test_perfetto_counters_reach_the_peak(history_job, tmp_path, monkeypatch, mo
     assert "out of memory on cuda:0" in [event.name for _, event in tracks["rank 0", "events"]]
 
 
+@pytest.mark.soak
 def test_perfetto_shows_steps_collectives_and_rpc_flows(secrets_job, tmp_path):
     tracks = read_tracks(export(perfetto, secrets_job.trace, tmp_path / "trace"))
     assert "step 59" in [event.name for _, event in tracks["rank 1", "steps"]]

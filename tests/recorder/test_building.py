@@ -88,6 +88,7 @@ def test_ranks_on_an_empty_cache_build_once_and_start_no_thread(tmp_path, fresh,
     assert [truth["threads_started"] for truth in job.truth] == [[]] * ranks
 
 
+@pytest.mark.soak
 def test_a_killed_build_a_corrupt_entry_and_a_cache_open_to_others_are_never_loaded(tmp_path, fresh, probe):
     entry = shutil.copytree(probe.parent, tmp_path / "cache" / probe.parent.name)
     for library in entry.glob("probe-*.so"):
@@ -167,6 +168,7 @@ def test_what_doctor_says_to_copy_loads_with_no_compiler(tmp_path, no_compiler, 
     assert (modes(job), len(memtrace_lines(job))) == (["native"], 1)
 
 
+@pytest.mark.soak
 def test_a_read_only_probe_from_another_system_is_tested_and_then_used(tmp_path, no_compiler, probe):
     if subprocess.run(["unshare", "-rm", "true"]).returncode:
         jobs.unavailable("a read-only mount needs a namespace")

@@ -24,6 +24,7 @@ def leak_line(script):
 
 
 @pytest.mark.parametrize("role", ["job-with-helper", "launcher"])
+@pytest.mark.soak
 def test_a_program_started_through_a_shell_joins_the_run_and_hides_nothing(record, role):
     script = HARM / "subprocess_job.py"
     job = record(script, role)

@@ -34,6 +34,7 @@ def test_statistics_contexts_profiler_and_the_users_history_are_the_same_beside_
     ) == [jobs.TORCH_NAMES_POOLS]
 
 
+@pytest.mark.soak
 def test_trainer_and_lightning_run_with_no_change(record):
     script = HERE / "frameworks.py"
     job = record(script)
