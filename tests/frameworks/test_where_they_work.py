@@ -22,7 +22,8 @@ def last_words(job):
 def test_a_job_that_dies_of_an_oom_ends_with_the_cause_and_the_fix_once(record, ranks):
     job = record(HOARDER, gpus=2, ranks=ranks, check=False, env={"TORCH_MEMTRACE_EXPLAIN": None})
     *explanation, command = last_words(job)
-    assert (job.returncode, job.stdout) == (1, "training\n" * (ranks or 1))
+    # torchrun may end the slower rank before that has printed.
+    assert job.returncode == 1 and job.stdout in ("training\n", "training\n" * (ranks or 1))
     assert command.endswith("next, run: memtrace diagnose") and job.stderr.count("memtrace: Rank") <= 1
     # On a crowded machine the analysis may take longer than the job waits, and then the command alone is given.
     said = "\n".join(explanation) or subprocess.getoutput(again(job))
