@@ -15,9 +15,7 @@ WITH activity AS (
         SELECT ordinal, start_ns, end_ns, end_seq, false AS is_failure
         FROM _intervals
         SEMI JOIN _peaks USING (process_id, ordinal)
-        WHERE process_id IN (
-            SELECT process_id FROM _processes WHERE len([note FOR note IN missing IF note ^@ 'history:']) = 0
-        )
+        WHERE process_id IN (SELECT process_id FROM _processes WHERE NOT _lacks(missing, ['history']))
         UNION ALL
         SELECT device, ts_ns, ts_ns, seq, true FROM _raw_ooms
         UNION ALL
