@@ -1,11 +1,17 @@
 """The recorder's few lines on stderr."""
 
 import os
+import select
 import shlex
+import signal
 import stat
 
 from torch_memtrace.guarding import ignoring
 
+# Writing can raise these: to a pipe with no reader, past a limit on file size, or to a terminal from the background.
+_SIGNALS = {signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTTOU}
+_PATIENCE_MS = 1000  # with a full pipe
+_poll = select.poll  # before gevent replaces it
 _said: set[str] = set()
 
 
@@ -34,7 +40,23 @@ def say(text: str, topic: str | None = None) -> None:
     line = "".join(character if character.isprintable() else " " for character in text)
     with ignoring(OSError):
         if _may_write():
-            os.write(2, f"memtrace: {line}\n".encode(errors="backslashreplace"))
+            _write(f"memtrace: {line}\n".encode(errors="backslashreplace"))
+
+
+def _write(line: bytes) -> None:
+    """It raises no signal, and gives up on a reader that has stopped reading."""
+    stderr = _poll()
+    stderr.register(2, select.POLLOUT)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    not_ours = signal.sigpending()
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+        while line and stderr.poll(_PATIENCE_MS):
+            line = line[os.write(2, line[: select.PIPE_BUF]) :]
+    finally:
+        for number in _SIGNALS & signal.sigpending() - not_ours:
+            signal.sigtimedwait([number], 0)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def say_where(run_directory: str) -> None:

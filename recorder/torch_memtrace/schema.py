@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from torch_memtrace.writing.codes import CATEGORIES as CATEGORIES
 from torch_memtrace.writing.codes import CPU as CPU
+from torch_memtrace.writing.codes import EXIT_STATUS_FILE as EXIT_STATUS_FILE
 from torch_memtrace.writing.codes import FREED_IN as FREED_IN
 from torch_memtrace.writing.codes import PINNED as PINNED
 from torch_memtrace.writing.codes import UNKNOWN as UNKNOWN
@@ -166,7 +167,7 @@ TABLES: dict[str, pa.Schema] = {
         largest_free_bytes=_BIG,  # in the cache, on any stream
         device_free_bytes=_BIG,
         limit_bytes=_BIG,  # from set_per_process_memory_fraction, if below the capacity
-        requester=_TEXT,  # null for the allocator; else context, CUDA or a library, and the size is unknown
+        requester=_TEXT,  # null for the allocator; else context, CUDA or a library, whose size may be unknown
     ),
     # Windows divide the run, and outlast the size cap. One ends with each of the first 128 steps and then
     # with every 1/64 more steps. Where no step comes (at_step is false), they end after a growing number of
@@ -228,6 +229,11 @@ TABLES: dict[str, pa.Schema] = {
         container_length=_BIG,
         container_limit=_BIG,  # its maxlen or maxsize
     ),
+    # The parts of keepers' paths and of the names of modules, parameters and regions that do not occur in the job's
+    # code, and so may be its data. Written before the rows that have them.
+    "data_names": _table(name=_TEXT),
+    # The children that this process ended with multiprocessing's terminate(), or left for that to do at exit.
+    "terminations": _table(ts_ns=_BIG, pid=_BIG),
     # Calls that take GPU memory outside the allocator, with NVML read before and after.
     "driver_calls": _table(
         ts_ns=_BIG,
@@ -321,7 +327,7 @@ TABLES: dict[str, pa.Schema] = {
         total_bytes=_BIG,
         available_bytes=_BIG,
         cgroup_limit_bytes=_BIG,
-        cgroup_used_bytes=_BIG,
+        cgroup_used_bytes=_BIG,  # without the inactive file cache
         oom_kills=_BIG,  # the cgroup's count, which need not start at zero
         shm_total_bytes=_BIG,
         shm_used_bytes=_BIG,

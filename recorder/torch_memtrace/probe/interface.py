@@ -1,7 +1,7 @@
 """What the recorder asks of a probe. src/module.cpp implements it, and so does the fallback."""
 
 from collections.abc import Callable
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, Protocol
 
 from torch_memtrace.session.outbox import Outbox
@@ -56,9 +56,19 @@ class Probe(Protocol):
         """Label a tensor's block, and say if that changed it. Tensors are given as `Labels.key` makes them."""
 
     def take_census(
-        self, reason: str, roots: list[list[tuple[bytes, object]]], types: tuple[type, ...], most_objects: int, /
-    ) -> None:
-        """Record what keeps each live block. sources/census.py has the meaning of the arguments."""
+        self,
+        reason: str,
+        list_roots: Callable[[], list[list[tuple[bytes, object]]]],
+        users_names: set[str],
+        types: tuple[type, ...],
+        most_objects: int,
+        seconds: float,
+        /,
+    ) -> bool:
+        """Record what keeps each live block. False if another thread stayed inside torch, so that it was not safe."""
+
+    def ends_at_oom(self) -> bool:
+        """Whether it has recorded a failed request for GPU memory, and none that succeeded since."""
 
     def here(self) -> int:
         """The calling thread's site."""
@@ -70,6 +80,12 @@ class Probe(Protocol):
 
     def tensor_form(self, tensor: int, /) -> tuple[str, str, int] | None:
         """Its dtype, its shape as text, and how many elements it has, read in the same way."""
+
+    def has_gradient(self, tensor: int, /) -> bool:
+        """Reading `grad` could revive one that another thread is freeing."""
+
+    def code_of(self, thing: object, /) -> list[CodeType]:
+        """A code object, a function's or those of a class's own methods, with all that are nested in them."""
 
     def locals_of(self, frame: FrameType, /) -> list[tuple[str, Any]]:
         """A frame's variables. `f_locals` would keep those that are deleted later alive."""

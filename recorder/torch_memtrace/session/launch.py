@@ -8,7 +8,7 @@ import sys
 import time
 from dataclasses import asdict, dataclass
 
-from torch_memtrace.session import liveness
+from torch_memtrace.session import liveness, ray_job
 
 _VARIABLE, _NEAREST_VARIABLE = "_TORCH_MEMTRACE_LAUNCH", "_TORCH_MEMTRACE_PID"
 _CARRIER = "PYTHON_"
@@ -106,8 +106,13 @@ def join_or_begin(directory: str, label: str | None, is_launcher: bool = False) 
     if inherited and (inherited.requested_directory, inherited.label) == (directory, label) and not has_begun_one:
         return inherited
     # Named after its root, so that a Pool's workers agree on it even if their parent never imports torch.
-    root = os.getpid() if inherited else _multiprocessing_parent() or os.getpid()
-    step, birth = None if is_launcher else _slurm_step(), None if has_begun_one else liveness.start_time(root)
+    root = (
+        os.getpid()
+        if inherited
+        else _multiprocessing_parent() or (os.getppid() if ray_job.is_worker() else os.getpid())
+    )
+    step = None if is_launcher else (None if inherited else _ray_launch()) or _slurm_step()
+    birth = None if has_begun_one else liveness.start_time(root)
     unique = repr((root, liveness.of(root))).encode() if birth else os.urandom(8)
     launch_id = step or hashlib.sha256(unique).hexdigest()[:8]
     parts = [None if step else time.strftime("%Y%m%d-%H%M%S", time.localtime(birth)), label and safe_name(label)]
@@ -123,6 +128,11 @@ def become_nearest_recorded() -> int | None:
     """Tell this process's descendants of it, through any shell between them. Returns the ancestor that told it."""
     ancestor, os.environ[_NEAREST_VARIABLE] = os.environ.get(_NEAREST_VARIABLE, ""), str(os.getpid())
     return int(ancestor) if ancestor.isdecimal() and _begun_by != os.getpid() else None
+
+
+def _ray_launch() -> str | None:
+    job = ray_job.job_id()
+    return job and f"ray-{job}-{safe_name(os.uname().nodename)}"
 
 
 def _slurm_step() -> str | None:

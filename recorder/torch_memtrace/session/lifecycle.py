@@ -8,9 +8,20 @@ from torch_memtrace import state
 from torch_memtrace.guarding import belongs_to_job
 from torch_memtrace.messages import say, say_where
 from torch_memtrace.probe.loader import load_probe
-from torch_memtrace.session import last_words, launch, settings
+from torch_memtrace.session import last_words, launch, orphans, settings
 from torch_memtrace.session.recorder import Recorder
-from torch_memtrace.sources import children, cuda, distributed, endings, loaders, marks, rpc, steps, training
+from torch_memtrace.sources import (
+    children,
+    cuda,
+    distributed,
+    endings,
+    exit_status,
+    loaders,
+    marks,
+    rpc,
+    steps,
+    training,
+)
 from torch_memtrace.sources.patching import hide_from_compiler
 
 _lock = _thread.RLock()
@@ -95,9 +106,13 @@ def become_loader_worker() -> None:
     cuda.wake_on_first_use(wake)
 
 
-def finish(exception: BaseException | None) -> None:
-    ending = endings.describe(exception)
-    stop(ending)
+def finish(exception: BaseException | None, knows_status: bool = True) -> None:
+    """Without `knows_status`, no exception does not mean success: exit handlers are not told of `sys.exit(1)`."""
+    ending, recorder = endings.describe(exception), state.recorder
+    awaits_status = exception is None and not knows_status and recorder is not None
+    stop(ending | {"awaits_status": True} if awaits_status else ending)
+    if awaits_status and recorder is not None and recorder.link.left_a_trace:
+        exit_status.write_at_exit(recorder.link.orders["directory"])
     # A launcher, or the parent of mp.spawn, prints more afterwards, and so has the last word.
     is_last = not (isinstance(exception, SystemExit) and launch.is_multiprocessing_child())
     _sign_off(explains=is_last and last_words.could_be_memory(ending))
@@ -139,6 +154,7 @@ def _new_recorder(chosen: settings.Settings, late: bool) -> Recorder:
     recorder = Recorder(chosen, joined, loaded.probe, loaded.mode, _is_forked)
     recorder.outbox.set_facts(late_start=late, started_by=launch.become_nearest_recorded())
     children.describe_self(recorder)
+    recorder.note_ray_job()
     for what, why in loaded.missing.items():
         recorder.outbox.missing(what, why)
     if _speaks(recorder):
@@ -154,7 +170,7 @@ def _install_hooks(recorder: Recorder) -> None:
     _hooks_installed = True
     os.register_at_fork(after_in_child=_after_fork)
     with recorder.guard("exit"):
-        endings.install(finish, _sign_off)
+        endings.install(lambda exception: finish(exception, knows_status=False), _sign_off)
     with recorder.guard("steps"):
         steps.install(wake)
         training.install()
@@ -165,6 +181,7 @@ def _install_hooks(recorder: Recorder) -> None:
     with recorder.guard("children"):
         children.install(wake, become_loader_worker, finish)
         loaders.install()
+        orphans.install()
 
 
 def _after_fork() -> None:

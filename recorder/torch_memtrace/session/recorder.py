@@ -11,13 +11,15 @@ from torch_memtrace import user_code
 from torch_memtrace.guarding import belongs_to_job
 from torch_memtrace.messages import failure_of, say
 from torch_memtrace.probe.interface import Probe
-from torch_memtrace.session import identity
+from torch_memtrace.session import identity, orphans, ray_job
 from torch_memtrace.session.launch import Launch, safe_name
 from torch_memtrace.session.link import PATIENCE_S, Link
 from torch_memtrace.session.outbox import Outbox
 from torch_memtrace.session.settings import Settings
 from torch_memtrace.sources import (
     census,
+    children,
+    code_names,
     cuda,
     distributed,
     heap,
@@ -53,6 +55,7 @@ class Recorder:
         )
         self.outbox = Outbox(self.link.channel, launch.now_ns)
 
+        self.code_names = code_names.CodeNames(self)
         self.labels = labels.Labels(self)
         self.modules = modules.Modules(self)
         self.training = training.Training(self)
@@ -69,6 +72,8 @@ class Recorder:
             "groups": self.groups.sample,
             "rpc_state": self.holdings.sample,
             "cells": notebook.Cells(self.outbox).sample,
+            "ray_job": self.note_ray_job,
+            "children": orphans.reap_writers,
             "keepers": self.census.take_if_due,
         }
         self._chores_done, self._is_doing_chores = 0, False
@@ -95,6 +100,9 @@ class Recorder:
     def stop(self, ending: dict[str, Any], is_final: bool) -> None:
         with self.guard("ooms"):
             refusals.record(self, ending.get("message") or "")
+        if is_final:
+            with self.guard("children"):
+                children.note_daemons(self)
         self.census.take("exit")
         self._heap.sample_at_next_turn()
         self.do_chores()
@@ -106,11 +114,18 @@ class Recorder:
         if self.link.has_died:
             self._say_goodbye_through_a_new_writer(ending, is_final)
         # A writer takes a moment to start, and its parent's exit will leave it that moment.
-        elif self.link.is_started and not (is_final and self.is_forked and not self.link.left_a_trace):
+        elif self.link.is_started and not (is_final and self.is_forked and self._can_leave_early(ending)):
             self.link.is_stuck = not self.link.flush(PATIENCE_S) and not self.link.has_failed
         if self.link.is_stuck:
             say(f"{self.link.orders['directory']} is not answering; the end of the trace may be lost")
         self.link.relay_messages()
+
+    def _can_leave_early(self, ending: dict[str, Any]) -> bool:
+        return not self.link.left_a_trace and not ending.get("awaits_status")  # whose file needs the directory
+
+    def note_ray_job(self) -> None:
+        if job := ray_job.job_id():
+            self.outbox.set_facts(ray_job=job)
 
     def announce_exit(self, is_certain: bool, **facts: Any) -> None:
         """The process is about to vanish, perhaps because it hangs. So torch is asked nothing, and little awaited."""

@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 Root = tuple[bytes, object]  # the start of a path, and a frame, a module's dictionary or an exception
 
 _MOST_OBJECTS = 5_000_000
-_GRACE_S, _TIME_SHARE = 0.5, 0.005  # so that all censuses take under 1% of a job of two minutes or more
-_FIRST_OOMS = 3  # that get a census whatever it costs
+_GRACE_S, _TIME_SHARE = 0.5, 0.005  # what all censuses for growth may take
+_SHARE_OF_A_SHORT_LIFE, _LEAST_S = 0.25, 0.01  # in place of the grace, for a worker that is forked for one small task
+_MOST_S = {"growth": 2.0, "exit": 2.0, "oom": 2.0, "asked": 10.0}
+_FIRST_OOMS = 3  # that get a census even if the budget is spent
 _TYPES = (torch._C.TensorBase, torch._C.StorageBase, torch.nn.Module, torch.optim.Optimizer, torch._C._FunctionBase)
 
 
@@ -44,33 +46,45 @@ class Census:
         # Ranks wait for each other, so pauses taken in turn would add up. At a power of two they coincide.
         steps, ranks = self._recorder.steps, self._recorder.outbox.facts.get("world_size") or 1
         is_together = ranks == 1 or (steps > 0 and steps & (steps - 1) == 0)
-        if self.is_wanted() and (is_together or not steps) and self._can_afford(1 if is_together else ranks):
-            self._served = self._recorder.outbox.channel.words[layout.CENSUS_WANTED]
-            self.take("growth")
+        if self.is_wanted() and (is_together or not steps) and self._budget_s(1 if is_together else ranks) > 0:
+            wanted = self._recorder.outbox.channel.words[layout.CENSUS_WANTED]
+            if self.take("growth"):
+                self._served = wanted
 
     def take_at_oom(self) -> None:
         """While the failing frames are alive."""
         self._ooms += 1
-        if self._ooms <= _FIRST_OOMS or self._can_afford(1):
+        if self._ooms <= _FIRST_OOMS or self._budget_s() > 0:
             self.take("oom")
 
-    def take(self, reason: str) -> None:
-        if not self._is_on or not self._recorder.records_allocations or self._is_taking:
-            return
-        started, collects = time.thread_time(), gc.isenabled()
+    def take(self, reason: str) -> bool:
+        recorder = self._recorder
+        if not self._is_on or not recorder.records_allocations or self._is_taking:
+            return False
+        is_owed = reason == "asked" or (reason == "oom" and self._ooms <= _FIRST_OOMS)
+        seconds = _MOST_S[reason] if is_owed else min(max(self._budget_s(), _grace_s()), _MOST_S[reason])
+        started, started_cpu, collects, was_taken = time.monotonic(), time.thread_time(), gc.isenabled(), False
         try:
             self._is_taking = True
             gc.disable()  # or listing the roots would set off a collection
-            with self._recorder.guard("keepers"), torch._C.DisableTorchFunction():
-                self._recorder.probe.take_census(reason, _roots(), _TYPES, _MOST_OBJECTS)
+            with recorder.guard("keepers"), torch._C.DisableTorchFunction():
+                names = recorder.code_names.of_user(is_fresh=True)
+                was_taken = recorder.probe.take_census(reason, _roots, names, _TYPES, _MOST_OBJECTS, seconds)
         finally:
             if collects:
                 gc.enable()
             self._is_taking = False
-            self._spent_s += time.thread_time() - started
+            self._spent_s += time.thread_time() - started_cpu if was_taken else time.monotonic() - started
+        if not was_taken and reason != "growth":  # one for growth is tried again
+            recorder.outbox.missing("keepers", "a census was left out, since another thread stayed inside torch")
+        return was_taken
 
-    def _can_afford(self, ranks: int) -> bool:
-        return self._spent_s * ranks < _GRACE_S + _TIME_SHARE * (time.monotonic() - self._started)
+    def _budget_s(self, ranks: int = 1) -> float:
+        return _grace_s() + _TIME_SHARE * (time.monotonic() - self._started) - self._spent_s * ranks
+
+
+def _grace_s() -> float:
+    return min(_GRACE_S, max(_LEAST_S, _SHARE_OF_A_SHORT_LIFE * time.process_time()))
 
 
 def _roots() -> list[list[Root]]:
@@ -112,5 +126,6 @@ def _frames() -> list[FrameType]:
     return frames[::-1]
 
 
+hide_from_compiler(_roots)
 hide_from_compiler(Census.take)
 hide_from_compiler(Census.take_at_oom)

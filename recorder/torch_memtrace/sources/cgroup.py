@@ -7,6 +7,7 @@ from pathlib import Path
 
 _UNLIMITED = 1 << 60
 _MOST_CGROUPS = 256
+_USE = {1: ("memory.usage_in_bytes", "total_inactive_file"), 2: ("memory.current", "inactive_file")}
 
 
 def _read(path: Path) -> str:
@@ -38,9 +39,12 @@ class Cgroup:
         return cls((), 2)
 
     def limit_and_use(self) -> tuple[int | None, int | None]:
+        """The use leaves out the inactive file cache, which the kernel reclaims first, as `docker stats` does."""
         limit, directory = self._binding()
-        use_file = "memory.current" if self.version == 2 else "memory.usage_in_bytes"
-        return limit, _number(_read(directory / use_file)) if directory else None
+        use_file, cache = _USE[self.version]
+        if directory is None or (used := _number(_read(directory / use_file))) is None:
+            return limit, None
+        return limit, max(used - (_field(directory / "memory.stat", cache) or 0), 0)
 
     def oom_kills(self) -> int | None:
         """Under the limit that applies. The kernel counts a kill in the victim's cgroup, and only version 2 adds up."""
@@ -69,8 +73,12 @@ class Cgroup:
 
 
 def _kills(file: Path) -> int | None:
+    return _field(file, "oom_kill")
+
+
+def _field(file: Path, wanted: str) -> int | None:
     counts = (line.partition(" ") for line in _read(file).splitlines())
-    return next((_number(count) for name, _, count in counts if name == "oom_kill"), None)
+    return next((_number(count) for name, _, count in counts if name == wanted), None)
 
 
 def _lineage(path: Path, root: Path, mount: Path) -> tuple[Path, ...]:

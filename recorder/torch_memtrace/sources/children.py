@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import multiprocessing.process
 import os
 from collections.abc import Callable
+from multiprocessing import popen_fork
 from multiprocessing.process import BaseProcess, current_process
 from typing import TYPE_CHECKING, Any
 
 from torch_memtrace import state
+from torch_memtrace.session import liveness, ray_job
 from torch_memtrace.sources.patching import Function, around
 
 if TYPE_CHECKING:
@@ -23,8 +26,21 @@ def _target_of(process: BaseProcess) -> tuple[str | None, str | None]:
 
 
 def describe_self(recorder: Recorder) -> None:
-    if current_process().daemon:
+    if current_process().daemon or ray_job.is_worker():
         recorder.outbox.set_facts(pool_worker=True)
+
+
+def note_daemons(recorder: Recorder) -> None:
+    """multiprocessing terminates them after this process's recording has ended."""
+    for child in list(vars(multiprocessing.process)["_children"]):
+        if child.daemon:
+            _note_termination(recorder, vars(child)["_popen"])
+
+
+def _note_termination(recorder: Recorder, child: popen_fork.Popen) -> None:
+    """An older kernel may not tell the child's writer which signal ended it."""
+    if child.returncode is None and liveness.start_ticks(child.pid) is not None:
+        recorder.outbox.put("terminations", recorder.outbox.now_ns(), child.pid)
 
 
 def install(
@@ -65,6 +81,12 @@ def install(
         original(process)
         if recorder and is_worker and process.pid:
             recorder.loaders.add_worker(process.pid, getattr(vars(process)["_popen"], "method", None) == "fork")
+
+    @around(popen_fork.Popen, "terminate")
+    def terminate_child(original: Function, child: popen_fork.Popen) -> None:
+        if state.recorder is not None:
+            _note_termination(state.recorder, child)
+        original(child)
 
 
 def _assume_rank(index: int) -> None:

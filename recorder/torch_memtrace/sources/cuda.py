@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,13 @@ from torch_memtrace.sources import driver
 if TYPE_CHECKING:
     from torch_memtrace.session.recorder import Recorder
 
+# By module: libraries that take GPU memory without PyTorch's allocator.
+_GPU_LIBRARIES = {
+    "cupy": "CuPy", "rmm": "RMM", "jax": "JAX", "tensorflow": "TensorFlow", "tensorrt": "TensorRT",
+    "onnxruntime": "onnxruntime", "nvidia.dali": "DALI", "faiss": "Faiss", "numba.cuda": "Numba", "pycuda": "PyCUDA",
+    "warp": "Warp", "taichi": "Taichi", "vllm": "vLLM", "deep_ep": "DeepEP", "torchcodec": "TorchCodec",
+    "xgboost": "XGBoost", "llama_cpp": "llama.cpp", "ctranslate2": "CTranslate2", "paddle": "Paddle",
+}  # fmt: skip
 _queued: set[Callable[[], None]] = set()
 
 
@@ -71,6 +79,8 @@ class Cuda:
             return
         self.describe_gpus()
         self._probe.find_contexts()
+        if libraries := [name for module, name in _GPU_LIBRARIES.items() if module in sys.modules]:
+            self._outbox.set_facts(gpu_libraries=sorted(set(libraries)))
         settings = " ".join(os.environ.get(name, "") for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"))
         if hasattr(torch._C, "_accelerator_getAllocatorSettings"):  # it knows of changes made while running
             settings = torch._C._accelerator_getAllocatorSettings() or settings

@@ -12,7 +12,8 @@ from typing import Any
 
 from torch_memtrace import state
 from torch_memtrace.guarding import ignoring
-from torch_memtrace.sources.patching import Function, around
+from torch_memtrace.sources import exit_status
+from torch_memtrace.sources.patching import Function, around_os
 from torch_memtrace.user_code import is_user_file
 
 _MESSAGE_END = 600  # characters
@@ -24,11 +25,13 @@ def install(finish: Callable[[BaseException | None], None], sign_off: Callable[[
         threading._register_atexit(_notice_exception)  # type: ignore[attr-defined]
 
     # The writer sees these endings too, but an older kernel does not tell it the status.
-    @around(posix, "_exit")
+    @around_os("_exit")
     def exit_at_once(original: Function, status: Any) -> None:
-        if isinstance(status, int) and state.recorder is not None:
-            _announce(True, exit=describe(None), **({"exit_status": status & 0xFF} if status & 0xFF else {}))
-            sign_off()
+        if isinstance(status, int):
+            exit_status.write_now(status)
+            if state.recorder is not None:
+                _announce(True, exit=describe(None), **({"exit_status": status & 0xFF} if status & 0xFF else {}))
+                sign_off()
         original(status)
 
     def replace_program(original: Function, *args: Any, **kwargs: Any) -> None:
@@ -38,13 +41,11 @@ def install(finish: Callable[[BaseException | None], None], sign_off: Callable[[
         finally:  # it failed
             _announce(False, exit=None)
 
+    takes_descriptors = os.execve in os.supports_fd
     for name in ("execv", "execve"):
-        around(posix, name)(replace_program)
-    if os.execve in os.supports_fd:
+        around_os(name)(replace_program)
+    if takes_descriptors:
         os.supports_fd.add(posix.execve)
-    for name in ("_exit", "execv", "execve"):
-        if getattr(os, name) is getattr(posix, name).__wrapped__:
-            setattr(os, name, getattr(posix, name))
 
 
 def _announce(is_certain: bool, **facts: Any) -> None:

@@ -22,8 +22,10 @@ class Host:
         self.knows_tensors = True
         self._inbox, self._words, self._pid = inbox, inbox.channel.words, pid
         self._workers: set[int] = set()
-        self._cgroup = Cgroup.find()
-        self._oom_kills = self._cgroup.oom_kills()
+        self._cgroup, self._oom_kills = Cgroup((), 2), None
+        with inbox.guard("host_limits"):
+            self._cgroup = Cgroup.find()
+            self._oom_kills = self._cgroup.oom_kills()
         self._last_rss, self._highest_rss, self._due = 0, 0, 0.0
 
     def add_loader_worker(self, pid: int) -> None:

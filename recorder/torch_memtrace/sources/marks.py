@@ -35,6 +35,9 @@ class Region:
     def __enter__(self) -> None:
         if not torch.compiler.is_compiling():
             outer = _open.get()
+            if (recorder := state.recorder) is not None:
+                with recorder.guard("data_names"):
+                    recorder.code_names.check_region(str(self._name))
             path = _Path(self._name if outer is None else f"{outer}/{self._name}")
             path.outer = outer
             _switch_to(path)

@@ -59,6 +59,13 @@ def _walk(root: Module, path: str) -> rivals.Tree:
     return list(found.values())
 
 
+def _members(modules: list[Module]) -> Iterator[tuple[str, type]]:
+    for module in modules:
+        for registry in ("_modules", "_parameters", "_former_parameters", "_buffers"):
+            members = list(attributes(module).get(registry, {}).items())
+            yield from ((name, type(member)) for name, member in members if member is not None)
+
+
 def _join(path: str, name: str) -> str:
     return f"{path}.{name}" if path and name else path or name
 
@@ -137,6 +144,8 @@ class Modules:
             self._recorder.outbox.list_fact("models", description | {"name": shown})
 
     def _name_tree(self, tree: rivals.Tree, model: str, is_whole: bool = False) -> None:
+        modules = [module for _, module in tree]
+        self._recorder.code_names.check_members(_members(modules), map(type, modules))
         for paths, module in tree:
             known, path = self._lookup(module), paths[0]
             if known is None or (is_whole and known.tree_size < len(tree)):

@@ -32,12 +32,22 @@ class Cells:
                 self._outbox.put("cells", number, file)
 
 
+def sources() -> list[str]:
+    """The text of each cell that has run, in order."""
+    names = _namespace(shell) if (shell := _shell()) is not None else {}
+    return [cell for cell in cells if type(cell) is str] if type(cells := names.get("_ih")) is list else []
+
+
+def _namespace(shell: Any) -> dict[str, Any]:
+    fields = attributes(shell)  # newer versions have a property in front of the namespace
+    return dict(fields.get("_user_ns") or fields.get("user_ns") or {})
+
+
 def namespaces() -> list[tuple[bytes, dict[str, Any]]]:
     """Where to look for keepers first: the user's own variables, then what IPython keeps without being asked."""
     if (shell := _shell()) is None:
         return []
-    fields = attributes(shell)  # newer versions have a property in front of the namespace
-    names, hidden = dict(fields.get("_user_ns") or fields.get("user_ns") or {}), fields.get("user_ns_hidden", {})
+    names, hidden = _namespace(shell), attributes(shell).get("user_ns_hidden", {})
     results = {name: value for name, value in names.items() if type(name) is str and _RESULTS.fullmatch(name)}
     own = {
         name: value for name, value in names.items() if name not in results and hidden.get(name, hidden) is not value

@@ -7,7 +7,7 @@ from typing import Any
 
 try:
     import pynvml
-except ImportError:
+except Exception:  # another package's module of that name can fail in any way
     pynvml = None
 
 
@@ -38,7 +38,10 @@ def _ask(function: Callable[..., Any], *arguments: Any) -> Any:
 @functools.cache
 def unavailable() -> str | None:
     if pynvml is None:
-        return "nvidia-ml-py is not installed"
+        return "nvidia-ml-py is not installed, or its pynvml cannot be imported"
+    if not hasattr(pynvml, "nvmlMemory_v2"):
+        remedy = "run `pip uninstall nvidia-ml-py3 pynvml`, then `pip install --force-reinstall nvidia-ml-py`"
+        return f"an old pynvml.py hides that of nvidia-ml-py; {remedy}"
     try:
         pynvml.nvmlInit()
     except (pynvml.NVMLError, OSError) as error:
@@ -81,5 +84,7 @@ def usage(gpu: Gpu) -> Usage:
     processes = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, gpu.handle)
     # A listed process has a context, so a size of 0 only means that the driver does not know.
     by_pid = None if processes is None else {process.pid: process.usedGpuMemory or None for process in processes}
+    # With unified memory, as on GB10, the query fails or gives zeros.
+    memory = memory if memory and memory.total else None
     total, used, reserve = (getattr(memory, name, None) for name in ("total", "used", "reserved"))
     return Usage(total, used, reserve, by_pid)

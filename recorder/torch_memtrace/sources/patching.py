@@ -1,6 +1,8 @@
 """Wraps a function of torch for the life of the process."""
 
 import functools
+import os
+import posix
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +20,18 @@ def around(owner: object, name: str) -> Callable[[Function], None]:
             return wrapper(original, *args, **kwargs)
 
         setattr(owner, name, patched)
+
+    return install
+
+
+def around_os(name: str) -> Callable[[Function], None]:
+    """As `around`, for a function that `os` takes from `posix`. One that gevent has replaced in `os` stays."""
+
+    def install(wrapper: Function) -> None:
+        is_shared = getattr(os, name) is getattr(posix, name)
+        around(posix, name)(wrapper)
+        if is_shared:
+            setattr(os, name, getattr(posix, name))
 
     return install
 

@@ -1,4 +1,4 @@
-"""A library found no room on the GPU, and only the exception that ended the job says so."""
+"""A request for GPU memory failed where the probe cannot see, and only the exception that ended the job says so."""
 
 from __future__ import annotations
 
@@ -7,33 +7,52 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from torch_memtrace.guarding import ignoring
 from torch_memtrace.sources import driver
 from torch_memtrace.writing import channel as layout
 
 if TYPE_CHECKING:
     from torch_memtrace.session.recorder import Recorder
 
+# By requester. The first that matches counts, since one library quotes another.
 _MESSAGES = {
+    "cudaMallocAsync": r"Allocation on device",
+    "RMM": r"std::bad_alloc.*(?:RMM failure|cudaErrorMemoryAllocation|out_of_memory: CUDA error)",
+    "CuPy": r"Out of memory allocating [\d,]+ bytes \(allocated so far",
+    "XLA": r"RESOURCE_EXHAUSTED: Out of memory while trying to allocate",
     "Triton": r"Triton Error \[CUDA\]: out of memory",
     "cuFFT": r"CUFFT_ALLOC_FAILED",
     "cuSOLVER": r"CUSOLVER_STATUS_ALLOC_FAILED",
     "cuSPARSE": r"CUSPARSE_STATUS_ALLOC_FAILED",
-}
-_SEEN_BY_THE_PROBE = {
     "cuBLAS": r"CUBLAS_STATUS_ALLOC_FAILED",
     "cuDNN": r"CUDNN_STATUS_\w*ALLOC",
     "NCCL": r"Cuda failure.*out of memory|Failed to CUDA [cm]alloc",
-    "CUDA": r"CUDA error: out of memory",
+    "CUDA": r"CUDA error: out of memory|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY",
 }
+_REQUEST = re.compile(r"(?:allocate|allocating|alloc(?: async)?|Requested +:) ([\d,]+(?:\.\d+)?) ?(bytes|B|[KMG]iB)\b")
+_UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 
 
 def record(recorder: Recorder, message: str) -> None:
-    messages = _MESSAGES if recorder.mode == "native" else _MESSAGES | _SEEN_BY_THE_PROBE
-    requester = next((name for name, pattern in messages.items() if re.search(pattern, message)), None)
-    if requester is None or not torch.cuda.is_initialized():
+    requester = next((name for name, pattern in _MESSAGES.items() if re.search(pattern, message)), None)
+    if requester is None or recorder.probe.ends_at_oom():
         return
-    device = max(range(driver.device_count()), key=torch.cuda.memory_reserved)  # the exception names none
-    held = torch.cuda.memory_allocated(device), torch.cuda.memory_reserved(device)
+    device, allocated, reserved = 0, 0, 0
+    if torch.cuda.is_initialized():  # the exception seldom names a device
+        allocated, reserved, device = max((*_held(device), device) for device in _devices_in_use())
+    request = _REQUEST.search(message)
+    requested = request and int(float(request[1].replace(",", "")) * _UNITS.get(request[2], 1))
     outbox = recorder.outbox
     when = outbox.now_ns(), outbox.channel.words[layout.SEQ], recorder.steps
-    outbox.put("ooms", *when, device, 0, None, None, *held, None, None, None, requester)
+    held = (allocated, reserved) if "cuda_allocations" not in outbox.missed or reserved else (None, None)
+    outbox.put("ooms", *when, device, 0, None, requested, *held, None, None, None, requester)
+
+
+def _devices_in_use() -> list[int]:
+    return [device for device in range(driver.device_count()) if driver.has_context(device)] or [0]
+
+
+def _held(device: int) -> tuple[int, int]:
+    with ignoring(RuntimeError):  # a pluggable allocator has no statistics
+        return torch.cuda.memory_allocated(device), torch.cuda.memory_reserved(device)
+    return 0, 0

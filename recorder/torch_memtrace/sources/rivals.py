@@ -74,7 +74,9 @@ class Rivals:
         outbox.put("model_names", outbox.now_ns(), model.kind, model.name)
 
     def _name(self, model: _Model) -> str:
-        stem = variables.name_of(self._recorder.probe, model.addresses) or model.kind
+        if variable := variables.name_of(self._recorder.probe, model.addresses):
+            self._recorder.code_names.check_variable(variable)
+        stem = variable or model.kind
         taken = {known.name for known in self._models}
         self._names += 1
         return next(name for name in (stem, *(f"{stem}_{n}" for n in range(2, _MOST_NAMES + 4))) if name not in taken)

@@ -64,12 +64,12 @@ class Training:
         if not optimized:
             return
         idle: dict[int, None] = {}
-        size = 0
+        size, probe = 0, self._recorder.probe
         for module, path, shown in self._recorder.modules.living():
             for name, parameter in list(attributes(module).get("_parameters", {}).items()):
                 if not is_a(parameter, torch.Tensor) or optimized.get(id(parameter)) is not None:
                     optimized[id(parameter)] = False
-                elif field(parameter, "is_leaf") and field(parameter, "grad") is not None:
+                elif field(parameter, "is_leaf") and probe.has_gradient(field(parameter, "_cdata")):
                     owner = self._recorder.labels.owner(f"{path}.{name}" if path else name, shown, parameter)
                     version = field(parameter, "_version")
                     if self._versions.setdefault(owner, version) == version:

@@ -2,6 +2,9 @@
 
 It holds a header and three rings, each with one author: the native probe's events, its other rows, and whatever the
 recorder's Python sends. What is in it outlives the job, so SIGKILL loses nothing. The job keeps no descriptor for it.
+
+The two large rings start again from their first byte, at the position in their `ORIGIN` word, whenever they are empty.
+So they take little memory also where pages cannot be given back, as under gVisor.
 """
 
 import _thread
@@ -17,10 +20,10 @@ from torch_memtrace.guarding import ignoring
 from torch_memtrace.writing.codes import ROW
 
 # The header's words, by author: the probe, the writer (which the probe reads), the writer, and the recorder's Python.
-EVENTS_HEAD, SEQ, STEP, DROPPED, CPU_BYTES, NOTES_HEAD, URGENT, CENSUS_WANTED = range(8)
+EVENTS_HEAD, SEQ, STEP, DROPPED, CPU_BYTES, NOTES_HEAD, URGENT, CENSUS_WANTED, NOTES_ORIGIN = range(9)
 EVENTS_TAIL, NOTES_TAIL, CHORES_ASKED, CHECKPOINT_ASKED, STACKS_ARE_FULL = range(16, 21)
 ROWS_TAIL, ROWS_WRITTEN, ROUNDS, WRITER_PID, HAS_WRITTEN, HAS_FAILED, HEAP_ASKED = range(32, 39)
-ROWS_HEAD, NUDGES, HEAP_ANSWERED, *HEAP = range(48, 55)
+ROWS_HEAD, ROWS_ORIGIN, NUDGES, HEAP_ANSWERED, *HEAP = range(48, 56)
 
 JSON, EVENTS, CHECKPOINT = range(3)  # kinds of message
 CHECKPOINT_HEADING = struct.Struct("qi12s")  # the position among the probe's events, the device and the table
@@ -93,7 +96,9 @@ class Channel:
         if self.unread_bytes() + len(message) > len(ring) - _MIB:
             return False
         head = self.words[ROWS_HEAD]
-        at = head % len(ring)
+        if not self.unread_bytes():
+            self.words[ROWS_ORIGIN] = head
+        at = (head - self.words[ROWS_ORIGIN]) % len(ring)
         first, rest = message[: len(ring) - at], message[len(ring) - at :]
         ring[at : at + len(first)], ring[: len(rest)] = first, rest
         _fence()
@@ -119,15 +124,18 @@ class Channel:
         return rows
 
     def take_notes(self, head: int) -> Iterator[tuple[int, memoryview]]:
-        return _split(self._take(_NOTES, NOTES_TAIL, head))
+        return _split(self._take(_NOTES, NOTES_TAIL, NOTES_ORIGIN, head))
 
     def take_rows(self, head: int) -> Iterator[tuple[int, memoryview]]:
-        return _split(self._take(_ROWS, ROWS_TAIL, head))
+        return _split(self._take(_ROWS, ROWS_TAIL, ROWS_ORIGIN, head))
 
-    def _take(self, ring: slice, tail_word: int, head: int) -> bytes:
-        tail = self.words[tail_word]
-        content = self._copy(ring, tail, head)
-        for mebibyte in range(tail // _MIB, head // _MIB):
+    def _take(self, ring: slice, tail_word: int, origin_word: int, head: int) -> bytes:
+        if head == self.words[tail_word]:  # the origin may be moving
+            return b""
+        _fence()
+        begin, end = (position - self.words[origin_word] for position in (self.words[tail_word], head))
+        content = self._copy(ring, begin, end)
+        for mebibyte in range(begin // _MIB, end // _MIB):
             _libc.madvise(
                 self.address + ring.start + mebibyte * _MIB % (ring.stop - ring.start), _MIB, mmap.MADV_REMOVE
             )

@@ -6,6 +6,7 @@ import struct
 CPU = -1
 PINNED = -2  # blocks that the pinned allocator holds, in use or cached
 UNKNOWN = -1  # in event columns, which are never null
+EXIT_STATUS_FILE = "exit-status"  # in a process's directory: one byte, once the process has called exit()
 
 
 class Kind(enum.IntEnum):

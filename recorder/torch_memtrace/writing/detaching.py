@@ -1,9 +1,11 @@
 """The writer's program. The job waits for its first moments, so it imports next to nothing until it has forked."""
 
+import ctypes
 import os
 import sys
 
 _WRITER_PID_AT = 35 * 8  # channel.WRITER_PID
+_PR_SET_NAME = 15
 
 
 def main() -> None:
@@ -13,6 +15,7 @@ def main() -> None:
     from torch_memtrace.writing.job import Job
 
     job = Job(int(sys.argv[-1]))  # while it is sure to be alive
+    ctypes.CDLL(None).prctl(_PR_SET_NAME, sys.argv[-2].encode())  # by which a job that adopts the writer knows it
     if writer := os.fork():
         os.pwrite(0, writer.to_bytes(8, sys.byteorder), _WRITER_PID_AT)
     else:

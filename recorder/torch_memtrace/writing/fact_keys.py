@@ -7,7 +7,8 @@ FACT_KEYS = {
     "pid": "process id",
     "parent_pid": "the parent's process id",
     "started_by": "pid of the nearest recorded ancestor; its own, after exec",
-    "pool_worker": "true for a worker of a multiprocessing Pool, or another daemonic child",
+    "pool_worker": "true for a worker of a multiprocessing Pool or of Ray, or another daemonic child",
+    "ray_job": "id shared by the driver and the workers of one Ray job",
     "writer": "{pid, start_ticks} of the process that writes these files, which outlives this one by a moment",
     "liveness": "{boot_id, pid_namespace, start_ticks}: lets a reader on the same system see if the pid still runs",
     "started_ns": "when recording began",
@@ -30,6 +31,7 @@ FACT_KEYS = {
     "settings": "allocator, NCCL and device variables from the environment, by name",
     "allocator": "{backend, settings, expandable_segments, cudnn_benchmark}, each where known",
     "gpus": "[{device, uuid, name, total_bytes, threads}] for each visible CUDA device, once CUDA is initialised",
+    "gpu_libraries": "the imported libraries that are known to take GPU memory for themselves, such as CuPy",
     "models": "[{name, class, wrapper, parameters, trainable_parameters, parameter_bytes, trainable_bytes, options}]"
     " for the root modules that ran. name is as in the table modules; wrapper is ddp, data_parallel, fsdp or null;"
     " figures are of whole, unsharded parameters",
@@ -38,6 +40,7 @@ FACT_KEYS = {
     "gc": "{enabled, thresholds} of the cycle collector",
     "exit": "the goodbye: {state: clean or exception, type, message, file, line}. The last four describe the"
     " exception. stop() writes {state: clean, stopped: true}, and a later start() writes null. The state is"
-    " unknown for a pool's worker that was ended by a signal, if the kernel did not tell which",
-    "exit_status": "the exit code, or minus the signal, where it is known and is not 0",
+    " unknown for a pool's worker that was ended by a signal, if the kernel did not tell which. With awaits_status, it"
+    " is clean only once the status is known, from exit_status or from the file exit-status",
+    "exit_status": "the exit code, or minus the signal, where it is known. It is left out if 0, unless exit awaits it",
 }

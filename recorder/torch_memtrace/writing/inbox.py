@@ -1,8 +1,10 @@
 """The rows of the small tables that wait to be written, from the job and from the samplers."""
 
+import contextlib
 import json
 import time
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 from torch_memtrace.messages import failure_of
@@ -49,6 +51,14 @@ class Inbox:
             self._said.add(topic)
             self.channel.add_line(text)
             self.ask_for_chores()
+
+    @contextlib.contextmanager
+    def guard(self, part: str) -> Iterator[None]:
+        """A failure inside costs that part of the trace, and never the writer."""
+        try:
+            yield
+        except Exception as error:
+            self.report_failure(part, error)
 
     def report_failure(self, part: str, error: Exception) -> None:
         reason, line = failure_of(part, error)

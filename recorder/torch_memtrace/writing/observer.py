@@ -40,7 +40,8 @@ class Observer:
         self._is_running = False
         self._host_sampler.finish()
         self._gpu_sampler.finish()
-        self._gpus.resign()
+        with self._inbox.guard("nvml"):
+            self._gpus.resign()
 
     def notice(self, table: str, row: Row) -> None:
         if table == "driver_calls" and row[2] == "context":
@@ -52,21 +53,31 @@ class Observer:
     def completed_fact(self, key: str, value: Any) -> Any:
         """The job leaves out what takes NVML to know."""
         if key == "gpus":
-            value = self._gpus.identify(value)
+            with self._inbox.guard("nvml"):
+                value = self._gpus.identify(value)
             self._inbox.set_fact("versions", self._inbox.facts.get("versions", {}) | self._gpus.versions)
         return value | self._gpus.versions if key == "versions" else value
 
     def record_end(self) -> None:
         facts, status = self._inbox.facts, self._job.exit_status()
-        if not facts.get("exit"):
-            oom_killer_ran = self.host.sample_after_death()
-            # Its parent ends a daemonic child with SIGTERM when it has no more use for it, as a Pool does.
-            is_dispensable = facts.get("pool_worker") and not self._has_peers
-            if is_dispensable and status == -signal.SIGTERM:
-                status = 0
+        goodbye, oom_killer_ran = facts.get("exit") or {}, False
+        if (not goodbye or goodbye.get("awaits_status")) and self._was_dismissed(status):
+            status = 0
+        if not goodbye:
+            with self._inbox.guard("host_limits"):
+                oom_killer_ran = self.host.sample_after_death()
             if self._job.was_replaced or (status is not None and status >= 0):
                 self._inbox.set_fact("exit", {"state": "clean"})
-            elif is_dispensable and status is None and not oom_killer_ran:
+            elif self._is_dispensable() and status is None and not oom_killer_ran:
                 self._inbox.set_fact("exit", {"state": "unknown"})
-        if status:
+        if status or (status == 0 and goodbye.get("awaits_status")):
             self._inbox.set_fact("exit_status", status)
+
+    def _is_dispensable(self) -> bool:
+        facts = self._inbox.facts
+        return bool(facts.get("pool_worker")) and ("ray_job" in facts or not self._has_peers)
+
+    def _was_dismissed(self, status: int | None) -> bool:
+        """A Pool ends a worker that it has no more use for with SIGTERM. Ray ends one with status 1."""
+        usual = (1, -signal.SIGTERM) if "ray_job" in self._inbox.facts else (-signal.SIGTERM,)
+        return self._is_dispensable() and status in usual

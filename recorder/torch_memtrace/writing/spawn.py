@@ -13,6 +13,7 @@ from typing import Any
 
 from torch_memtrace.guarding import ignoring
 
+WRITER_NAME = "memtrace-writer"
 _PACKAGES = ("torch_memtrace", "pyarrow", "psutil", "pynvml")
 _PR_SET_CHILD_SUBREAPER, _PR_GET_CHILD_SUBREAPER = 36, 37
 _PROGRAM = os.path.join(os.path.dirname(__file__), "detaching.py")
@@ -31,7 +32,7 @@ def start_writer(descriptor: int, orders: dict[str, Any]) -> None:
         name: value for name, value in os.environ.items() if name == "PYTHONHOME" or not name.startswith("PYTHON")
     }
     environment |= {"_TORCH_MEMTRACE_PATH": os.pathsep.join(_package_roots()), "_TORCH_MEMTRACE": json.dumps(orders)}
-    command = [python(), "-S", _PROGRAM, "memtrace-writer", os.readlink("/proc/self")]
+    command = [python(), "-S", _PROGRAM, WRITER_NAME, os.readlink("/proc/self")]
     descriptors = [
         (os.POSIX_SPAWN_DUP2, descriptor, 0),
         *((os.POSIX_SPAWN_OPEN, output, os.devnull, os.O_WRONLY, 0) for output in (1, 2)),
@@ -52,12 +53,17 @@ def _package_roots() -> Iterator[str]:
         yield os.path.dirname(directory) if spec.submodule_search_locations else directory
 
 
+def is_subreaper() -> bool:
+    answer = ctypes.c_int()
+    ctypes.CDLL(None).prctl(_PR_GET_CHILD_SUBREAPER, ctypes.byref(answer))
+    return bool(answer.value)
+
+
 @contextlib.contextmanager
 def _adopting_no_orphans() -> Iterator[None]:
-    prctl, is_subreaper = ctypes.CDLL(None).prctl, ctypes.c_int()
-    prctl(_PR_GET_CHILD_SUBREAPER, ctypes.byref(is_subreaper))
+    prctl, was_subreaper = ctypes.CDLL(None).prctl, is_subreaper()
     prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(0))
     try:
         yield
     finally:
-        prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(is_subreaper.value))
+        prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(was_subreaper))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections import defaultdict
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -14,6 +15,20 @@ _HEARTBEAT_FILE_BYTES = 32 << 10
 _LARGEST_TO_COMPACT = 1 << 20
 _COMPACT_EVENT_BYTES = 4
 _FIRST_OOMS = 4
+_GITIGNORE = "# Created by memtrace.\n*\n"
+
+
+def _hide_from_git(run: Path) -> None:
+    """The directory of runs, unless the user keeps other things there too, and then only this run."""
+    with contextlib.suppress(OSError):
+        has_others = run.parent.name != "memtrace-runs" and set(os.listdir(run.parent)) - {run.name, ".gitignore"}
+        if not (has_others and _is_ours(run.parent / ".gitignore")):
+            with open((run if has_others else run.parent) / ".gitignore", "x") as file:
+                file.write(_GITIGNORE)
+
+
+def _is_ours(gitignore: Path) -> bool:
+    return gitignore.is_file() and gitignore.read_bytes() == _GITIGNORE.encode()
 
 
 class Store:
@@ -126,6 +141,7 @@ class Store:
     def _begin_file(self, table: str, batch: pa.RecordBatch) -> Stream:
         if not self._created:
             os.makedirs(self.directory, exist_ok=True)
+            _hide_from_git(Path(self.directory).parent)
             self._created = True
             # After those of a writer that was killed.
             for match in filter(None, map(schema.FILE_NAME.fullmatch, os.listdir(self.directory))):

@@ -74,7 +74,8 @@ class Writer:
         if table == "frames":
             self._statements.add_frame(row[0], row[1], row[2], row[4])
         elif table == "sites" and row[_COLLECTIVE]:
-            self._rows["statements"] += self._statements.describe(row[1] or ())
+            with self._inbox.guard("statements"):
+                self._rows["statements"] += self._statements.describe(row[1] or ())
 
     # What the job's Python sends besides rows.
 
@@ -128,7 +129,7 @@ class Writer:
         if not self._words[layout.HAS_WRITTEN]:
             self._flush("facts", "heartbeats")
             self._words[layout.HAS_WRITTEN] = 1
-        self._flush("frames", "sites")  # before the rows that refer to them
+        self._flush("data_names", "frames", "sites")  # before the rows that refer to them
         for content, table, device in events if self._records_allocations else ():
             if table:
                 store.write_checkpoint(table, device, batch_from_events(content))

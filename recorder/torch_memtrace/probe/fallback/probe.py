@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from types import CodeType
 from typing import Any
 
 import torch
@@ -187,9 +188,17 @@ class FallbackProbe:
     def locals_of(self, frame: object, /) -> list[tuple[str, Any]]:
         return []
 
-    def take_census(
-        self, reason: str, roots: list[list[tuple[bytes, object]]], types: tuple[type, ...], most_objects: int, /
-    ) -> None: ...
+    def ends_at_oom(self) -> bool:
+        return False
+
+    def has_gradient(self, tensor: int, /) -> bool:
+        return False
+
+    def code_of(self, thing: object, /) -> list[CodeType]:
+        return []
+
+    def take_census(self, *request: object) -> bool:
+        return False
 
     def uses_cuda(self) -> bool:
         return False

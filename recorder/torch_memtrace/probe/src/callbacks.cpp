@@ -4,6 +4,7 @@
 
 #include "callbacks.h"
 #include "channel.h"
+#include "safepoints.h"
 #include "stacks.h"
 
 namespace memtrace {
@@ -50,11 +51,13 @@ PyObject* call_unseen(PyObject* function, PyObject* argument = nullptr) {
 
 template <class Call>
 void inside_op(Call call) {
+  bool was_without_gil = this_thread().is_without_gil;
   PyGILState_STATE state = PyGILState_Ensure();
   if (!PyErr_Occurred()) {
     Py_XDECREF(call());
     if (PyErr_Occurred()) raise_after_op();
   }
+  if (was_without_gil) before_releasing_gil();
   PyGILState_Release(state);
 }
 

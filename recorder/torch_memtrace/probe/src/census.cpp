@@ -1,8 +1,10 @@
 #include "paths.h"
 // Python.h must come first.
 #include <algorithm>
+#include <set>
 
 #include "census.h"
+#include "safepoints.h"
 #include "tables.h"
 
 namespace memtrace {
@@ -59,12 +61,13 @@ void walk_from_roots(heap::Walk& walk, PyObject* tiers) {
   walk.follow_unreached();
 }
 
-std::map<Key, Kept> tally(const std::vector<Live>& blocks, const heap::Walk& walk, heap::Paths& paths) {
+std::map<Key, Kept> tally(const std::vector<Live>& blocks, const heap::Walk& walk, heap::Paths& paths,
+                          heap::TimeLimit& time) {
   std::map<Key, Kept> rows;
   for (size_t i = 0; i < blocks.size(); ++i) {
     const auto& [span, was_read, is_sought] = blocks[i];
     const heap::Claim& claim = walk.claims[i];
-    const heap::Path* path = claim.node == UINT32_MAX ? nullptr : &paths.of(claim.node);
+    const heap::Path* path = claim.node == UINT32_MAX || time.check() ? nullptr : &paths.of(claim.node);
     int64_t whole = span.requested > 0 ? span.requested : span.bytes;
     Via via = path ? walk.nodes[claim.node].via : Via::Native;
     if (via == Via::Tensor && (claim.edge == Edge::Grad || walk.nodes[claim.node].edge == Edge::Grad)) via = Via::Grad;
@@ -104,7 +107,18 @@ bool is_worth_seeking(const Block& block, std::string_view reason) {
   return block.span.category != Category::Workspace && (reason == "asked" || !(is_crumb || is_operand));
 }
 
-void count(const char* reason, const heap::Torch& torch, PyObject* tiers, size_t most_objects) {
+struct Request {
+  const char* reason;
+  PyObject *list_roots, *users_names;
+  heap::Torch torch;
+  Py_ssize_t most_objects;
+  double seconds;
+};
+
+void count(const Request& request, PyObject* tiers, std::optional<Pause>& pause) {
+  const char* reason = request.reason;
+  int64_t duration_ns = request.seconds * 1e9;
+  heap::TimeLimit time(duration_ns);
   std::vector<Live> blocks;
   int64_t started_ns = 0, seq = 0, step = 0;
   locked_if(g_allocations, [&] {
@@ -114,7 +128,7 @@ void count(const char* reason, const heap::Torch& torch, PyObject* tiers, size_t
     for (auto& floor : schedule.floors) floor.at_census = floor.highest, floor.rises = 0;
   });
   if (blocks.empty()) return;
-  heap::Walk walk(torch, most_objects);
+  heap::Walk walk(request.torch, request.most_objects, duration_ns * 2 / 3);  // the rest is for naming what it finds
   for (const auto& [span, was_read, is_sought] : blocks) {
     walk.addresses[span.address] = walk.claims.size();
     heap::Claim& claim = walk.claims.emplace_back();
@@ -122,13 +136,18 @@ void count(const char* reason, const heap::Torch& torch, PyObject* tiers, size_t
     walk.unclaimed += claim.is_sought = is_sought;
   }
   walk_from_roots(walk, tiers);
-  heap::Paths paths(walk);
-  std::map<Key, Kept> rows = tally(blocks, walk, paths);
+  heap::Paths paths(walk, request.users_names);
+  std::map<Key, Kept> rows = tally(blocks, walk, paths, time);
+  pause.reset();
+  std::set<std::string> data_names;
+  for (const auto& [key, kept] : rows)
+    if (kept.path) data_names.insert(kept.path->data_names.begin(), kept.path->data_names.end());
   locked_if(g_allocations, [&] {
-    if (!room_for_notes(2 * rows.size())) return;
+    if (!room_for_notes(2 * rows.size() + data_names.size())) return;
+    for (const std::string& name : data_names) note("data_names", {name});
     for (const auto& [key, kept] : rows) send(key, kept);
     note("censuses", {schedule.censuses++, started_ns, seq, step, reason, int64_t(walk.nodes.size()), now_ns() - started_ns,
-                      !walk.gave_up()});
+                      !walk.gave_up() && !time.is_reached()});
     hurry_writer();
   });
 }
@@ -136,27 +155,38 @@ void count(const char* reason, const heap::Torch& torch, PyObject* tiers, size_t
 }  // namespace
 
 PyObject* take_census(PyObject*, PyObject* arguments) {
-  const char* reason;
-  PyObject* tiers;
-  heap::Torch torch;
-  Py_ssize_t most_objects;
-  if (!PyArg_ParseTuple(arguments, "sO!(OOOOO)n", &reason, &PyList_Type, &tiers, &torch.tensor, &torch.storage, &torch.module,
-                        &torch.optimizer, &torch.python_node, &most_objects))
+  Request request;
+  heap::Torch& torch = request.torch;
+  if (!PyArg_ParseTuple(arguments, "sOO!(OOOOO)nd", &request.reason, &request.list_roots, &PySet_Type, &request.users_names,
+                        &torch.tensor, &torch.storage, &torch.module, &torch.optimizer, &torch.python_node,
+                        &request.most_objects, &request.seconds))
     return nullptr;
+  // Growth is noticed between any two instructions, which may be those of a finalizer that an op set off.
+  if (std::string_view(request.reason) == "growth" && this_thread().torch_depth > 0) Py_RETURN_FALSE;
+  // The roots are listed once the other threads have stopped, so that they hold no frame that has returned.
+  std::optional<Pause> pause(std::in_place, int64_t(request.seconds * 1e9 / 2));
+  if (!pause->hold()) Py_RETURN_FALSE;
+  pause->loosen();
+  PyObject* tiers = PyObject_CallNoArgs(request.list_roots);
+  if (!tiers) return nullptr;
+  bool is_held = pause->hold();
   try {
-    count(reason, torch, tiers, most_objects);
-  } catch (const std::bad_alloc&) {  // the host is as full as the job feared
+    if (is_held) count(request, tiers, pause);
+  } catch (const std::bad_alloc&) {  // the host is out of memory too
   }
+  pause.reset();
   PyErr_Clear();
-  Py_RETURN_NONE;
+  Py_DECREF(tiers);
+  return PyBool_FromLong(is_held);
 }
 
-void notice_floor(int device, int64_t floor_bytes, bool at_step, bool is_looping) {
+void notice_floor(int device, int64_t floor_bytes, bool at_step, bool a_site_rose_in_loop) {
   auto& floor = schedule.floors[device - kPinned];
   if (at_step && g_step == 1) floor = {}, schedule.rises_needed = kFirstRises;  // set-up is over
-  if (floor_bytes <= floor.highest) return;
-  floor.highest = floor_bytes;
-  floor.rises += at_step || is_looping ? kRiseInLoop : kRiseInSetUp;
+  // A small leak can stay below the device's earlier floor for thousands of steps.
+  if (floor_bytes <= floor.highest && !a_site_rose_in_loop) return;
+  floor.highest = std::max(floor.highest, floor_bytes);
+  floor.rises += at_step || a_site_rose_in_loop ? kRiseInLoop : kRiseInSetUp;
   bool has_leapt = at_step && g_step > 1 && floor_bytes > 2 * floor.at_census + (1 << 20);
   if (floor.rises < schedule.rises_needed && !has_leapt) return;
   if (!has_leapt) schedule.rises_needed *= 2;

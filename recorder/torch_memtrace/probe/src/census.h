@@ -9,7 +9,7 @@ namespace memtrace {
 _object* take_census(_object* module, _object* arguments);  // as Probe.take_census
 
 // These need the lock.
-void notice_floor(int device, int64_t floor_bytes, bool at_step, bool is_looping);  // of the window that ends
+void notice_floor(int device, int64_t floor_bytes, bool at_step, bool a_site_rose_in_loop);  // of the window that ends
 void reset_census();
 
 }  // namespace memtrace

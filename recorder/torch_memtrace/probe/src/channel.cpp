@@ -25,8 +25,10 @@ bool send(Message kind, std::string_view first, std::string_view second = {}) {
   int64_t size = sizeof prefix + first.size() + second.size();
   if (!memory || unread_bytes() + size > kNotesBytes - kReleasedAtOnce) return false;
   int64_t head = observe(header().notes_head);
+  if (!unread_bytes()) publish(header().notes_origin, head);
+  int64_t origin = observe(header().notes_origin);
   for (std::string_view part : {std::string_view(reinterpret_cast<char*>(prefix), sizeof prefix), first, second}) {
-    size_t at = head % kNotesBytes, before_end = part.copy(memory + kNotesAt + at, kNotesBytes - at);
+    size_t at = (head - origin) % kNotesBytes, before_end = part.copy(memory + kNotesAt + at, kNotesBytes - at);
     part.copy(memory + kNotesAt, part.size(), before_end);
     head += part.size();
   }

@@ -12,7 +12,7 @@ namespace memtrace {
 struct Header {
   using Word = std::atomic<int64_t>;
   alignas(128) Word events_head;
-  Word seq, step, dropped, cpu_bytes, notes_head, urgent, census_wanted;
+  Word seq, step, dropped, cpu_bytes, notes_head, urgent, census_wanted, notes_origin;
   alignas(128) Word events_tail;
   Word notes_tail, chores_asked, checkpoint_asked, stacks_are_full;
 };

@@ -113,6 +113,7 @@ void on_oom(const Placement& request, int64_t device_free_bytes, const Value& li
       queue_checkpoint("oom", request.device, rows);
     }
   }
+  g_ledger.ends_at_oom = true;
   note("ooms", {now, g_ledger.seq, g_step, request.device, site, request.stream, request.bytes, allocated, reserved,
                 largest_free, device_free_bytes, limit_bytes, requester ? Value(requester) : Value()});
   hurry_writer();

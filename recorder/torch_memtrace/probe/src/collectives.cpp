@@ -3,6 +3,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
+#include <cstring>
 #include <map>
 #include <set>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
@@ -18,7 +19,7 @@ namespace memtrace {
 namespace {
 
 constexpr int kNoPayload = -1;
-constexpr int64_t kWatchdogLagNs = 1'000'000'000;  // it looks ten times a second, on a machine that may be busy
+constexpr int64_t kWatchdogLagNs = 2'000'000'000;  // nccl2's looks once a second, on a machine that may be busy
 
 struct Rule {
   const char* op;
@@ -52,7 +53,7 @@ const auto& kRules = *new std::map<std::string, Rule>{
 struct Call {
   Rule rule;
   std::string group;
-  bool is_gloo = false, is_real = true;
+  bool is_gloo = false, is_nccl2 = false, is_real = true;
   int64_t bytes = 0, elements = 0;
   int device = kCpu;
   Value dtype, peer, tag, agreed_elements;
@@ -98,6 +99,9 @@ std::optional<Call> read_call(const c10::FunctionSchema& schema, const torch::ji
     auto group = arguments[i].toCustomClass<c10d::ProcessGroup>();
     call.group = group->getGroupName();
     call.is_gloo = group->getBackendType() == c10d::ProcessGroup::BackendType::GLOO;
+    if (call.device == kCpu) continue;
+    const c10d::Backend& backend = *group->getBackend(c10::DeviceType::CUDA);
+    call.is_nccl2 = strstr(typeid(backend).name(), "nccl2");
   }
   return call.is_real ? std::optional(call) : std::nullopt;
 } catch (...) {
@@ -161,8 +165,10 @@ void watch_call(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::
   std::optional<Call> call = g_recording && !thread.collective ? read_call(op.schema(), *stack) : std::nullopt;
   if (!call) return proceed();
 
-  bool is_batched = thread.nccl_group_depth > 0 && call->device != kCpu, connects = false;
-  if (thread.nccl_group_depth <= 0) give_up_on_unlaunched();
+  // nccl2 keeps a batch's sends and receives to itself, and opens NCCL's group only when the batch ends.
+  bool may_stay_unlaunched = thread.nccl_group_depth > 0 || (call->is_nccl2 && call->point_to_point());
+  if (!may_stay_unlaunched) give_up_on_unlaunched();
+  bool is_batched = call->device != kCpu && (thread.nccl_group_depth > 0 || !t_unlaunched.empty()), connects = false;
   int64_t id = 0;
   Name outer_group = thread.group;
   locked_if(g_recording, [&] {
@@ -177,7 +183,7 @@ void watch_call(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::
                          call->dtype, call->device, call->peer, current_site(thread).id, thread.os_id, g_step,
                          is_pair ? number : Value(), call->tag, is_batched ? t_unlaunched[0] : Value(), call->agreed_elements});
   });
-  if (connects && is_batched) thread.connecting_group = thread.group, thread.connecting_device = call->device;
+  Name group = thread.group;
   auto leave = [&] { thread.collective = 0, thread.group = outer_group; };
   try {
 #ifdef MEMTRACE_CUDA
@@ -194,7 +200,8 @@ void watch_call(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::
   }
   leave();
   if (call->device == kCpu && !follow_gloo(id, *call, op.schema(), *stack)) record_end(id, "enqueued");
-  if (thread.nccl_group_depth <= 0) give_up_on_unlaunched();
+  if (!may_stay_unlaunched) give_up_on_unlaunched();
+  if (connects && !t_unlaunched.empty()) thread.connecting_group = group, thread.connecting_device = call->device;
 }
 
 // A call that is not async returns no work, so it is taken on its way to the watchdog.
@@ -203,6 +210,18 @@ void watch_nccl_work() {
   redirect<Enqueue>({"libtorch_cuda.so"},
                     "_ZN4c10d16ProcessGroupNCCL11workEnqueueERKN3c1013intrusive_ptrINS0_8WorkNCCLENS1_6detail34intrusive_target_default_null_typeIS3_EEEE",
                     [](auto real, void* group, const auto& work) { follow_nccl(*work), real(group, work); });
+#ifdef MEMTRACE_CUDA
+  // nccl2 also passes captured work this way. Asking for its future queries an event, which would spoil the capture.
+  using EnqueueOnStream = void(void* group, const c10::intrusive_ptr<c10d::Work>& work, void* stream);
+  auto follow = [](const auto& work, void* stream) { is_capturing(stream) ? give_up_on_unlaunched() : follow_nccl(*work); };
+  const std::string kName = "_ZN4c10d5nccl216ProcessGroupNCCL11enqueueWorkE";
+  const std::string kArguments = "N3c1013intrusive_ptrINS0_8WorkNCCLENS2_6detail34intrusive_target_default_null_typeIS4_EEEEP11CUstream_st";
+  // torch 2.14 takes the work by value and later ones by reference. Both pass its address.
+  redirect<EnqueueOnStream>({"libtorch_cuda.so"}, (kName + kArguments).c_str(),
+                            [=](auto real, void* group, const auto& work, void* stream) { follow(work, stream), real(group, work, stream); });
+  redirect<EnqueueOnStream>({"libtorch_cuda.so"}, (kName + "RK" + kArguments).c_str(),
+                            [=](auto real, void* group, const auto& work, void* stream) { follow(work, stream), real(group, work, stream); });
+#endif
 }
 
 }  // namespace

@@ -63,6 +63,11 @@ struct Thread {
   uint64_t engine_frame;     // the top frame while backward runs no Python
   uint64_t autograd_id, nodes_linked;
   Origin last_forward;  // of the latest backward node that had one
+
+  // For safepoints.h.
+  int32_t torch_depth, gradients_being_set;
+  bool is_without_gil;          // torch released it, and that is one of `torch_depth`
+  const void* backward_caller;  // the Python frame that waits for backward, if any
 };
 inline thread_local Thread t_thread;
 int32_t os_thread_id();

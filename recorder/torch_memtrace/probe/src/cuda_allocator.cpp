@@ -52,9 +52,7 @@ PoolId pool_of(const Entry&) { return {}; }
 // A private pool shows only in when its memory is reserved: under a MemPool, or during a capture.
 void notice_unnamed_pool(const Entry& entry) {
   if (entry.action_ != Entry::SEGMENT_ALLOC && entry.action_ != Entry::SEGMENT_MAP) return;
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  if (entry.stream_) cudaStreamIsCapturing(entry.stream_, &capture);
-  if (capture != cudaStreamCaptureStatusNone || c10::cuda::MemPoolContext::getActiveMemPool())
+  if (is_capturing(entry.stream_) || c10::cuda::MemPoolContext::getActiveMemPool())
     locked_if(g_allocations, [] { note_missing("pools", "torch 2.7 does not say which blocks belong to a CUDA graph or a MemPool"); });
 }
 #endif

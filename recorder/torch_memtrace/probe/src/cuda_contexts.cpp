@@ -143,4 +143,10 @@ void measure_outside(const char* kind, const char* function, int device, const s
 void reset_contexts() { known_contexts = in_use = false; }
 bool cuda_in_use() { return in_use; }
 
+bool is_capturing(void* stream) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  if (stream) cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &capture);
+  return capture != cudaStreamCaptureStatusNone;
+}
+
 }  // namespace memtrace

@@ -53,7 +53,7 @@ GpuUsage read_gpu_usage(int device) {
   void* handle = nvml_handle(device);
   if (!handle) return usage;
   struct { uint64_t total, free, used; } memory;
-  if (call(nvml(), "nvmlDeviceGetMemoryInfo", handle, &memory) == 0) usage.used = memory.used, usage.free = memory.free;
+  if (call(nvml(), "nvmlDeviceGetMemoryInfo", handle, &memory) == 0 && memory.total) usage.used = memory.used, usage.free = memory.free;
 
   struct Process { unsigned pid; uint64_t bytes; unsigned gpu_instance, compute_instance; };
   unsigned count = 512;

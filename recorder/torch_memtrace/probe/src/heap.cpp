@@ -23,13 +23,28 @@ PyTypeObject* array_type(PyObject* object) {
   return type;
 }
 
+// Until `each` returns true.
 template <class Each>
 void for_each_referent(PyObject* object, Each each) {
-  auto call = [](PyObject* child, void* each) { return (*static_cast<Each*>(each))(child), 0; };
+  auto call = [](PyObject* child, void* each) -> int { return (*static_cast<Each*>(each))(child); };
   if (PyObject_IS_GC(object) && Py_TYPE(object)->tp_traverse) Py_TYPE(object)->tp_traverse(object, call, &each);
 }
 
+// A dataset's index, say. It is searched after the job's other variables, which often explain every block.
+bool is_large(PyObject* object) {
+  constexpr Py_ssize_t kLargeEntries = 10'000;
+  if (PyDict_Check(object)) return PyDict_GET_SIZE(object) > kLargeEntries;
+  if (PyList_Check(object) || PyTuple_Check(object)) return Py_SIZE(object) > kLargeEntries;
+  return PyAnySet_Check(object) && PySet_GET_SIZE(object) > kLargeEntries;
+}
+
 }  // namespace
+
+int64_t TimeLimit::thread_time_ns() {
+  timespec time;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * 1'000'000'000LL + time.tv_nsec;
+}
 
 PyObject* c_field(PyObject* object, PyTypeObject* type, const char* name) {
   for (PyGetSetDef* field = type->tp_getset; field && field->name; ++field) {
@@ -72,7 +87,7 @@ Walk::Sort Walk::sort_of(PyObject* object) {
 }
 
 void Walk::visit(PyObject* object, Edge edge) {
-  if (!object || object == Py_None) return;
+  if (time_.check() || !object || object == Py_None) return;
   Sort sort = sort_of(object);
   if ((sort == Sort::Leaf && edge != Edge::Graph) || gave_up()) return;
   const Node parent = nodes[current_];
@@ -82,8 +97,12 @@ void Walk::visit(PyObject* object, Edge edge) {
   Via via = edge == Edge::Traceback ? Via::Traceback : edge == Edge::Graph ? Via::Graph : Via::Tensor;
   // An optimizer comes later, so that a parameter goes by its model's name.
   bool is_indirect = edge == Edge::Traceback || sort == Sort::Optimizer;
-  (edge == Edge::Graph ? graphs_ : is_indirect ? indirect_ : plain_).push_back(nodes.size());
+  (edge == Edge::Graph ? graphs_ : is_indirect ? indirect_ : is_large(object) ? large_ : plain_).push_back(nodes.size());
   nodes.push_back({object, current_, edge, std::max(via, parent.via), parent.is_users});
+}
+
+void Walk::visit_referents(PyObject* object) {
+  for_each_referent(object, [&](PyObject* child) { return visit(child, Edge::Plain), gave_up(); });
 }
 
 void Walk::claim(uintptr_t address, Edge edge, int64_t shown_bytes, bool has_graph) {
@@ -111,7 +130,7 @@ void Walk::expand_tensor(PyObject* tensor) {
     if (whole && PyObject_TypeCheck(whole, torch.tensor)) visit(keep(c_field(whole, torch.tensor, "grad_fn")), Edge::Graph);
     if (autograd.gradient_is_elaborate && !autograd.has_graph) visit(keep(c_field(tensor, torch.tensor, "grad")), Edge::Grad);
   }
-  for_each_referent(tensor, [&](PyObject* child) { visit(child, Edge::Plain); });
+  visit_referents(tensor);
   // An older torch shows the collector nothing of a tensor that C++ holds too.
   if (PyObject** attributes = _PyObject_GetDictPtr(tensor)) visit(*attributes, Edge::Plain);
   for_each_member(tensor, [&](const char*, PyObject* value) { visit(value, Edge::Plain); });
@@ -143,7 +162,7 @@ void Walk::expand_graph(PyObject* node) {
     Py_DECREF(edges);
   }
   if (is_python)  // it is the Function's `ctx`
-    for_each_referent(node, [&](PyObject* child) { visit(child, Edge::Plain); });
+    visit_referents(node);
   else
     visit(keep(c_field(node, type, "variable")), Edge::Plain);
   auto expand_all_saved = [&] {
@@ -158,6 +177,7 @@ void Walk::expand_graph(PyObject* node) {
 
 void Walk::expand(uint32_t index) {
   current_ = index;
+  time_.check();
   PyObject* object = nodes[index].object;
   auto plain = [&](PyObject* child) { visit(child, Edge::Plain); };
   Sort sort = sort_of(object);
@@ -176,7 +196,7 @@ void Walk::expand(uint32_t index) {
     if (void* fields = address_in(c_field(object, torch.storage, "_cdata"))) claim(address_of_storage(fields), Edge::Plain, INT64_MAX >> 24, false);
   } else {
     if (sort == Sort::Array) plain(keep(c_field(object, array_type(object), "base")));
-    for_each_referent(object, plain);
+    visit_referents(object);
   }
 }
 
@@ -185,8 +205,9 @@ void Walk::follow_plain() {
 }
 
 void Walk::follow_deferred() {
-  while (!is_done() && !(plain_.empty() && indirect_.empty() && graphs_.empty())) {
-    auto& queue = !plain_.empty() ? plain_ : !indirect_.empty() ? indirect_ : graphs_;
+  while (!is_done()) {
+    auto& queue = !plain_.empty() ? plain_ : !large_.empty() ? large_ : !indirect_.empty() ? indirect_ : graphs_;
+    if (queue.empty()) return;
     uint32_t next = queue.front();
     queue.pop_front();
     expand(next);
@@ -201,7 +222,7 @@ void Walk::follow_unreached() {
   if (!all) return PyErr_Clear();
   std::vector<PyObject*> unreached;
   ska::flat_hash_map<PyObject*, Py_ssize_t> from_outside;
-  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(all) && unreached.size() < most_objects_; ++i) {
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(all) && unreached.size() < most_objects_ && !time_.check(); ++i) {
     PyObject* object = PyList_GET_ITEM(all, i);
     if (seen_.count(object) || sort_of(object) == Sort::Leaf) continue;
     unreached.push_back(object);
@@ -209,8 +230,9 @@ void Walk::follow_unreached() {
   }
   auto discount = [&](PyObject* child) {
     if (auto found = from_outside.find(child); found != from_outside.end()) --found->second;
+    return time_.check();
   };
-  for (PyObject* object : unreached) for_each_referent(object, discount);
+  for (size_t i = 0; i < unreached.size() && !gave_up(); ++i) for_each_referent(unreached[i], discount);
 
   // Objects of the job's own classes first, since they say most, and tensors last.
   auto rank = [&](PyObject* object) {
@@ -220,7 +242,7 @@ void Walk::follow_unreached() {
   for (Via via : {Via::Native, Via::Cycle}) {
     for (int turn = 0; turn < 3; ++turn) {
       for (PyObject* object : unreached) {
-        if (is_done()) return;
+        if (time_.check() || is_done()) return;
         if (rank(object) != turn || seen_.count(object) || (via == Via::Native && from_outside[object] <= 0)) continue;
         add_root(object, {}, via, false);
         follow_deferred();

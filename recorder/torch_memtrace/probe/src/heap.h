@@ -1,7 +1,7 @@
 // A breadth-first walk over Python's heap and what tensors hide from it, which finds a path to each live block.
 //
-// It holds the GIL from start to end, borrows every reference, and calls only getters that are written in C.
-// So no code of the job's runs, and no other thread changes an object meanwhile.
+// It runs under a Pause, holds the GIL from start to end, borrows every reference, and calls only getters that are
+// written in C. So no code of the job's runs, and no other thread changes an object or a tensor meanwhile.
 #pragma once
 #include <Python.h>
 #include <c10/util/flat_hash_map.h>
@@ -58,9 +58,24 @@ class ObjectSet {
   ska::flat_hash_map<uintptr_t, std::unique_ptr<std::bitset<kBits>>> pages_;
 };
 
+// In the thread's own processor time, so that a crowded machine gets the same answer.
+class TimeLimit {
+ public:
+  explicit TimeLimit(int64_t duration_ns) : end_ns_(thread_time_ns() + duration_ns) {}
+  bool is_reached() const { return is_reached_; }
+  bool check() { return is_reached_ = is_reached_ || (++checks_ % kChecksPerReading == 0 && thread_time_ns() > end_ns_); }
+
+ private:
+  static constexpr uint32_t kChecksPerReading = 256;
+  static int64_t thread_time_ns();
+  int64_t end_ns_;
+  uint32_t checks_ = 0;
+  bool is_reached_ = false;
+};
+
 class Walk {
  public:
-  Walk(const Torch& torch, size_t most_objects) : torch(torch), most_objects_(most_objects) {
+  Walk(const Torch& torch, size_t most_objects, int64_t duration_ns) : torch(torch), most_objects_(most_objects), time_(duration_ns) {
     nodes.reserve(most_objects + 1);  // so large that it is mapped page by page, and given back whole
   }
   ~Walk();
@@ -78,7 +93,7 @@ class Walk {
   void follow_unreached();
 
   bool is_done() const { return (seeks_all ? claimed == claims.size() : !unclaimed) || gave_up(); }
-  bool gave_up() const { return nodes.size() >= most_objects_; }
+  bool gave_up() const { return nodes.size() >= most_objects_ || time_.is_reached(); }
 
   const Torch torch;
   std::vector<Node> nodes;
@@ -88,6 +103,7 @@ class Walk {
   enum class Sort : uint8_t { Leaf, Other, Class, Tensor, Storage, Array, Optimizer, Context };
   Sort sort_of(PyObject* object);
   void visit(PyObject* object, Edge edge);
+  void visit_referents(PyObject* object);
   void expand(uint32_t index);
   void expand_tensor(PyObject* tensor);
   void expand_graph(PyObject* node);
@@ -96,9 +112,10 @@ class Walk {
   PyObject* keep(PyObject* owned);
 
   size_t most_objects_;
+  TimeLimit time_;
   std::pair<PyTypeObject*, Sort> sorts_[1024] = {};
   ObjectSet seen_;
-  std::deque<uint32_t> plain_, indirect_, graphs_;
+  std::deque<uint32_t> plain_, large_, indirect_, graphs_;
   std::vector<PyObject*> owned_;  // the wrappers that autograd makes for its nodes
   uint32_t current_ = 0;
 };

@@ -21,7 +21,8 @@ struct Autograd {
   int64_t gradient_bytes;
   bool gradient_is_elaborate;  // it has a graph, or is a subclass that holds other tensors
 };
-Autograd autograd_of(void* tensor_impl);
+Autograd autograd_of(void* tensor_impl);  // needs a Pause
+bool has_gradient(void* tensor_impl);     // never touches the gradient, which another thread may be freeing
 
 struct SavedTensor {
   uintptr_t address;
@@ -47,6 +48,7 @@ void watch_cuda_calls(std::vector<std::string>& absent);  // adds the facts that
 void find_unseen_contexts();
 void reset_contexts();
 bool cuda_in_use();
+bool is_capturing(void* stream);
 // Runs `call`, and records the GPU memory that it took outside the allocator.
 enum class Keep { Always, IfGrown };
 void measure_outside(const char* kind, const char* function, int device, const std::function<void()>& call, Keep keep = Keep::Always);

@@ -102,6 +102,7 @@ void on_alloc(const Placement& at) {
 
   Device& device = g_ledger.device(at.device);
   device.allocated += at.bytes;
+  g_ledger.ends_at_oom &= at.device < 0;
   device.window_peak = std::max(device.window_peak, device.allocated);
   if (device.allocated > device.peak.allocated) {
     device.peak = make_row(Kind::Checkpoint, span);
@@ -211,14 +212,15 @@ void finish_step() {
 }
 
 void close_window(bool at_step) {
-  bool is_looping = !at_step && g_ledger.last_forward_seq > g_ledger.window_seq && a_repeated_site_has_grown();
+  bool is_looping = at_step || g_ledger.last_forward_seq > g_ledger.window_seq;
+  std::set<int> rising = is_looping ? devices_with_a_rising_site() : std::set<int>();
   int32_t window = write_site_totals();
   for (int index = kPinned; index < kMaxGpus; ++index) {
     Device& device = g_ledger.device(index);
     if (!device.used) continue;
     note("windows", {window, now_ns(), g_ledger.seq, g_step, at_step, index, device.window_floor, device.window_peak,
                      device.allocated, index < 0 ? Value() : Value(device.reserved)});
-    notice_floor(index, device.window_floor, at_step, is_looping);
+    notice_floor(index, device.window_floor, at_step, rising.count(index));
     device.window_floor = device.window_peak = device.allocated;
   }
   g_ledger.window_seq = g_ledger.seq;
@@ -233,6 +235,7 @@ std::optional<Placement> placement_of(uintptr_t address) {
 }
 
 int64_t labels_changed() { return g_ledger.labels_changed; }
+bool ends_at_oom() { return g_ledger.ends_at_oom; }
 int64_t last_seq() { return g_ledger.seq; }
 int64_t allocated_bytes(int device) { return g_ledger.device(device).allocated; }
 int64_t reserved_bytes(int device) { return g_ledger.device(device).reserved; }

@@ -31,6 +31,7 @@ void forget_segments();
 bool is_live(uintptr_t address);
 std::optional<Placement> placement_of(uintptr_t address);
 
+bool ends_at_oom();
 int64_t last_seq();
 int64_t allocated_bytes(int device);
 int64_t reserved_bytes(int device);

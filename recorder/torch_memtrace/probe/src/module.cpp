@@ -6,10 +6,12 @@
 
 #include "callbacks.h"
 #include "census.h"
+#include "code_names.h"
 #include "forms.h"
 #include "hooks.h"
 #include "ledger.h"
 #include "regions.h"
+#include "safepoints.h"
 #include "sites.h"
 #include "stacks.h"
 
@@ -38,7 +40,9 @@ std::optional<std::string> text_from(PyObject* object) {
 
 PyObject* install(PyObject*, PyObject* arguments) {
   PyObject *module_type, *directory, *landmarks;
-  if (!PyArg_ParseTuple(arguments, "O!UO!", &PyType_Type, &module_type, &directory, &PyTuple_Type, &landmarks)) return nullptr;
+  PyTypeObject* tensor_type;
+  if (!PyArg_ParseTuple(arguments, "O!O!UO!", &PyType_Type, &module_type, &PyType_Type, &tensor_type, &directory, &PyTuple_Type, &landmarks))
+    return nullptr;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(landmarks); ++i) {
     const char *file, *function;
     int landmark;
@@ -49,6 +53,7 @@ PyObject* install(PyObject*, PyObject* arguments) {
   watch_stacks(module_type, text_from(directory).value_or("?"));
   watch_ops();
   std::vector<std::string> absent;
+  if (!watch_threads(tensor_type)) absent.push_back("keepers");
   if (!watch_cpu_allocator()) absent.push_back("cpu_tensors");
   if (!watch_collectives()) absent.push_back("collectives");
 #ifdef MEMTRACE_CUDA
@@ -184,6 +189,12 @@ PyObject* here(PyObject*, PyObject*) {
   return PyLong_FromLong(site);
 }
 
+PyObject* saw_last_oom(PyObject*, PyObject*) {
+  bool saw = false;
+  locked_if(g_recording, [&] { saw = ends_at_oom(); });
+  return PyBool_FromLong(saw);
+}
+
 PyObject* on_gc(PyObject*, PyObject* const* arguments, Py_ssize_t count) {
   this_thread().in_gc = count > 0 && PyUnicode_Check(arguments[0]) && PyUnicode_CompareWithASCIIString(arguments[0], "start") == 0;
   Py_RETURN_NONE;
@@ -202,6 +213,18 @@ PyObject* tensor_form(PyObject*, PyObject* tensor) try {
   return Py_BuildValue("ssL", form.dtype.c_str(), form.shape.c_str(), static_cast<long long>(form.elements));
 } catch (const std::exception&) {  // a dtype that has no name
   Py_RETURN_NONE;
+}
+
+PyObject* tensor_has_gradient(PyObject*, PyObject* tensor) {
+  void* fields = PyLong_AsVoidPtr(tensor);
+  return fields ? PyBool_FromLong(has_gradient(fields)) : nullptr;
+}
+
+PyObject* code_objects(PyObject*, PyObject* object) {
+  PyObject* list = PyList_New(0);  // first, since making one can set off a collection
+  for (PyCodeObject* code : code_of(object))
+    if (list && PyList_Append(list, reinterpret_cast<PyObject*>(code)) < 0) Py_CLEAR(list);
+  return list;
 }
 
 PyObject* frame_locals(PyObject*, PyObject* frame) { return locals_of(frame); }
@@ -250,10 +273,13 @@ PyMethodDef functions[] = {
     {"forget_module", drop_module_name, METH_VARARGS},
     {"label", label_tensor, METH_VARARGS},
     {"take_census", take_census, METH_VARARGS},
+    {"ends_at_oom", saw_last_oom, METH_NOARGS},
     {"here", here, METH_NOARGS},
     {"on_gc", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(on_gc)), METH_FASTCALL},
     {"tensor_bytes", bytes_of_tensor, METH_O},
     {"tensor_form", tensor_form, METH_O},
+    {"has_gradient", tensor_has_gradient, METH_O},
+    {"code_of", code_objects, METH_O},
     {"locals_of", frame_locals, METH_O},
     {"attach_cuda", attach_cuda, METH_NOARGS},
     {"find_contexts", find_contexts, METH_NOARGS},

@@ -13,6 +13,7 @@
 #include "forms.h"
 #include "hooks.h"
 #include "ledger.h"
+#include "safepoints.h"
 #include "sites.h"
 #include "slots.h"
 #include "tensors.h"
@@ -90,6 +91,8 @@ void read_op_origin(Thread& thread) {
 std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
   Thread& thread = this_thread();
   if (thread.op_depth++ > 0) return nullptr;
+  enter_torch(thread);
+  safepoint(thread);
   thread.op = op.name();
   ++thread.op_count;
   thread.nodes_before_op = nodes_made();
@@ -122,6 +125,7 @@ void on_op_end(const at::RecordFunction& op, at::ObserverContext*) {
   thread.op = nullptr;
   thread.shapes = 0;
   thread.origin_is_fresh = false;
+  leave_torch(thread);
 }
 
 std::unique_ptr<at::ObserverContext> on_nested_start(const at::RecordFunction& op) {
@@ -225,13 +229,18 @@ Autograd autograd_of(void* tensor_impl) {
   if (!meta) return {};
   bool is_view = meta->is_view_ && static_cast<const torch::autograd::DifferentiableViewMeta*>(meta)->has_bw_view();
   Autograd result{bool(meta->grad_fn_), is_view};
-  if (at::Tensor gradient = meta->grad_; gradient.defined()) {
+  if (const at::Tensor& gradient = meta->grad_; gradient.defined()) {
     c10::TensorImpl* fields = gradient.unsafeGetTensorImpl();
     result.gradient_address = storage_address(fields);
     result.gradient_bytes = plain_bytes(*fields);
     result.gradient_is_elaborate = fields->is_python_dispatch() || (meta_of(fields) && meta_of(fields)->grad_fn_);
   }
   return result;
+}
+
+bool has_gradient(void* tensor_impl) {
+  const c10::AutogradMetaInterface* meta = static_cast<c10::TensorImpl*>(tensor_impl)->autograd_meta();
+  return meta && meta->grad().defined();
 }
 
 SavedTensor read_saved(const void* saved_variable) {

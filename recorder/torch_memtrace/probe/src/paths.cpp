@@ -31,13 +31,6 @@ std::optional<std::string> local_name(PyFrameObject* frame, PyObject* wanted) {
   return found;
 }
 
-PyObject* key_of(PyObject* dictionary, PyObject* wanted) {
-  PyObject *key, *value;
-  for (Py_ssize_t position = 0; PyDict_Next(dictionary, &position, &key, &value);)
-    if (value == wanted) return PyUnicode_CheckExact(key) && PyUnicode_IsIdentifier(key) ? key : nullptr;
-  return nullptr;
-}
-
 // Along a linked list or a tree of modules, `.next.next.next` is `.next`.
 void append(Path& path, const std::string& step) {
   std::string& text = path.text;
@@ -61,7 +54,24 @@ std::optional<int64_t> number_in(PyObject* owned) {
   return number;
 }
 
-std::optional<Container> container_of(PyObject* object) {
+// `cache_info` makes a named tuple, which runs Python. The wrapper's dictionary has a function that closes over the limit.
+Container measure_lru_cache(PyObject* wrapper, PyTypeObject* type) {
+  Container cache{{}, "lru_cache"};
+  auto measure = [](PyObject* child, void* cache) {
+    auto& length = static_cast<Container*>(cache)->length;
+    return length = PyDict_CheckExact(child) && !length ? PyDict_GET_SIZE(child) : length, 0;
+  };
+  type->tp_traverse(wrapper, measure, &cache);
+  PyObject** attributes = _PyObject_GetDictPtr(wrapper);
+  PyObject* function = attributes && *attributes ? PyDict_GetItemString(*attributes, "cache_parameters") : nullptr;
+  PyObject* cells = function && PyFunction_Check(function) ? PyFunction_GET_CLOSURE(function) : nullptr;
+  if (cells) cache.limit = number_in(Py_XNewRef(PyCell_GET(PyTuple_GET_ITEM(cells, 0))));
+  return cache;
+}
+
+}  // namespace
+
+std::optional<Container> Paths::container_of(PyObject* object) {
   if (PyList_Check(object)) return Container{{}, "list", PyList_GET_SIZE(object)};
   if (PyTuple_Check(object)) return Container{{}, "tuple", PyTuple_GET_SIZE(object)};
   if (PyDict_Check(object)) return Container{{}, "dict", PyDict_GET_SIZE(object)};
@@ -70,39 +80,52 @@ std::optional<Container> container_of(PyObject* object) {
     if (strcmp(type->tp_name, "collections.deque") == 0)
       return Container{{}, "deque", Py_SIZE(object), number_in(c_field(object, type, "maxlen"))};
     if (strcmp(type->tp_name, "functools._lru_cache_wrapper") != 0) continue;
-    // `cache_info` makes a named tuple, which runs Python. The wrapper's dictionary has a function that closes over the limit.
-    Container cache{{}, "lru_cache"};
-    auto measure = [](PyObject* child, void* cache) {
-      auto& length = static_cast<Container*>(cache)->length;
-      return length = PyDict_CheckExact(child) && !length ? PyDict_GET_SIZE(child) : length, 0;
-    };
-    type->tp_traverse(object, measure, &cache);
-    PyObject** attributes = _PyObject_GetDictPtr(object);
-    PyObject* function = attributes && *attributes ? PyDict_GetItemString(*attributes, "cache_parameters") : nullptr;
-    PyObject* cells = function && PyFunction_Check(function) ? PyFunction_GET_CLOSURE(function) : nullptr;
-    if (cells) cache.limit = number_in(Py_XNewRef(PyCell_GET(PyTuple_GET_ITEM(cells, 0))));
-    return cache;
+    if (!caches_.count(object)) caches_[object] = measure_lru_cache(object, type);
+    return caches_[object];
   }
   return std::nullopt;
 }
 
-}  // namespace
+PyObject* Paths::key_of(PyObject* dictionary, PyObject* wanted) {
+  constexpr Py_ssize_t kMostToSearch = 64;
+  auto if_name = [](PyObject* key) { return key && PyUnicode_CheckExact(key) && PyUnicode_IsIdentifier(key) ? key : nullptr; };
+  PyObject *key, *value;
+  if (PyDict_GET_SIZE(dictionary) <= kMostToSearch) {
+    for (Py_ssize_t position = 0; PyDict_Next(dictionary, &position, &key, &value);)
+      if (value == wanted) return if_name(key);
+    return nullptr;
+  }
+  auto& keys = keys_by_value_[dictionary];
+  if (keys.empty())
+    for (Py_ssize_t position = 0; PyDict_Next(dictionary, &position, &key, &value);) keys.emplace(value, key);
+  return if_name(keys[wanted]);
+}
+
+// `holder` is the object that has the key as an attribute, or null for a global. Where that is itself a dictionary,
+// a name that no code mentions is one of its keys.
+std::optional<std::string> Paths::name_of_key(Path& path, PyObject* key, PyObject* holder) {
+  if (!key) return std::nullopt;
+  PyTypeObject* type = !holder ? nullptr : PyType_Check(holder) ? reinterpret_cast<PyTypeObject*>(holder) : Py_TYPE(holder);
+  if ((!holder && path.is_in_library) || code_names_.contain(key, type)) return frames::utf8(key);
+  if (holder && PyDict_Check(holder)) return std::nullopt;
+  return path.data_names.emplace_back(frames::utf8(key));
+}
 
 Paths::~Paths() {
   for (auto [type, name] : usual_names_) Py_DECREF(name);
 }
 
 // Asking for an object's dictionary makes one, so the names that its class's other objects had are tried first.
-std::optional<std::string> Paths::attribute_name(PyObject* owner, PyObject* wanted) {
+std::optional<std::string> Paths::attribute_name(Path& path, PyObject* owner, PyObject* wanted) {
   std::optional<std::string> found;
   for_each_member(owner, [&](const char* name, PyObject* value) {
     if (value == wanted && !found) found = name;
   });
   for (auto [at, end] = usual_names_.equal_range(Py_TYPE(owner)); at != end && !found; ++at) {
     PyObject* value = PyObject_GenericGetAttr(owner, at->second);
-    if (value == wanted) found = frames::utf8(at->second);
     Py_XDECREF(value);
     PyErr_Clear();
+    if (value == wanted) return name_of_key(path, at->second, owner);
   }
   PyObject** attributes = found ? nullptr : _PyObject_GetDictPtr(owner);
   if (!attributes || !*attributes) return found;
@@ -111,7 +134,7 @@ std::optional<std::string> Paths::attribute_name(PyObject* owner, PyObject* want
   if (!name) return std::nullopt;
   if (!_PyType_Lookup(Py_TYPE(owner), name) && usual_names_.count(Py_TYPE(owner)) < 8)  // so no descriptor will run
     usual_names_.emplace(Py_TYPE(owner), Py_NewRef(name));
-  return frames::utf8(name);
+  return name_of_key(path, name, owner);
 }
 
 Path Paths::of_root(const Node& node) const {
@@ -126,6 +149,7 @@ Path Paths::of_root(const Node& node) const {
     path.text += "<except " + type_name(node.object) + ">";
   } else {
     path.has_names = true;
+    path.is_in_library = !node.is_users;
   }
   return path;
 }
@@ -135,6 +159,7 @@ Path Paths::extended(Path path, const Node& parent, const Node& child) {
   PyObject *owner = parent.object, *object = child.object;
   bool has_names = std::exchange(path.has_names, false);
   bool is_context = PyObject_TypeCheck(owner, walk_.torch.python_node);
+  PyObject* holder = !has_names ? owner : parent.edge == Edge::Root ? nullptr : walk_.nodes[parent.parent].object;
   std::optional<std::string> name;
   if (child.edge == Edge::Graph) {
     if (parent.edge != Edge::Graph) name = "grad_fn";
@@ -163,13 +188,13 @@ Path Paths::extended(Path path, const Node& parent, const Node& child) {
   } else if (PyCell_Check(owner)) {
     name = "";
   } else if (has_names) {
-    if (PyObject* key = key_of(owner, object)) name = frames::utf8(key);
+    name = name_of_key(path, key_of(owner, object), holder);
   } else if (PyFunction_Check(owner) && object == PyFunction_GET_DEFAULTS(owner)) {
     name = "__defaults__";
   } else if (PyExceptionInstance_Check(owner) && object == reinterpret_cast<PyBaseExceptionObject*>(owner)->context) {
     name = "__context__";
   } else if (!PyList_CheckExact(owner) && !PyDict_CheckExact(owner) && !PyTuple_CheckExact(owner)) {
-    name = attribute_name(owner, object);
+    name = attribute_name(path, owner, object);
     path.has_names = name == "";
     path.through_context |= is_context && name;
     if (is_context && name && parent.edge == Edge::Graph) path.text += ".<" + type_name(owner) + ">";
@@ -178,8 +203,7 @@ Path Paths::extended(Path path, const Node& parent, const Node& child) {
   }
 
   // A module's parameters, buffers and children read as its attributes.
-  PyObject* holder = has_names && parent.edge != Edge::Root ? walk_.nodes[parent.parent].object : owner;
-  if (name && PyDict_Check(object) && PyObject_TypeCheck(holder, walk_.torch.module))
+  if (name && holder && PyDict_Check(object) && PyObject_TypeCheck(holder, walk_.torch.module))
     for (const char* registry : {"_parameters", "_buffers", "_modules"})
       if (name == registry) name = "", path.has_names = true;
   if (name && !name->empty()) append(path, "." + *name);
@@ -204,7 +228,7 @@ const Path& Paths::of(uint32_t node) {
   for (auto at = lineage.rbegin(); at != lineage.rend(); ++at) {
     const Node& child = walk_.nodes[*at];
     Path path = child.edge == Edge::Root ? of_root(child) : extended(*by_node_[child.parent], walk_.nodes[child.parent], child);
-    int flags = path.has_names | path.is_closed << 1 | path.through_context << 2;
+    int flags = path.has_names | path.is_closed << 1 | path.through_context << 2 | path.is_in_library << 3;
     by_node_[*at] = &distinct_.try_emplace({path.text, path.container.path, path.container.length, flags}, path).first->second;
   }
   return *by_node_[node];

@@ -1,9 +1,10 @@
-// Words the walk's paths as the programmer would. A path holds names from code, and never an index or a key.
+// Words the walk's paths as the programmer would. A path holds names, and never an index or a key.
 #pragma once
 #include <map>
 #include <optional>
 #include <unordered_map>
 
+#include "code_names.h"
 #include "heap.h"
 
 namespace memtrace::heap {
@@ -18,23 +19,32 @@ struct Container {
 struct Path {
   std::string text;
   Container container;
+  std::vector<std::string> data_names;  // those of its names that do not occur in the job's code
   bool has_names = false;  // the object is a dictionary whose keys are names
   bool is_closed = false;  // whatever lies beneath a graph or a traceback goes by this path
+  bool is_in_library = false;  // those names are a library's globals
   bool through_context = false;  // an attribute of an autograd Function's `ctx`
 };
 
 class Paths {
  public:
-  explicit Paths(const Walk& walk) : walk_(walk) {}
+  Paths(const Walk& walk, PyObject* users_names) : walk_(walk), code_names_(users_names) {}
   ~Paths();
   const Path& of(uint32_t node);
 
  private:
   Path of_root(const Node& node) const;
   Path extended(Path path, const Node& parent, const Node& child);
-  std::optional<std::string> attribute_name(PyObject* owner, PyObject* value);
+  std::optional<std::string> attribute_name(Path& path, PyObject* owner, PyObject* value);
+  std::optional<std::string> name_of_key(Path& path, PyObject* key, PyObject* holder);
+  PyObject* key_of(PyObject* dictionary, PyObject* value);
+  std::optional<Container> container_of(PyObject* object);
 
   const Walk& walk_;
+  CodeNames code_names_;
+  // Each takes a pass over a collection to find, and is asked for once for each of its entries.
+  std::unordered_map<PyObject*, ska::flat_hash_map<PyObject*, PyObject*>> keys_by_value_;
+  std::unordered_map<PyObject*, Container> caches_;
   std::unordered_map<uint32_t, const Path*> by_node_;
   std::map<std::tuple<std::string, std::string, int64_t, int>, Path> distinct_;
   std::multimap<PyTypeObject*, PyObject*> usual_names_;

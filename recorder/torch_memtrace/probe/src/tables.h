@@ -44,6 +44,7 @@ struct Ledger {
   std::vector<uint32_t> free_slots;
   Device devices[kMaxGpus - kPinned] = {};
   int64_t seq = 0, ts_ns = 0, last_backward_seq = 0, last_forward_seq = 0, window_seq = 0, labels_changed = 0;
+  bool ends_at_oom = false;  // nothing has been allocated on a GPU since one
 
   Device& device(int index) { return devices[index - kPinned]; }
   int64_t reserved(int index) { return index < 0 ? kUnknown : device(index).reserved; }

@@ -56,9 +56,11 @@ bool window_ends_with_allocation() {
   return true;
 }
 
-bool a_repeated_site_has_grown() {
-  auto has_grown = [](const auto& entry) { return entry.second.allocations > 2 && entry.second.floor_bytes > entry.second.written_bytes; };
-  return std::any_of(totals.begin(), totals.end(), has_grown);
+std::set<int> devices_with_a_rising_site() {
+  std::set<int> devices;
+  for (const auto& [key, total] : totals)
+    if (total.allocations > 2 && total.floor_bytes > total.highest_floor_bytes) devices.insert(int8_t(key & 0xFF));
+  return devices;
 }
 
 int32_t write_site_totals() {
@@ -69,6 +71,7 @@ int32_t write_site_totals() {
       total.written_bytes = total.floor_bytes;
       total.written_blocks = total.floor_blocks;
     }
+    total.highest_floor_bytes = std::max(total.highest_floor_bytes, total.floor_bytes);
     total.floor_bytes = total.bytes;
     total.floor_blocks = total.blocks;
   }
