@@ -1,7 +1,9 @@
 -- Each GPU's ledger, with all that strays hold as a part of its own, and each host's RAM at its fullest.
+-- A bar cannot show what is unmapped, so that is taken off the tensors.
 WITH of_gpus AS (
     SELECT
-        'gpu-' || gpu_id AS place, if(stray, 'stray', part) AS part, bytes, estimated, source, b.rank, ts_ns
+        'gpu-' || gpu_id AS place, CASE WHEN stray THEN 'stray' WHEN part = 'unmapped' THEN 'tensors' ELSE part END AS part,
+        bytes, estimated, source, b.rank, ts_ns
     FROM gpu_breakdown b
     LEFT JOIN (SELECT process_id, gpu_id, stray FROM devices) USING (process_id, gpu_id)
 ),

@@ -7,8 +7,8 @@
 -- rank        the rank; NULL for a helper or for what is not the job's
 -- process_id  its process
 -- pid         the process id that NVML gave
--- part        tensors, cache, context, libraries, foreign or unattributed
--- bytes       the part's size; `unattributed` can be negative
+-- part        tensors, cache, context, libraries, unmapped, foreign or unattributed
+-- bytes       the part's size; `unmapped` is negative, and `unattributed` can be
 -- estimated   whether it is an estimate
 -- ts_ns       the time of the sample
 WITH ledger AS (
@@ -31,4 +31,4 @@ SELECT host, gpu_uuid, gpu_id, device, rank, process_id, pid, part, bytes, estim
 FROM ledger
 WHERE _among(_place(gpu_id, NULL), $places)
 ORDER BY gpu_id, rank, process_id, pid,
-    list_position(['tensors', 'cache', 'context', 'libraries', 'foreign', 'unattributed'], part)
+    list_position(['tensors', 'cache', 'context', 'libraries', 'unmapped', 'foreign', 'unattributed'], part)

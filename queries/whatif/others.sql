@@ -20,7 +20,7 @@ growth AS (
     WHERE part = 'unattributed' AND process_id IS NOT NULL AND NOT estimated
 )
 SELECT
-    (context_bytes + coalesce(library_bytes, 0) + grown_bytes)::BIGINT AS overhead_bytes,
+    (context_bytes + coalesce(library_bytes, 0) + grown_bytes - coalesce(unmapped_bytes, 0))::BIGINT AS overhead_bytes,
     coalesce((SELECT sum(reserved_bytes) FROM _peak_usage WHERE gpu_id = $gpu_id AND process_id <> $process_id), 0)::BIGINT
         AS peer_bytes,
     (coalesce(foreign_bytes, 0) + greatest(unattributed_bytes - near_bytes, 0))::BIGINT AS foreign_bytes

@@ -33,6 +33,7 @@ FILE_NAME = re.compile(r"(?P<table>[a-z_]+)-(?P<number>[0-9]{6,})\.arrows")
 # {"host", "ts_ns", "oom_kills" (the rise, or null)} under this name in the run directory, with "failed_rank"
 # and "exit_code" (negative for a signal) of the first failure if it knows them.
 LAUNCHER_NOTE = "launcher.json"
+GITIGNORE = "# Created by memtrace.\n*\n"
 
 _INT, _BIG, _TEXT, _FLAG = pa.int32(), pa.int64(), pa.string(), pa.bool_()
 

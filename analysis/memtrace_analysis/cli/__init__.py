@@ -15,7 +15,8 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from memtrace_analysis.cli import standard_streams
-from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.errors import MemtraceError, is_out_of_memory
+from memtrace_analysis.readers import address_space
 from memtrace_analysis.readers.quick_start import hide_data_frames
 from memtrace_analysis.text.units import plain
 from torch_memtrace import __version__
@@ -37,7 +38,11 @@ def main() -> None:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)  # which spares the last collections
     try:
+        address_space.fit()
         build_app(chosen or COMMANDS)(prog_name="memtrace")
+    except MemtraceError as error:
+        print("memtrace:", error, file=sys.stderr)
+        sys.exit(_BAD_INPUT)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     finally:
@@ -86,6 +91,8 @@ def _with_exit_status(command: Callable[..., Any]) -> Callable[..., None]:
         except (KeyboardInterrupt, Exception) as error:
             if isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__, KeyboardInterrupt):
                 raise typer.Exit(_INTERRUPTED) from None
+            if is_out_of_memory(error):
+                _fail(_BAD_INPUT, address_space.too_little())
             if isinstance(error, typer.Exit | typer.Abort) or hasattr(error, "format_message") or sys.flags.dev_mode:
                 raise
             _fail(

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,22 +18,46 @@ def runs(
             help="A directory of runs. By default, $TORCH_MEMTRACE_DIR or ./memtrace-runs.", show_default=False
         ),
     ] = None,
+    prune: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Delete the oldest runs until the rest take at most SIZE, such as 5GB."),
+    ] = None,
     output: FormatOption = Format.table,
 ) -> None:
-    """List the recorded runs, newest first."""
+    """List the recorded runs, newest first, and how much disk they take."""
     import pyarrow as pa
 
+    from memtrace_analysis.readers import pruning
     from memtrace_analysis.readers.run_summary import describe_run
     from memtrace_analysis.readers.runs import HOW_TO_RECORD, default_path, list_runs
 
+    if prune is not None and re.fullmatch(r"[\d.\s]*[1-9][\d.\s]*", prune):
+        raise MemtraceError(f"--prune {prune} needs a unit. Write a size such as {prune.strip()}GB.")
+    most_bytes = None if prune is None else units.parse_size(prune)
     directory = directory or default_path()
     notes: list[str] = []
-    rows = [describe_run(run) for run in list_runs(directory, notes.append)]
-    if not rows:
+    found = list_runs(directory, notes.append)
+    if not found:
         raise MemtraceError(notes[0] if notes else f"There are no runs in {directory}. {HOW_TO_RECORD}")
-    if output in (Format.table, Format.markdown):
+    described = [describe_run(run) for run in found]
+    deleted = [] if most_bytes is None else list(pruning.prune(directory, found, most_bytes))
+    rows = [row for run, row in zip(found, described, strict=True) if not any(run is gone for gone in deleted)]
+    total = sum(row["disk_bytes"] for row in rows)
+    summary = f"{units.count(len(rows), 'run')}, {units.format_size(total)} in all."
+    if most_bytes is not None:
+        freed = units.format_size(sum(run.disk_bytes for run in deleted))
+        summary = f"Deleted {units.count(len(deleted), 'run')} ({freed}). Left: {summary}"
+        if total > most_bytes:
+            notes.append("The rest are still running, or are links to other directories, and were not deleted.")
+    is_for_people = output in (Format.table, Format.markdown)
+    if is_for_people:
         rows = [_for_people(row, directory) for row in rows]
-    show(Result(pa.Table.from_pylist(rows), list(dict.fromkeys(notes))), output)
+    if rows or not is_for_people:
+        extra = {"total_bytes": total, "deleted": [units.plain(run.path) for run in deleted]}
+        layout = None if rows else pa.Table.from_pylist(described).schema
+        show(Result(pa.Table.from_pylist(rows, layout), list(dict.fromkeys(notes))), output, extra=extra)
+    if is_for_people:
+        print(f"\n{summary}" if rows else summary)
 
 
 def _for_people(row: dict[str, Any], directory: Path) -> dict[str, Any]:

@@ -82,11 +82,14 @@ def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Out
         detail = f"{row['device']} of {users} peaked at {_sizes(row['bytes'], relation, limit)}"
         return Outcome("max-peak", result, detail, row["bytes"], limit)
 
-    if failures := [outcome(row, "failed", "above the limit of") for row in selected if row["bytes"] > limit]:
-        return _first_few(failures)
-    if reasons := completeness.lacking(database, peaks=True, devices=devices) + ["no allocation was recorded"] * (
-        not selected
-    ):
+    above = [row for row in selected if row["bytes"] > limit]
+    if failures := [row for row in above if row["bytes"] - row["unmapped_bytes"] > limit]:
+        return _first_few([outcome(row, "failed", "above the limit of") for row in failures])
+    reasons = completeness.lacking(database, peaks=True, devices=devices)
+    reasons += [f"{row['device']} is above the limit only if a pool that was unmapped counts" for row in above]
+    if not selected:
+        reasons.append("no allocation was recorded")
+    if reasons:
         return [_unknown("max-peak", reasons)]
     return [outcome(selected[0], "passed", "within the limit of")]
 
@@ -143,28 +146,27 @@ def fail_on(database: Database, wanted: frozenset[str]) -> list[Outcome]:
     """A severity also stands for the worse ones."""
     diagnosis = diagnose(database)
     mildest = max((SEVERITIES.index(word) for word in wanted if word in SEVERITIES), default=-1)
+    found = {check.kind for check in diagnosis.checks if check.result == "found"} & wanted
     failures = [
         Outcome("fail-on", "failed", f"{finding.severity} {finding.kind}: {finding.title}", finding.bytes)
         for finding in diagnosis.findings
-        if finding.kind in wanted or SEVERITIES.index(finding.severity) <= mildest
+        if (finding.kind in found and finding.excuse is None) or SEVERITIES.index(finding.severity) <= mildest
     ]
     if failures:
         return _first_few(failures)
     # No trace can show every kind, so a severity passes on those that this one can, unless a diagnosis broke.
     needed = wanted | set(diagnosis.broken if mildest >= 0 else ())
-    blocking = [
-        f"not checked, because {reason}: {', '.join(sorted(needed.intersection(kinds)))}"
-        for reason, kinds in diagnosis.reasons.items()
-        if needed.intersection(kinds)
+    reasons = completeness.lacking(database, peaks=False)
+    blocking = [check for check in diagnosis.checks if check.result == "unknown" and check.kind in needed]
+    reasons += [
+        f"not checked, because {check.reason}: {check.kind}" for check in blocking if check.reason not in reasons
     ]
-    if reasons := completeness.lacking(database, peaks=False) + blocking:
+    if reasons:
         return [_unknown("fail-on", reasons)]
-    unchecked = (
-        f" (not checked: the trace cannot show {', '.join(diagnosis.unchecked)})"
-        if diagnosis.unchecked and mildest >= 0
-        else ""
-    )
-    return [Outcome("fail-on", "passed", f"no finding matches {', '.join(sorted(wanted))}{unchecked}")]
+    detail = f"no finding matches {', '.join(sorted(wanted))}"
+    if diagnosis.unchecked and mildest >= 0:
+        detail += f" (not checked: the trace cannot show {', '.join(diagnosis.unchecked)})"
+    return [Outcome("fail-on", "passed", detail)]
 
 
 def _owner(peak: Row) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from memtrace_analysis.readers import address_space
 from memtrace_analysis.readers.quick_start import hide_data_frames
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ _SHOWN = ("Asked by", "Cause", "Live then")
 
 def main() -> None:
     hide_data_frames()
+    address_space.fit()
     from memtrace_analysis.readers import runs
 
     directory = Path(sys.argv[1])

@@ -15,6 +15,7 @@ from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import diagnose
+from memtrace_analysis.findings.kinds.leak import TOO_SLOW
 from memtrace_analysis.questions.answering import answer_for_people
 from memtrace_analysis.result import Row
 from memtrace_analysis.text.sections import as_text
@@ -68,8 +69,8 @@ def _problems(directory: str | None, limits: dict[str, int]) -> Iterator[str]:
         places = [place for place in places if place["is_gpu"]] or places
         problems = [problem for place in places for problem in _of_place(database, place, limits)]
         if "max_leak" in limits and not problems:
-            grown = (each for each in diagnose(database, ["leak"]).findings if (each.bytes or 0) > limits["max_leak"])
-            problems = [as_text([finding.section], []) for finding in grown]
+            leaks = (each for each in diagnose(database, ["leak"]).findings if each.excuse in (None, TOO_SLOW))
+            problems = [as_text([leak.section], []) for leak in leaks if (leak.bytes or 0) > limits["max_leak"]]
         yield from problems or (f"memtrace cannot tell: {why}." for why in completeness.lacking(database, peaks=True))
 
 

@@ -1,9 +1,13 @@
-"""`%load_ext torch_memtrace`, and the cell magic `%%memtrace`."""
+"""`%load_ext torch_memtrace`, and the cell magic `%%memtrace`.
+
+A magic that ran the cell itself could not `await`. So its line is rewritten to start the recording, IPython runs the
+rest as it would any cell, and the recording ends with IPython's event for the cell's end.
+"""
 
 from __future__ import annotations
 
-import ast
 import os
+import re
 from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
@@ -11,6 +15,8 @@ from memtrace_analysis.text import html, units
 from memtrace_analysis.text.sections import Section, as_text
 
 _USUAL_QUESTION = "top allocations"
+_MAGIC = re.compile(r"%%memtrace(?:\s+(.*?))?\s*")
+_START = "_memtrace_start"
 
 
 class _Shown:
@@ -27,18 +33,33 @@ class _Shown:
 
 
 def load(shell: Any) -> None:
-    def memtrace(line: str, cell: str) -> Any:
+    def rewrite(lines: list[str]) -> list[str]:
+        if not lines or not (magic := _MAGIC.fullmatch(lines[0])):
+            return lines
+        body = "".join(lines[1:])
+        blank = "\n" * (body[: len(body) - len(body.lstrip())].count("\n"))  # which transform_cell drops
+        start = f"get_ipython().run_line_magic({_START!r}, {magic[1] or ''!r})\n"
+        return f"{start}{blank}{shell.transform_cell(body)}".splitlines(keepends=True)
+
+    def start(line: str) -> None:
+        """What `%%memtrace` is rewritten to."""
+        __tracebackhide__ = True
+        _record_this_cell(shell, line.strip().strip("\"'") or _USUAL_QUESTION)
+
+    def memtrace(line: str, cell: str) -> None:
         """Record this cell, and show what holds its memory. A question may follow on the first line:
 
         %%memtrace attention vs mlp
         """
-        __tracebackhide__ = True
-        return _run(shell, line.strip().strip("\"'") or _USUAL_QUESTION, cell)
+        shell.run_cell(f"%%memtrace {line}\n{cell}").raise_error()  # only run_cell_magic() gets here
 
+    vars(rewrite)["has_side_effects"] = True  # so that a terminal still waits for the rest of the cell
+    shell.input_transformers_cleanup.append(rewrite)
+    shell.register_magic_function(start, "line", _START)
     shell.register_magic_function(memtrace, "cell")
 
 
-def _run(shell: Any, question: str, cell: str) -> Any:
+def _record_this_cell(shell: Any, question: str) -> None:
     __tracebackhide__ = True
     from IPython.core.error import UsageError
     from IPython.display import display
@@ -50,32 +71,24 @@ def _run(shell: Any, question: str, cell: str) -> Any:
         parse(question)
     except MemtraceError as error:
         raise UsageError(f"{error}\nThe cell was not run.") from None
-    number = _number_of_this_cell(shell)
-    statements, last = _compiled(shell, cell, number)
-    episode = Episode(label=f"cell{number}")
-    try:
-        with episode:
-            exec(statements, shell.user_global_ns, shell.user_ns)
-            # In a list that is emptied, so that no variable of ours is taken for its keeper.
-            values = [eval(last, shell.user_global_ns, shell.user_ns) if last else None]
-    except Exception:
+    episode, depth = Episode(label=f"cell{len(shell.user_ns.get('In', ())) - 1}"), 1
+
+    def begin_inner(_: object) -> None:  # as %%capture runs one
+        nonlocal depth
+        depth += 1
+
+    def finish(result: Any) -> None:
+        nonlocal depth
+        if depth := depth - 1:
+            return
+        shell.events.unregister("pre_run_cell", begin_inner)
+        shell.events.unregister("post_run_cell", finish)
+        episode.__exit__(None, result and result.error_in_exec, None)
         display(_answer(episode.directory, question))
-        raise
-    display(_answer(episode.directory, question))
-    return values.pop()
 
-
-def _number_of_this_cell(shell: Any) -> int:
-    return len(shell.user_ns.get("In", ())) - 1
-
-
-def _compiled(shell: Any, cell: str, number: int) -> tuple[Any, Any]:
-    """The cell's statements, and its last expression if that is to be shown. Lines count from the magic's own."""
-    source = "\n" + shell.transform_cell(cell)
-    name = shell.compile.cache(source, number)
-    tree = shell.transform_ast(shell.compile.ast_parse(source, filename=name))
-    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-    return shell.compile(tree, name, "exec"), last and shell.compile(ast.Expression(last.value), name, "eval")
+    episode.__enter__()
+    shell.events.register("pre_run_cell", begin_inner)
+    shell.events.register("post_run_cell", finish)
 
 
 def _answer(directory: str | None, question: str) -> _Shown:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import queue
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,19 +16,19 @@ import pyarrow as pa
 from memtrace_analysis.engine import syntax
 from memtrace_analysis.engine.arrays import with_integer_sums
 from memtrace_analysis.engine.definitions import Definition, definitions
+from memtrace_analysis.readers import address_space
 
 _MOST_THREADS = 8  # each can hold an event file in memory
+_BYTES_PER_THREAD = 900 << 20  # of a limited address space
 _BATCH_ROWS = 65_536
 _spare: queue.SimpleQueue[Session] = queue.SimpleQueue()
 # Before version 2, DuckDB scans through Arrow's engine, which would warn of every buffer that DuckDB itself made.
 os.environ.setdefault("ACERO_ALIGNMENT_HANDLING", "ignore")
-# The way that it advises binds each query twice, which makes a small answer a quarter slower.
-warnings.filterwarnings("ignore", "Arrow output on a DB-API result makes an extra copy")
 
 
 def cores() -> int:
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(available, _MOST_THREADS)
+    return max(min(available, _MOST_THREADS, (address_space.limit() or 1 << 62) // _BYTES_PER_THREAD), 1)
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,8 @@ class Session:
             "temp_directory": str(spill or ""),
             "threads": threads,
         }
+        if memory_limit is None and (most := address_space.limit()):
+            memory_limit = f"{most // 3}B"  # beyond which it spills to disk
         self._connection = duckdb.connect(config=config | ({"memory_limit": memory_limit} if memory_limit else {}))
         with contextlib.suppress(duckdb.InvalidInputException):  # in Jupyter without ipywidgets, where it is off anyway
             self._connection.execute("SET enable_progress_bar = false")
@@ -69,7 +70,7 @@ class Session:
 
     def table(self, sql: str, /, **arguments: Any) -> pa.Table:
         with self._prepared(sql, arguments) as values:
-            return with_integer_sums(self._connection.execute(sql, values).to_arrow_table())
+            return with_integer_sums(self._connection.sql(sql, params=values).to_arrow_table())
 
     def rows(self, sql: str, /, **arguments: Any) -> list[dict[str, Any]]:
         return list(self.table(sql, **arguments).to_pylist())

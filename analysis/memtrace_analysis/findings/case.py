@@ -67,6 +67,9 @@ class Case:
         """`reason` completes "Not checked, because ...". Kinds with the same reason share a note."""
         self.unchecked[reason].append(kind)
 
+    def reasons_against(self, kind: str) -> list[str]:
+        return [reason for reason, kinds in self.unchecked.items() if kind in kinds]
+
     def predictor(self, process_id: int, device: str | None, oom: Row | None = None) -> Predictor | None:
         """With `oom`, the history ends at that failure, though the job may have survived it."""
         found = next((row for row in self._devices if (row["process_id"], row["device"]) == (process_id, device)), None)

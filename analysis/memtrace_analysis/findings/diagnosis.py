@@ -7,16 +7,17 @@ import importlib
 import pkgutil
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from memtrace_analysis.engine.database import Database
-from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.errors import MemtraceError, is_out_of_memory
 from memtrace_analysis.findings import kinds, needs
 from memtrace_analysis.findings.case import Case
+from memtrace_analysis.findings.checks import RESULTS, Check, check
 from memtrace_analysis.findings.finding import SCHEMA, SEVERITIES, Finding
 from memtrace_analysis.findings.ranking import ranked
 from memtrace_analysis.findings.savings import with_saving
@@ -24,33 +25,44 @@ from memtrace_analysis.result import Result
 from memtrace_analysis.text import units
 from memtrace_analysis.text.sections import Section
 
+T = TypeVar("T")
+_CHECKS = pa.schema(dict.fromkeys(("kind", "result", "reason"), pa.string()))
+
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis(Result):
     """`rows` holds the findings too, with the columns that the JSON has."""
 
     findings: list[Finding]
-    unchecked: list[str]  # the kinds that this trace cannot show, or whose diagnosis failed
-    reasons: dict[str, list[str]] = field(default_factory=dict)  # those kinds, by why they were not checked
-    broken: list[str] = field(default_factory=list)  # those whose diagnosis failed
+    checks: list[Check]  # one for each kind that was looked for
+    broken: list[str] = field(default_factory=list)  # the kinds whose diagnosis failed
+
+    @property
+    def unchecked(self) -> list[str]:
+        return [each.kind for each in self.checks if each.result == "unknown"]
 
     @property
     def verdict(self) -> str:
-        """One line that sums it up."""
+        """What was found, and never without what could not be checked."""
         severities = Counter(finding.severity for finding in self.findings)
-        nouns = {"error": "error", "warning": "warning", "info": "remark"}
+        nouns = {"error": "error", "warning": "warning", "info": "info finding"}
         counts = ", ".join(units.count(severities[name], noun) for name, noun in nouns.items() if severities[name])
-        known = len(kind_names())
-        checked = f"{known - len(self.unchecked)} of {known}" if self.unchecked else f"all {known}"
+        known, unchecked = len(self.checks), self.unchecked
+        checked = f"Checked for all {known} kinds of fault."
+        if len(unchecked) == known:
+            checked = f"Cannot tell for any of the {known} kinds of fault."
+        elif unchecked:
+            checked = f"Checked for {known - len(unchecked)} of {known} kinds; cannot tell for {', '.join(unchecked)}."
         if severities["error"] or severities["warning"]:
-            return f"{counts}. Checked for {checked} kinds of fault."
-        return f"No memory fault found{f' ({counts})' if counts else ''}. Checked for {checked} kinds."
+            return f"{counts}. {checked}"
+        return f"No memory fault found{f' ({counts})' if counts else ''}. {checked}"
 
     def _shown(self) -> tuple[list[Section], list[str]]:
         return [*(finding.section for finding in self.findings), Section(self.verdict)], self.notes
 
     def to_json(self) -> dict[str, Any]:
-        return {"findings": [finding.to_json() for finding in self.findings], "notes": self.notes}
+        findings = [finding.to_json() for finding in self.findings]
+        return {"findings": findings, "checks": list(map(asdict, self.checks)), "notes": self.notes}
 
 
 @functools.cache
@@ -61,52 +73,74 @@ def kind_names() -> tuple[str, ...]:
 def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnosis:
     """`only` names the kinds to look for. A finding is then kept even if one of another kind would explain it."""
     case, run = Case(database), database.run
+    asked = [kind for kind in kind_names() if only is None or kind in only]
     wanted = []
-    for kind in kind_names():
-        if (only is None or kind in only) and needs.is_possible(kind, run):
-            hopeless = needs.lacking_mode(kind, run)
-            wanted += [] if hopeless else [kind]
-            for reason in [hopeless] if hopeless else needs.blind_spots(kind, run):
-                case.cannot_check(kind, reason)
-    findings = _from_thinned_bundle(database)
-    if findings is None:
-        findings = ranked(finding for kind in wanted for finding in _find(case, kind) if needs.is_founded(finding, run))
-        findings = ranked(with_saving(case, finding) for finding in findings)
-    findings = [finding for finding in findings if only is None or finding.kind in only]
-    skipped = [f"Not checked, because {reason}: {', '.join(names)}." for reason, names in case.unchecked.items()]
+    for kind in (kind for kind in asked if needs.is_possible(kind, run)):
+        hopeless = needs.lacking_mode(kind, run)
+        wanted += [] if hopeless else [kind]
+        for reason in [hopeless] if hopeless else needs.blind_spots(kind, run):
+            case.cannot_check(kind, reason)
+    seen = _stored(database, "findings", SCHEMA)
+    if seen is None:
+        found = [each for kind in wanted for each in _guarded(case, kind, _find) if needs.is_founded(each, run)]
+        shown = ranked(found)
+        findings = ranked(with_saving(case, finding) for finding in shown)
+    else:
+        found = shown = [_restored(row) for row in seen if row["severity"] in SEVERITIES]
+        findings = [finding for finding in found if finding.kind in asked]
+    hidden = [finding for finding in found if not any(finding is other for other in shown)]
+
+    stored = (Check(**row) for row in _stored(database, "checks", _CHECKS) or () if row["result"] in RESULTS)
+    known = {each.kind: each for each in stored if each.kind in asked and each.reason}
+    for kind in set(wanted) - {finding.kind for finding in found if finding.excuse is None} - set(known):
+        for reason in [] if case.reasons_against(kind) else _guarded(case, kind, _doubts):
+            case.cannot_check(kind, reason)
+    for each in known.values():
+        if each.result == "unknown" and not case.reasons_against(each.kind):
+            case.cannot_check(each.kind, each.reason)
+    skipped = [
+        f"Not checked, because {reason}: {', '.join(sorted(set(names)))}."
+        for reason, names in sorted(case.unchecked.items())
+    ]
     return Diagnosis(
         rows=pa.Table.from_pylist([finding.to_json() for finding in findings], SCHEMA),
         notes=list(dict.fromkeys([*case.notes, *database.notes, *skipped])),
         findings=findings,
-        unchecked=sorted({kind for names in case.unchecked.values() for kind in names}),
-        reasons=dict(case.unchecked),
+        checks=[known.get(kind) or check(case, kind, findings, hidden) for kind in asked],
         broken=case.broken,
     )
 
 
-def _find(case: Case, kind: str) -> Iterator[Finding]:
+def _find(case: Case, kind: str) -> Iterable[Finding]:
+    found: Iterable[Finding] = importlib.import_module(f"{kinds.__name__}.{kind}").find(case)
+    return found
+
+
+def _doubts(case: Case, kind: str) -> Iterable[str]:
+    return needs.doubts(kind, case.database)
+
+
+def _guarded(case: Case, kind: str, work: Callable[[Case, str], Iterable[T]]) -> Iterator[T]:
     try:
-        yield from importlib.import_module(f"{kinds.__name__}.{kind}").find(case)
+        yield from work(case, kind)
     except Exception as error:
-        # DuckDB turns Ctrl-C into an ordinary error, and a MemtraceError is about the trace, not this diagnosis.
-        if sys.flags.dev_mode or isinstance(error, MemtraceError) or isinstance(error.__cause__, KeyboardInterrupt):
+        # DuckDB turns Ctrl-C into an ordinary error, and these others are not about this one diagnosis.
+        is_general = isinstance(error, MemtraceError) or is_out_of_memory(error)
+        if sys.flags.dev_mode or is_general or isinstance(error.__cause__, KeyboardInterrupt):
             raise
         first_line = str(error).partition("\n")[0]
         case.broken.append(kind)
         case.cannot_check(kind, f"of a bug in memtrace ({type(error).__name__}: {first_line})")
 
 
-def _from_thinned_bundle(database: Database) -> list[Finding] | None:
-    """Such a bundle lacks the rows behind its findings, and carries those of the whole run instead."""
-    stored = (process.mapping("bundle").get("findings") for process in database.run.processes)
+def _stored(database: Database, key: str, layout: pa.Schema) -> list[dict[str, Any]] | None:
+    """A thinned bundle lacks the rows behind its findings and checks, and carries those of the whole run instead."""
+    stored = (process.mapping("bundle").get(key) for process in database.run.processes)
     documents = next((entry for entry in stored if isinstance(entry, list)), None)
-    if documents is None:
-        return None
     try:
-        rows = pa.Table.from_pylist(documents, SCHEMA).to_pylist()
+        return None if documents is None else list(pa.Table.from_pylist(documents, layout).to_pylist())
     except (pa.ArrowException, AttributeError, TypeError, OverflowError):
         return None
-    return [_restored(row) for row in rows if row["severity"] in SEVERITIES]
 
 
 def _restored(row: dict[str, Any]) -> Finding:

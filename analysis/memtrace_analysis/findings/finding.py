@@ -63,6 +63,7 @@ class Finding:
     failed_ns: int | None = None  # when it ended or hung the job
     seen_ns: int | None = None  # when it happened, if it is about one call
     caused_by: str | None = None  # of an OOM: the kind of finding whose fix is its own
+    excuse: str | None = None  # of an info finding: the rule by which what it describes is no fault
     subjects: Collection[Subject] = ()
     explained_by: Collection[str] = ()  # kinds that, when about the same subjects, are this finding's cause
 

@@ -41,8 +41,19 @@ def explain(oom: Mapping[str, Any]) -> str:
             return f"{size['cached']} lay idle in PyTorch's cache, which nothing else can use{left} on the GPU."
         case "limit":
             return f"The process reached its own limit of {size['limit']}, with {size['allocated']} in tensors."
+        case "outside":
+            held = f"{size['outside']} outside PyTorch's allocator, and {size['allocated']} in tensors"
+            return f"The process held {held}{left}."
+        case "unrecorded":
+            return "Its CUDA tensors were not recorded, so the trace does not show what held the GPU."
         case "full":
             of_total = "" if oom["total_bytes"] is None else f" of {size['total']}"
-            return f"The GPU was full: tensors took {size['allocated']}{of_total}{left}.{unexplained}"
+            unmapped = f" Of those, {size['unmapped']} was an unmapped pool's." if oom["unmapped_bytes"] else ""
+            outside = (
+                f" Another {size['outside']} was held outside PyTorch's allocator." if oom["outside_bytes"] else ""
+            )
+            return (
+                f"The GPU was full: tensors took {size['allocated']}{of_total}{left}.{unmapped}{outside}{unexplained}"
+            )
     unknown = "the trace does not show what refused the request"
     return f"Recorded tensors took {size['allocated']}{left}; {unknown}.{unexplained}"

@@ -11,7 +11,7 @@ from memtrace_analysis.errors import MemtraceError
 PHASES = ("forward", "backward", "optimizer", "other")
 CATEGORIES = (
     "parameter", "gradient", "optimizer_state", "buffer", "activation", "kv_cache", "communication", "workspace",
-    "temporary", "unknown",
+    "temporary", "loaded", "unknown",
 )  # fmt: skip
 LARGEST = 2**62  # fits the database's integers
 LONGEST_RANGE = 1 << 20

@@ -65,16 +65,30 @@ def group_launches(processes: Iterable[Process]) -> list[Launch]:
     """The launches to which `processes` belong, newest first."""
     groups: dict[str, dict[object, Process]] = defaultdict(dict)
     launch_in: dict[Path, str] = {}
-    for process in sorted(processes, key=lambda p: (p.text("launch") is None, p.started_ns, p.directory)):
+    processes = sorted(processes, key=lambda p: (p.text("launch") is None, p.started_ns, p.directory))
+    ray_jobs = _ray_jobs(processes)
+    for process in processes:
         folder = process.directory.parent
         # A process whose facts are lost is taken to belong with its neighbours.
         launch = launch_in[folder] = process.text("launch") or launch_in.get(folder) or str(folder)
         identity = (process.host, process.pid, process.started_ns) if process.pid else process.directory
-        groups[launch].setdefault(identity, process)  # a directory that was copied twice counts once
+        groups[ray_jobs.get(launch, launch)].setdefault(
+            identity, process
+        )  # a directory that was copied twice counts once
     launches = [Launch(name, list(group.values())) for name, group in groups.items()]
     for each in launches:
         assign_roles(each.processes)
     return sorted(launches, key=lambda launch: launch.started_ns, reverse=True)
+
+
+def _ray_jobs(processes: list[Process]) -> dict[str, str]:
+    """One name for all the launches that a Ray job's driver and workers are in, on any node."""
+    first_of_job: dict[str, str] = {}
+    names: dict[str, str] = {}
+    for process in processes:
+        if (job := process.text("ray_job")) and (launch := process.text("launch")):
+            names.setdefault(launch, first_of_job.setdefault(job, names.get(launch, launch)))
+    return names
 
 
 def job_of(seed: Launch, launches: Iterable[Launch]) -> list[Launch]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import time
@@ -11,6 +12,7 @@ from typing import Any
 
 from memtrace_analysis.readers import liveness, trace_files
 from memtrace_analysis.readers.trace_files import TraceFile
+from torch_memtrace.schema import EXIT_STATUS_FILE
 
 _EXIT_STATES = ("clean", "exception", "running", "killed", "unknown")
 _SILENCE_NS = 30 * 10**9  # heartbeats come every second, but clocks differ and shared file systems lag
@@ -99,6 +101,8 @@ class Process:
     @functools.cached_property
     def exit_state(self) -> str:
         goodbye = self.mapping("exit")
+        if _awaits_status(self):
+            return "running" if self.alive else "unknown"
         if goodbye:
             return str(goodbye["state"]) if goodbye.get("state") in _EXIT_STATES else "unknown"
         if self.text("mode") == "imported" or not self.facts:
@@ -123,10 +127,15 @@ def read_process(directory: Path, patience: liveness.Patience | None = None) -> 
         if patience:
             patience.wait_while(is_written)
         alive = bool(is_written())
-        if trace_files.list_files(directory) != process.files:
+        if trace_files.list_files(directory) != process.files or _awaits_status(process):
             process = _read(directory)  # it ended just now, perhaps with a goodbye
     process.alive = alive
     return process
+
+
+def _awaits_status(process: Process) -> bool:
+    """Its program ended without an exception, which may have been by `sys.exit(1)`."""
+    return bool(process.mapping("exit").get("awaits_status")) and "exit_status" not in process.facts
 
 
 def _read(directory: Path) -> Process:
@@ -140,6 +149,9 @@ def _read(directory: Path) -> Process:
                 process.problems.append((file, trace_files.DAMAGED))
             times.append(row["ts_ns"] or 0)
     process.facts.pop(None, None)  # type: ignore[call-overload]
+    if _awaits_status(process):
+        with contextlib.suppress(OSError, IndexError), open(directory / EXIT_STATUS_FILE, "rb") as status:
+            process.facts["exit_status"] = status.read(64)[-1]  # a child forked at exit writes before it
     if times:
         process.facts_ns = (min(times), max(times))
     return process

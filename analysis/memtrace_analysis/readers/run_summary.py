@@ -24,5 +24,5 @@ def describe_run(run: Run) -> dict[str, Any]:
         "hosts": len({process.host for process in run.processes}),
         "attempts": len(run.attempts),
         "exit_state": min(states or ["unknown"], key=_WORST_FIRST.index),
-        "disk_bytes": sum(file.size for p in run.processes for files in p.files.values() for file in files),
+        "disk_bytes": run.disk_bytes,
     }

@@ -25,6 +25,7 @@ class Run:
     attempt: int
     attempts: tuple[int, ...]
     folders: dict[Path, list[Path]]  # the run's directories, and the process directories that they held
+    everyone: list[Process] = field(default_factory=list)  # of all attempts
     notes: list[str] = field(default_factory=list)
     adopted_files: list[str] = field(default_factory=list)  # of installed packages that count as the user's
     temporary: bool = False  # converted from a file, and gone when the trace is closed
@@ -32,6 +33,10 @@ class Run:
     @property
     def label(self) -> str | None:
         return next(filter(None, (process.text("label") for process in self.processes)), None)
+
+    @property
+    def disk_bytes(self) -> int:
+        return sum(file.size for process in self.everyone for files in process.files.values() for file in files)
 
     @property
     def imported(self) -> bool:
@@ -82,12 +87,12 @@ def find_run(path: Path, attempt: int | None = None, converted_from: Path | None
         return None
     launches = group_launches(processes)
     job = job_of(launches[0], launches)
-    if lacks_ranks(job):
+    if lacks_ranks(job) or any(process.text("ray_job") for process in processes):
         if found == [path] and converted_from is None:  # the other nodes may be its siblings
             found = folders.find_folders(path.parent, depth=1)
         others = _read_folders((folder for folder in found if folder != newest), lambda _: None, patience)
         launches = group_launches(processes + others)
-        job = job_of(next(launch for launch in launches if launch.name == job[0].name), launches)
+        job = job_of(next(launch for launch in launches if job[0].processes[0] in launch.processes), launches)
     return _assemble(converted_from or _common_path(job), job, attempt)
 
 
@@ -150,7 +155,7 @@ def _assemble(path: Path, job: list[Launch], attempt: int | None) -> Run:
     for process_id, process in enumerate(chosen):
         process.process_id = process_id
     held = {folder: list(folders.process_directories(folder)) for folder in {p.directory.parent for p in everyone}}
-    run = Run(path, chosen, attempt, attempts, held)
+    run = Run(path, chosen, attempt, attempts, held, everyone)
     if len(job) > 1 and not set.intersection(*(launch.open_worlds for launch in job)):
         run.notes.append("The nodes spell the master's address differently, and are taken for one job by its port.")
     return run

@@ -6,6 +6,7 @@ WITH parts AS (
         sum(bytes) FILTER (part = 'cache') AS cache_bytes,
         sum(bytes) FILTER (part = 'context') AS context_bytes,
         sum(bytes) FILTER (part = 'libraries') AS libraries_bytes,
+        sum(bytes) FILTER (part = 'unmapped') AS unmapped_bytes,
         sum(bytes) FILTER (part = 'foreign') AS foreign_bytes,
         sum(bytes) FILTER (part = 'unattributed') AS unattributed_bytes,
         bool_or(estimated) AS estimated

@@ -33,7 +33,7 @@ blocks AS (
     LEFT JOIN (
         SELECT process_id, sum(trainable_bytes) > 0.5 * sum(parameter_bytes) AS mostly_trainable FROM models GROUP BY ALL
     ) USING (process_id)
-    WHERE moment = 'peak' AND device = 'cpu' AND h.category IN ('parameter', 'buffer', 'unknown')
+    WHERE moment = 'peak' AND device = 'cpu' AND h.category IN ('parameter', 'buffer', 'loaded', 'unknown')
         AND h.phase = 'other' AND h.collective IS NULL AND s.caller_rank IS NULL
         AND (NOT list_has_any(origins, ['fsdp', 'dtensor', 'dataloader']) OR list_contains(origins, 'state_dict'))
         AND (usage <> 'trained' OR (reduces AND NOT is_stage))

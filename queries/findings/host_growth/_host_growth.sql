@@ -3,17 +3,10 @@
 -- `heap` is what malloc has handed out. `freed` is what it has been given back and keeps. `private` also sees
 -- Python's small objects, but means little in a process that shares its pages with forked workers.
 CREATE TABLE _host_growth AS
-WITH working AS (
-    SELECT process_id, max(step) AS steps, max(ts_ns) FILTER (at_step) AS last_step_ns FROM windows GROUP BY ALL
-),
-running_models AS (
-    SELECT process_id, min(first_ns) AS first_ns, max(last_ns) AS last_ns FROM site_stats WHERE phase = 'forward' GROUP BY ALL
-),
--- Imports and first calls take memory too, so the first steps, or with no steps the first quarter, are left out.
-samples AS (
+WITH samples AS (
     SELECT
         m.*,
-        w.steps > 0 AS by_step,
+        by_step,
         if(by_step, step, ts_ns / 1e9) AS position,
         -- A sample from the middle of a step finds the freed memory in use again.
         min(malloc_used_bytes) OVER (PARTITION BY m.process_id ORDER BY ts_ns ROWS BETWEEN 4 PRECEDING AND 4 FOLLOWING)
@@ -22,10 +15,8 @@ samples AS (
         count(malloc_free_bytes) OVER (PARTITION BY m.process_id) > 0 AS knows_malloc,
         m.process_id IN (SELECT parent_process_id FROM _loader_workers) AS has_workers
     FROM host_memory m
-    JOIN working w ON w.process_id = if(role = 'loader_worker', parent_process_id, m.process_id)
-    LEFT JOIN running_models r ON r.process_id = w.process_id
-    WHERE if(w.steps > 0, step >= _growth_limits().first_step AND ts_ns <= last_step_ns,
-        ts_ns BETWEEN first_ns + (last_ns - first_ns) // 4 AND last_ns)
+    JOIN _working_spans w ON w.process_id = if(role = 'loader_worker', parent_process_id, m.process_id)
+    WHERE ts_ns BETWEEN from_ns AND until_ns
 ),
 measures AS (
     SELECT

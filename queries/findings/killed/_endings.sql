@@ -56,6 +56,8 @@ SELECT
     last_seen_ns - greatest(since_ns, called_ns) AS idle_ns,
     CASE
         WHEN rank IS NULL AND exit_status = -15 AND parent_state IN ('clean', 'exception', 'running') THEN 'dismissed'
+        WHEN exit_state = 'unknown' AND (parent_process_id, pid) IN (SELECT (process_id, pid) FROM _raw_terminations)
+            THEN 'dismissed'
         WHEN exit_state = 'killed' AND timed_out_ns > last_seen_ns - _ending_limits().watchdog_ns THEN 'timeout'
         WHEN exit_state <> 'exception' THEN exit_state
         WHEN exit_type = 'KeyboardInterrupt' THEN 'interrupted'

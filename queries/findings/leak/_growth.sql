@@ -1,5 +1,5 @@
 -- The sites whose holdings have the shape of a leak: they reach new highs again and again, at a pace that does not
--- slacken, to the end of a stretch, and are never given back on the way. `_leaks` removes those with an excuse.
+-- slacken, to the end of a stretch, and are never given back on the way. `_judged_growth` finds those with an excuse.
 CREATE TABLE _growth AS
 WITH rises AS (
     SELECT
@@ -62,7 +62,8 @@ SELECT
     opening.ts_ns AS first_ns, middle.ts_ns AS middle_ns, closing.ts_ns AS last_ns,
     if(stretch = 'steps', late_bytes / late_length, NULL) AS bytes_per_step,
     if(stretch = 'steps', (closing.blocks - middle.blocks) / late_length, NULL) AS blocks_per_step,
-    late_bytes * 1e9 / nullif(closing.ts_ns - middle.ts_ns, 0) AS bytes_per_second
+    late_bytes * 1e9 / nullif(closing.ts_ns - middle.ts_ns, 0) AS bytes_per_second,
+    late_bytes / nullif(if(adds_blocks, closing.blocks - middle.blocks, closing.made - middle.made), 0) AS bytes_per_addition
 FROM measured
 WHERE closing.last_position - closing.position <= 1.5 * longest_pause + if(stretch = 'steps', 1, 0.5 * longest_pause)
     AND late_bytes / late_length >= 0.6 * (middle.bytes - opening.bytes) / (middle.position - opening.position)

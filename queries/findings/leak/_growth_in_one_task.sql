@@ -1,4 +1,4 @@
--- Without steps, a long task looks like a loop. These sites grew as part of one task that has an end.
+-- Without steps, a long task looks like a loop. `task` names the one, if any, as part of which a site grew.
 CREATE VIEW _growth_in_one_task AS
 WITH described AS (
     SELECT t.*, op, module, file, function, stack_id, origin, builds_graph
@@ -41,17 +41,19 @@ later AS (
     FROM described
     GROUP BY process_id
 )
-SELECT process_id, device, site_id, 'tail' AS stretch
+SELECT
+    process_id, device, site_id, 'tail' AS stretch,
+    CASE
+        -- One key-value cache that gets longer, and the tokens beside it.
+        WHEN process_id IN (SELECT process_id FROM generating) THEN 'generation'
+        WHEN backward_blocks > 0 THEN 'one_pass'
+        WHEN joined_ns > last_ns AND NOT builds_graph THEN 'joined'
+        WHEN NOT EXISTS (SELECT 1 FROM runs r WHERE r.process_id = g.process_id AND middle_ns BETWEEN r.first_ns AND r.last_ns)
+            AND (
+                new_work_ns > last_ns
+                OR origin IN ('torch.load', 'module.to', 'deepcopy', 'load_state_dict', 'fsdp', 'ddp')
+                OR stack_id IN (SELECT stack_id FROM _stack_frames WHERE ends_with(function, '__init__'))
+            ) THEN 'setting_up'
+    END AS task
 FROM growing g
 JOIN later USING (process_id)
-WHERE process_id IN (SELECT process_id FROM generating)  -- one key-value cache that gets longer, and the tokens beside it
-    OR backward_blocks > 0  -- one long forward pass
-    OR (joined_ns > last_ns AND NOT builds_graph)  -- results, gathered to be joined
-    OR (  -- setting up: no model ran meanwhile
-        NOT EXISTS (SELECT 1 FROM runs r WHERE r.process_id = g.process_id AND middle_ns BETWEEN r.first_ns AND r.last_ns)
-        AND (
-            new_work_ns > last_ns
-            OR origin IN ('torch.load', 'module.to', 'deepcopy', 'load_state_dict', 'fsdp', 'ddp')
-            OR stack_id IN (SELECT stack_id FROM _stack_frames WHERE ends_with(function, '__init__'))
-        )
-    )

@@ -3,7 +3,7 @@ CREATE VIEW _room AS
 WITH on_gpu AS (
     SELECT
         gpu_id,
-        total_bytes - list_sum([allocated_bytes, context_bytes, library_bytes, foreign_bytes])::BIGINT AS room
+        total_bytes - list_sum([allocated_bytes, context_bytes, library_bytes, foreign_bytes, -unmapped_bytes])::BIGINT AS room
     FROM gpu_peaks
 ),
 on_host AS (

@@ -63,7 +63,7 @@ named AS (
     SELECT process_id, device, list(keeper ORDER BY bytes DESC, keeper.name)[:3] AS keepers FROM by_keeper GROUP BY ALL
 )
 SELECT
-    t.*, lines[1].file AS file, lines[1].line AS line, keepers, pools, pool_bytes, room_bytes, steps_left, seconds_left,
+    t.*, lines[1].file AS file, lines[1].line AS line, keepers, pools, pool_bytes, room_bytes, steps_left, seconds_left, could_fill,
     if(lines[1].grows = 'blocks', keepers[1].bytes // keepers[1].entries, NULL) AS bytes_per_entry,
     (SELECT max(growth_bytes) FROM _host_growth h WHERE h.process_id = t.process_id AND measure = 'heap') AS heap_growth_bytes
 FROM totals t

@@ -10,3 +10,4 @@ SELECT
 FROM _processes
 WHERE exit_state = 'exception' AND (contains(exit_message, 'DefaultCPUAllocator: ') OR exit_type LIKE '%MemoryError')
     AND exit_type NOT IN ('OutOfMemoryError', 'ProcessRaisedException', 'ChildFailedError')  -- the last two quote a child
+    AND NOT regexp_matches(exit_message, 'RMM failure|cudaErrorMemoryAllocation|out_of_memory: CUDA error')  -- RMM's, on a GPU

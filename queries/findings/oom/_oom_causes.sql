@@ -2,7 +2,7 @@
 --
 -- Memory held by others, or lying in the cache, is blamed only if it would have made up the shortfall and is a fair
 -- part of the GPU. The cache is not blamed when a leak or a traceback holds most of the tensors, and more
--- than it does. A request from outside the allocator has no known size, and cannot have the cache at all.
+-- than it does. A request from outside the allocator seldom has a known size, and cannot have the cache at all.
 CREATE TABLE _oom_causes AS
 WITH deferred AS (
     SELECT moment_id, sum(bytes)::BIGINT AS deferred_bytes FROM _moment_blocks WHERE deferred GROUP BY moment_id
@@ -13,6 +13,13 @@ releasable AS (
     WHERE oom_id IN (SELECT oom_id FROM ooms WHERE requester IS NOT NULL)
     GROUP BY moment_id
 ),
+outside AS (
+    SELECT oom_id, arg_min(l.bytes, abs(l.ts_ns - o.ts_ns)) AS outside_bytes, any_value(grows) AS outside_grows
+    FROM ooms o
+    JOIN _outside_totals USING (process_id, device)
+    JOIN _outside_levels l USING (process_id, device)
+    GROUP BY oom_id
+),
 states AS (
     SELECT
         o.* REPLACE (
@@ -21,6 +28,8 @@ states AS (
         ),
         releasable_bytes, moment_id, outcome, is_first_fatal, total_bytes,
         n.* EXCLUDE (oom_id),
+        outside_bytes,
+        coalesce(outside_grows OR outside_bytes >= _outside_limits().gpu_share * total_bytes, false) AS outside_matters,
         keepers,
         traceback_bytes,
         coalesce(greatest(traceback_bytes, leaked_bytes)
@@ -37,6 +46,7 @@ states AS (
     LEFT JOIN releasable USING (moment_id)
     LEFT JOIN (SELECT process_id, exit_file, exit_line FROM _processes) USING (process_id)
     LEFT JOIN _oom_neighbours n USING (oom_id)
+    LEFT JOIN outside USING (oom_id)
     LEFT JOIN _oom_keepers USING (oom_id)
     LEFT JOIN (SELECT process_id, device, growth_bytes AS leaked_bytes FROM _leak_outlook) USING (process_id, device)
     LEFT JOIN _devices USING (process_id, device)
@@ -57,21 +67,25 @@ weighed AS (
     FROM states
 )
 SELECT
-    * EXCLUDE (shortfall, capacity, strangers, others, idle, others_suffice, idle_suffices, is_stray, is_filled_by_fault),
+    * EXCLUDE (shortfall, capacity, strangers, others, idle, others_suffice, idle_suffices, is_stray, is_filled_by_fault,
+        outside_matters),
     CASE
         WHEN requested_bytes > total_bytes THEN 'too_large'
         -- Blocks that were not seen would pass for idle cache.
         WHEN process_id IN (SELECT process_id FROM _processes WHERE _lacks(missing, ['cuda_allocations', 'cuda_blocks']))
-            THEN 'unknown'
+            THEN 'unrecorded'
         WHEN requester IS NOT NULL
-            AND coalesce(device_free_bytes, total_bytes - reserved_bytes - others) > _oom_limits().most_outside_bytes
+            AND coalesce(device_free_bytes, total_bytes - reserved_bytes - others - coalesce(outside_bytes, 0))
+                > greatest(_oom_limits().most_outside_bytes, requested_bytes)
             THEN 'unknown'
         WHEN is_stray THEN 'misplaced'
+        WHEN outside_matters AND NOT (is_limited OR is_filled_by_fault) AND outside_bytes >= greatest(shortfall, others, idle)
+            THEN 'outside'
         WHEN others_suffice AND NOT coalesce(idle_suffices AND idle > others, false) THEN
             CASE greatest(stray_bytes, strangers, peer_bytes)
                 WHEN stray_bytes THEN 'strays' WHEN strangers THEN 'neighbour' ELSE 'shared'
             END
-        WHEN requester IS NOT NULL AND idle >= shortfall AND NOT is_filled_by_fault THEN 'starved'
+        WHEN requester IS NOT NULL AND idle >= greatest(shortfall, requested_bytes / 2) AND NOT is_filled_by_fault THEN 'starved'
         WHEN requester IS NOT NULL THEN if(allocated_bytes > coalesce(unexplained_bytes, 0), 'full', 'unknown')
         -- With room to spare, it failed for a reason that the trace lacks, such as a limit that a snapshot omits.
         WHEN shortfall < -_oom_limits().rounding_bytes AND idle < requested_bytes THEN 'unknown'

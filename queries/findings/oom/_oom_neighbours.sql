@@ -30,7 +30,7 @@ parts AS (
     SELECT
         oom_id, s.gpu_id, ts_ns, l.rank, part, bytes,
         CASE
-            WHEN l.process_id = failing_id THEN if(part IN ('tensors', 'cache'), 'allocator', 'overhead')
+            WHEN l.process_id = failing_id THEN if(part IN ('tensors', 'cache', 'unmapped'), 'allocator', 'overhead')
             WHEN l.process_id IS NULL THEN if(part = 'foreign', 'foreign', 'nobody')
             WHEN stray THEN 'stray'
             ELSE 'peer'
@@ -48,6 +48,7 @@ totals AS (
         sum(if(holder = 'peer' AND part = 'cache', bytes, 0))::BIGINT AS peer_cached_bytes,
         list_sort(list_distinct(list(if(holder = 'peer', rank, NULL)))) AS peer_ranks,
         greatest(sum(if(holder = 'overhead', bytes, 0)), 0)::BIGINT AS overhead_bytes,
+        -sum(if(holder = 'allocator' AND part = 'unmapped', bytes, 0))::BIGINT AS unmapped_bytes,
         sum(if(holder = 'foreign', bytes, 0)) AS named_bytes,
         sum(if(holder = 'nobody', bytes, 0)) AS remainder_bytes
     FROM parts
@@ -65,6 +66,6 @@ split AS (
     LEFT JOIN _use_before_job USING (gpu_id)
 )
 SELECT
-    oom_id, stray_bytes, stray_ranks, peer_bytes, peer_cached_bytes, peer_ranks, overhead_bytes, unexplained_bytes,
+    oom_id, stray_bytes, stray_ranks, peer_bytes, peer_cached_bytes, peer_ranks, overhead_bytes, unexplained_bytes, unmapped_bytes,
     greatest(named_bytes + remainder_bytes - unexplained_bytes, 0)::BIGINT AS foreign_bytes
 FROM split

@@ -1,13 +1,9 @@
 -- The sites of one process at which weights are built, loaded, moved or copied, outside any pass through the model.
-WITH building AS (
-    SELECT stack_id FROM _stack_frames
-    WHERE function LIKE '%from_pretrained' OR (function LIKE '%__init__' AND file LIKE '%torch/nn/modules/%')
-)
 SELECT
     site_id,
     CASE
         WHEN list_contains(origins, 'module.to') THEN 'moved'
-        WHEN stack_id IN (FROM building) THEN 'built'
+        WHEN stack_id IN (FROM _building_stacks) THEN 'built'
         WHEN list_contains(origins, 'torch.load') THEN 'loaded'
         WHEN list_has_any(origins, ['state_dict', 'torch.save', 'deepcopy']) THEN 'copied'
     END AS work

@@ -30,7 +30,7 @@ autotuning AS (
 SELECT
     h.*,
     CASE
-        WHEN category NOT IN ('temporary', 'activation', 'kv_cache', 'unknown') THEN NULL
+        WHEN category NOT IN ('temporary', 'activation', 'kv_cache', 'loaded', 'unknown') THEN NULL
         WHEN gpu_id IS NOT NULL AND freed_ns < started_ns AND (process_id, site_id) IN (FROM moving) THEN 'loading'
         WHEN phase = 'optimizer' THEN if(category = 'temporary', 'optimizer', NULL)
         WHEN category = 'temporary' AND op LIKE '%conv%' AND gpu_id IS NOT NULL AND bytes > 2 * mean_bytes

@@ -26,7 +26,7 @@ stale AS (
     SEMI JOIN loading USING (process_id, site_id)
     ANTI JOIN (FROM keepers WHERE 2 * read_bytes > bytes) USING (process_id, device, site_id, category)  -- steps use them
     LEFT JOIN progress USING (process_id)
-    WHERE category = 'unknown'
+    WHERE category IN ('loaded', 'unknown')
         AND (steps >= 1 OR (freed_ns IS NULL AND process_id IN (SELECT process_id FROM failed)))
 ),
 model_sizes AS (

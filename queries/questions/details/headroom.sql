@@ -4,7 +4,7 @@ WITH outside AS (
         gpu_id, host, gpu_uuid, gpu_index, total_bytes, allocated_bytes, reserved_bytes,
         used_bytes IS NOT NULL AS sampled,
         coalesce(context_bytes, 0) + coalesce(library_bytes, 0) + coalesce(foreign_bytes, 0)
-            + greatest(coalesce(unattributed_bytes, 0), 0) AS outside_bytes
+            + greatest(coalesce(unattributed_bytes, 0), 0) - coalesce(unmapped_bytes, 0) AS outside_bytes
     FROM gpu_peaks
     WHERE total_bytes IS NOT NULL AND _among(_place(gpu_id, NULL), $places)
 ),

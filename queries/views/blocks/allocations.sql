@@ -29,7 +29,7 @@ SELECT
     op,
     module,  -- path in the model of the module that allocated it, or else of the one that owns it
     phase,
-    category,  -- parameter, gradient, optimizer_state, buffer, activation, kv_cache, communication, workspace, temporary or unknown
+    category,  -- parameter, gradient, optimizer_state, buffer, activation, kv_cache, communication, workspace, temporary, loaded (by torch.load) or unknown
     step,  -- optimizer steps finished before it was allocated
     file,
     line,

@@ -53,10 +53,23 @@ guessed AS (
     FROM measured
     GROUP BY ALL
     HAVING count(context_bytes) = 0 AND guess > 0
+),
+pools AS (
+    SELECT
+        process_id, ordinal, ts_ns,
+        sum(if(kind IN (_kind('segment_alloc'), _kind('segment_map')), bytes, -bytes))
+            OVER (PARTITION BY process_id, ordinal ORDER BY ts_ns) AS pool_bytes
+    FROM _summary_segment_events
+    WHERE pool > 0 AND _is_segment_change(kind)
 )
-SELECT * REPLACE (
-    coalesce(context_bytes, guess) AS context_bytes,
-    context_bytes IS NULL OR context_estimated AS context_estimated
-)
-FROM measured
+SELECT
+    m.* REPLACE (
+        coalesce(context_bytes, guess) AS context_bytes,
+        context_bytes IS NULL OR context_estimated AS context_estimated
+    ),
+    tensor_bytes + cache_bytes + coalesce(m.context_bytes, guess, 0) + coalesce(library_bytes, 0) - used_bytes AS absent_bytes,
+    -- A MemPool's own allocator can unmap its pages unknown to PyTorch, as vLLM's sleep mode does.
+    if(settled AND pool_bytes > 0 AND absent_bytes >= 64 << 20, least(absent_bytes, pool_bytes), NULL)::BIGINT AS unmapped_bytes
+FROM measured m
 LEFT JOIN guessed USING (process_id, ordinal)
+ASOF LEFT JOIN pools p ON p.process_id = m.process_id AND p.ordinal = m.ordinal AND m.ts_ns >= p.ts_ns

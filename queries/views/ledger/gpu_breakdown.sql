@@ -7,7 +7,8 @@ WITH in_use AS (
 unsampled AS (
     SELECT
         u.* REPLACE (_time(u.ts_ns) AS ts_ns), allocated_bytes AS tensor_bytes, reserved_bytes - allocated_bytes AS cache_bytes,
-        NOT exact AS in_gap, NULL::BIGINT AS used_bytes, NULL AS settled, NULL AS pid, NULL AS matched_by
+        NOT exact AS in_gap, NULL::BIGINT AS used_bytes, NULL::BIGINT AS unmapped_bytes,
+        NULL AS settled, NULL AS pid, NULL AS matched_by
     FROM _peak_usage u
     LEFT JOIN moments m ON m.moment = 'gpu_peak' AND m.process_id = u.process_id AND m.device = u.device
     ANTI JOIN in_use ON in_use.gpu_id = u.gpu_id

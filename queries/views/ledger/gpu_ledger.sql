@@ -3,6 +3,7 @@
 -- `tensors` and `cache` are the allocator's. `context` and `libraries` (NCCL, cuBLAS, cuDNN) were measured when
 -- they were created. `foreign` is another job's process. `unattributed` is the signed remainder: of a process if
 -- NVML gave its total, and otherwise of the GPU, which includes the driver's own memory and unmatched pids.
+-- `unmapped` is negative: memory of a MemPool that the allocator counts and the GPU does not, as in vLLM's sleep mode.
 -- Other columns are as in gpu_samples.
 CREATE VIEW gpu_ledger AS
 WITH used AS (FROM _sample_usage),
@@ -31,7 +32,7 @@ SELECT
     process_id,  -- the job's process; none for a foreign one and for the GPU's remainder
     rank, device,
     pid,  -- the pid as NVML lists it
-    part,  -- tensors, cache, context, libraries, foreign or unattributed
+    part,  -- tensors, cache, context, libraries, unmapped, foreign or unattributed
     bytes,  -- the part's size
     estimated,  -- it was inferred, or measured while something else was changing
     matched_by  -- how NVML's pid was tied to the process: pid, or context (it appeared when the context did)

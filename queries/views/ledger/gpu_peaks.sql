@@ -26,6 +26,7 @@ sampled AS (
         used_bytes,
         sum(if(part = 'context', bytes, NULL)) AS context_bytes,
         sum(if(part = 'foreign', bytes, if(matched_by = 'pid', 0, NULL))) AS foreign_bytes,
+        -sum(if(part = 'unmapped', bytes, NULL)) AS unmapped_bytes,
         sum(if(part = 'unattributed', bytes, NULL)) AS unattributed_bytes
     FROM gpu_ledger
     JOIN nearest USING (gpu_id, ts_ns)
@@ -46,7 +47,8 @@ SELECT
     sample_ns,  -- the nearest settled sample, which the remaining columns come from
     used_bytes,  -- what nvidia-smi would have shown
     foreign_bytes,  -- held by other jobs
-    unattributed_bytes  -- the signed remainder; see `gpu_ledger`
+    unattributed_bytes,  -- the signed remainder; see `gpu_ledger`
+    unmapped_bytes  -- counted in reserved_bytes, but not on the GPU; NULL if there was none
 FROM held
 LEFT JOIN (SELECT DISTINCT gpu_id, joint_bytes, exact FROM _gpu_peak_instants) USING (gpu_id)
 LEFT JOIN sampled USING (gpu_id)

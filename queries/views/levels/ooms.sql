@@ -20,7 +20,7 @@ SELECT
     phase,
     file,
     line,
-    requester  -- none for the allocator; else context, CUDA, or a library such as cuBLAS or NCCL, whose request has no known size
+    requester  -- none for the allocator; else context, CUDA, cudaMallocAsync, or a library such as cuBLAS, NCCL or RMM
 FROM _raw_ooms o
 LEFT JOIN _devices d ON d.process_id = o.process_id AND d.ordinal = o.device
 LEFT JOIN _sites s ON s.process_id = o.process_id AND s.site_id = o.site_id

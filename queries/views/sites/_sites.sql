@@ -1,18 +1,23 @@
 CREATE TABLE _sites AS
 SELECT
-    s.* EXCLUDE (stack) REPLACE (coalesce(shown, s.module) AS module),
+    s.* EXCLUDE (stack) REPLACE (
+        coalesce(shown, s.module) AS module,
+        -- These make storage without any operator.
+        coalesce(s.op, if(k.origin IN ('torch.load', 'deepcopy'), k.origin, NULL)) AS op
+    ),
     stack_id,
     k.file, k.line, k.function, k.library_file, k.library_line, k.library_function, k.origin,
     k.package_file, k.package_line,
     coalesce(k.origins, []) AS origins,
-    coalesce(k.call, op) AS call,
+    coalesce(k.call, s.op) AS call,
     CASE
         WHEN mode = 'imported' THEN 'unknown'  -- an importer labels all that its file can prove
-        WHEN collective IS NOT NULL OR (op = 'aten::empty' AND ends_in_ddp) THEN 'communication'
+        WHEN collective IS NOT NULL OR (s.op = 'aten::empty' AND ends_in_ddp) THEN 'communication'
         WHEN k.in_kv_cache AND builds_graph IS NOT true THEN 'kv_cache'  -- in training, autograd needs them anyway
         WHEN k.category IS NOT NULL THEN k.category
         WHEN phase = 'forward' THEN 'activation'
         WHEN phase IN ('backward', 'optimizer') THEN 'temporary'
+        WHEN list_contains(k.origins, 'torch.load') THEN 'loaded'
         ELSE 'unknown'
     END AS category
 FROM _raw_sites s

@@ -15,7 +15,6 @@ _HEARTBEAT_FILE_BYTES = 32 << 10
 _LARGEST_TO_COMPACT = 1 << 20
 _COMPACT_EVENT_BYTES = 4
 _FIRST_OOMS = 4
-_GITIGNORE = "# Created by memtrace.\n*\n"
 
 
 def _hide_from_git(run: Path) -> None:
@@ -24,11 +23,11 @@ def _hide_from_git(run: Path) -> None:
         has_others = run.parent.name != "memtrace-runs" and set(os.listdir(run.parent)) - {run.name, ".gitignore"}
         if not (has_others and _is_ours(run.parent / ".gitignore")):
             with open((run if has_others else run.parent) / ".gitignore", "x") as file:
-                file.write(_GITIGNORE)
+                file.write(schema.GITIGNORE)
 
 
 def _is_ours(gitignore: Path) -> bool:
-    return gitignore.is_file() and gitignore.read_bytes() == _GITIGNORE.encode()
+    return gitignore.is_file() and gitignore.read_bytes() == schema.GITIGNORE.encode()
 
 
 class Store:

@@ -15,6 +15,8 @@ _SAFE_PHRASE = re.compile(
             rf"{_SIZE} is (?:allocated by PyTorch|reserved by PyTorch but unallocated)",
             rf"{_SIZE} (?:total capacity|already allocated|allowed|reserved in total by PyTorch)",
             r"DefaultCPUAllocator: (?:can't allocate memory|not enough memory)",
+            r"Allocation on device|RMM failure|cudaErrorMemoryAllocation|out_of_memory: CUDA error",
+            r"Failed to CUDA [cm]alloc",
             r"Cannot allocate memory|std::bad_alloc|No space left on device|Too many open files",
             r"(?:unable to (?:allocate|write to|mmap)|insufficient) (?:shared memory|file)",
             r"CU(?:BLAS|DNN)_STATUS_(?:ALLOC_FAILED|NOT_INITIALIZED|INTERNAL_ERROR|EXECUTION_FAILED)",

@@ -23,15 +23,15 @@ from memtrace_analysis.readers.processes import Process
 COLUMN_RULES = {
     "frames": {"file": "path", "function": "code"},
     "sites": {
-        "op": "op", "phase": "keyword", "module": "code", "module_class": "code", "backward_node": "code",
-        "collective": "op", "region": "label", "caller_file": "path", "shapes": "shapes",
+        "op": "op", "phase": "keyword", "module": "member", "module_class": "code", "backward_node": "code",
+        "collective": "op", "region": "region", "caller_file": "path", "shapes": "shapes",
     },
     "forms": {"op": "op", "dtype": "keyword", "shape": "shapes", "inputs": "shapes"},
     "cells": {"file": "path"},
-    "modes": {"module": "code"},
-    "owners": {"name": "code", "module": "code", "dtype": "keyword", "shape": "shapes"},
-    "modules": {"module": "code", "module_class": "code", "model": "code"},
-    "model_names": {"model": "code", "name": "code"},
+    "modes": {"module": "member"},
+    "owners": {"name": "member", "module": "member", "dtype": "keyword", "shape": "shapes"},
+    "modules": {"module": "member", "module_class": "code", "model": "member"},
+    "model_names": {"model": "code", "name": "member"},
     "driver_calls": {"kind": "keyword", "function": "keyword", "group_name": "code"},
     "groups": {"group_name": "code", "description": "label", "backend": "word"},
     "collectives": {"group_name": "code", "op": "op", "dtype": "keyword"},
@@ -50,7 +50,8 @@ FACT_RULES: dict[str, Any] = {
     **dict.fromkeys(("pid", "parent_pid", "started_ns", "late_start", "attempt"), "number"),
     **dict.fromkeys(("started_by", "pool_worker", "exit_status"), "number"),
     **dict.fromkeys(("rank", "local_rank", "world_size", "node_rank"), "number"),
-    "launch": "launch", "host": "host", "endpoint": "address", "rpc_name": "worker", "script": "script",
+    "launch": "launch", "ray_job": "launch", "gpu_libraries": ["keyword"],
+    "host": "host", "endpoint": "address", "rpc_name": "worker", "script": "script",
     "mode": "keyword", "truncated": ["keyword"], "missing": "missing", "settings": "settings", "bundle": "bundle",
     "versions": dict.fromkeys(_VERSIONS, "product"),
     "allocator": {
@@ -59,13 +60,14 @@ FACT_RULES: dict[str, Any] = {
     "gpus": [{"device": "number", "uuid": "gpu", "name": "product", "total_bytes": "number", "threads": "number"}],
     "models": [{
         **dict.fromkeys(("parameters", "trainable_parameters", "parameter_bytes", "trainable_bytes"), "number"),
-        "name": "code", "class": "code", "wrapper": "keyword", "options": {"*": "option"},
+        "name": "member", "class": "code", "wrapper": "keyword", "options": {"*": "option"},
     }],
     "optimizers": [{"class": "code", "options": {"*": "option"}}],
     "loaders": [{**dict.fromkeys(("workers", "prefetch_factor", "pin_memory", "line"), "number"), "file": "path"}],
     "gc": {"enabled": "number", "thresholds": ["number"]},
     "exit": {
-        "state": "keyword", "stopped": "number", "type": "code", "message": "message", "file": "path", "line": "number",
+        "state": "keyword", "stopped": "number", "awaits_status": "number",
+        "type": "code", "message": "message", "file": "path", "line": "number",
     },
 }  # fmt: skip
 _WORKER_ROLE = re.compile(
@@ -77,6 +79,7 @@ _TORCH_OP = re.compile(r"(?:aten|prims?|c10d|_c10d_functional)::[\w.]+", re.ASCI
 _OWN_WORDS = re.compile(r"[\w ,;.=()+`-]*(?:(?<=\w)'s [\w ,;.=()+`-]*)*", re.ASCII)
 # What stands between the names of a keeper's path. Dots stay within a name, since a host's or a user's can have them.
 _KEEPER_JOINTS = re.compile(r"(\[\*\]\.?|\(\): | > )")
+_INDEXES = re.compile(r"(?:\[\d+\])*(?:_\d+)?$")  # as in a model's name: models[0], or teacher_2
 
 
 class Redaction:
@@ -99,6 +102,7 @@ class Redaction:
             each.rpartition(":")[2]: each for each in reversed(texts("endpoint"))
         }  # nodes spell hosts differently
         self._other_code = Pseudonyms("name")
+        self._data_names = _data_names(processes)
         text_rules: dict[str, Callable[[str], str | None]] = {
             "path": paths,
             "script": paths.shortened,
@@ -110,6 +114,8 @@ class Redaction:
             "message": safe_phrases,
             "code": self._code,
             "keeper": self._keeper,
+            "member": lambda name: self._code(self._without_data(name)),
+            "region": lambda name: names.scrubbed("/".join(map(self._without_data, name.split("/")))),
             "worker": lambda name: names.without_known(name) if _WORKER_ROLE.fullmatch(name) else names.worker(name),
             "keyword": lambda text: _matching(r"[\w:.,]{1,120}", text),
             "word": lambda text: _matching(r"[\w:.,]{1,120}", text) and names.scrubbed(text),
@@ -174,7 +180,18 @@ class Redaction:
         return self._names.scrubbed(name) if re.fullmatch(r"[\w.<>:\[\] -]{0,300}", name) else self._other_code(name)
 
     def _keeper(self, path: str) -> str:
-        return "".join(part if turn % 2 else self._code(part) for turn, part in enumerate(_KEEPER_JOINTS.split(path)))
+        parts = enumerate(_KEEPER_JOINTS.split(path))
+        return "".join(part if turn % 2 else self._code(self._without_data(part)) for turn, part in parts)
+
+    def _without_data(self, name: str) -> str:
+        """A dotted name, in which each part that does not occur in the job's code has a pseudonym."""
+
+        def shown(part: str) -> str:
+            bare = _INDEXES.sub("", part)
+            is_data = self._data_names is None or part in self._data_names or bare in self._data_names
+            return self._other_code(part) if bare and is_data else part
+
+        return ".".join(map(shown, name.split(".")))
 
 
 def _matching(pattern: str, text: str) -> str | None:
@@ -187,6 +204,19 @@ def _script(facts: dict[str, Any]) -> str | None:
     if not isinstance(script, str):
         return None
     return posixpath.join(cwd, script) if isinstance(cwd, str) and not script.startswith("-") else script
+
+
+def _data_names(processes: Sequence[Process]) -> set[str] | None:
+    """None if some may have been lost, so that any name could be data."""
+    problems: list[str] = []
+    tables = [
+        trace_files.read_table(file, lambda _, problem: problems.append(problem))
+        for process in processes
+        for file in process.files.get("data_names", [])
+    ]
+    if problems or any("data_names" in (*p.truncated, *p.mapping("missing")) for p in processes):
+        return None
+    return {name for table in tables for name in table["name"].to_pylist()}
 
 
 def _files(processes: Sequence[Process]) -> dict[str, bool]:

@@ -71,7 +71,7 @@ def _stage_process(process: Process, directory: Path, redaction: Redaction | Non
         if schema.TABLES[table] is schema.STORED_EVENTS:
             for file in files:
                 _stage_events(file, directory, changing=process.exit_state == "running")
-        elif table != "facts":
+        elif table != "facts" and not (redaction and table == "data_names"):
             read = functools.partial(trace_files.read_batches, report=lambda f, why: problems.add((f.path.name, why)))
             batches = rebatched(itertools.chain.from_iterable(map(read, files)))
             write_table(directory, table, (redaction.rows(table, b) for b in batches) if redaction else batches)

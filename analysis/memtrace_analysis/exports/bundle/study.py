@@ -24,6 +24,7 @@ from memtrace_analysis.web.report import render_report
 class Attempt:
     number: int
     findings: list[dict[str, Any]]
+    checks: list[dict[str, Any]]
     subjects: list[Subject]  # the most needed first
     essential: int
 
@@ -43,11 +44,14 @@ def study(staged: Path, original: Run, report_bytes: int, scheduler: str | None)
         run = find_run(staged, number)
         assert run is not None
         with open_database(run, scheduler, use_cache=False) as database:  # this copy is about to go
-            diagnosis = json.loads(unplaced(json.dumps(diagnose(database).to_json())))
+            diagnosed = diagnose(database)
+            diagnosis = json.loads(unplaced(json.dumps(diagnosed.to_json())))
             findings = diagnosis["findings"]
-            found.attempts.append(Attempt(number, findings, *ordered_subjects(database, findings)))
+            found.attempts.append(Attempt(number, findings, diagnosis["checks"], *ordered_subjects(database, findings)))
             if number == attempt:
-                found.summary = unplaced(summarise(database, findings, [*original.notes, *diagnosis["notes"]]))
+                found.summary = unplaced(
+                    summarise(database, findings, diagnosed.verdict, [*original.notes, *diagnosis["notes"]])
+                )
                 with contextlib.suppress(MemtraceError):
                     found.report = unplaced(render_report(database, report_bytes))
     return found

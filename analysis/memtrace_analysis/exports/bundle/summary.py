@@ -19,9 +19,9 @@ from memtrace_analysis.text.tables import as_markdown
 _MOST_FINDINGS, _MOST_GPUS, _MOST_NOTES, _MOST_VARIANTS = 10, 16, 12, 4
 
 
-def summarise(database: Database, findings: Sequence[dict[str, Any]], notes: Sequence[str]) -> str:
+def summarise(database: Database, findings: Sequence[dict[str, Any]], verdict: str, notes: Sequence[str]) -> str:
     sections = {
-        "Findings": "\n".join(_findings(findings)),
+        "Findings": "\n".join([*_findings(findings), "", markdown_text(verdict)]),
         "GPU memory": _ledger(database),
         "Largest holders at the highest peak": _table(database.table(load("exports/bundle/summary_holders"))),
         "Environment": _bullets(list(_environment(database))),
@@ -58,8 +58,6 @@ def _findings(findings: Sequence[dict[str, Any]]) -> Iterator[str]:
             yield "  - Fix: " + markdown_text(finding["fix"])
     if len(findings) > _MOST_FINDINGS:
         yield f"- `memtrace diagnose` on the bundle lists {len(findings) - _MOST_FINDINGS} more."
-    if not findings:
-        yield "None."
 
 
 def _ledger(database: Database) -> str:

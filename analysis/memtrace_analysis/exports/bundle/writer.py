@@ -52,7 +52,10 @@ class Writer:
             bundle = self._pack([])
             if bundle.size <= max_size:
                 return bundle
-        texts = [self.found.summary, *(json.dumps(attempt.findings) for attempt in self.found.attempts)]
+        texts = [
+            self.found.summary,
+            *(json.dumps([attempt.findings, attempt.checks]) for attempt in self.found.attempts),
+        ]
         texts += [self.found.report] if self.found.report else []
         budget = max_size - sum(zipped_size(text.encode()) + _NOTES_BYTES for text in texts)
         while True:
@@ -92,15 +95,15 @@ class Writer:
             went += [f"Attempt {attempt.number}: {s}" if len(attempts) > 1 else s for s in sentences]
             if staying and sentences:
                 note = f"This bundle was thinned to fit; its findings are those of the whole run. {' '.join(sentences)}"
-                fact = self._bundle_fact(staying[0].subject.process, [*self._notes(attempt), note], attempt.findings)
+                fact = self._bundle_fact(staying[0].subject.process, [*self._notes(attempt), note], attempt)
                 staying[0].write_facts(**fact)
         return went
 
-    def _bundle_fact(self, process: Process, notes: list[str], findings: Any = None) -> dict[str, Any]:
+    def _bundle_fact(self, process: Process, notes: list[str], thinned: Attempt | None = None) -> dict[str, Any]:
         """A bundle of a bundle adds to what that one said."""
         earlier = process.mapping("bundle")
         fact = earlier | {"redacted": self.redacted, "notes": [*earlier.get("notes", []), *notes]}
-        return {"bundle": fact if findings is None else fact | {"findings": findings}}
+        return {"bundle": fact | {"findings": thinned.findings, "checks": thinned.checks} if thinned else fact}
 
     def _notes(self, attempt: Attempt) -> list[str]:
         """Rewriting leaves damage out, so it has to be remembered."""

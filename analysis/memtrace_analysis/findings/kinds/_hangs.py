@@ -166,6 +166,12 @@ def never_finished(standoff: Standoff) -> dict[str, Any]:
     if unseen:
         details.append(f"The trace lacks the calls of {count(unseen, 'other member')}, where the cause may be.")
         fix = "record every rank, and put all the nodes' directories together"
+    elif call["op"] == "all_to_all" and any(row["agreed_elements"] is None for row in standoff.entered):
+        details.append("Every member made the call in time. Its split sizes were not recorded, and may disagree.")
+        fix = (
+            "check that what each rank sends to another is what that one expects, by exchanging the sizes first;"
+            " if it is, run again with NCCL_DEBUG=WARN"
+        )
     else:
         details.append("Every member made the same call in time, so the cause is likely below PyTorch.")
         fix = "run again with NCCL_DEBUG=WARN, and look for a network fault, an Xid in dmesg or an endless kernel"

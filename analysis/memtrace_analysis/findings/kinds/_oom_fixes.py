@@ -24,6 +24,8 @@ _BY_VERDICT = {
     "strays": "move the other ranks off this GPU, as the stray_context finding describes",
     "neighbour": "end the other processes (nvidia-smi lists them), or choose a free GPU with CUDA_VISIBLE_DEVICES",
     "shared": "give each rank a GPU of its own with torch.cuda.set_device(local_rank), or run fewer ranks on this one",
+    "outside": "free or limit that memory, as the outside_allocator finding describes",
+    "unrecorded": "record again with PyTorch's default allocator and the native probe, to see what holds the memory",
     "deferred": WAIT_INSTEAD,
 }
 _BY_KIND = {"eval_mode": eval_mode.FIX, "unused_gradients": unused_gradients.FIX}

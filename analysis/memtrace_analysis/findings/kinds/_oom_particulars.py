@@ -77,7 +77,9 @@ def _outside_steps(case: Case, oom: Row, history: History) -> dict[str, Any]:
     if failure is None or (work := works.get(failure.site.site_id)) is None:
         return {}
     live = [block for block in history.blocks if block.freed == NEVER]
-    if work == "loaded" or any(works.get(b.site.site_id) == "loaded" and b.category == "unknown" for b in live):
+    if work == "loaded" or any(
+        works.get(b.site.site_id) == "loaded" and b.category in ("loaded", "unknown") for b in live
+    ):
         cure, kinds = cures.keep_on_host, {"loaded"}
         fix = 'give torch.load map_location="cpu": load_state_dict then copies one tensor at a time to the GPU'
     elif work == "copied":

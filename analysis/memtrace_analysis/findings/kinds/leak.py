@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.findings.kinds import _keepers, _sites
@@ -12,19 +11,46 @@ from memtrace_analysis.text import units, words
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif.changes import cures
 
+TOO_SLOW = "too_slow"  # the excuse of a real leak that cannot matter
 _FAR_OFF_STEPS = 10**7
 _FAR_OFF_SECONDS = 30 * 86_400
+_BETTER_DESCRIPTIONS = ("rpc_retained", "unused_graph", "gc_retained")
+_NOTHING = "nothing"
+# By the `excuse` of `_judged_growth`: why the growth is not taken for a leak, and what could be done about it.
+_EXCUSES = {
+    "first_use": (
+        "It is optimizer state or a library's workspace, which is made on first use and has a limit.",
+        _NOTHING,
+    ),
+    "growing_model": ("It belongs to a model that gains layers.", _NOTHING),
+    "one_for_each_model": (
+        "It gains an entry for each model that the job builds.",
+        "nothing, if they are all needed; else keep their scores, or save each to disk",
+    ),
+    "bounded": ("It is filling towards its limit, which fits.", "nothing; or lower its maxlen or maxsize"),
+    "longer_batches": ("It only keeps pace with batches that get longer.", "nothing, if the longest batch fits"),
+    "generation": ("It is the key-value cache of one generation.", "nothing, if the longest output fits"),
+    "one_pass": ("It belongs to one long forward pass.", _NOTHING),
+    "joined": (
+        "They are results that were collected and then joined.",
+        "nothing, if they all fit; else move each to the CPU, or reduce it, as it is made",
+    ),
+    "setting_up": ("It grew while a model or a dataset was being set up.", _NOTHING),
+    "evaluation": (
+        "It grew after training, as an evaluation's predictions do, and adds little to the job's peak.",
+        "nothing, if they all fit; else move each to the CPU, or reduce it, as it is made",
+    ),
+    "few_rises": ("It rose too few times to tell a leak from warm-up.", "record a longer run"),
+}
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if not case.has("_leak_evidence WHERE sufficient"):
-        case.note("The trace covers too few iterations for a slow leak to show.")
-    has_census = case.has("_raw_censuses")
     if case.has("_growth"):
         yield from (_growing(case, *group) for group in case.evidence("leak").grouped("file", "line"))
-        if has_census:
-            yield from (_models(*group) for group in case.evidence("leak", "kept_models").grouped("file", "line"))
-    if has_census and case.has("_raw_keepers WHERE via IN ('view', 'graph', 'traceback', 'cycle')"):
+        yield from (
+            _excused(case, *group) for group in case.evidence("leak", "excused").grouped("excuse", "file", "line")
+        )
+    if case.has("_raw_censuses") and case.has("_raw_keepers WHERE via IN ('view', 'graph', 'traceback', 'cycle')"):
         yield from (_wasting(*group) for group in case.evidence("leak", "waste").grouped("file", "line"))
 
 
@@ -40,6 +66,7 @@ def _growing(case: Case, rows: list[Row], sql: str) -> Finding:
     if keepers:
         pace = "" if _pace(worst) == "memory" else f" by {_pace(worst)}"
         title = f"{_keeps(rows, keepers[0], 'held_bytes')}, and grows{pace}"
+    matters = any(row["could_fill"] or row["pools"] or _keeps_graphs_on_host(row) for row in rows)
     # A graph's nodes are host memory, wherever its tensors are.
     on_host = [Subject(row["process_id"], "cpu") for row in rows if _keeps_graphs_on_host(row)]
     return _sites.finding(
@@ -48,7 +75,8 @@ def _growing(case: Case, rows: list[Row], sql: str) -> Finding:
         "growth_bytes",
         "leaks",
         kind="leak",
-        severity="warning",
+        severity="warning" if matters else "info",
+        excuse=None if matters else TOO_SLOW,
         title=title,
         details=list(_details(case, rows)),
         labelled=labelled,
@@ -64,42 +92,47 @@ def _wasting(rows: list[Row], sql: str) -> Finding:
     worst, keeper = rows[0], rows[0]["keeper"]
     wasted, peak = format_size(worst["wasted_bytes"]), format_size(worst["peak_bytes"])
     what = {"view": "lies outside its views", "traceback": "belongs to a call that failed", "cycle": "is garbage"}
-    return _of_keeper(
-        rows,
-        sql,
-        severity="warning",
-        details=[
-            f"Of a peak of {peak}, {wasted} {what.get(keeper['via'], 'is saved for a backward that never comes')}."
-        ],
-        fix=_keepers.cure(keeper),
-        cure=cures.let_go,
-    )
-
-
-def _models(rows: list[Row], sql: str) -> Finding:
-    name = _keepers.name(rows[0]["keeper"])
-    return _of_keeper(
-        rows,
-        sql,
-        severity="info",
-        details=["It gains one model after another."],
-        fix=f"nothing, if they are all needed; else store their scores in {name}, or save each to disk",
-    )
-
-
-def _of_keeper(rows: list[Row], sql: str, **rest: Any) -> Finding:
-    keeper = rows[0]["keeper"]
     return _sites.finding(
         rows,
         sql,
         "held_bytes",
         "what keeps memory alive",
         kind="leak",
+        severity="warning",
         title=_keeps(rows, keeper, "held_bytes"),
-        labelled=[("Kept by", _keepers.describe(keeper)), ("Made at", _sites.made_by(rows[0]))],
+        details=[
+            f"Of a peak of {peak}, {wasted} {what.get(keeper['via'], 'is saved for a backward that never comes')}."
+        ],
+        labelled=[("Kept by", _keepers.describe(keeper)), ("Made at", _sites.made_by(worst))],
+        fix=_keepers.cure(keeper),
+        cure=cures.let_go,
         kept_by=keeper["path"],
-        explained_by=("rpc_retained", "unused_graph", "gc_retained"),
-        **rest,
+        explained_by=_BETTER_DESCRIPTIONS,
+    )
+
+
+def _excused(case: Case, rows: list[Row], sql: str) -> Finding:
+    worst, keeper = rows[0], rows[0]["keeper"]
+    why, fix = _EXCUSES[worst["excuse"]]
+    what = _keepers.name(keeper) if keeper else f"Memory from {_sites.made_by(worst)}"
+    verdict = "which is not a leak"
+    if worst["excuse"] == "few_rises":
+        verdict = "which may be a leak"
+        case.cannot_check("leak", "some memory grew, but too few times to judge")
+    return _sites.finding(
+        rows,
+        sql,
+        "grown_bytes",
+        "what keeps memory alive" if keeper else "top allocations",
+        kind="leak",
+        severity="info",
+        excuse=worst["excuse"],
+        title=f"{what} grew by {_sites.amount_on(rows, 'grown_bytes')} in {words.whose(rows)}, {verdict}",
+        details=[why],
+        labelled=[("Kept by", _keepers.describe(keeper)), ("Made at", _sites.made_by(worst))] if keeper else [],
+        fix=fix,
+        kept_by=keeper and keeper["path"],
+        explained_by=_BETTER_DESCRIPTIONS,
     )
 
 
@@ -130,6 +163,8 @@ def _details(case: Case, rows: list[Row]) -> Iterator[str]:
         yield f"It also has {leak['pools']:,} private pools, such as CUDA graphs', of {pooled} in all."
     elif _keeps_graphs_on_host(leak):
         yield f"Host memory grew by {format_size(leak['heap_growth_bytes'])} too, as it does when graphs are kept."
+    elif not any(row["could_fill"] for row in rows):
+        yield "That is too slow to fill the memory in any plausible run."
     elif outlook := _outlook(leak):
         yield outlook
     if not leak["keepers"]:

@@ -14,10 +14,18 @@ from memtrace_analysis.whatif import advice
 
 _HALF_FULL = """_peaks JOIN _gpus USING (gpu_id)
 WHERE peak_bytes > total_bytes / 2 OR process_id IN (SELECT process_id FROM _raw_allocator_limits)"""
+_UNMAPPED = "SELECT device, -min(bytes) AS bytes FROM gpu_ledger WHERE part = 'unmapped' GROUP BY ALL ORDER BY ALL"
 _FAULTS = ("leak", "unused_graph", "gc_retained", "stale_checkpoint", "eval_mode", "unused_gradients")
 
 
 def find(case: Case) -> Iterator[Finding]:
+    if case.has("_summary_segment_events WHERE pool > 0"):
+        for gpu in case.database.rows(_UNMAPPED):
+            case.note(
+                f"Up to {format_size(gpu['bytes'])} of a MemPool on {gpu['device']} was unmapped, as in vLLM's"
+                " sleep mode. PyTorch's own figures, such as the peak, include it, but it is not counted against"
+                " the GPU."
+            )
     if not case.has(_HALF_FULL) or not (evidence := case.evidence("near_limit")).rows:
         return
     rows, worst = evidence.rows, evidence.rows[0]

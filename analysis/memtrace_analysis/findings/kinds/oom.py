@@ -12,6 +12,8 @@ from memtrace_analysis.findings.oom_verdicts import explain, requester
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
+_CAUSES = {"strays": "stray_context", "misplaced": "stray_context", "outside": "outside_allocator"}
+
 
 def find(case: Case) -> Iterator[Finding]:
     failures: list[Finding] = []
@@ -74,9 +76,7 @@ def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: lis
         severity=severity,
         title=f"{words.capitalised(words.whose(rows))} {what} on {_sites.place(rows)}{step}",
         details=[
-            f"There was no room for {requester(first)}, outside PyTorch's allocator."
-            if first["requester"]
-            else f"{_sites.quoted(rows)} asked for {format_size(first['requested_bytes'])}.",
+            _asked(rows),
             explain(first),
             *short,
             *remarks,
@@ -84,9 +84,17 @@ def _finding(case: Case, rows: list[Row], severity: str, what: str, remarks: lis
         labelled=labelled,
         kept_by=keepers[0]["path"] if keepers else None,
         failed_ns=first["ts_ns"] if severity == "error" else None,
-        caused_by="stray_context" if first["verdict"] in ("strays", "misplaced") else first["underlying_kind"],
+        caused_by=_CAUSES.get(first["verdict"], first["underlying_kind"]),
         **remedy,
     )
+
+
+def _asked(rows: list[Row]) -> str:
+    first, size = rows[0], format_size(rows[0]["requested_bytes"])
+    if not first["requester"]:
+        return f"{_sites.quoted(rows)} asked for {size}."
+    wanted = f", which asked for {size}" if first["requested_bytes"] else ""
+    return f"There was no room for {requester(first)}{wanted}, outside PyTorch's caching allocator."
 
 
 def _on_host(evidence: Evidence) -> Finding:

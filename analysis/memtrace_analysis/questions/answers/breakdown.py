@@ -10,7 +10,7 @@ from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size
 
-_PARTS = ("tensors", "cache", "context", "libraries", "foreign", "unattributed")
+_PARTS = ("tensors", "cache", "context", "libraries", "unmapped", "foreign", "unattributed")
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
@@ -81,6 +81,10 @@ def _section(ledger: list[Row], gpu: Row, sample: str) -> Section:
         section.lines.append(f"In all: {layout.amounts({part: _sum(ledger, part) for part in _PARTS})}.")
     if estimated := list(dict.fromkeys(row["part"] for row in ledger if row["estimated"] and row["bytes"])):
         section.lines.append(f"Estimated: {', '.join(estimated)}.")
+    if _sum(ledger, "unmapped"):
+        section.lines.append(
+            "What is unmapped is a MemPool's, as in vLLM's sleep mode: PyTorch counts it, and the GPU does not."
+        )
     if not is_sampled:
         section.lines.append("Without NVML, contexts, libraries and other jobs are unknown.")
     return section

@@ -136,4 +136,6 @@ def _outside_at_peak(gpu: Row, at_peak: bool, place: str) -> str:
         contexts = count(gpu["contexts"], "context") if gpu["contexts"] else "contexts"
         return f"{lead}: {known + '; ' if known else ''}the size of {contexts} and libraries is unknown without NVML."
     capacity = f" The GPU has {format_size(gpu['total_bytes'])}." if gpu["total_bytes"] else ""
+    if gpu["unmapped_bytes"]:
+        capacity += f" {format_size(gpu['unmapped_bytes'])} of a MemPool was unmapped then, and so was not on the GPU."
     return f"{lead}: {format_size(sum(size or 0 for size in parts.values()))} ({known or 'nothing'}).{capacity}"

@@ -1,5 +1,6 @@
 """What keeps growing: tensors by site, loader workers, or garbage that waits for the collector."""
 
+from memtrace_analysis.findings.kinds.leak import TOO_SLOW
 from memtrace_analysis.questions import instants
 from memtrace_analysis.questions.answers import verdicts
 from memtrace_analysis.questions.catalog import PROCESS_FILTERS
@@ -19,13 +20,14 @@ def answer(inquiry: Inquiry) -> list[Section]:
         return _garbage(inquiry)
     inquiry.parameters["in_steps"] = instants.has_steps(inquiry)
     rows = inquiry.answer_with("leaks", keys=_KEYS if inquiry.group_by == "site" else [""])
-    kinds = ["leak", "unused_graph", "gc_retained", "rpc_retained"] + ["host_growth"] * (
+    kinds = ["leak", "unused_graph", "gc_retained", "rpc_retained", "outside_allocator"] + ["host_growth"] * (
         "cpu" in inquiry.parameters["places"]
     )
     found = verdicts.findings(inquiry, *kinds)
+    leaks = [finding for finding in found if finding.kind == "leak" and finding.excuse in (None, TOO_SLOW)]
     if not rows:
-        _say_none(inquiry, is_filtered=any(finding.kind == "leak" for finding in found))
-        return verdicts.sections([finding for finding in found if finding.kind != "leak"])
+        _say_none(inquiry, is_filtered=bool(leaks))
+        return verdicts.sections([finding for finding in found if finding not in leaks])
     cells: layout.Cells = {
         "rank": layout.who,
         "device": layout.devices,
@@ -57,7 +59,7 @@ def _say_none(inquiry: Inquiry, is_filtered: bool) -> None:
         )
     else:
         short = f" {count(evidence['too_short'], 'process')} ran too briefly to tell." * bool(evidence["too_short"])
-        inquiry.note(f"No leak of tensors: no line's live memory keeps growing after warm-up.{short}")
+        inquiry.note(f"No leak of tensors: no line's live memory keeps growing for no reason.{short}")
 
 
 def _workers(inquiry: Inquiry) -> list[Section]:

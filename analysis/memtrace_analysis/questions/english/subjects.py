@@ -25,6 +25,7 @@ _CATEGORIES = {
     "workspace": r"(?:cublas |cudnn )?workspaces?",
     "temporary": r"temporar(?:y|ies)(?: buffers)?|temps?|scratch|intermediates?",
     "buffer": r"(?:model|module|registered) buffers|(?<=@category )buffers|buffers(?= (?:vs|and|,) @category)",
+    "loaded": r"loaded (?:category|tensors)|category loaded",
     "unknown": r"uncategori[sz]ed|unknown category|category unknown",
 }
 _DTYPES = {

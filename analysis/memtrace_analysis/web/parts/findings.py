@@ -10,7 +10,13 @@ from memtrace_analysis.findings import Diagnosis, Finding
 from memtrace_analysis.web.parts.places import Place
 
 _OF_HOSTS = ("host_duplicate", "host_growth", "shm_pressure", "killed")
-_OUTSIDE_TENSORS = ("process_overhead", "communicator_overhead", "foreign_process", "fragmentation")
+_OUTSIDE_TENSORS = (
+    "process_overhead",
+    "communicator_overhead",
+    "foreign_process",
+    "fragmentation",
+    "outside_allocator",
+)
 _BETWEEN_RANKS = ("host_duplicate", "host_growth", "rpc_retained")
 _MOST_PLACED = 24  # each takes a query
 

@@ -85,6 +85,9 @@ class PlaceList(Noted):
 
 class Findings(Noted):
     findings: Rows = Field(description="As `memtrace diagnose --format json` prints them, worst first.")
+    checks: Rows = Field(
+        description="One for each kind of finding: `kind`, `result` (found, clear or unknown), `reason`."
+    )
 
 
 class Table(Noted):

@@ -1,7 +1,7 @@
 // From the bottom of the stack to its top: what changes least goes lowest.
 const PART_ORDER = [
   "context", "libraries", "stray", "other", "shared", "pinned", "parameter", "buffer", "optimizer_state",
-  "communication", "workspace", "unknown", "tensors", "gradient", "kv_cache", "activation", "temporary", "cache",
+  "communication", "workspace", "loaded", "unknown", "tensors", "gradient", "kv_cache", "activation", "temporary", "cache",
 ];
 const OUTSIDE_TENSORS = ["context", "libraries", "stray", "cache"];
 const MEMBER_COLOURS = ["parameter", "gradient", "optimizer_state", "activation", "communication", "workspace", "buffer", "temporary"];

@@ -53,6 +53,13 @@ bool was_temporary(const Block& block, const Thread& thread) {
   return same_op || inside_module_call();
 }
 
+// A few large results of a model's loop can fill the device in fewer allocations than a window has.
+bool is_piling_up(const Device& device, const SiteTotal& site) {
+  constexpr int64_t kLeastBlocks = 4, kRiseParts = 64;
+  if (site.blocks < kLeastBlocks || g_ledger.last_forward_seq <= g_ledger.window_seq || device.allocated < kLargeBytes) return false;
+  return site.bytes - site.floor_bytes >= device.allocated / kRiseParts;
+}
+
 void unmap(Device& device, int64_t begin, int64_t end) {
   auto entry = device.segments.upper_bound(begin);
   if (entry != device.segments.begin()) --entry;
@@ -111,7 +118,8 @@ void on_alloc(const Placement& at) {
   }
   emit(Kind::Alloc, span);
   if (at.bytes >= kLargeBytes && (at.device < 0 || device.peak.seq == span.id)) hurry_writer();
-  if (g_allocations.load(std::memory_order_relaxed) && window_ends_with_allocation()) close_window(false);
+  if (!g_allocations.load(std::memory_order_relaxed)) return;
+  if (window_ends_with_allocation() || (device.peak.seq == span.id && is_piling_up(device, total))) close_window(false);
 }
 
 void on_free(uintptr_t address, bool deferred) {

@@ -1,0 +1,1 @@
+SELECT process_id FROM _endings WHERE ending = 'unknown' AND reported IS NULL
