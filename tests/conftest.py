@@ -21,4 +21,5 @@ def record(tmp_path_factory):
     """
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
-    return functools.partial(jobs.record_once, Path(os.environ.get("MEMTRACE_TEST_TRACES") or shared / "jobs"))
+    store = Path(os.environ.get("MEMTRACE_TEST_TRACES") or shared / "jobs")
+    return functools.partial(jobs.record_once, store.resolve())

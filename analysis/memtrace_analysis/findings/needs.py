@@ -46,6 +46,7 @@ _DOUBTS = {
     "backward_without_steps": "the trace has fewer than two optimizer steps",
     "unknown_capacity": "it is unknown how much of the GPU was in use",
     "unknown_ending": "the exit status is unknown",
+    "unmeasured_communicators": "the size of a communicator is unknown, as that of a non-blocking one is",
     "unseen_completion": "the completion of collectives was not seen",
 }
 RECORDED = Mode(("imported",), "an imported file shows only the allocator; record with TORCH_MEMTRACE=1 for these")
@@ -59,7 +60,8 @@ NEEDS = {
         (), ("collectives", "collective_ends"), RECORDED, ("unseen_completion",), between_ranks=True, ends_the_job=True,
     ),
     "communicator_overhead": Needs(
-        "NCCL's communicators hold little", ("nvml", "communicators"), ("gpu_processes",), RECORDED
+        "NCCL's communicators hold little",
+        ("nvml", "communicators"), ("gpu_processes",), RECORDED, ("unmeasured_communicators",),
     ),
     "data_parallel_imbalance": Needs(
         "no GPU peaks far above the others under DataParallel", (*_CUDA, "workspaces"), (*_ALL, "ops")

@@ -40,6 +40,8 @@ def record(recorder: Recorder, message: str) -> None:
     device, allocated, reserved = 0, 0, 0
     if torch.cuda.is_initialized():  # the exception seldom names a device
         allocated, reserved, device = max((*_held(device), device) for device in _devices_in_use())
+        if requester == "NCCL" and _has_faulted(device):  # its message is the same then
+            return
     request = _REQUEST.search(message)
     requested = request and int(float(request[1].replace(",", "")) * _UNITS.get(request[2], 1))
     outbox = recorder.outbox
@@ -50,6 +52,12 @@ def record(recorder: Recorder, message: str) -> None:
 
 def _devices_in_use() -> list[int]:
     return [device for device in range(driver.device_count()) if driver.has_context(device)] or [0]
+
+
+def _has_faulted(device: int) -> bool:
+    with ignoring(RuntimeError):
+        return driver.has_context(device) and not torch.cuda.mem_get_info(device)
+    return True
 
 
 def _held(device: int) -> tuple[int, int]:

@@ -15,6 +15,7 @@ std::atomic<int> open_watches;
 std::atomic<bool> in_use;
 std::atomic<int64_t> nvml_pid;  // in a container, NVML may know this process by the host's pid
 thread_local int64_t t_measured_inside[kMaxGpus];
+thread_local bool t_call_unfinished;
 thread_local int t_device_before_switch = kUnknown;
 
 struct Cost {
@@ -124,11 +125,15 @@ void find_unseen_contexts() {
   }
 }
 
+void notice_call_unfinished() { t_call_unfinished = true; }
+
 void measure_outside(const char* kind, const char* function, int device, const std::function<void()>& call, Keep keep) {
   if (!g_recording || device < 0 || device >= kMaxGpus) return call();
   GpuUsage before = read_gpu_usage(device);
   int64_t started_ns = now_ns(), accounted = reserved_now(device) + t_measured_inside[device];
+  t_call_unfinished = false;
   call();
+  if (std::exchange(t_call_unfinished, false)) return record(kind, function, started_ns, device, current_device(), {});
   GpuUsage after = read_gpu_usage(device);
   accounted = reserved_now(device) + t_measured_inside[device] - accounted;
   Cost cost;

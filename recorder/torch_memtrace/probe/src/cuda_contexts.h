@@ -9,6 +9,8 @@ namespace memtrace {
 
 int current_device();
 bool context_is_known(int device);
+// The call that measure_outside() is measuring goes on in the background, so what it takes is unknown.
+void notice_call_unfinished();
 
 // While it lives, it stands for the thread's current device as the job sees it.
 struct DeviceBeforeSwitch {

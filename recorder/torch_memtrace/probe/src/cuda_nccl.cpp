@@ -17,6 +17,16 @@ void measure_on_each(uint64_t devices, const char* function, Keep keep, const st
   measure_outside("communicator", function, __builtin_ctzll(devices), rest, keep);
 }
 
+// A non-blocking communicator is set up by a thread of NCCL's, after the call has returned.
+#define MEASURE_SETUP(function)                                                \
+  REDIRECT_IN_TORCH(function, [](auto real, auto... arguments) {               \
+    ncclResult_t status;                                                       \
+    measure_outside("communicator", #function, current_device(), [&] {         \
+      if ((status = real(arguments...)) == ncclInProgress) notice_call_unfinished(); \
+    });                                                                        \
+    return status;                                                             \
+  })
+
 // The calls of a batch only leave their work, which NCCL connects for and launches when the outermost group ends.
 Coverage watch_batches() {
   auto start = [](auto real) { return ++this_thread().nccl_group_depth, real(); };
@@ -49,13 +59,13 @@ Coverage watch_nccl() {
     g_shared_devices = mask, g_groups_to_watch = kWatchedGroups;
     return status;
   };
-  return watch_batches() | REDIRECT_IN_TORCH(ncclCommInitAll, init_all) | MEASURE("communicator", ncclCommInitRank) |
-         MEASURE("communicator", ncclCommInitRankConfig) | MEASURE("communicator", ncclCommSplit) |
+  return watch_batches() | REDIRECT_IN_TORCH(ncclCommInitAll, init_all) | MEASURE_SETUP(ncclCommInitRank) |
+         MEASURE_SETUP(ncclCommInitRankConfig) | MEASURE_SETUP(ncclCommSplit) |
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 23, 0)
-         MEASURE("communicator", ncclCommInitRankScalable) |
+         MEASURE_SETUP(ncclCommInitRankScalable) |
 #endif
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 3)
-         MEASURE("communicator", ncclCommShrink) |
+         MEASURE_SETUP(ncclCommShrink) |
 #endif
          MEASURE("communicator", ncclCommDestroy) | MEASURE("communicator", ncclCommAbort);
 }

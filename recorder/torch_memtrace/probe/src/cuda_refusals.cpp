@@ -46,6 +46,16 @@ const char* from_library(const char* requester, const char* status) {
   return status;
 }
 
+// NCCL says "Failed to CUDA calloc" after a kernel's fault too. Then every call to CUDA fails.
+void from_nccl(const char* text) {
+  bool is_certain = mentions(text, {"out of memory"});
+  if (!is_certain && !mentions(text, {"Failed to CUDA calloc", "Failed to CUDA malloc"})) return;
+  int device = current_device();
+  size_t free_bytes, total_bytes;
+  if (!has_context(device)) return;  // a thread of torch's that has chosen no device
+  if (is_certain || cudaMemGetInfo(&free_bytes, &total_bytes) == cudaSuccess) record("NCCL", device, read_gpu_usage(device).free);
+}
+
 }  // namespace
 
 void notice_context_refused(int device) { t_device_without_context = device; }
@@ -61,8 +71,7 @@ void watch_refusals() {
   };
   auto nccl = [](auto real, void* communicator) {
     const char* text = real(communicator);
-    if (g_recording && mentions(text, {"out of memory", "Failed to CUDA calloc", "Failed to CUDA malloc"}))
-      record("NCCL", current_device(), read_gpu_usage(current_device()).free);
+    if (g_recording) from_nccl(text);
     return text;
   };
   auto cublas = [](auto real, int status) { return from_library("cuBLAS", real(status)); };
