@@ -8,7 +8,8 @@ import sys
 import pytest
 
 import memtrace_analysis
-from support import jobs
+from memtrace_analysis.readers.runs import list_runs
+from support import diagnoses, jobs
 
 pytestmark = pytest.mark.clusters
 SCRIPT = jobs.JOBS / "clusters_training.py"
@@ -102,3 +103,18 @@ def test_deepspeed_carries_the_settings_to_other_nodes(tmp_path):
     path = f"{ssh.parent}:{jobs.environment()['PATH']}"
     launch(tmp_path, "deepspeed", *options, SCRIPT, PATH=path, TORCH_MEMTRACE_DIR="my runs")
     assert ranks_and_notes(tmp_path / "my runs") == ([0, 1], "")
+
+
+@pytest.mark.parametrize("driver", [(), ("torch", "shutdown")], ids=["without torch", "with torch"])
+def test_a_ray_job_is_one_run_and_the_end_of_its_actors_is_no_failure(tmp_path, driver):
+    """In a network namespace of its own, since Ray listens on every interface."""
+    script = jobs.JOBS / "clusters_ray.py"
+    isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    launch(tmp_path, *isolated, sys.executable, script, *driver, RAY_USAGE_STATS_ENABLED=0)
+    (run,) = list_runs(tmp_path / "memtrace-runs")
+    assert len(run.processes) == 3 + bool(driver)
+    (leak,) = [
+        finding for finding in diagnoses.diagnosed(tmp_path / "memtrace-runs").findings if finding.severity != "info"
+    ]
+    assert (leak.kind, leak.line) == ("leak", jobs.line_of(script, "output = model("))
+    assert jobs.memtrace("check", "--max-peak", "1GiB", cwd=tmp_path).returncode == 0

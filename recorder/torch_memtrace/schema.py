@@ -232,7 +232,7 @@ TABLES: dict[str, pa.Schema] = {
     ),
     # The parts of keepers' paths and of the names of modules, parameters and regions that do not occur in the job's
     # code, and so may be its data. Written before the rows that have them.
-    "data_names": _table(name=_TEXT),
+    "data_names": _table(ts_ns=_BIG, name=_TEXT),
     # The children that this process ended with multiprocessing's terminate(), or left for that to do at exit.
     "terminations": _table(ts_ns=_BIG, pid=_BIG),
     # Calls that take GPU memory outside the allocator, with NVML read before and after.

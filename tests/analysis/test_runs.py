@@ -1,6 +1,9 @@
 """From a path to the processes of one attempt of one job."""
 
+import functools
+import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -12,7 +15,7 @@ import pytest
 import memtrace_analysis
 from memtrace_analysis import MemtraceError
 from memtrace_analysis.readers.runs import list_runs
-from support import command
+from support import command, jobs, kept
 from support.synthetic import START_NS, Run
 
 SECOND = 10**9
@@ -186,3 +189,40 @@ def test_more_ranks_than_open_files_can_be_read(run, tmp_path):
         ["sh", "-c", 'ulimit -n 32 && exec "$@"', "sh", *command], capture_output=True, env=environment
     )
     assert (done.stdout.split()[-1:], done.stderr) == ([b"150,76800"], b"")
+
+
+def test_runs_gives_the_total_and_prunes_the_oldest_but_nothing_of_the_users(tmp_path):
+    old, middle, new = (
+        node(tmp_path / name, [0], host="a", start=100 * n, world_size=1) for n, name in enumerate("xyz")
+    )
+    (old / "notes.txt").write_text("mine")
+    sizes = [sum(file.stat().st_size for file in run.rglob("*.arrows")) for run in (old, middle, new)]
+    assert json.loads(command.memtrace("runs", tmp_path, "--format", "json").stdout)["total_bytes"] == sum(sizes)
+    assert command.memtrace("runs", tmp_path, "--prune", "5").returncode == 2
+    assert "Deleted 0 runs" in command.memtrace("runs", tmp_path, "--prune", f"{sum(sizes)}B").stdout
+    assert "Deleted 2 runs" in command.memtrace("runs", tmp_path, "--prune", f"{sizes[2] + 1}B").stdout
+    assert (list(old.iterdir()), middle.exists()) == ([old / "notes.txt"], False)
+    assert [run.path for run in list_runs(tmp_path)] == [new]
+
+
+def test_a_running_job_is_not_pruned(tmp_path):
+    run = Run(tmp_path / "run", now=time.time_ns())
+    run.process(pid=os.getpid(), liveness=liveness(os.getpid()), exit=None)
+    run.write()
+    assert "Deleted 0 runs" in command.memtrace("runs", tmp_path, "--prune", "0").stdout
+    assert len(list_runs(tmp_path)) == 1
+
+
+def test_silence_on_another_system_may_be_a_copy_of_a_running_job(tmp_path):
+    run = Run(tmp_path / "run")
+    run.process(rank=0, exit=None)
+    assert "killed, cause unknown, unless this trace was copied" in command.memtrace("diagnose", run.write()).stdout
+
+
+@pytest.mark.parametrize(
+    ("kibibytes", "status", "said"), [(2_000_000, 0, "No memory fault"), (500_000, 2, "ulimit -v")]
+)
+def test_under_a_limit_on_address_space_it_answers_or_says_why_not(tmp_path, kibibytes, status, said):
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (kibibytes << 10,) * 2)
+    done = jobs.memtrace("diagnose", kept.extraction(tmp_path / "run", batches=2), preexec_fn=limit)
+    assert done.returncode == status and said in done.stdout + done.stderr

@@ -128,7 +128,7 @@ def test_an_unusual_keeper_is_named(scene, name):
 
 
 def test_a_keeper_that_only_c_can_see_is_said_to_have_no_name(scene):
-    assert "no variable names" in scene("exit_handlers").only_alarm("leak").fix
+    assert "no variable was found" in scene("exit_handlers").only_alarm("leak").fix
     assert scene("exit_handlers_fixed").alarms == []
 
 

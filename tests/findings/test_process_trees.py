@@ -177,7 +177,7 @@ def test_every_kind_declares_what_it_needs():
 def test_what_a_missing_hook_would_show_is_neither_found_nor_ruled_out(run, key, device, found):
     train(run.process(missing={key: "no hook"}), leak=True, device=device)
     diagnosis = diagnosed(run.write())
-    assert ("leak" in kinds(run.directory), "leak" in diagnosis.unchecked) == (found, True)
+    assert ("leak" in kinds(run.directory), "leak" in diagnosis.unchecked) == (found, not found)
     assert command("check", run.directory, "--fail-on", "leak")[0] == (1 if found else 3)
 
 

@@ -106,3 +106,6 @@ def test_a_job_that_names_its_ops_and_regions_after_its_machine(record, tmp_path
     assert [secret for secret in secrets if secret in before] == secrets
     assert [secret for secret in secrets if secret in after] == []
     assert "lab_user::scale_on_" in after
+    bundled = planted.decoded(tmp_path / "b.zip")
+    assert "marie" in str(ask(job.trace, "FROM keepers")) and "marie" not in bundled
+    assert all(name in bundled for name in ("by_patient[*]", "records.spelled_out", "default_pg", "read/name-"))

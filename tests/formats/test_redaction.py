@@ -59,6 +59,7 @@ def test_every_text_column_and_fact_of_the_format_has_been_decided_on():
     assert texts - {(table, column) for table in COLUMN_RULES for column in COLUMN_RULES[table]} == {
         ("facts", "key"),
         ("facts", "value"),
+        ("data_names", "name"),
     }
     left_out = {"writer", "label", "liveness", "cwd", "library_paths", "scheduler_job"}
     assert schema.FACT_KEYS.keys() - FACT_RULES.keys() == left_out

@@ -31,7 +31,7 @@ def test_a_job_that_dies_of_an_oom_ends_with_the_cause_and_the_fix_once(record, 
 
 
 def again(job):
-    (run,) = job.trace.iterdir()
+    (run,) = job.runs
     (run / "explained-0").unlink()
     return f"{sys.executable} -c 'from memtrace_analysis.embedded.last_words import main; main()' {run}"
 
@@ -106,6 +106,13 @@ def test_a_cell_that_fails_still_fails_and_a_bad_question_runs_nothing(kernel):
     assert kernel.run("ran")[1]["error"].startswith("NameError")
 
 
+def test_a_cell_can_await_and_a_final_semicolon_hides_its_value(kernel):
+    status, shown = kernel.run("%%memtrace\nimport asyncio\nawait asyncio.sleep(0, torch.ones(2 * MIB).numel() // MIB)")
+    assert (status, shown["execute_result text/plain"]) == ("ok", "2")
+    status, shown = kernel.run("%%memtrace\ntorch.ones(MIB);")
+    assert (status, sorted(shown)) == ("ok", ["display_data text/html", "display_data text/plain"])
+
+
 SUITE = """
 import sys
 import pytest
@@ -122,6 +129,10 @@ def ones(mebibytes):
 
 @pytest.mark.memtrace(max_peak="10MiB", max_leak=0)
 def test_within():
+    ones(10)
+
+@pytest.mark.memtrace(max_peak="10MiB", max_leak=0)
+def test_again():
     ones(10)
 
 @pytest.mark.memtrace(max_peak="10MiB")
@@ -145,11 +156,11 @@ def test_misspelt():
 def test_the_marker_fails_a_test_that_passes_its_peak_or_leaks_and_costs_the_others_nothing(tmp_path):
     (tmp_path / "test_suite.py").write_text(SUITE)
     env = jobs.environment(TORCH_MEMTRACE=None, CUDA_VISIBLE_DEVICES="", PYTEST_ADDOPTS=None, TMPDIR=tmp_path)
-    command = [sys.executable, "-m", "pytest", "-v", "--strict-markers", "-p", "no:hypothesispytest"]
+    command = [sys.executable, "-m", "pytest", "-v", "-Werror", "--strict-markers", "-p", "no:hypothesispytest"]
     finished = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300)
     assert dict(re.findall(r"::test_(\w+) ([A-Z]+) ", finished.stdout)) == {
         "unmarked": "PASSED", "within": "PASSED", "above": "FAILED", "leaves": "FAILED", "own_failure": "FAILED",
-        "misspelt": "ERROR",
+        "misspelt": "ERROR", "again": "PASSED",
     }, finished.stdout  # fmt: skip
     for said in (
         "peaked at 11 MiB, above max_peak of 10 MiB",

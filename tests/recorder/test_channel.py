@@ -29,10 +29,13 @@ def take(channel):
 @given(st.integers(0, 200), st.lists(st.lists(st.tuples(st.integers(0, 2), st.binary(max_size=90)), max_size=4)))
 def test_messages_arrive_whole_and_in_order_across_the_end_of_the_ring(before_end, rounds):
     channel = new_channel()
-    channel.words[layout.ROWS_HEAD] = channel.words[layout.ROWS_TAIL] = (64 << 20) - before_end
+    channel.words[layout.ROWS_TAIL] = (64 << 20) - before_end - 8
+    channel.words[layout.ROWS_HEAD] = channel.words[layout.ROWS_TAIL] + 8  # an empty message, so it does not rewind
+    unread = [(0, b"")]
     for messages in rounds:
         assert all(channel.send(*message) for message in messages)
-        assert take(channel) == messages
+        assert take(channel) == unread + messages
+        unread = []
     channel.detach()
 
 

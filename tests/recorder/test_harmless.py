@@ -14,7 +14,7 @@ SUMS = "imported\n[0, 4096, 8192, 12288]\n"
 
 def is_quiet_and_native(job):
     has_only_the_last_line = len(memtrace_lines(job)) == 1 and "Traceback" not in job.stderr
-    return has_only_the_last_line and values(job, "SELECT mode, missing FROM trace_health") == [("native", [])]
+    return has_only_the_last_line and values(job, "SELECT DISTINCT mode, missing FROM trace_health") == [("native", [])]
 
 
 @pytest.mark.parametrize(
@@ -26,6 +26,7 @@ def is_quiet_and_native(job):
         ("gevent_patched.py torch-first", SUMS),
         ("join_all_threads.py", "joining\ndone [(0, 0), (1, 4096), (2, 8192)]\n"),
         ("finalizer_thread.py", "finalizers on other threads: []\nerrors on closing: []\n"),
+        ("process_one.py", "True\n" * 4),
         ("signal_exception.py", "stopped by the alarm\n"),
         ("signal_exception.py interrupt", "stopped by the alarm\n"),
         pytest.param("interruptions.py", "True\n" * 4, marks=pytest.mark.core),
@@ -92,3 +93,31 @@ def test_a_region_follows_its_task(record):
         2000: "server/b", 2001: "server/b", 2002: "server",
         3000: None,
     }  # fmt: skip
+
+
+@pytest.mark.core
+def test_censuses_do_not_race_with_threads_inside_ops_and_backward_passes(record):
+    job = record(HARM / "census_threads.py", 300, env={"PYTHONMALLOC": "debug", "MALLOC_PERTURB_": 165})
+    assert job.stdout == "done\n"
+    assert values(job, "SELECT count(DISTINCT census_id) FROM keepers WHERE path LIKE 'box[*]%'")[0] >= 300
+
+
+@pytest.mark.parametrize("children", [2, pytest.param(200, marks=pytest.mark.soak)])
+def test_threads_that_train_survive_the_automatic_censuses(record, children):
+    job = record(HARM / "census_trials.py", children, timeout=1800)
+    assert job.stdout == "0\n" * children
+    assert values(job, "SELECT count(DISTINCT process_id) FROM keepers WHERE reason = 'growth'") == [children]
+
+
+def test_a_census_copies_no_inherited_heap_and_gets_through_a_large_cache(record):
+    job = record(HARM / "census_large_heap.py")
+    (truth,) = job.truth
+    assert truth["touched"] < truth["heap"] / 4
+    kept = (
+        "SELECT pid = $pid, container_length, complete FROM keepers JOIN processes USING (process_id) WHERE bytes > 4e6"
+    )
+    assert set(values(job, kept, pid=truth["worker"])) == {(True, None, True), (False, 50_000, True)}
+
+
+def test_a_closed_pipe_does_not_change_the_exit_status(record):
+    assert record(HARM / "closed_pipe.py").stdout == "1000.0\n"

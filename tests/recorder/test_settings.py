@@ -1,6 +1,7 @@
 """The variables, and the small parsers of the recorder."""
 
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -45,7 +46,7 @@ def test_tasks_of_one_slurm_step_are_one_run_in_a_directory_with_any_name(tmp_pa
     ]
     assert [task.wait(200) for task in tasks] == [0, 0]
     assert values(directory, "SELECT rank, local_rank, world_size FROM processes ORDER BY 1") == [(0, 0, 2), (1, 1, 2)]
-    assert len(list(directory.iterdir())) == 1
+    assert len(list(filter(Path.is_dir, directory.iterdir()))) == 1
 
 
 @pytest.mark.parametrize(
@@ -99,13 +100,15 @@ def test_nonsense_is_neither_a_size_nor_ranks(text):
         (
             "0::/job/step",
             "30 23 0:26 / {} rw - cgroup2 cgroup2 rw",
-            {"job/memory.max": "900", "job/memory.current": "800", "job/memory.events": "oom 9\noom_kill 2",
+            {"job/memory.max": "900", "job/memory.current": "850", "job/memory.events": "oom 9\noom_kill 2",
+             "job/memory.stat": "active_file 7\ninactive_file 50",
              "job/step/memory.max": "max", "job/step/memory.events": "oom 0\noom_kill 0"},
         ),
         (
             "4:memory:/job/step/task_0",
             "31 23 0:27 / {} rw - cgroup cgroup rw,memory",
-            {"job/memory.limit_in_bytes": "900", "job/memory.usage_in_bytes": "800",
+            {"job/memory.limit_in_bytes": "900", "job/memory.usage_in_bytes": "850",
+             "job/memory.stat": "inactive_file 1\ntotal_inactive_file 50",
              "job/memory.oom_control": "oom_kill 0", "job/step/memory.limit_in_bytes": "900",
              "job/step/task_0/memory.oom_control": "oom_kill 0", "job/step/task_1/memory.oom_control": "oom_kill 2"},
         ),

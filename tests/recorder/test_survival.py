@@ -97,12 +97,13 @@ def test_a_bad_directory_costs_one_line_and_never_the_job(record, trouble, messa
     assert all(truth["longest"] < 1 for truth in job.truth)
 
 
-def test_a_job_whose_writer_dies_goes_on_and_is_not_taken_for_killed(record):
-    job = record(TROUBLES, "lost_writer", env=OFF)
+@pytest.mark.parametrize(("fate", "said"), [("lost", "was killed"), ("failed", "recording stopped")])
+def test_a_job_whose_writer_dies_goes_on_and_is_not_taken_for_killed(record, fate, said):
+    job = record(TROUBLES, f"{fate}_writer", env=OFF)
     assert job.stdout.endswith("trained\n") and job.truth[0]["longest"] < 1
-    assert "was killed" in memtrace_lines(job)[0]
-    trace = job.directory / "lost"
+    assert said in memtrace_lines(job)[0]
+    trace = job.directory / fate
     ((state, missing),) = values(
         trace, "SELECT exit_state, missing FROM processes JOIN trace_health USING (process_id)"
     )
-    assert state == "clean" and any("wrote the trace was killed" in note for note in missing)
+    assert state == "clean" and any("what came afterwards is lost" in note for note in missing)

@@ -59,7 +59,7 @@ def test_without_the_variable_nothing_is_written_or_loaded(record):
 
 def test_with_it_the_job_ends_with_one_line_and_loads_nothing_of_the_analysis(record):
     job = record(HERE / "small.py", ranks=2, env={"TORCH_MEMTRACE": "Yes", "TORCH_MEMTRACE_RUN": "my try"})
-    (run,) = job.trace.iterdir()
+    (run,) = job.runs
     assert memtrace_lines(job) == [f"memtrace: trace is in memtrace-runs/{run.name}; next, run: memtrace diagnose"]
     assert "my_try" in run.name
     assert values(job, "SELECT rank FROM processes ORDER BY rank") == [0, 1]  # and not the launcher

@@ -44,6 +44,10 @@ class Job:
         return self.directory / "memtrace-runs"
 
     @property
+    def runs(self):
+        return list(filter(Path.is_dir, self.trace.iterdir()))
+
+    @property
     def truth(self):
         """What the job's processes said of themselves, each with print("TRUTH", json.dumps(...))."""
         decode = json.JSONDecoder().raw_decode

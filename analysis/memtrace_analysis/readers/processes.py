@@ -98,6 +98,11 @@ class Process:
         status = self.facts.get("exit_status")
         return status if type(status) is int and 0 < abs(status) < 256 else None
 
+    @property
+    def may_be_a_copy(self) -> bool:
+        """Only its silence says that it ended. Files that were copied while it ran are as silent."""
+        return self.alive is None and not self.mapping("exit") and not self.exit_status
+
     @functools.cached_property
     def exit_state(self) -> str:
         goodbye = self.mapping("exit")

@@ -111,11 +111,18 @@ class Recorder:
             self.link.start()
         self.outbox.facts["exit"] = ending
         self.outbox.tell("stop", ending, is_final)
-        if self.link.has_died:
-            self._say_goodbye_through_a_new_writer(ending, is_final)
         # A writer takes a moment to start, and its parent's exit will leave it that moment.
-        elif self.link.is_started and not (is_final and self.is_forked and self._can_leave_early(ending)):
-            self.link.is_stuck = not self.link.flush(PATIENCE_S) and not self.link.has_failed
+        if self.link.is_started and not (is_final and self.is_forked and self._can_leave_early(ending)):
+            is_written = self.link.flush(PATIENCE_S)
+            self.link.is_stuck = not (is_written or self.link.has_failed or self.link.has_died)
+        if self.link.has_died:
+            why = "the process that wrote the trace was killed, and what came afterwards is lost"
+            say(f"{why}; the job went on")
+            self._say_goodbye_through_a_new_writer(ending, is_final, why)
+        elif self.link.has_failed and os.path.isdir(self.link.orders["directory"]):
+            self._say_goodbye_through_a_new_writer(
+                ending, is_final, "the writer failed, and what came afterwards is lost"
+            )
         if self.link.is_stuck:
             say(f"{self.link.orders['directory']} is not answering; the end of the trace may be lost")
         self.link.relay_messages()
@@ -189,10 +196,8 @@ class Recorder:
         else:
             words[layout.CHORES_ASKED] += 1  # look again after the next op
 
-    def _say_goodbye_through_a_new_writer(self, ending: dict[str, Any], is_final: bool) -> None:
+    def _say_goodbye_through_a_new_writer(self, ending: dict[str, Any], is_final: bool, why: str) -> None:
         """Or the job would seem to have been killed."""
-        why = "the process that wrote the trace was killed, and what came afterwards is lost"
-        say(f"{why}; the job went on")
         link = Link(**self.link.orders)
         outbox = Outbox(link.channel, self.launch.now_ns)
         for what, reason in (self.outbox.missed | {"writer": why}).items():

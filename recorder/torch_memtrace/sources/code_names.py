@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _WORD = re.compile(r"[^\W_]+")
 _NUMBERED = re.compile(r"(.*?)_?(\d{1,3})?", re.DOTALL)  # a longer number is more likely an id than a position
 _TEXT = re.compile(r"""("{3}|'{3}|["'])(?:\\.|[^\\])*?\1|#[^\n]*""", re.DOTALL)  # a cell's strings and comments
+_TORCHS_WORDS = ("default", "pg", "undefined", "mesh", "dim", "split")  # in its descriptions of process groups
 _MOST_REGIONS = 1 << 16  # the probe records no more names than this
 
 
@@ -28,7 +29,7 @@ class CodeNames:
     def __init__(self, recorder: Recorder) -> None:
         self._probe, self._outbox = recorder.probe, recorder.outbox
         self._identifiers: set[str] = set()  # of the user's code
-        self._words = {""}  # of its identifiers and strings
+        self._words = {"", *_TORCHS_WORDS}  # of its identifiers and strings
         self._code_read: set[tuple[int, int]] = set()
         self._of_classes: dict[int, set[str]] = {}
         self._module_sizes: dict[str, int] = {}
@@ -68,7 +69,8 @@ class CodeNames:
         for name in set(re.split(r"\.|\[\d+\]", path)) - {""} - self.of_user(is_fresh=True):
             self._note_data(name)
 
-    def check_region(self, name: str) -> None:
+    def check_label(self, name: str) -> None:
+        """Of a region or a process group."""
         if name in self._regions or len(self._regions) >= _MOST_REGIONS:
             return
         self._regions.add(name)
@@ -85,7 +87,7 @@ class CodeNames:
     def _note_data(self, name: str) -> None:
         if name not in self._data:
             self._data.add(name)
-            self._outbox.tell("data_names", name)
+            self._outbox.tell("data_names", self._outbox.now_ns(), name)
 
     def _spelled_by(self, kind: type) -> set[str]:
         if id(kind) not in self._of_classes:

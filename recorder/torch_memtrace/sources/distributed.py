@@ -28,8 +28,10 @@ class Groups:
         if self._written.get(name) == ranks:
             return
         self._written[name] = ranks
-        outbox = self._recorder.outbox
-        outbox.put("groups", outbox.now_ns(), name, getattr(group, "group_desc", None), backend, ranks)
+        outbox, description = self._recorder.outbox, getattr(group, "group_desc", None)
+        with self._recorder.guard("data_names"):
+            self._recorder.code_names.check_label(description or "")
+        outbox.put("groups", outbox.now_ns(), name, description, backend, ranks)
         if self._recorder.mode == "fallback":
             from torch_memtrace.probe.fallback import collectives
 

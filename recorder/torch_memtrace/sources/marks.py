@@ -37,7 +37,7 @@ class Region:
             outer = _open.get()
             if (recorder := state.recorder) is not None:
                 with recorder.guard("data_names"):
-                    recorder.code_names.check_region(str(self._name))
+                    recorder.code_names.check_label(str(self._name))
             path = _Path(self._name if outer is None else f"{outer}/{self._name}")
             path.outer = outer
             _switch_to(path)

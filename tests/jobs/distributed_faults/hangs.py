@@ -19,6 +19,7 @@ os.environ["TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC"] = "100"  # or the watchdog wai
 def begin(rank, gloo=False, groups=0):
     """The device, and further groups of all the ranks. Each is connected before its timeout is shortened."""
     device = join(rank, "gloo" if gloo else "nccl")
+    tell(rank, backend=type(dist.group.WORLD._get_backend(device)).__name__)
     made = [dist.new_group() for _ in range(groups)]
     for group in [*made, dist.group.WORLD]:
         for size in (1,) if gloo else (1, LARGE):
@@ -145,6 +146,18 @@ def slow(rank, fixed=False):
     dist.all_reduce(torch.zeros(16, device=device))  # after the save
     torch.cuda.synchronize()
     time.sleep(0 if fixed else 60)
+    end(device)
+
+
+@scene(ranks=2)
+def splits(rank, fixed=False):
+    """In a mixture of experts, rank 1 expects twice as much as it is sent."""
+    (device,) = begin(rank)
+    for expected in (1024, 1024 if fixed else 1024 << rank):
+        sent, received = torch.ones(2048, device=device), torch.empty(2 * expected, device=device)
+        dist.all_to_all_single(received, sent, [expected] * 2, [1024] * 2)  # the experts
+        torch.cuda.synchronize()
+        hurry(fixed)
     end(device)
 
 

@@ -90,6 +90,12 @@ def lost_writer():
     truth.tell(longest=train(0.3))
 
 
+def failed_writer():
+    own_directory(begin("failed"))
+    torch_memtrace.state.recorder.outbox.put("groups", "a row that does not fit its table")
+    truth.tell(longest=train(0.5))
+
+
 def stalled():
     os.mkfifo(own_directory(begin("stalled")) / "windows-000000.arrows")  # opening it blocks for ever
     truth.tell(longest=train(2))

@@ -31,7 +31,7 @@ def describe(keeper: Row) -> str:
     if keeper["via"] == "cycle":
         remarks.append("garbage that waits for the cycle collector")
     elif keeper["via"] == "native":
-        remarks.append("which no variable names")
+        remarks.append("for which no variable was found")
     return f"{keeper['path']}{'   ' if remarks else ''}{', '.join(remarks)}"
 
 
@@ -49,8 +49,8 @@ def cure(keeper: Row) -> str:
         return f"break the reference cycle through {subject} with del or a weakref, or call gc.collect() now and then"
     if keeper["via"] == "native":
         return (
-            f"no variable names this {keeper['kind'] or 'object'}: look for a comprehension that is still running,"
-            " or for what is handed to atexit, a C extension or a callback"
+            f"no variable was found for this {keeper['kind'] or 'object'}: look for a comprehension that is still"
+            " running, or for what is handed to atexit, a C extension or a callback"
         )
     if keeper["kind"] == "lru_cache":
         return (

@@ -23,7 +23,9 @@ def find(case: Case) -> Iterator[Finding]:
         return
     evidence = case.evidence("killed", slack_ns=SLACK_NS)
     if evidence.rows:
-        yield _finding(evidence.rows, ranks, evidence.sql())
+        silent = {process.process_id for process in case.database.run.processes if process.may_be_a_copy}
+        is_certain = any(row["reported"] or row["process_id"] not in silent for row in evidence.rows)
+        yield _finding(evidence.rows, ranks, evidence.sql(), is_certain)
     else:
         case.note(_first_failure(ranks))
 
@@ -61,7 +63,7 @@ def _consequences(ranks: list[Row], causes: list[Row]) -> Iterator[str]:
         yield f"{words.capitalised(words.whose(later))} ended as a consequence."
 
 
-def _finding(rows: list[Row], endings: list[Row], sql: str) -> Finding:
+def _finding(rows: list[Row], endings: list[Row], sql: str, is_certain: bool) -> Finding:
     worst, ranks = rows[0], words.ranks_of(rows)
     victim = (
         f"A DataLoader worker of {words.whose(rows)}" if worst["is_worker"] else words.capitalised(words.whose(rows))
@@ -74,6 +76,7 @@ def _finding(rows: list[Row], endings: list[Row], sql: str) -> Finding:
     else:
         how = f" ({worst['reported']})" if worst["reported"] else ""
         title = f"{victim} {'were' if several else 'was'} killed{how}, cause unknown"
+        title += "" if is_certain else ", unless this trace was copied while the job ran"
     return Finding(
         kind="killed",
         severity="error",

@@ -21,7 +21,7 @@ _MEANINGS = {
     "graph": "an autograd graph keeps what it saved for backward",
     "traceback": "an exception keeps the variables of the frames that it left",
     "cycle": "garbage in a reference cycle waits for gc.collect()",
-    "native": "C++ code holds it, as with a library's workspace or a running op",
+    "native": "no variable was found for it; C++ code may hold it, as with a library's workspace or a running op",
 }
 
 

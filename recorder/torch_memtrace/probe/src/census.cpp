@@ -144,7 +144,7 @@ void count(const Request& request, PyObject* tiers, std::optional<Pause>& pause)
     if (kept.path) data_names.insert(kept.path->data_names.begin(), kept.path->data_names.end());
   locked_if(g_allocations, [&] {
     if (!room_for_notes(2 * rows.size() + data_names.size())) return;
-    for (const std::string& name : data_names) note("data_names", {name});
+    for (const std::string& name : data_names) note("data_names", {now_ns(), name});
     for (const auto& [key, kept] : rows) send(key, kept);
     note("censuses", {schedule.censuses++, started_ns, seq, step, reason, int64_t(walk.nodes.size()), now_ns() - started_ns,
                       !walk.gave_up() && !time.is_reached()});
