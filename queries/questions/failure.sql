@@ -2,7 +2,7 @@
 --
 -- kind                oom, host_oom (the CPU allocator or MemoryError), exception or killed
 -- outcome             fatal, survived or unknown
--- verdict             too_large, misplaced, strays, neighbour, shared, deferred, fragmented, starved, limit, full or unknown
+-- verdict             too_large, misplaced, strays, neighbour, shared, deferred, fragmented, starved, limit, outside, unrecorded, full or unknown
 -- host                the machine
 -- rank                the rank
 -- process_id          its process

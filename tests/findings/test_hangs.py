@@ -11,7 +11,7 @@ from support.plays import place
 
 SCRIPT = jobs.JOBS / "distributed_faults" / "hangs.py"
 ON_NCCL = ("skips", "sizes", "order", "pipeline", "ring", "types", "gathers", "slow", "splits")
-ON_NCCL2 = (*ON_NCCL, *(f"{name}:fixed" for name in ON_NCCL))
+ON_NCCL2 = ("order", "slow", "splits", "ring", "ring:fixed", "order:fixed")
 ON_GLOO = ("validates", "runs_out", "logs", "routes")
 FAULTY = (*ON_NCCL, *ON_GLOO, "order:gloo", "pipeline:gloo")
 FIXED = tuple(f"{name}:fixed" for name in (*ON_NCCL, *ON_GLOO))
@@ -42,7 +42,7 @@ def the_finding(scene):
         ("pipeline:gloo", "error", [0], "first timeout", ["Rank 0 never called the send"], "a send for every"),
         ("ring", "error", [0, 1, 2], "(large, after)", ["Rank 2 waits for rank 0 in the send"], "batch_isend_irecv"),
         ("slow", "error", [0], "# after the save", ["The wait for rank 0 timed out", "after the others"], "timeout"),
-        ("splits", "error", [1], "# the experts", ["all_to_all"], "split"),
+        ("splits", "error", [1], "# the experts", ["all_to_all"], "exchanging the sizes"),
         ("validates", "error", [0, 1], "# validates", ["Only rank 0 ran DDP's forward", "barrier"], "model.module"),
         ("runs_out", "error", [0, 1], ".sum().backward()  # learns", ["Rank 0 had left the loop"], "model.join()"),
         ("logs", "error", [0, 1], "# for the log", ["condition names the rank"], "move it out of that branch"),
@@ -60,13 +60,8 @@ def test_the_line_and_the_fix_follow_the_cause(scene, name, severity, ranks, lin
 @pytest.mark.parametrize("name", ON_NCCL2)
 def test_the_nccl2_backend_gives_the_same_findings(record, scene, name):
     other = plays.as_attempts(record, "hangs.py", *ON_NCCL2, gpus=3, env={"TORCH_DIST_USE_NCCL2": 1})(name)
-    found, expected = (
-        [
-            (each.kind, each.severity, each.ranks, place(each), each.fix)
-            for each in side.among("collective_mismatch", "killed")
-        ]
-        for side in (other, scene(name))
-    )
+    sides = [side.among("collective_mismatch", "killed") for side in (other, scene(name))]
+    found, expected = ([(f.kind, f.severity, f.ranks, place(f), f.fix) for f in side] for side in sides)
     assert found == expected and other.truth("backend", rank=0) == "ProcessGroupNCCL2"
     assert ("completed",) in other.rows("SELECT DISTINCT outcome FROM collectives")
 

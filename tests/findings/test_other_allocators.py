@@ -1,5 +1,8 @@
 """Memory that other libraries take, failures that they report, and GPUs of which NVML tells less."""
 
+from pathlib import Path
+
+import pyarrow
 import pytest
 
 from support import jobs, plays
@@ -62,8 +65,8 @@ def test_an_unmapped_pool_is_shown_and_not_counted(scene):
     sleeps = scene("sleeps")
     assert sleeps.truth("reserved") > 16 * GIB
     assert "near_limit" not in sleeps.kinds and sleeps.alarms == []
-    parts = dict(sleeps.rows("SELECT part, sum(bytes) FROM gpu_breakdown GROUP BY ALL"))
-    assert parts["unmapped"] == pytest.approx(-sleeps.truth("asleep"), rel=0.02) and parts.get("unattributed", 0) >= 0
+    ((unmapped, unattributed),) = sleeps.rows("SELECT unmapped_bytes, unattributed_bytes FROM gpu_peaks")
+    assert (unmapped, unattributed) == (sleeps.truth("asleep"), 0)
     assert "unmapped" in " ".join(sleeps.diagnosis.notes)
 
 
@@ -81,6 +84,7 @@ OLD_PYNVML = "class NVMLError(Exception): pass\ndef nvmlInit(): pass\ndef nvmlDe
 def test_an_old_pynvml_costs_only_nvmls_figures(tmp_path):
     (tmp_path / "old").mkdir()
     (tmp_path / "old" / "pynvml.py").write_text(OLD_PYNVML)
+    (tmp_path / "old" / "pyarrow").symlink_to(Path(pyarrow.__file__).parent)  # so the writer looks there first
     (tmp_path / "job.py").write_text("import torch\nkept = torch.ones(9, device='cuda')\n")
     job = jobs.run(tmp_path, "job.py", gpus=1, env={"PYTHONPATH": tmp_path / "old"})
     assert values(job, "SELECT exit_state FROM processes") == ["clean"]

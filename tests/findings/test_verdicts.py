@@ -45,6 +45,10 @@ def test_outputs_that_pile_up_below_and_then_above_the_peak_of_training_are_a_le
     assert scene("evaluation_fixed").alarms == []
 
 
+def test_outputs_that_set_the_peak_and_are_released_are_named_too(scene):
+    assert "evaluation(): outputs[*]" in [finding.kept_by for finding in scene("evaluation_midway").diagnosis.findings]
+
+
 @pytest.mark.parametrize("name", ["replay_buffer", "folds", "loss_history", "lbfgs"])
 def test_growth_that_cannot_fill_the_device_fails_no_check(scene, name):
     assert scene(name).alarms == []

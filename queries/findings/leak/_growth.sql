@@ -65,7 +65,10 @@ SELECT
     late_bytes * 1e9 / nullif(closing.ts_ns - middle.ts_ns, 0) AS bytes_per_second,
     late_bytes / nullif(if(adds_blocks, closing.blocks - middle.blocks, closing.made - middle.made), 0) AS bytes_per_addition
 FROM measured
-WHERE closing.last_position - closing.position <= 1.5 * longest_pause + if(stretch = 'steps', 1, 0.5 * longest_pause)
+-- A tail is measured in events, and a few more follow its last iteration, such as the frees of all that was kept.
+WHERE closing.last_position - closing.position <= if(
+        stretch = 'steps', 1.5 * longest_pause + 1, greatest(2 * longest_pause, 2 * held_blocks)
+    )
     AND late_bytes / late_length >= 0.6 * (middle.bytes - opening.bytes) / (middle.position - opening.position)
     -- The tail ends with the program, which may let go of everything as it returns.
     AND (fall_position IS NULL OR (stretch = 'tail' AND fall_position > closing.position))

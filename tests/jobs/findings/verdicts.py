@@ -37,6 +37,11 @@ def evaluation(fixed):
             outputs.append(output.shape if fixed else output)
 
 
+def evaluation_midway():
+    evaluation(False)
+    train(524_288, 5)
+
+
 def replay_buffer(limit):
     network = nn.Sequential(nn.Linear(28_224, 512), nn.ReLU(), nn.Linear(512, 4)).cuda()
     target, optimizer = copy.deepcopy(network), torch.optim.Adam(network.parameters())
@@ -84,7 +89,7 @@ def lbfgs():
         optimizer.step(closure)
 
 
-for function in (short, steady, folds, loss_history, lbfgs):
+for function in (short, steady, evaluation_midway, folds, loss_history, lbfgs):
     play(function.__name__, function)
 play("evaluation", evaluation, False)
 play("evaluation_fixed", evaluation, True)

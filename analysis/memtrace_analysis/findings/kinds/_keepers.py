@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.findings import Case, Finding, Row
+from memtrace_analysis.findings import Case, Finding, Row, Subject
 from memtrace_analysis.text import censuses
 
 _SUBJECTS = pa.schema({"process_id": pa.int32(), "device": pa.string(), "site_id": pa.int32()})
@@ -72,9 +73,9 @@ def cure(keeper: Row) -> str:
     return f"bound {outermost} or clear it when its entries have been used, or store a summary in place of each tensor"
 
 
-def with_keeper(case: Case, finding: Finding) -> Finding:
-    """`finding`, naming what keeps the blocks of its sites, if a census saw them."""
-    subjects = [subject._asdict() for subject in finding.subjects if subject.site_id is not None]
+def with_keeper(case: Case, finding: Finding, sites: Sequence[Subject] = ()) -> Finding:
+    """`finding`, naming what keeps the blocks of `sites` or of its own, if a census saw them."""
+    subjects = [subject._asdict() for subject in sites or finding.subjects if subject.site_id is not None]
     if not case.has("_raw_censuses"):
         return finding
     rows = case.database.rows(load("findings/keeper_of_sites"), subjects=pa.Table.from_pylist(subjects, _SUBJECTS))

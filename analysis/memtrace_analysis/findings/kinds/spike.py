@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Case, Finding, Row
-from memtrace_analysis.findings.kinds import _sites
+from memtrace_analysis.findings import Case, Finding, Row, Subject
+from memtrace_analysis.findings.kinds import _keepers, _sites
 from memtrace_analysis.findings.kinds._oom_particulars import CAST_FIRST
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
@@ -63,7 +63,7 @@ def find(case: Case) -> Iterator[Finding]:
         if worst["cause"] == "optimizer" and "foreach" not in (worst["op"] or ""):
             why, fix = "They are as large as the parameters that it is updating.", _without_foreach(case, worst)
         library = words.where({"file": worst["library_file"], "line": worst["library_line"]})
-        yield _sites.finding(
+        finding = _sites.finding(
             rows,
             sql,
             "bytes",
@@ -77,6 +77,8 @@ def find(case: Case) -> Iterator[Finding]:
             cure=_CURES.get(worst["cause"]),
             explained_by=_GREATER,
         )
+        site = Subject(worst["process_id"], worst["device"], worst["site_id"])
+        yield _keepers.with_keeper(case, finding, [site]) if worst["cause"] == "step" else finding
 
 
 def _height(spike: Row) -> str:

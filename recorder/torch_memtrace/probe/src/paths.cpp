@@ -119,7 +119,7 @@ Paths::~Paths() {
 std::optional<std::string> Paths::attribute_name(Path& path, PyObject* owner, PyObject* wanted) {
   std::optional<std::string> found;
   for_each_member(owner, [&](const char* name, PyObject* value) {
-    if (value == wanted && !found) found = name;
+    if (value == wanted && !found) found = strcmp(name, "__dict__") ? name : "";
   });
   for (auto [at, end] = usual_names_.equal_range(Py_TYPE(owner)); at != end && !found; ++at) {
     PyObject* value = PyObject_GenericGetAttr(owner, at->second);
