@@ -84,6 +84,8 @@ class Census:
 
 
 def _grace_s() -> float:
+    if torch.cuda.is_initialized():  # which takes longer than that, so it is no small task
+        return _GRACE_S
     return min(_GRACE_S, max(_LEAST_S, _SHARE_OF_A_SHORT_LIFE * time.process_time()))
 
 
