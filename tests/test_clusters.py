@@ -14,6 +14,7 @@ from support import diagnoses, jobs
 pytestmark = pytest.mark.clusters
 SCRIPT = jobs.JOBS / "clusters_training.py"
 WITH_SLURM = jobs.ROOT / "tests" / "support" / "with-slurm"
+RESTRICTED = WITH_SLURM.with_name("restricted.py")
 DOCS = (jobs.ROOT / "docs" / "large-runs.md").read_text()
 
 
@@ -105,12 +106,16 @@ def test_deepspeed_carries_the_settings_to_other_nodes(tmp_path):
     assert ranks_and_notes(tmp_path / "my runs") == ([0, 1], "")
 
 
-@pytest.mark.parametrize("driver", [(), ("torch", "shutdown")], ids=["without torch", "with torch"])
-def test_a_ray_job_is_one_run_and_the_end_of_its_actors_is_no_failure(tmp_path, driver):
+@pytest.mark.parametrize(
+    ("kernel", "driver"),
+    [((), ()), ((), ("torch", "shutdown")), ((RESTRICTED,), ("torch",))],
+    ids=["a driver without torch", "a driver with torch", "an old kernel"],
+)
+def test_a_ray_job_is_one_run_and_the_end_of_its_actors_is_no_failure(tmp_path, kernel, driver):
     """In a network namespace of its own, since Ray listens on every interface."""
     script = jobs.JOBS / "clusters_ray.py"
     isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    launch(tmp_path, *isolated, sys.executable, script, *driver, RAY_USAGE_STATS_ENABLED=0)
+    launch(tmp_path, *isolated, sys.executable, *kernel, script, *driver, RAY_USAGE_STATS_ENABLED=0)
     (run,) = list_runs(tmp_path / "memtrace-runs")
     assert len(run.processes) == 3 + bool(driver)
     (leak,) = [

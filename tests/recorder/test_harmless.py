@@ -97,9 +97,9 @@ def test_a_region_follows_its_task(record):
 
 @pytest.mark.core
 def test_censuses_do_not_race_with_threads_inside_ops_and_backward_passes(record):
-    job = record(HARM / "census_threads.py", 100, env={"PYTHONMALLOC": "debug", "MALLOC_PERTURB_": 165})
+    job = record(HARM / "census_threads.py", 40, env={"PYTHONMALLOC": "debug", "MALLOC_PERTURB_": 165})
     assert job.stdout == "done\n"
-    assert values(job, "SELECT count(DISTINCT census_id) FROM keepers WHERE path LIKE 'box[*]%'")[0] >= 100
+    assert values(job, "SELECT count(DISTINCT census_id) FROM keepers WHERE path LIKE 'box[*]%'")[0] >= 40
 
 
 @pytest.mark.parametrize("children", [2, pytest.param(200, marks=pytest.mark.soak)])

@@ -35,6 +35,19 @@ spawned AS (
 launched AS (
     SELECT DISTINCT ON (failed_rank) failed_rank AS rank, _status_name(exit_code) AS launcher_report FROM _launcher_notes
 ),
+-- Ray tells its driver of a worker's death, so one that ended unseen was dismissed if the driver ended normally.
+ray_members AS (
+    SELECT process_id, j.value AS ray_job, w.value = 'true' AS is_worker, exit_state
+    FROM _processes
+    JOIN (FROM facts WHERE key = 'ray_job') j USING (process_id)
+    LEFT JOIN (FROM facts WHERE key = 'pool_worker') w USING (process_id)
+),
+dismissed AS (
+    SELECT process_id FROM ray_members
+    WHERE is_worker AND ray_job IN (SELECT ray_job FROM ray_members WHERE is_worker IS NOT true AND exit_state = 'clean')
+    UNION
+    SELECT process_id FROM _processes WHERE (parent_process_id, pid) IN (SELECT (process_id, pid) FROM _raw_terminations)
+),
 -- A parent that fails just after its child has, or says that its child did, only passes the failure on.
 bereaved AS (
     SELECT DISTINCT p.process_id, true AS lost_child
@@ -56,8 +69,7 @@ SELECT
     last_seen_ns - greatest(since_ns, called_ns) AS idle_ns,
     CASE
         WHEN rank IS NULL AND exit_status = -15 AND parent_state IN ('clean', 'exception', 'running') THEN 'dismissed'
-        WHEN exit_state = 'unknown' AND (parent_process_id, pid) IN (SELECT (process_id, pid) FROM _raw_terminations)
-            THEN 'dismissed'
+        WHEN exit_state = 'unknown' AND process_id IN (SELECT process_id FROM dismissed) THEN 'dismissed'
         WHEN exit_state = 'killed' AND timed_out_ns > last_seen_ns - _ending_limits().watchdog_ns THEN 'timeout'
         WHEN exit_state <> 'exception' THEN exit_state
         WHEN exit_type = 'KeyboardInterrupt' THEN 'interrupted'
