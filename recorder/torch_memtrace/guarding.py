@@ -3,10 +3,9 @@
 Python runs a signal handler inside whatever code it interrupts, so a job's timeout can surface in a hook.
 """
 
-import contextlib
 import dis
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable
 from types import FrameType, TracebackType
 
 _RAISES = (dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"])
@@ -39,11 +38,26 @@ def _was_sent_by_another_thread(error: BaseException, entry: TracebackType) -> b
     return is_bare and entry.tb_frame.f_code.co_code[entry.tb_lasti] not in _RAISES
 
 
-@contextlib.contextmanager
-def ignoring(*kinds: type[Exception]) -> Iterator[None]:
+class Catching:
+    """Passes the recorder's own exceptions of the given kinds to `handle`, and ends them there.
+
+    Not a generator: from Python 3.12 an exception thrown into one makes a cycle, which would keep the job's frames.
+    """
+
+    def __init__(self, kinds: tuple[type[Exception], ...], handle: Callable[[Exception], object]) -> None:
+        self._kinds, self._handle = kinds, handle
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        # Near the limit on recursion there is no room to look further.
+        if not isinstance(error, self._kinds) or (kind is not RecursionError and belongs_to_job(error)):
+            return False
+        self._handle(error)
+        return True
+
+
+def ignoring(*kinds: type[Exception]) -> Catching:
     """`contextlib.suppress` for code that runs in the job. A TimeoutError is an OSError."""
-    try:
-        yield
-    except kinds as error:
-        if belongs_to_job(error):
-            raise
+    return Catching(kinds, id)

@@ -1,9 +1,13 @@
 """Jobs that would notice a recorder: through a tracer, their threads, their descriptors, a signal or their memory."""
 
+import gc
+import weakref
+
 import pytest
 
 from support import jobs
 from support.traces import memtrace_lines, values
+from torch_memtrace.guarding import ignoring
 
 HARM = jobs.JOBS / "harm"
 OFF = {"TORCH_MEMTRACE": None}
@@ -121,3 +125,21 @@ def test_a_census_copies_no_inherited_heap_and_gets_through_a_large_cache(record
 
 def test_a_closed_pipe_does_not_change_the_exit_status(record):
     assert record(HARM / "closed_pipe.py").stdout == "1000.0\n"
+
+
+@pytest.mark.core
+def test_an_error_that_the_recorder_ignores_leaves_no_cycle_to_keep_the_jobs_frames():
+    def hook():
+        with ignoring(KeyError):
+            raise KeyError("absent")
+
+    def job():
+        variable = set()
+        hook()
+        return weakref.ref(variable)
+
+    gc.disable()
+    try:
+        assert job()() is None
+    finally:
+        gc.enable()

@@ -9,7 +9,9 @@ from torch_memtrace.guarding import ignoring
 
 def job_id() -> str | None:
     """The same in the driver and in every worker, while they are connected."""
-    with ignoring(AttributeError, KeyError):  # Ray is absent, half imported or shut down
+    if "ray" not in sys.modules:
+        return None
+    with ignoring(AttributeError, KeyError):  # Ray is half imported or shut down
         worker = sys.modules["ray._private.worker"].global_worker
         if worker.connected and not worker.current_job_id.is_nil():
             return hashlib.sha256(f"{worker.node.session_name} {worker.current_job_id.hex()}".encode()).hexdigest()[:8]

@@ -1,14 +1,13 @@
 """One process's trace: its probe, its sources, and the link to its writer."""
 
-import contextlib
 import gc
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from torch_memtrace import user_code
-from torch_memtrace.guarding import belongs_to_job
+from torch_memtrace.guarding import Catching
 from torch_memtrace.messages import failure_of, say
 from torch_memtrace.probe.interface import Probe
 from torch_memtrace.session import identity, orphans, ray_job
@@ -230,16 +229,12 @@ class Recorder:
             self.outbox.tell("no_allocations")
             self.outbox.missing("allocations", "TORCH_MEMTRACE_RANKS leaves this rank out")
 
-    @contextlib.contextmanager
-    def guard(self, part: str, on_failure: Callable[[], object] = tuple) -> Iterator[None]:
+    def guard(self, part: str, on_failure: Callable[[], object] = tuple) -> Catching:
         """A failure inside costs one line and that part of the trace, never the job."""
-        try:
-            yield
-        except RecursionError:  # the job is near its limit, and there will be another time
-            pass
-        except Exception as error:
-            if belongs_to_job(error):
-                raise
+        return Catching((Exception,), partial(self._report, part, on_failure))
+
+    def _report(self, part: str, on_failure: Callable[[], object], error: Exception) -> None:
+        if not isinstance(error, RecursionError):  # the job is near its limit, and there will be another time
             on_failure()
             reason, line = failure_of(part, error)
             self.outbox.missing(part, reason)

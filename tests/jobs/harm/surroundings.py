@@ -1,6 +1,7 @@
 """Prints what a process can see of its threads, children and descriptors, after it has trained for a moment."""
 
 import ctypes
+import gc
 import os
 import pickle
 import sys
@@ -13,10 +14,13 @@ ctypes.CDLL(None).prctl(36, ctypes.c_ulong(1))  # adopts orphans, as a superviso
 import psutil
 import torch
 
+gc.collect()
+gc.disable()
 end = time.monotonic() + 0.5
 while time.monotonic() < end:
     torch.nn.Linear(4, 4)(torch.ones(4))
 
+print("garbage", gc.collect())
 process = psutil.Process()
 print("threads", process.num_threads(), threading.active_count(), len(sys._current_frames()))
 print("descriptors", process.num_fds(), "children", process.children(recursive=True))
