@@ -27,7 +27,7 @@ WHOLE_WORDS = ":".join(f"glibc.cpu.x86_rep_{name}_threshold={1 << 30}" for name 
 # The first whose pattern matches "library function" has it.
 PARTS = {
     "reading stacks": r"memtrace.*(stack|frame|origin|module|region)|PyGILState_GetThis|PyThread_tss_get",
-    "following ops": r"memtrace.*(_op_|[Cc]allbacks|with_ours|running_node|nodes|chores)|get_current_node",
+    "following ops": r"memtrace.*(_op_|[Cc]allbacks|with_ours|running_node|nodes|periodic_tasks)|get_current_node",
     "sites": r"memtrace.*(current_site|intern_site|op_name|node_name|follow_link)",
     "forms": r"memtrace.*(form|enter_op|leave_op|nested)",
     "the table and rows": r"memtrace|clock_gettime",

@@ -14,10 +14,10 @@ import workloads
 
 import torch_memtrace
 from torch_memtrace import state
-from torch_memtrace.writing import channel as layout
+from torch_memtrace.channel import shared_memory as layout
+from torch_memtrace.common.codes import ROW
 from torch_memtrace.writing.batches import batch_from_events
-from torch_memtrace.writing.codes import ROW
-from torch_memtrace.writing.following import BATCH_ROWS
+from torch_memtrace.writing.channel_reader import BATCH_ROWS
 from torch_memtrace.writing.streams import Stream
 
 switch = ctypes.CDLL("./switch.so")

@@ -70,7 +70,9 @@ def main() -> None:
                     row[f"peak_{name}_bytes"] / truth[name] - 1 for name in ("allocated", "reserved")
                 )
                 errors[next(iter(asked))].append((abs(allocated), abs(reserved)))
-                print(*job.values(), row["change"], f"{allocated:+.2%} {reserved:+.2%}", "inexact" * (not row["exact"]))
+                print(
+                    *job.values(), row["change"], f"{allocated:+.2%} {reserved:+.2%}", "" if row["exact"] else "inexact"
+                )
 
         if not chosen.only or "largest_batch" in chosen.only:
             sizes = [predicted(trace, [{"largest_batch": True}])[0]["batch_size"] for trace in traces]

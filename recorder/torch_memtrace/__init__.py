@@ -1,7 +1,7 @@
 """Record where a PyTorch job's memory goes. Setting TORCH_MEMTRACE=1 needs none of these functions.
 
-Every `import torch` loads this file, so it imports nothing at the top. PYTEST_DONT_REWRITE spares a suite that
-imported torch first a warning about our plugin.
+Every `import torch` loads this file, so it imports nothing at the top. PYTEST_DONT_REWRITE prevents a warning about
+our plugin in a suite that imported torch first.
 """
 
 TYPE_CHECKING = False
@@ -13,7 +13,7 @@ __version__ = "0.1.0"
 
 
 def start() -> None:
-    """Begin recording this process, or go on after `stop`. Does nothing while it is being recorded."""
+    """Start recording this process, or resume after `stop`. Does nothing while it is being recorded."""
     import torch  # noqa: F401  (its own import may start the recorder)
 
     from torch_memtrace.session import lifecycle
@@ -33,27 +33,28 @@ def stop() -> None:
 
 def step() -> None:
     """Mark the end of an iteration. From the first call on, optimizer steps are no longer counted."""
-    from torch_memtrace.sources import marks
+    from torch_memtrace.sources import user_calls
 
-    marks.step()
+    user_calls.step()
 
 
 def census() -> None:
     """Record what keeps each live tensor alive right now. `memtrace query "what keeps memory alive"` shows it."""
-    from torch_memtrace.sources import marks
+    from torch_memtrace.sources import user_calls
 
-    marks.census()
+    user_calls.census()
 
 
 def load_ipython_extension(shell: object) -> None:
-    """For `%load_ext torch_memtrace`."""
-    from memtrace_analysis.embedded import notebook
+    """For `%load_ext torch_memtrace`. The analysis registers the `%%memtrace` magic as an entry point."""
+    from importlib.metadata import entry_points
 
-    notebook.load(shell)
+    for extension in entry_points(group="torch_memtrace.ipython"):
+        extension.load()(shell)
 
 
 def region(name: str) -> "AbstractContextManager[None]":
     """Name what this thread or task allocates inside a `with` block, and what backward later allocates for it."""
-    from torch_memtrace.sources import marks
+    from torch_memtrace.sources import user_calls
 
-    return marks.Region(name)
+    return user_calls.Region(name)

@@ -10,7 +10,7 @@ def autoload() -> None:
     if not (os.environ.get("TORCH_MEMTRACE") or os.environ.get("PYTHON_TORCH_MEMTRACE")):
         return
     try:
-        from torch_memtrace.session import launch, settings
+        from torch_memtrace.environment import launch, settings
 
         launch.unpack_settings()
         if not settings.enabled() or launch.is_torch_utility():
@@ -25,9 +25,9 @@ def autoload() -> None:
             # A spawned child may turn out to be a loader's worker, which needs no writer.
             lifecycle.start(late=False, at_once=not launch.is_being_spawned())
     except Exception as error:
-        from torch_memtrace.guarding import belongs_to_job
-        from torch_memtrace.messages import say
+        from torch_memtrace.common.guarding import belongs_to_job
+        from torch_memtrace.common.messages import print_once
 
         if belongs_to_job(error):
             raise
-        say(f"not recording: {type(error).__name__}: {error}")
+        print_once(f"not recording: {type(error).__name__}: {error}")

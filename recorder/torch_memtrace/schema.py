@@ -15,14 +15,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from torch_memtrace.writing.codes import CATEGORIES as CATEGORIES
-from torch_memtrace.writing.codes import CPU as CPU
-from torch_memtrace.writing.codes import EXIT_STATUS_FILE as EXIT_STATUS_FILE
-from torch_memtrace.writing.codes import FREED_IN as FREED_IN
-from torch_memtrace.writing.codes import PINNED as PINNED
-from torch_memtrace.writing.codes import UNKNOWN as UNKNOWN
-from torch_memtrace.writing.codes import Kind as Kind
-from torch_memtrace.writing.fact_keys import FACT_KEYS as FACT_KEYS
+from torch_memtrace.common.codes import CATEGORIES as CATEGORIES
+from torch_memtrace.common.codes import CPU as CPU
+from torch_memtrace.common.codes import EXIT_STATUS_FILE as EXIT_STATUS_FILE
+from torch_memtrace.common.codes import FREED_IN as FREED_IN
+from torch_memtrace.common.codes import PINNED as PINNED
+from torch_memtrace.common.codes import UNKNOWN as UNKNOWN
+from torch_memtrace.common.codes import Kind as Kind
+from torch_memtrace.common.fact_keys import FACT_KEYS as FACT_KEYS
 
 FORMAT_VERSION = 1
 VERSION_KEY = b"memtrace.format"  # in each stream's schema metadata
@@ -106,7 +106,7 @@ TABLES: dict[str, pa.Schema] = {
         stack=pa.list_(_INT),  # frame ids, innermost first
         op=_TEXT,
         phase=_TEXT,
-        module=_TEXT,  # the path in the model; the root goes by its class name, or a rival by its variable
+        module=_TEXT,  # the path in the model; the root goes by its class name, or by its variable if two models clash
         module_class=_TEXT,
         backward_node=_TEXT,
         builds_graph=_FLAG,  # the op was recorded for autograd
@@ -118,13 +118,13 @@ TABLES: dict[str, pa.Schema] = {
         shapes=_TEXT,
     ),
     # The parameter or buffer that a labelled block is, or is the gradient or state of.
-    # Its form is that of this rank's shard.
+    # Its shape is that of this rank's shard.
     "owners": _table(owner_id=_INT, name=_TEXT, module=_TEXT, dtype=_TEXT, shape=_TEXT, elements=_BIG),
     # Every module of each model that ran, by its name in `sites`. `model` is the name of its root.
     "modules": _table(module_id=_INT, module=_TEXT, module_class=_TEXT, model=_TEXT),
     # A model that was recorded under bare paths, until another with the same paths ran. `name` goes before them.
     "model_names": _table(ts_ns=_BIG, model=_TEXT, name=_TEXT),
-    # What a site's blocks of one size are. Where that size has several forms, they come in order of first use.
+    # The shape and dtype of a site's blocks of one size. If that size has several, they are in order of first use.
     # A failed request has a row too, with the outermost op.
     "forms": _table(
         form_id=_INT,
@@ -137,7 +137,7 @@ TABLES: dict[str, pa.Schema] = {
         dtype=_TEXT,  # null for a block that no op returned, such as a workspace
         shape=_TEXT,  # such as [4096, 32000]
         inputs=_TEXT,  # that op's first tensors, such as float32[8, 64], float32[64]
-        sources=pa.list_(_INT),  # for each, its block's form, or minus its category if it is model state, or 0
+        sources=pa.list_(_INT),  # for each, its block's form_id, or minus its category if it is model state, or 0
     ),
     # The outermost modules whose mode changed, as found at the end of a step or at an OOM. All begin in training.
     "modes": _table(ts_ns=_BIG, step=_INT, module=_TEXT, training=_FLAG),
@@ -185,7 +185,7 @@ TABLES: dict[str, pa.Schema] = {
         live_bytes=_BIG,  # at its end
         reserved_bytes=_BIG,
     ),
-    # The least that a site held during a window. There is a row only where that differs from the site's
+    # The minimum that a site held during a window. There is a row only where that differs from the site's
     # previous window (at first, from zero), so memory that comes and goes costs nothing.
     "site_totals": _table(
         window_id=_INT,
@@ -197,7 +197,7 @@ TABLES: dict[str, pa.Schema] = {
         live_blocks=_BIG,
         allocations=_BIG,  # how many the site has made so far
     ),
-    # A walk of the heap, which finds what keeps each live block. Written after its rows in `keepers`.
+    # A heap scan, which finds what keeps each live block alive. Written after its rows in `keepers`.
     "censuses": _table(
         census_id=_INT,
         ts_ns=_BIG,
@@ -208,7 +208,7 @@ TABLES: dict[str, pa.Schema] = {
         duration_ns=_BIG,
         complete=_FLAG,  # false if it gave up, so that `native` also means "not reached"
     ),
-    # One row per census, device, path, via, site and category. A census's rows add up to the allocated bytes.
+    # One row per scan, device, path, via, site and category. A scan's rows add up to the allocated bytes.
     "keepers": _table(
         census_id=_INT,
         device=_INT,
@@ -292,7 +292,7 @@ TABLES: dict[str, pa.Schema] = {
     "rpc_ends": _table(request_id=_BIG, caller_rank=_INT, side=_TEXT, ts_ns=_BIG, outcome=_TEXT),
     # What this worker keeps alive for RPC, whenever that changes.
     "rpc_state": _table(ts_ns=_BIG, owned_rrefs=_BIG, autograd_contexts=_BIG),
-    # NVML, from one process of those that see the same GPUs, and from any at its own notable moments. A sample is
+    # NVML, from one process of those that see the same GPUs, and from any at its own OOMs and driver calls. A sample is
     # a row with a null pid for the whole GPU, and a row per listed process. NVML was read between
     # started_ns and ts_ns. A sample that equals the previous one is left out for up to ten seconds.
     "gpu_samples": _table(
@@ -350,7 +350,7 @@ def checksum(rows: pa.RecordBatch | pa.Table) -> int:
     """Sum the integers, text bytes, lengths and nulls of `rows`, modulo 2**64.
 
     Neither Arrow nor its zstd frames notice a flipped byte. A table's sum is that of its batches. A length n counts
-    as n * (n + the row's first value), since a spoilt offset moves bytes between rows and keeps the total.
+    as n * (n + the row's first value), since a damaged offset moves bytes between rows and keeps the total.
     """
     return sum(_column_sum(column) + _length_sum(column, rows.column(0)) for column in rows.columns) % 2**64
 

@@ -1,4 +1,4 @@
-"""The probe's cache, carrying a probe to where there is no compiler, and what happens when there can be no probe.
+"""The probe's cache, copying a probe to a machine with no compiler, and what happens when there can be no probe.
 
 The compiler here is a stand-in that hands over the probe which this environment has built for real.
 """
@@ -162,7 +162,7 @@ def test_hooks_that_cannot_be_installed_are_named_and_leave_no_segments_without_
 
 
 def test_what_doctor_says_to_copy_loads_with_no_compiler(tmp_path, no_compiler, doctor, probe):
-    (name,) = re.findall(r"copy (\S+)", doctor["carrying"])
+    (name,) = re.findall(r"copy (\S+)", doctor["copying"])
     shutil.copytree(probe.parents[1] / name, tmp_path / "cache" / name)
     job = jobs.run(tmp_path, JOB, env=no_compiler)
     assert (modes(job), len(memtrace_lines(job))) == (["native"], 1)

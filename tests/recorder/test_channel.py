@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from torch_memtrace import schema
-from torch_memtrace.session.outbox import Outbox
-from torch_memtrace.writing import batches, detaching
-from torch_memtrace.writing import channel as layout
-from torch_memtrace.writing.codes import ROW, ROW_FIELDS
+from torch_memtrace.channel import shared_memory as layout
+from torch_memtrace.channel.outbox import Outbox
+from torch_memtrace.common.codes import ROW, ROW_FIELDS
+from torch_memtrace.writing import batches, daemonize
 
 
 def new_channel():
@@ -53,7 +53,7 @@ def test_with_no_reader_rows_are_dropped_and_said_to_be_but_facts_are_not():
 
 
 def test_the_starter_and_the_channel_agree_on_where_the_writers_pid_goes():
-    assert detaching._WRITER_PID_AT == 8 * layout.WRITER_PID
+    assert daemonize._WRITER_PID_AT == 8 * layout.WRITER_PID
 
 
 def integers(kind):

@@ -7,7 +7,7 @@ import pytest
 
 from support import jobs
 from support.traces import memtrace_lines, values
-from torch_memtrace.guarding import ignoring
+from torch_memtrace.common.guarding import ignoring
 
 HARM = jobs.JOBS / "harm"
 OFF = {"TORCH_MEMTRACE": None}

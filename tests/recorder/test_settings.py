@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from support import jobs
 from support.traces import memtrace_lines, values
-from torch_memtrace.session import identity, launch, settings
-from torch_memtrace.sources.cgroup import Cgroup
+from torch_memtrace.environment import identity, launch, settings
+from torch_memtrace.environment.cgroup import Cgroup
 
 SMALL = jobs.JOBS / "recorder" / "small.py"
 
@@ -26,7 +26,7 @@ def test_ranks_and_shapes_choose_what_is_recorded(record):
 def test_a_bad_value_gets_one_message_for_the_whole_job_and_the_default(record):
     job = record(SMALL, ranks=2, env={"TORCH_MEMTRACE_MAX_SIZE": "lots"})
     notice, _ = memtrace_lines(job)
-    assert "TORCH_MEMTRACE_MAX_SIZE='lots'" in notice and "500MiB" in notice
+    assert "TORCH_MEMTRACE_MAX_SIZE='lots'" in notice and "512MiB" in notice
     assert values(job, "SELECT count(*) FROM allocations WHERE bytes = 1234") == [2]
 
 
@@ -75,9 +75,9 @@ def test_a_launch_is_not_inherited_from_another_node(monkeypatch):
     assert launch.parent_launch() is None
 
 
-@given(st.integers(5, 4000), st.sampled_from([("MiB", 2**20), ("mb", 10**6), (" GB", 10**9), ("g", 2**30)]))
+@given(st.integers(5, 4000), st.sampled_from([("MiB", 2**20), ("mb", 10**6), (" GB", 10**9), ("g", 10**9)]))
 def test_sizes_parse(number, unit):
-    assert settings.parse_size(f"{number}{unit[0]}") == number * unit[1]
+    assert settings.parse_max_size(f"{number}{unit[0]}") == number * unit[1]
 
 
 @given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 5)), min_size=1))
@@ -89,8 +89,8 @@ def test_rank_lists_parse(spans):
 
 @pytest.mark.parametrize("text", ["", "3-1", "1,,2", "-1", "٣", "1MiB", "1e9", "nan"])
 def test_nonsense_is_neither_a_size_nor_ranks(text):
-    for parse in (settings.parse_size, settings.parse_ranks):
-        with pytest.raises(ValueError, match=r"use|least"):
+    for parse in (settings.parse_max_size, settings.parse_ranks):
+        with pytest.raises(ValueError, match=r"use|write|minimum"):
             parse(text)
 
 

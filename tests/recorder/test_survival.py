@@ -87,7 +87,7 @@ def test_recording_resumes_when_a_full_disk_has_room_again(record):
 
 @pytest.mark.parametrize(
     "trouble, message",
-    [("unwritable", "TORCH_MEMTRACE_DIR"), ("vanished", "was removed"), ("stalled", "not answering")],
+    [("unwritable", "TORCH_MEMTRACE_DIR"), ("vanished", "was removed"), ("stalled", "not responding")],
 )
 def test_a_bad_directory_costs_one_line_and_never_the_job(record, trouble, message):
     job = record(TROUBLES, trouble, env=OFF)
@@ -106,4 +106,4 @@ def test_a_job_whose_writer_dies_goes_on_and_is_not_taken_for_killed(record, fat
     ((state, missing),) = values(
         trace, "SELECT exit_state, missing FROM processes JOIN trace_health USING (process_id)"
     )
-    assert state == "clean" and any("what came afterwards is lost" in note for note in missing)
+    assert state == "clean" and any("later events are lost" in note for note in missing)

@@ -39,7 +39,7 @@ def doctor(output: FormatOption = Format.table) -> None:
 
 def _run_checks() -> list[dict[str, str]]:
     """In another process, because the analysis never imports torch."""
-    command = [sys.executable, "-m", "torch_memtrace.session.checks"]
+    command = [sys.executable, "-m", "torch_memtrace.session.doctor"]
     result = subprocess.run(command, stdout=subprocess.PIPE, text=True, env={**os.environ, "TORCH_MEMTRACE": ""})
     checks = [json.loads(line) for line in result.stdout.splitlines() if line.startswith('{"check"')]
     if result.returncode:

@@ -1,1 +1,1 @@
-"""Answers where people already are: at the end of a failed job, in a notebook, and in pytest."""
+"""Answers given inside other programs: at the end of a failed job, in a notebook, and in pytest."""

@@ -1,4 +1,4 @@
-"""Record a test that has the marker, and hold it to its limits."""
+"""Record a test that has the marker, and check its limits."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from memtrace_analysis.result import Row
 from memtrace_analysis.text.sections import as_text
 from memtrace_analysis.text.units import format_size, parse_size
 from memtrace_analysis.trace import Trace
-from torch_memtrace.session.episodes import Episode
+from torch_memtrace.session.scoped_run import ScopedRun
 
 _LIMITS = ("max_peak", "max_leak")
 _USAGE = "Write, for example, @pytest.mark.memtrace(max_peak='2GiB', max_leak='1MiB')."
@@ -36,10 +36,10 @@ def watch(item: Any, marker: Any) -> None:
         folder = tempfile.mkdtemp(prefix="memtrace-test-")
         problems = []
         try:
-            with Episode(label=item.name, directory=folder) as episode:
+            with ScopedRun(label=item.name, directory=folder) as scoped_run:
                 item.runtest()
                 gc.collect()
-            problems = list(_problems(episode.directory, limits))
+            problems = list(_problems(scoped_run.directory, limits))
         finally:
             if not problems:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -65,28 +65,28 @@ def _problems(directory: str | None, limits: dict[str, int]) -> Iterator[str]:
         return
     with Trace(directory) as trace:
         database = trace._open_database()
-        places = database.rows(load("comparison/episode"))
-        places = [place for place in places if place["is_gpu"]] or places
-        problems = [problem for place in places for problem in _of_place(database, place, limits)]
+        devices = database.rows(load("comparison/scoped_run"))
+        devices = [usage for usage in devices if usage["is_gpu"]] or devices
+        problems = [problem for usage in devices for problem in _over_limits(database, usage, limits)]
         if "max_leak" in limits and not problems:
             leaks = (each for each in diagnose(database, ["leak"]).findings if each.excuse in (None, TOO_SLOW))
             problems = [as_text([leak.section], []) for leak in leaks if (leak.bytes or 0) > limits["max_leak"]]
         yield from problems or (f"memtrace cannot tell: {why}." for why in completeness.lacking(database, peaks=True))
 
 
-def _of_place(database: Database, place: Row, limits: dict[str, int]) -> Iterator[str]:
+def _over_limits(database: Database, usage: Row, limits: dict[str, int]) -> Iterator[str]:
     def holders(question: str, **filters: Any) -> str:
-        answer = answer_for_people(database, question, devices=place["device"], pids=place["pid"], **filters)
+        answer = answer_for_people(database, question, devices=usage["device"], pids=usage["pid"], **filters)
         return as_text(answer.sections, [])
 
-    if place["peak_bytes"] > limits.get("max_peak", place["peak_bytes"]):
+    if usage["peak_bytes"] > limits.get("max_peak", usage["peak_bytes"]):
         yield (
-            f"The test's tensors on {place['device']} peaked at {format_size(place['peak_bytes'])}, above max_peak of "
+            f"The test's tensors on {usage['device']} peaked at {format_size(usage['peak_bytes'])}, above max_peak of "
             f"{format_size(limits['max_peak'])}.\n\n{holders('top_allocations')}"
         )
-    if place["left_bytes"] > limits.get("max_leak", place["left_bytes"]):
+    if usage["left_bytes"] > limits.get("max_leak", usage["left_bytes"]):
         kept = holders("keepers", at="end", exclude_category="workspace") or holders("top_allocations", at="end")
         yield (
-            f"The test left {format_size(place['left_bytes'])} of tensors behind on {place['device']}, above max_leak "
+            f"The test left {format_size(usage['left_bytes'])} of tensors behind on {usage['device']}, above max_leak "
             f"of {format_size(limits['max_leak'])}.\n\n{kept}"
         )

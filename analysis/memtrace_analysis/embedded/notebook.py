@@ -37,7 +37,7 @@ def load(shell: Any) -> None:
         if not lines or not (magic := _MAGIC.fullmatch(lines[0])):
             return lines
         body = "".join(lines[1:])
-        blank = "\n" * (body[: len(body) - len(body.lstrip())].count("\n"))  # which transform_cell drops
+        blank = "\n" * body[: len(body) - len(body.lstrip())].count("\n")  # which transform_cell drops
         start = f"get_ipython().run_line_magic({_START!r}, {magic[1] or ''!r})\n"
         return f"{start}{blank}{shell.transform_cell(body)}".splitlines(keepends=True)
 
@@ -65,13 +65,13 @@ def _record_this_cell(shell: Any, question: str) -> None:
     from IPython.display import display
 
     from memtrace_analysis.questions import parse
-    from torch_memtrace.session.episodes import Episode
+    from torch_memtrace.session.scoped_run import ScopedRun
 
     try:
         parse(question)
     except MemtraceError as error:
         raise UsageError(f"{error}\nThe cell was not run.") from None
-    episode, depth = Episode(label=f"cell{len(shell.user_ns.get('In', ())) - 1}"), 1
+    scoped_run, depth = ScopedRun(label=f"cell{len(shell.user_ns.get('In', ())) - 1}"), 1
 
     def begin_inner(_: object) -> None:  # as %%capture runs one
         nonlocal depth
@@ -83,10 +83,10 @@ def _record_this_cell(shell: Any, question: str) -> None:
             return
         shell.events.unregister("pre_run_cell", begin_inner)
         shell.events.unregister("post_run_cell", finish)
-        episode.__exit__(None, result and result.error_in_exec, None)
-        display(_answer(episode.directory, question))
+        scoped_run.__exit__(None, result.error_in_exec if result else None, None)
+        display(_answer(scoped_run.directory, question))
 
-    episode.__enter__()
+    scoped_run.__enter__()
     shell.events.register("pre_run_cell", begin_inner)
     shell.events.register("post_run_cell", finish)
 
@@ -102,7 +102,7 @@ def _answer(directory: str | None, question: str) -> _Shown:
         with Trace(directory) as trace:
             diagnosis = trace.diagnose()
             answer = answer_for_people(trace._open_database(), question)
-    except Exception as error:  # which must not take the place of the cell's own value or error
+    except Exception as error:  # which must not replace the cell's own value or error
         return _Shown([], [*map(units.plain, str(error).splitlines()), where])
     faults = [finding.section for finding in diagnosis.findings if finding.severity != "info"]
     return _Shown([*faults, Section("", lines=[answer.reading]), *answer.sections], [*answer.caveats, where])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.runs import Run
-from torch_memtrace.session.settings import parse_packages
+from torch_memtrace.environment.settings import parse_packages
 
 
 def adopt(run: Run, names: Sequence[str]) -> None:

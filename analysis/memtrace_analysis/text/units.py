@@ -5,12 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from datetime import datetime
-from decimal import Decimal
 
 from memtrace_analysis.errors import MemtraceError
+from torch_memtrace.common import sizes
 
-_PREFIXES = "KMGTP"
-_SIZE = re.compile(r"(?P<number>\d+\.?\d*|\.\d+)\s*(?:(?P<prefix>[KMGTP])(?P<unit>iB?|B)?|B|bytes?)?", re.IGNORECASE)
 _DURATIONS = (("d", 86_400e9), ("h", 3_600e9), ("min", 60e9), ("s", 1e9), ("ms", 1e6), ("µs", 1e3))
 # Control characters, line separators, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -21,7 +19,7 @@ def format_size(size: float | None) -> str:
     if size is None:
         return "unknown"
     value, unit = float(size), "B"
-    for prefix in _PREFIXES:
+    for prefix in sizes.PREFIXES:
         if abs(value) < 1023.5:
             break
         value, unit = value / 1024, f"{prefix}iB"
@@ -29,16 +27,10 @@ def format_size(size: float | None) -> str:
 
 
 def parse_size(text: str) -> int:
-    """Bytes from text such as `2GiB`. GiB is 2**30 bytes; GB and a bare G are 10**9."""
-    match = _SIZE.fullmatch(text.strip())
-    if match is None:
-        raise MemtraceError(f"{text!r} is not a size. Write one such as 512MiB, 1.5GiB or 40GB.")
-    base = 1024 if (match["unit"] or "").lower().startswith("i") else 1000
-    power = _PREFIXES.index(match["prefix"].upper()) + 1 if match["prefix"] else 0
-    size = int(Decimal(match["number"]) * base**power)
-    if size >= 2**63:
-        raise MemtraceError(f"{text!r} is too large to be a size of memory. Check its unit.")
-    return size
+    try:
+        return sizes.parse_size(text)
+    except ValueError as error:
+        raise MemtraceError(f"{text!r} is not a size: {error}.") from None
 
 
 def format_duration(nanoseconds: float | None) -> str:

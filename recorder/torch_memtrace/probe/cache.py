@@ -1,7 +1,7 @@
 """Keeps one built probe for each torch build, Python version and source.
 
 A probe is loaded only after it has passed the self-test with this very Python and C library. One that was built
-with others, and carried here, is tested again and needs no compiler.
+with others, and copied here, is tested again and needs no compiler.
 """
 
 import contextlib
@@ -20,8 +20,8 @@ from pathlib import Path
 
 import torch
 
-from torch_memtrace.messages import say
-from torch_memtrace.probe import trust
+from torch_memtrace.common.messages import print_once
+from torch_memtrace.probe import permissions
 from torch_memtrace.probe.support import SOURCES, TORCH_DIRECTORY, ProbeUnavailable, dotted
 
 _REMEMBER_FAILURE_S = 600  # so that the ranks of a job do not each try in turn
@@ -38,10 +38,10 @@ def built_probe(messages: list[str], retry: bool = False) -> Path:
     problem = _why_untrusted(preferred)
     if not problem and (library := _tested_library(preferred)):
         return library
-    carried = [] if problem else _intact_libraries(preferred)
+    copied = [] if problem else _intact_libraries(preferred)
     problem = problem or _why_unwritable(preferred)
-    entry = _spare_entry(problem) if problem else preferred
-    if problem and not carried:
+    entry = _temporary_entry(problem) if problem else preferred
+    if problem and not copied:
         messages.append(f"{problem}, so the probe is kept in {entry.parent}; {_OWN_DIRECTORY}")
     if library := _tested_library(entry):
         return library
@@ -55,15 +55,15 @@ def built_probe(messages: list[str], retry: bool = False) -> Path:
                 if (alone and leftover.name.startswith(prefix)) or time.time() - leftover.stat().st_mtime > _STALE_S:
                     shutil.rmtree(leftover)
         with tempfile.TemporaryDirectory(prefix=prefix, dir=entry, ignore_cleanup_errors=True) as scratch:
-            return _keep(_adopt_or_build(carried, Path(scratch), retry), entry)
+            return _keep(_adopt_or_build(copied, Path(scratch), retry), entry)
 
 
-def _adopt_or_build(carried: list[Path], scratch: Path, retry: bool) -> Path:
+def _adopt_or_build(copied: list[Path], scratch: Path, retry: bool) -> Path:
     from torch_memtrace.probe import compiler, toolchain
 
     fresh, log = scratch / "probe.so", scratch.with_name("build.log")
-    misfit = None
-    for library in carried:
+    mismatch = None
+    for library in copied:
         try:
             with _remembering_failure(scratch.parent, library.name, retry):
                 shutil.copyfile(library, fresh)
@@ -71,15 +71,15 @@ def _adopt_or_build(carried: list[Path], scratch: Path, retry: bool) -> Path:
                     raise ProbeUnavailable(f"{library} was built elsewhere and does not work here ({cause})")
                 return fresh
         except ProbeUnavailable as error:
-            misfit = str(error)
+            mismatch = str(error)
     try:
         command = toolchain.find_compiler()
         includes = toolchain.include_directories(command)
     except ProbeUnavailable as error:
-        misfit = misfit or _nearest_misfit()
-        raise ProbeUnavailable(f"{misfit}, and {error}" if misfit else str(error)) from None
+        mismatch = mismatch or _describe_closest_probe()
+        raise ProbeUnavailable(f"{mismatch}, and {error}" if mismatch else str(error)) from None
     with _remembering_failure(scratch.parent, repr(command), retry):
-        say("building the probe for this torch and Python, once; it takes about a minute")
+        print_once("building the probe for this torch and Python, once; it takes about a minute")
         log.unlink(missing_ok=True)
         compiler.build(fresh, command, includes, log)
         if cause := compiler.self_test(fresh, scratch, log):
@@ -142,19 +142,19 @@ def _entry_name() -> str:
     return f"torch-{key['torch']}-python-{key['Python']}-{_digest(repr(key).encode())[:12]}"
 
 
-def _nearest_misfit() -> str | None:
-    """How the likeliest of the cache's other probes differs from the one that is needed."""
-    misfits = []
+def _describe_closest_probe() -> str | None:
+    """How the closest of the cache's other probes differs from the one that is needed."""
+    mismatches = []
     for label in sorted(_preferred_root().glob(f"*/{_LABEL}")):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             theirs = json.loads(label.read_text())
             differences = [
                 f"{what} {theirs[what]}, not {ours}" for what, ours in _built_for().items() if theirs[what] != ours
             ]
-            misfits.append((differences, label.parent))
-    if not misfits:
+            mismatches.append((differences, label.parent))
+    if not mismatches:
         return None
-    differences, entry = min(misfits, key=lambda misfit: len(misfit[0]))
+    differences, entry = min(mismatches, key=lambda mismatch: len(mismatch[0]))
     if differences:
         return f"the probe in {entry} is for {differences[0]}"
     if entry.name != _entry_name():
@@ -168,7 +168,7 @@ def _preferred_root() -> Path:
     return Path(os.path.expanduser(chosen or f"{user_cache}/torch-memtrace/probes")).resolve()
 
 
-def _spare_entry(problem: str) -> Path:
+def _temporary_entry(problem: str) -> Path:
     spare = Path(tempfile.gettempdir()).resolve() / f"memtrace-probes-{os.geteuid()}" / _entry_name()
     if _why_untrusted(spare) or _why_unwritable(spare):
         raise ProbeUnavailable(f"{problem}; {_OWN_DIRECTORY}")
@@ -183,10 +183,10 @@ def _why_untrusted(entry: Path) -> str | None:
         for directory in [*reversed(root.parents), root]:
             if not directory.is_dir():
                 directory.mkdir(mode, exist_ok=True)
-        if open_to_others := trust.first_open_to_others(root):
+        if open_to_others := permissions.first_open_to_others(root):
             return f"another user could write to {open_to_others}"
         entry.mkdir(_READABLE, exist_ok=True)
-        return None if trust.is_private(entry) else f"another user could write to {entry}"
+        return None if permissions.is_private(entry) else f"another user could write to {entry}"
     except OSError as error:
         return f"{root} cannot be used ({error.strerror})"
 
@@ -199,7 +199,7 @@ def _intact_libraries(entry: Path, system: str = "*") -> list[Path]:
     intact = []
     for library in sorted(entry.glob(f"probe-{system}-*.so")):
         with contextlib.suppress(OSError):
-            if trust.is_private(library) and library.stem.endswith(f"-{_digest(library.read_bytes())}"):
+            if permissions.is_private(library) and library.stem.endswith(f"-{_digest(library.read_bytes())}"):
                 intact.append(library)
     return intact
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import torch
 
-from torch_memtrace.probe.steps import Step, run_steps
+from torch_memtrace.probe.build_steps import Step, run_steps
 from torch_memtrace.probe.support import SOURCES, TORCH_DIRECTORY, ProbeUnavailable, torch_release
 
-_SLOWEST_FIRST = ("collectives.cpp", "ops.cpp", "forms.cpp", "cuda_allocator.cpp")
+_SLOWEST_FIRST = ("collectives.cpp", "ops.cpp", "shapes.cpp", "cuda_allocator.cpp")
 _OPTIONAL = ("cuda_nccl.cpp", "cuda_cublas.cpp", "cuda_cudnn.cpp")  # the probe reports the ones that it lacks
 _SELF_TEST = """
 import pathlib, sys
-from torch_memtrace.probe.self_test import main
+from torch_memtrace.session.self_test import main
 sys.exit(main(sys.argv[1]) or pathlib.Path(sys.argv[2]).touch())
 """
 REMEDY = "try g++ 12, which CXX chooses, or for a new torch a newer memtrace"
@@ -44,7 +44,9 @@ def self_test(library: Path, scratch: Path, log: Path) -> str | None:
     """What is wrong with the library here, if anything."""
     passed = scratch / f"{library.stem}.passed"
     cause = run_steps([Step([sys.executable, "-c", _SELF_TEST, str(library), str(passed)], passed)], log)
-    return cause and cause.replace(f"{library}: ", "").replace(f" (required by {library})", "")[:200]
+    if cause is None:
+        return None
+    return cause.replace(f"{library}: ", "").replace(f" (required by {library})", "")[:200]
 
 
 def _flags(cuda: bool) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, Protocol
 
-from torch_memtrace.session.outbox import Outbox
+from torch_memtrace.channel.outbox import Outbox
 
 
 class Probe(Protocol):
@@ -13,14 +13,14 @@ class Probe(Protocol):
         outbox: Outbox,
         clock_offset_ns: int,
         name_modules: Callable[[list[Any]], None],
-        do_chores: Callable[[], None],
+        run_periodic_tasks: Callable[[], None],
         at_oom: Callable[[], None],
         /,
     ) -> None:
         """Forget everything, and send to the channel of `outbox` from now on.
 
-        `name_modules` is called before an op that runs in a module with no name yet, and `do_chores` on the main
-        thread, soon after the writer asks. `at_oom` is called before a failed allocation raises.
+        `name_modules` is called before an op that runs in a module with no name yet. `run_periodic_tasks` is called on
+        the main thread, soon after the writer asks. `at_oom` is called before a failed allocation raises.
         """
 
     def start(self, allocations: bool, shapes: bool, /) -> None: ...
@@ -55,17 +55,17 @@ class Probe(Protocol):
     def label(self, tensor: int, category: int, owner: int, owned_like: int, /) -> bool:
         """Label a tensor's block, and say if that changed it. Tensors are given as `Labels.key` makes them."""
 
-    def take_census(
+    def scan_heap(
         self,
         reason: str,
         list_roots: Callable[[], list[list[tuple[bytes, object]]]],
         users_names: set[str],
         types: tuple[type, ...],
-        most_objects: int,
+        max_objects: int,
         seconds: float,
         /,
     ) -> bool:
-        """Record what keeps each live block. False if another thread stayed inside torch, so that it was not safe."""
+        """Record what keeps each block alive. False if that was unsafe, because another thread stayed inside torch."""
 
     def ends_at_oom(self) -> bool:
         """Whether it has recorded a failed request for GPU memory, and none that succeeded since."""
@@ -78,7 +78,7 @@ class Probe(Protocol):
     def tensor_bytes(self, tensor: int, /) -> int:
         """By the sizes that are stored in it, which no tracer sees being read; 0 if they are symbolic."""
 
-    def tensor_form(self, tensor: int, /) -> tuple[str, str, int] | None:
+    def tensor_shape(self, tensor: int, /) -> tuple[str, str, int] | None:
         """Its dtype, its shape as text, and how many elements it has, read in the same way."""
 
     def has_gradient(self, tensor: int, /) -> bool:

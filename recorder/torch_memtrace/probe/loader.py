@@ -9,12 +9,12 @@ from typing import cast
 
 import torch
 
-from torch_memtrace.guarding import belongs_to_job
+from torch_memtrace.common.guarding import belongs_to_job
+from torch_memtrace.environment.user_code import OWN_DIRECTORY
 from torch_memtrace.probe import cache
 from torch_memtrace.probe.interface import Probe
-from torch_memtrace.probe.landmarks import LANDMARKS
+from torch_memtrace.probe.known_frames import KNOWN_FRAMES
 from torch_memtrace.probe.support import ProbeUnavailable, require_support
-from torch_memtrace.user_code import OWN_DIRECTORY
 
 _NO_HOOK = "this build of torch lacks the hook that it needs"
 
@@ -47,5 +47,5 @@ def install(library: Path) -> tuple[Probe, tuple[str, ...]]:
     """Load the library for good, since torch's hooks cannot be removed. Also says what it could not attach to."""
     loader = importlib.machinery.ExtensionFileLoader("_memtrace_probe", str(library))
     module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(loader.name, loader, origin=str(library)))
-    absent = module.install(torch.nn.Module, torch._C.TensorBase, OWN_DIRECTORY, LANDMARKS)
+    absent = module.install(torch.nn.Module, torch._C.TensorBase, OWN_DIRECTORY, KNOWN_FRAMES)
     return cast(Probe, module), absent

@@ -16,7 +16,7 @@ _PYTHON = dotted(sys.version_info[:2])
 # A newer compiler's code can need a newer libstdc++ than the one that torch has loaded.
 _CONDA_COMPILER = "gxx=12"
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
-_CARRY = "run `memtrace doctor` where the same torch and Python have a compiler, and copy what it names"
+_COPY_REMEDY = "run `memtrace doctor` where the same torch and Python have a compiler, and copy what it names"
 
 
 def find_compiler() -> list[str]:
@@ -96,4 +96,4 @@ def _way_to_get_tools() -> str:
         create = f"micromamba create -p ~/memtrace-tools -c conda-forge {_CONDA_COMPILER} python={_PYTHON}"
         install = f"run `{create}`, which needs no root, and set CXX=$HOME/memtrace-tools/bin/g++"
     in_container = "KUBERNETES_SERVICE_HOST" in os.environ or any(map(os.path.exists, _CONTAINER_MARKS))
-    return f"{_CARRY}; or {install}" if in_container else f"{install}; or {_CARRY}"
+    return f"{_COPY_REMEDY}; or {install}" if in_container else f"{install}; or {_COPY_REMEDY}"

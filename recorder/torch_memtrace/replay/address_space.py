@@ -6,7 +6,7 @@ import bisect
 import dataclasses
 from collections.abc import Iterator
 
-from torch_memtrace.writing.codes import UNKNOWN, Kind
+from torch_memtrace.common.codes import UNKNOWN, Kind
 
 
 @dataclasses.dataclass(slots=True, eq=False)

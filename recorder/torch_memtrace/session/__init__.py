@@ -1,1 +1,1 @@
-"""Starts and stops recording in a process, and knows which run it belongs to."""
+"""Starts and stops recording in a process, and prints the closing lines."""

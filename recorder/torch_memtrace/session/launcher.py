@@ -1,4 +1,4 @@
-"""What a launcher such as torchrun does: it names the launch for its workers, and has the last word."""
+"""What a launcher such as torchrun does: it names the launch for its workers, and prints the closing lines."""
 
 import atexit
 import json
@@ -7,15 +7,16 @@ import signal
 import subprocess
 import sys
 
-from torch_memtrace.guarding import ignoring
-from torch_memtrace.messages import say, say_where
-from torch_memtrace.session import last_words, launch, settings
-from torch_memtrace.sources.cgroup import Cgroup
-from torch_memtrace.writing.spawn import python
+from torch_memtrace.channel.spawn import python
+from torch_memtrace.common.guarding import ignoring
+from torch_memtrace.common.messages import print_once, print_trace_path
+from torch_memtrace.environment import launch, settings
+from torch_memtrace.environment.cgroup import Cgroup
+from torch_memtrace.session import oom_summary
 
-_PATIENCE_S = 3
+_TIMEOUT_S = 3
 # In another process, so that a stalled file system cannot hold up the exit.
-_CONCLUDE = """
+_WRITE_NOTE = """
 import glob, os, sys
 _, directory, note = sys.argv
 os.stat(directory)
@@ -39,14 +40,14 @@ def _first_failure() -> dict[str, int]:
 def watch() -> None:
     chosen = settings.read()
     for problem in chosen.problems:
-        say(problem)
+        print_once(problem)
     joined, pid = launch.join_or_begin(chosen.directory, chosen.label, is_launcher=True), os.getpid()
     launch.pack_settings()
     cgroup = Cgroup.find()
     kills_before = cgroup.oom_kills()
 
     @atexit.register
-    def conclude() -> None:
+    def end_run() -> None:
         if os.getpid() != pid:
             return
         # A worker's writer may have been killed with it.
@@ -57,10 +58,10 @@ def watch() -> None:
                 {"host": os.uname().nodename, "ts_ns": joined.now_ns(), "oom_kills": new_kills, **failure}
             )
         with ignoring(OSError, subprocess.TimeoutExpired):
-            command, nowhere = [python(), "-S", "-c", _CONCLUDE, joined.directory, note], subprocess.DEVNULL
+            command, nowhere = [python(), "-S", "-c", _WRITE_NOTE, joined.directory, note], subprocess.DEVNULL
             child = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
-            status = child.wait(_PATIENCE_S)
+            status = child.wait(_TIMEOUT_S)
             if status == _MAY_HAVE_FAILED and chosen.explain and joined.is_ours:
-                last_words.speak(joined.directory)
+                oom_summary.print_summary(joined.directory)
             if status in (0, _MAY_HAVE_FAILED) and joined.is_ours:
-                say_where(joined.directory)
+                print_trace_path(joined.directory)

@@ -5,65 +5,70 @@ import os
 from typing import Any
 
 from torch_memtrace import state
-from torch_memtrace.guarding import belongs_to_job
-from torch_memtrace.messages import say, say_where
+from torch_memtrace.common.guarding import belongs_to_job
+from torch_memtrace.common.messages import print_once, print_trace_path
+from torch_memtrace.common.patching import hide_from_compiler
+from torch_memtrace.environment import launch, settings
 from torch_memtrace.probe.loader import load_probe
-from torch_memtrace.session import last_words, launch, orphans, settings
+from torch_memtrace.session import oom_summary, orphans
 from torch_memtrace.session.recorder import Recorder
 from torch_memtrace.sources import (
     children,
     cuda,
     distributed,
-    endings,
     exit_status,
+    exits,
     loaders,
-    marks,
     rpc,
     steps,
     training,
+    user_calls,
 )
-from torch_memtrace.sources.patching import hide_from_compiler
 
 _lock = _thread.RLock()
 _latest: Recorder | None = None
 _hooks_installed = False
 _is_forked = False
-_dormant = False  # a child of a recorded process, which records only if it turns out to do work of its own
+_is_on_standby = False  # a child of a recorded process, which records only if it turns out to do work of its own
+
+
+def _active() -> Recorder | None:
+    return _latest if state.recorder is not None else None
 
 
 def start(late: bool = True, at_once: bool = True) -> None:
     """Without `at_once`, the writer is not started until the process has done some work."""
-    global _dormant
+    global _is_on_standby
     with _lock:
         try:
-            recorder = state.recorder or _begin(late)
+            recorder = _active() or _begin(late)
             if at_once:
-                recorder.link.start()
+                recorder.writer.start()
         except Exception as error:
             if belongs_to_job(error):
                 raise
-            if state.recorder is not None:
-                state.recorder.halt()
-            state.recorder, _dormant = None, False
-            say(f"not recording: {type(error).__name__}: {error}")
+            if active := _active():
+                active.halt()
+            state.recorder, _is_on_standby = None, False
+            print_once(f"not recording: {type(error).__name__}: {error}")
 
 
 def _begin(late: bool) -> Recorder:
-    global _latest, _dormant
+    global _latest, _is_on_standby
     chosen, recorder = settings.read(), _latest
-    if recorder is not None and recorder.link.is_stuck and not recorder.link.flush(0):
+    if recorder is not None and recorder.writer.is_stuck and not recorder.writer.flush(0):
         raise BlockingIOError("the previous recording is still waiting for its disk")
-    if recorder is None or recorder.settings != chosen or recorder.link.has_failed or recorder.link.has_died:
+    if recorder is None or recorder.settings != chosen or recorder.writer.has_failed or recorder.writer.has_died:
         previous = recorder
         if previous is not None:
-            previous.dismiss(discard=False)
+            previous.release(discard=False)
         recorder = _latest = _new_recorder(chosen, late)
         if previous is not None:
-            previous.link.close()
-    _dormant = False
+            previous.writer.close()
+    _is_on_standby = False
     state.recorder, state.last_probe = recorder, recorder.probe
     recorder.probe.wake_at_next_op(None)
-    marks.adopt_open_region()
+    user_calls.adopt_open_region()
     recorder.start()
     _install_hooks(recorder)
     with recorder.guard("cuda"):
@@ -77,7 +82,7 @@ def _begin(late: bool) -> Recorder:
 
 def stop(ending: dict[str, Any] | None = None, is_final: bool = True) -> None:
     with _lock:
-        recorder, state.recorder = state.recorder, None
+        recorder, state.recorder = _active(), None
         if recorder is not None:
             with recorder.guard("exit"):
                 recorder.stop(ending or {"state": "clean", "stopped": True}, is_final and ending is not None)
@@ -85,22 +90,22 @@ def stop(ending: dict[str, Any] | None = None, is_final: bool = True) -> None:
 
 def wake() -> None:
     """A child has joined a process group, begun to use CUDA or stepped an optimizer."""
-    if _dormant or state.recorder is not None:
-        start(late=_dormant and load_probe().mode != "native")
+    if _is_on_standby or state.recorder is not None:
+        start(late=_is_on_standby and load_probe().mode != "native")
 
 
 def _wake_for_op() -> None:
-    if _dormant and not loaders.is_in_worker():
+    if _is_on_standby and not loaders.is_in_worker():
         start(late=False, at_once=False)
 
 
 def become_loader_worker() -> None:
-    """Workers come and go with every epoch, so their parent samples them and they leave no directory."""
-    global _latest, _dormant
-    recorder, state.recorder, _latest = state.recorder, None, None
+    """Workers are restarted every epoch, so their parent samples them and they leave no directory."""
+    global _latest, _is_on_standby
+    recorder, state.recorder, _latest = _active(), None, None
     if recorder is not None:
-        _dormant = True
-        recorder.dismiss(discard=True)
+        _is_on_standby = True
+        recorder.release(discard=True)
     if state.last_probe is not None:
         state.last_probe.wake_at_next_op(None)
     cuda.wake_on_first_use(wake)
@@ -108,40 +113,40 @@ def become_loader_worker() -> None:
 
 def finish(exception: BaseException | None, knows_status: bool = True) -> None:
     """Without `knows_status`, no exception does not mean success: exit handlers are not told of `sys.exit(1)`."""
-    ending, recorder = endings.describe(exception), state.recorder
+    ending, recorder = exits.describe(exception), _active()
     awaits_status = exception is None and not knows_status and recorder is not None
     stop(ending | {"awaits_status": True} if awaits_status else ending)
-    if awaits_status and recorder is not None and recorder.link.left_a_trace:
-        exit_status.write_at_exit(recorder.link.orders["directory"])
-    # A launcher, or the parent of mp.spawn, prints more afterwards, and so has the last word.
+    if awaits_status and recorder is not None and recorder.writer.has_written_trace:
+        exit_status.write_at_exit(recorder.writer.arguments["directory"])
+    # A launcher, or the parent of mp.spawn, prints after its ranks, so it prints the summary.
     is_last = not (isinstance(exception, SystemExit) and launch.is_multiprocessing_child())
-    _sign_off(explains=is_last and last_words.could_be_memory(ending))
+    _print_closing_lines(explains=is_last and oom_summary.could_be_memory(ending))
 
 
-def conclude(exception: BaseException | None) -> str | None:
-    """End the recording for good, though the process goes on. Returns the run's directory if it has a trace."""
+def end_run(exception: BaseException | None) -> str | None:
+    """End the recording permanently, while the process continues. Returns the run's directory if it has a trace."""
     global _latest
     with _lock:
-        stop(endings.describe(exception), is_final=False)
+        stop(exits.describe(exception), is_final=False)
         recorder, _latest = _latest, None
         if recorder is None:
             return None
-        directory = recorder.launch.directory if recorder.link.left_a_trace else None
-        recorder.dismiss(discard=False)
-        recorder.link.close()
+        directory = recorder.launch.directory if recorder.writer.has_written_trace else None
+        recorder.release(discard=False)
+        recorder.writer.close()
         return directory
 
 
-def _sign_off(explains: bool = False) -> None:
-    if _latest is None or not _latest.link.left_a_trace:
+def _print_closing_lines(explains: bool = False) -> None:
+    if _latest is None or not _latest.writer.has_written_trace:
         return
     if explains and _latest.settings.explain and not _latest.launch.is_launcher:
-        last_words.speak(_latest.launch.directory)
-    if _latest.launch.is_ours and _speaks(_latest):
-        say_where(_latest.launch.directory)
+        oom_summary.print_summary(_latest.launch.directory)
+    if _latest.launch.is_ours and _prints_for_node(_latest):
+        print_trace_path(_latest.launch.directory)
 
 
-def _speaks(recorder: Recorder) -> bool:
+def _prints_for_node(recorder: Recorder) -> bool:
     """Whether this is the one process of its node that prints what all of them would."""
     facts = recorder.outbox.facts
     is_child = _is_forked or launch.is_multiprocessing_child()
@@ -157,9 +162,9 @@ def _new_recorder(chosen: settings.Settings, late: bool) -> Recorder:
     recorder.note_ray_job()
     for what, why in loaded.missing.items():
         recorder.outbox.missing(what, why)
-    if _speaks(recorder):
+    if _prints_for_node(recorder):
         for message in (*(chosen.problems if joined.is_ours else ()), *loaded.messages):
-            say(message)
+            print_once(message)
     return recorder
 
 
@@ -170,7 +175,7 @@ def _install_hooks(recorder: Recorder) -> None:
     _hooks_installed = True
     os.register_at_fork(after_in_child=_after_fork)
     with recorder.guard("exit"):
-        endings.install(lambda exception: finish(exception, knows_status=False), _sign_off)
+        exits.install(lambda exception: finish(exception, knows_status=False), _print_closing_lines)
     with recorder.guard("steps"):
         steps.install(wake)
         training.install()
@@ -186,17 +191,17 @@ def _install_hooks(recorder: Recorder) -> None:
 
 def _after_fork() -> None:
     """The channel is the parent's."""
-    global _lock, _latest, _dormant, _is_forked
+    global _lock, _latest, _is_on_standby, _is_forked
     _lock, _is_forked = _thread.RLock(), True
     distributed.after_fork()
-    if state.recorder is not None:
-        _dormant = True
-        state.recorder.is_recording = False
-        state.recorder.leave_gc()
-        state.recorder.probe.wake_at_next_op(_wake_for_op)
+    if recorder := _active():
+        _is_on_standby = True
+        recorder.is_recording = False
+        recorder.leave_gc()
+        recorder.probe.wake_at_next_op(_wake_for_op)
         cuda.wake_on_first_use(wake)
     if _latest is not None:
-        _latest.link.close()
+        _latest.writer.close()
     state.recorder = _latest = None
 
 

@@ -11,9 +11,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from torch_memtrace.guarding import ignoring
-from torch_memtrace.sources.patching import Function, around_os
-from torch_memtrace.writing.spawn import WRITER_NAME, is_subreaper
+from torch_memtrace.channel.spawn import WRITER_NAME, is_subreaper
+from torch_memtrace.common.guarding import ignoring
+from torch_memtrace.common.patching import Function, around_os
 
 _FIELD = re.compile(rb"^(Name|PPid|Pid|NSpid):(?:.*\s)?(\S+)$", re.MULTILINE)
 _waitid, _waitpid, _wait4 = posix.waitid, posix.waitpid, posix.wait4

@@ -1,4 +1,4 @@
-"""One process's trace: its probe, its sources, and the link to its writer."""
+"""One process's trace: its probe, its sources and its writer."""
 
 import gc
 import os
@@ -6,78 +6,73 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from torch_memtrace import user_code
-from torch_memtrace.guarding import Catching
-from torch_memtrace.messages import failure_of, say
+from torch_memtrace.channel import shared_memory as layout
+from torch_memtrace.channel.outbox import Outbox
+from torch_memtrace.channel.writer_handle import TIMEOUT_S, WriterHandle
+from torch_memtrace.common.messages import print_once
+from torch_memtrace.common.patching import hide_from_compiler
+from torch_memtrace.environment import identity, ray_job, user_code
+from torch_memtrace.environment.launch import Launch, safe_name
+from torch_memtrace.environment.settings import Settings
 from torch_memtrace.probe.interface import Probe
-from torch_memtrace.session import identity, orphans, ray_job
-from torch_memtrace.session.launch import Launch, safe_name
-from torch_memtrace.session.link import PATIENCE_S, Link
-from torch_memtrace.session.outbox import Outbox
-from torch_memtrace.session.settings import Settings
+from torch_memtrace.recording import Recording
+from torch_memtrace.session import orphans
 from torch_memtrace.sources import (
-    census,
     children,
     code_names,
     cuda,
     distributed,
-    heap,
+    external_ooms,
+    heap_scan,
+    host_allocators,
     labels,
     loaders,
     modules,
     notebook,
-    refusals,
     rpc,
     training,
 )
-from torch_memtrace.sources.patching import hide_from_compiler
-from torch_memtrace.writing import channel as layout
 
-# A forked child gets a writer, and a place in the run, once it has done this much.
-_WORTHWHILE_EVENTS, _WORTHWHILE_BYTES = 200, 1 << 20
-_HASTY_PATIENCE_S = 1.0
+# A forked child gets a writer, and a directory in the run, once it has done this much.
+_BUSY_EVENTS, _BUSY_BYTES = 200, 1 << 20
+_EXIT_TIMEOUT_S = 1.0
 
 
-class Recorder:
+class Recorder(Recording):
     def __init__(self, settings: Settings, launch: Launch, probe: Probe, mode: str, is_forked: bool) -> None:
-        self.settings, self.launch, self.probe, self.mode, self.is_forked = settings, launch, probe, mode, is_forked
-        self.steps = 0
-        self.counts_optimizer_steps = self.records_allocations = True
-        self.rank_is_certain = self.is_recording = False
         name = f"{safe_name(os.uname().nodename)}-{os.getpid()}-{os.urandom(2).hex()}"
-        self.link = Link(
+        self.writer = WriterHandle(
             directory=os.path.join(launch.directory, name),
             max_size=settings.max_size,
             clock_offset_ns=launch.clock_offset_ns,
             root_pid=launch.root_pid,
             user_code=user_code.of_this_program(),
         )
-        self.outbox = Outbox(self.link.channel, launch.now_ns)
+        super().__init__(settings, probe, mode, Outbox(self.writer.channel, launch.now_ns))
+        self.launch, self.is_forked = launch, is_forked
+        self.is_recording = False
 
-        self.code_names = code_names.CodeNames(self)
-        self.labels = labels.Labels(self)
-        self.modules = modules.Modules(self)
-        self.training = training.Training(self)
-        self.groups = distributed.Groups(self)
-        self.loaders = loaders.Loaders(self)
-        self.cuda = cuda.Cuda(self)
-        self.holdings = rpc.Holdings(self)
-        self.census = census.Census(self)
-        self._heap = heap.Heap(self.outbox)
-        self._chores: dict[str, Callable[[], None]] = {
+        names = self.add_source(code_names.CodeNames(self))
+        tensor_labels = self.add_source(labels.Labels(self))
+        self._modules = modules.Modules(self, names, tensor_labels)
+        self._training = self.add_source(training.Training(self, self._modules, tensor_labels))
+        self._heap_scan = self.add_source(heap_scan.HeapScan(self, names))
+        self._host_allocators = host_allocators.HostAllocators(self.outbox)
+        self.add_source(loaders.Loaders(self))
+        self._tasks: dict[str, Callable[[], None]] = {
             "allocations": probe.catch_up,
-            "host_memory": self._heap.sample,
-            "gpus": self.cuda.sample,
-            "groups": self.groups.sample,
-            "rpc_state": self.holdings.sample,
+            "host_memory": self._host_allocators.sample,
+            "gpus": self.add_source(cuda.Cuda(self)).sample,
+            "groups": self.add_source(distributed.Groups(self, names)).sample,
+            "rpc_state": self.add_source(rpc.RpcState(self)).sample,
             "cells": notebook.Cells(self.outbox).sample,
             "ray_job": self.note_ray_job,
             "children": orphans.reap_writers,
-            "keepers": self.census.take_if_due,
+            "keepers": self._heap_scan.take_if_due,
         }
-        self._chores_done, self._is_doing_chores = 0, False
+        self._task_requests_served, self._is_running_tasks = 0, False
 
-        probe.reset(self.outbox, launch.clock_offset_ns, self.modules.name, self.do_chores, self._at_oom)
+        probe.reset(self.outbox, launch.clock_offset_ns, self._modules.name, self.run_periodic_tasks, self._at_oom)
         self.outbox.set_facts(launch=launch.id, label=settings.label, mode=mode, started_ns=launch.now_ns())
         self.outbox.set_facts(**identity.process(), **identity.place_in_job())
         self.outbox.set_facts(library_paths=user_code.of_this_program().library_paths)
@@ -87,65 +82,63 @@ class Recorder:
     def start(self) -> None:
         if "exit" in self.outbox.facts:
             self.outbox.set_facts(exit=None)
-            self.outbox.missing("paused", "recording was stopped for a time; peaks and CPU tensors of then are unknown")
-        self.modules.forget()
+            self.outbox.missing("paused", "recording was paused; peaks and CPU tensors during the pause are unknown")
+        self._modules.forget()
         self.outbox.tell("start")
         self.probe.start(self.records_allocations, self.settings.shapes)
         if self.mode == "native":
             gc.callbacks.append(self.probe.on_gc)
         self.is_recording = True
-        self._start_writer_if_worthwhile()
+        self._start_writer_if_busy()
 
     def stop(self, ending: dict[str, Any], is_final: bool) -> None:
         with self.guard("ooms"):
-            refusals.record(self, ending.get("message") or "")
+            external_ooms.record(self, ending.get("message") or "")
         if is_final:
             with self.guard("children"):
                 children.note_daemons(self)
-        self.census.take("exit")
-        self._heap.sample_at_next_turn()
-        self.do_chores()
+        self._heap_scan.take("exit")
+        self._host_allocators.sample_at_next_turn()
+        self.run_periodic_tasks()
         self.halt()
         if not self.is_forked:
-            self.link.start()
+            self.writer.start()
         self.outbox.facts["exit"] = ending
         self.outbox.tell("stop", ending, is_final)
-        # A writer takes a moment to start, and its parent's exit will leave it that moment.
-        if self.link.is_started and not (is_final and self.is_forked and self._can_leave_early(ending)):
-            is_written = self.link.flush(PATIENCE_S)
-            self.link.is_stuck = not (is_written or self.link.has_failed or self.link.has_died)
-        if self.link.has_died:
-            why = "the process that wrote the trace was killed, and what came afterwards is lost"
-            say(f"{why}; the job went on")
-            self._say_goodbye_through_a_new_writer(ending, is_final, why)
-        elif self.link.has_failed and os.path.isdir(self.link.orders["directory"]):
-            self._say_goodbye_through_a_new_writer(
-                ending, is_final, "the writer failed, and what came afterwards is lost"
-            )
-        if self.link.is_stuck:
-            say(f"{self.link.orders['directory']} is not answering; the end of the trace may be lost")
-        self.link.relay_messages()
+        # A forked child need not wait for its writer to start, since the parent outlives it.
+        if self.writer.is_started and not (is_final and self.is_forked and self._can_leave_early(ending)):
+            is_written = self.writer.flush(TIMEOUT_S)
+            self.writer.is_stuck = not (is_written or self.writer.has_failed or self.writer.has_died)
+        if self.writer.has_died:
+            why = "the process that wrote the trace was killed, so later events are lost"
+            print_once(f"{why}; the job was not affected")
+            self._record_exit_with_new_writer(ending, is_final, why)
+        elif self.writer.has_failed and os.path.isdir(self.writer.arguments["directory"]):
+            self._record_exit_with_new_writer(ending, is_final, "the trace writer failed, so later events are lost")
+        if self.writer.is_stuck:
+            print_once(f"{self.writer.arguments['directory']} is not responding; the end of the trace may be lost")
+        self.writer.relay_messages()
 
     def _can_leave_early(self, ending: dict[str, Any]) -> bool:
-        return not self.link.left_a_trace and not ending.get("awaits_status")  # whose file needs the directory
+        return not self.writer.has_written_trace and not ending.get("awaits_status")  # whose file needs the directory
 
     def note_ray_job(self) -> None:
         if job := ray_job.job_id():
             self.outbox.set_facts(ray_job=job)
 
     def announce_exit(self, is_certain: bool, **facts: Any) -> None:
-        """The process is about to vanish, perhaps because it hangs. So torch is asked nothing, and little awaited."""
-        self._start_writer_if_worthwhile()
+        """The job may be exiting because it hangs, so this calls nothing in torch and waits only briefly."""
+        self._start_writer_if_busy()
         if is_certain and self.mode == "native":  # for the checkpoints of the peaks
             self.halt()
         self.outbox.set_facts(**facts)
-        if self.link.is_started and not self.is_forked:
-            self.link.flush(_HASTY_PATIENCE_S)
+        if self.writer.is_started and not self.is_forked:
+            self.writer.flush(_EXIT_TIMEOUT_S)
 
-    def dismiss(self, discard: bool) -> None:
-        """Let the writer go before the process ends."""
+    def release(self, discard: bool) -> None:
+        """Let the writer exit before this process does."""
         self.halt()
-        self.outbox.tell("dismiss", discard)
+        self.outbox.tell("release", discard)
 
     def halt(self) -> None:
         self.is_recording = False
@@ -159,87 +152,57 @@ class Recorder:
     def finish_step(self) -> None:
         self.steps += 1
         self.probe.step()
-        if self.outbox.channel.words[layout.CHORES_ASKED] != self._chores_done or self.census.is_wanted():
-            self.do_chores()
+        if self.outbox.channel.words[layout.TASKS_ASKED] != self._task_requests_served or self._heap_scan.is_wanted():
+            self.run_periodic_tasks()
 
     def _at_oom(self) -> None:
-        self.census.take_at_oom()
+        self._heap_scan.take_at_oom()
         with self.guard("categories"):
-            self.training.check_modes(is_last_chance=True)
-            self.training.check_parameters()
+            self._training.check_modes(is_last_chance=True)
+            self._training.check_parameters()
 
-    def do_chores(self) -> None:
-        """Sample what can only be seen from inside. With no thread of ours, this runs on the job's when it is asked."""
-        if self._is_doing_chores or not self.is_recording:
+    def run_periodic_tasks(self) -> None:
+        """Sample what only the job's process can read. It runs on the job's main thread, when the writer asks."""
+        if self._is_running_tasks or not self.is_recording:
             return
         try:
-            self._is_doing_chores = True
-            self._chores_done = self.outbox.channel.words[layout.CHORES_ASKED]
+            self._is_running_tasks = True
+            self._task_requests_served = self.outbox.channel.words[layout.TASKS_ASKED]
             with self.guard("writer"):
-                self._start_writer_if_worthwhile()
-                self.link.relay_messages()
-                if self.link.has_failed:
+                self._start_writer_if_busy()
+                self.writer.relay_messages()
+                if self.writer.has_failed:
                     self.halt()
-            for part, chore in list(self._chores.items()):
-                with self.guard(part, partial(self._chores.pop, part)):
-                    chore()
+            for part, task in list(self._tasks.items()):
+                with self.guard(part, partial(self._tasks.pop, part)):
+                    task()
         finally:
-            self._is_doing_chores = False
+            self._is_running_tasks = False
 
-    def _start_writer_if_worthwhile(self) -> None:
-        if self.link.is_started:
+    def _start_writer_if_busy(self) -> None:
+        if self.writer.is_started:
             return
         words = self.outbox.channel.words
-        if self.steps or words[layout.SEQ] >= _WORTHWHILE_EVENTS or words[layout.CPU_BYTES] >= _WORTHWHILE_BYTES:
-            self.link.start()
+        if self.steps or words[layout.SEQ] >= _BUSY_EVENTS or words[layout.CPU_BYTES] >= _BUSY_BYTES:
+            self.writer.start()
         else:
-            words[layout.CHORES_ASKED] += 1  # look again after the next op
+            words[layout.TASKS_ASKED] += 1  # look again after the next op
 
-    def _say_goodbye_through_a_new_writer(self, ending: dict[str, Any], is_final: bool, why: str) -> None:
-        """Or the job would seem to have been killed."""
-        link = Link(**self.link.orders)
-        outbox = Outbox(link.channel, self.launch.now_ns)
+    def _record_exit_with_new_writer(self, ending: dict[str, Any], is_final: bool, why: str) -> None:
+        """Without an exit record, the job would look as if it had been killed."""
+        writer = WriterHandle(**self.writer.arguments)
+        outbox = Outbox(writer.channel, self.launch.now_ns)
         for what, reason in (self.outbox.missed | {"writer": why}).items():
             outbox.missing(what, reason)
         for word in (layout.SEQ, layout.STEP):
-            link.channel.words[word] = self.link.channel.words[word]
+            writer.channel.words[word] = self.writer.channel.words[word]
         outbox.set_facts(**self.outbox.facts)
         outbox.tell("stop", ending, is_final)
-        outbox.tell("dismiss", False)
-        link.start()
-        link.flush(PATIENCE_S)
-        link.close()
-
-    def bind_rank(self, rank: int, world_size: int | None, endpoint: str | None) -> None:
-        """A process can have a rank in a process group and another in RPC. The larger world is the job."""
-        facts = self.outbox.facts
-        if self.rank_is_certain and (facts.get("world_size") or 0) >= (world_size or 0):
-            return
-        # A private group of one, made inside a launcher's rank, is not the job either.
-        if world_size == 1 and (facts.get("world_size") or 0) > 1:
-            return
-        self.rank_is_certain = True
-        self.outbox.set_facts(rank=rank, world_size=world_size, endpoint=facts.get("endpoint") or endpoint)
-        self._apply_rank_filter()
-
-    def _apply_rank_filter(self) -> None:
-        if not self.settings.records_allocations_of(self.outbox.facts.get("rank")):
-            self.probe.stop_allocations()
-            self.records_allocations = False
-            self.outbox.tell("no_allocations")
-            self.outbox.missing("allocations", "TORCH_MEMTRACE_RANKS leaves this rank out")
-
-    def guard(self, part: str, on_failure: Callable[[], object] = tuple) -> Catching:
-        """A failure inside costs one line and that part of the trace, never the job."""
-        return Catching((Exception,), partial(self._report, part, on_failure))
-
-    def _report(self, part: str, on_failure: Callable[[], object], error: Exception) -> None:
-        if not isinstance(error, RecursionError):  # the job is near its limit, and there will be another time
-            on_failure()
-            reason, line = failure_of(part, error)
-            self.outbox.missing(part, reason)
-            say(line, part)
+        outbox.tell("release", False)
+        writer.start()
+        writer.flush(TIMEOUT_S)
+        writer.close()
 
 
-hide_from_compiler(Recorder.do_chores)
+hide_from_compiler(Recorder.run_periodic_tasks)
 hide_from_compiler(Recorder._at_oom)

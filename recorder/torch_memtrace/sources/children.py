@@ -7,14 +7,13 @@ import os
 from collections.abc import Callable
 from multiprocessing import popen_fork
 from multiprocessing.process import BaseProcess, current_process
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torch_memtrace import state
-from torch_memtrace.session import liveness, ray_job
-from torch_memtrace.sources.patching import Function, around
-
-if TYPE_CHECKING:
-    from torch_memtrace.session.recorder import Recorder
+from torch_memtrace.common.patching import Function, around
+from torch_memtrace.environment import liveness, ray_job
+from torch_memtrace.recording import Recording
+from torch_memtrace.sources.loaders import Loaders
 
 _LOADER_WORKER = ("torch.utils.data._utils.worker", "_worker_loop")
 _SPAWNED_RANK = ("torch.multiprocessing.spawn", "_wrap")
@@ -25,19 +24,19 @@ def _target_of(process: BaseProcess) -> tuple[str | None, str | None]:
     return getattr(target, "__module__", None), getattr(target, "__name__", None)
 
 
-def describe_self(recorder: Recorder) -> None:
+def describe_self(recorder: Recording) -> None:
     if current_process().daemon or ray_job.is_worker():
         recorder.outbox.set_facts(pool_worker=True)
 
 
-def note_daemons(recorder: Recorder) -> None:
+def note_daemons(recorder: Recording) -> None:
     """multiprocessing terminates them after this process's recording has ended."""
     for child in list(vars(multiprocessing.process)["_children"]):
         if child.daemon:
             _note_termination(recorder, vars(child)["_popen"])
 
 
-def _note_termination(recorder: Recorder, child: popen_fork.Popen) -> None:
+def _note_termination(recorder: Recording, child: popen_fork.Popen) -> None:
     """An older kernel may not tell the child's writer which signal ended it."""
     if child.returncode is None and liveness.start_ticks(child.pid) is not None:
         recorder.outbox.put("terminations", recorder.outbox.now_ns(), child.pid)
@@ -80,7 +79,8 @@ def install(
         is_worker = _target_of(process) == _LOADER_WORKER
         original(process)
         if recorder and is_worker and process.pid:
-            recorder.loaders.add_worker(process.pid, getattr(vars(process)["_popen"], "method", None) == "fork")
+            is_forked = getattr(vars(process)["_popen"], "method", None) == "fork"
+            recorder.source(Loaders).add_worker(process.pid, is_forked)
 
     @around(popen_fork.Popen, "terminate")
     def terminate_child(original: Function, child: popen_fork.Popen) -> None:
@@ -90,7 +90,7 @@ def install(
 
 
 def _assume_rank(index: int) -> None:
-    """mp.spawn's index is the rank on a single node. A process group or RPC has the last word."""
+    """mp.spawn's index is the rank on a single node. A process group or RPC overrides it."""
     recorder = state.recorder
     if recorder is not None and not recorder.rank_is_certain:
         several_nodes = any(os.environ.get(name, "0") != "0" for name in ("RANK", "NODE_RANK", "SLURM_NODEID"))

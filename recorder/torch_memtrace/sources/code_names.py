@@ -1,6 +1,6 @@
-"""Tells the names that the job's code spells out from those that were made from its data, which no bundle may hold.
+"""Separates names that occur in the job's code from names made from its data, which no bundle may hold.
 
-The latter go to the table `data_names`. probe/src/code_names.h does the same for the names in a keeper's path.
+The latter go to the table `data_names`. probe/src/code_names.h does the same for the names in a reference path.
 """
 
 from __future__ import annotations
@@ -9,27 +9,24 @@ import re
 import sys
 from collections.abc import Iterable
 from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import TYPE_CHECKING
 
+from torch_memtrace.common.introspection import attributes, is_a
+from torch_memtrace.environment.user_code import is_user_file
+from torch_memtrace.recording import Recording
 from torch_memtrace.sources import notebook
-from torch_memtrace.sources.peeking import attributes, is_a
-from torch_memtrace.user_code import is_user_file
-
-if TYPE_CHECKING:
-    from torch_memtrace.session.recorder import Recorder
 
 _WORD = re.compile(r"[^\W_]+")
 _NUMBERED = re.compile(r"(.*?)_?(\d{1,3})?", re.DOTALL)  # a longer number is more likely an id than a position
 _TEXT = re.compile(r"""("{3}|'{3}|["'])(?:\\.|[^\\])*?\1|#[^\n]*""", re.DOTALL)  # a cell's strings and comments
-_TORCHS_WORDS = ("default", "pg", "undefined", "mesh", "dim", "split")  # in its descriptions of process groups
-_MOST_REGIONS = 1 << 16  # the probe records no more names than this
+_TORCH_WORDS = ("default", "pg", "undefined", "mesh", "dim", "split")  # in its descriptions of process groups
+_MAX_REGIONS = 1 << 16  # the probe records no more names than this
 
 
 class CodeNames:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recording) -> None:
         self._probe, self._outbox = recorder.probe, recorder.outbox
         self._identifiers: set[str] = set()  # of the user's code
-        self._words = {"", *_TORCHS_WORDS}  # of its identifiers and strings
+        self._words = {"", *_TORCH_WORDS}  # of its identifiers and strings
         self._code_read: set[tuple[int, int]] = set()
         self._of_classes: dict[int, set[str]] = {}
         self._module_sizes: dict[str, int] = {}
@@ -71,7 +68,7 @@ class CodeNames:
 
     def check_label(self, name: str) -> None:
         """Of a region or a process group."""
-        if name in self._regions or len(self._regions) >= _MOST_REGIONS:
+        if name in self._regions or len(self._regions) >= _MAX_REGIONS:
             return
         self._regions.add(name)
 
@@ -140,6 +137,6 @@ def _stem(name: str) -> str:
 
 
 def _strings(code: CodeType) -> list[str]:
-    """Keyword arguments and the keys of a display are in tuples."""
+    """The names of keyword arguments and the keys of a dict literal are stored in tuples."""
     constants = (each for value in code.co_consts for each in (value if type(value) is tuple else (value,)))
     return [each for each in constants if type(each) is str]

@@ -5,18 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import torch
 
 from torch_memtrace import state
-from torch_memtrace.guarding import ignoring
-from torch_memtrace.messages import say
-from torch_memtrace.session import identity
-from torch_memtrace.sources import driver
-
-if TYPE_CHECKING:
-    from torch_memtrace.session.recorder import Recorder
+from torch_memtrace.common.guarding import ignoring
+from torch_memtrace.common.messages import print_once
+from torch_memtrace.environment import cuda_driver, identity
+from torch_memtrace.recording import Recording
 
 # By module: libraries that take GPU memory without PyTorch's allocator.
 _GPU_LIBRARIES = {
@@ -31,7 +27,7 @@ _queued: set[Callable[[], None]] = set()
 def _on_first_use(callback: Callable[[], None]) -> None:
     """Run it after the allocator is initialised and before the first allocation.
 
-    Initialising CUDA here would spoil later forks and changes to CUDA_VISIBLE_DEVICES. This is what
+    Initialising CUDA here would break later forks and changes to CUDA_VISIBLE_DEVICES. This is what
     torch.cuda._lazy_call does, without its lock, which a forked child may find held.
     """
     if callback not in _queued:
@@ -66,12 +62,12 @@ def _attach() -> None:
         if reason:
             recorder.outbox.missing("cuda_allocations", reason)
             if not recorder.outbox.facts.get("local_rank"):
-                say(f"{reason}, so CUDA tensors are not recorded; contexts, NVML and host memory are")
-        recorder.cuda.describe_gpus()
+                print_once(f"{reason}, so CUDA tensors are not recorded; contexts, NVML and host memory are")
+        recorder.source(Cuda).describe_gpus()
 
 
 class Cuda:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recording) -> None:
         self._probe, self._outbox = recorder.probe, recorder.outbox
 
     def sample(self) -> None:
@@ -95,9 +91,14 @@ class Cuda:
         if "gpus" in self._outbox.facts:
             return
         gpus = [
-            {"device": n, "uuid": driver.bare_uuid(n), "name": driver.name(n), "total_bytes": driver.capacity(n)}
-            | {"threads": driver.threads(n)}
-            for n in range(driver.device_count())
+            {
+                "device": n,
+                "uuid": cuda_driver.bare_uuid(n),
+                "name": cuda_driver.name(n),
+                "total_bytes": cuda_driver.capacity(n),
+                "threads": cuda_driver.threads(n),
+            }
+            for n in range(cuda_driver.device_count())
         ]
         self._outbox.set_facts(gpus=gpus)  # the writer completes them from NVML
         with ignoring(AttributeError, RuntimeError):  # a build without NCCL or cuDNN

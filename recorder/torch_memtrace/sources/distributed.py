@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from torch_memtrace import state
-from torch_memtrace.session import identity
-from torch_memtrace.sources.patching import Function, around
-
-if TYPE_CHECKING:
-    from torch_memtrace.session.recorder import Recorder
+from torch_memtrace.common.patching import Function, around
+from torch_memtrace.environment import identity
+from torch_memtrace.recording import Recording
+from torch_memtrace.sources import fallback_collectives
+from torch_memtrace.sources.code_names import CodeNames
 
 _inherited: dict[int, str] = {}  # the names of the groups that were there at a fork, by id; they are the parent's
 
 
 class Groups:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recording, code_names: CodeNames) -> None:
+        self._recorder, self._code_names = recorder, code_names
         self._written: dict[str, list[int]] = {name: [] for name in _inherited.values()}
 
     def add(self, group: Any, name: str, ranks: list[int], backend: str) -> None:
@@ -30,12 +30,10 @@ class Groups:
         self._written[name] = ranks
         outbox, description = self._recorder.outbox, getattr(group, "group_desc", None)
         with self._recorder.guard("data_names"):
-            self._recorder.code_names.check_label(description or "")
+            self._code_names.check_label(description or "")
         outbox.put("groups", outbox.now_ns(), name, description, backend, ranks)
         if self._recorder.mode == "fallback":
-            from torch_memtrace.probe.fallback import collectives
-
-            collectives.watch(self._recorder, group, name)
+            fallback_collectives.watch(self._recorder, group, name)
 
     def sample(self) -> None:
         """Finds the groups that were made before recording began, or by splitting another."""
@@ -63,11 +61,11 @@ def after_fork() -> None:
         _inherited.update({id(group): name for group, name in dist.distributed_c10d._world.pg_names.items()})
 
 
-def adopt_existing(recorder: Recorder) -> None:
+def adopt_existing(recorder: Recording) -> None:
     if dist.is_available() and dist.is_initialized() and id(dist.group.WORLD) not in _inherited:
         store = dist.distributed_c10d._get_default_store()
         recorder.bind_rank(dist.get_rank(), dist.get_world_size(), endpoint_of(store))
-        recorder.groups.sample()
+        recorder.source(Groups).sample()
 
 
 def install(wake: Callable[[], None]) -> None:
@@ -97,5 +95,5 @@ def install(wake: Callable[[], None]) -> None:
                 if not given["global_ranks_in_group"]:  # MPI's rank is only known now
                     recorder.bind_rank(group.rank(), group.size(), endpoint_of(given["store"]))
                 ranks = list(given["global_ranks_in_group"] or range(group.size()))
-                recorder.groups.add(group, given["group_name"], ranks, str(given["backend"]))
+                recorder.source(Groups).add(group, given["group_name"], ranks, str(given["backend"]))
         return result

@@ -7,7 +7,7 @@ parent has collected it, and a container's end kills the writer first.
 import ctypes
 import os
 
-from torch_memtrace.writing.codes import EXIT_STATUS_FILE
+from torch_memtrace.common.codes import EXIT_STATUS_FILE
 
 _libc = ctypes.CDLL(None)
 _libc.fopen.restype = ctypes.c_void_p
@@ -15,7 +15,7 @@ _stream: tuple[int, ctypes.c_void_p] | None = None  # with the pid that opened i
 
 
 def write_at_exit(directory: str) -> None:
-    """For the last moments only, since it opens a descriptor. Python has shut down by then, so the handler is C's."""
+    """Call it only at exit, since it opens a descriptor. Python has shut down by then, so the handler is C's."""
     global _stream
     if hasattr(_libc, "on_exit") and (
         opened := _libc.fopen(os.fsencode(os.path.join(directory, EXIT_STATUS_FILE)), b"we")

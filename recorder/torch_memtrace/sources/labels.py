@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from torch_memtrace.sources.peeking import field, is_a, stored
-from torch_memtrace.writing.codes import CATEGORIES
-
-if TYPE_CHECKING:
-    from torch_memtrace.session.recorder import Recorder
+from torch_memtrace.common.codes import CATEGORIES
+from torch_memtrace.common.introspection import field, is_a, stored
+from torch_memtrace.recording import Recording
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
-_MOST_OWNERS = 50_000
+_MAX_OWNERS = 50_000
 
 
 class Labels:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recording) -> None:
         self._probe, self._outbox = recorder.probe, recorder.outbox
         self._by_address = recorder.mode != "native"
         self._owner_ids: dict[tuple[str, str], int] = {}
@@ -38,8 +36,8 @@ class Labels:
         return self._probe.label(self.key(tensor), CATEGORIES.index(category), owner, like)
 
     def owner(self, name: str, module: str, tensor: object) -> int:
-        if (name, module) not in self._owner_ids and len(self._owner_ids) < _MOST_OWNERS:
+        if (name, module) not in self._owner_ids and len(self._owner_ids) < _MAX_OWNERS:
             self._owner_ids[name, module] = len(self._owner_ids) + 1
-            form = self._probe.tensor_form(self.key(tensor)) if is_a(tensor, torch.Tensor) else None
+            form = self._probe.tensor_shape(self.key(tensor)) if is_a(tensor, torch.Tensor) else None
             self._outbox.put("owners", len(self._owner_ids), name, module, *(form or (None, None, None)))
         return self._owner_ids.get((name, module), 0)

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import time
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torch.utils.data import dataloader, get_worker_info
 
 from torch_memtrace import state
-from torch_memtrace.sources.patching import Function, around
-from torch_memtrace.sources.process_memory import detailed_bytes, resident_bytes
-from torch_memtrace.user_code import calling_line
+from torch_memtrace.common.patching import Function, around
+from torch_memtrace.environment.process_memory import detailed_bytes, resident_bytes
+from torch_memtrace.environment.user_code import calling_line
+from torch_memtrace.recording import Recording
 
-if TYPE_CHECKING:
-    from torch_memtrace.session.recorder import Recorder
-
-_LEAVE_SHARE, _LEAVE_GRACE_S = 0.01, 0.25  # of each loader's life, and beyond that for the whole job
+_TIME_SHARE, _GRACE_S = 0.01, 0.25  # of each loader's lifetime, plus a budget for the whole job
 _SECONDS_PER_BYTE = 0.02 / (1 << 30)  # that the kernel takes to walk a process's pages
 
 
@@ -25,10 +23,10 @@ def is_in_worker() -> bool:
 
 
 class Loaders:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recording) -> None:
         self._recorder, self._outbox = recorder, recorder.outbox
         self._workers: list[int] = []
-        self._started, self._grace_s = 0.0, _LEAVE_GRACE_S
+        self._started, self._grace_s = 0.0, _GRACE_S
 
     def add_worker(self, pid: int, forked: bool) -> None:
         self._workers.append(pid)
@@ -37,12 +35,12 @@ class Loaders:
         if forked:  # it starts with no pages of its own, and may have copied its dataset by the first sample
             self._put(self._outbox.now_ns(), pid, (None, None, 0, None))
 
-    def take_leave_of_workers(self) -> None:
-        """They are at their fullest as they end. The job waits for this sample, so it is taken only if it is cheap."""
+    def sample_workers_before_exit(self) -> None:
+        """They use the most memory at their end. The job waits for this sample, so it is taken only if it is quick."""
         sizes = {pid: size for pid in self._workers if (size := resident_bytes(pid))}
         self._workers = list(sizes)
         started, ts_ns = time.monotonic(), self._outbox.now_ns()
-        if _SECONDS_PER_BYTE * sum(sizes.values()) < self._grace_s + _LEAVE_SHARE * (started - self._started):
+        if _SECONDS_PER_BYTE * sum(sizes.values()) < self._grace_s + _TIME_SHARE * (started - self._started):
             for pid in sizes:
                 if memory := detailed_bytes(pid):
                     self._put(ts_ns, pid, memory)
@@ -70,5 +68,5 @@ def install() -> None:
         """It is also called while the interpreter ends, when this module's globals may be gone."""
         if (recorder := getattr(shared, "recorder", None)) and not getattr(iterator, "_shutdown", True):
             with recorder.guard("loaders"):
-                recorder.loaders.take_leave_of_workers()
+                recorder.source(Loaders).sample_workers_before_exit()
         original(iterator)

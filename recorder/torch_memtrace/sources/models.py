@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.nn import Module
 
+from torch_memtrace.common.introspection import attributes, field, is_a, stored
 from torch_memtrace.probe.interface import Probe
-from torch_memtrace.sources.peeking import attributes, field, is_a, stored
 
 
 def describe(probe: Probe, model: Module, tree: list[Module]) -> dict[str, Any] | None:

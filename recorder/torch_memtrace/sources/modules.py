@@ -10,21 +10,21 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.nn import Module
 
-from torch_memtrace.sources import models, rivals
-from torch_memtrace.sources.patching import hide_from_compiler
-from torch_memtrace.sources.peeking import attributes, is_a
-
-if TYPE_CHECKING:
-    from torch_memtrace.session.recorder import Recorder
+from torch_memtrace.common.introspection import attributes, is_a
+from torch_memtrace.common.patching import hide_from_compiler
+from torch_memtrace.recording import Recording
+from torch_memtrace.sources import model_names, models
+from torch_memtrace.sources.code_names import CodeNames
+from torch_memtrace.sources.labels import Labels
 
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
-_MOST_REPEATS = 10_000  # of shared modules in one tree, whose paths can multiply
-_MOST_ROWS = 50_000
+_MAX_REPEATS = 10_000  # of shared modules in one tree, whose paths can multiply
+_MAX_ROWS = 50_000
 _SEARCHES = 3  # for a class that forward makes anew on each call, and that is never found in the model
 
 
@@ -45,14 +45,14 @@ def _children(module: Module) -> Iterator[tuple[str, Module]]:
             yield ("" if name in _WRAPPED or (is_parallel and name == "module") else name), child
 
 
-def _walk(root: Module, path: str) -> rivals.Tree:
+def _walk(root: Module, path: str) -> model_names.Tree:
     found: dict[int, tuple[list[str], Module]] = {}
     pending: list[tuple[str, Module, tuple[int, ...]]] = [(path, root, ())]
     repeats = 0
     while pending:
         path, module, above = pending.pop()
         repeats += id(module) in found
-        if id(module) not in found or (id(module) not in above and repeats <= _MOST_REPEATS):
+        if id(module) not in found or (id(module) not in above and repeats <= _MAX_REPEATS):
             found.setdefault(id(module), ([], module))[0].append(path)
             above += (id(module),)
             pending += reversed([(_join(path, name), child, above) for name, child in _children(module)])
@@ -71,13 +71,13 @@ def _join(path: str, name: str) -> str:
 
 
 class Modules:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recording, code_names: CodeNames, labels: Labels) -> None:
+        self._recorder, self._code_names, self._labels = recorder, code_names, labels
         self._known: dict[int, _Known] = {}
         self._originals: dict[int, int] = {}  # a replica shares its original's dictionary of hooks
         self._searches: Counter[tuple[str, str]] = Counter()
         self._prune_at = 1000
-        self._rivals = rivals.Rivals(recorder)
+        self._model_names = model_names.ModelNames(recorder, code_names)
         self._written: set[tuple[str, str, str]] = set()
 
     def forget(self) -> None:
@@ -87,7 +87,7 @@ class Modules:
         self._known.clear()
 
     def living(self) -> list[tuple[Module, str, str]]:
-        """Each named module, with its path and the name that it goes by."""
+        """Each named module, with its path and its display name."""
         known = list(self._known.values())
         return [(module, each.path, each.shown) for each in known if (module := each.reference()) is not None]
 
@@ -137,15 +137,15 @@ class Modules:
     def _name_model(self, root: Module) -> None:
         tree = _walk(root, "")
         model = [module for paths, module in tree if not paths[0]][-1]
-        name = self._rivals.name_for(model, tree)
+        name = self._model_names.name_for(model, tree)
         shown = name or type(model).__name__
         self._name_tree(_walk(root, name) if name else tree, shown, is_whole=True)
         if description := models.describe(self._recorder.probe, model, [module for _, module in tree]):
             self._recorder.outbox.list_fact("models", description | {"name": shown})
 
-    def _name_tree(self, tree: rivals.Tree, model: str, is_whole: bool = False) -> None:
+    def _name_tree(self, tree: model_names.Tree, model: str, is_whole: bool = False) -> None:
         modules = [module for _, module in tree]
-        self._recorder.code_names.check_members(_members(modules), map(type, modules))
+        self._code_names.check_members(_members(modules), map(type, modules))
         for paths, module in tree:
             known, path = self._lookup(module), paths[0]
             if known is None or (is_whole and known.tree_size < len(tree)):
@@ -172,12 +172,11 @@ class Modules:
             self._originals[id(attributes(module).get("_forward_hooks"))] = id(module)
         probe.name_module(module, [f"{place}\n{kind}" for place in places])
         for row in ((place, kind, model) for place in places):
-            if row not in self._written and len(self._written) < _MOST_ROWS:
+            if row not in self._written and len(self._written) < _MAX_ROWS:
                 self._written.add(row)
                 self._recorder.outbox.put("modules", len(self._written), *row)
 
     def _label_tensors(self, module: Module, path: str, shown: str) -> None:
-        labels = self._recorder.labels
         groups: list[tuple[str, Any]] = [
             ("parameter", attributes(module).get("_former_parameters") or attributes(module).get("_parameters", {})),
             ("buffer", attributes(module).get("_buffers", {})),
@@ -185,7 +184,7 @@ class Modules:
         for category, tensors in groups:
             for name, tensor in list(tensors.items()):
                 if tensor is not None:
-                    labels.label(tensor, category, labels.owner(_join(path, name), shown, tensor))
+                    self._labels.label(tensor, category, self._labels.owner(_join(path, name), shown, tensor))
 
     def _prune(self) -> None:
         for address, known in list(self._known.items()):

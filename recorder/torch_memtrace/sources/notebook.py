@@ -6,8 +6,8 @@ import re
 import sys
 from typing import Any
 
-from torch_memtrace.session.outbox import Outbox
-from torch_memtrace.sources.peeking import attributes, stored
+from torch_memtrace.channel.outbox import Outbox
+from torch_memtrace.common.introspection import attributes, stored
 
 _RESULTS = re.compile(r"_{1,3}|_\d+")
 

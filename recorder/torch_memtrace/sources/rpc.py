@@ -12,19 +12,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from torch_memtrace import state
-from torch_memtrace.guarding import belongs_to_job, ignoring
+from torch_memtrace.common.guarding import belongs_to_job, ignoring
+from torch_memtrace.common.patching import Function, around
+from torch_memtrace.environment.user_code import calling_line
+from torch_memtrace.recording import Recording
 from torch_memtrace.sources.distributed import endpoint_of
-from torch_memtrace.sources.patching import Function, around
-from torch_memtrace.user_code import calling_line
-
-if TYPE_CHECKING:
-    from torch_memtrace.session.recorder import Recorder
 
 _MARK = b"\0memtrace1"  # a pickle ends with a full stop, so it never ends like this
 _SAMPLE_S = 0.1
@@ -41,8 +39,8 @@ def _is_running() -> bool:
     return _available() and bool(torch._C._distributed_rpc._is_current_rpc_agent_set())
 
 
-class Holdings:
-    def __init__(self, recorder: Recorder) -> None:
+class RpcState:
+    def __init__(self, recorder: Recording) -> None:
         self._outbox = recorder.outbox
         self._last: tuple[int, int] | None = None
         self._due = 0.0
@@ -67,7 +65,7 @@ class Holdings:
 
 
 class _Request:
-    def __init__(self, recorder: Recorder, side: str, request_id: int, caller: int) -> None:
+    def __init__(self, recorder: Recording, side: str, request_id: int, caller: int) -> None:
         self._recorder, self._side, self.id, self.caller = recorder, side, request_id, caller
 
     def begin(self, kind: str, target: str | None, function: str | None, callee: int | None) -> None:
@@ -147,7 +145,7 @@ def _watch_invocation(verb: str, target: str) -> None:
         return _run(request, lambda: original(worker, what, *args, **kwargs), "enqueued" if verb == "remote" else None)
 
 
-def _serving(recorder: Recorder, udf: Any, payload: bytes) -> Any:
+def _serving(recorder: Recording, udf: Any, payload: bytes) -> Any:
     """The same request, with a function that tags its thread while it runs."""
     global _autograd_in_use
     end = len(payload) - len(_MARK) - 4
@@ -169,7 +167,7 @@ def _serving(recorder: Recorder, udf: Any, payload: bytes) -> Any:
     return udf._replace(func=serve)
 
 
-def adopt_existing(recorder: Recorder) -> None:
+def adopt_existing(recorder: Recording) -> None:
     if _is_running():
         agent = torch._C._distributed_rpc._get_current_rpc_agent()
         recorder.bind_rank(_own_rank(), len(agent.get_worker_infos()), None)
@@ -207,7 +205,7 @@ def install(wake: Callable[[], None]) -> None:
         result = original(pickler, binary_data, tensor_table)
         if recorder := state.recorder:
             with recorder.guard("rpc_state"):
-                recorder.holdings.sample_if_due()
+                recorder.source(RpcState).sample_if_due()
         if (recorder := state.recorder) and isinstance(result, internal.PythonUDF) and binary_data.endswith(_MARK):
             with recorder.guard("rpc"):
                 return _serving(recorder, result, binary_data)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch._guards import TracingContext
@@ -13,11 +12,11 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from torch_memtrace import state
-from torch_memtrace.sources.patching import hide_from_compiler
-from torch_memtrace.sources.peeking import field, is_a
-
-if TYPE_CHECKING:
-    from torch_memtrace.session.recorder import Recorder
+from torch_memtrace.common.introspection import field, is_a
+from torch_memtrace.common.patching import hide_from_compiler
+from torch_memtrace.recording import Recording
+from torch_memtrace.sources.labels import Labels
+from torch_memtrace.sources.training import Training
 
 _LONGEST_PAUSE = 64  # steps
 
@@ -33,7 +32,7 @@ class _Schedule:
 
 
 _schedules: dict[int, _Schedule] = {}
-_wake: Callable[[], object] = tuple
+_wake: Callable[[], None] | None = None
 
 
 def install(wake: Callable[[], None]) -> None:
@@ -55,14 +54,14 @@ vars(_is_being_traced)["_dynamo_marked_constant"] = True
 def _after_step(optimizer: Optimizer, args: object, kwargs: object) -> None:
     if _is_being_traced():
         return
-    if state.recorder is None:
+    if state.recorder is None and _wake is not None:
         _wake()
     recorder = state.recorder
     if recorder is None:
         return
     with recorder.guard("categories"):
         _label_if_due(recorder, optimizer)
-        recorder.training.check_modes()
+        recorder.source(Training).check_modes()
     # The hook also fires for a step inside a step, as when a subclass calls super().step().
     if recorder.counts_optimizer_steps and recorder.probe.optimizer_depth() <= 1:
         recorder.finish_step()
@@ -78,7 +77,7 @@ def _schedule_of(optimizer: Optimizer) -> _Schedule:
     return schedule
 
 
-def _label_if_due(recorder: Recorder, optimizer: Optimizer) -> None:
+def _label_if_due(recorder: Recording, optimizer: Optimizer) -> None:
     schedule = _schedule_of(optimizer)
     state_identity = (id(recorder), id(optimizer.state), len(optimizer.state))
     schedule.remaining -= 1
@@ -87,15 +86,16 @@ def _label_if_due(recorder: Recorder, optimizer: Optimizer) -> None:
     found_new = _label(recorder, optimizer)
     schedule.state_identity = state_identity
     schedule.remaining = schedule.pause = 0 if found_new else min(2 * schedule.pause + 1, _LONGEST_PAUSE)
-    recorder.training.remember(optimizer)
-    recorder.training.check_parameters()
+    training = recorder.source(Training)
+    training.remember(optimizer)
+    training.check_parameters()
     group = optimizer.param_groups[0] if optimizer.param_groups else {}
     options = {name: group[name] for name in ("foreach", "fused") if name in group}
     recorder.outbox.list_fact("optimizers", {"class": type(optimizer).__name__, "options": options})
 
 
-def _label(recorder: Recorder, optimizer: Optimizer) -> bool:
-    label, found_new = recorder.labels.label, False
+def _label(recorder: Recording, optimizer: Optimizer) -> bool:
+    label, found_new = recorder.source(Labels).label, False
     for group in optimizer.param_groups:
         for parameter in group["params"]:
             found_new |= label(parameter, "parameter")

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.optim import Optimizer
 
 from torch_memtrace import state
-from torch_memtrace.sources.patching import around
-from torch_memtrace.sources.peeking import attributes, field, is_a
+from torch_memtrace.common.introspection import attributes, field, is_a
+from torch_memtrace.common.patching import around
+from torch_memtrace.recording import Recording
+from torch_memtrace.sources.labels import Labels
+from torch_memtrace.sources.modules import Modules
 
-if TYPE_CHECKING:
-    from torch_memtrace.session.recorder import Recorder
-
-_MOST_MODE_ROWS = 1000
-_MOST_MODES_AT_ONCE = 8
+_MAX_MODE_ROWS = 1000
+_MAX_MODES_AT_ONCE = 8
 # An optimizer's own tensors, if they are at least this part of the rest, are taken for shards of master weights.
 _MASTER_PARTS = 64
 
@@ -26,13 +26,13 @@ def install() -> None:
     @around(Optimizer, "add_param_group")  # an OOM can come before the first step
     def add_param_group(original: Any, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         if state.recorder is not None:
-            state.recorder.training.remember(optimizer)
+            state.recorder.source(Training).remember(optimizer)
         return original(optimizer, *args, **kwargs)
 
 
 class Training:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recording, modules: Modules, labels: Labels) -> None:
+        self._recorder, self._modules, self._labels = recorder, modules, labels
         self._optimizers: dict[int, weakref.ref[Optimizer]] = {}
         self._evaluating: set[int] = set()
         self._mode_rows = 0
@@ -44,16 +44,16 @@ class Training:
         self._optimizers = living | {id(optimizer): weakref.ref(optimizer)}
 
     def check_modes(self, is_last_chance: bool = False) -> None:
-        if self._mode_rows > _MOST_MODE_ROWS and not is_last_chance:
+        if self._mode_rows > _MAX_MODE_ROWS and not is_last_chance:
             return
-        evaluating = self._recorder.modules.evaluating()
+        evaluating = self._modules.evaluating()
         changed, self._evaluating = evaluating ^ self._evaluating, evaluating
         if not changed:
             return
-        named = self._recorder.modules.living()
+        named = self._modules.living()
         paths = {path: (shown, id(module)) for module, path, shown in named if id(module) in changed}
         outermost = [entry for path, entry in paths.items() if not path or path.rpartition(".")[0] not in paths]
-        for shown, key in outermost[:_MOST_MODES_AT_ONCE]:
+        for shown, key in outermost[:_MAX_MODES_AT_ONCE]:
             self._mode_rows += 1
             outbox = self._recorder.outbox
             outbox.put("modes", outbox.now_ns(), self._recorder.steps, shown, key not in evaluating)
@@ -65,12 +65,12 @@ class Training:
             return
         idle: dict[int, None] = {}
         size, probe = 0, self._recorder.probe
-        for module, path, shown in self._recorder.modules.living():
+        for module, path, shown in self._modules.living():
             for name, parameter in list(attributes(module).get("_parameters", {}).items()):
                 if not is_a(parameter, torch.Tensor) or optimized.get(id(parameter)) is not None:
                     optimized[id(parameter)] = False
                 elif field(parameter, "is_leaf") and probe.has_gradient(field(parameter, "_cdata")):
-                    owner = self._recorder.labels.owner(f"{path}.{name}" if path else name, shown, parameter)
+                    owner = self._labels.owner(f"{path}.{name}" if path else name, shown, parameter)
                     version = field(parameter, "_version")
                     if self._versions.setdefault(owner, version) == version:
                         idle[owner] = None

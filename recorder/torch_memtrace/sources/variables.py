@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator
 from types import FrameType, FunctionType, GetSetDescriptorType, ModuleType
 from typing import Any
 
+from torch_memtrace.common.introspection import attributes, is_a
+from torch_memtrace.environment.user_code import OWN_DIRECTORY, is_user_file
 from torch_memtrace.probe.interface import Probe
-from torch_memtrace.sources.peeking import attributes, is_a
-from torch_memtrace.user_code import OWN_DIRECTORY, is_user_file
 
 _Named = tuple[str, Any]
 _DEPTH = 3  # as far as trainer.models[0]
-_MOST_ITEMS, _MOST_LOOKED_AT = 64, 20_000
+_MAX_ITEMS, _MAX_LOOKED_AT = 64, 20_000
 
 
 def name_of(probe: Probe, addresses: Collection[int]) -> str | None:
@@ -29,7 +29,7 @@ def name_of(probe: Probe, addresses: Collection[int]) -> str | None:
             for name, value in level:
                 if id(value) in addresses and name != "self":
                     return name.removeprefix("self.")
-            level = list(itertools.islice((part for named in level for part in _parts(*named)), _MOST_LOOKED_AT))
+            level = list(itertools.islice((part for named in level for part in _parts(*named)), _MAX_LOOKED_AT))
     return None
 
 
@@ -58,7 +58,7 @@ def _variables(probe: Probe, frame: FrameType) -> Iterator[_Named]:
 def _parts(name: str, value: object) -> Iterator[_Named]:
     """A dictionary's keys are data, and make no name."""
     if type(value) is list or type(value) is tuple:
-        yield from ((f"{name}[{index}]", item) for index, item in enumerate(value[:_MOST_ITEMS]))
+        yield from ((f"{name}[{index}]", item) for index, item in enumerate(value[:_MAX_ITEMS]))
     elif _has_plain_attributes(value):
         own = attributes(value)
         children = own["_modules"] if type(own.get("_modules")) is dict else {}

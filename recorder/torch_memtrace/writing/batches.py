@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow._compute import TakeOptions, call_function  # pyarrow.compute builds hundreds of wrappers on import
 
 from torch_memtrace import schema
-from torch_memtrace.writing.codes import ROW, ROW_FIELDS
+from torch_memtrace.common.codes import ROW, ROW_FIELDS
 
 Row = Sequence[Any]
 TILE_ROWS = 1 << 15  # smaller tiles would fit a nearer cache, but their calls cost more than that saves

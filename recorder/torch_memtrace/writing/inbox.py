@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from torch_memtrace.messages import failure_of
-from torch_memtrace.writing import channel as layout
+from torch_memtrace.channel import shared_memory as layout
+from torch_memtrace.channel.shared_memory import Channel
+from torch_memtrace.common.messages import failure_of
 from torch_memtrace.writing.batches import Row
-from torch_memtrace.writing.channel import Channel
 
-_MOST_ROWS = 50_000
+_MAX_ROWS = 50_000
 
 
 class Inbox:
@@ -21,13 +21,13 @@ class Inbox:
         self.facts: dict[str, Any] = {}
         self._rows: deque[tuple[str, Row]] = deque()
         self._missing: dict[str, str] = {}
-        self._said: set[str] = set()
+        self._printed: set[str] = set()
 
     def now_ns(self) -> int:
         return time.monotonic_ns() + self._clock_offset_ns
 
     def put(self, table: str, *row: Any) -> None:
-        if len(self._rows) < _MOST_ROWS or table == "facts":
+        if len(self._rows) < _MAX_ROWS or table == "facts":
             self._rows.append((table, row))
 
     def take(self) -> list[tuple[str, Row]]:
@@ -43,14 +43,14 @@ class Inbox:
             self._missing[what] = why
             self.set_fact("missing", dict(self._missing))
 
-    def ask_for_chores(self) -> None:
-        self.channel.words[layout.CHORES_ASKED] = time.monotonic_ns()
+    def request_periodic_tasks(self) -> None:
+        self.channel.words[layout.TASKS_ASKED] = time.monotonic_ns()
 
-    def say(self, text: str, topic: str) -> None:
-        if topic not in self._said:
-            self._said.add(topic)
+    def print_once(self, text: str, topic: str) -> None:
+        if topic not in self._printed:
+            self._printed.add(topic)
             self.channel.add_line(text)
-            self.ask_for_chores()
+            self.request_periodic_tasks()
 
     @contextlib.contextmanager
     def guard(self, part: str) -> Iterator[None]:
@@ -63,4 +63,4 @@ class Inbox:
     def report_failure(self, part: str, error: Exception) -> None:
         reason, line = failure_of(part, error)
         self.missing(part, reason)
-        self.say(line, part)
+        self.print_once(line, part)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 _TICK_S = 0.25
-_PATIENCE_S = 2.0
+_TIMEOUT_S = 2.0
 
 
 @dataclass
@@ -14,7 +14,7 @@ class Task:
     name: str
     run: Callable[[bool], None]  # the argument: something notable has just happened, or this is the end
     longest_pause_s: float = 10.0
-    least_share: float = 0.0025  # of a core, that it may take however old the process is
+    min_share: float = 0.0025  # of a core, that it may take however old the process is
     due: float = 0.0
 
 
@@ -39,7 +39,7 @@ class Sampler:
         self._finishing = True
         self._woken.set()
         if self._thread:
-            self._thread.join(_PATIENCE_S)
+            self._thread.join(_TIMEOUT_S)
         self._thread = None
 
     def _run(self) -> None:
@@ -62,5 +62,5 @@ class Sampler:
             self._tasks.remove(task)
             self._on_error(task.name, error)
         # Often while a job starts, when most goes wrong; then at most once a second and its share of a core.
-        pause = (time.thread_time() - cpu_before) * min(1 / task.least_share, 20 + 20 * age_s)
+        pause = (time.thread_time() - cpu_before) * min(1 / task.min_share, 20 + 20 * age_s)
         task.due = time.monotonic() + min(task.longest_pause_s, max(pause, min(age_s / 20, 0.9)))

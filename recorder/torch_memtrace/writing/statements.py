@@ -1,4 +1,4 @@
-"""The loop and the branch around each of the user's lines that leads to a collective. They tell why ranks parted."""
+"""The loop and the branch around each of the user's lines that leads to a collective. They explain a mismatch."""
 
 import ast
 import functools

@@ -93,7 +93,7 @@ class Store:
         is_full = stream.size > max(self._max_size // 16, 3 * stream.opening_size // 2)
         return is_full or stream.rows >= _EVENT_FILE_ROWS + stream.opening_size // 2
 
-    def has_room_for_stacks(self) -> bool:
+    def has_space_for_stacks(self) -> bool:
         return self.size("frames", "sites") < self._max_size // 5
 
     def tidy(self) -> None:

@@ -8,23 +8,23 @@ from collections.abc import Iterable
 from typing import Any
 
 from torch_memtrace import schema
-from torch_memtrace.session import liveness
-from torch_memtrace.user_code import UserCode
-from torch_memtrace.writing import channel as layout
+from torch_memtrace.channel import shared_memory as layout
+from torch_memtrace.channel.shared_memory import Channel
+from torch_memtrace.common.codes import ROW
+from torch_memtrace.environment import liveness
+from torch_memtrace.environment.user_code import UserCode
 from torch_memtrace.writing.batches import TILE_ROWS, Row, batch_from_events, batch_from_rows
-from torch_memtrace.writing.channel import Channel
-from torch_memtrace.writing.codes import ROW
-from torch_memtrace.writing.completion import completed
-from torch_memtrace.writing.following import Delivery, Rows
+from torch_memtrace.writing.channel_reader import Chunk, Rows
 from torch_memtrace.writing.inbox import Inbox
 from torch_memtrace.writing.job import Job
-from torch_memtrace.writing.observer import Observer
+from torch_memtrace.writing.monitor import Monitor
+from torch_memtrace.writing.probe_rows import completed
 from torch_memtrace.writing.statements import Statements
 from torch_memtrace.writing.store import Store
 
 _HEARTBEAT_S = 1.0
 _RETRY_S = 2.0
-_MOST_ROWS_TO_RETRY = 50_000
+_MAX_ROWS_TO_RETRY = 50_000
 _BATCH_BYTES = TILE_ROWS * ROW.size
 _COLLECTIVE = schema.TABLES["sites"].names.index("collective")
 _ALLOCATION_TABLES = ("events", "peak", "oom", "windows", "site_totals", "forms")
@@ -44,31 +44,31 @@ class Writer:
         self._words, self._job, self._user_code = channel.words, job, UserCode(*user_code)
         self._inbox = Inbox(channel, clock_offset_ns)
         self._store = Store(directory, max_size)
-        self._observer = Observer(self._inbox, job, os.path.dirname(directory), root_pid)
+        self._monitor = Monitor(self._inbox, job, os.path.dirname(directory), root_pid)
         self._statements = Statements()
         self._rows: dict[str, list[Row]] = defaultdict(list)
         self._records_allocations = self._checkpoint_asked = True
-        self._is_recording = self._is_stopping = self._is_dismissed = self._discards = False
+        self._is_recording = self._is_stopping = self._is_released = self._discards = False
         self._next_heartbeat = self._next_try = 0.0
         self._inbox.set_fact("writer", {"pid": os.getpid(), "start_ticks": liveness.start_ticks(os.getpid())})
 
-    def write(self, delivery: Delivery) -> bool:
+    def write(self, chunk: Chunk) -> bool:
         """Returns whether more may come."""
-        for table, *row in json.loads(b"[" + b",".join(delivery.notes) + b"]"):
+        for table, *row in json.loads(b"[" + b",".join(chunk.notes) + b"]"):
             if table in schema.TABLES:
                 self._rows[table].append(completed(table, row, self._user_code))
-                self._observer.notice(table, row)
+                self._monitor.notice(table, row)
                 self._describe_statements(table, self._rows[table][-1])
             else:
                 getattr(self, f"_on_{table}")(*row)
         if self._discards:
             self._store.discard()
-        elif self._is_recording or self._is_stopping or delivery.events:
-            self._write_round(delivery)
-        if delivery.is_last:
-            self._write_epitaph()
-        self._words[layout.ROWS_WRITTEN] = delivery.position
-        return not (delivery.is_last or self._is_dismissed)
+        elif self._is_recording or self._is_stopping or chunk.events:
+            self._write_round(chunk)
+        if chunk.is_last:
+            self._write_exit_status()
+        self._words[layout.ROWS_WRITTEN] = chunk.position
+        return not (chunk.is_last or self._is_released)
 
     def _describe_statements(self, table: str, row: Row) -> None:
         if table == "frames":
@@ -80,49 +80,49 @@ class Writer:
     # What the job's Python sends besides rows.
 
     def _on_fact(self, ts_ns: int, key: str, value: Any) -> None:
-        self._inbox.set_fact(key, self._observer.completed_fact(key, value), ts_ns)
+        self._inbox.set_fact(key, self._monitor.completed_fact(key, value), ts_ns)
 
     def _on_missing(self, what: str, why: str) -> None:
         self._inbox.missing(what, why)
 
     def _on_loader_worker(self, pid: int) -> None:
-        self._observer.host.add_loader_worker(pid)
+        self._monitor.host.add_loader_worker(pid)
 
     def _on_no_allocations(self) -> None:
-        self._records_allocations = self._observer.host.knows_tensors = False
+        self._records_allocations = self._monitor.host.knows_tensors = False
 
     def _on_start(self) -> None:
         self._is_recording = self._checkpoint_asked = True
 
     def _on_stop(self, ending: dict[str, Any], is_final: bool) -> None:
-        self._observer.finish()
+        self._monitor.finish()
         self._is_recording, self._is_stopping = False, True
-        self._observer.awaits_exit = is_final
+        self._monitor.awaits_exit = is_final
         self._inbox.set_fact("exit", ending)
 
-    def _on_dismiss(self, discard: bool) -> None:
-        self._is_dismissed, self._discards = True, discard
+    def _on_release(self, discard: bool) -> None:
+        self._is_released, self._discards = True, discard
 
-    def _write_round(self, delivery: Delivery) -> None:
-        now, is_last = time.monotonic(), self._is_stopping or delivery.is_last
+    def _write_round(self, chunk: Chunk) -> None:
+        now, is_last = time.monotonic(), self._is_stopping or chunk.is_last
         self._is_stopping = False
         for table, row in self._inbox.take():
             self._rows[table].append(row)
         if now >= self._next_heartbeat or is_last:
             self._next_heartbeat = now + _HEARTBEAT_S
-            self._rows["heartbeats"].append((self._inbox.now_ns(), *delivery.status))
+            self._rows["heartbeats"].append((self._inbox.now_ns(), *chunk.status))
             self._require_directory()
         if now < self._next_try and not is_last:
-            self._give_up_on(delivery.events)
+            self._give_up_on(chunk.events)
             return
         try:
-            self._write_tables(delivery.events)
+            self._write_tables(chunk.events)
         except OSError as error:
-            self._recover(error, delivery.events)
+            self._recover(error, chunk.events)
         if is_last:
-            self._write_goodbye()
+            self._write_exit_record()
         elif self._is_recording:
-            self._observer.start()
+            self._monitor.start()
 
     def _write_tables(self, events: Iterable[Rows]) -> None:
         store = self._store
@@ -133,15 +133,17 @@ class Writer:
         for content, table, device in events if self._records_allocations else ():
             if table:
                 store.write_checkpoint(table, device, batch_from_events(content))
-                self._checkpoint_asked &= table != "events"
-            for at in () if table else range(0, len(content), _BATCH_BYTES):
-                store.append_events(batch_from_events(content[at : at + _BATCH_BYTES]))
-        self._flush(*(table for table in schema.TABLES if table != "facts"), "facts")  # the goodbye comes last
+                if table == "events":
+                    self._checkpoint_asked = False
+            else:
+                for at in range(0, len(content), _BATCH_BYTES):
+                    store.append_events(batch_from_events(content[at : at + _BATCH_BYTES]))
+        self._flush(*(table for table in schema.TABLES if table != "facts"), "facts")  # the exit record comes last
 
         store.tidy()
         if store.truncated:
             self._inbox.set_fact("truncated", sorted(store.truncated))
-        if not store.has_room_for_stacks():
+        if not store.has_space_for_stacks():
             self._words[layout.STACKS_ARE_FULL] = 1
             self._inbox.missing("stacks", "new stacks outgrew TORCH_MEMTRACE_MAX_SIZE; later ones have no line")
         if not self._records_allocations:
@@ -164,23 +166,25 @@ class Writer:
         self._require_directory()
         reason = os.strerror(error.errno) if error.errno else str(error)
         remedy = "free some space or set TORCH_MEMTRACE_DIR"
-        self._inbox.say(f"cannot write to {self._store.directory}: {reason}; {remedy}. The job goes on", "disk")
+        self._inbox.print_once(
+            f"cannot write to {self._store.directory}: {reason}; {remedy}. The job continues", "disk"
+        )
         self._inbox.missing("disk", f"rows were lost while the trace could not be written: {reason}")
         self._next_try = time.monotonic() + _RETRY_S
         self._give_up_on(events)
 
     def _give_up_on(self, events: Iterable[Rows]) -> None:
-        """Definitions and other small rows wait for the disk. Events go, and resume at a checkpoint."""
+        """Definitions and other small rows are kept for a retry. Events are dropped, and resume at a checkpoint."""
         if any(events):
             self._store.end_event_file()
             self._checkpoint_asked = False
         del self._rows["heartbeats"][:-1]
         for table, rows in self._rows.items():
-            if len(rows) > (_MOST_ROWS_TO_RETRY // 10 if table in schema.ROLLING_TABLES else _MOST_ROWS_TO_RETRY):
+            if len(rows) > (_MAX_ROWS_TO_RETRY // 10 if table in schema.ROLLING_TABLES else _MAX_ROWS_TO_RETRY):
                 del rows[: len(rows) // 2]
                 self._store.truncated.add(table)
 
-    def _write_goodbye(self) -> None:
+    def _write_exit_record(self) -> None:
         """Without it the process would seem to have been killed, so on a full disk it takes the heartbeats' place."""
         self._inbox.set_fact("truncated", sorted(self._store.truncated))
         self._rows["facts"] += [row for table, row in self._inbox.take() if table == "facts"]
@@ -191,10 +195,10 @@ class Writer:
                 self._store.discard("heartbeats")
         return None
 
-    def _write_epitaph(self) -> None:
-        """What only an onlooker can know of the job's end."""
-        if self._observer.awaits_exit and not self._discards:
-            self._observer.record_end()
+    def _write_exit_status(self) -> None:
+        """What only another process can know about the job's exit."""
+        if self._monitor.awaits_exit and not self._discards:
+            self._monitor.record_end()
             for table, row in self._inbox.take():
                 self._rows[table].append(row)
             self._flush("host_limits", "facts")

@@ -1,4 +1,4 @@
-"""Rank 0 starts first, and so polls NVML; it then dies without a word while rank 1 goes on."""
+"""Rank 0 starts first, and so polls NVML; it is then killed while rank 1 continues."""
 
 import os
 import time

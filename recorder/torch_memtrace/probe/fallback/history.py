@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from torch_memtrace.sources.patching import Function, around
+from torch_memtrace.common.patching import Function, around
 
 Entry = dict[str, Any]
 
@@ -30,7 +30,7 @@ class History:
 
         # There is one configuration for the process, and the last caller wins.
         @around(torch.cuda.memory, "_record_memory_history")
-        def step_aside(original: Function, *args: Any, **kwargs: Any) -> Any:
+        def hand_over(original: Function, *args: Any, **kwargs: Any) -> Any:
             on_taken_over()
             self.turn_off()
             self._taken_over = True

@@ -1,4 +1,4 @@
-"""A probe in Python: CUDA allocations with their stacks, read in arrears from PyTorch's history."""
+"""A probe in Python: CUDA allocations with their stacks, read periodically from PyTorch's history."""
 
 import _thread
 import os
@@ -11,30 +11,30 @@ from typing import Any
 
 import torch
 
-from torch_memtrace.guarding import ignoring
-from torch_memtrace.probe import landmarks
+from torch_memtrace.channel import shared_memory as layout
+from torch_memtrace.channel.outbox import Outbox
+from torch_memtrace.common.guarding import ignoring
+from torch_memtrace.environment import cuda_driver
+from torch_memtrace.probe import known_frames
+from torch_memtrace.probe.fallback.converter import Converter
 from torch_memtrace.probe.fallback.history import History
-from torch_memtrace.probe.fallback.sites import Sites, current_stack, landmarks_of
+from torch_memtrace.probe.fallback.sites import Sites, current_stack, roles_in
 from torch_memtrace.probe.fallback.ticker import Ticker
-from torch_memtrace.probe.fallback.transcript import Transcript
 from torch_memtrace.replay.block_sizes import BlockSizes
-from torch_memtrace.session.outbox import Outbox
-from torch_memtrace.sources import driver
-from torch_memtrace.writing import channel as layout
 
 MISSING = {
     "ops": "fallback mode records no ops, modules, regions or threads, and no line in backward",
     "cpu_tensors": "fallback mode records CUDA tensors only",
     "context_lines": "fallback mode finds CUDA contexts only afterwards, without their call or size",
-    "exact_sizes": "fallback mode works out block sizes from requested ones, so a peak can be slightly low",
+    "exact_sizes": "fallback mode estimates block sizes from requested ones, so a peak can be slightly low",
 }
 _TIME_SHARE = 10  # reading holds up the job, so it waits this many times as long as it took
-_MOST_PENDING = 50_000
+_MAX_PENDING = 50_000
 
 
 class FallbackProbe:
     def __init__(self) -> None:
-        self._history = History(self._step_aside)
+        self._history = History(self._hand_over_history)
         self._allocations = False
         self._ticking_in: int | None = None  # a process id
 
@@ -43,15 +43,15 @@ class FallbackProbe:
         outbox: Outbox,
         clock_offset_ns: int,
         name_modules: Callable[[list[Any]], None],
-        do_chores: Callable[[], None],
+        run_periodic_tasks: Callable[[], None],
         at_oom: Callable[[], None],
         /,
     ) -> None:
-        self._outbox, self._offset, self._do_chores = outbox, clock_offset_ns, do_chores
+        self._outbox, self._offset, self._run_periodic_tasks = outbox, clock_offset_ns, run_periodic_tasks
         self._reading = _thread.RLock()
-        self._marks: deque[tuple[int, Callable[[int], None]]] = deque(maxlen=_MOST_PENDING)
+        self._marks: deque[tuple[int, Callable[[int], None]]] = deque(maxlen=_MAX_PENDING)
         self._sites = Sites(outbox.tell)
-        self._transcript = Transcript(self._sites, outbox)
+        self._converter = Converter(self._sites, outbox)
         self._contexts: set[int] = set()
         self._steps = self._events_seen = self._checkpoint_served = 0
         self._next_read, self._must_resynchronise, self._is_reading = 0.0, False, False
@@ -61,7 +61,7 @@ class FallbackProbe:
         # Memory that is there already has no entries.
         self._must_resynchronise = torch.cuda.is_initialized()
         if not self._must_resynchronise:
-            self._transcript.checkpoint(self._now())
+            self._converter.checkpoint(self._now())
 
     def stop(self) -> None:
         with self._reading:
@@ -69,8 +69,8 @@ class FallbackProbe:
                 self._read()
             self._history.turn_off()  # torch wants that done by the thread that turned it on
 
-    def _step_aside(self) -> None:
-        why = "the job called _record_memory_history, which fallback mode also needs, so it stepped aside"
+    def _hand_over_history(self) -> None:
+        why = "the job called _record_memory_history, which fallback mode also needs, so it stopped recording"
         self._outbox.missing("cuda_allocations", why)
         with ignoring(Exception):  # this runs inside the job's own call
             self.stop()
@@ -82,7 +82,7 @@ class FallbackProbe:
     def attach_cuda(self) -> bool:
         if self._ticking_in != os.getpid():
             self._ticking_in = os.getpid()
-            Ticker(lambda: self._do_chores())
+            Ticker(lambda: self._run_periodic_tasks())
         if torch.cuda.get_allocator_backend() != "native":
             return False
         if self._allocations:
@@ -103,7 +103,7 @@ class FallbackProbe:
                 self._read()
             if self._checkpoint_served != words[layout.CHECKPOINT_ASKED]:
                 self._checkpoint_served = words[layout.CHECKPOINT_ASKED]
-                self._transcript.checkpoint(self._now())
+                self._converter.checkpoint(self._now())
 
     def _read(self) -> None:
         with self._reading:
@@ -119,22 +119,22 @@ class FallbackProbe:
     def _read_new_entries(self) -> None:
         started, until = time.monotonic(), self._now()
         entries, whole, segments = self._history.read() or ([], True, None)
-        self._transcript.sizes = BlockSizes(self._history.settings)
+        self._converter.sizes = BlockSizes(self._history.settings)
         new_events = self._history.events_so_far() - self._events_seen
         self._events_seen += new_events
         if segments is not None and (self._must_resynchronise or not whole):
             self._outbox.channel.words[layout.DROPPED] += 0 if self._must_resynchronise else new_events
             self._apply_marks(until)
-            self._transcript.resynchronise(segments, new_events, until)
+            self._converter.resynchronise(segments, new_events, until)
             entries = [entry for entry in entries if entry["action"] == "oom"][-1:]
             self._must_resynchronise = False
         to_our_clock = self._now() - time.time_ns()
         for entry in entries:
             ts_ns = entry["time_us"] * 1000 + to_our_clock
             self._apply_marks(ts_ns)
-            self._transcript.apply(entry, ts_ns)
+            self._converter.apply(entry, ts_ns)
         self._apply_marks(until)
-        self._transcript.send_events()
+        self._converter.send_events()
         self._next_read = time.monotonic() + _TIME_SHARE * (time.monotonic() - started)
 
     def _apply_marks(self, until_ns: int) -> None:
@@ -147,22 +147,22 @@ class FallbackProbe:
 
     def step(self) -> None:
         self._steps = self._outbox.channel.words[layout.STEP] = self._steps + 1
-        self._marks.append((self._now(), self._transcript.finish_step))
+        self._marks.append((self._now(), self._converter.finish_step))
 
     def label(self, tensor: int, category: int, owner: int, owned_like: int, /) -> bool:
         if tensor:
-            self._marks.append((self._now(), partial(self._transcript.ledger.label, tensor, category)))
+            self._marks.append((self._now(), partial(self._converter.live.label, tensor, category)))
         return True  # it cannot know yet
 
     def optimizer_depth(self) -> int:
-        return landmarks_of(current_stack()).count(landmarks.OPTIMIZER_STEP)
+        return roles_in(current_stack()).count(known_frames.OPTIMIZER_STEP)
 
     def here(self) -> int:
         return self._sites.intern(current_stack())
 
     def find_contexts(self) -> None:
-        for device in range(driver.device_count()):
-            if device not in self._contexts and driver.has_context(device):
+        for device in range(cuda_driver.device_count()):
+            if device not in self._contexts and cuda_driver.has_context(device):
                 self._contexts.add(device)
                 when = self._now(), self._now()
                 row = *when, "context", None, device, *[None] * 3, self._steps, *[None] * 4
@@ -183,7 +183,7 @@ class FallbackProbe:
     def tensor_bytes(self, tensor: int, /) -> int:
         return 0
 
-    def tensor_form(self, tensor: int, /) -> None: ...
+    def tensor_shape(self, tensor: int, /) -> None: ...
 
     def locals_of(self, frame: object, /) -> list[tuple[str, Any]]:
         return []
@@ -197,7 +197,7 @@ class FallbackProbe:
     def code_of(self, thing: object, /) -> list[CodeType]:
         return []
 
-    def take_census(self, *request: object) -> bool:
+    def scan_heap(self, *request: object) -> bool:
         return False
 
     def uses_cuda(self) -> bool:

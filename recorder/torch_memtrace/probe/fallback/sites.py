@@ -5,13 +5,14 @@ import sys
 from collections.abc import Callable, Iterable
 from types import FrameType
 
-from torch_memtrace.probe import landmarks
-from torch_memtrace.user_code import OWN_DIRECTORY
+from torch_memtrace.environment.user_code import OWN_DIRECTORY
+from torch_memtrace.probe import known_frames
 
 Place = tuple[str, int, str]  # file, line, function
 
-_PHASES = {landmarks.MODULE_CALL: 1, landmarks.BACKWARD: 2, landmarks.OPTIMIZER_STEP: 3}  # positions in codes.PHASES
-_MOST_SITES = 20_000
+# Positions in codes.PHASES.
+_PHASES = {known_frames.MODULE_CALL: 1, known_frames.BACKWARD: 2, known_frames.OPTIMIZER_STEP: 3}
+_MAX_SITES = 20_000
 
 
 def current_stack() -> list[Place]:
@@ -23,11 +24,11 @@ def current_stack() -> list[Place]:
     return stack
 
 
-def landmarks_of(stack: Iterable[Place]) -> list[int]:
+def roles_in(stack: Iterable[Place]) -> list[int]:
     return [
-        landmark
+        role
         for file, _, function in stack
-        for suffix, name, landmark in landmarks.LANDMARKS
+        for suffix, name, role in known_frames.KNOWN_FRAMES
         if function == name and file.endswith(suffix)
     ]
 
@@ -43,16 +44,16 @@ class Sites:
 
     def intern(self, stack: Iterable[Place], collective: str | None = None) -> int:
         places = tuple(stack)
-        if len(places) > landmarks.INNER_FRAMES + landmarks.OUTER_FRAMES:
-            places = (*places[: landmarks.INNER_FRAMES], landmarks.OMITTED, *places[-landmarks.OUTER_FRAMES :])
+        if len(places) > known_frames.INNER_FRAMES + known_frames.OUTER_FRAMES:
+            places = (*places[: known_frames.INNER_FRAMES], known_frames.OMITTED, *places[-known_frames.OUTER_FRAMES :])
         key = (places, collective)
         with self._lock:
             if key in self._sites or not self.may_define:
                 return self._sites.get(key, 0)
-            if len(self._sites) >= _MOST_SITES:
+            if len(self._sites) >= _MAX_SITES:
                 self._frames, self._sites = {}, {}
             frames = [self._frame(place) for place in key[0] if not place[0].startswith(OWN_DIRECTORY)]
-            phase = next((_PHASES[found] for found in landmarks_of(key[0]) if found in _PHASES), 0 if frames else None)
+            phase = next((_PHASES[found] for found in roles_in(key[0]) if found in _PHASES), 0 if frames else None)
             self._sites[key] = self._last_site = self._last_site + 1
             self._note("sites", self._last_site, frames, None, phase, None, None, None, collective, None, None, None)
             return self._last_site

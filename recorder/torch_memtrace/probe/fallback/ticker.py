@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import repeat
 
-from torch_memtrace.sources.patching import hide_from_compiler
+from torch_memtrace.common.patching import hide_from_compiler
 
 _PAUSE_US = 200_000
 _libc = ctypes.CDLL(None)

@@ -10,10 +10,10 @@
 namespace memtrace {
 namespace {
 
-PyObject *module_namer, *chores, *oom_callback;
+PyObject *module_namer, *periodic_tasks, *oom_callback;
 std::atomic<PyObject*> waker;
-std::atomic<int64_t> chores_scheduled;
-std::atomic<bool> chores_are_pending;
+std::atomic<int64_t> tasks_scheduled;
+std::atomic<bool> tasks_are_pending;
 
 int raise_now(void* exception) {
   PyErr_SetObject(PyExceptionInstance_Class(static_cast<PyObject*>(exception)), static_cast<PyObject*>(exception));
@@ -61,10 +61,10 @@ void inside_op(Call call) {
   PyGILState_Release(state);
 }
 
-int do_chores(void*) {
-  chores_are_pending = false;
+int run_periodic_tasks(void*) {
+  tasks_are_pending = false;
   if (!g_recording && !g_failed) return 0;
-  PyObject* result = call_unseen(chores);
+  PyObject* result = call_unseen(periodic_tasks);
   Py_XDECREF(result);
   if (!result && PyErr_ExceptionMatches(PyExc_RecursionError)) PyErr_Clear();
   return PyErr_Occurred() ? -1 : 0;
@@ -72,11 +72,11 @@ int do_chores(void*) {
 
 }  // namespace
 
-void set_callbacks(PyObject* name_modules, PyObject* do_chores, PyObject* at_oom) {
+void set_callbacks(PyObject* name_modules, PyObject* run_periodic_tasks, PyObject* at_oom) {
   Py_XSETREF(oom_callback, Py_NewRef(at_oom));
   Py_XSETREF(module_namer, Py_NewRef(name_modules));
-  Py_XSETREF(chores, Py_NewRef(do_chores));
-  chores_scheduled = chores_are_pending = false;
+  Py_XSETREF(periodic_tasks, Py_NewRef(run_periodic_tasks));
+  tasks_scheduled = tasks_are_pending = false;
 }
 
 void call_before_next_op(PyObject* wake) { waker = Py_XNewRef(wake); }
@@ -90,7 +90,7 @@ void name_modules() {
   });
 }
 
-void wake_if_dormant() {
+void wake_if_on_standby() {
   if (!waker.load(std::memory_order_relaxed) || !Py_IsInitialized() || !top_frame_position()) return;
   if (PyObject* wake = waker.exchange(nullptr)) inside_op([&] { return call_unseen(wake); });
 }
@@ -99,12 +99,12 @@ void call_at_oom() {
   if (g_recording) inside_op([] { return g_recording ? call_unseen(oom_callback) : nullptr; });
 }
 
-void schedule_chores() {
-  int64_t asked = observe(header().chores_asked) + observe(header().census_wanted);
-  if (asked == chores_scheduled.load(std::memory_order_relaxed)) return;
-  chores_scheduled = asked;
+void schedule_periodic_tasks() {
+  int64_t asked = observe(header().tasks_asked) + observe(header().heap_scan_wanted);
+  if (asked == tasks_scheduled.load(std::memory_order_relaxed)) return;
+  tasks_scheduled = asked;
   // One at a time: the queue is short, and the main thread may be away for hours.
-  if (!chores_are_pending.exchange(true) && Py_AddPendingCall(do_chores, nullptr) != 0) chores_are_pending = false;
+  if (!tasks_are_pending.exchange(true) && Py_AddPendingCall(run_periodic_tasks, nullptr) != 0) tasks_are_pending = false;
 }
 
 }  // namespace memtrace

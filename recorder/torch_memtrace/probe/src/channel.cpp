@@ -79,13 +79,13 @@ void use_channel(void* address) {
 
 int64_t unread_bytes() { return observe(header().notes_head) - observe(header().notes_tail); }
 
-bool room_for_notes(size_t count) {
+bool has_space_for_notes(size_t count) {
   int64_t unread = std::min(unread_bytes(), observe(header().notes_head) - checkpoints_end);
   return unread + int64_t(count) * kUsualNoteBytes <= kMaxUnreadNotes;
 }
 
 void note(const char* table, std::initializer_list<Value> values) {
-  if (room_for_notes(1))
+  if (has_space_for_notes(1))
     send_row(table, values);
   else
     note_missing(table, "rows were dropped because the writer fell behind");

@@ -1,4 +1,4 @@
-// The memory that the job shares with its writer. writing/channel.py has the same layout, and the reading side.
+// The memory that the job shares with its writer. channel/shared_memory.py has the same layout, and the reading side.
 // Everything here needs the lock, except reading the header.
 #pragma once
 #include <atomic>
@@ -12,9 +12,9 @@ namespace memtrace {
 struct Header {
   using Word = std::atomic<int64_t>;
   alignas(128) Word events_head;
-  Word seq, step, dropped, cpu_bytes, notes_head, urgent, census_wanted, notes_origin;
+  Word seq, step, dropped, cpu_bytes, notes_head, urgent, heap_scan_wanted, notes_origin;
   alignas(128) Word events_tail;
-  Word notes_tail, chores_asked, checkpoint_asked, stacks_are_full;
+  Word notes_tail, tasks_asked, checkpoint_asked, stacks_are_full;
 };
 extern std::atomic<Header*> g_header;  // never null
 
@@ -28,13 +28,13 @@ void use_channel(void* address);  // null for none
 
 // A row of any table but the event tables.
 void note(const char* table, std::initializer_list<Value> values);
-bool room_for_notes(size_t count);
+bool has_space_for_notes(size_t count);
 void note_missing(const char* what, const char* why);  // once for each `what`
 
 bool send_checkpoint(std::string_view heading, std::string_view rows);  // false if it does not fit
 int64_t unread_bytes();
 
 // Has the writer write now what it would otherwise collect for a fifth of a second.
-inline void hurry_writer() { publish(header().urgent, header().urgent.load(std::memory_order_relaxed) + 1); }
+inline void request_flush() { publish(header().urgent, header().urgent.load(std::memory_order_relaxed) + 1); }
 
 }  // namespace memtrace

@@ -1,5 +1,5 @@
-// Copies of the ledger for the trace: at the start of an event file, at a peak, and at an OOM.
-#include "forms.h"
+// Copies of the live blocks for the trace: at the start of an event file, at a peak, and at an OOM.
+#include "shapes.h"
 #include "sites.h"
 #include "tables.h"
 
@@ -10,10 +10,10 @@ namespace {
 constexpr int64_t kMaxUnreadBytes = 8 << 20;
 
 Row heading(int index) {
-  if (!g_ledger.ts_ns) g_ledger.ts_ns = now_ns();
-  Row row{g_ledger.seq, g_ledger.ts_ns, g_ledger.device(index).allocated, g_ledger.reserved(index), g_step, Kind::Checkpoint};
+  if (!g_live.ts_ns) g_live.ts_ns = now_ns();
+  Row row{g_live.seq, g_live.ts_ns, g_live.device(index).allocated, g_live.reserved(index), g_step, Kind::Checkpoint};
   row.span = {row.seq, row.ts_ns};
-  row.span.born_step = g_step;
+  row.span.allocated_step = g_step;
   row.span.device = index;
   return row;
 }
@@ -24,18 +24,18 @@ void append(std::vector<Row>& rows, Row heading, Kind kind, const Span& span) {
   rows.push_back(heading);
 }
 
-// In order of birth, which compresses best.
-void append_blocks(std::vector<Row>& rows, const Row& heading, const std::vector<Span>& departed = {}) {
+// In order of allocation, which compresses best.
+void append_blocks(std::vector<Row>& rows, const Row& heading, const std::vector<Span>& freed_since_peak = {}) {
   size_t first = rows.size();
-  for (const Block& block : g_ledger.blocks)
+  for (const Block& block : g_live.blocks)
     if (block.total && block.span.device == heading.span.device && block.span.id <= heading.seq)
       append(rows, heading, Kind::LiveBlock, block.span);
-  for (const Span& span : departed) append(rows, heading, Kind::LiveBlock, span);
+  for (const Span& span : freed_since_peak) append(rows, heading, Kind::LiveBlock, span);
   std::sort(rows.begin() + first, rows.end(), [](const Row& a, const Row& b) { return a.span.id < b.span.id; });
 }
 
 void append_device(std::vector<Row>& rows, int index) {
-  const Device& device = g_ledger.device(index);
+  const Device& device = g_live.device(index);
   Row head = heading(index);
   rows.push_back(head);
   append_blocks(rows, head);
@@ -73,14 +73,14 @@ int64_t largest_free_range(const std::vector<Row>& rows) {
 
 void checkpoint_peaks() {
   for (int index = kPinned; index < kMaxGpus; ++index) {
-    Device& device = g_ledger.device(index);
+    Device& device = g_live.device(index);
     if (!std::exchange(device.peak_changed, false) || !device.peak.seq) continue;
     Row head = device.peak;
     head.span = {head.seq, head.ts_ns, 0, index < 0 ? kUnknown : device.peak_reserved};
-    head.span.born_step = head.step;
+    head.span.allocated_step = head.step;
     head.span.device = index;
     std::vector<Row> rows{head};
-    append_blocks(rows, head, device.departed);
+    append_blocks(rows, head, device.freed_since_peak);
     write_forms_of(rows);
     queue_checkpoint("peak", index, rows);
   }
@@ -88,11 +88,11 @@ void checkpoint_peaks() {
 
 void checkpoint_everything() {
   checkpoint_peaks();
-  publish(header().seq, g_ledger.seq);
+  publish(header().seq, g_live.seq);
   publish(header().cpu_bytes, allocated_bytes(kCpu));
   std::vector<Row> rows;
   for (int index = kPinned; index < kMaxGpus; ++index)
-    if (index == kCpu || g_ledger.device(index).used) append_device(rows, index);
+    if (index == kCpu || g_live.device(index).used) append_device(rows, index);
   queue_checkpoint("events", kUnknown, rows);
 }
 
@@ -101,7 +101,7 @@ void on_oom(const Placement& request, int64_t device_free_bytes, const Value& li
   int64_t now = now_ns();
   Value allocated, reserved, largest_free;
   if (g_allocations) {
-    now = g_ledger.ts_ns = std::max(now, g_ledger.ts_ns);
+    now = g_live.ts_ns = std::max(now, g_live.ts_ns);
     std::vector<Row> rows;
     append_device(rows, request.device);
     allocated = rows[0].allocated;
@@ -113,10 +113,10 @@ void on_oom(const Placement& request, int64_t device_free_bytes, const Value& li
       queue_checkpoint("oom", request.device, rows);
     }
   }
-  g_ledger.ends_at_oom = true;
-  note("ooms", {now, g_ledger.seq, g_step, request.device, site, request.stream, request.bytes, allocated, reserved,
+  g_live.ends_at_oom = true;
+  note("ooms", {now, g_live.seq, g_step, request.device, site, request.stream, request.bytes, allocated, reserved,
                 largest_free, device_free_bytes, limit_bytes, requester ? Value(requester) : Value()});
-  hurry_writer();
+  request_flush();
 }
 
 }  // namespace memtrace

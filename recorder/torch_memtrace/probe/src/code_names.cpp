@@ -5,10 +5,10 @@
 namespace memtrace {
 namespace {
 
-constexpr int kMostWrappers = 3;
+constexpr int kMaxWrappers = 3;
 
 void add_code(PyObject* object, int wrappers, std::vector<PyCodeObject*>& found) {
-  if (!object || wrappers > kMostWrappers) return;
+  if (!object || wrappers > kMaxWrappers) return;
   if (PyCode_Check(object)) {
     PyObject* constants = found.emplace_back(reinterpret_cast<PyCodeObject*>(object))->co_consts;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(constants); ++i)

@@ -1,4 +1,4 @@
-// Tells a name that the job's code spells out from one that was made from its data, as a key or by setattr.
+// Separates a name that occurs in the job's code from one that was made from its data, as a key or by setattr.
 #pragma once
 #include <Python.h>
 

@@ -113,7 +113,7 @@ void record_end(int64_t id, const char* outcome, bool timed_out = false) {
   locked_if(g_recording, [&] {
     followed_since.erase(id);
     note("collective_ends", {id, now_ns(), outcome, timed_out});
-    if (timed_out) hurry_writer();
+    if (timed_out) request_flush();
   });
 }
 
@@ -211,7 +211,7 @@ void watch_nccl_work() {
                     "_ZN4c10d16ProcessGroupNCCL11workEnqueueERKN3c1013intrusive_ptrINS0_8WorkNCCLENS1_6detail34intrusive_target_default_null_typeIS3_EEEE",
                     [](auto real, void* group, const auto& work) { follow_nccl(*work), real(group, work); });
 #ifdef MEMTRACE_CUDA
-  // nccl2 also passes captured work this way. Asking for its future queries an event, which would spoil the capture.
+  // nccl2 also passes captured work this way. Asking for its future queries an event, which would invalidate the capture.
   using EnqueueOnStream = void(void* group, const c10::intrusive_ptr<c10d::Work>& work, void* stream);
   auto follow = [](const auto& work, void* stream) { is_capturing(stream) ? give_up_on_unlaunched() : follow_nccl(*work); };
   const std::string kName = "_ZN4c10d5nccl216ProcessGroupNCCL11enqueueWorkE";

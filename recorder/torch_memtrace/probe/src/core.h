@@ -38,7 +38,7 @@ struct Thread {
   int32_t os_id;
   int32_t op_depth;
   Watch watch;          // of the outermost running operator
-  int32_t watched_ops;  // how many of the running operators are watched for forms
+  int32_t watched_ops;  // how many of the running operators are watched for shapes
   const char* op;  // the outermost running operator
   uint32_t op_count;
   uint64_t nodes_before_op;  // autograd's sequence number when it began
@@ -95,7 +95,7 @@ class Lock {
 extern Lock g_lock;
 extern std::atomic<bool> g_recording;    // between start and stop; Python frames are read only then
 extern std::atomic<bool> g_allocations;  // false on ranks that record everything but allocations
-extern std::atomic<bool> g_started;      // once started, frees are followed for good
+extern std::atomic<bool> g_started;      // once started, frees are always followed
 extern std::atomic<bool> g_failed;
 extern int32_t g_step;
 

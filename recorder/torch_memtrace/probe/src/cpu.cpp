@@ -3,7 +3,7 @@
 #include <c10/core/impl/alloc_cpu.h>
 
 #include "hooks.h"
-#include "ledger.h"
+#include "live_blocks.h"
 #include "slots.h"
 
 namespace memtrace {

@@ -10,7 +10,7 @@
 #include "callbacks.h"
 #include "cuda_nvml.h"
 #include "hooks.h"
-#include "ledger.h"
+#include "live_blocks.h"
 #include "slots.h"
 
 namespace memtrace {
@@ -178,7 +178,7 @@ bool attach_to_cuda_allocator() {
     return false;
   }
   tracking = true;
-  // A forked child has a copy of the allocator's books, and perhaps of its held locks, but none of the memory.
+  // A forked child has a copy of the allocator's state, and perhaps of its held locks, but none of the memory.
   pthread_atfork(nullptr, nullptr, [] { tracking = false; });
   refresh_cuda_blocks();
   return true;

@@ -30,7 +30,7 @@ cudaError_t on_device(const char* function, std::atomic<int>& misses, int device
   ContextWatch watch(function, device, misses);
   cudaError_t status = call();
   watch.finish();
-  if (status == cudaErrorMemoryAllocation) notice_context_refused(device);
+  if (status == cudaErrorMemoryAllocation) notice_context_oom(device);
   return status;
 }
 
@@ -76,7 +76,7 @@ void watch_cuda_calls(std::vector<std::string>& absent) {
   Coverage others = watch_implicit_contexts() | EXPLICIT(cudaDeviceEnablePeerAccess);
   if (choosing != Coverage::Complete || switching != Coverage::Complete || others != Coverage::Complete)
     absent.push_back("context_lines");
-  watch_refusals();
+  watch_external_ooms();
   if (!is_watched(watch_nccl)) absent.push_back("communicators");
   bool cublas = is_watched(watch_cublas_handles), cudnn = is_watched(watch_cudnn_handles);
   if (!cublas || !cudnn) absent.push_back("library_memory");

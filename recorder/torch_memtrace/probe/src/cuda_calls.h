@@ -30,10 +30,10 @@ Result measured(const char* kind, const char* function, Result (*real)(Arguments
 
 Coverage watch_device_switches();
 
-void watch_refusals();
+void watch_external_ooms();
 // CUDA has one error for all memory. These say what the thread's latest was about.
-void notice_context_refused(int device);
-void notice_host_refused();
+void notice_context_oom(int device);
+void notice_host_oom();
 
 // The build leaves out the file that defines one of these where its library's headers are missing.
 #define OPTIONAL_PART __attribute__((weak, visibility("hidden")))

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "hooks.h"
-#include "ledger.h"
+#include "live_blocks.h"
 #include "sites.h"
 
 namespace memtrace {
@@ -33,19 +33,19 @@ std::optional<int64_t> bytes_of(const GpuUsage& usage, int64_t pid) {
 
 // The process had nothing on this GPU before, so all that it has now is the context.
 Cost context_cost(const GpuUsage& before, const GpuUsage& after) {
-  std::vector<int64_t> newcomers;
+  std::vector<int64_t> new_blocks;
   for (const auto& [pid, bytes] : after.by_pid)
-    if (!before.by_pid.count(pid)) newcomers.push_back(pid);
+    if (!before.by_pid.count(pid)) new_blocks.push_back(pid);
   Cost cost;
   for (int64_t candidate : {nvml_pid.load(), int64_t(getpid())})
-    if (!cost.pid && std::count(newcomers.begin(), newcomers.end(), candidate)) cost.pid = candidate;
-  if (!cost.pid && before.used && newcomers.size() == 1) cost.pid = newcomers[0];
+    if (!cost.pid && std::count(new_blocks.begin(), new_blocks.end(), candidate)) cost.pid = candidate;
+  if (!cost.pid && before.used && new_blocks.size() == 1) cost.pid = new_blocks[0];
   if (cost.pid) {
     nvml_pid = *cost.pid;
     cost.bytes = bytes_of(after, *cost.pid);
   }
   if (!cost.bytes && before.used && after.used && *after.used > *before.used) {
-    cost.bytes = (*after.used - *before.used) / std::max<int64_t>(1, newcomers.size());
+    cost.bytes = (*after.used - *before.used) / std::max<int64_t>(1, new_blocks.size());
     cost.estimated = true;
   }
   return cost;
@@ -59,7 +59,7 @@ void record(const char* kind, const char* function, int64_t started_ns, int devi
     if (function) name = function, current_device = current, site = current_site(thread).id, thread_id = thread.os_id;
     note("driver_calls", {started_ns, now_ns(), kind, name, device, current_device, site, thread_id, g_step,
                           text_or_null(thread.group), nullable(cost.bytes), cost.estimated, nullable(cost.pid)});
-    hurry_writer();
+    request_flush();
   });
 }
 

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "cuda_calls.h"
-#include "ledger.h"
+#include "live_blocks.h"
 
 namespace memtrace {
 namespace {

@@ -1,4 +1,4 @@
-// Reads one GPU's NVML figures from inside a CUDA call, where Python cannot run. Polling is in sources/gpu.py.
+// Reads one GPU's NVML figures from inside a CUDA call, where Python cannot run. Polling is in writing/gpu_poller.py.
 #pragma once
 #include <cstdint>
 #include <map>

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "cuda_calls.h"
-#include "ledger.h"
+#include "live_blocks.h"
 
 // Declared here because their headers are slow to compile.
 #pragma GCC visibility push(default)
@@ -32,7 +32,7 @@ c10::DataPtr allocate(c10::Allocator* self, size_t size) {
 }
 
 Placement pinned_block(cudaError_t status, void* pointer, int64_t bytes) {
-  if (status == cudaErrorMemoryAllocation && has_context(current_device())) notice_host_refused();
+  if (status == cudaErrorMemoryAllocation && has_context(current_device())) notice_host_oom();
   int64_t requested = std::exchange(t_requested, 0);
   return {kPinned, uintptr_t(pointer), bytes, requested <= 0 || requested > bytes ? kUnknown : requested};
 }
@@ -50,7 +50,7 @@ cudaError_t host_alloc(decltype(cudaHostAlloc)* real, void** pointer, size_t siz
 }
 
 // A CPU tensor that is registered moves to the pinned device, and back. A part of one is listed under both.
-auto& unpinned_selves = *new std::map<uintptr_t, Placement>;
+auto& registered_tensors = *new std::map<uintptr_t, Placement>;
 
 cudaError_t host_register(decltype(cudaHostRegister)* real, void* pointer, size_t size, unsigned flags) {
   cudaError_t status = real(pointer, size, flags);
@@ -58,11 +58,11 @@ cudaError_t host_register(decltype(cudaHostRegister)* real, void* pointer, size_
   Placement block = pinned_block(status, pointer, size);
   if (status == cudaSuccess)
     locked_if(g_allocations, [&] {
-      unpinned_selves.erase(block.address);
+      registered_tensors.erase(block.address);
       if (auto whole = placement_of(block.address); whole && whole->bytes > block.bytes)
-        ++block.address;  // the ledger has one block to an address
+        ++block.address;  // the table holds one block for each address
       else if (whole)
-        unpinned_selves[block.address] = *whole;
+        registered_tensors[block.address] = *whole;
       on_alloc(block);
     });
   return status;
@@ -70,7 +70,7 @@ cudaError_t host_register(decltype(cudaHostRegister)* real, void* pointer, size_
 
 cudaError_t host_unregister(decltype(cudaHostUnregister)* real, void* pointer) {
   locked_if(g_started, [&] {
-    auto former = unpinned_selves.extract(uintptr_t(pointer));
+    auto former = registered_tensors.extract(uintptr_t(pointer));
     for (uintptr_t address : {uintptr_t(pointer), uintptr_t(pointer) + 1})
       if (auto block = placement_of(address); block && block->device == kPinned) former ? on_alloc(former.mapped()) : on_free(address);
   });

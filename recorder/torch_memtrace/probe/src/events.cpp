@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "ledger.h"
+#include "live_blocks.h"
 
 namespace memtrace {
 namespace {

@@ -4,7 +4,7 @@
 
 namespace memtrace {
 
-// These three mirror writing/codes.py.
+// These three mirror common/codes.py.
 enum class Kind : int8_t {
   Alloc, Free, FreeDeferred, FreeCompleted, Label, SegmentAlloc, SegmentFree, SegmentMap, SegmentUnmap,
   Checkpoint = 16, LiveBlock, LiveDeferred, LiveSegment, LiveMapping
@@ -16,8 +16,8 @@ enum class FreedIn : int8_t { None, Backward, Gc };
 
 // A block or a segment.
 struct Span {
-  int64_t id, born_ns, bytes, requested, address;
-  int32_t born_step, site, stream, pool, thread, owner;
+  int64_t id, allocated_ns, bytes, requested, address;
+  int32_t allocated_step, site, stream, pool, thread, owner;
   int8_t device;
   Category category;
 };
@@ -29,7 +29,7 @@ struct Row {
   FreedIn freed_in;
   Span span;
 };
-static_assert(sizeof(Row) == 112, "as ROW in writing/codes.py");
+static_assert(sizeof(Row) == 112, "as ROW in common/codes.py");
 
 // These need the lock.
 void queue_row(const Row& row);  // or drop and count it

@@ -19,7 +19,7 @@ struct Autograd {
   bool has_graph, is_view;
   uintptr_t gradient_address;
   int64_t gradient_bytes;
-  bool gradient_is_elaborate;  // it has a graph, or is a subclass that holds other tensors
+  bool gradient_holds_tensors;  // it has a graph, or is a subclass that holds other tensors
 };
 Autograd autograd_of(void* tensor_impl);  // needs a Pause
 bool has_gradient(void* tensor_impl);     // never touches the gradient, which another thread may be freeing

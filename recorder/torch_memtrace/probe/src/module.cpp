@@ -5,11 +5,11 @@
 #include <optional>
 
 #include "callbacks.h"
-#include "census.h"
+#include "heap_scan.h"
 #include "code_names.h"
-#include "forms.h"
+#include "shapes.h"
 #include "hooks.h"
-#include "ledger.h"
+#include "live_blocks.h"
 #include "regions.h"
 #include "safepoints.h"
 #include "sites.h"
@@ -39,15 +39,15 @@ std::optional<std::string> text_from(PyObject* object) {
 }
 
 PyObject* install(PyObject*, PyObject* arguments) {
-  PyObject *module_type, *directory, *landmarks;
+  PyObject *module_type, *directory, *known_frames;
   PyTypeObject* tensor_type;
-  if (!PyArg_ParseTuple(arguments, "O!O!UO!", &PyType_Type, &module_type, &PyType_Type, &tensor_type, &directory, &PyTuple_Type, &landmarks))
+  if (!PyArg_ParseTuple(arguments, "O!O!UO!", &PyType_Type, &module_type, &PyType_Type, &tensor_type, &directory, &PyTuple_Type, &known_frames))
     return nullptr;
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(landmarks); ++i) {
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(known_frames); ++i) {
     const char *file, *function;
-    int landmark;
-    if (!PyArg_ParseTuple(PyTuple_GET_ITEM(landmarks, i), "ssi", &file, &function, &landmark)) return nullptr;
-    add_landmark(file, function, Landmark(landmark));
+    int role;
+    if (!PyArg_ParseTuple(PyTuple_GET_ITEM(known_frames, i), "ssi", &file, &function, &role)) return nullptr;
+    add_known_frame(file, function, KnownFrame(role));
   }
   guard_against_fork();
   watch_stacks(module_type, text_from(directory).value_or("?"));
@@ -66,19 +66,19 @@ PyObject* install(PyObject*, PyObject* arguments) {
 
 PyObject* reset(PyObject*, PyObject* arguments) {
   long long offset;
-  PyObject *outbox, *namer, *chores, *at_oom;
-  if (!PyArg_ParseTuple(arguments, "OLOOO", &outbox, &offset, &namer, &chores, &at_oom)) return nullptr;
+  PyObject *outbox, *namer, *periodic_tasks, *at_oom;
+  if (!PyArg_ParseTuple(arguments, "OLOOO", &outbox, &offset, &namer, &periodic_tasks, &at_oom)) return nullptr;
   PyObject* channel = PyObject_GetAttrString(outbox, "channel");
   PyObject* number = channel ? PyObject_GetAttrString(channel, "address") : nullptr;
   void* address = number ? PyLong_AsVoidPtr(number) : nullptr;
   Py_XDECREF(number);
   Py_XDECREF(channel);
   if (PyErr_Occurred()) return nullptr;
-  set_callbacks(namer, chores, at_oom);
+  set_callbacks(namer, periodic_tasks, at_oom);
   std::lock_guard guard(g_lock);
   set_clock_offset(offset);
   use_channel(address);
-  for (auto forget : {reset_events, reset_ledger, reset_sites, reset_stacks, reset_collectives}) forget();
+  for (auto forget : {reset_events, reset_live_blocks, reset_sites, reset_stacks, reset_collectives}) forget();
 #ifdef MEMTRACE_CUDA
   reset_contexts();
 #endif
@@ -205,10 +205,10 @@ PyObject* bytes_of_tensor(PyObject*, PyObject* tensor) {
   return fields ? PyLong_FromLongLong(tensor_bytes(fields)) : nullptr;
 }
 
-PyObject* tensor_form(PyObject*, PyObject* tensor) try {
+PyObject* tensor_shape(PyObject*, PyObject* tensor) try {
   void* fields = PyLong_AsVoidPtr(tensor);
   if (!fields) return nullptr;
-  FormText form = form_of_tensor(fields);
+  FormText form = shape_of_tensor(fields);
   if (!form.elements) Py_RETURN_NONE;
   return Py_BuildValue("ssL", form.dtype.c_str(), form.shape.c_str(), static_cast<long long>(form.elements));
 } catch (const std::exception&) {  // a dtype that has no name
@@ -221,7 +221,7 @@ PyObject* tensor_has_gradient(PyObject*, PyObject* tensor) {
 }
 
 PyObject* code_objects(PyObject*, PyObject* object) {
-  PyObject* list = PyList_New(0);  // first, since making one can set off a collection
+  PyObject* list = PyList_New(0);  // first, since making one can trigger a collection
   for (PyCodeObject* code : code_of(object))
     if (list && PyList_Append(list, reinterpret_cast<PyObject*>(code)) < 0) Py_CLEAR(list);
   return list;
@@ -272,12 +272,12 @@ PyMethodDef functions[] = {
     {"name_module", set_module_name, METH_VARARGS},
     {"forget_module", drop_module_name, METH_VARARGS},
     {"label", label_tensor, METH_VARARGS},
-    {"take_census", take_census, METH_VARARGS},
+    {"scan_heap", scan_heap, METH_VARARGS},
     {"ends_at_oom", saw_last_oom, METH_NOARGS},
     {"here", here, METH_NOARGS},
     {"on_gc", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(on_gc)), METH_FASTCALL},
     {"tensor_bytes", bytes_of_tensor, METH_O},
-    {"tensor_form", tensor_form, METH_O},
+    {"tensor_shape", tensor_shape, METH_O},
     {"has_gradient", tensor_has_gradient, METH_O},
     {"code_of", code_objects, METH_O},
     {"locals_of", frame_locals, METH_O},

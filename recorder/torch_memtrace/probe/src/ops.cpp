@@ -10,9 +10,9 @@
 #include <cstring>
 
 #include "callbacks.h"
-#include "forms.h"
+#include "shapes.h"
 #include "hooks.h"
-#include "ledger.h"
+#include "live_blocks.h"
 #include "safepoints.h"
 #include "sites.h"
 #include "slots.h"
@@ -25,7 +25,7 @@ using AskForCallbacks = decltype(at::getStepCallbacksUnlessEmpty);
 
 std::atomic<bool> shapes_wanted;
 // An op's inputs cost too much to look at always, so only those of steps 1, 2, 4, 8 and so on are.
-constexpr int32_t kMostWatchedOps = 50'000;
+constexpr int32_t kMaxWatchedOps = 50'000;
 std::atomic<int32_t> ops_to_watch;
 
 void append_shape(std::string& out, const c10::IValue& input) {
@@ -117,7 +117,7 @@ void on_op_end(const at::RecordFunction& op, at::ObserverContext*) {
   if (thread.op_depth == 1 && thread.watched_ops) leave_op(thread, op);
   if (--thread.op_depth > 0) return;
   thread.watch = Watch::None;
-  if (g_recording.load(std::memory_order_relaxed)) schedule_chores();
+  if (g_recording.load(std::memory_order_relaxed)) schedule_periodic_tasks();
   if (uint64_t made = thread.origin_is_fresh ? nodes_made() : thread.nodes_before_op; made != thread.nodes_before_op) {
     if (thread.node.type && !thread.recomputing && thread.last_forward.stack) thread.origin = thread.last_forward;
     locked_if(g_recording, [&] { link_new_nodes(thread, made); });
@@ -155,7 +155,7 @@ __attribute__((noinline)) std::optional<at::StepCallbacks> with_ours(AskForCallb
     callbacks->needs_inputs_ = callbacks->needs_outputs_ = true;
     return callbacks;
   }
-  if (!g_recording.load(std::memory_order_relaxed)) wake_if_dormant();
+  if (!g_recording.load(std::memory_order_relaxed)) wake_if_on_standby();
   if (!g_recording.load(std::memory_order_relaxed)) return callbacks;
   if (scope == at::RecordScope::FUNCTION) {
     add({on_op_start, on_op_end});
@@ -183,7 +183,7 @@ bool is_operator(const at::RecordFunction& range) { return !range.isAsync() && s
 
 std::unique_ptr<at::ObserverContext> on_range_start(const at::RecordFunction& range) {
   if (!is_operator(range)) return nullptr;
-  wake_if_dormant();
+  wake_if_on_standby();
   this_thread().accumulating = find_running_node(this_thread()).number == UINT64_MAX;
   if (!this_thread().op_depth) this_thread().watch = g_ops_to_describe > 0 ? watch_next_op() : Watch::None;
   if (this_thread().watched_ops && this_thread().watch == Watch::Nested) enter_op(this_thread(), range);
@@ -233,7 +233,7 @@ Autograd autograd_of(void* tensor_impl) {
     c10::TensorImpl* fields = gradient.unsafeGetTensorImpl();
     result.gradient_address = storage_address(fields);
     result.gradient_bytes = plain_bytes(*fields);
-    result.gradient_is_elaborate = fields->is_python_dispatch() || (meta_of(fields) && meta_of(fields)->grad_fn_);
+    result.gradient_holds_tensors = fields->is_python_dispatch() || (meta_of(fields) && meta_of(fields)->grad_fn_);
   }
   return result;
 }
@@ -257,7 +257,7 @@ void unless_node_is_running(void* node, const std::function<void()>& read) {
   if (std::unique_lock held{static_cast<torch::autograd::Node*>(node)->*&Access::mutex_, std::try_to_lock}) read();
 }
 
-void watch_reads(int32_t step) { ops_to_watch = step > 0 && !(step & (step - 1)) ? kMostWatchedOps : 0; }
+void watch_reads(int32_t step) { ops_to_watch = step > 0 && !(step & (step - 1)) ? kMaxWatchedOps : 0; }
 
 void record_shapes(bool on) { shapes_wanted = on; }
 

@@ -87,10 +87,10 @@ std::optional<Container> Paths::container_of(PyObject* object) {
 }
 
 PyObject* Paths::key_of(PyObject* dictionary, PyObject* wanted) {
-  constexpr Py_ssize_t kMostToSearch = 64;
+  constexpr Py_ssize_t kMaxToSearch = 64;
   auto if_name = [](PyObject* key) { return key && PyUnicode_CheckExact(key) && PyUnicode_IsIdentifier(key) ? key : nullptr; };
   PyObject *key, *value;
-  if (PyDict_GET_SIZE(dictionary) <= kMostToSearch) {
+  if (PyDict_GET_SIZE(dictionary) <= kMaxToSearch) {
     for (Py_ssize_t position = 0; PyDict_Next(dictionary, &position, &key, &value);)
       if (value == wanted) return if_name(key);
     return nullptr;

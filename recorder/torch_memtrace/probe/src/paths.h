@@ -1,11 +1,11 @@
-// Words the walk's paths as the programmer would. A path holds names, and never an index or a key.
+// Formats the walk's paths as Python expressions. A path holds names, and never an index or a key.
 #pragma once
 #include <map>
 #include <optional>
 #include <unordered_map>
 
 #include "code_names.h"
-#include "heap.h"
+#include "heap_walk.h"
 
 namespace memtrace::heap {
 

@@ -30,7 +30,7 @@ void region_changed(PyObject* path_type) {
 Name current_region(Thread& thread) {
   PyThreadState* state = region_type.load(std::memory_order_relaxed) ? PyGILState_GetThisThreadState() : nullptr;
   if (!state || !state->context) return 0;
-  // The version rises whenever the thread enters or leaves a context.
+  // The version increases whenever the thread enters or leaves a context.
   if (uint64_t context = state->id << 44 ^ state->context_ver; context != thread.context) {
     PyObject* path = nullptr;
     Py_TYPE(state->context)->tp_traverse(state->context, search, &path);

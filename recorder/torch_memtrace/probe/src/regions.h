@@ -1,4 +1,4 @@
-// Finds the open region, which sources/marks.py keeps in a context variable so that it follows asyncio's tasks.
+// Finds the open region, which sources/user_calls.py keeps in a context variable so that it follows asyncio's tasks.
 #pragma once
 #include "core.h"
 

@@ -139,10 +139,10 @@ void wait_out_pause(Thread& thread) {
   }
 }
 
-Pause::Pause(int64_t patience_ns) : is_owner_(is_watching && !pausing_thread && !this_thread().gradients_being_set) {
+Pause::Pause(int64_t timeout_ns) : is_owner_(is_watching && !pausing_thread && !this_thread().gradients_being_set) {
   if (!is_owner_) return;
   pausing_thread = &this_thread();
-  give_up_ns = now_ns() + patience_ns;
+  give_up_ns = now_ns() + timeout_ns;
   g_pause = PauseState::Requested;
 }
 

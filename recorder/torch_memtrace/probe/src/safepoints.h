@@ -34,7 +34,7 @@ inline void safepoint(Thread& thread) {
 // Needs the GIL. Other threads go on when it is destroyed.
 class Pause {
  public:
-  explicit Pause(int64_t patience_ns);
+  explicit Pause(int64_t timeout_ns);
   ~Pause();
   // Releases the GIL while it waits. If it returns true, the pause holds until this thread runs Python or `loosen`s it.
   bool hold();

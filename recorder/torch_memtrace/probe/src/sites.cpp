@@ -70,7 +70,7 @@ Name node_name(const std::type_info* type) {
 
 int32_t intern_site(const Key& key) {
   if (auto found = sites.find(key); found != sites.end()) return found->second;
-  if (!room_for_notes(1)) return 0;
+  if (!has_space_for_notes(1)) return 0;
   // Once their stacks are forgotten, sites can never be found again.
   if (sites.size() >= kMaxSites || (first_stack && !is_remembered(first_stack))) reset_sites();
   if (!first_stack) first_stack = key.origin.stack;

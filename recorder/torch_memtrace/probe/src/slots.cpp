@@ -155,7 +155,7 @@ void* jump_target(const Library& library, const Slot& slot) {
 
 Coverage redirect_slot(const Slot& slot, void* target, const Addresses& entries, Addresses& targets) {
   if (!target) return Coverage::Unused;  // nothing defines it, so nothing can call it
-  for (size_t i = 0; i < kMostTargets; ++i) {
+  for (size_t i = 0; i < kMaxTargets; ++i) {
     if (!targets[i]) targets[i] = target;
     if (targets[i] == target) return overwrite_pointer(slot.place, entries[i]) ? Coverage::Complete : Coverage::Partial;
   }

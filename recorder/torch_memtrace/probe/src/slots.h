@@ -14,8 +14,8 @@ enum class Coverage { Unused, Complete, Partial };
 inline Coverage operator|(Coverage one, Coverage other) { return std::max(one, other); }
 
 // Libraries can be bound to different definitions of one name, as when two CUDA runtimes are loaded.
-constexpr size_t kMostTargets = 3;
-using Addresses = std::array<void*, kMostTargets>;
+constexpr size_t kMaxTargets = 3;
+using Addresses = std::array<void*, kMaxTargets>;
 
 // Points each slot at the entry whose target is the function that the slot led to. Empty targets are filled first.
 Coverage redirect_slots(Libraries libraries, const char* symbol, const Addresses& entries, Addresses& targets);
@@ -45,7 +45,7 @@ template <class Function, class Hook>
 Coverage redirect(Libraries libraries, const char* symbol, Hook hook) {
   using Chosen = decltype(redirection_of<Hook>(std::declval<Function*>()));
   Chosen::hook = new Hook(hook);
-  return redirect_slots(libraries, symbol, Chosen::entries(std::make_index_sequence<kMostTargets>()), Chosen::targets);
+  return redirect_slots(libraries, symbol, Chosen::entries(std::make_index_sequence<kMaxTargets>()), Chosen::targets);
 }
 
 // Stores a pointer in memory that the loader may have made read-only.

@@ -17,12 +17,12 @@ using frames::Frame;
 
 // A job that keeps generating code reaches these limits. Then all is forgotten and defined anew.
 constexpr size_t kMaxFrames = 20'000, kMaxStackEntries = 500'000, kMaxCached = 50'000;
-// Of a deeper stack only the two ends are stored. probe/landmarks.py has the same figures.
+// Of a deeper stack only the two ends are stored. probe/known_frames.py has the same figures.
 constexpr size_t kInnerFrames = 192, kOuterFrames = 64;
 
 struct Code {
   std::string file, function;
-  Landmark landmark;
+  KnownFrame role;
   bool is_forward, is_ours, is_installed;
   std::unordered_map<int, int32_t> frame_ids;  // by instruction
 };
@@ -54,7 +54,7 @@ struct Tables {
 auto& tables = *new Tables;
 auto& modules = *new ska::flat_hash_map<const void*, Name>;  // 0 for one that is shared
 auto& shared_modules = *new std::unordered_map<const void*, Shared>;
-auto& landmarks = *new std::multimap<std::string, std::pair<std::string, Landmark>>;
+auto& known_frames = *new std::multimap<std::string, std::pair<std::string, KnownFrame>>;
 auto& own_directory = *new std::string;
 auto& walked = *new std::vector<Frame*>;
 PyTypeObject* module_type;
@@ -84,9 +84,9 @@ Code& describe(PyCodeObject* object) {
   code.is_forward = name == "forward";
   code.is_ours = code.file.compare(0, own_directory.size(), own_directory) == 0;
   code.is_installed = code.file.find("-packages/") != std::string::npos;
-  for (auto [at, end] = landmarks.equal_range(name); at != end; ++at)
-    if (ends_with(code.file, at->second.first)) code.landmark = at->second.second;
-  if (code.landmark == Landmark::ModuleCall && !module_call) module_call = object;
+  for (auto [at, end] = known_frames.equal_range(name); at != end; ++at)
+    if (ends_with(code.file, at->second.first)) code.role = at->second.second;
+  if (code.role == KnownFrame::ModuleCall && !module_call) module_call = object;
   return code;
 }
 
@@ -137,8 +137,8 @@ int32_t hook_stack(bool define) {
   bool has_own_code = false;
   for (; depth < walked.size(); ++depth) {
     const Code& code = describe(frames::code(walked[depth]));
-    if (code.landmark == Landmark::FunctionBackward) return 0;
-    if (code.landmark == Landmark::Backward) break;
+    if (code.role == KnownFrame::FunctionBackward) return 0;
+    if (code.role == KnownFrame::Backward) break;
     has_own_code |= !code.is_installed && !code.is_ours;
   }
   return has_own_code ? stack_id(frame_ids(0, depth, define), define) : 0;
@@ -153,21 +153,21 @@ Cached interpret_walk(bool define) {
     Code& code = describe(frames::code(walked[depth]));
     if (code.is_ours) continue;
     Phase phase = Phase::Other;
-    if ((code.landmark == Landmark::ModuleCall || code.is_forward) && module_of(walked[depth])) {
+    if ((code.role == KnownFrame::ModuleCall || code.is_forward) && module_of(walked[depth])) {
       if (result.innermost_module < 0) result.innermost_module = depth;
       result.outermost_module = depth;
       stack.recomputing |= !beneath_backward;
       phase = Phase::Forward;
     }
-    if (code.landmark == Landmark::OptimizerStep) phase = Phase::Optimizer;
-    if (code.landmark == Landmark::Backward) phase = Phase::Backward, beneath_backward = true;
+    if (code.role == KnownFrame::OptimizerStep) phase = Phase::Optimizer;
+    if (code.role == KnownFrame::Backward) phase = Phase::Backward, beneath_backward = true;
     if (stack.phase == Phase::Other) stack.phase = phase;
-    if (code.landmark == Landmark::DataParallel && !stack.drives_replicas) {
+    if (code.role == KnownFrame::DataParallel && !stack.drives_replicas) {
       stack.drives_replicas = true;
       result.driver = stack_id(frame_ids(depth, walked.size(), define), define);
     }
     // With one device the replica runs on the caller's thread, and the stack is whole already.
-    if (code.landmark == Landmark::Replica && walked.size() - depth <= 4) stack.is_replica = true;
+    if (code.role == KnownFrame::Replica && walked.size() - depth <= 4) stack.is_replica = true;
   }
   std::vector<int32_t> ids = frame_ids(0, depth, define);
   if (const auto* outer = stack.is_replica ? frames_of(tables.driver) : nullptr)
@@ -188,7 +188,7 @@ __attribute__((noinline)) Cached learn_stack(uint64_t hash) {
   if (tables.by_position.size() > kMaxCached) tables.by_position = {};
   walked.clear();
   for (Frame* frame = frames::top(); frame; frame = frames::caller(frame)) walked.push_back(frame);
-  bool room = room_for_notes(std::min(walked.size(), kInnerFrames + kOuterFrames) + 2);
+  bool room = has_space_for_notes(std::min(walked.size(), kInnerFrames + kOuterFrames) + 2);
   if (!room) note_missing("stacks", "some stacks were dropped because the writer fell behind");
   Cached cached = interpret_walk(room && !observe(header().stacks_are_full));
   for (int32_t* depth : {&cached.innermost_module, &cached.outermost_module})
@@ -266,7 +266,7 @@ Stack read_stack(uint64_t& top_position) {
 
 uint64_t top_frame_position() { return identify(frames::any_top()); }
 
-bool is_engine_on_top() { return frames::top() && describe(frames::code(frames::top())).landmark == Landmark::Backward; }
+bool is_engine_on_top() { return frames::top() && describe(frames::code(frames::top())).role == KnownFrame::Backward; }
 
 bool inside_module_call() {
   for (Frame* frame = frames::top(); frame; frame = frames::caller(frame))
@@ -301,7 +301,7 @@ int optimizer_steps_on_stack() {
   int count = 0;
   locked_if(g_recording, [&] {
     for (Frame* frame = frames::top(); frame; frame = frames::caller(frame))
-      count += describe(frames::code(frame)).landmark == Landmark::OptimizerStep;
+      count += describe(frames::code(frame)).role == KnownFrame::OptimizerStep;
   });
   return count;
 }
@@ -340,8 +340,8 @@ void reset_stacks() {
   shared_modules.clear();
 }
 
-void add_landmark(std::string file_suffix, std::string function, Landmark landmark) {
-  landmarks.emplace(std::move(function), std::make_pair(std::move(file_suffix), landmark));
+void add_known_frame(std::string file_suffix, std::string function, KnownFrame role) {
+  known_frames.emplace(std::move(function), std::make_pair(std::move(file_suffix), role));
 }
 
 void watch_stacks(PyObject* type, std::string directory) {

@@ -6,11 +6,11 @@ struct _object;  // PyObject
 
 namespace memtrace {
 
-// What it means when a function of torch is on the stack. probe/landmarks.py lists the functions.
-enum class Landmark : int8_t { None, ModuleCall, OptimizerStep, Backward, DataParallel, Replica, FunctionBackward };
+// What it means when a function of torch is on the stack. probe/known_frames.py lists the functions.
+enum class KnownFrame : int8_t { None, ModuleCall, OptimizerStep, Backward, DataParallel, Replica, FunctionBackward };
 
 struct Stack {
-  int32_t id;  // 0 if there are no frames, or no room to define them
+  int32_t id;  // 0 if there are no frames, or no space to define them
   Phase phase;
   Name module;
   bool has_unnamed_module;
@@ -21,7 +21,7 @@ struct Stack {
 
 // These need the GIL.
 void watch_stacks(_object* module_type, std::string own_directory);
-void add_landmark(std::string file_suffix, std::string function, Landmark landmark);
+void add_known_frame(std::string file_suffix, std::string function, KnownFrame role);
 _object* modules_on_stack();  // a new list, outermost first
 _object* locals_of(_object* frame);  // a new list of names and values
 int optimizer_steps_on_stack();

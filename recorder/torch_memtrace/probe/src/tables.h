@@ -1,10 +1,10 @@
-// The ledger's state, shared by ledger.cpp, which changes it, and checkpoints.cpp, which copies it.
+// The table of live blocks, shared by live_blocks.cpp, which changes it, and checkpoints.cpp, which copies it.
 #pragma once
 #include <c10/util/flat_hash_map.h>
 
 #include <map>
 
-#include "ledger.h"
+#include "live_blocks.h"
 #include "windows.h"
 
 namespace memtrace {
@@ -31,14 +31,14 @@ struct Device {
   std::map<int64_t, Segment> segments;  // by address
   std::map<int64_t, Span> deferred;
 
-  // The holders at the peak are the live blocks that are older than it, and `departed`.
+  // The blocks at the peak are the live ones that are older than it, and `freed_since_peak`.
   Row peak;
   int64_t peak_reserved;
-  std::vector<Span> departed;
+  std::vector<Span> freed_since_peak;
   bool peak_changed;
 };
 
-struct Ledger {
+struct LiveBlocks {
   ska::flat_hash_map<uintptr_t, uint32_t> slot_of;
   std::vector<Block> blocks;  // a free slot has a null `total`
   std::vector<uint32_t> free_slots;
@@ -49,6 +49,6 @@ struct Ledger {
   Device& device(int index) { return devices[index - kPinned]; }
   int64_t reserved(int index) { return index < 0 ? kUnknown : device(index).reserved; }
 };
-extern Ledger& g_ledger;
+extern LiveBlocks& g_live;
 
 }  // namespace memtrace

@@ -65,7 +65,7 @@ std::set<int> devices_with_a_rising_site() {
 
 int32_t write_site_totals() {
   for (auto& [key, total] : totals) {
-    if ((total.floor_bytes != total.written_bytes || total.floor_blocks != total.written_blocks) && room_for_notes(64)) {
+    if ((total.floor_bytes != total.written_bytes || total.floor_blocks != total.written_blocks) && has_space_for_notes(64)) {
       note("site_totals", {schedule.windows, int8_t(key & 0xFF), key >> 8, total.floor_bytes, total.floor_blocks,
                            total.bytes, total.blocks, total.allocations});
       total.written_bytes = total.floor_bytes;

@@ -11,7 +11,7 @@ namespace memtrace {
 struct SiteTotal {
   int64_t bytes, blocks, allocations;
   int64_t floor_bytes, floor_blocks;      // in the open window
-  int64_t written_bytes, written_blocks;  // the floor that the trace has
+  int64_t written_bytes, written_blocks;  // the minimum that the trace has
   int64_t highest_floor_bytes;            // of the closed windows
 
   void add(int64_t size) { bytes += size, ++blocks, ++allocations; }
@@ -24,7 +24,7 @@ struct SiteTotal {
 SiteTotal& site_total(int32_t site, int device);  // lasts while it has blocks
 bool window_ends_with_step(int32_t step);
 bool window_ends_with_allocation();
-std::set<int> devices_with_a_rising_site();  // one that has allocated repeatedly, and whose floor is at a new high
+std::set<int> devices_with_a_rising_site();  // one that has allocated repeatedly, and whose minimum is at a new maximum
 int32_t write_site_totals();  // returns the id of the window that this closes
 void reset_windows();
 

@@ -1,0 +1,1 @@
+"""Helpers and constants that every other part uses."""

@@ -1,0 +1,261 @@
+#include "heap_scan.h"
+#include "shapes.h"
+#include "hooks.h"
+#include "sites.h"
+#include "stacks.h"
+#include "tables.h"
+
+namespace memtrace {
+
+LiveBlocks& g_live = *new LiveBlocks;
+
+namespace {
+
+// Written immediately if it is host memory or makes a new peak: it may be what gets the process killed.
+constexpr int64_t kLargeBytes = 64 << 20;
+// Finer times are noise that would not compress. No two events share one, so time alone can order them.
+constexpr int64_t kTickNs = 256;
+
+Block* find(uintptr_t address) {
+  auto found = g_live.slot_of.find(address);
+  return found == g_live.slot_of.end() ? nullptr : &g_live.blocks[found->second];
+}
+
+void begin_event() {
+  ++g_live.seq;
+  g_live.ts_ns = std::max(now_ns() & -kTickNs, g_live.ts_ns + kTickNs);
+}
+
+Row make_row(Kind kind, const Span& span, FreedIn freed_in = FreedIn::None) {
+  int64_t allocated = g_live.device(span.device).allocated;
+  return {g_live.seq, g_live.ts_ns, allocated, g_live.reserved(span.device), g_step, kind, freed_in, span};
+}
+
+void emit(Kind kind, const Span& span, FreedIn freed_in = FreedIn::None) {
+  if (!g_allocations.load(std::memory_order_relaxed)) return;
+  queue_row(make_row(kind, span, freed_in));
+  if (checkpoint_is_due(false)) checkpoint_everything();
+}
+
+Span new_span(const Placement& at, Thread& thread, Site& site) {
+  bool seen = g_allocations.load(std::memory_order_relaxed);
+  if (seen) site = current_site(thread);
+  begin_event();
+  g_live.device(at.device).used = true;
+  return {g_live.seq, g_live.ts_ns, at.bytes, at.requested, int64_t(at.address), g_step, site.id, at.stream,
+          at.pool, seen ? thread.os_id : 0, 0, int8_t(at.device), Category::None};
+}
+
+// What forward allocates is an activation, unless forward itself lets go of it.
+bool was_temporary(const Block& block, const Thread& thread) {
+  if (block.span.id < g_live.last_backward_seq || block.span.allocated_step != g_step) return false;
+  bool same_op = thread.op_depth > 0 && thread.op_count == block.op_count && thread.os_id == block.span.thread;
+  return same_op || inside_module_call();
+}
+
+// A few large results of a model's loop can fill the device in fewer allocations than a window has.
+bool is_accumulating(const Device& device, const SiteTotal& site) {
+  constexpr int64_t kMinBlocks = 4, kRiseParts = 64;
+  if (site.blocks < kMinBlocks || g_live.last_forward_seq <= g_live.window_seq || device.allocated < kLargeBytes) return false;
+  return site.bytes - site.floor_bytes >= device.allocated / kRiseParts;
+}
+
+void unmap(Device& device, int64_t begin, int64_t end) {
+  auto entry = device.segments.upper_bound(begin);
+  if (entry != device.segments.begin()) --entry;
+  while (entry != device.segments.end() && entry->first < end) {
+    Segment segment = entry->second;
+    int64_t from = entry->first, to = from + segment.span.bytes;
+    if (to <= begin) {
+      ++entry;
+      continue;
+    }
+    entry = device.segments.erase(entry);
+    device.reserved -= std::min(to, end) - std::max(from, begin);
+    for (auto [left, right] : {std::pair(from, begin), std::pair(end, to)}) {
+      if (left >= right) continue;
+      segment.span.address = left;
+      segment.span.bytes = segment.span.requested = right - left;
+      device.segments[left] = segment;
+    }
+  }
+}
+
+}  // namespace
+
+void on_alloc(const Placement& at) {
+  auto [entry, is_new] = g_live.slot_of.emplace(at.address, 0);
+  if (!is_new) {  // its free went by a path that is not watched
+    on_free(at.address);
+    return on_alloc(at);
+  }
+  Thread& thread = this_thread();
+  Site site{};
+  Span span = new_span(at, thread, site);
+  if (site.recomputing) span.category = Category::Activation;
+  if (site.phase == Phase::Forward) g_live.last_forward_seq = span.id;
+  if (site.phase == Phase::Backward) g_live.last_backward_seq = span.id;
+
+  if (g_live.free_slots.empty()) {
+    g_live.free_slots.push_back(g_live.blocks.size());
+    g_live.blocks.emplace_back();
+  }
+  uint32_t slot = entry->second = g_live.free_slots.back();
+  g_live.free_slots.pop_back();
+  SiteTotal& total = site_total(site.id, at.device);
+  total.add(at.bytes);
+  g_live.blocks[slot] = {span, &total, thread.op_count, site.phase == Phase::Forward && !thread.collective};
+  if (may_have_new_form(thread, span)) notice_form(thread, span);
+
+  Device& device = g_live.device(at.device);
+  device.allocated += at.bytes;
+  g_live.ends_at_oom &= at.device < 0;
+  device.window_peak = std::max(device.window_peak, device.allocated);
+  if (device.allocated > device.peak.allocated) {
+    device.peak = make_row(Kind::Checkpoint, span);
+    device.freed_since_peak.clear();
+    device.peak_changed = true;
+  }
+  emit(Kind::Alloc, span);
+  if (at.bytes >= kLargeBytes && (at.device < 0 || device.peak.seq == span.id)) request_flush();
+  if (!g_allocations.load(std::memory_order_relaxed)) return;
+  if (window_ends_with_allocation() || (device.peak.seq == span.id && is_accumulating(device, total))) close_window(false);
+}
+
+void on_free(uintptr_t address, bool deferred) {
+  auto found = g_live.slot_of.find(address);
+  if (found == g_live.slot_of.end()) return;
+  Block& block = g_live.blocks[found->second];
+  Span& span = block.span;
+  g_live.free_slots.push_back(found->second);
+  g_live.slot_of.erase(found);
+  begin_event();
+
+  FreedIn freed_in = FreedIn::None;
+  if (g_allocations.load(std::memory_order_relaxed)) {
+    Thread& thread = this_thread();
+    freed_in = thread.in_gc ? FreedIn::Gc : running_node(thread).type ? FreedIn::Backward : FreedIn::None;
+    if (block.from_forward && span.category == Category::None && freed_in == FreedIn::None && was_temporary(block, thread))
+      span.category = Category::Temporary;
+  }
+  std::exchange(block.total, nullptr)->remove(span.bytes);
+  Device& device = g_live.device(span.device);
+  device.allocated -= span.bytes;
+  device.window_floor = std::min(device.window_floor, device.allocated);
+  if (span.id <= device.peak.seq) {
+    device.freed_since_peak.push_back(span);
+    device.peak_changed |= span.category == Category::Temporary;
+  }
+  if (deferred) device.deferred[span.address] = span;
+  emit(deferred ? Kind::FreeDeferred : Kind::Free, span, freed_in);
+}
+
+void on_free_completed(uintptr_t address) {
+  for (Device& device : g_live.devices) {
+    if (auto entry = device.deferred.extract(address)) {
+      begin_event();
+      return emit(Kind::FreeCompleted, entry.mapped());
+    }
+  }
+}
+
+void on_read(uintptr_t address) {
+  if (Block* block = find(address); block && block->span.allocated_step < g_step) block->was_read = true;
+}
+
+void on_segment(Kind kind, const Placement& at) {
+  Device& device = g_live.device(at.device);
+  Site site{};
+  Span span = new_span(at, this_thread(), site);
+  unmap(device, span.address, span.address + span.bytes);
+  if (kind == Kind::SegmentAlloc || kind == Kind::SegmentMap) {
+    device.segments[span.address] = {span, kind == Kind::SegmentMap};
+    device.reserved += span.bytes;
+    device.peak_changed |= device.reserved > device.peak_reserved;
+    device.peak_reserved = std::max(device.peak_reserved, device.reserved);
+  }
+  emit(kind, span);
+}
+
+void label(uintptr_t address, Category category, int32_t owner) {
+  Block* block = find(address);
+  if (!block) return;
+  Span& span = block->span;
+  // Several tensors can share a block: the first owner stays, and a parameter stays a parameter.
+  bool gains_owner = span.category == category && !span.owner && owner;
+  if (!gains_owner && (span.category == category || span.category == Category::Parameter)) return;
+  span.category = category;
+  span.owner = owner;
+  Device& device = g_live.device(span.device);
+  device.peak_changed |= span.id <= device.peak.seq;
+  ++g_live.labels_changed;
+  begin_event();
+  emit(Kind::Label, span);
+}
+
+void label_gradient(uintptr_t gradient, uintptr_t variable) {
+  const Block* block = find(variable);
+  // Reentrant checkpointing makes leaves of activations, and their gradients are temporaries.
+  if (block && block->from_forward && block->span.category == Category::None) return;
+  label(gradient, Category::Gradient, block ? block->span.owner : 0);
+}
+
+int32_t owner_of(uintptr_t address) {
+  const Block* block = find(address);
+  return block ? block->span.owner : 0;
+}
+
+void forget_segments() {
+  for (Device& device : g_live.devices) {
+    device.segments.clear();
+    device.reserved = 0;
+  }
+}
+
+void finish_step() {
+  publish(header().step, ++g_step);
+  watch_reads(g_step);
+  watch_forms(g_step);
+  if (window_ends_with_step(g_step)) close_window(true);
+}
+
+void close_window(bool at_step) {
+  bool is_looping = at_step || g_live.last_forward_seq > g_live.window_seq;
+  std::set<int> rising = is_looping ? devices_with_a_rising_site() : std::set<int>();
+  int32_t window = write_site_totals();
+  for (int index = kPinned; index < kMaxGpus; ++index) {
+    Device& device = g_live.device(index);
+    if (!device.used) continue;
+    note("windows", {window, now_ns(), g_live.seq, g_step, at_step, index, device.window_floor, device.window_peak,
+                     device.allocated, index < 0 ? Value() : Value(device.reserved)});
+    notice_floor(index, device.window_floor, at_step, rising.count(index));
+    device.window_floor = device.window_peak = device.allocated;
+  }
+  g_live.window_seq = g_live.seq;
+}
+
+bool is_live(uintptr_t address) { return find(address); }
+
+std::optional<Placement> placement_of(uintptr_t address) {
+  Block* block = find(address);
+  if (!block) return std::nullopt;
+  return Placement{block->span.device, address, block->span.bytes, block->span.requested};
+}
+
+int64_t labels_changed() { return g_live.labels_changed; }
+bool ends_at_oom() { return g_live.ends_at_oom; }
+int64_t last_seq() { return g_live.seq; }
+int64_t allocated_bytes(int device) { return g_live.device(device).allocated; }
+int64_t reserved_bytes(int device) { return g_live.device(device).reserved; }
+void mark_gap() { begin_event(); }
+
+void reset_live_blocks() {
+  g_live = LiveBlocks();
+  g_step = 0;
+  watch_reads(0);
+  reset_windows();
+  reset_heap_scan();
+  reset_forms();
+}
+
+}  // namespace memtrace
