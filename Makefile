@@ -61,7 +61,7 @@ bench: .venv/installed-bench
 	$(RUN) python benchmarks/instructions.py
 	$(RUN) python benchmarks/recording.py
 	$(RUN) python benchmarks/startup.py
-	$(RUN) python benchmarks/census.py
+	$(RUN) python benchmarks/heap_scan.py
 	$(RUN) python benchmarks/snapshot.py
 	$(RUN) python benchmarks/analysis.py
 	$(RUN) python benchmarks/whatif.py

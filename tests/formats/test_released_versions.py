@@ -1,4 +1,8 @@
-"""What a release wrote opens whole in every later one. The files are tests/jobs/formats_every_table.py, recorded."""
+"""What a release wrote opens whole in every later one.
+
+The files are recordings of tests/jobs/formats_every_table.py. ALL_TABLES was written by commit 012b79a. The others are
+from before format 1 had its newer tables, and stop before the job's second loop.
+"""
 
 import shutil
 
@@ -12,9 +16,10 @@ from torch_memtrace import schema
 
 pytestmark = pytest.mark.core  # it runs every view, and an older Python comes with an older DuckDB
 DATA = jobs.ROOT / "tests" / "data"
+ALL_TABLES, OLDER = "trace-v1-all-tables.tar.xz", ["trace-v1.tar.xz", "bundle-v1.zip"]
 
 
-@pytest.fixture(scope="module", params=["trace-v1.tar.xz", "bundle-v1.zip"])
+@pytest.fixture(scope="module", params=[ALL_TABLES, *OLDER])
 def released(request, tmp_path_factory):
     """What to open, and a directory with its files."""
     archive, directory = DATA / request.param, tmp_path_factory.mktemp("released")
@@ -36,10 +41,31 @@ def test_every_row_that_arrow_finds_is_read(released):
     ]
 
 
+def empty_views(trace):
+    counts = ", ".join(f'(SELECT count(*) FROM {view}) AS "{view}"' for view in public_views())
+    return {view for view, rows in ask(trace, f"SELECT {counts}")[0].items() if not rows}
+
+
+@pytest.mark.parametrize("released", [ALL_TABLES], indirect=True)
+def test_the_newer_tables_give_their_answers(released):
+    trace, directory = released
+    stored = {file.name.rpartition("-")[0] for file in directory.rglob("*.arrows")}
+    assert schema.TABLES.keys() - stored == {"data_names", "terminations"}  # which came after that commit
+    assert empty_views(trace) == {"gaps"}
+    kept = "SELECT sum(bytes) AS bytes FROM keepers WHERE rank = 0 AND reason = 'exit' AND path = 'kept[*]'"
+    assert ask(trace, kept) == [{"bytes": 18 * MIB}]
+    assert ask(trace, "SELECT DISTINCT file, line FROM allocations WHERE bytes = 4 << 20") == [
+        {"file": "In[1]", "line": 1}
+    ]
+    assert {"module": "teacher"} in ask(trace, "SELECT DISTINCT module FROM sites")
+    found = [(found["kind"], found["ranks"], found["line"]) for found in findings(trace)]
+    assert {("stray_context", 23), ("oom", 26)} <= {(kind, line) for kind, ranks, line in found if ranks == [1]}
+
+
+@pytest.mark.parametrize("released", OLDER, indirect=True)
 def test_every_view_is_filled_and_the_answers_are_the_jobs(released):
     trace, _ = released
-    counts = ", ".join(f'(SELECT count(*) FROM {view}) AS "{view}"' for view in public_views())
-    assert {view for view, rows in ask(trace, f"SELECT {counts}")[0].items() if not rows} == {"gaps", "keepers"}
+    assert empty_views(trace) == {"gaps", "keepers"}
     assert peaks(trace)[1, "cuda:0"] == 32 * MIB
     assert [(found["kind"], found["ranks"], found["line"]) for found in findings(trace)] == [
         ("stray_context", [1], 23),

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <utility>
 
-#include "ledger.h"
+#include "accounting.h"
 #include "machine.h"
 #include "memory.h"
 
@@ -108,7 +108,7 @@ ncclResult_t connect(const std::vector<Operation>& operations) {
     }
     for (const auto& [name, peers] : wanted) {
       if (peers == std::vector{comm->rank} || comm->connections.count(name)) continue;
-      if (!ledger::charge(gpu_of(comm->device), config().nccl_buffer_bytes, "nccl", op.name.c_str()))
+      if (!accounting::charge(gpu_of(comm->device), config().nccl_buffer_bytes, "nccl", op.name.c_str()))
         return nccl_out_of_memory(config().nccl_buffer_bytes);
       comm->bytes += config().nccl_buffer_bytes;
       comm->connections.insert(name);
