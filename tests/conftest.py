@@ -1,5 +1,6 @@
 import functools
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,13 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if jobs.FORK_SERVERS not in os.environ:  # the workers of pytest-xdist inherit it
+        directory = tempfile.TemporaryDirectory(prefix="memtrace-forks-")
+        os.environ[jobs.FORK_SERVERS] = directory.name
+        config.add_cleanup(directory.cleanup)
 
 
 @pytest.fixture(scope="session")

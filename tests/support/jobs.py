@@ -27,6 +27,8 @@ ROOT = Path(__file__).resolve().parents[2]
 JOBS = ROOT / "tests" / "jobs"
 SAMPLES = ROOT / "samples"
 SIMULATOR = ROOT / "tests" / "simgpu" / "run"
+STARTUP = Path(__file__).with_name("startup")
+FORK_SERVERS = "MEMTRACE_TEST_FORK_SERVERS"  # the variable that names their directory
 MIB = 1 << 20
 TORCH_NAMES_POOLS = not importlib.metadata.version("torch").startswith("2.7.")
 
@@ -149,13 +151,24 @@ def wait_for_writers(directory):
 
 
 def _with_startup(path):
-    return os.pathsep.join(filter(None, [str(Path(__file__).with_name("startup")), path]))
+    return os.pathsep.join(filter(None, [str(STARTUP), path]))
 
 
-def start(directory, script, *arguments, gpus=0, ranks=None, simulator=None, env=None, launcher=()):
-    """Start a job in `directory`, under torchrun if `ranks` is given. Its output goes to files there."""
+def _can_fork(script, ranks, env):
+    """Not jobs that look for harm, nor those with variables that Python, torch or the C library reads as it loads."""
+    is_plain = not any(name.startswith(("PYTHON", "PYTORCH", "LD_", "MALLOC_", "OMP_")) for name in env or ())
+    return FORK_SERVERS in os.environ and not ranks and is_plain and Path(script).parent.name != "harm"
+
+
+def start(directory, script, *arguments, gpus=0, ranks=None, simulator=None, env=None, launcher=(), fresh=True):
+    """Start a job in `directory`, under torchrun if `ranks` is given. Its output goes to files there.
+
+    Unless it must be a `fresh` interpreter, it may be forked from one that has imported torch.
+    """
     directory.mkdir(parents=True, exist_ok=True)
     python = torchrun(ranks, *launcher) if ranks else [sys.executable]
+    if not fresh and _can_fork(script, ranks, env):
+        python = [sys.executable, "-S", str(STARTUP / "fork_server.py"), os.environ[FORK_SERVERS]]
     # The jobs that look for harm start and end exactly as a user's would.
     startup = {} if Path(script).parent.name == "harm" else {"PYTHONPATH": _with_startup(os.environ.get("PYTHONPATH"))}
     env = {"MEMTRACE_TEST_JOB": directory, **startup, **(env or {})}
@@ -165,9 +178,9 @@ def start(directory, script, *arguments, gpus=0, ranks=None, simulator=None, env
         return subprocess.Popen(command, cwd=directory, env=environment(**env), stdout=stdout, stderr=stderr)
 
 
-def run(directory, script, *arguments, timeout=400, check=True, **options):
+def run(directory, script, *arguments, timeout=400, check=True, fresh=False, **options):
     """Run a job to its end. With `check`, it must succeed."""
-    process = start(directory, script, *arguments, **options)
+    process = start(directory, script, *arguments, fresh=fresh, **options)
     try:
         process.wait(timeout)
     finally:
