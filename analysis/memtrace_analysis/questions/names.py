@@ -12,6 +12,29 @@ ACTIVITIES = {
     "loss": "the loss's ops, and a module or function that is named for it, with their backward passes",
 }
 _MOST_NAMES = 12
+_NOUNS = {"hosts": "host", "ranks": "rank", "call": "function"}
+# What a name can be if the trace has no such thing as it looks like: a model may compute its own layer norm.
+_INSTEAD = {"op": "module", "layer": "module", "module": "call", "file": "library"}
+
+
+class Resolver:
+    """Says what a name in a question means. Until the trace has been asked, it only collects the names."""
+
+    def __init__(self, meanings: Meanings | None, notes: list[str]) -> None:
+        self._meanings, self._notes = meanings, notes
+        self.pending: dict[str, None] = {}
+
+    def resolve(self, name: str, usual: str | None = None) -> dict[str, str]:
+        """The filter that the trace has for `name`, if any. `usual` is the kind of thing that it looks like."""
+        spellings = [name] if usual else [name, name.removesuffix("s")]
+        if self._meanings is None:
+            self.pending |= dict.fromkeys(spellings)
+            return {}
+        found = next((self._meanings[spelling] for spelling in spellings if spelling in self._meanings), {})
+        kind = next((kind for kind in ((usual, _INSTEAD[usual]) if usual else found) if kind in found), None)
+        if kind and kind != "module" and not usual:
+            self._notes.append(f"Read '{name}' as the {_NOUNS.get(kind, kind)} {found[kind]}.")
+        return {kind: found[kind]} if kind else {}
 
 
 def meanings_in(database: Database, names: tuple[str, ...]) -> Meanings:

@@ -1,1 +1,1 @@
-"""English to a Question, with no model: normalise, take out each constraint, then choose the question."""
+"""English to a Question, by a table of phrases and with no model."""

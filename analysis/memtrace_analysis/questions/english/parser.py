@@ -1,80 +1,198 @@
-"""The order in which a question is read."""
+"""Replace a question's phrases by their meanings, then choose the likeliest question that can use all that is left."""
 
 import re
 import unicodedata
+from dataclasses import replace
 
-from memtrace_analysis.questions.catalog import CATALOG
-from memtrace_analysis.questions.english import (
-    changes,
-    hardware,
-    intent,
-    literals,
-    modules,
-    normalise,
-    observations,
-    ordering,
-    pasted,
-    sizes,
-    subjects,
-    times,
-)
-from memtrace_analysis.questions.english.sentence import Sentence
-from memtrace_analysis.questions.filters import checked
-from memtrace_analysis.questions.question import Meanings, Question
+from memtrace_analysis.questions.catalog import CATALOG, CHANGES
+from memtrace_analysis.questions.english import pasted
+from memtrace_analysis.questions.english.matching import Sentence, Token
+from memtrace_analysis.questions.english.slots import Slots
+from memtrace_analysis.questions.english.table import ROWS, TERMS, WORDS, Row
+from memtrace_analysis.questions.english.tokens import split, understood, word
+from memtrace_analysis.questions.filters import FILTERS, LISTS, checked
+from memtrace_analysis.questions.names import Resolver
+from memtrace_analysis.questions.question import Meanings, NotUnderstood, Question
 
 _LONGEST_PASTE = 50_000
-_LONGEST_QUESTION = 600  # characters, once a pasted error is taken out
+_LONGEST_QUESTION = 600  # characters, without a pasted error
 _ASCII = str.maketrans(
     {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": " , ", "−": "-", "≥": ">=", "≤": "<=", "≠": "!=", "×": "x"}
-    | {"@": " at ", "$": " "}  # these two begin the parser's own markers
+    | {"@": " at "}
 )
-# Anywhere else these can be the name of an op or a region.
-_REQUEST = re.compile(r"^(?:select|export) (?=(?:the|all|my|top|allocations|tensors)\b)", re.IGNORECASE)
-_STAGES = (
-    literals.read,
-    normalise.read,
-    times.expand_thousands,
-    sizes.read,
-    observations.read,
-    times.read,
-    hardware.read,
-)
-_SELECTIONS = (
-    ordering.read_limit,
-    subjects.read,
-    ordering.read_groupings,
-    modules.read_names,
-    modules.read_rows,
-    modules.take,
-)
-_NAME_AND_PLACES = rf"({'|'.join(CATALOG).replace('_', ' ')})(?:(?: on| of| for)? @(?:devices|ranks))*"
+_NEAR = 14  # a question with this much less evidence than the likeliest is not what was meant
+_CLEAR = 8  # enough evidence to answer a question that is worded as a request for advice
+_MOST_NUMBERED = 1000  # layers or epochs
+_USUAL = ("top_allocations", "peak", "breakdown", "leaks", "failure")
+# The table's keys that stand for a filter: its name, and what comes before each value.
+_ALIASES = {"layer": ("module", "layer "), "epoch": ("region", "epoch "), "library": ("file", "")}
+_SEVERAL = LISTS | {"phase", "category", "op", "module", "dtype", "file", "call", "region", "allocator"}
 
 
 def read(text: str, meanings: Meanings | None) -> Question:
     """Read English, or a question's name followed by English. Raises NotUnderstood."""
-    plain = unicodedata.normalize("NFKC", text[-_LONGEST_PASTE:]).translate(_ASCII)
-    plain = "".join(letter if letter.isprintable() else " " for letter in re.sub(r"\x1b\[[0-9;]*m", "", plain))
-    sentence = Sentence(_REQUEST.sub("", " ".join(plain.split())), meanings=meanings)
-    pasted.read(sentence)
-    if len(sentence.text) > _LONGEST_QUESTION:
-        raise intent.refusal(Sentence(""), f"The question is too long. Keep it under {_LONGEST_QUESTION} characters.")
-    if changes.read(sentence):
-        return Question("whatif", checked(sentence.filters), tuple(sentence.notes))
-    first_word = sentence.text.partition(" ")[0]
-    for stage in _STAGES:
-        stage(sentence)
-    sentence.plain = sentence.text
-    if bare := re.fullmatch(_NAME_AND_PLACES, sentence.text):
-        named, sentence.text = bare[1].replace(" ", "_"), ""
-    else:
-        named = first_word if first_word in CATALOG and "_" in first_word else None
-        sentence.text = sentence.text.removeprefix(named.replace("_", " ")) if named else sentence.text
-        for stage in _SELECTIONS:
-            stage(sentence)
-    if sentence.problems:
-        raise intent.refusal(sentence, sentence.problems[0])
-    name, sentence = intent.choose(sentence, named)
-    notes, names = (
-        tuple(dict.fromkeys(found)) for found in (sentence.notes, sentence.names if meanings is None else ())
-    )
-    return Question(name, checked(sentence.filters), notes, names, sentence.shown_by)
+    notes: list[str] = []
+    names = Resolver(meanings, notes)
+    words = _replaced(Sentence(_tokens(text, names, notes)), "spellings", notes)
+    if whatif := _as_whatif(words, notes):
+        return whatif
+    sentence = Sentence([_resolved(token, names) for token in _replaced(words, "filters", notes).tokens])
+    sentence = _replaced(_replaced(sentence, "combinations", notes), "negations", notes)
+    scores = _scores(sentence)
+    for row in _matching(words, "refusals", "refuse"):
+        if "advice" not in row.facts or max(scores.values(), default=0) < _CLEAR:
+            raise _refusal(sentence, row.argument)
+    if not scores:
+        is_related = words.ends(TERMS["<about-memory>"]) or _filters(sentence.tokens, [])
+        raise _refusal(sentence, "That could mean several things." if is_related else "That was not understood.")
+    is_waiting = meanings is None and any("@unknown" in token.labels for token in sentence.tokens)
+    objections = []
+    for name in (name for name in scores if scores[name] >= max(scores.values()) - _NEAR):
+        question, reasons = _as_question(name, sentence, notes)
+        if is_waiting or not reasons:
+            return replace(question, names=tuple(names.pending))
+        objections.append(reasons)
+    raise _refusal(sentence, min(objections, key=len)[0])
+
+
+def _tokens(text: str, names: Resolver, notes: list[str]) -> list[Token]:
+    plain = re.sub(r"\x1b\[[0-9;]*m", "", unicodedata.normalize("NFKC", text[-_LONGEST_PASTE:])).translate(_ASCII)
+    plain = " ".join("".join(letter if letter.isprintable() else " " for letter in plain).split())
+    before, facts, after = pasted.find(plain)
+    if len(before + after) > _LONGEST_QUESTION:
+        raise _refusal(Sentence([]), f"The question is too long. Keep it under {_LONGEST_QUESTION} characters.")
+    if facts:
+        notes.append("The pasted error message identifies the event. Its other figures are not filters.")
+    error = [understood("that error", {key: value}) for key, value in facts.items()]
+    return [*split(before, names, notes), *error, *split(after, names, notes)]
+
+
+def _matching(sentence: Sentence, section: str, kind: str) -> list[Row]:
+    return [row for row in ROWS[section] if row.kind == kind and sentence.ends(row.phrase)]
+
+
+def _replaced(sentence: Sentence, section: str, notes: list[str]) -> Sentence:
+    """From left to right, replace the longest phrase that starts at each word. Of equals, the earlier row wins."""
+    rows, tokens = _matching(sentence, section, "replace"), sentence.tokens
+    result: list[Token] = []
+    start = 0
+    while start < len(tokens):
+        ends = [max(sentence.reach(row.phrase, {start}), default=start) for row in rows]
+        end = max(ends, default=start)
+        if end == start:
+            result.append(tokens[start])
+            start += 1
+            continue
+        row, slots = rows[ends.index(end)], Slots(tokens[:start], tokens[start:end], notes)
+        facts = {key.format_map(slots): value.format_map(slots) for key, value in row.facts.items()}
+        if note := facts.pop("note", None):
+            notes.append(note)
+        if facts:
+            # A lone word keeps its labels, since "ranks" or "blocks" may turn out not to be a grouping.
+            is_word = end == start + 1 and not tokens[start].facts and tokens[start].number is None
+            result.append(understood(slots.text, facts, tokens[start].labels if is_word else frozenset()))
+        result += map(word, row.argument.format_map(slots).split())
+        start = end
+    return Sentence(result)
+
+
+def _resolved(token: Token, names: Resolver) -> Token:
+    usual = next((key for key in token.facts if key not in ("name", "unknown")), None)
+    found = names.resolve(token.facts["name"], usual) if "name" in token.facts else None
+    return understood(token.text, found) if found else token
+
+
+def _scores(sentence: Sentence) -> dict[str, int]:
+    """The questions that have any evidence, likeliest first. Of equals, the earlier in the table is first."""
+    scores = {name: sum(int(row.argument) for row in _matching(sentence, name, "evidence")) for name in list(ROWS)}
+    return {name: score for name, score in sorted(scores.items(), key=lambda pair: -pair[1]) if score > 0}
+
+
+def _as_whatif(words: Sentence, notes: list[str]) -> Question | None:
+    """A question about a job that was not run. It is refused if it asks for any change that cannot be replayed."""
+    supposes = words.ends(TERMS["<supposes>"])
+    if not supposes and not words.ends(TERMS["<asks-effect>"]):
+        return None
+    question, reasons = _as_question("whatif", words, notes)
+    changes = question.filters.keys() & CHANGES
+    # Other questions have sizes too, so a size among other words is a GPU's only if the question says so.
+    is_only_size = changes == {"gpu_memory"} and (not supposes or (reasons and words.ends(TERMS["<any-size>"])))
+    if not changes or is_only_size or (reasons and not supposes):
+        return None
+    if reasons:
+        raise NotUnderstood(reasons[0], CATALOG["whatif"].examples)
+    return question
+
+
+def _as_question(name: str, sentence: Sentence, notes: list[str]) -> tuple[Question, list[str]]:
+    """The sentence read as the question `name`, and each reason why that would not be what was asked."""
+    notes, reasons = list(notes), [row.argument for row in _matching(sentence, name, "refuse")]
+    tokens = _replaced(sentence, name, notes).tokens
+    filters = _filters(tokens, reasons)
+    groups = [(token.facts.get("by") or token.facts.get("which"), token) for token in tokens]
+    groups = [(group, token) for group, token in groups if group in CATALOG[name].groupings]
+    # Rows are separate for each rank and device in any case, so those are the grouping only if nothing else is.
+    defaults = [{"group_by": group} for group, _ in groups if group not in ("rank", "device")]
+    defaults += [row.facts for row in _matching(sentence, name, "default")]
+    defaults += [{"group_by": group} for group, token in groups if "by" in token.facts]
+    for default in defaults:
+        filters = default | filters
+    shown_by = filters.pop("shown_by", None)
+    usable = WORDS[name] | {f"@{how}={filters.get('group_by')}" for how in ("by", "which")}
+    unused = [token for token in tokens if not (token.labels & usable or _filters([token], []))]
+    reasons += [_unused(token, name) for token in sorted(unused, key=lambda token: "@unknown" not in token.labels)]
+    for key, value in filters.items():
+        if reason := CATALOG[name].objection(key, value):
+            reasons.append(f"The {FILTERS[key].noun} cannot be applied: {reason}.")
+    return Question(name, checked(filters), tuple(dict.fromkeys(notes)), shown_by=shown_by), reasons
+
+
+def _filters(tokens: list[Token], reasons: list[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    # Layers come before the modules inside them, and a bare "optimizer" after the categories that were named in full.
+    ordered = sorted(tokens, key=lambda token: ("layer" not in token.facts, "bare" in token.facts))
+    for key, values in (fact for token in ordered for fact in token.facts.items()):
+        kind = key.removeprefix("exclude_")
+        name, prefix = _ALIASES.get(kind, (kind, ""))
+        key = key.replace(kind, name)
+        value = ",".join(prefix + each for each in values.split(",")[:_MOST_NUMBERED]) if prefix else values
+        if name in FILTERS and key not in FILTERS:
+            reasons.append(f"memtrace can select by {FILTERS[name].noun}, but cannot exclude by it.")
+        elif key in found and name in _SEVERAL:
+            found[key] = ",".join(dict.fromkeys(f"{found[key]},{value}".split(",")))
+        elif (key in FILTERS or key == "shown_by") and found.setdefault(key, value) != value:
+            reasons.append(f"The question gives two values for the {FILTERS[key].noun}: {found[key]} and {value}.")
+    return found
+
+
+def _unused(token: Token, name: str) -> str:
+    if name == "whatif":
+        return (
+            f"memtrace cannot replay '{token.text}'. It can change the batch size, the sequence length, the GPU's "
+            "memory (give it in GiB), the allocator's settings and the optimizer, and add checkpointing or sharding."
+        )
+    if "@unknown" in token.labels:
+        return f"'{token.text}' is neither a word that memtrace can apply, nor the name of anything in the trace."
+    if token.labels & {"#", "#.#"}:
+        return (
+            f"It is not clear what '{token.text}' refers to. Give it a noun or a unit, as in rank 3, cuda:3, step 3, "
+            "top 3 or over 3 MiB."
+        )
+    if group := token.facts.get("by") or token.facts.get("which"):
+        how = "in that way" if group == "other" else f"by {group.replace('_', ' ')} here"
+        return f"The nearest question, `{name}`, cannot group its rows {how}."
+    return f"The nearest question, `{name}`, has no use for '{token.text}', and would answer something else."
+
+
+def _refusal(sentence: Sentence, reason: str) -> NotUnderstood:
+    """Suggest the three nearest questions, about the device or rank that was named if they can be."""
+    nearest = ["whatif"] if sentence.ends(TERMS["<would>"]) else []
+    filters = checked(_filters([token for token in sentence.tokens if token.labels & {"@devices", "@ranks"}], []))
+    named = [*filters.get("devices", ()), *(f"rank {rank}" for rank in filters.get("ranks", ()))]
+    suggestions = []
+    for name in list(dict.fromkeys([*nearest, *_scores(sentence), *_USUAL]))[:3]:
+        if named and "-" not in named[0] and name in (*_USUAL[:4], "contexts", "timeline", "keepers"):
+            suggestions.append(f"{name.replace('_', ' ')} on {named[0]}")
+        else:
+            suggestions.append("top allocations" if name == "top_allocations" else CATALOG[name].examples[0])
+    return NotUnderstood(reason, suggestions)

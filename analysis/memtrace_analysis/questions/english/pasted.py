@@ -2,12 +2,9 @@
 
 import re
 
-from memtrace_analysis.questions.english.sentence import Sentence
-from memtrace_analysis.questions.english.sizes import to_bytes
-
-_SIZE = r"(\d{1,18}(?:\.\d+)?) ?([kmgt]i?b|bytes)\b"
+_SIZE = r"\d{1,18}(?:\.\d{1,9})? ?(?:[kmgt]i?b|bytes)\b"
 _OPENING = (
-    r"dataloader worker \(pid|traceback \(most recent|\[rank ?\d+\]|\[[ew]\d* [\w:. ]*\]|[\w.]*(?:error|"
+    r"dataloader worker \(pid|traceback \(most recent|\[rank ?\d+\]|\[[ew]\d{0,9} [\w:. ]{0,80}\]|[\w.]{0,80}(?:error|"
     r"exception):|(?:cuda|hip) out of"
 )
 _OUT_OF_MEMORY = re.compile(
@@ -31,29 +28,25 @@ _CLOSING = re.compile(
     r"out of memory|shared memory limit|received by pid \d+|\(pid:? \d+\)(?: of binary: \S+)?",
     re.IGNORECASE,
 )
+_DETAILS = {
+    "requested_bytes": rf"allocate ({_SIZE})",
+    "devices": r"\bgpu:? ?(\d{1,4})\b(?!\.\d| ?[kmgt]i?b)",
+    "ranks": r"\[rank ?(\d{1,9})\]",
+}
 
 
-def read(sentence: Sentence) -> None:
-    text = sentence.text
-    kinds = {"@pasted_oom": _OUT_OF_MEMORY, "@pasted_timeout": _TIMEOUT, "@pasted_death": _DEATH}
-    found = [(marker, match) for marker, pattern in kinds.items() if (match := pattern.search(text))]
+def find(text: str) -> tuple[str, dict[str, str], str]:
+    """The text before the error message, what the message says, and the text after it."""
+    kinds = {"oom": _OUT_OF_MEMORY, "timeout": _TIMEOUT, "death": _DEATH}
+    found = [(kind, match) for kind, pattern in kinds.items() if (match := pattern.search(text))]
     if not found:
-        return
-    marker, heart = found[0]
-    opening = re.search(_OPENING, text[: heart.end()], re.IGNORECASE)
-    start = min(heart.start(), opening.start()) if opening else heart.start()
-    end = max([heart.end(), *(match.end() for match in _CLOSING.finditer(text, heart.start()))])
-    message = text[start:end]
-    if marker == "@pasted_oom":
-        _identify(sentence, message)
-    sentence.notes.append("The pasted error message identifies the event. Its other figures are not filters.")
-    sentence.text = f"{text[:start]} {marker} {text[end:]}"
-
-
-def _identify(sentence: Sentence, message: str) -> None:
-    if size := re.search(rf"allocate {_SIZE}", message, re.IGNORECASE):
-        sentence.set("requested_bytes", to_bytes(size[1], size[2].lower()))
-    if device := re.search(r"\bgpu:? ?(\d{1,4})\b(?!\.\d| ?[kmgt]i?b)", message, re.IGNORECASE):
-        sentence.add("devices", [f"cuda:{int(device[1])}"])
-    if rank := re.search(r"\[rank ?(\d{1,9})\]", message, re.IGNORECASE):
-        sentence.add("ranks", [int(rank[1])])
+        return text, {}, ""
+    kind, core = found[0]
+    opening = re.search(_OPENING, text[: core.end()], re.IGNORECASE)
+    start = min(core.start(), opening.start()) if opening else core.start()
+    end = max([core.end(), *(match.end() for match in _CLOSING.finditer(text, core.start()))])
+    facts = {"pasted": kind}
+    for key, pattern in _DETAILS.items():
+        if kind == "oom" and (detail := re.search(pattern, text[start:end], re.IGNORECASE)):
+            facts[key] = detail[1]
+    return text[:start], facts, text[end:]
