@@ -1,4 +1,5 @@
 import contextlib
+import time
 from pathlib import Path
 
 import pytest
@@ -88,7 +89,7 @@ def test_a_question_with_a_word_that_cannot_be_used_is_refused(question, said):
 
 
 @pytest.mark.parametrize("word", ["content", "lean", "bank", "peat", "leaning", "stock", "timer", "trailing"])
-def test_a_real_word_is_not_mended_into_a_keyword(word):
+def test_a_real_word_is_not_corrected_into_a_keyword(word):
     with pytest.raises(NotUnderstood, match=f"'{word}' is neither"):
         parse(f"top allocations {word}")
 
@@ -105,6 +106,33 @@ def test_a_word_that_carries_meaning_put_anywhere_changes_the_reading_or_refuses
     with contextlib.suppress(MemtraceError):
         understood = parse(" ".join(words))
         assert understood != parse(question) or "pasted" in str(understood.notes)
+
+
+@pytest.mark.parametrize(
+    ("question", "meanings", "filters"),
+    [
+        ("top allocations in prefill", {"prefill": {"region": "prefill", "call": "prefill"}}, {"region": "prefill"}),
+        ("top allocations except the experts", {"expert": {"module": "expert"}}, {"exclude_module": "expert"}),
+        ("what does gelu allocate", {"gelu": {"module": "gelu", "op": "gelu"}}, {"op": "gelu"}),
+        ("what does gelu allocate", {"gelu": {"module": "gelu"}}, {"module": "gelu"}),
+        ("top allocations in blocky", {"blocky": {"module": "blocky"}}, {"module": "blocky"}),
+    ],
+)
+def test_a_name_means_what_the_trace_has(question, meanings, filters):
+    assert set(meanings) <= set(parsing.parse(question).names)
+    assert parsing.read(question, {}, meanings).filters == filters
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["not the " * 70, "what is 1 GB " * 46, "rank 1 , " * 66, "1 " * 299, "a." * 299, "a" * 49_000 + " exitcode 1"],
+    ids=lambda text: text[:12],
+)
+def test_a_long_repetitive_question_is_quick(text):
+    started = time.process_time()
+    with contextlib.suppress(MemtraceError):
+        parse(text)
+    assert time.process_time() - started < 2
 
 
 def test_an_explicit_filter_replaces_the_one_in_the_text_and_says_so():

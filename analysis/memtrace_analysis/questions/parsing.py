@@ -33,5 +33,5 @@ def read(text: str, filters: dict[str, Any], meanings: Meanings | None) -> Quest
     for key, value in question.filters.items():
         if explicit.get(key, value) != value:
             shown = ", ".join(map(str, value[:8])) if isinstance(value, list) else value
-            notes.append(f"The {FILTERS[key].noun} in the question ({shown}) was replaced by the one given apart.")
+            notes.append(f"The {FILTERS[key].noun} in the question ({shown}) was replaced by the explicit filter.")
     return replace(question, filters=checked(question.filters | explicit), notes=tuple(notes))

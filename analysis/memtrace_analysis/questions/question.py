@@ -15,7 +15,7 @@ class Question:
     filters: dict[str, Any] = field(default_factory=dict)  # only those that are set, as they appear in JSON
     notes: tuple[str, ...] = ()  # what was read in one of several possible ways
     names: tuple[str, ...] = ()  # words that may name a module, region, function, op or host: only a trace can tell
-    shown_by: str | None = None  # the grouping for people, if none is among the filters
+    shown_by: str | None = None  # the grouping that the wording suggests, if none is among the filters
 
 
 class NotUnderstood(MemtraceError):

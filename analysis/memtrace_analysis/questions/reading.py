@@ -22,21 +22,22 @@ _SUBJECTS = {
     "rpc": "RPC requests",
     "whatif": "a replay of the job",
 }
-_WITHOUT_PLACE = ("failure", "collectives", "contexts", "breakdown", "fragmentation", "compare", "whatif")
+_WITHOUT_SCOPE = ("failure", "collectives", "contexts", "breakdown", "fragmentation", "compare", "whatif")
 
 
 def reading(name: str, filters: dict[str, Any], scope: str) -> str:
     subject, filters = _SUBJECTS[name], dict(filters)
     if kind := filters.pop("between", None):
-        subject += f" {_sides(kind, filters.pop(SIDES[kind], ()))}" + "," * bool(filters)
+        sides = _sides(kind, filters.pop(SIDES[kind], ()))
+        subject += f" {sides}," if filters else f" {sides}"
     if filters.get("born_min_step", "none") == filters.get("born_max_step"):
         subject += f" made in step {filters.pop('born_min_step')},"
         del filters["born_max_step"]
     counts_back = any(filters.get(name, 0) < 0 for name in ("since_seconds", "until_seconds"))
     end = filters.pop("at") if counts_back and filters.get("at") == "failure" else "end"
     phrases = [_phrase(key, filters[key], end) for key in FILTERS if key in filters]
-    if scope and name not in _WITHOUT_PLACE:
-        phrases.insert("group_by" in filters, scope)
+    if scope and name not in _WITHOUT_SCOPE:
+        phrases.insert(1 if "group_by" in filters else 0, scope)
     if name == "top_allocations" and not {"at", "after", "during"} & filters.keys() and end == "end":
         phrases.append("live at the peak")
     return f"Read as: {subject} {', '.join(phrases)}".rstrip()

@@ -22,7 +22,6 @@ _ASCII = str.maketrans(
 )
 _NEAR = 14  # a question with this much less evidence than the likeliest is not what was meant
 _CLEAR = 8  # enough evidence to answer a question that is worded as a request for advice
-_MOST_NUMBERED = 1000  # layers or epochs
 _USUAL = ("top_allocations", "peak", "breakdown", "leaks", "failure")
 # The table's keys that stand for a filter: its name, and what comes before each value.
 _ALIASES = {"layer": ("module", "layer "), "epoch": ("region", "epoch "), "library": ("file", "")}
@@ -155,7 +154,7 @@ def _filters(tokens: list[Token], reasons: list[str]) -> dict[str, str]:
         kind = key.removeprefix("exclude_")
         name, prefix = _ALIASES.get(kind, (kind, ""))
         key = key.replace(kind, name)
-        value = ",".join(prefix + each for each in values.split(",")[:_MOST_NUMBERED]) if prefix else values
+        value = ",".join(prefix + each for each in values.split(","))
         if name in FILTERS and key not in FILTERS:
             reasons.append(f"memtrace can select by {FILTERS[name].noun}, but cannot exclude by it.")
         elif key in found and name in _SEVERAL:

@@ -4,14 +4,14 @@ import re
 from decimal import Decimal
 from itertools import pairwise
 
-from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions.english.matching import Token
 from memtrace_analysis.questions.english.table import WORDS
-from memtrace_analysis.questions.filters import LONGEST_RANGE
 from memtrace_analysis.text.units import parse_size
 
 _KINDS = ("devices", "ranks", "local_ranks", "nodes", "pids", "steps", "layer")
 _MILLISECONDS = {"ms": 1, "mil": 1, "s": 1000, "sec": 1000, "min": 60_000, "h": 3_600_000}  # by a unit's first letters
+_THROUGH = {"-", "to", "through", "thru"}
+_MOST_LISTED = 1000  # a longer range stays one value, to keep the parser quick
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000}
 _FACTORS = {"double~": 2, "twice": 2, "triple~": 3, "quadruple~": 4, "halve~": 0.5, "half": 0.5}
 
@@ -65,11 +65,16 @@ class Slots:
 
     def each(self) -> str:
         """The numbers of "0, 2 and 4-7", "the first and last" or "the last 3"."""
-        found = list(_between(-self.n, -1)) if re.match(r"last \w+ \w+s$", self.text) else []
-        for previous, token in pairwise([] if found else [self._matched[0], *self._matched]):
-            if token.number is not None and not (token.text == "one" and previous.number is not None):
-                is_range = found and previous.labels & {"-", "to", "through", "thru"} and "#" in token.labels
-                found += _between(found[-1], self._whole(token)) if is_range else [self._whole(token)]
+        if self._matched[0].text == "last" and any("#" in token.labels for token in self._matched):
+            return ",".join(map(str, range(-self.n, 0)))
+        found: list[int | str] = []
+        for previous, token in pairwise([self._matched[0], *self._matched]):
+            if token.number is None or (token.text == "one" and previous.number is not None):  # "the last one"
+                continue
+            low = high = self._whole(token)
+            if found and isinstance(found[-1], int) and previous.labels & _THROUGH and "#" in token.labels:
+                low, high = sorted((found[-1], high))
+            found += range(low, high + 1) if high - low < _MOST_LISTED else [f"{low}-{high}"]
         return ",".join(map(str, dict.fromkeys(found)))
 
     def seconds(self) -> list[Decimal]:
@@ -110,9 +115,3 @@ class Slots:
             elif token.labels & WORDS[term] and (not unit or (amounts and token.text != "t")):
                 unit = token.text
         return amounts or [(usual, unit)]
-
-
-def _between(one: int, other: int) -> range:
-    if abs(one - other) >= LONGEST_RANGE:
-        raise MemtraceError(f"The range from {one} to {other} is too long. Give a shorter one.")
-    return range(min(one, other), max(one, other) + 1)

@@ -119,7 +119,7 @@ def _words(text: str, names: Resolver, notes: list[str]) -> list[Token]:
 
 def _corrected(text: str) -> str:
     """The keyword that `text` is a typo of, or else `text`."""
-    if not (text.isascii() and text.isalpha()) or len(text) < 3 or _is_english(text) or text in WORDS["<not-typos>"]:
+    if not re.fullmatch("[a-z]{3,}", text) or _is_english(text) or text in KNOWN or text in WORDS["<not-typos>"]:
         return text
     from rapidfuzz.distance import OSA
 
