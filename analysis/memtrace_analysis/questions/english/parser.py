@@ -128,7 +128,7 @@ def _as_question(name: str, sentence: Sentence, notes: list[str]) -> tuple[Quest
     notes, reasons = list(notes), [row.argument for row in _matching(sentence, name, "refuse")]
     tokens = _replaced(sentence, name, notes).tokens
     filters = _filters(tokens, reasons)
-    groups = [(token.facts.get("by") or token.facts.get("which"), token) for token in tokens]
+    groups = [(token.facts.get("by") or token.facts.get("which", ""), token) for token in tokens]
     groups = [(group, token) for group, token in groups if group in CATALOG[name].groupings]
     # Rows are separate for each rank and device in any case, so those are the grouping only if nothing else is.
     defaults = [{"group_by": group} for group, _ in groups if group not in ("rank", "device")]
