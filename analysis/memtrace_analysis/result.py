@@ -27,7 +27,7 @@ class Result:
     notes: list[str]
 
     def to_pandas(self) -> pandas.DataFrame:
-        """The rows as a pandas data frame. Columns of whole numbers stay whole, though they have nulls."""
+        """The rows as a pandas data frame. Columns of whole numbers stay integers, even if they have nulls."""
         library = _imported("pandas")
         return self.rows.to_pandas(types_mapper=lambda kind: library.Int64Dtype() if "int" in str(kind)[:4] else None)
 
@@ -45,14 +45,14 @@ class Result:
         printer.text(as_text(*self._shown()))
 
     def _shown(self) -> tuple[list[Section], list[str]]:
-        """Sections and caveats."""
+        """The sections, and the notes below them."""
         from memtrace_analysis.text.sections import of_rows
 
         shown = of_rows(self.rows[:_MOST_SHOWN])
-        if not len(self.rows) or len(self.rows) > _MOST_SHOWN:
-            shown.lines.append(
-                f"{len(self.rows):,} rows" + f", of which these are the first {_MOST_SHOWN}" * bool(shown.rows)
-            )
+        if len(self.rows) > _MOST_SHOWN:
+            shown.lines.append(f"{len(self.rows):,} rows, of which these are the first {_MOST_SHOWN}")
+        elif not len(self.rows):
+            shown.lines.append("0 rows")
         return [shown], self.notes
 
 

@@ -14,6 +14,7 @@ from memtrace_analysis.engine.relations import open_database
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers import runs, trace_files
 from memtrace_analysis.result import Result
+from memtrace_analysis.text import words
 
 if TYPE_CHECKING:
     from memtrace_analysis.findings import Diagnosis
@@ -23,7 +24,11 @@ _KINDS = "a run directory, a directory of runs, a bundle, a PyTorch snapshot or 
 
 
 class Trace:
-    """One attempt of one job, as it was when opened. Use it from one thread at a time."""
+    """Open a run directory, the newest in a directory of runs, a bundle, a PyTorch snapshot or a profiler trace.
+
+    `path` defaults to $TORCH_MEMTRACE_DIR, and `attempt` to the last. `scheduler` is the address of a Dask cluster on
+    which to read the events. Lines of the installed `packages` count as the user's. Use it from one thread at a time.
+    """
 
     def __init__(
         self,
@@ -115,4 +120,4 @@ def _contents(path: Path) -> str:
         return "is not a trace"
     if not names:
         return "is empty"
-    return f"holds no trace, only {', '.join(names[:4])}{f' and {len(names) - 4:,} more' if len(names) > 4 else ''}"
+    return f"holds no trace, only {words.listed(names, most=5)}"

@@ -1,4 +1,4 @@
--- The growth of the leaking sites, measured again between two steps.
+-- The growth of the leaking call sites, measured again between two steps.
 CREATE MACRO _leaks_in_steps(earliest, latest) AS TABLE
 WITH bounds AS (
     SELECT

@@ -1,12 +1,5 @@
--- The instant after a phase, a call or the job's setup, in each process and device.
-WITH phase_ends AS (
-    SELECT process_id, device, arg_max(end_ns, (peak_allocated_bytes, -step)) AS ts_ns
-    FROM phases
-    WHERE phase = $after
-        AND _in_steps(step, $steps, $min_step, $max_step)
-    GROUP BY ALL
-),
-setup_ends AS (
+-- The time just after a call or the job's setup, in each process and device.
+WITH setup_ends AS (
     SELECT process_id, device, min(start_ns) - 1 AS ts_ns FROM phases WHERE phase = 'forward' AND $after = 'setup' GROUP BY ALL
 ),
 -- A call has returned by the time that a line which has not allocated before does so, or else by the end.
@@ -14,7 +7,7 @@ call_ends AS (
     SELECT process_id, max(last_ns) AS last_ns
     FROM site_stats
     SEMI JOIN _sites_inside($after) USING (process_id, site_id)
-    WHERE $after NOT IN ('forward', 'backward', 'optimizer', 'setup')
+    WHERE $after != 'setup'
     GROUP BY ALL
 ),
 returns AS (
@@ -24,9 +17,6 @@ returns AS (
     JOIN _lifetimes USING (process_id)
     GROUP BY process_id
 )
-SELECT process_id, device, ts_ns
-FROM (
-    FROM phase_ends
-    UNION ALL FROM setup_ends
-    UNION ALL SELECT process_id, device, ts_ns FROM returns JOIN peaks USING (process_id)
-)
+FROM setup_ends
+UNION ALL
+SELECT process_id, device, ts_ns FROM returns JOIN peaks USING (process_id)

@@ -1,16 +1,10 @@
--- Each GPU's ledger, with every process on it. With NVML the rows add up to what nvidia-smi showed.
+-- Each GPU's memory, divided among every process on it. With NVML the rows add up to what nvidia-smi showed.
 --
--- host        the machine
--- gpu_uuid    the physical GPU
--- gpu_id      the GPU's number within this trace
--- device      the process's own name for it
--- rank        the rank; NULL for a helper or for what is not the job's
--- process_id  its process
--- pid         the process id that NVML gave
--- part        tensors, cache, context, libraries, unmapped, foreign or unattributed
--- bytes       the part's size; `unmapped` is negative, and `unattributed` can be
--- estimated   whether it is an estimate
--- ts_ns       the time of the sample
+-- pid        the process id that NVML gave
+-- part       tensors, cache, context, libraries, unmapped, foreign or unattributed
+-- bytes      the part's size; `unmapped` is negative, and `unattributed` can be
+-- estimated  whether it is an estimate
+-- ts_ns      the time of the sample
 WITH ledger AS (
     FROM gpu_breakdown WHERE NOT $at_moment
     UNION ALL BY NAME
@@ -22,13 +16,13 @@ WITH ledger AS (
             SELECT gpu_id, max(ts_ns) AS at_ns
             FROM moments
             WHERE $at_moment AND gpu_id IS NOT NULL
-                AND _at(moment, gpu_id, oom_id, $gpu_moment, $host_moment, $oom_id)
+                AND _at_moment()
             GROUP BY ALL
         ) AS wanted
     ) USING (gpu_id, ts_ns)
 )
 SELECT host, gpu_uuid, gpu_id, device, rank, process_id, pid, part, bytes, estimated, ts_ns
 FROM ledger
-WHERE _among(_place(gpu_id, NULL), $places)
+WHERE _among(_device_key(gpu_id, NULL), $device_keys)
 ORDER BY gpu_id, rank, process_id, pid,
     list_position(['tensors', 'cache', 'context', 'libraries', 'unmapped', 'foreign', 'unattributed'], part)

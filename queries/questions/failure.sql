@@ -3,27 +3,16 @@
 -- kind                oom, host_oom (the CPU allocator or MemoryError), exception or killed
 -- outcome             fatal, survived or unknown
 -- verdict             too_large, misplaced, strays, neighbour, shared, deferred, fragmented, starved, limit, outside, unrecorded, full or unknown
--- host                the machine
--- rank                the rank
--- process_id          its process
--- device              the process's own name for the device
--- gpu_uuid            the physical GPU
 -- ts_ns               when it happened; for a killed process, when it was last seen
 -- step                the step
 -- requested_bytes     what was asked for
 -- allocated_bytes     what the process had allocated on the device
--- reserved_bytes      and reserved
+-- reserved_bytes      what it had reserved there
 -- largest_free_bytes  the largest free block in its cache
--- device_free_bytes   what the driver had left
--- op                  the operator that asked
--- module              the path in the model
--- phase               when in the step
--- file                the innermost source file of the user's
--- line                the line in that file
+-- device_free_bytes   the free memory that the driver reported
 -- message             the exception's type and text
 -- oom_id              see the view `ooms`
--- requester           what found no room, if not the allocator: context, CUDA or a library
--- site_id             the site that asked, as in the view `sites`
+-- requester           what failed to get memory, if not PyTorch's allocator: context, CUDA or a library
 WITH causes AS (
     SELECT
         *,
@@ -32,7 +21,8 @@ WITH causes AS (
             WHEN requested_bytes <= 1 << 20 THEN 2 << 20
             WHEN requested_bytes < 10 << 20 THEN 20 << 20
             ELSE ceil(requested_bytes / (2 << 20)) * (2 << 20)
-        END AS segment_bytes
+        END AS segment_bytes,
+        NULL AS category  -- for _selected_site
     FROM _oom_causes
 ),
 failures AS (
@@ -41,12 +31,7 @@ failures AS (
         allocated_bytes, reserved_bytes, largest_free_bytes, device_free_bytes, op, module, phase, file, line,
         NULL::VARCHAR AS message, oom_id, requester, site_id
     FROM causes
-    WHERE true
-        AND _among(_place(gpu_id, device), $places)
-        AND _from_source(process_id, site_id, $file, $line, $call, $region)
-        AND _from_op(op, $op, $exclude_op)
-        AND _from_module(process_id, module, $module, $exclude_module)
-        AND _one_of(phase, $phase, $exclude_phase)
+    WHERE _selected_site()
         AND _in_steps(step, $steps, $min_step, $max_step)
         AND ($requested_bytes IS NULL OR $requested_bytes / 100
             >= least(abs(requested_bytes - $requested_bytes), abs(segment_bytes - $requested_bytes)))

@@ -1,10 +1,5 @@
 -- How each allocator's reserved memory was divided: at the failure if there was one, and otherwise at the end.
 --
--- host                the machine
--- rank                the rank
--- process_id          its process
--- device              the process's own name for the device
--- gpu_uuid            the physical GPU
 -- reserved_bytes      in the allocator's segments
 -- allocated_bytes     the part that tensors use
 -- cached_bytes        the part that is free
@@ -15,7 +10,7 @@
 -- segments            how many segments there are
 -- expandable          whether any of them is expandable; the free pages of those can always be returned
 -- requested_bytes     at a failure, what was asked for
--- ts_ns               the instant
+-- ts_ns               the time
 SELECT
     host, rank, process_id, device, gpu_uuid, sum(bytes) AS reserved_bytes, sum(allocated_bytes) AS allocated_bytes,
     sum(free_bytes) AS cached_bytes,
@@ -25,9 +20,7 @@ SELECT
     bool_or(expandable) AS expandable, requested_bytes, ts_ns
 FROM segments
 LEFT JOIN (SELECT oom_id, requested_bytes FROM ooms) USING (oom_id)
-WHERE _at(moment, gpu_id, oom_id, $gpu_moment, $host_moment, $oom_id)
-    AND _among(process_id, $process_ids)
-    AND _among(_place(gpu_id, device), $places)
+WHERE _at_moment() AND _in_scope()
 GROUP BY ALL
 ORDER BY trapped_bytes DESC, rank, device
 LIMIT $limit

@@ -1,17 +1,13 @@
--- The highest point, or the end, of a window of steps or time. On a GPU that processes share, the one that holds
--- the most sets the instant for all.
+-- A point in time for each process and device. $point is the `peak` of all the spans, their `end`, or the `end of the
+-- highest` of them. On a GPU that processes share, the process that has that span sets the time for all.
 WITH leaders AS (
     SELECT
-        process_id, device, gpu_id,
-        CASE WHEN $at_end THEN end_ns ELSE peak_ns END AS ts_ns,
-        CASE WHEN NOT $at_end THEN peak_seq END AS seq
-    FROM _spans($spans, $steps, $min_step, $max_step, $since_ns, $until_ns)
-    WHERE true
-        AND _among(process_id, $process_ids)
-        AND _among(_place(gpu_id, device), $places)
+        process_id, device, gpu_id, if($point = 'peak', peak_ns, end_ns) AS ts_ns, if($point = 'peak', peak_seq, NULL) AS seq
+    FROM _spans()
+    WHERE _in_scope()
     QUALIFY 1 = row_number() OVER (
-        PARTITION BY _place(gpu_id, device), CASE WHEN gpu_id IS NULL THEN process_id END
-        ORDER BY CASE WHEN $at_end THEN end_ns ELSE peak_allocated_bytes END DESC, peak_ns
+        PARTITION BY _device_key(gpu_id, device), CASE WHEN gpu_id IS NULL THEN process_id END
+        ORDER BY if($point = 'end', end_ns, peak_allocated_bytes) DESC, peak_ns
     )
 )
 SELECT process_id, device, ts_ns, seq FROM leaders

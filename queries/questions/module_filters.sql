@@ -75,7 +75,7 @@ JOIN (
     )
 END;
 
--- Those that any of `names` selects. `layer N` narrows the other names.
+-- The modules that any of `names` selects. `layer N` narrows the other names.
 CREATE MACRO _modules_named(names) AS TABLE
 SELECT process_id, module
 FROM _modules m

@@ -4,7 +4,6 @@
 -- callee_rank      the rank that served them; NULL for a distributed backward pass
 -- function         what was called; several are joined by commas
 -- file             the caller's source file
--- line             its line
 -- calls            how many there were
 -- unfinished       how many had not ended when the trace did
 -- allocated_bytes  all that the callee allocated while serving them; NULL if nothing was tied to them
@@ -21,34 +20,19 @@ WITH requests AS (
     GROUP BY ALL
 ),
 served AS (
-    SELECT
-        caller_rank, rank AS callee_rank, caller_file AS file, caller_line AS line,
-        sum(bytes) AS allocated_bytes, sum(live_bytes) AS live_bytes
+    SELECT (caller_rank, rank, caller_file, caller_line) AS request, sum(bytes) AS bytes, sum(live_bytes) AS live_bytes
     FROM site_stats
     JOIN (SELECT process_id, site_id, caller_rank, caller_file, caller_line FROM _sites) USING (process_id, site_id)
     WHERE caller_rank IS NOT NULL
     GROUP BY ALL
-),
-by_line AS (
-    SELECT requests.*, allocated_bytes, live_bytes
-    FROM requests
-    LEFT JOIN served
-        ON (served.caller_rank, served.callee_rank, served.file, served.line)
-        IS NOT DISTINCT FROM (requests.caller_rank, requests.callee_rank, requests.file, requests.line)
-),
-grouped AS (
-    SELECT
-        caller_rank, callee_rank,
-        CASE WHEN $grouping = 'site' THEN function END AS function,
-        CASE WHEN $grouping = 'site' THEN file END AS file,
-        CASE WHEN $grouping = 'site' THEN line END AS line,
-        sum(calls) AS calls, sum(unfinished) AS unfinished,
-        sum(allocated_bytes) AS allocated_bytes, sum(live_bytes) AS live_bytes
-    FROM by_line
-    GROUP BY ALL
 )
-SELECT *
-FROM grouped
-WHERE _within(allocated_bytes, $min_bytes, $max_bytes)
+SELECT
+    caller_rank, callee_rank, if($grouping = 'site', function, NULL) AS function,
+    if($grouping = 'site', file, NULL) AS file, if($grouping = 'site', line, NULL) AS line,
+    sum(calls) AS calls, sum(unfinished) AS unfinished, sum(bytes) AS allocated_bytes, sum(live_bytes) AS live_bytes
+FROM requests
+LEFT JOIN served ON request IS NOT DISTINCT FROM (caller_rank, callee_rank, file, line)
+GROUP BY ALL
+HAVING _within(sum(bytes), $min_bytes, $max_bytes)
 ORDER BY allocated_bytes DESC, calls DESC, caller_rank, callee_rank, file, line
 LIMIT $limit

@@ -12,7 +12,7 @@ FROM _stack_frames
 WHERE files IS NOT NULL AND NOT is_user AND _is_file(file, files)
 GROUP BY stack_id;
 
--- The sites of some files ('' for any of the user's) and a line (0 for any).
+-- The call sites of some files ('' for any of the user's) and a line (0 for any).
 -- A line includes what the code that it calls allocates. A whole file of the user's does not, or the main script
 -- would match everything.
 CREATE MACRO _sites_at(files, wanted_line) AS TABLE
@@ -21,7 +21,7 @@ FROM (SELECT process_id, site_id, file AS own_file, unnest(stack) AS frame FROM 
 WHERE (_is_file(frame.file, files) OR (files = [''] AND frame.is_user))
     AND (frame.line = wanted_line OR (wanted_line = 0 AND (frame.file = own_file OR NOT frame.is_user)));
 
--- The sites that have a call on their stack: `torch.load`, `train_step`, `Trainer.fit` or a class's name.
+-- The call sites that have a call on their stack: `torch.load`, `train_step`, `Trainer.fit` or a class's name.
 CREATE MACRO _sites_inside(wanted) AS TABLE
 SELECT DISTINCT process_id, site_id
 FROM (SELECT process_id, site_id, call, origin, unnest(stack) AS frame FROM sites)
@@ -31,7 +31,7 @@ WHERE wanted IN (origin, rtrim(call, '()'))
         AND NOT (prefix(wanted, 'torch.') AND NOT regexp_matches(frame.file, '(^|[/\\])torch[/\\]'))
     );
 
--- The sites inside some regions. Four activities need no marking: eval, checkpoint, train and loss.
+-- The call sites inside some regions. Four activities need no marking: eval, checkpoint, train and loss.
 CREATE MACRO _sites_during(regions) AS TABLE
 WITH described AS (
     SELECT

@@ -1,11 +1,6 @@
 -- Memory over time in equal intervals, for each process and device. An interval without events has no row:
 -- the level stays at the previous row's end_bytes.
 --
--- host             the machine
--- rank             the rank
--- process_id       its process
--- device           the process's own name for the device
--- gpu_uuid         the physical GPU
 -- position         the interval's number, from 0; when grouped by step, the step
 -- ts_ns            the time of the interval's highest point
 -- step             the step of that point
@@ -18,11 +13,7 @@ WITH points AS (
         UNION ALL BY NAME
         SELECT *, coalesce(peak_ns, peak_seq) AS x FROM timeline WHERE NOT $by_step
     )
-    WHERE x IS NOT NULL
-        AND _among(process_id, $process_ids)
-        AND _among(_place(gpu_id, device), $places)
-        AND _in_steps(step, $steps, $min_step, $max_step)
-        AND _within(peak_ns, $since_ns, $until_ns)
+    WHERE x IS NOT NULL AND _in_scope() AND _in_window()
 ),
 placed AS (
     SELECT

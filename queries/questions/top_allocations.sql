@@ -1,81 +1,122 @@
 -- What is live at each GPU's peak, largest first. On the CPU each process is taken at its own peak.
 --
--- host           the machine
--- gpu_uuid       the physical GPU; NULL for the CPU, or if unknown
--- gpu_id         the GPU's number within this trace
--- device         the process's own name for the device
--- rank           the rank that holds the memory
--- process_id     its process
+-- By pattern, rows are as detailed as they can be while they explain 90%. Level 0 is a call site with its module's
+-- pattern. Level 1 is a part of a repeated block, such as model.layers.*.mlp, and level 2 is the whole block. Outside
+-- modules a row is a source line. The other groupings have only level 0.
+--
 -- bytes          live bytes
 -- blocks         live blocks
--- op             the outermost operator. This and the next five are NULL unless rows are grouped by them
 -- module         the path in the model, or the layer or pattern that rows are grouped by
--- category       what the memory is for
--- phase          when in a step it was allocated
--- file           the innermost source file of the user's
--- line           the line in that file
 -- allocation_id  the block, when grouped by block
 -- step           the step in which that block was allocated
 -- owner          the parameter or buffer that the block is, or belongs to
--- ts_ns          the instant
--- exact          false if events around the instant are missing
--- library_file   the innermost file of an installed package other than torch, when grouped by site, block or library_line
--- library_line   the line in that file. Of several, a site's row has the one that made the most
+-- ts_ns          the time of the peak, or of the other point that was asked for
+-- exact          false if events around that time are missing
+-- library_file   the file of the innermost frame in an installed package other than torch
+-- library_line   the line in that file
 -- module_class   the module's class. This and the next two are NULL if unknown, or if the row's blocks differ in them
 -- dtype          such as bfloat16
 -- shape          such as [4096, 32000]
 -- function       the user's function, when grouped by it
 -- region         the marked region, when grouped by it
--- site_id        the site that made the most of the row, as in the view `sites`
-WITH by_site AS (
+-- modules        by pattern: how many modules the row stands for
+-- lines          by pattern: how many of the user's lines allocated the row
+-- library_lines  by pattern: how many lines of installed packages did
+-- is_rest        by pattern: true in one last row, which adds up what the limit and the size filters left out
+WITH by_site AS MATERIALIZED (
     SELECT
         host, gpu_uuid, gpu_id, device, rank, process_id, ts_ns, exact, site_id, module_class, dtype, shape,
-        coalesce(named_file, library_file) AS library_file, coalesce(named_line, library_line) AS library_line,
-        sum(bytes) AS bytes, count(*) AS blocks,
-        _key($keys, 'op', op) AS op, _module_key($keys, module, pattern, layer) AS module,
-        _key($keys, 'layer', layer_number) AS layer_number,
-        _key($keys, 'category', category) AS category, _key($keys, 'phase', phase) AS phase,
-        _key($keys, 'file', file) AS file, _key($keys, 'line', line) AS line,
+        pattern, part, trunk, own_part, own_trunk, sum(bytes) AS bytes, count(*) AS blocks,
+        _key($keys, 'op', op) AS op, _key($keys, 'category', category) AS category, _key($keys, 'phase', phase) AS phase,
+        _module_key($keys, module, pattern, layer) AS module, _key($keys, 'layer', layer_number) AS layer_number,
+        coalesce(named_file, _key($keys, 'file', file)) AS file, coalesce(named_line, _key($keys, 'line', line)) AS line,
+        _key($keys, 'library', if(named_file IS NULL, library_file, NULL)) AS library_file,
+        _key($keys, 'library', if(named_file IS NULL, library_line, NULL)) AS library_line,
         _key($keys, 'function', function) AS function, _key($keys, 'region', region) AS region,
         _key($keys, 'block', allocation_id) AS allocation_id, _key($keys, 'block', step) AS step,
         _key($keys, 'block', owner) AS owner
     FROM _held_in_detail
-    LEFT JOIN _innermost_in(if(list_contains($keys, 'library_line'), $file::VARCHAR[], NULL)) USING (stack_id)
-    WHERE true
-        AND _at(moment, gpu_id, oom_id, $gpu_moment, $host_moment, $oom_id)
-        AND _among(process_id, $process_ids)
-        AND _among(_place(gpu_id, device), $places)
-        AND _from_source(process_id, site_id, $file, $line, $call, $region)
-        AND _from_op(op, $op, $exclude_op)
-        AND _from_module(process_id, module, $module, $exclude_module)
-        AND _one_of(phase, $phase, $exclude_phase)
-        AND _one_of(category, $category, $exclude_category)
-        AND _in_form(dtype, shape, $dtype, $exclude_dtype, $last_dimension)
-        AND _within(step, $born_min_step, $born_max_step)
+    LEFT JOIN _innermost_in(_key($keys, 'library_line', $file::VARCHAR[])) USING (stack_id)
+    WHERE _at_moment() AND _selected_block()
     GROUP BY ALL
 ),
-grouped AS (
+keyed AS NOT MATERIALIZED (
+    SELECT
+        * REPLACE ([pattern, part, trunk][level + 1] AS pattern, [module, own_part, own_trunk][level + 1] AS module),
+        CASE
+            WHEN NOT $by_pattern THEN hash(
+                op, module, layer_number, category, phase, file, line, function, region, allocation_id,
+                _key($keys, 'library_line', hash(library_file, library_line)), _key($keys, 'module_class', module_class),
+                _key($keys, 'dtype', dtype), _key($keys, 'shape', shape)
+            )
+            WHEN level = 0 THEN hash(pattern, category, op, library_file, library_line, file, line)
+            ELSE hash([part, trunk][level], category, if(module IS NULL, hash(file, line), NULL))
+        END AS row_key
+    FROM by_site, range(if($by_pattern, 3, 1)) AS levels(level)
+),
+sizes AS MATERIALIZED (
+    SELECT
+        host, gpu_id, process_id, device, level, row_key, sum(bytes) AS row_bytes,
+        min((layer_number, file, line, op, module, category, phase, rank, allocation_id, site_id, shape)) AS tiebreak
+    FROM keyed
+    GROUP BY host, gpu_id, process_id, device, level, row_key
+),
+-- The level does not depend on the limit, or the limit would change the rows' figures.
+chosen AS (
+    SELECT process_id, device, level
+    FROM (
+        SELECT *, row_number() OVER (PARTITION BY process_id, device, level ORDER BY row_bytes DESC) AS position FROM sizes
+    )
+    GROUP BY process_id, device, level
+    QUALIFY 1 = row_number() OVER (
+        PARTITION BY process_id, device
+        ORDER BY least(sum(row_bytes) FILTER (position <= $usual) / sum(row_bytes), 0.9) DESC, level
+    )
+),
+-- The limit counts the rows of all the processes on a GPU together.
+limited AS (
+    SELECT
+        process_id, device, level, row_key, tiebreak,
+        NOT _within(row_bytes, $min_bytes, $max_bytes) OR $most < row_number() OVER (
+            PARTITION BY host, _device_key(gpu_id, device), if($per_rank OR (gpu_id IS NULL AND $per_cpu_rank), process_id, NULL)
+            ORDER BY _within(row_bytes, $min_bytes, $max_bytes) DESC, row_bytes DESC, tiebreak, process_id, row_key
+        ) AS is_rest
+    FROM sizes
+    SEMI JOIN chosen USING (process_id, device, level)
+),
+members AS (FROM keyed JOIN limited USING (process_id, device, level, row_key)),
+listed AS (
+    SELECT
+        *,
+        sum(bytes) OVER (PARTITION BY process_id, device, row_key, file, line) AS line_bytes,
+        sum(bytes) OVER (PARTITION BY process_id, device, row_key, library_file, library_line) AS library_bytes,
+        sum(bytes) OVER (PARTITION BY process_id, device, row_key, site_id) AS site_bytes
+    FROM members
+    WHERE NOT is_rest
+),
+answer AS (
     SELECT
         host, gpu_uuid, gpu_id, device, rank, process_id, sum(bytes) AS bytes, sum(blocks) AS blocks,
-        op, module, category, phase, file, line, allocation_id, step, owner, ts_ns, exact,
-        _key($keys, 'library', first(library_file ORDER BY bytes DESC, site_id)) AS library_file,
-        _key($keys, 'library', first(library_line ORDER BY bytes DESC, site_id)) AS library_line,
-        _agreed(module_class) AS module_class, _agreed(dtype) AS dtype, _agreed(shape) AS shape,
-        function, region, first(site_id ORDER BY bytes DESC, site_id) AS site_id, layer_number
-    FROM by_site
+        _if_same(op) AS op, coalesce(_if_same(listed.module), if($by_pattern, any_value(pattern), NULL)) AS module,
+        category, _if_same(phase) AS phase,
+        first(file ORDER BY line_bytes DESC, file, line) AS file, first(line ORDER BY line_bytes DESC, file, line) AS line,
+        allocation_id, step, owner, ts_ns, exact,
+        first(library_file ORDER BY library_bytes DESC, library_file, library_line) AS library_file,
+        first(library_line ORDER BY library_bytes DESC, library_file, library_line) AS library_line,
+        _if_same(module_class) AS module_class, _if_same(dtype) AS dtype, _if_same(shape) AS shape, function, region,
+        first(site_id ORDER BY library_bytes DESC, line_bytes DESC, site_bytes DESC, site_id) AS site_id,
+        if($by_pattern, count(DISTINCT listed.module), NULL) AS modules,
+        if($by_pattern, count(DISTINCT file || ':' || line), NULL) AS lines,
+        if($by_pattern, count(DISTINCT library_file || ':' || library_line), NULL) AS library_lines,
+        is_rest, tiebreak
+    FROM listed
     GROUP BY
-        host, gpu_uuid, gpu_id, device, rank, process_id, op, module, category, phase, file, line, allocation_id, step,
-        owner, ts_ns, exact, function, region, layer_number,
-        _key($keys, 'library_line', (by_site.library_file, by_site.library_line)),
-        _key($keys, 'module_class', by_site.module_class), _key($keys, 'dtype', by_site.dtype),
-        _key($keys, 'shape', by_site.shape)
+        host, gpu_uuid, gpu_id, device, rank, process_id, ts_ns, exact, is_rest, row_key, tiebreak, category,
+        allocation_id, step, owner, function, region
+    UNION ALL BY NAME
+    SELECT host, gpu_uuid, gpu_id, device, rank, process_id, sum(bytes) AS bytes, sum(blocks) AS blocks, is_rest, ts_ns, exact
+    FROM members
+    WHERE is_rest AND $by_pattern
+    GROUP BY ALL
 )
-SELECT * EXCLUDE (layer_number)
-FROM grouped
-WHERE _within(bytes, $min_bytes, $max_bytes)
-QUALIFY row_number() OVER (
-    PARTITION BY host, _place(gpu_id, device),
-        CASE WHEN $per_rank OR (gpu_id IS NULL AND $per_cpu_rank) THEN process_id END
-    ORDER BY bytes DESC, layer_number, file, line, op, module, category, phase, rank, allocation_id, site_id, shape
-) <= $most
-ORDER BY bytes DESC, layer_number, file, line, op, module, category, phase, rank, device, allocation_id, site_id, shape
+SELECT * EXCLUDE (tiebreak) FROM answer ORDER BY is_rest, bytes DESC, tiebreak, rank, process_id, device

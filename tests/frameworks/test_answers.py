@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import memtrace_analysis
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions import CATALOG, NotUnderstood
-from memtrace_analysis.questions.answering import answer_for_people, understand
+from memtrace_analysis.questions.answering import understand
 from memtrace_analysis.questions.filters import checked
 from memtrace_analysis.text.sections import as_text
 from support import jobs
@@ -29,7 +29,7 @@ def table(name):
 
 
 def shown(trace, question, **filters):
-    answer = answer_for_people(trace._open_database(), question, **filters)
+    answer = trace.query(question, **filters)
     return re.sub(" +", " ", as_text(answer.sections, answer.caveats))
 
 
@@ -67,15 +67,25 @@ def test_the_default_answer_fits_a_screen_and_explains_the_peak(path_of, truth):
     shares = [int(match[1]) for line in lines if "the rest" not in line and (match := re.search(r" (\d+)% ", line))]
     assert len(lines) <= 24 and sum(shares) >= 90
     assert re.search(r"model\.layers\.\*\.mlp ×22 +activation +modeling_llama\.py:\d+.* llama_trainer\.py:", lines[5])
-    folded = memtrace("query", "top allocations", path_of("llama"), "--group-by", "pattern", "--format", "json")
+    folded = memtrace("query", "top allocations", path_of("llama"), "--format", "json")
     assert sum(row["bytes"] for row in json.loads(folded.stdout)["rows"]) == truth("llama", "peak")
 
 
-def test_programs_still_get_sites_now_with_their_forms(path_of):
-    rows = json.loads(memtrace("query", "top allocations", path_of("llama"), "--format", "json").stdout)["rows"]
+def test_grouping_by_site_gives_each_call_site_with_its_dtype_and_shape(opened):
+    rows = opened("llama").query("top allocations", group_by="site").rows.to_pylist()
     assert len(rows) == 20 and "*" not in str([row["module"] for row in rows])
     assert (rows[0]["dtype"], rows[0]["shape"], rows[0]["bytes"]) == ("float32", "[4096, 32000]", 500 * MIB)
     assert Path(rows[0]["library_file"]).name == "loss_utils.py" and rows[0]["module_class"] == "LlamaForCausalLM"
+
+
+def test_library_file_is_the_innermost_frame_of_a_package_whichever_file_is_asked_about(opened):
+    trace = opened("llama")
+    held = trace.sql("SELECT DISTINCT library_file, library_line FROM holders").rows.to_pylist()
+    innermost = {(None, None), *(tuple(row.values()) for row in held)}
+    for filters in ({}, {"file": "modeling_llama.py"}, {"file": "torch/"}):
+        rows = trace.query("top_allocations", group_by="library_line", **filters).rows.to_pylist()
+        assert rows and {(row["library_file"], row["library_line"]) for row in rows} <= innermost
+    assert all("/torch/" in row["file"] for row in rows)
 
 
 def test_every_large_block_has_its_dtype_and_shape(opened):
@@ -133,7 +143,7 @@ def test_groupings_and_halves_add_up_and_the_limit_changes_no_figure(opened, fil
         answer = trace.query("top_allocations", group_by=grouping, limit=limit, **filters)
         lines = [line for section in answer.sections for line in (section.title, *section.lines)]
         rows = answer.rows.to_pylist()[:1]
-        return rows, [line for line in lines if not line.startswith(("The rows cover", "A line is", "The table"))]
+        return rows, [line for line in lines if not line.startswith(("The rows cover", "A row shows", "The table"))]
 
     assert figures(1) == figures(50)
 
@@ -158,7 +168,7 @@ def test_a_package_can_count_as_the_users_code_afterwards(path_of):
 
 
 def test_a_stack_runs_from_the_op_to_the_script(opened):
-    (row,) = opened("llama").query("top_allocations", stack=True, limit=1).rows.to_pylist()
+    (row,) = opened("llama").query("top_allocations", group_by="site", stack=True, limit=1).rows.to_pylist()
     functions = [frame["function"].rpartition(".")[2] for frame in row["stack"]]
     assert functions[0] == "cross_entropy" and functions.index("ForCausalLMLoss") < functions.index("train")
 

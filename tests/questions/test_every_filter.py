@@ -3,7 +3,7 @@
 import pytest
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.questions import CATALOG, inquiry
+from memtrace_analysis.questions import CATALOG, statement
 from memtrace_analysis.questions.catalog import PROCESS_FILTERS
 
 VALUES = {
@@ -40,7 +40,7 @@ def test_each_filter_of_a_question_changes_its_query(trace, name):
 @pytest.mark.parametrize("name", IN_SQL)
 def test_leaving_out_the_filters_that_are_unset_changes_no_answer(trace, name, monkeypatch):
     short = trace.query(name)
-    monkeypatch.setattr(inquiry, "statement", lambda file, _: inquiry.load(f"questions/{file}"))
+    monkeypatch.setattr(statement, "_without_unused_lines", lambda sql, _: sql)
     whole = trace.query(name)
     assert (whole.rows, whole.notes) == (short.rows, short.notes)
     assert trace.sql(short.sql).rows.to_pylist() == short.rows.to_pylist()

@@ -58,12 +58,12 @@ def test_a_failure_in_another_phase_gives_no_rows_and_still_tells_what_failed(fa
     assert "could not allocate 990 MiB" in answer.sections[0].title
 
 
-def test_the_holders_at_the_failure_are_what_torch_counted(failing, job):
+def test_the_live_blocks_at_the_failure_are_what_torch_counted(failing, job):
     held = failing.query("top allocations when it crashed").rows
     assert sum(held["bytes"].to_pylist()) == job.truth[0]["allocated"]
 
 
-def test_fragmentation_is_what_torch_counted_and_names_the_pin(failing, job):
+def test_fragmentation_is_what_torch_counted_and_names_the_block_that_causes_it(failing, job):
     answer = failing.query("is it fragmentation")
     (row,) = answer.rows.to_pylist()
     truth = job.truth[0]

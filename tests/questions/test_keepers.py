@@ -43,15 +43,15 @@ def test_rows_are_folded_by_path_with_the_line_that_made_the_most(survived):
 @pytest.mark.parametrize(
     ("run", "at", "total", "said"),
     [
-        ("survived", None, 269, "the fullest of 6 censuses, taken because memory had grown, after 4 steps"),
+        ("survived", None, 269, "the largest of 6 heap scans, taken because memory had grown, after 4 steps"),
         ("survived", "failure", 141, "taken at a failed allocation, after 2 steps"),
-        ("survived", "end", 13, "the last of 6 censuses, taken at exit"),
+        ("survived", "end", 13, "the last of 6 heap scans, taken at exit"),
         ("died", None, 205, "taken at the OOM that ended the process"),
-        ("died", "failure", 205, "gave up"),
-        ("died", "peak", 269, "the fullest of 7"),
+        ("died", "failure", 205, "stopped early"),
+        ("died", "peak", 269, "the largest of 7"),
     ],
 )
-def test_the_census_that_fits_is_chosen_and_named(request, run, at, total, said):
+def test_the_heap_scan_that_fits_is_chosen_and_named(request, run, at, total, said):
     answer = request.getfixturevalue(run).query("keepers", at=at)
     assert sum(size for _, size in sizes(answer)) == total
     assert said in " ".join(answer.notes)
@@ -79,7 +79,7 @@ def test_filters_select_and_one_last_row_covers_what_is_not_listed(survived, fil
     ("facts", "said"),
     [({}, "TORCH_MEMTRACE_KEEPERS=0"), ({"mode": "snapshot"}, "import"), ({"exit": {"state": "killed"}}, "census()")],
 )
-def test_a_process_without_a_census_says_so_beside_those_that_have_one(tmp_path, facts, said):
+def test_a_process_without_a_heap_scan_says_so_beside_those_that_have_one(tmp_path, facts, said):
     run = Run(tmp_path / "run")
     first, second = run.process(rank=0), run.process(rank=1, **facts)
     first.census("exit", {"cache": [first.alloc(MIB)]})
@@ -87,11 +87,11 @@ def test_a_process_without_a_census_says_so_beside_those_that_have_one(tmp_path,
     with memtrace_analysis.open(run.write()) as opened:
         answer = opened.query("keepers at the oom")
     assert sizes(answer) == [("cache", 1)]
-    assert "No census was taken at a failed allocation" in answer.notes[0]
+    assert "No heap scan was taken at a failed allocation" in answer.notes[0]
     assert any("rank 1 are unknown" in note and said in note for note in answer.notes)
 
 
-def test_a_diff_lists_the_keepers_that_changed_if_both_runs_have_a_census(tmp_path):
+def test_a_diff_lists_the_keepers_that_changed_if_both_runs_have_a_heap_scan(tmp_path):
     a, b = extraction(tmp_path / "a"), extraction(tmp_path / "b", batches=1, features="cache[*]")
     changes = json.loads(memtrace("diff", a, b, "--format", "json").stdout)["by_keeper"]
     assert [(row["path"], row["change_bytes"] // MIB) for row in changes] == [(FEATURES, -256), ("cache[*]", 64)]

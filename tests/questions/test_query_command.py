@@ -3,8 +3,11 @@ import io
 import json
 import re
 
+import pytest
+
 import memtrace_analysis
 from memtrace_analysis.questions import CATALOG
+from memtrace_analysis.text.units import format_size
 from support.command import memtrace
 from support.jobs import MIB
 from support.synthetic import Run
@@ -46,6 +49,25 @@ def test_csv_keeps_everything_but_rows_off_stdout(training):
     assert "SELECT" in finished.stderr
 
 
+@pytest.mark.parametrize("question", ["top allocations on gpu 1", "the 3 biggest tensors on gpu 1"])
+def test_every_format_has_the_same_rows(training, trace, question):
+    def printed(name):
+        return memtrace("query", question, training.trace, "--format", name).stdout
+
+    rows = trace.query(question).rows.to_pylist()
+    assert json.loads(printed("json"))["rows"] == rows
+    assert [int(row["bytes"]) for row in csv.DictReader(io.StringIO(printed("csv")))] == [row["bytes"] for row in rows]
+    sizes = [format_size(row["bytes"]) for row in rows]
+    assert re.findall(r"^\| ([\d.]+ \w*B) \|", printed("markdown"), re.MULTILINE) == sizes
+    assert re.findall(r"^ *([\d.]+ \w*B)  ", printed("table"), re.MULTILINE) == sizes
+
+
+def test_the_default_grouping_is_pattern_unless_a_size_is_given(trace):
+    assert trace.query("top_allocations").rows == trace.query("top_allocations", group_by="pattern").rows
+    large = trace.query("top_allocations", min_bytes=MIB)
+    assert large.rows == trace.query("top_allocations", min_bytes=MIB, group_by="site").rows
+
+
 def test_a_question_out_of_scope_exits_with_2_and_no_table(training):
     finished = memtrace("query", "why did the loss turn into NaN", training.trace)
     assert (finished.returncode, finished.stdout) == (2, "")
@@ -71,7 +93,7 @@ def test_text_from_a_trace_stays_text(tmp_path):
     assert "<b>" not in markdown
 
 
-def test_peaks_of_ranks_on_one_gpu_at_different_instants_are_not_added(tmp_path):
+def test_peaks_of_ranks_on_one_gpu_at_different_times_are_not_added(tmp_path):
     run = Run(tmp_path / "run")
     first, second = (run.process(rank=rank, world_size=2) for rank in range(2))
     first.free(first.alloc(70 * MIB, first.site(line=1)))

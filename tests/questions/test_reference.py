@@ -13,8 +13,8 @@ from memtrace_analysis.questions.filters import FILTERS
 from support.jobs import ROOT
 
 PAGE = (ROOT / "docs" / "questions.md").read_text(encoding="utf-8")
+SHARED = re.findall(r"^\| `(\w+)` \|", PAGE.partition("## Shared columns")[2].partition("\n##")[0], re.MULTILINE)
 ASKED_BY = {name: name for name in CATALOG if name != "whatif"} | {
-    "patterns": "top allocations by pattern",
     "peak_by_gpu": "peak per gpu",
     "leaks_in_workers": "are the dataloader workers leaking",
     "leaks_freed_by_gc": "what does gc free",
@@ -27,9 +27,13 @@ def documented_columns(name):
 
 @pytest.mark.parametrize("name", ASKED_BY)
 def test_each_column_of_an_answer_has_a_comment_that_is_on_the_page(trace, name):
-    columns = documented_columns(f"questions/{name}")
-    assert [column for column, _ in columns] == trace.query(ASKED_BY[name]).rows.column_names
-    assert "\n".join(f"| `{column}` | {text} |" for column, text in columns) in PAGE
+    own, columns = dict(documented_columns(f"questions/{name}")), trace.query(ASKED_BY[name]).rows.column_names
+    shared = [column for column in columns if column not in own]
+    assert list(own) == [column for column in columns if column in own]
+    assert set(shared) <= set(SHARED)
+    listed = [", ".join(f"`{column}`" for column in shared) + " | see [shared columns](#shared-columns)"]
+    listed += [f"`{column}` | {text}" for column, text in own.items()]
+    assert "|---|---|\n" + "".join(f"| {row} |\n" for row in listed) in PAGE
 
 
 def test_the_columns_of_a_replay_are_on_its_page(trace):

@@ -16,7 +16,7 @@ def said(trace, question):
     return " ".join(trace.query(question).notes)
 
 
-def test_the_holders_of_a_gpu_add_up_to_its_peak_and_include_another_rank(trace, truth):
+def test_the_live_blocks_of_a_gpu_add_up_to_its_peak_and_include_another_rank(trace, truth):
     held = rows(trace, "top 1000 allocations on cuda:0")
     assert sum(row["bytes"] for row in held) == max(truth[0]["step_peaks"]) + 40 * MIB
     assert [row["bytes"] for row in held] == sorted((row["bytes"] for row in held), reverse=True)
@@ -39,7 +39,8 @@ def test_the_answer_states_the_memory_outside_tensors(trace, training):
 
 
 def test_with_no_device_each_gpu_gets_its_own_rows(trace):
-    assert sorted(row["device"] for row in rows(trace, "top 2 allocations")) == ["cuda:0"] * 2 + ["cuda:1"] * 2
+    listed = [row for row in rows(trace, "top 2 allocations") if not row["is_rest"]]
+    assert sorted(row["device"] for row in listed) == ["cuda:0"] * 2 + ["cuda:1"] * 2
 
 
 def test_a_rank_and_a_device_can_differ(trace):
@@ -50,7 +51,9 @@ def test_a_negated_device_is_left_out(trace):
     assert {row["device"] for row in rows(trace, "biggest tensors that are not on the first card")} == {"cuda:1"}
 
 
-@pytest.mark.parametrize("grouping", ["block", "op", "module", "category", "phase", "line", "file", "rank"])
+@pytest.mark.parametrize(
+    "grouping", ["pattern", "site", "block", "op", "module", "category", "phase", "line", "file", "rank"]
+)
 def test_every_grouping_adds_up_to_the_same_peak(trace, truth, grouping):
     held = rows(trace, "top_allocations", devices="cuda:1", group_by=grouping, limit=1000)
     assert sum(row["bytes"] for row in held) == max(truth[1]["step_peaks"])
@@ -72,7 +75,7 @@ def test_a_selection_that_is_gone_by_the_peak_is_shown_at_its_own(trace, truth):
 @pytest.mark.parametrize(
     ("key", "value"), [("op", "aten::empty"), ("module", "encoder"), ("phase", "other"), ("category", "parameter")]
 )
-def test_a_filter_and_its_exclusion_divide_the_holders_between_them(trace, key, value):
+def test_a_filter_and_its_exclusion_divide_the_live_blocks_between_them(trace, key, value):
     def blocks(**filters):
         answer = trace.query("top_allocations", devices="cuda:1", at="end", group_by="block", limit=10**6, **filters)
         return set(answer.rows["allocation_id"].to_pylist())
@@ -153,6 +156,13 @@ def test_what_is_left_at_the_end_is_what_torch_counted(trace, truth):
     assert sum(row["bytes"] for row in early) == truth[1]["at_end"] - 24 * MIB
 
 
+@pytest.mark.parametrize("when", ["during", "after"])
+def test_in_a_phase_all_the_processes_on_a_gpu_are_taken_at_one_time(trace, when):
+    held = rows(trace, "top_allocations", devices="cuda:0", **{when: "backward"})
+    assert len({row["ts_ns"] for row in held}) == 1
+    assert [row["bytes"] for row in held if row["rank"] == 1] == [40 * MIB]
+
+
 def test_a_comparison_is_signed_in_the_order_asked(trace):
     first = rows(trace, "rank 1 vs rank 0 by site")[0]
     assert (first["difference_bytes"], first["line"]) == (100 * MIB, line_of(SCRIPT, "only on this rank"))
@@ -166,13 +176,13 @@ def test_a_spike_is_explained_against_the_step_before(trace):
 
 
 def test_the_breakdown_adds_up_to_a_sample_and_lists_both_processes(trace):
-    ledger = rows(trace, "what is eating gpu 0")
+    parts = rows(trace, "what is eating gpu 0")
     sample = "SELECT used_bytes FROM gpu_samples WHERE gpu_id = $gpu_id AND ts_ns = $ts_ns"
-    assert trace.sql(sample, **ledger[0]).rows["used_bytes"].to_pylist() == [sum(row["bytes"] for row in ledger)]
-    assert {row["rank"] for row in ledger if row["part"] == "context"} == {0, 1}
+    assert trace.sql(sample, **parts[0]).rows["used_bytes"].to_pylist() == [sum(row["bytes"] for row in parts)]
+    assert {row["rank"] for row in parts if row["part"] == "context"} == {0, 1}
 
 
-def test_contexts_name_the_stray_and_its_line(trace):
+def test_contexts_name_the_one_on_the_wrong_gpu_and_its_line(trace):
     contexts = rows(trace, "why are there 2 processes on gpu 0")
     assert [(row["rank"], row["stray"]) for row in contexts] == [(0, False), (1, True)]
     assert contexts[1]["line"] == line_of(SCRIPT, "misplaced")

@@ -6,7 +6,6 @@ import atexit
 import functools
 import gc
 import importlib
-import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -25,7 +24,7 @@ COMMANDS = (
     "query", "diagnose", "whatif", "sql", "diff", "check", "report", "serve", "bundle", "export", "runs", "doctor",
 )  # fmt: skip
 _QUICK_COMMANDS = ("query", "diagnose", "whatif", "sql", "diff", "check", "runs")
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports make many, and no garbage
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports create many objects, and no garbage
 _BAD_INPUT, _INTERNAL_ERROR, _INTERRUPTED = 2, 3, 130
 
 
@@ -36,7 +35,7 @@ def main() -> None:
         hide_data_frames()
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # for typer it would read every package's metadata
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)  # which spares the last collections
+        atexit.register(gc.freeze)  # which skips the garbage collections at exit
     try:
         address_space.fit()
         build_app(chosen or COMMANDS)(prog_name="memtrace")
@@ -57,8 +56,7 @@ def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_memtrace)
     for name in commands:
-        if importlib.util.find_spec(f"{__name__}.{name}"):
-            app.command(name)(_with_exit_status(getattr(importlib.import_module(f"{__name__}.{name}"), name)))
+        app.command(name)(_with_exit_status(getattr(importlib.import_module(f"{__name__}.{name}"), name)))
     return app
 
 
@@ -87,7 +85,7 @@ def _with_exit_status(command: Callable[..., Any]) -> Callable[..., None]:
         except MemtraceError as error:
             _fail(_BAD_INPUT, str(error))
         except OSError as error:
-            _fail(_BAD_INPUT, f"{error.filename or 'Cannot go on'}: {error.strerror or error}")
+            _fail(_BAD_INPUT, f"{error.filename or 'Cannot continue'}: {error.strerror or error}")
         except (KeyboardInterrupt, Exception) as error:
             if isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__, KeyboardInterrupt):
                 raise typer.Exit(_INTERRUPTED) from None

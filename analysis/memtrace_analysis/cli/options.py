@@ -2,7 +2,7 @@
 
 import enum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -23,23 +23,6 @@ def _path(text: str) -> Path:
 _path.__name__ = "path"  # the type's name in --help
 
 
-def _change(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Changes to replay", show_default=False)
-
-
-BatchSize = Annotated[str | None, _change("--batch-size", "N", "The batch of one forward pass on one GPU.")]
-BatchFactor = Annotated[str | None, _change("--batch-factor", "X", "The same, as a multiple of the recorded one.")]
-LargestBatch = Annotated[bool, _change("--largest-batch", None, "Search for the largest batch that fits.")]
-RecordedBatchSize = Annotated[str | None, _change("--recorded-batch-size", "N", "If the trace does not show it.")]
-SequenceLength = Annotated[str | None, _change("--sequence-length", "N", "The tokens in each row of the batch.")]
-SequenceFactor = Annotated[str | None, _change("--sequence-factor", "X", "The same, as a multiple.")]
-Checkpoint = Annotated[
-    list[str] | None, _change("--checkpoint", "PATTERN", "Recompute these modules: 'model.layers.*', a class, or auto.")
-]
-Optimizer = Annotated[str | None, _change("--optimizer", "KIND", "sgd, fused or 8bit.")]
-Shard = Annotated[str | None, _change("--shard", "N", "Shard the model's state over N GPUs, as FSDP2 does.")]
-AllocatorSettings = Annotated[str | None, _change("--allocator", "CONF", "A value for PYTORCH_CUDA_ALLOC_CONF.")]
-GpuMemory = Annotated[str | None, _change("--gpu-memory", "SIZE", "Another GPU's capacity, such as 40GiB.")]
 TraceArgument = Annotated[
     Path | None,
     typer.Argument(

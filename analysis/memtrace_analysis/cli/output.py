@@ -31,15 +31,14 @@ def show(result: Result, output: Format, *, extra: Mapping[str, Any] | None = No
         sys.stdout.write(formats.to_csv(result.rows))
         print_notes(result.notes, stderr=True)
     elif output is Format.markdown:
-        below = "".join(f"\nNote: {formats.markdown_text(note)}\n" for note in result.notes)
-        sys.stdout.write(tables.as_markdown(sections.of_rows(result.rows)) + "\n" + below)
+        print(tables.as_markdown(sections.of_rows(result.rows)), *_markdown_notes(result.notes), sep="\n\n")
     else:
         print_rows(result.rows)
         print_notes(result.notes)
 
 
 def console(stderr: bool = False) -> Console:
-    """A console that takes no text for markup. Pass what comes from a trace through units.plain as well."""
+    """A console that never reads text as markup. Pass what comes from a trace through units.plain as well."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
@@ -72,18 +71,19 @@ def _console_for_tables() -> Console:
 
 
 def show_answer(answer: Explained, output: Format, explain: bool = False) -> None:
+    sql = list(map(units.plain, answer.sql.splitlines())) if explain else []
     if output is Format.json:
         print_json(answer.to_json())
     elif output is Format.csv:
-        print(*map(units.plain, [answer.reading, *answer.notes]), *[answer.sql] * explain, sep="\n", file=sys.stderr)
+        print(*map(units.plain, [answer.reading, *answer.notes, *sql]), sep="\n", file=sys.stderr)
         sys.stdout.write(formats.to_csv(answer.rows))
     elif output is Format.markdown:
-        print(_markdown(answer, explain))
+        print(_markdown(answer, sql))
     else:
-        _terminal(answer, explain)
+        _terminal(answer, sql)
 
 
-def _terminal(answer: Explained, explain: bool) -> None:
+def _terminal(answer: Explained, sql: list[str]) -> None:
     terminal = _console_for_tables()
     terminal.print(units.plain(answer.reading), style="dim")
     for section in answer.sections:
@@ -99,11 +99,11 @@ def _terminal(answer: Explained, explain: bool) -> None:
         for line in section.lines:
             terminal.print(units.plain(line))
     print_notes(answer.caveats)
-    if explain:
-        print("", *map(units.plain, answer.sql.splitlines()), sep="\n")
+    if sql:
+        print("", *sql, sep="\n")
 
 
-def _markdown(answer: Explained, explain: bool) -> str:
+def _markdown(answer: Explained, sql: list[str]) -> str:
     blocks = [formats.markdown_text(answer.reading)]
     for section in answer.sections:
         if section.title:
@@ -111,11 +111,14 @@ def _markdown(answer: Explained, explain: bool) -> str:
         if section.rows:
             blocks.append(tables.as_markdown(section))
         if section.chart:
-            blocks.append(
-                "\n".join(["```", *(units.plain(line).replace("```", "'''") for line in section.chart), "```"])
-            )
+            drawn = (units.plain(line).replace("```", "'''") for line in section.chart)
+            blocks.append("\n".join(["```", *drawn, "```"]))
         blocks += map(formats.markdown_text, section.lines)
-    blocks += (f"Note: {formats.markdown_text(note)}" for note in answer.caveats)
-    if explain:
-        blocks.append("\n".join(f"    {units.plain(text)}" for text in answer.sql.splitlines()))
+    blocks += _markdown_notes(answer.caveats)
+    if sql:
+        blocks.append("\n".join(f"    {line}" for line in sql))
     return "\n\n".join(blocks)
+
+
+def _markdown_notes(notes: list[str]) -> list[str]:
+    return [f"Note: {formats.markdown_text(note)}" for note in notes]

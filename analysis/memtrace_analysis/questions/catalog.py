@@ -43,11 +43,11 @@ CHANGES = frozenset({
 _ENTRIES = (
     Entry(
         "top_allocations",
-        "what is live at each GPU's peak, and which op, module and line made it",
+        "what is live at each GPU's peak, and which op, module and line allocated it",
         ("top allocations on cuda:0", "which op allocates the most on ranks 0-1", "what is still alive at the end"),
         _WHERE | _SIZE | _WHEN | BLOCK_FILTERS | {"after", "during", "per", "stack"},
         (
-            *("site", "block", "op", "module", "category", "phase", "line", "file", "rank", "device", "pattern"),
+            *("pattern", "site", "block", "op", "module", "category", "phase", "line", "file", "rank", "device"),
             *("layer", "module_pattern", "module_class", "dtype", "shape", "library_line", "function", "region"),
         ),
         ("peak", "end", "failure"),
@@ -69,7 +69,7 @@ _ENTRIES = (
     ),
     Entry(
         "contexts",
-        "the CUDA contexts on each GPU, the call and line that created each, and which are strays",
+        "the CUDA contexts on each GPU, the call and line that created each, and which are on the wrong GPU",
         ("contexts on gpu 0", "why are there extra processes on gpu 0"),
         _WHERE | _SOURCE | _SIZE | {"stack"},
         ("rank", "device"),
@@ -99,7 +99,7 @@ _ENTRIES = (
     ),
     Entry(
         "fragmentation",
-        "the cache that is reserved and not allocated, its largest free block, and what pins it",
+        "the cache that is reserved and not allocated, its largest free block, and what keeps it from being released",
         ("is memory fragmented", "fragmentation at the failure"),
         _WHERE | _STEPS,
         ("rank", "device"),
@@ -123,14 +123,14 @@ _ENTRIES = (
     ),
     Entry(
         "lifetime",
-        "how much of a category, module or op each step makes, holds, frees and carries over",
+        "how much of a category, module or op each step allocates, holds, frees and leaves for the next",
         ("are gradients freed between steps", "activations per step"),
         _WHERE | _STEPS | _KIND,
         ("step",),
     ),
     Entry(
         "host_memory",
-        "RAM of each rank and its loader workers, pinned memory, /dev/shm and their limits",
+        "RAM of each rank and its DataLoader workers, pinned memory, /dev/shm and their limits",
         ("cpu ram per rank", "how much pinned memory and /dev/shm is in use"),
         _WHO | _SIZE | _STEPS | {"role"},
         ("rank",),
@@ -152,7 +152,7 @@ _ENTRIES = (
     ),
     Entry(
         "whatif",
-        "the peak with another batch, sequence length, GPU, allocator or optimizer, or with checkpointing or sharding",
+        "the peak with another batch, sequence length, GPU, allocator, optimizer, sharding or activation checkpointing",
         ("would batch 32 fit on a 40 GB card?", "what is the largest batch that fits", "what would checkpointing save"),
         _WHERE | CHANGES,
     ),

@@ -1,6 +1,4 @@
-"""What a question returns: rows for programs, and sections for people."""
-
-from __future__ import annotations
+"""What a question returns: its rows, and the same as small tables with sentences."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +10,7 @@ from memtrace_analysis.text.sections import Section
 
 @dataclass(frozen=True, repr=False)
 class Explained(Result):
-    """`notes` are the sections' sentences and then the `caveats`, for callers that show rows and not sections."""
+    """`caveats` are the notes that belong to no section. `notes` has the sections' sentences and then those."""
 
     reading: str
     sql: str

@@ -1,4 +1,4 @@
-"""Every filter, once: its JSON key, its type, and how it reads in a sentence."""
+"""Every filter, once: its JSON key, its type, how it reads in a sentence, and its flag's help."""
 
 import math
 import re
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.text.units import parse_size
 
 PHASES = ("forward", "backward", "optimizer", "other")
 CATEGORIES = (
@@ -22,7 +23,13 @@ class Filter:
     kind: str  # devices, numbers, names, text, dtypes, size, count, width, factor, step, seconds or switch
     noun: str
     phrase: str  # {} stands for the value, and (s) for a plural
+    help: str  # the choices are added to it
     choices: tuple[str, ...] = ()
+
+
+def _with_exclusion(name: str, spec: Filter) -> dict[str, Filter]:
+    opposite = Filter(spec.kind, f"excluded {spec.noun}", f"not {spec.phrase}", "Leave these out.", spec.choices)
+    return {name: spec, f"exclude_{name}": opposite}
 
 
 # For each kind of comparison, the filter that names its sides.
@@ -37,63 +44,76 @@ DTYPES = {
 }  # fmt: skip
 
 FILTERS = {
-    "between": Filter("text", "kind of comparison", "between {}s", tuple(SIDES)),
-    "group_by": Filter("text", "grouping", "by {}"),
-    "devices": Filter("devices", "device", "on {}"),
-    "exclude_devices": Filter("devices", "excluded device", "not on {}"),
-    "ranks": Filter("numbers", "rank", "of rank(s) {}"),
-    "exclude_ranks": Filter("numbers", "excluded rank", "not of rank(s) {}"),
-    "local_ranks": Filter("numbers", "local rank", "of local rank(s) {} on every node"),
-    "nodes": Filter("numbers", "node", "on node(s) {}"),
-    "exclude_nodes": Filter("numbers", "excluded node", "not on node(s) {}"),
-    "hosts": Filter("names", "host", "on host(s) {}"),
-    "pids": Filter("numbers", "process id", "of pid(s) {}"),
-    "role": Filter("text", "role", "of {} processes", ("loader_worker",)),
-    "phase": Filter("text", "phase", "in phase(s) {}", PHASES),
-    "exclude_phase": Filter("text", "excluded phase", "not in phase(s) {}", PHASES),
-    "category": Filter("text", "category", "of category {}", CATEGORIES),
-    "exclude_category": Filter("text", "excluded category", "not of category {}", CATEGORIES),
-    "op": Filter("text", "op", "from op(s) {}"),
-    "exclude_op": Filter("text", "excluded op", "not from op(s) {}"),
-    "module": Filter("text", "module", "in module(s) {}"),
-    "exclude_module": Filter("text", "excluded module", "not in module(s) {}"),
-    "dtype": Filter("dtypes", "dtype", "in {}"),
-    "exclude_dtype": Filter("dtypes", "excluded dtype", "not in {}"),
-    "last_dimension": Filter("width", "last dimension", "whose last dimension is {}"),
-    "file": Filter("text", "file", "from file(s) {}"),
-    "line": Filter("count", "line", "at line {}"),
-    "call": Filter("text", "call", "inside {}"),
-    "region": Filter("text", "region", "during {}"),
-    "min_bytes": Filter("size", "smallest size", "of at least {}"),
-    "max_bytes": Filter("size", "largest size", "of at most {}"),
-    "requested_bytes": Filter("size", "size requested", "on a request for {}"),
-    "steps": Filter("numbers", "step", "in step(s) {}"),
-    "min_step": Filter("step", "first step", "from step {}"),
-    "max_step": Filter("step", "last step", "up to step {}"),
-    "born_min_step": Filter("step", "first step of birth", "allocated no earlier than step {}"),
-    "born_max_step": Filter("step", "last step of birth", "allocated no later than step {}"),
-    "since_seconds": Filter("seconds", "start of the time window", "from {}"),
-    "until_seconds": Filter("seconds", "end of the time window", "until {}"),
-    "freed_in": Filter("text", "way of being freed", "freed by {}", ("gc",)),
-    "at": Filter("text", "instant", "at the {}", ("peak", "end", "failure")),
-    "after": Filter("text", "instant", "after {}"),
-    "during": Filter("text", "instant", "at the highest point of the {} phase", PHASES),
-    "per": Filter("text", "unit", "per {}", ("parameter", "sample", "token")),
-    "stack": Filter("switch", "stack", "with stacks"),
-    "batch_size": Filter("count", "batch size", "with a batch of {}"),
-    "batch_factor": Filter("factor", "factor on the batch size", "with {} times the batch"),
-    "largest_batch": Filter("switch", "search for the largest batch", "with the largest batch that fits"),
-    "recorded_batch_size": Filter("count", "recorded batch size", "from a recorded batch of {}"),
-    "sequence_length": Filter("count", "sequence length", "with sequences of {}"),
-    "sequence_factor": Filter("factor", "factor on the sequence length", "with {} times the sequence length"),
-    "checkpoint": Filter("text", "modules to checkpoint", "with checkpointing of {}"),
-    "optimizer": Filter("text", "optimizer", "with the {} optimizer", ("sgd", "fused", "8bit")),
-    "shard": Filter("count", "number of shards", "sharded over {} GPUs"),
-    "allocator": Filter("text", "allocator's settings", "with {}"),
-    "gpu_memory": Filter("size", "GPU's memory", "on a GPU of {}"),
-    "limit": Filter("count", "number of rows", "the top {}"),
+    "between": Filter("text", "kind of comparison", "between {}s", "What to compare.", tuple(SIDES)),
+    "group_by": Filter("text", "grouping", "by {}", "What a row is, such as site, layer, op, dtype or category."),
+    **_with_exclusion("devices", Filter("devices", "device", "on {}", "cuda:0, cuda (all), cpu, pinned or a UUID.")),
+    **_with_exclusion("ranks", Filter("numbers", "rank", "of rank(s) {}", "Such as 3 or 0,4-7.")),
+    "local_ranks": Filter("numbers", "local rank", "of local rank(s) {} on every node", "Ranks within each node."),
+    **_with_exclusion("nodes", Filter("numbers", "node", "on node(s) {}", "Nodes by number.")),
+    "hosts": Filter("names", "host", "on host(s) {}", "Nodes by name."),
+    "pids": Filter("numbers", "process id", "of pid(s) {}", "Processes by their id."),
+    "role": Filter("text", "role", "of {} processes", "Only DataLoader workers.", ("loader_worker",)),
+    **_with_exclusion("phase", Filter("text", "phase", "in phase(s) {}", "The part of the step.", PHASES)),
+    **_with_exclusion("category", Filter("text", "category", "of category {}", "What the memory is for.", CATEGORIES)),
+    **_with_exclusion("op", Filter("text", "op", "from op(s) {}", "Such as aten::linear or all_reduce.")),
+    **_with_exclusion("module", Filter("text", "module", "in module(s) {}", "Part of a module's path, or its class.")),
+    **_with_exclusion("dtype", Filter("dtypes", "dtype", "in {}", "Such as float32 or bf16.")),
+    "last_dimension": Filter("width", "last dimension", "whose last dimension is {}", "A tensor's, or `logits`."),
+    "file": Filter("text", "file", "from file(s) {}", "The end of a file's path, or a package, as in transformers/."),
+    "line": Filter("count", "line", "at line {}", "A source line, including the code that it calls."),
+    "call": Filter("text", "call", "inside {}", "A function on the stack, such as torch.load."),
+    "region": Filter("text", "region", "during {}", "A region that you marked, or train, eval, loss or checkpoint."),
+    "min_bytes": Filter("size", "smallest size", "of at least {}", "Rows of at least this size, such as 500MB."),
+    "max_bytes": Filter("size", "largest size", "of at most {}", "Rows of at most this size, such as 2GiB."),
+    "requested_bytes": Filter("size", "size requested", "on a request for {}", "The size of a failed allocation."),
+    "steps": Filter("numbers", "step", "in step(s) {}", "Such as 7 or 3,9. The last is -1."),
+    "min_step": Filter("step", "first step", "from step {}", "The first step to look at."),
+    "max_step": Filter("step", "last step", "up to step {}", "The last step to look at."),
+    "born_min_step": Filter(
+        "step", "first step of allocation", "allocated no earlier than step {}", "Allocated in this step or later."
+    ),
+    "born_max_step": Filter(
+        "step", "last step of allocation", "allocated no later than step {}", "Allocated in this step or earlier."
+    ),
+    "since_seconds": Filter("seconds", "start time", "from {}", "After the start or, if negative, before the end."),
+    "until_seconds": Filter("seconds", "end time", "until {}", "After the start or, if negative, before the end."),
+    "freed_in": Filter("text", "way of being freed", "freed by {}", "What the garbage collector freed.", ("gc",)),
+    "at": Filter("text", "point in time", "at the {}", "When to look.", ("peak", "end", "failure")),
+    "after": Filter("text", "point in time", "after {}", "Look just after a phase, a function, or `setup`."),
+    "during": Filter("text", "phase", "at the highest point of the {} phase", "Look at this phase's peak.", PHASES),
+    "per": Filter("text", "unit", "per {}", "Also give the bytes per unit.", ("parameter", "sample", "token")),
+    "stack": Filter("switch", "stack", "with stacks", "Print each row's whole stack."),
+    "batch_size": Filter("count", "batch size", "with a batch of {}", "The batch of one forward pass on one GPU."),
+    "batch_factor": Filter("factor", "batch size factor", "with {} times the batch", "Multiply the batch size by it."),
+    "largest_batch": Filter(
+        "switch", "search for the largest batch", "with the largest batch that fits", "Find the largest that fits."
+    ),
+    "recorded_batch_size": Filter(
+        "count", "recorded batch size", "from a recorded batch of {}", "The job's own, if the trace does not show it."
+    ),
+    "sequence_length": Filter("count", "sequence length", "with sequences of {}", "The tokens in each sample."),
+    "sequence_factor": Filter(
+        "factor", "sequence length factor", "with {} times the sequence length", "Multiply the sequence length by it."
+    ),
+    "checkpoint": Filter(
+        "text",
+        "activation checkpointing",
+        "with activation checkpointing of {}",
+        "Activation checkpointing of these modules: 'model.layers.*', a class, or auto.",
+    ),
+    "optimizer": Filter("text", "optimizer", "with the {} optimizer", "Another optimizer.", ("sgd", "fused", "8bit")),
+    "shard": Filter("count", "number of shards", "sharded over {} GPUs", "Shard the model over N GPUs, as FSDP2 does."),
+    "allocator": Filter("text", "allocator's settings", "with {}", "A value for PYTORCH_CUDA_ALLOC_CONF."),
+    "gpu_memory": Filter("size", "GPU's memory", "on a GPU of {}", "Another GPU's capacity, such as 40GiB."),
+    "limit": Filter("count", "number of rows", "the top {}", "How many rows; for top_allocations, on each GPU."),
 }
 LISTS = frozenset(name for name, spec in FILTERS.items() if spec.kind in ("devices", "numbers", "names"))
+# Text filters that can have several values, which JSON gives as one string.
+COMMA_SEPARATED = frozenset(
+    name
+    for name in FILTERS
+    if name.removeprefix("exclude_") in ("phase", "category", "op", "module", "dtype", "file", "region", "checkpoint")
+)
 _RANGES = (("min_bytes", "max_bytes"), ("min_step", "max_step"), ("born_min_step", "born_max_step"))
 
 
@@ -138,8 +158,6 @@ def _value(spec: Filter, value: Any) -> Any:
 
 
 def _scalar(spec: Filter, value: Any) -> int | float:
-    from memtrace_analysis.text.units import parse_size
-
     if spec.kind == "size" and isinstance(value, str):
         value = parse_size(value)
     try:
@@ -149,7 +167,7 @@ def _scalar(spec: Filter, value: Any) -> int | float:
     lowest = {"count": 1, "width": 1, "size": 0, "factor": 0.001}.get(spec.kind, -LARGEST)
     highest = 10**9 if spec.kind == "seconds" else LARGEST
     if not max(lowest, -highest) <= number <= highest or math.isnan(number):
-        bound = f"at least {lowest}" if -highest <= number < lowest else "an ordinary number"
+        bound = f"at least {lowest}" if -highest <= number < lowest else f"between {-highest:.0e} and {highest:.0e}"
         raise MemtraceError(f"The {spec.noun} must be {bound}, not {value}.")
     return number
 

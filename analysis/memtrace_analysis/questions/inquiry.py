@@ -1,102 +1,64 @@
-"""A question on its way to an answer: its filters as SQL parameters, and what has been noted so far."""
-
-from __future__ import annotations
+"""A question while it is being answered: its filters as SQL parameters, and the notes so far."""
 
 import contextlib
-import re
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from memtrace_analysis.engine import syntax
 from memtrace_analysis.engine.database import Database
-from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.questions.catalog import BLOCK_FILTERS, CATALOG
+from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.filters import FILTERS
 from memtrace_analysis.questions.question import NotUnderstood, Question
+from memtrace_analysis.questions.statement import statement
 from memtrace_analysis.result import Row
-
-_FILTER = re.compile(r"^ *AND _\w+\(.*\$.*\)\n", re.MULTILINE)
-
-
-def statement(name: str, parameters: dict[str, Any]) -> str:
-    """queries/questions/NAME.sql, without the lines that filter by nothing.
-
-    They would change no row, but the tables that they name would be computed, and --explain would show them.
-    """
-
-    def if_set(line: re.Match[str]) -> str:
-        return line[0] if any(parameters[name] is not None for name in re.findall(r"\$(\w+)", line[0])) else ""
-
-    return _FILTER.sub(if_set, load(f"questions/{name}")).rstrip()
 
 
 class Inquiry(contextlib.ExitStack):
-    def __init__(self, database: Database, question: Question, for_people: bool = False) -> None:
+    def __init__(self, database: Database, question: Question) -> None:
         super().__init__()
-        self.database = database  # at other instants once `look_at` was called
+        self.database = self._at_instants = database
         self.name = question.name
         self.filters = dict(question.filters)
         self.notes = list(question.notes)
         self.parameters: dict[str, Any] = {}
-        self.sql = ""
+        self.group_by = _grouping(question)
+        self.sql = ""  # a query that gives `result`, after any comments that say how the two differ
         self.result: pa.Table = None
-        self.scope = ""  # in words, where no device was named
-        self.whole = database
-        self._instants = ""
-        self._shown_by = (question.shown_by or "pattern") if for_people else None
-
-    @property
-    def group_by(self) -> str:
-        groupings = CATALOG[self.name].groupings
-        # A size that is asked for is that of an allocation, and not of a sum over layers.
-        fits = self._shown_by in groupings and not {"min_bytes", "max_bytes"} & self.filters.keys()
-        return str(self.filters.get("group_by") or (self._shown_by if fits else groupings[0]))
-
-    @property
-    def selection(self) -> list[str]:
-        """The filters that choose among a process's blocks."""
-        return [name for name in self.parameters if name in BLOCK_FILTERS]
+        self.scope = ""  # the devices that are covered, in words, if none was named
 
     @property
     def moment(self) -> str:
-        """At which of the view `moments` a GPU is looked at."""
+        """The kind of row of the view `moments` at which GPUs are looked at."""
         return str(self.parameters["gpu_moment"])
 
-    def rows(self, name: str, /, **extra: Any) -> list[Row]:
-        """Run queries/questions/NAME.sql."""
+    def table(self, name: str, /, **extra: Any) -> pa.Table:
+        """Run queries/questions/NAME.sql. `extra` adds parameters, or replaces them for this query."""
         parameters = self.parameters | extra
-        return self.database.run.named(self.database.rows(statement(name, parameters), **parameters))
+        database = self._at_instants if parameters.get("gpu_moment") == "instant" else self.database
+        return database.table(statement(name, parameters), **parameters)
+
+    def rows(self, name: str, /, **extra: Any) -> list[Row]:
+        return self.database.run.named(self.table(name, **extra).to_pylist())
 
     def answer_with(self, name: str, /, **extra: Any) -> list[Row]:
         """As `rows`, for the query whose rows are the answer."""
-        parameters = self.parameters | extra
-        sql = statement(name, parameters)
-        self.result = self.database.table(sql, **parameters)
-        self.sql = self._instants + syntax.inline(sql, parameters)
+        self.result = self.table(name, **extra)
+        self.sql += syntax.inline(statement(name, self.parameters | extra), self.parameters | extra)
         return self.database.run.named(self.result.to_pylist())
 
     def look_at(self, name: str, /, **extra: Any) -> None:
-        """From now on, moments and holders are those at the instants that NAME.sql returns."""
+        """Make later queries see the blocks that are live at the points in time that NAME.sql returns."""
         parameters = self.parameters | extra
         sql = statement(name, parameters)
-        self.database = self.enter_context(self.whole.at(sql, **parameters))
+        self._at_instants = self.enter_context(self.database.at(sql, **parameters))
         self.parameters |= {"gpu_moment": "instant", "host_moment": "instant", "oom_id": None}
-        quoted = "".join(f"--   {line}\n" for line in syntax.inline(sql, parameters).splitlines() if line[:2] != "--")
-        self._instants = f"-- The moment 'instant' exists for this question only. It was chosen by:\n{quoted}"
-
-    @contextlib.contextmanager
-    def aside(self) -> Iterator[None]:
-        """Undo, afterwards, whatever was looked at inside."""
-        before = self.database, dict(self.parameters), self._instants
-        try:
-            yield
-        finally:
-            self.database, self.parameters, self._instants = before
+        if self.result is None:
+            lines = (f"--   {line}\n" for line in syntax.inline(sql, parameters).splitlines() if line[:2] != "--")
+            self.sql = f"-- The moment 'instant' exists for this question only. It was chosen by:\n{''.join(lines)}"
 
     def refuse(self, *names: str, because: str) -> None:
-        """If one of these filters is set, which this form of the question cannot apply."""
+        """Raise if one of these filters is set."""
         for name in names:
             if name in self.filters:
                 reason = f"The {FILTERS[name].noun} cannot be applied: {because}."
@@ -104,3 +66,12 @@ class Inquiry(contextlib.ExitStack):
 
     def note(self, text: str) -> None:
         self.notes.append(text)
+
+
+def _grouping(question: Question) -> str:
+    filters, groupings = question.filters, CATALOG[question.name].groupings
+    if "group_by" in filters or not groupings:
+        return str(filters.get("group_by", ""))
+    if "pattern" in groupings and ("min_bytes" in filters or "max_bytes" in filters):
+        return "site"  # a size that is asked for is that of an allocation, and not of a sum over layers
+    return question.shown_by if question.shown_by in groupings else groupings[0]

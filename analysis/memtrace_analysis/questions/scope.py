@@ -1,38 +1,34 @@
 """Resolve ranks, nodes and devices against a trace, and turn the other filters into parameters."""
 
-import re
 from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.questions.catalog import CATALOG
-from memtrace_analysis.questions.filters import FILTERS
+from memtrace_analysis.questions.filters import COMMA_SEPARATED, FILTERS
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
+from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_ranks
 
 _COLUMNS = {"ranks": "rank", "local_ranks": "local_rank", "nodes": "node", "hosts": "host", "pids": "pid"}
+# A collective can be on the CPU, and the allocation that fails can be the first on its GPU.
+_ON_ANY_DEVICE = ("collectives", "failure", "host_memory", "rpc")
 _MOST_CHECKED = 4  # names of modules
-_AS_LISTS = ("op", "module", "phase", "category", "region", "dtype")
 
 
 def resolve(inquiry: Inquiry) -> None:
     filters = inquiry.filters
-    inquiry.parameters = dict.fromkeys([*FILTERS, "places"]) | filters
-    for name in (*_AS_LISTS, *(f"exclude_{name}" for name in _AS_LISTS)):
-        inquiry.parameters[name] = filters[name].split(",") if name in filters else None
+    lists = {name: filters[name].split(",") for name in filters.keys() & COMMA_SEPARATED}
+    inquiry.parameters = dict.fromkeys([*FILTERS, "device_keys"]) | filters | lists
     if "file" in filters or "line" in filters:
-        inquiry.parameters |= {"file": filters.get("file", "").split(","), "line": filters.get("line", 0)}
+        inquiry.parameters |= {"file": lists.get("file", [""]), "line": filters.get("line", 0)}
     if filters.get("last_dimension") == "logits":
         _resolve_logits(inquiry)
-    for name in [*(inquiry.parameters["module"] or ()), *(inquiry.parameters["exclude_module"] or ())][:_MOST_CHECKED]:
-        _note_if_unknown(inquiry, name)
+    for module in [*lists.get("module", ()), *lists.get("exclude_module", ())][:_MOST_CHECKED]:
+        if not inquiry.rows("scope/module", name=module):
+            known = [row["part"] for row in inquiry.rows("scope/parts")]
+            hint = f"There are: {_listed(known)}." if known else "No module ran."
+            inquiry.note(f"No module is called '{module}'. {hint}")
     select(inquiry)
-
-
-def _note_if_unknown(inquiry: Inquiry, module: str) -> None:
-    if not inquiry.rows("scope/module", name=module):
-        there = [row["part"] for row in inquiry.rows("scope/parts")]
-        inquiry.note(f"No module is called '{module}'. " + (f"There are: {_listed(there)}." if there else "None ran."))
 
 
 def _resolve_logits(inquiry: Inquiry) -> None:
@@ -48,10 +44,28 @@ def _resolve_logits(inquiry: Inquiry) -> None:
 
 def select(inquiry: Inquiry) -> None:
     inquiry.parameters["process_ids"] = _processes(inquiry)
-    if "devices" in CATALOG[inquiry.name].filters:
-        inquiry.parameters["places"] = _places(inquiry)
-    # Both have turned "the last" into a number.
+    is_named = "devices" in inquiry.filters or "exclude_devices" in inquiry.filters
+    if is_named or inquiry.name not in _ON_ANY_DEVICE:
+        inquiry.parameters["device_keys"] = _device_keys(inquiry)
+    # By now a negative number, which counts from the last, has been replaced in the filters.
     inquiry.parameters |= {name: inquiry.filters.get(name) for name in ("ranks", "devices")}
+
+
+def selected(inquiry: Inquiry, rows: list[Row]) -> list[Row]:
+    """The rows of the processes that the question selects."""
+    ids = inquiry.parameters["process_ids"]
+    chosen = set(ids or ())
+    return [row for row in rows if ids is None or row["process_id"] in chosen]
+
+
+def device_key(row: Row) -> str:
+    """As the macro `_device_key`."""
+    return str(row["device"] if row["gpu_id"] is None else row["gpu_id"])
+
+
+def only(row: Row) -> dict[str, Any]:
+    """The parameters that narrow a query to the process and device of `row`."""
+    return {"process_ids": [row["process_id"]], "device_keys": [device_key(row)]}
 
 
 def _processes(inquiry: Inquiry) -> list[int] | None:
@@ -59,30 +73,28 @@ def _processes(inquiry: Inquiry) -> list[int] | None:
     asked = [name for name in inquiry.filters if name.removeprefix("exclude_") in _COLUMNS]
     if not asked:
         return None
-    everyone = selected = inquiry.rows("scope/processes")
+    everyone = matching = inquiry.rows("scope/processes")
     for name in asked:
-        column = _COLUMNS[name.removeprefix("exclude_")]
-        values = set(_known(inquiry, name, sorted({row[column] for row in everyone} - {None})))
-        selected = [row for row in selected if (row[column] in values) != name.startswith("exclude_")]
-    if not selected:
+        column, noun = _COLUMNS[name.removeprefix("exclude_")], FILTERS[name.removeprefix("exclude_")].noun
+        present = sorted({row[column] for row in everyone} - {None})
+        inquiry.filters[name] = [_from_last(value, present) for value in inquiry.filters[name]]
+        values = set(inquiry.filters[name])
+        known = f"Its {noun}s are {_listed(present)}." if present else f"It records no {noun}."
+        if unknown := sorted(values - set(present)):
+            _report_unknown(inquiry, name, unknown, f"The trace has no {noun} {_listed(unknown)}. {known}")
+        matching = [row for row in matching if (row[column] in values) != name.startswith("exclude_")]
+    if not matching:
         inquiry.note("No process of the trace satisfies all of the filters.")
-    return [row["process_id"] for row in selected]
+    return [row["process_id"] for row in matching]
 
 
-def _known(inquiry: Inquiry, name: str, present: list[Any]) -> list[Any]:
-    """The filter's values that the trace has. A negative number counts from the last."""
-    noun = FILTERS[name.removeprefix("exclude_")].noun
-    values = inquiry.filters[name] = [_from_last(value, present) for value in inquiry.filters[name]]
-    unknown = set(values) - set(present)
-    if not unknown:
-        return values
-    there = f"Its {noun}s are {_listed(present)}." if present else f"It records no {noun}."
-    message = f"The trace has no {noun} {_listed(sorted(unknown))}. {there}"
-    too_few = inquiry.name == "compare" and len(values) == 2
-    if not name.startswith("exclude_") and (unknown == set(values) or too_few):
+def _report_unknown(inquiry: Inquiry, name: str, unknown: list[Any], message: str) -> None:
+    """It is an error if too few of the filter's values are left, and otherwise a note."""
+    values = inquiry.filters[name]
+    too_few = set(unknown) == set(values) or (inquiry.name == "compare" and len(values) == 2)
+    if too_few and not name.startswith("exclude_"):
         raise MemtraceError(" ".join([message, "Name one of those, or none.", *inquiry.database.notes[:1]]))
     inquiry.note(message)
-    return [value for value in values if value not in unknown]
 
 
 def _from_last(value: Any, present: list[Any]) -> Any:
@@ -90,63 +102,54 @@ def _from_last(value: Any, present: list[Any]) -> Any:
 
 
 def _listed(values: list[Any]) -> str:
-    if isinstance(values[0], int):
-        return format_ranks(values)
-    return ", ".join(values[:8]) + (f" and {len(values) - 8:,} more" if len(values) > 8 else "")
+    return format_ranks(values) if isinstance(values[0], int) else words.listed(values, most=9)
 
 
-def _places(inquiry: Inquiry) -> list[str]:
+def _device_keys(inquiry: Inquiry) -> list[str]:
     """Physical GPUs by their gpu_id, and `cpu` or `pinned`."""
-    everywhere = inquiry.rows("scope/devices")
-    ids = inquiry.parameters["process_ids"]
-    chosen = set(ids or ())
-    visible = [row for row in everywhere if ids is None or row["process_id"] in chosen]
+    devices = inquiry.rows("scope/devices")
     if "devices" in inquiry.filters:
-        places = _named(inquiry, "devices", everywhere, visible)
+        keys = _named(inquiry, "devices", devices)
     else:
-        places = {row["place"] for row in visible if row["is_gpu"] and row["used"]}
-        inquiry.scope = "on each GPU" if places else "on the CPU"
+        keys = {device_key(row) for row in selected(inquiry, devices) if row["gpu_id"] is not None and row["used"]}
         if inquiry.name == "leaks":
-            places, inquiry.scope = places | {"cpu", "pinned"}, "on any device"
-        places = places or {"cpu"}
+            keys, inquiry.scope = keys | {"cpu", "pinned"}, "on any device"
+        elif keys:
+            inquiry.scope = "on each GPU"
+        if not keys or "cuda" in inquiry.filters.get("exclude_devices", ()):
+            keys, inquiry.scope = {"cpu"}, "on the CPU"
     if "exclude_devices" in inquiry.filters:
-        excluded = _named(inquiry, "exclude_devices", everywhere, visible)
-        if "devices" not in inquiry.filters and "cuda" in inquiry.filters["exclude_devices"]:
-            places, inquiry.scope = {"cpu"}, "on the CPU"
-        places -= excluded
-        if not places:
+        keys -= _named(inquiry, "exclude_devices", devices)
+        if not keys:
             inquiry.note("Every device in use was excluded.")
-    return sorted(places)
+    return sorted(keys)
 
 
-def _named(inquiry: Inquiry, name: str, everywhere: list[Row], visible: list[Row]) -> set[str]:
-    ordinals = sorted({int(row["device"][5:]) for row in everywhere if row["is_gpu"]})
-    devices = inquiry.filters[name] = [
+def _named(inquiry: Inquiry, name: str, devices: list[Row]) -> set[str]:
+    ordinals = sorted({int(row["device"][5:]) for row in devices if row["gpu_id"] is not None})
+    asked = inquiry.filters[name] = [
         f"cuda:{_from_last(int(device[5:]), ordinals)}" if device.startswith("cuda:") else device
         for device in inquiry.filters[name]
     ]
-    unknown = [device for device in devices if device not in ("cpu", "pinned") and not places_of(device, everywhere)]
-    if unknown:
+    if unknown := [device for device in asked if not keys_of(device, devices)]:
         lacking = "GPU" if unknown == ["cuda"] else _listed(unknown)
-        message = f"The trace has no {lacking}. {_devices_there(everywhere, ordinals)}"
-        if name == "devices" and (unknown == devices or (inquiry.name == "compare" and len(devices) == 2)):
-            raise MemtraceError(f"{message} Name one of those, or none.")
-        inquiry.note(message)
-    return {place for device in devices for place in places_of(device, visible)}
+        _report_unknown(inquiry, name, unknown, f"The trace has no {lacking}. {_describe_devices(devices, ordinals)}")
+    visible = selected(inquiry, devices)
+    return {key for device in asked for key in keys_of(device, visible)}
 
 
-def places_of(device: str, rows: list[Row]) -> set[str]:
+def keys_of(device: str, rows: list[Row]) -> set[str]:
     if device in ("cpu", "pinned"):
         return {device}
-    if re.match("GPU-|MIG-", device):
-        return {row["place"] for row in rows if (row["gpu_uuid"] or "").lower().startswith(device.lower())}
-    return {row["place"] for row in rows if row["device"] == device or (device == "cuda" and row["is_gpu"])}
+    if device.startswith(("GPU-", "MIG-")):
+        return {device_key(row) for row in rows if (row["gpu_uuid"] or "").lower().startswith(device.lower())}
+    return {device_key(row) for row in rows if device in (row["device"], row["device"].partition(":")[0])}
 
 
-def _devices_there(everywhere: list[Row], ordinals: list[int]) -> str:
+def _describe_devices(devices: list[Row], ordinals: list[int]) -> str:
     if not ordinals:
         return "The job used no GPU: its only device is cpu."
-    there = f"Its devices are {_listed([f'cuda:{ordinal}' for ordinal in ordinals])} and cpu."
-    if len(gpus := places_of("cuda", everywhere)) > len(ordinals):
-        there += f" Its processes give those names to {len(gpus)} different GPUs, which a rank or a UUID tells apart."
-    return there
+    text = f"Its devices are {_listed([*(f'cuda:{ordinal}' for ordinal in ordinals), 'cpu'])}."
+    if len(gpus := keys_of("cuda", devices)) > len(ordinals):
+        text += f" Its processes use those names for {len(gpus)} different GPUs: a rank or a UUID selects one."
+    return text

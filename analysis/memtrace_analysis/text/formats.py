@@ -53,8 +53,10 @@ def _csv_cell(value: Any) -> Any:
 def _jsonable(value: Any) -> Any:
     if value is None or isinstance(value, str | int):
         return value
+    if isinstance(value, Decimal) and value == int(value):
+        return int(value)
     if isinstance(value, float | Decimal):
-        return None if not math.isfinite(value) else int(value) if _is_whole_decimal(value) else float(value)
+        return float(value) if math.isfinite(value) else None
     if isinstance(value, dict):
         return {str(key): _jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -62,7 +64,3 @@ def _jsonable(value: Any) -> Any:
     if hasattr(value, "to_pylist"):
         return _jsonable(value.to_pylist())
     return value.hex() if isinstance(value, bytes) else str(value)
-
-
-def _is_whole_decimal(value: float | Decimal) -> bool:
-    return isinstance(value, Decimal) and value == int(value)

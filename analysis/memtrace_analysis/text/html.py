@@ -10,7 +10,7 @@ from memtrace_analysis.text import units
 from memtrace_analysis.text.sections import Section
 
 _LONGEST_TEXT = 2_000
-# A notebook has its own colours, and its own opinion of how cells are aligned.
+# A notebook has its own colours, and its own rules for aligning cells.
 _STYLE = (
     "<style>.memtrace h3{font-size:1em;margin:1em 0 .3em}.memtrace p{margin:.25em 0}.memtrace .hint{opacity:.7}"
     ".memtrace .scroll{overflow-x:auto}.memtrace table.rows{margin:0 0 .4em}"
@@ -31,14 +31,14 @@ def prose(text: object) -> str:
     return "".join(f"<code>{piece}</code>" if turn % 2 else piece for turn, piece in enumerate(pieces))
 
 
-def of_sections(sections: Iterable[Section], caveats: Iterable[str]) -> str:
+def of_sections(sections: Iterable[Section], notes: Iterable[str]) -> str:
     parts = [part for section in sections for part in _section(section)]
-    return "\n".join([*parts, *(f'<p class="hint">{prose(caveat)}</p>' for caveat in caveats)])
+    return "\n".join([*parts, *(f'<p class="hint">{prose(note)}</p>' for note in notes)])
 
 
-def for_notebook(sections: Iterable[Section], caveats: Iterable[str]) -> str:
+def for_notebook(sections: Iterable[Section], notes: Iterable[str]) -> str:
     """The classes keep MathJax away from dollar signs."""
-    return f'<div class="memtrace tex2jax_ignore mathjax_ignore">{_STYLE}{of_sections(sections, caveats)}</div>'
+    return f'<div class="memtrace tex2jax_ignore mathjax_ignore">{_STYLE}{of_sections(sections, notes)}</div>'
 
 
 def _section(section: Section) -> Iterator[str]:

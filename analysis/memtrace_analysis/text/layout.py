@@ -1,22 +1,40 @@
-"""Compact tables for people, in which processes that behave alike share a row."""
+"""Compact tables, in which processes that behave alike share a row."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from memtrace_analysis.text.sections import Section
-from memtrace_analysis.text.units import count, format_ranks, format_size, name_ranks
+from memtrace_analysis.text.units import count, format_ranks, format_size
 
 Row = Mapping[str, Any]
 Cells = dict[str, Callable[[Row], str] | str]  # for each heading, a column's name or a function
 T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 
 MOST_ROWS = 24
 MOST_SECTIONS = 6
 FEW = 4  # so few processes each get their own row, alike or not
 _TOLERANCE = 0.05
 _NOISE = 1 << 16  # bytes
+_FIGURE = re.compile(r"[-+<]?[\d.,]*( ?([KMGT]i)?B|%)?")
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> defaultdict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def device_of(row: Row) -> tuple[int, str]:
+    return row["process_id"], row["device"]
+
+
+def by_device(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The first row of each process and device, with all of them as `rows`."""
+    return [own[0] | {"rows": own} for own in grouped(rows, device_of).values()]
 
 
 def alike(items: Sequence[T], key: Callable[[T], Hashable], sizes: Callable[[T], Sequence[Any]]) -> list[list[T]]:
@@ -44,35 +62,43 @@ def merged(rows: Sequence[Row], keys: Sequence[str], sizes: Sequence[str], alway
     """One row for each set of processes that are alike: its largest, with them all as `members`."""
     if not always and len({row["process_id"] for row in rows}) <= FEW:
         return list(rows)
-    seen: dict[Hashable, int] = defaultdict(int)
-    turn = {}  # a process's own rows are never merged with one another
-    for row in sorted(rows, key=lambda row: -(row[sizes[0]] or 0)):
-        identity = (row["process_id"], *(row[key] for key in keys))
-        turn[id(row)] = seen[identity]
-        seen[identity] += 1
-    groups = alike(
-        rows, lambda row: (turn[id(row)], *(row[key] for key in keys)), lambda row: [row[size] for size in sizes]
-    )
+    turn: dict[int, int] = {}  # a process's own rows are never merged with one another
+    largest_first = sorted(rows, key=lambda row: -(row[sizes[0]] or 0))
+    for own in grouped(largest_first, lambda row: (row["process_id"], *map(row.get, keys))).values():
+        turn |= {id(row): index for index, row in enumerate(own)}
+    groups = alike(rows, lambda row: (turn[id(row)], *map(row.get, keys)), lambda row: [row[size] for size in sizes])
     return [{**group[0], "members": group} for group in groups]
+
+
+def members(row: Row) -> Sequence[Row]:
+    """The rows that `merged` made into this one."""
+    return list(row.get("members", [row]))
+
+
+def columns(*entries: str | Cells) -> Cells:
+    """A column that is given by name gets its usual heading and format, such as `largest free` for a size."""
+    usual: Cells = {"rank": who, "device": devices, "line": line}
+    cells: Cells = {}
+    for entry in entries:
+        if isinstance(entry, str):
+            heading = "size" if entry == "bytes" else entry.removesuffix("_bytes").replace("_", " ")
+            entry = {heading: usual.get(entry, entry)}
+        cells |= entry
+    return cells
 
 
 def table(title: str, rows: Sequence[Row], cells: Cells, most: int = MOST_ROWS) -> Section:
     """Columns with nothing in them are left out."""
     shown = rows[:most]
-    columns = {heading: [_cell(row, how) for row in shown] for heading, how in cells.items()}
-    columns = {heading: values for heading, values in columns.items() if any(values)}
-    figures = {
-        name
-        for name, values in columns.items()
-        if all(re.fullmatch(r"[-+<]?[\d.,]*( ?([KMGT]i)?B|%)?", v) for v in values)
-    }
-    section = Section(title, list(columns), [list(line) for line in zip(*columns.values(), strict=True)], right=figures)
+    texts = {heading: values for heading, how in cells.items() if any(values := [_cell(row, how) for row in shown])}
+    figures = {heading for heading, values in texts.items() if all(map(_FIGURE.fullmatch, values))}
+    section = Section(title, list(texts), list(map(list, zip(*texts.values(), strict=True))), right=figures)
     if len(rows) > most:
         section.lines.append(
             f"The table leaves out {count(len(rows) - most, 'more row')}; --format json or csv has them."
         )
-    if any(len(row.get("members", ())) > 1 for row in shown):
-        section.title += "; figures are per rank where ranks share a row" if title else ""
+    if title and any(len(members(row)) > 1 for row in shown):
+        section.title += "; figures are per rank where ranks share a row"
     return section
 
 
@@ -89,25 +115,14 @@ def _cell(row: Row, how: Callable[[Row], str] | str) -> str:
 
 def who(row: Row) -> str:
     """The rank or ranks of a row, for a column."""
-    members = row.get("members", [row])
-    ranks = [member["rank"] for member in members if member["rank"] is not None]
+    group = members(row)
+    ranks = [member["rank"] for member in group if member["rank"] is not None]
     if not ranks:
-        pids = {member.get("process_pid") for member in members} - {None}
-        return f"pid {pids.pop()}" if len(pids) == 1 else count(len(pids), "process") if pids else "helper"
-    listed = format_ranks(ranks) + (f" and {count(len(rest), 'other')}" if (rest := others(members)) else "")
+        if len(pids := {member.get("process_pid") for member in group} - {None}) == 1:
+            return f"pid {pids.pop()}"
+        return count(len(pids), "process") if pids else "helper"
+    listed = format_ranks(ranks) + (f" and {count(len(rest), 'other')}" if (rest := others(group)) else "")
     return listed if len(listed) <= 24 else f"{listed[:16].rpartition(',')[0]}, … ({len(set(ranks))} ranks)"
-
-
-def whose(rows: Sequence[Row]) -> str:
-    """The same, for a sentence."""
-    ranks = {row["rank"] for row in rows if row["rank"] is not None}
-    unranked = name_others(rows)
-    if not ranks:
-        return unranked or "a process with no rank"
-    named = (
-        name_ranks(ranks) if len(format_ranks(ranks)) <= 40 else f"{len(ranks)} ranks from {min(ranks)} to {max(ranks)}"
-    )
-    return f"{named} and {unranked}" if unranked else named
 
 
 def others(rows: Sequence[Row]) -> list[str]:
@@ -121,7 +136,7 @@ def name_others(rows: Sequence[Row]) -> str:
 
 
 def devices(row: Row) -> str:
-    names = {member["device"] for member in row.get("members", [row])} - {None}
+    names = {member["device"] for member in members(row)} - {None}
     if len(names) > 1 and all(name.startswith("cuda:") for name in names):
         return "cuda:" + format_ranks(int(name[5:]) for name in names)
     return "/".join(sorted(names))
@@ -135,8 +150,14 @@ def where(row: Row) -> str:
     return f"{name}:{row['line']}" if row.get("line") else name
 
 
+def line(row: Row) -> str:
+    """As `where`, with a count of the row's other `lines`."""
+    text = where(row)
+    return f"{text} +{row['lines'] - 1:,}" if text and (row.get("lines") or 0) > 1 else text
+
+
 def signed(size: int | None) -> str:
-    return "" if size is None else f"+{format_size(size)}" if size > 0 else format_size(size)
+    return "" if size is None else f"{'+' if size > 0 else ''}{format_size(size)}"
 
 
 def share(part: int, whole: int | None) -> str:

@@ -1,4 +1,4 @@
-"""What people are shown, whether in a terminal, in Markdown or on the page."""
+"""What an answer shows, whether in a terminal, in Markdown or on the page."""
 
 from __future__ import annotations
 
@@ -31,15 +31,13 @@ class Section:
 
 
 def sentences(sections: list[Section]) -> list[str]:
-    said = []
-    for section in sections:
-        if section.lines:
-            said.append(" ".join([f"{section.title}."] * bool(section.title) + section.lines))
-    return said
+    """Each section that has sentences as one paragraph, under its title."""
+    paragraphs = ([section.title, *section.lines] for section in sections if section.lines)
+    return [" ".join(text if text.endswith(".") else f"{text}." for text in texts if text) for texts in paragraphs]
 
 
-def as_text(sections: list[Section], caveats: list[str]) -> str:
-    """For where there is no terminal to fit."""
+def as_text(sections: list[Section], notes: list[str]) -> str:
+    """Plain text, for where there is no terminal whose width the tables must fit."""
     blocks = []
     for section in sections:
         table = [list(map(units.plain, row)) for row in [section.columns, *section.rows]] if section.rows else []
@@ -48,7 +46,7 @@ def as_text(sections: list[Section], caveats: list[str]) -> str:
         rows = ["  ".join(map("{:{}{}}".format, row, aligns, widths)).rstrip() for row in table]
         said = map(units.plain, [*section.chart, *section.lines])
         blocks.append("\n".join(filter(None, [units.plain(section.title), *rows, *said])))
-    return "\n\n".join(filter(None, [*blocks, "\n".join(f"Note: {units.plain(caveat)}" for caveat in caveats)]))
+    return "\n\n".join(filter(None, [*blocks, "\n".join(f"Note: {units.plain(note)}" for note in notes)]))
 
 
 def of_rows(rows: pa.Table) -> Section:
@@ -62,7 +60,7 @@ def of_rows(rows: pa.Table) -> Section:
 
 
 def _cell_text(column: str, value: Any) -> str:
-    """A value for people: columns named *bytes are sizes, and those named *_ns are times. NULL is a dash."""
+    """A value as text: columns named *bytes are sizes, and those named *_ns are times. NULL is a dash."""
     if value is None:
         return "-"
     if isinstance(value, bool):
@@ -75,14 +73,10 @@ def _cell_text(column: str, value: Any) -> str:
         if column.endswith("_ns"):
             return units.format_duration(float(value))
         return f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e5 else str(value)
-    if isinstance(value, list) and value and column.endswith(("ranks", "members")) and _all_integers(value):
+    if isinstance(value, list) and value and column.endswith(("ranks", "members")) and set(map(type, value)) == {int}:
         return units.format_ranks(value)
     if isinstance(value, list):
         return ", ".join(_cell_text(column, item) for item in value)
     if isinstance(value, dict):
         return "{" + ", ".join(f"{units.plain(key)}: {_cell_text(key, item)}" for key, item in value.items()) + "}"
     return units.plain(value)
-
-
-def _all_integers(values: list[Any]) -> bool:
-    return all(type(value) is int for value in values)

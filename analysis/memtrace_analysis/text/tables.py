@@ -32,12 +32,10 @@ def print_table(terminal: Console, section: Section, *, may_cut: bool) -> None:
     if may_cut and _span(_widths(rows)) > width:
         rows = [[cell.removeprefix("aten::") for cell in row] for row in rows]
     wanted = _widths(rows)
-    least = [
-        size
-        if is_figure or heading == "tensor"
-        else min(size, _NARROWEST_CUT if may_cut else max(_NARROWEST_WRAPPED, cell_len(heading)))
-        for heading, size, is_figure in zip(rows[0], wanted, right, strict=True)
-    ]
+    least = []
+    for heading, size, is_figure in zip(rows[0], wanted, right, strict=True):
+        narrowest = _NARROWEST_CUT if may_cut else max(_NARROWEST_WRAPPED, cell_len(heading))
+        least.append(size if is_figure or heading == "tensor" else min(size, narrowest))
     widths = [min(size, width) for size in wanted]
     while _span(widths) > width and (loose := [i for i, size in enumerate(widths) if size > least[i]]):
         widths[max(loose, key=widths.__getitem__)] -= 1
@@ -62,20 +60,20 @@ def _span(widths: Sequence[int]) -> int:
     return sum(widths) + _GAP * (len(widths) - 1)
 
 
-def _cut(cell: str, room: int, heading: str) -> str:
+def _cut(cell: str, limit: int, heading: str) -> str:
     """A path loses its start, and other text its end."""
-    if len(cell) <= room:
+    if len(cell) <= limit:
         return cell
-    return "…" + cell[1 - room :] if heading in _KEEP_THE_END else cell[: room - 1] + "…"
+    return "…" + cell[1 - limit :] if heading in _KEEP_THE_END else cell[: limit - 1] + "…"
 
 
 def _print_in_parts(terminal: Console, rows: _Rows, right: list[bool], wanted: list[int]) -> None:
     counter = len(str(len(rows) - 1))
-    room = max(terminal.width - counter - _GAP, _NARROWEST_WRAPPED)
-    widths = [min(width, room) for width in wanted]
+    limit = max(terminal.width - counter - _GAP, _NARROWEST_WRAPPED)
+    widths = [min(width, limit) for width in wanted]
     starts = [0]
     for index in range(1, len(widths)):
-        if _span(widths[starts[-1] : index + 1]) > room:
+        if _span(widths[starts[-1] : index + 1]) > limit:
             starts.append(index)
     for part in map(slice, starts, [*starts[1:], None]):
         if part.start:

@@ -1,4 +1,4 @@
--- The selected GPU that came closest to full. A sample can miss a peak, so the allocator's own high mark counts too.
+-- The selected GPU that came closest to full. A sample can miss a peak, so the allocator's own peak counts too.
 WITH outside AS (
     SELECT
         gpu_id, host, gpu_uuid, gpu_index, total_bytes, allocated_bytes, reserved_bytes,
@@ -6,7 +6,7 @@ WITH outside AS (
         coalesce(context_bytes, 0) + coalesce(library_bytes, 0) + coalesce(foreign_bytes, 0)
             + greatest(coalesce(unattributed_bytes, 0), 0) - coalesce(unmapped_bytes, 0) AS outside_bytes
     FROM gpu_peaks
-    WHERE total_bytes IS NOT NULL AND _among(_place(gpu_id, NULL), $places)
+    WHERE total_bytes IS NOT NULL AND _among(_device_key(gpu_id, NULL), $device_keys)
 ),
 allocators AS (
     SELECT

@@ -1,4 +1,4 @@
 -- The selected moments, to tell the sides of a comparison apart.
 SELECT moment_id, process_id, device, gpu_id, seq, ts_ns
 FROM moments
-WHERE _at(moment, gpu_id, oom_id, $gpu_moment, $host_moment, $oom_id)
+WHERE _at_moment()

@@ -5,5 +5,4 @@ SELECT
 FROM site_stats
 JOIN (SELECT process_id, site_id, builds_graph FROM _sites) USING (process_id, site_id)
 WHERE (process_id, site_id) IN (FROM _sites_during($region))
-    AND _among(process_id, $process_ids)
-    AND _among(_place(gpu_id, device), $places)
+    AND _in_scope()

@@ -1,25 +1,25 @@
-"""Which names in the code keep each device's memory alive."""
+"""Which variables and references in the code keep each device's memory alive."""
 
-from collections import defaultdict
-
+from memtrace_analysis.questions import scope
+from memtrace_analysis.questions.answers import describe
 from memtrace_analysis.questions.filters import LARGEST
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.result import Row
-from memtrace_analysis.text import censuses, layout
+from memtrace_analysis.text import heap_scans, layout, words
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size
 
 _USUAL_LIMIT = 15
 _NEAR_PEAK = 0.9
-_FATES = {
+_WHY_FREED = {
     "activation": " It is an activation, which autograd's graph keeps until the backward pass.",
     "temporary": " It is a temporary, to which only the running op or its caller refers.",
 }
 _MEANINGS = {
-    "view": "a view keeps the whole storage that it looks into",
+    "view": "a view keeps its whole storage alive",
     "graph": "an autograd graph keeps what it saved for backward",
-    "traceback": "an exception keeps the variables of the frames that it left",
+    "traceback": "an exception's traceback keeps the variables of its frames",
     "cycle": "garbage in a reference cycle waits for gc.collect()",
     "native": "no variable was found for it; C++ code may hold it, as with a library's workspace or a running op",
 }
@@ -27,90 +27,78 @@ _MEANINGS = {
 
 def answer(inquiry: Inquiry) -> list[Section]:
     filters = inquiry.filters
-    inquiry.parameters |= {
-        "choice": filters.get("at", "usual"),
-        "most": filters.get("limit", LARGEST if "min_bytes" in filters else _USUAL_LIMIT),
-        "by_block": inquiry.group_by == "block",
-    }
-    rows = defaultdict(list)
-    for row in inquiry.answer_with("keepers"):
-        rows[row["process_id"], row["device"]].append(row)
-    places = [row | {"rows": rows[row["process_id"], row["device"]]} for row in inquiry.rows("details/censuses")]
-    _note_missing(inquiry, [place for place in places if place["census_id"] is None])
-    places = [place for place in places if place["census_id"] is not None]
-    groups = layout.alike(places, _signature, lambda place: [place["census_bytes"]])
-    groups.sort(key=lambda group: (not group[0]["rows"], not group[0]["is_fatal"]))
-    if rest := [place for group in groups[layout.MOST_SECTIONS :] for place in group]:
-        inquiry.note(f"The tables leave out devices of {layout.whose(rest)}. Name a rank to see it.")
-    if places and not len(inquiry.result):
-        inquiry.note("Nothing that matches was live at the census. `top allocations` looks at the peak itself.")
-    shown = {row["via"] for group in groups[: layout.MOST_SECTIONS] for row in group[0]["rows"]}
-    legend = [f"Via {via}: {meaning}." for via, meaning in _MEANINGS.items() if via in shown]
-    paths = [row["path"] or "" for group in groups[: layout.MOST_SECTIONS] for row in group[0]["rows"]]
-    legend += censuses.of_notebooks(paths)
-    sections = [_section(inquiry, group) for group in groups[: layout.MOST_SECTIONS]]
-    return sections + [Section("", lines=legend)] * bool(legend)
+    inquiry.parameters["choice"] = filters.get("at", "usual")
+    most = filters.get("limit", LARGEST if "min_bytes" in filters else _USUAL_LIMIT)
+    rows = inquiry.answer_with("keepers", most=most, by_block=inquiry.group_by == "block")
+    listed = layout.grouped(rows, layout.device_of)
+    devices: list[Row] = [row | {"rows": listed[layout.device_of(row)]} for row in inquiry.rows("details/heap_scans")]
+    unscanned = [row for row in devices if row["census_id"] is None]
+    processes = inquiry.database.run.processes
+    for cause, members in layout.grouped(unscanned, lambda row: _why_no_scan(processes[row["process_id"]])).items():
+        where = f"{layout.devices({'members': members})} of {words.whose(members)}"
+        inquiry.note(f"The variables that keep memory alive on {where} are unknown: {cause}.")
+    scans = [row for row in devices if row["census_id"] is not None]
+    scans.sort(key=lambda scan: (not scan["rows"], not scan["is_fatal"]))
+    if scans and not rows:
+        inquiry.note("Nothing that matches was live at the heap scan. `top allocations` looks at the peak itself.")
+    sections = describe.each_device(
+        inquiry, scans, lambda scan: _section(inquiry, scan), _signature, lambda scan: [scan["census_bytes"]]
+    )
+    legend = [f"Via {via}: {meaning}." for via, meaning in _MEANINGS.items() if any(row["via"] == via for row in rows)]
+    legend += heap_scans.of_notebooks([row["path"] or "" for row in rows])
+    return [*sections, Section("", lines=legend)] if legend else sections
 
 
-def _signature(place: Row) -> object:
-    main = {row["path"] for row in place["rows"] if row["bytes"] > place["rows"][0]["bytes"] / 4}
-    return place["device"][:4], place["reason"], place["is_fatal"], place["complete"], frozenset(main)
+def _signature(scan: Row) -> object:
+    main = {row["path"] for row in scan["rows"] if row["bytes"] > scan["rows"][0]["bytes"] / 4}
+    return scan["device"][:4], scan["reason"], scan["is_fatal"], scan["complete"], frozenset(main)
 
 
-def _section(inquiry: Inquiry, group: list[Row]) -> Section:
-    place = group[0]
-    rows, total = place["rows"], place["census_bytes"]
-    cells: layout.Cells = {"size": "bytes", "share": lambda row: layout.share(row["bytes"], total), "blocks": "blocks"}
+def _section(inquiry: Inquiry, scan: Row) -> Section:
+    rows, total = scan["rows"], scan["census_bytes"]
+    cells = layout.columns("bytes", {"share": lambda row: layout.share(row["bytes"], total)}, "blocks")
     if inquiry.group_by == "block":
         cells["each"] = lambda row: "" if row["is_rest"] else format_size(row["bytes"] / max(row["blocks"], 1))
-    cells |= {
-        "kept by": lambda row: "(the rest)" if row["is_rest"] else censuses.keeper(row),
-        "via": _via,
-        "made at": _made_at,
-    }
-    title = f"{place['device']} of {layout.whose([place])}: {format_size(total)} in tensors"
-    section = layout.table(title, rows, cells, len(rows))
-    section.lines.append(_which(place))
+    cells["kept by"] = lambda row: "(the rest)" if row["is_rest"] else heap_scans.keeper(row)
+    title = f"{scan['device']} of {words.whose([scan])}: {format_size(total)} in tensors"
+    section = layout.table(title, rows, cells | {"via": _via, "allocated at": layout.line}, len(rows))
+    section.lines.append(_which(scan))
     if rows and (selected := sum(row["bytes"] for row in rows)) < total:
         section.lines.append(f"The filters select {format_size(selected)} ({layout.share(selected, total)}).")
     if rows and inquiry.group_by == "block":
-        section.lines.append("Blocks that share a keeper and a site are known only by their average size.")
-    if rows and inquiry.group_by == "block":
-        section.lines += _larger_block(inquiry, place, rows[0]["bytes"] / max(rows[0]["blocks"], 1))
-    if not place["complete"]:
-        section.lines.append(censuses.INCOMPLETE)
-    if group[1:]:
-        section.lines.append(
-            f"Alike, within 5%: {layout.devices({'members': group[1:], 'device': None})} of {layout.whose(group[1:])}."
-        )
+        section.lines.append("For blocks with the same variable and call site, only the average size is known.")
+        section.lines += _larger_block(inquiry, scan, rows[0]["bytes"] / max(rows[0]["blocks"], 1))
+    if not scan["complete"]:
+        section.lines.append(heap_scans.INCOMPLETE)
     return section
 
 
-def _larger_block(inquiry: Inquiry, place: Row, largest_here: float) -> list[str]:
-    """The biggest tensor of all is often too brief for a census to see."""
-    for site in inquiry.rows("details/largest_block", process=place["process_id"], device=place["device"]):
+def _larger_block(inquiry: Inquiry, scan: Row, largest_here: float) -> list[str]:
+    """The biggest tensor of all is often freed too soon for a heap scan to see it."""
+    for site in inquiry.rows("details/largest_block", **scope.only(scan)):
         if site["largest_bytes"] > 1.05 * largest_here:
-            made = " at ".join(filter(None, [site["op"], layout.where(site)])) or "before the recording"
-            fate = _FATES.get(site["category"], "")
-            size = format_size(site["largest_bytes"])
-            return [f"The largest block of the run, {size} from {made}, was not live then.{fate}"]
+            origin = " at ".join(filter(None, [site["op"], layout.where(site)])) or "before the recording"
+            size, why = format_size(site["largest_bytes"]), _WHY_FREED.get(site["category"], "")
+            return [f"The largest block of the run, {size} from {origin}, was not live then.{why}"]
     return []
 
 
-def _which(census: Row) -> str:
-    """Which census this is, why it was taken, and how it falls short of what was asked for."""
-    choice, number, peak = census["choice"], census["censuses"], census["peak_allocated_bytes"]
-    is_the_failure = census["reason"] == "oom" and (choice == "failure" or (choice == "usual" and census["is_fatal"]))
-    if number == 1 or is_the_failure:
-        which = "the only census" if number == 1 else f"one of {count(number, 'census')}"
+def _which(scan: Row) -> str:
+    """Which heap scan this is, why it was taken, and how it differs from what was asked for."""
+    choice, scans, peak = scan["choice"], count(scan["censuses"], "heap scan"), scan["peak_allocated_bytes"]
+    is_the_failure = scan["reason"] == "oom" and (choice == "failure" or (choice == "usual" and scan["is_fatal"]))
+    if scan["censuses"] == 1:
+        which = "the only heap scan"
+    elif is_the_failure:
+        which = f"one of {scans}"
     else:
-        which = f"the {'fullest' if choice in ('usual', 'peak') else 'last'} of {count(number, 'census')}"
-    text = f"This is {which}, taken {censuses.occasion(census)}."
+        which = f"the {'largest' if choice in ('usual', 'peak') else 'last'} of {scans}"
+    text = f"This is {which}, taken {heap_scans.occasion(scan)}."
     if choice == "failure" and not is_the_failure:
-        return f"No census was taken at a failed allocation here. {text}"
-    if choice == "end" and census["reason"] != "exit":
-        return f"No census was taken at exit. {text}"
-    if choice in ("usual", "peak") and peak and census["census_bytes"] < _NEAR_PEAK * peak:
+        return f"No heap scan was taken at a failed allocation here. {text}"
+    if choice == "end" and scan["reason"] != "exit":
+        return f"No heap scan was taken at exit. {text}"
+    if choice in ("usual", "peak") and peak and scan["census_bytes"] < _NEAR_PEAK * peak:
         return f"{text} The peak was higher: {format_size(peak)}."
     return text
 
@@ -121,25 +109,11 @@ def _via(row: layout.Row) -> str:
     return str(row["via"] or "")
 
 
-def _made_at(row: layout.Row) -> str:
-    line = layout.where(row)
-    return f"{line} +{row['lines'] - 1:,}" if line and row["lines"] > 1 else line
-
-
-def _note_missing(inquiry: Inquiry, places: list[Row]) -> None:
-    by_cause = defaultdict(list)
-    for place in places:
-        by_cause[_cause(inquiry.database.run.processes[place["process_id"]])].append(place)
-    for cause, members in by_cause.items():
-        devices = layout.devices({"members": members, "device": None})
-        inquiry.note(f"The keepers on {devices} of {layout.whose(members)} are unknown: {cause}.")
-
-
-def _cause(process: Process) -> str:
+def _why_no_scan(process: Process) -> str:
     if "censuses" in process.files:
-        return "no census found anything live there. Call torch_memtrace.census() where the memory is held"
+        return "no heap scan found anything live there. Call torch_memtrace.census() where the memory is held"
     if process.text("mode") != "native":
-        return "an imported trace has no census, and neither has one recorded in fallback mode"
+        return "an imported trace has no heap scan, and neither has one recorded in fallback mode"
     if process.exit_state in ("running", "killed"):
-        return "there is no census so far. Call torch_memtrace.census() to take one before the end"
-    return "there is no census. The trace is from an older memtrace, or TORCH_MEMTRACE_KEEPERS=0 was set"
+        return "there is no heap scan so far. Call torch_memtrace.census() to take one before the end"
+    return "there is no heap scan. The trace is from an older memtrace, or TORCH_MEMTRACE_KEEPERS=0 was set"

@@ -2,24 +2,24 @@
 
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
-from memtrace_analysis.text import layout
+from memtrace_analysis.text import layout, words
 from memtrace_analysis.text.units import format_size
 
 _FIXED = ("parameter", "gradient", "optimizer_state", "buffer", "workspace", "communication")
 
 
-def sentence(inquiry: Inquiry, models: list[Row], held: dict[str, int], absent: dict[str, int], place: Row) -> str:
-    """`held` is live at the instant, by category, and `absent` only at others."""
+def sentence(inquiry: Inquiry, models: list[Row], held: dict[str, int], absent: dict[str, int], device: Row) -> str:
+    """`held` is live at the chosen time, by category, and `absent` only at other times."""
     if inquiry.filters["per"] != "parameter":
-        return _of_the_batch(inquiry, held, place)
+        return _of_the_batch(inquiry, held, device)
     total = sum(model["parameters"] or 0 for model in models)
     if not total:
         inquiry.refuse("per", because="this trace does not say how many parameters the model has")
     parts = [f"{category} {size / total:.3g}" for category, size in held.items() if size >= total / 10]
     later = [f", and {category} {size / total:.3g} while it is live" for category, size in absent.items() if size]
     return (
-        f"Bytes for each of {figure(total)} parameters, on {layout.whose([place])}: {', '.join(parts) or 'none'}"
-        f"{''.join(later)}. In all {sum(held.values()) / total:.3g} at this instant."
+        f"Bytes for each of {figure(total)} parameters, on {words.whose([device])}: {', '.join(parts) or 'none'}"
+        f"{''.join(later)}. In all {sum(held.values()) / total:.3g} at this time."
     )
 
 
@@ -30,18 +30,17 @@ def figure(number: int) -> str:
     return f"{number:,}"
 
 
-def _of_the_batch(inquiry: Inquiry, held: dict[str, int], place: Row) -> str:
+def _of_the_batch(inquiry: Inquiry, held: dict[str, int], device: Row) -> str:
     from memtrace_analysis.whatif.changes import sequence
     from memtrace_analysis.whatif.predictor import Predictor, devices_of
 
-    where = place["process_id"], place["device"]
-    device = next(row for row in devices_of(inquiry.whole) if (row["process_id"], row["device"]) == where)
-    batch, unit = Predictor(inquiry.whole, device).batch(), inquiry.filters["per"]
+    replayed = next(row for row in devices_of(inquiry.database) if layout.device_of(row) == layout.device_of(device))
+    batch, unit = Predictor(inquiry.database, replayed).batch(), inquiry.filters["per"]
     number = batch.size * (sequence.recorded_length(batch) if unit == "token" else 1)
     parts = {category: size // number for category, size in held.items() if category not in _FIXED}
     large = {category: size for category, size in parts.items() if size >= sum(parts.values()) / 100}
     return (
-        f"{format_size(sum(parts.values()))} for each of the batch's {number:,} {unit}s, on {layout.whose([place])}: "
+        f"{format_size(sum(parts.values()))} for each of the batch's {number:,} {unit}s, on {words.whose([device])}: "
         f"{layout.amounts(large) or 'nothing'}. That leaves out the weights and their state. The batch is taken from "
         f"a tensor of {list(batch.shape or ())}."
     )

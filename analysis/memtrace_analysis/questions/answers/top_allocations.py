@@ -1,164 +1,140 @@
-"""Who holds each device's memory, at its peak or at another instant."""
+"""What is live on each device, at its peak or at another point in time."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
-
-from memtrace_analysis.questions import instants
-from memtrace_analysis.questions.answers import hints, holdings
-from memtrace_analysis.questions.answers.holdings import KEYS, gpu_name, outside_tensors
+from memtrace_analysis.questions import scope, when
+from memtrace_analysis.questions.answers import describe, groupings, hints
 from memtrace_analysis.questions.catalog import SELECTIONS
-from memtrace_analysis.questions.filters import LARGEST
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
-from memtrace_analysis.text import layout
+from memtrace_analysis.text import layout, words
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size
 
-_USUAL_LIMIT = 20
 _MOST_SCANNED = 8  # processes whose events are read to find when a selection peaked
 _MOST_LAYERS = 200
-_FEW_BY_NATURE = ("category", "phase", "dtype", "layer")
-_APART = ("op", "module", "category", "file", "line", "phase", "library_file", "library_line", "module_class", "dtype")
-
-
-@dataclass
-class _Place:
-    """A GPU with every process on it, or one process's part of a device."""
-
-    totals: list[Row] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
-    gpu: Row | None = None
-
-    def total(self, column: str = "allocated_bytes") -> int:
-        return sum(row[column] or 0 for row in self.totals)
+_OWN_PEAK = "when the selection held the most"  # then each process is at a different time, and has its own table
+_ROW_KEYS = (
+    "op",
+    "module",
+    "category",
+    "file",
+    "line",
+    "phase",
+    "library_file",
+    "library_line",
+    "module_class",
+    "dtype",
+)
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
-    filters = inquiry.filters
-    is_bounded = "min_bytes" in filters or inquiry.group_by in _FEW_BY_NATURE
-    usual = holdings.PATTERN_ROWS if inquiry.group_by == "pattern" else _USUAL_LIMIT
-    inquiry.parameters |= {
-        "keys": KEYS.get(inquiry.group_by, KEYS["site"]),
-        "usual": usual,
-        "most": filters.get("limit", LARGEST if is_bounded else usual),
-        "per_rank": inquiry.group_by == "rank",
-        "per_cpu_rank": "limit" not in filters,
-    }
-    gpus = {row["gpu_id"]: row for row in inquiry.rows("details/outside")}
-    is_selection = not SELECTIONS.isdisjoint(filters)
-    lifetimes = inquiry.rows("details/lifetime") if is_selection else []
-    when = instants.look(inquiry)
+    is_selection = not SELECTIONS.isdisjoint(inquiry.filters)
+    made = inquiry.rows("details/site_totals") if is_selection else []
+    at = when.look(inquiry)
     totals = inquiry.rows("details/totals")
-    is_joint = True
     is_empty = inquiry.moment == "gpu_peak" and not any(row["selected_bytes"] for row in totals)
-    if is_empty and _look_at_own_peaks(inquiry, lifetimes if is_selection else inquiry.rows("details/lifetime")):
-        when, is_joint, totals = "when the selection held the most", False, inquiry.rows("details/totals")
-    rows = inquiry.answer_with("patterns" if inquiry.group_by == "pattern" else "top_allocations")
-    places = _places(inquiry, totals, rows, gpus, is_joint)
-    groups = layout.alike(places, _signature, lambda place: (place.total(), (place.gpu or {}).get("context_bytes")))
-    groups.sort(key=lambda group: (not group[0].rows, -group[0].total()))
-    sections = [_section(inquiry, group, when, is_joint) for group in groups[: layout.MOST_SECTIONS]]
-    if rest := [row for group in groups[layout.MOST_SECTIONS :] for place in group for row in place.totals]:
-        inquiry.note(
-            f"The tables leave out the devices of {layout.whose(rest)}, which hold less. Name a rank to see it."
-        )
+    if is_empty and _look_at_own_peaks(inquiry):
+        at, totals = _OWN_PEAK, inquiry.rows("details/totals")
+    rows = inquiry.answer_with("top_allocations", **groupings.parameters(inquiry.group_by, inquiry.filters))
+    sections = describe.each_device(
+        inquiry,
+        _devices(inquiry, totals, rows, at),
+        lambda device: _section(inquiry, device, at),
+        _signature,
+        lambda device: (_total(device), (device["gpu"] or {}).get("context_bytes")),
+    )
     if not rows:
-        hints.nothing_live(inquiry, when, lifetimes)
-    hints.unknown_forms(inquiry)
+        hints.nothing_live(inquiry, at)
+    hints.unknown_shapes(inquiry)
     fullest = max(totals, key=lambda row: row["selected_bytes"], default=None)
-    return [
-        *sections,
-        *hints.forms(inquiry),
-        *hints.lifetime(inquiry, lifetimes, is_joint),
-        *hints.categories(inquiry, fullest),
-    ]
+    sections += hints.tensor_kinds(inquiry) + hints.over_the_run(inquiry, made, with_peak=at != _OWN_PEAK)
+    return sections + hints.categories(inquiry, fullest)
 
 
-def _look_at_own_peaks(inquiry: Inquiry, lifetimes: list[Row]) -> bool:
-    """A line's temporaries, the gradients or a stray rank's tensors can all be gone by the device's peak."""
+def _look_at_own_peaks(inquiry: Inquiry) -> bool:
+    """A line's temporaries, the gradients or another rank's tensors can all be freed before the device's peak."""
     if "born_min_step" in inquiry.filters or "born_max_step" in inquiry.filters:
         return False
-    owners = list(dict.fromkeys(row["process_id"] for row in lifetimes))
+    owners = list(dict.fromkeys(row["process_id"] for row in inquiry.rows("details/site_totals")))
     if not owners or not inquiry.rows("details/own_peaks", process_ids=owners[:_MOST_SCANNED]):
         return False
     inquiry.look_at("details/own_peaks", process_ids=owners[:_MOST_SCANNED])
     only = f" in the {_MOST_SCANNED} processes that allocated the most" if len(owners) > _MOST_SCANNED else ""
-    inquiry.note(f"Nothing that was selected is live at the peak, so this is when the selection held the most{only}.")
+    inquiry.note(f"Nothing that was selected is live at the peak, so this is {_OWN_PEAK}{only}.")
     return True
 
 
-def _places(inquiry: Inquiry, totals: list[Row], rows: list[Row], gpus: dict[int, Row], joint: bool) -> list[_Place]:
+def _devices(inquiry: Inquiry, totals: list[Row], rows: list[Row], at: str) -> list[Row]:
+    """Each is a GPU with every process on it, or one process's part of a device. `members` are rows of `totals`."""
+
     def key(row: Row) -> object:
-        return row["gpu_id"] if joint and row["gpu_id"] is not None else (row["process_id"], row["device"])
+        return (row["process_id"], row["device"]) if row["gpu_id"] is None or at == _OWN_PEAK else row["gpu_id"]
 
-    places: dict[object, _Place] = defaultdict(_Place)
-    selected = inquiry.parameters["process_ids"]
-    for row in totals:
-        if row["gpu_id"] is not None or (
-            row["allocated_bytes"] and (selected is None or row["process_id"] in selected)
-        ):
-            places[key(row)].totals.append(row)
-            places[key(row)].gpu = gpus.get(row["gpu_id"])
-    for row in rows:
-        places[key(row)].rows.append(row)
-    if inquiry.moment == "gpu_peak":
-        for gpu_id, gpu in gpus.items():  # one that holds only contexts
-            places[gpu_id].gpu = gpu
-    return [place for place in places.values() if place.rows or place.gpu]
+    gpus = {row["gpu_id"]: row for row in inquiry.rows("details/gpu_peaks")}
+    members, listed = layout.grouped(totals, key), layout.grouped(rows, key)
+    devices = [group[0] | {"members": group, "rows": listed[name]} for name, group in members.items()]
+    if inquiry.moment == "gpu_peak":  # a GPU can hold only contexts
+        devices += [{"gpu_id": gpu_id, "members": [], "rows": []} for gpu_id in gpus if gpu_id not in members]
+    shown = [device | {"gpu": gpus.get(device["gpu_id"])} for device in devices]
+    return sorted((d for d in shown if d["rows"] or d["gpu"]), key=lambda d: (not d["rows"], -_total(d)))
 
 
-def _signature(place: _Place) -> object:
-    largest = place.rows[0]["bytes"] if place.rows else 0
-    main = {(row["op"], row["file"], row["line"], row["category"]) for row in place.rows if row["bytes"] > largest / 4}
-    return place.gpu is None, len(place.totals), len({row["process_id"] for row in place.rows}), frozenset(main)
+def _total(device: Row, column: str = "allocated_bytes") -> int:
+    return sum(row[column] or 0 for row in device["members"])
 
 
-def _section(inquiry: Inquiry, group: list[_Place], when: str, is_joint: bool) -> Section:
-    place = group[0]
-    total, selected = place.total(), place.total("selected_bytes")
-    most = max(_MOST_LAYERS if inquiry.group_by == "layer" else layout.MOST_ROWS, inquiry.filters.get("limit", 0) + 1)
-    rows = layout.merged(place.rows, _APART, ("bytes",))
-    cells = holdings.cells(inquiry.group_by, place.rows, total, is_shared=len(place.totals) > 1)
-    section = layout.table(_title(place, when, is_joint), rows, cells, most)
-    if inquiry.group_by in ("site", "block") and any(row["op"] is None and row["file"] is None for row in place.rows):
+def _signature(device: Row) -> object:
+    rows = device["rows"]
+    main = {
+        (row["op"], row["file"], row["line"], row["category"]) for row in rows if row["bytes"] > rows[0]["bytes"] / 4
+    }
+    return device["gpu"] is None, len(device["members"]), len({row["process_id"] for row in rows}), frozenset(main)
+
+
+def _section(inquiry: Inquiry, device: Row, at: str) -> Section:
+    rows, members, group_by = device["rows"], device["members"], inquiry.group_by
+    total, selected = _total(device), _total(device, "selected_bytes")
+    most = max(_MOST_LAYERS if group_by == "layer" else layout.MOST_ROWS, inquiry.filters.get("limit", 0) + 1)
+    cells = layout.columns("rank" if len(members) > 1 else {}, groupings.cells(group_by, rows, total))
+    section = layout.table(_title(device, at), layout.merged(rows, _ROW_KEYS, ["bytes"]), cells, most)
+    if group_by in ("site", "block") and any(row["op"] is None and row["file"] is None for row in rows):
         section.lines.append("A row without an op or a line is older than the recording, or had no Python stack.")
-    listed = sum(row["bytes"] for row in place.rows if not row.get("is_rest"))
-    if inquiry.group_by == "pattern":
-        section.lines += holdings.legend(place.rows)
-    elif place.rows:
+    if any((row["lines"] or 0) > 1 or (row["library_lines"] or 0) > 1 for row in rows):
+        section.lines.append("A row shows the line that allocated most of it; +N counts its other lines.")
+    if rows and group_by != "pattern":
+        listed = sum(row["bytes"] for row in rows)
         more = f" of the {format_size(selected)} that the filters select" if listed < selected < total else ""
         section.lines.append(f"The rows cover {format_size(listed)} ({layout.share(listed, total)}){more}.")
-        if inquiry.group_by in ("site", "module") and listed < selected / 2 and "limit" not in inquiry.filters:
+        if group_by in ("site", "module") and listed < selected / 2 and "limit" not in inquiry.filters:
             section.lines.append("Grouping by `pattern` adds repeated layers together.")
-    if 0 < selected < total and inquiry.group_by != "category":
-        section.lines += hints.split_by_category(inquiry, place.totals)
-    if len(holders := [row for row in place.totals if row["allocated_bytes"]]) > 1:
-        merged = layout.merged(holders, (), ("allocated_bytes",), always=True)
-        parts = [
-            f"{layout.whose(row['members'])} {format_size(row['allocated_bytes'])}{' each' * (len(row['members']) > 1)}"
-            for row in merged[:8]
-        ]
-        section.lines.append(f"Held by: {', '.join(parts)}.")
-    section.lines += hints.cache(inquiry, place.totals)
-    if place.gpu:
-        section.lines.append(outside_tensors(place.gpu, at_peak=inquiry.moment == "gpu_peak"))
-    if not all(row["exact"] for row in place.totals):
-        section.lines.append("Events are missing around this instant, so the holders are not exact.")
-    if others := [row for other in group[1:] for row in other.totals]:
-        devices = count(len(group) - 1, "more GPU" if place.gpu else "more process")
-        section.lines.append(f"Alike, within 5%: {devices}, of {layout.whose(others)}.")
+    if 0 < selected < total and group_by != "category":
+        section.lines += hints.split_by_category(inquiry, scope.selected(inquiry, members))
+    if len(users := [row for row in members if row["allocated_bytes"]]) > 1:
+        shares = map(_share, layout.merged(users, (), ["allocated_bytes"], always=True)[:8])
+        section.lines.append(f"Held by: {', '.join(shares)}.")
+    section.lines += hints.cache(inquiry, members)
+    if device["gpu"]:
+        where = "" if inquiry.moment == "gpu_peak" else ", at the GPU's peak"
+        section.lines.append(describe.outside_tensors(device["gpu"], where))
+    if not all(row["exact"] for row in members):
+        section.lines.append("Events are missing around this time, so the list of live blocks is not exact.")
     return section
 
 
-def _title(place: _Place, when: str, is_joint: bool) -> str:
-    name = gpu_name(place.gpu, place.totals) if place.gpu else place.totals[0]["device"]
-    if place.gpu and not is_joint:
-        name += f", {layout.whose(place.totals)} alone"
-    elif len(place.totals) == 1:
-        name += f"{',' if place.gpu else ' of'} {layout.whose(place.totals)}"
-    total, selected = place.total(), place.total("selected_bytes")
-    blocks = count(place.total("selected_blocks"), "block")
+def _share(row: layout.Row) -> str:
+    text = f"{words.whose(row['members'])} {format_size(row['allocated_bytes'])}"
+    return f"{text} each" if len(row["members"]) > 1 else text
+
+
+def _title(device: Row, at: str) -> str:
+    gpu, members = device["gpu"], device["members"]
+    name = describe.gpu_name(gpu, members) if gpu else device["device"]
+    if gpu and at == _OWN_PEAK:
+        name += f", {words.whose(members)} alone"
+    elif len(members) == 1:
+        name += f"{',' if gpu else ' of'} {words.whose(members)}"
+    total, selected = _total(device), _total(device, "selected_bytes")
+    blocks, whole = count(_total(device, "selected_blocks"), "block"), f"{format_size(total)} in tensors {at}"
     if selected >= total:
-        return f"{name}: {format_size(total)} in tensors {when}" + f" ({blocks})" * bool(total)
-    share = f" ({layout.share(selected, total)}, {blocks})" * bool(selected)
-    return f"{name}: the filters select {format_size(selected)}{share} of the {format_size(total)} in tensors {when}"
+        return f"{name}: {whole} ({blocks})" if total else f"{name}: {whole}"
+    share = f" ({layout.share(selected, total)}, {blocks})" if selected else ""
+    return f"{name}: the filters select {format_size(selected)}{share} of the {whole}"

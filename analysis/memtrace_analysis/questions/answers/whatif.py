@@ -1,7 +1,5 @@
 """The peak of a changed job, beside the recorded one."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -9,12 +7,13 @@ from dataclasses import asdict, replace
 import pyarrow as pa
 
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.questions import scope
 from memtrace_analysis.questions.answers import whatif_notes
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
-from memtrace_analysis.text import units, words
+from memtrace_analysis.text import layout, words
 from memtrace_analysis.text.sections import Section
-from memtrace_analysis.text.units import format_size
+from memtrace_analysis.text.units import count, format_size
 from memtrace_analysis.whatif import settings
 from memtrace_analysis.whatif.changes import checkpoint, sequence
 from memtrace_analysis.whatif.predictor import LARGEST_BATCH, Changes, Prediction, Predictor, devices_of
@@ -41,12 +40,12 @@ def answer(inquiry: Inquiry) -> list[Section]:
         try:
             settled = with_batch(predictor, changes, inquiry.filters)
             own = list(_rows(predictor, settled))
-        except MemtraceError as error:  # a stray context, say, has no batch
+        except MemtraceError as error:  # a process with only a context on this GPU, say, has no batch there
             refusals.append((device, error))
             continue
         rows += own
         sections.append(_section(predictor, own, "largest_batch" in inquiry.filters))
-        inquiry.notes += whatif_notes.of(predictor, settled)
+        inquiry.notes += [*whatif_notes.of_the_trace(predictor), *whatif_notes.of_the_changes(predictor, settled)]
     if refusals and not rows:
         raise refusals[0][1]
     inquiry.notes += [f"{_title(device)} is left out. {error}" for device, error in refusals]
@@ -73,11 +72,8 @@ def changes_in(filters: Row) -> Changes:
 
 
 def _devices(inquiry: Inquiry) -> list[Row]:
-    places, processes = inquiry.parameters["places"], inquiry.parameters["process_ids"]
     everywhere = [device for device in devices_of(inquiry.database) if device["gpu_id"] is not None]
-    found = [
-        d for d in everywhere if str(d["gpu_id"]) in places and (processes is None or d["process_id"] in processes)
-    ]
+    found = [d for d in scope.selected(inquiry, everywhere) if scope.device_key(d) in inquiry.parameters["device_keys"]]
     if not found:
         lack = "Nothing that was selected allocated" if everywhere else "The trace has no allocation"
         raise MemtraceError(f"{lack} on a GPU, and only the GPU's allocator can be replayed.")
@@ -120,7 +116,7 @@ def _named(predictor: Predictor, changes: Changes) -> dict[str, str]:
         "sequence_length": f"sequence length {changes.sequence_length}",
         "checkpoint": f"checkpoint {','.join(patterns)}",
         "optimizer": f"{changes.optimizer} optimizer",
-        "shard": f"sharded over {units.count(changes.shard or 1, 'GPU')}",
+        "shard": f"sharded over {count(changes.shard or 1, 'GPU')}",
         "allocator": changes.allocator or "",
         "gpu_memory": f"{format_size(changes.gpu_memory)} GPU",
     }
@@ -128,14 +124,14 @@ def _named(predictor: Predictor, changes: Changes) -> dict[str, str]:
 
 
 def _row(predictor: Predictor, change: str, batch_size: int | None, prediction: Prediction) -> Row:
-    is_unsure = predictor.is_partial or prediction.room is None
+    fits_unless_failed = None if predictor.is_partial or prediction.room is None else True
     sizes = prediction.peak_allocated, prediction.peak_reserved, prediction.capacity, prediction.room
     return {
         **predictor.device,
         **dict(zip(_SIZES, sizes, strict=True)),
         "change": change,
         "batch_size": batch_size,
-        "fits": False if prediction.fails else None if is_unsure else True,
+        "fits": False if prediction.fails else fits_unless_failed,
         "exact": predictor.is_exact,
         "at_least": predictor.is_partial,
     }
@@ -146,28 +142,26 @@ def _title(device: Row) -> str:
 
 
 def _section(predictor: Predictor, rows: list[Row], is_search: bool) -> Section:
-    bound = "at least " * predictor.is_partial
-    columns = ["change", "batch", "peak allocated", "peak reserved", "room", "fits"]
-    cells = [
-        [
-            "all of these" if len(rows) > 2 and row is rows[-1] else row["change"],
-            f"{row['batch_size']:,}" if row["batch_size"] else "-",
-            bound + format_size(row["peak_allocated_bytes"]),
-            bound + format_size(row["peak_reserved_bytes"]),
-            format_size(row["room_bytes"]),
-            {True: "yes", False: "no", None: "unknown"}[row["fits"]],
-        ]
-        for row in rows
-    ]
-    lines = list(_verdict(predictor, rows[0], rows[-1], is_search)) if len(rows) > 1 else []
-    return Section(_title(predictor.device), columns, cells, lines, set(columns[1:5]))
+    bound = "at least " if predictor.is_partial else ""
+    cells: layout.Cells = {
+        "change": lambda row: "all of these" if len(rows) > 2 and row is rows[-1] else row["change"],
+        "batch": lambda row: f"{row['batch_size']:,}" if row["batch_size"] else "-",
+        "peak allocated": lambda row: bound + format_size(row["peak_allocated_bytes"]),
+        "peak reserved": lambda row: bound + format_size(row["peak_reserved_bytes"]),
+        "available": lambda row: format_size(row["room_bytes"]),
+        "fits": lambda row: {True: "yes", False: "no", None: "unknown"}[row["fits"]],
+    }
+    section = layout.table(_title(predictor.device), rows, cells)
+    section.right = set(cells) - {"change", "fits"}
+    section.lines += _summary(predictor, rows[0], rows[-1], is_search) if len(rows) > 1 else []
+    return section
 
 
-def _verdict(predictor: Predictor, recorded: Row, changed: Row, is_search: bool) -> Iterator[str]:
+def _summary(predictor: Predictor, recorded: Row, changed: Row, is_search: bool) -> Iterator[str]:
     if is_search and changed["fits"] is False:
         yield "Not even a batch of 1 fits."
     elif is_search:
-        yield f"The largest batch that fits is {'at most ' * predictor.is_partial}{changed['batch_size']:,}."
+        yield f"The largest batch that fits is {'at most ' if predictor.is_partial else ''}{changed['batch_size']:,}."
     moves = [
         f"{format_size(abs(difference))} {'more' if difference > 0 else 'less'} {name}"
         for name in ("allocated", "reserved")
@@ -176,4 +170,4 @@ def _verdict(predictor: Predictor, recorded: Row, changed: Row, is_search: bool)
     where = "Up to where the trace ends, the" if predictor.is_partial else "The"
     yield f"{where} peak has {words.listed(moves)}." if moves else f"{where} peak stays as it was."
     if changed["fits"] is False and changed["peak_allocated_bytes"] <= (changed["room_bytes"] or 0):
-        yield "The tensors alone would fit, but not with the cache that is stranded between them."
+        yield "The tensors alone would fit, but not with the free space that fragmentation leaves between them."

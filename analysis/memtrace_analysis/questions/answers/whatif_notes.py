@@ -1,7 +1,5 @@
 """What a prediction assumes, and how far it can be trusted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from memtrace_analysis.text.units import format_size
@@ -10,12 +8,7 @@ from memtrace_analysis.whatif.changes import sequence
 from memtrace_analysis.whatif.predictor import Changes, Predictor
 
 
-def of(predictor: Predictor, changes: Changes) -> Iterator[str]:
-    yield from _of_the_trace(predictor)
-    yield from _of_the_changes(predictor, changes)
-
-
-def _of_the_trace(predictor: Predictor) -> Iterator[str]:
+def of_the_trace(predictor: Predictor) -> Iterator[str]:
     device, fidelity = predictor.device, predictor.fidelity
     if device["failure"]:
         yield (
@@ -32,13 +25,13 @@ def _of_the_trace(predictor: Predictor) -> Iterator[str]:
         recorded = device["peak_reserved"] or 0
         error = f", an error of {abs(fidelity.peak_reserved / recorded - 1):.1%}" if recorded else ""
         yield (
-            f"The unchanged replay is not exact on {device['device']}: it reserves "
+            f"Replaying the unchanged job is not exact on {device['device']}: it reserves "
             f"{format_size(fidelity.peak_reserved)} for the recorded {format_size(recorded)}{error}, and places "
             f"{fidelity.misplaced:,} of {fidelity.allocations:,} blocks elsewhere."
         )
 
 
-def _of_the_changes(predictor: Predictor, changes: Changes) -> Iterator[str]:
+def of_the_changes(predictor: Predictor, changes: Changes) -> Iterator[str]:
     if changes.batch_size:
         batch = predictor.batch(changes.recorded_batch_size)
         if changes.recorded_batch_size is None:
@@ -47,12 +40,12 @@ def _of_the_changes(predictor: Predictor, changes: Changes) -> Iterator[str]:
                 f"tensor of {list(batch.shape or ())}. If it was not, give --recorded-batch-size."
             )
         if batch.others:
-            yield f"The model also had batches of {batch.others[0]:,}, among others perhaps. They are scaled alike."
+            yield f"The model also had batches of other sizes, such as {batch.others[0]:,}. They are scaled too."
     if changes.sequence_length:
         recorded = sequence.recorded_length(predictor.batch(changes.recorded_batch_size))
         yield (
-            f"The recorded sequence length is taken to be {recorded:,}. Tables that the model sizes by its longest "
-            "sequence, such as learnt positions, are left as they were."
+            f"The recorded sequence length is taken to be {recorded:,}. Tensors that are sized by the model's maximum "
+            "length, such as position embeddings, are left as they were."
         )
     if changes.shard:
         yield (

@@ -13,5 +13,5 @@ later AS (
     WHERE created_ns > ts_ns
     GROUP BY gpu_id
 )
-SELECT * FROM gpu_peaks LEFT JOIN later USING (gpu_id) WHERE _among(_place(gpu_id, NULL), $places)
+SELECT * FROM gpu_peaks LEFT JOIN later USING (gpu_id) WHERE _among(_device_key(gpu_id, NULL), $device_keys)
 ORDER BY gpu_id

@@ -4,9 +4,6 @@ SELECT
     sum(blocks) AS blocks, sum(bytes) AS bytes, sum(live_bytes) AS live_bytes
 FROM site_stats
 SEMI JOIN (FROM devices WHERE stray) USING (process_id, device)
-WHERE true
-    AND _among(process_id, $process_ids)
-    AND _among(_place(gpu_id, device), $places)
-    AND _from_source(process_id, site_id, $file, $line, $call, $region)
+WHERE _selected_site()
 GROUP BY ALL
 ORDER BY bytes DESC, rank, file, line
