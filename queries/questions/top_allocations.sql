@@ -56,8 +56,8 @@ keyed AS NOT MATERIALIZED (
 ),
 sizes AS MATERIALIZED (
     SELECT
-        host, gpu_id, process_id, device, level, row_key, sum(bytes) AS row_bytes,
-        min((layer_number, file, line, op, module, category, phase, rank, allocation_id, site_id, shape)) AS tiebreak
+        host, gpu_id, process_id, device, level, row_key, sum(bytes) AS row_bytes, min(site_id) AS first_site,
+        min(if($by_pattern, NULL, (layer_number, file, line, op, module, category, phase, rank, allocation_id))) AS tiebreak
     FROM keyed
     GROUP BY host, gpu_id, process_id, device, level, row_key
 ),
@@ -79,44 +79,49 @@ limited AS (
         process_id, device, level, row_key, tiebreak,
         NOT _within(row_bytes, $min_bytes, $max_bytes) OR $most < row_number() OVER (
             PARTITION BY host, _device_key(gpu_id, device), if($per_rank OR (gpu_id IS NULL AND $per_cpu_rank), process_id, NULL)
-            ORDER BY _within(row_bytes, $min_bytes, $max_bytes) DESC, row_bytes DESC, tiebreak, process_id, row_key
+            ORDER BY _within(row_bytes, $min_bytes, $max_bytes) DESC, row_bytes DESC, tiebreak, process_id, first_site, row_key
         ) AS is_rest
     FROM sizes
     SEMI JOIN chosen USING (process_id, device, level)
 ),
-members AS (FROM keyed JOIN limited USING (process_id, device, level, row_key)),
-listed AS (
+members AS NOT MATERIALIZED (FROM keyed JOIN limited USING (process_id, device, level, row_key)),
+-- The lines and the call site that allocated the most of each row.
+main_lines AS (
     SELECT
-        *,
-        sum(bytes) OVER (PARTITION BY process_id, device, row_key, file, line) AS line_bytes,
-        sum(bytes) OVER (PARTITION BY process_id, device, row_key, library_file, library_line) AS library_bytes,
-        sum(bytes) OVER (PARTITION BY process_id, device, row_key, site_id) AS site_bytes
-    FROM members
-    WHERE NOT is_rest
+        process_id, device, row_key, arg_min((file, line), (-line_bytes, file, line)) AS own,
+        arg_min((library_file, library_line), (-library_bytes, library_file, library_line)) AS library,
+        arg_min_null(site_id, (-library_bytes, -line_bytes, -site_bytes, site_id)) AS main_site
+    FROM (
+        SELECT
+            process_id, device, row_key, site_id, file, line, library_file, library_line, sum(bytes)::BIGINT AS site_bytes,
+            sum(site_bytes) OVER (PARTITION BY process_id, device, row_key, hash(file, line)) AS line_bytes,
+            sum(site_bytes) OVER (PARTITION BY process_id, device, row_key, hash(library_file, library_line)) AS library_bytes
+        FROM members
+        WHERE NOT is_rest
+        GROUP BY process_id, device, row_key, site_id, file, line, library_file, library_line
+    )
+    GROUP BY ALL
 ),
 answer AS (
     SELECT
         host, gpu_uuid, gpu_id, device, rank, process_id, sum(bytes) AS bytes, sum(blocks) AS blocks,
-        _if_same(op) AS op, coalesce(_if_same(listed.module), if($by_pattern, any_value(pattern), NULL)) AS module,
-        category, _if_same(phase) AS phase,
-        first(file ORDER BY line_bytes DESC, file, line) AS file, first(line ORDER BY line_bytes DESC, file, line) AS line,
-        allocation_id, step, owner, ts_ns, exact,
-        first(library_file ORDER BY library_bytes DESC, library_file, library_line) AS library_file,
-        first(library_line ORDER BY library_bytes DESC, library_file, library_line) AS library_line,
-        _if_same(module_class) AS module_class, _if_same(dtype) AS dtype, _if_same(shape) AS shape, function, region,
-        first(site_id ORDER BY library_bytes DESC, line_bytes DESC, site_bytes DESC, site_id) AS site_id,
-        if($by_pattern, count(DISTINCT listed.module), NULL) AS modules,
-        if($by_pattern, count(DISTINCT file || ':' || line), NULL) AS lines,
-        if($by_pattern, count(DISTINCT library_file || ':' || library_line), NULL) AS library_lines,
-        is_rest, tiebreak
-    FROM listed
-    GROUP BY
-        host, gpu_uuid, gpu_id, device, rank, process_id, ts_ns, exact, is_rest, row_key, tiebreak, category,
-        allocation_id, step, owner, function, region
+        _if_same(op) AS op, coalesce(_if_same(m.module), if($by_pattern, any_value(pattern), NULL)) AS module,
+        category, _if_same(phase) AS phase, own[1] AS file, own[2] AS line, allocation_id, step, owner, ts_ns, exact,
+        library[1] AS library_file, library[2] AS library_line, _if_same(module_class) AS module_class,
+        _if_same(dtype) AS dtype, _if_same(shape) AS shape, function, region, main_site AS site_id,
+        if($by_pattern, count(DISTINCT m.module), NULL) AS modules,
+        if($by_pattern, count(DISTINCT m.file || ':' || m.line), NULL) AS lines,
+        if($by_pattern, count(DISTINCT m.library_file || ':' || m.library_line), NULL) AS library_lines,
+        is_rest, row_key, tiebreak
+    FROM members m
+    JOIN main_lines USING (process_id, device, row_key)
+    GROUP BY ALL
     UNION ALL BY NAME
     SELECT host, gpu_uuid, gpu_id, device, rank, process_id, sum(bytes) AS bytes, sum(blocks) AS blocks, is_rest, ts_ns, exact
     FROM members
     WHERE is_rest AND $by_pattern
     GROUP BY ALL
 )
-SELECT * EXCLUDE (tiebreak) FROM answer ORDER BY is_rest, bytes DESC, tiebreak, rank, process_id, device
+SELECT * EXCLUDE (row_key, tiebreak)
+FROM answer
+ORDER BY is_rest, bytes DESC, tiebreak, module, category, rank, process_id, device, site_id, shape, row_key

@@ -28,8 +28,8 @@ class Filter:
 
 
 def _with_exclusion(name: str, spec: Filter) -> dict[str, Filter]:
-    opposite = Filter(spec.kind, f"excluded {spec.noun}", f"not {spec.phrase}", "Leave these out.", spec.choices)
-    return {name: spec, f"exclude_{name}": opposite}
+    noun, text = f"excluded {spec.noun}", f"Everything except this {spec.noun}."
+    return {name: spec, f"exclude_{name}": Filter(spec.kind, noun, f"not {spec.phrase}", text, spec.choices)}
 
 
 # For each kind of comparison, the filter that names its sides.
@@ -47,7 +47,7 @@ FILTERS = {
     "between": Filter("text", "kind of comparison", "between {}s", "What to compare.", tuple(SIDES)),
     "group_by": Filter("text", "grouping", "by {}", "What a row is, such as site, layer, op, dtype or category."),
     **_with_exclusion("devices", Filter("devices", "device", "on {}", "cuda:0, cuda (all), cpu, pinned or a UUID.")),
-    **_with_exclusion("ranks", Filter("numbers", "rank", "of rank(s) {}", "Such as 3 or 0,4-7.")),
+    **_with_exclusion("ranks", Filter("numbers", "rank", "of rank(s) {}", "Ranks, such as 3 or 0,4-7.")),
     "local_ranks": Filter("numbers", "local rank", "of local rank(s) {} on every node", "Ranks within each node."),
     **_with_exclusion("nodes", Filter("numbers", "node", "on node(s) {}", "Nodes by number.")),
     "hosts": Filter("names", "host", "on host(s) {}", "Nodes by name."),
@@ -58,7 +58,9 @@ FILTERS = {
     **_with_exclusion("op", Filter("text", "op", "from op(s) {}", "Such as aten::linear or all_reduce.")),
     **_with_exclusion("module", Filter("text", "module", "in module(s) {}", "Part of a module's path, or its class.")),
     **_with_exclusion("dtype", Filter("dtypes", "dtype", "in {}", "Such as float32 or bf16.")),
-    "last_dimension": Filter("width", "last dimension", "whose last dimension is {}", "A tensor's, or `logits`."),
+    "last_dimension": Filter(
+        "width", "last dimension", "whose last dimension is {}", "Size of the last dim, or logits."
+    ),
     "file": Filter("text", "file", "from file(s) {}", "The end of a file's path, or a package, as in transformers/."),
     "line": Filter("count", "line", "at line {}", "A source line, including the code that it calls."),
     "call": Filter("text", "call", "inside {}", "A function on the stack, such as torch.load."),
@@ -66,7 +68,7 @@ FILTERS = {
     "min_bytes": Filter("size", "smallest size", "of at least {}", "Rows of at least this size, such as 500MB."),
     "max_bytes": Filter("size", "largest size", "of at most {}", "Rows of at most this size, such as 2GiB."),
     "requested_bytes": Filter("size", "size requested", "on a request for {}", "The size of a failed allocation."),
-    "steps": Filter("numbers", "step", "in step(s) {}", "Such as 7 or 3,9. The last is -1."),
+    "steps": Filter("numbers", "step", "in step(s) {}", "Steps, such as 7 or 3,9. The last is -1."),
     "min_step": Filter("step", "first step", "from step {}", "The first step to look at."),
     "max_step": Filter("step", "last step", "up to step {}", "The last step to look at."),
     "born_min_step": Filter(
@@ -84,16 +86,21 @@ FILTERS = {
     "per": Filter("text", "unit", "per {}", "Also give the bytes per unit.", ("parameter", "sample", "token")),
     "stack": Filter("switch", "stack", "with stacks", "Print each row's whole stack."),
     "batch_size": Filter("count", "batch size", "with a batch of {}", "The batch of one forward pass on one GPU."),
-    "batch_factor": Filter("factor", "batch size factor", "with {} times the batch", "Multiply the batch size by it."),
+    "batch_factor": Filter("factor", "batch size factor", "with {} times the batch", "Multiply the batch size by X."),
     "largest_batch": Filter(
-        "switch", "search for the largest batch", "with the largest batch that fits", "Find the largest that fits."
+        "switch",
+        "search for the largest batch",
+        "with the largest batch that fits",
+        "Find the largest batch that fits.",
     ),
     "recorded_batch_size": Filter(
-        "count", "recorded batch size", "from a recorded batch of {}", "The job's own, if the trace does not show it."
+        "count", "recorded batch size", "from a recorded batch of {}", "The job's batch size, if the trace lacks it."
     ),
-    "sequence_length": Filter("count", "sequence length", "with sequences of {}", "The tokens in each sample."),
+    "sequence_length": Filter(
+        "count", "sequence length", "with sequences of {}", "The number of tokens in each sample."
+    ),
     "sequence_factor": Filter(
-        "factor", "sequence length factor", "with {} times the sequence length", "Multiply the sequence length by it."
+        "factor", "sequence length factor", "with {} times the sequence length", "Multiply the sequence length by X."
     ),
     "checkpoint": Filter(
         "text",

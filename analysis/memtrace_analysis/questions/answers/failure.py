@@ -20,7 +20,7 @@ _ABOUT_MEMORY = re.compile(r"out.of.memory|alloc", re.IGNORECASE)
 def answer(inquiry: Inquiry) -> list[Section]:
     rows = inquiry.answer_with("failure")
     narrowing = inquiry.filters.keys() - {"limit", "group_by", "at", "stack"}
-    # From here on the whole job counts: the cause of one rank's death is often on another.
+    # From here on the whole job counts: the cause of one rank's failure is often on another.
     inquiry.parameters |= dict.fromkeys([*FILTERS, "process_ids", "device_keys"])
     everything = inquiry.rows("failure")
     found = [
