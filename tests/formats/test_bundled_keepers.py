@@ -42,7 +42,7 @@ def test_private_names_leave_a_path_and_its_structure_stays(shape, user, host):
 def test_a_thinned_bundle_answers_as_the_run_did_without_the_private_name(tmp_path):
     run = extraction(tmp_path / "run", batches=200, features="extract(): zebulon_features[*]", cwd="/home/zebulon/job")
     printed = memtrace("bundle", run, "--max-size", "30kB", "-o", tmp_path / "b.zip")
-    assert "Thinned" in printed.stdout
+    assert "Left out of the bundle" in printed.stdout
     assert "zebulon" not in planted.decoded(tmp_path / "b.zip")
     kept = ask(
         tmp_path / "b.zip",

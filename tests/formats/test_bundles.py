@@ -11,9 +11,12 @@ import memtrace_analysis
 from formats.files import MIB, ask, bundle, findings, peaks
 from memtrace_analysis.engine.definitions import public_views
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.exports.bundle import write_bundle
 from memtrace_analysis.exports.excerpts import EventLog
 from memtrace_analysis.readers.processes import read_process
+from memtrace_analysis.text.units import format_size
 from support import synthetic
+from support.command import memtrace
 from torch_memtrace.schema import Kind
 
 NAMING = {"host", "gpu_uuid", "script", "rpc_name", "exit_message", "group_description", "region", "stack", "function"}
@@ -67,8 +70,8 @@ def test_every_attempt_and_node_is_kept_with_its_exit_state(tmp_path):
     nodes = [synthetic.Run(tmp_path / "runs" / host, host=host) for host in ("a", "b")]
     for attempt in range(2):
         for rank, node in enumerate(nodes):
-            goodbye = {"state": "clean"} if attempt else None
-            process = node.process(rank=rank, world_size=2, endpoint="a:1", attempt=attempt, exit=goodbye)
+            ending = {"state": "clean"} if attempt else None
+            process = node.process(rank=rank, world_size=2, endpoint="a:1", attempt=attempt, exit=ending)
             process.alloc(MIB * (attempt + 1), process.site())
     for node in nodes:
         node.write()
@@ -140,11 +143,11 @@ def test_a_thinned_bundle_fits_and_keeps_findings_peaks_and_the_failure(long_run
             essence(thinned.diagnose().to_json()["findings"]) == essence(whole.diagnose().to_json()["findings"]) != []
         )
         assert "thinned" in " ".join(thinned.sql(PEAKS).notes)
-    went = " ".join(json.loads(zipfile.ZipFile(path).read("manifest.json"))["thinned"])
-    assert "Events went" in went and ("went whole" in went) != every_rank
+    left_out = " ".join(json.loads(zipfile.ZipFile(path).read("manifest.json"))["thinned"])
+    assert "only the summaries and the events around" in left_out and ("No allocations" in left_out) != every_rank
 
 
-def test_a_peak_of_very_many_blocks_is_merged_to_fit(tmp_path):
+def test_a_peak_of_too_many_blocks_leaves_the_findings_and_the_summary_and_says_so(tmp_path):
     run, sizes = synthetic.Run(tmp_path / "run"), random.Random(0)
     process = run.process(rank=0)
     process.peaks[0] = [{"allocated": 1 << 60}]  # so that it does not take a checkpoint at each new peak
@@ -152,10 +155,71 @@ def test_a_peak_of_very_many_blocks_is_merged_to_fit(tmp_path):
     for number in range(10_000):
         process.alloc(512 * sizes.randrange(1, 1000), sites[number % 2], address=512 * sizes.getrandbits(36))
     process.peaks.clear()
+    process.oom(20 << 30, sites[0])
+    process.facts["exit"] = {"state": "exception", "type": "OutOfMemoryError"}
     path = bundle(run.write(), tmp_path / "b.zip", 30_000)
-    by_line = "SELECT line, bytes FROM site_holders WHERE moment = 'peak' ORDER BY line"
     assert path.stat().st_size <= 30_000
-    assert ask(path, by_line) == ask(run.directory, by_line)
+    assert essence(findings(path)) == essence(findings(run.directory)) != []
+    summary = zipfile.ZipFile(path).read("summary.md").decode()
+    by_line = ask(run.directory, "SELECT bytes FROM site_holders WHERE moment = 'peak'")
+    assert len(by_line) == 2 and all(format_size(row["bytes"]) in summary for row in by_line)
+    with memtrace_analysis.open(path) as trace:
+        assert "No allocations of rank 0 are kept" in " ".join(trace.sql(PEAKS).notes)
+
+
+def test_a_thousand_ranks_fit_with_the_one_that_failed_and_the_highest_peak(tmp_path):
+    run = synthetic.Run(tmp_path / "run")
+    for rank in range(1000):
+        process = run.process(rank=rank, world_size=1000, host=f"node{rank // 8}", gpus=[f"GPU-{rank}"])
+        process.alloc((900 if rank == 640 else 100) * MIB, process.site())
+    failing = run.processes[777]
+    failing.oom(20 << 30, failing.site(line=41))
+    failing.facts["exit"] = {"state": "exception", "type": "OutOfMemoryError"}
+    with memtrace_analysis.open(run.write()) as trace:
+        written = write_bundle(trace._database.run, tmp_path / "b.zip", max_size=150_000, redact=True)
+    assert 100_000 < (tmp_path / "b.zip").stat().st_size <= 150_000
+    kept = peaks(tmp_path / "b.zip")
+    assert (kept[640, "cuda:0"], kept[777, "cuda:0"]) == (900 * MIB, 100 * MIB)
+    assert ("oom", [777]) in [(finding["kind"], finding["ranks"]) for finding in findings(tmp_path / "b.zip")]
+    assert "No allocations of ranks" in written.summary and len(written.summary) < 8000
+
+
+def test_each_attempt_of_a_thinned_bundle_keeps_its_own_findings_and_peak(tmp_path):
+    run, sizes = synthetic.Run(tmp_path / "run"), random.Random(0)
+    for attempt in range(2):
+        process = run.process(rank=0, world_size=1, attempt=attempt)
+        site = process.site()
+        for _ in range(4000):
+            process.free(process.alloc(512 * sizes.randrange(1, 10**4), site, address=512 * sizes.getrandbits(36)))
+    run.processes[0].oom(20 << 30, site)
+    run.processes[0].facts["exit"] = {"state": "exception", "type": "OutOfMemoryError"}
+    path = bundle(run.write(), tmp_path / "b.zip", 50_000)
+    assert path.stat().st_size <= 50_000
+    for attempt in range(2):
+        with (
+            memtrace_analysis.open(path, attempt=attempt) as thinned,
+            memtrace_analysis.open(run.directory, attempt=attempt) as whole,
+        ):
+            assert thinned.sql(PEAKS).rows == whole.sql(PEAKS).rows and "thinned" in " ".join(thinned.sql(PEAKS).notes)
+            assert ("oom" in thinned.diagnose().rows["kind"].to_pylist()) == (attempt == 0)
+
+
+def test_a_bundle_that_leaves_out_a_process_with_no_rank_cannot_pass_a_check(tmp_path):
+    run = synthetic.Run(tmp_path / "run")
+    for _ in range(12):  # they share a GPU, so each one that is left out lowers its peak
+        process = run.process()
+        process.alloc(100 * MIB, process.site())
+    path = bundle(run.write(), tmp_path / "b.zip", 25_000)
+    assert memtrace("check", run.directory, "--max-peak", "1100MiB").returncode == 1
+    checked = memtrace("check", path, "--max-peak", "1100MiB")
+    assert (checked.returncode, "leaves out processes" in checked.stdout) == (3, True)
+
+
+def test_the_summary_shows_the_gpu_memory_that_the_question_breakdown_does(history_job, history_bundle):
+    with memtrace_analysis.open(history_job.trace) as trace:
+        parts = {row["part"]: row["bytes"] for row in trace.query("breakdown").rows.to_pylist()}
+    shown = " | ".join(format_size(parts[part]) for part in ("tensors", "cache", "context"))
+    assert shown in zipfile.ZipFile(history_bundle).read("summary.md").decode()
 
 
 def test_a_size_too_small_for_the_findings_is_refused(tmp_path):

@@ -50,6 +50,6 @@ def bundle(
         written = write_bundle(opened._database.run, draft, max_size=limit, redact=redact, scheduler=scheduler)
     typer.echo(written.summary)
     lines = [f"Wrote {output} ({units.format_size(written.size)}).", *_CONTENTS[redact]]
-    if written.went:
-        lines.append(f"To fit in {max_size}: {' '.join(written.went)}")
+    if written.left_out:
+        lines.append(f"Not everything fits in {max_size}. {' '.join(written.left_out)}")
     typer.echo("\n".join(map(units.plain, lines)), err=True)

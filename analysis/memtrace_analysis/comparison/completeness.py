@@ -44,6 +44,8 @@ def lacking(database: Database, peaks: bool, devices: Sequence[str] = ()) -> lis
         "a higher peak of {} could lie in missing events": lambda process: peaks and process["inexact"],
     }
     reasons = [f"the trace lacks {name_ranks(database.run.missing_ranks)}"] if database.run.missing_ranks else []
+    if any(process.mapping("bundle").get("lacks_processes") for process in database.run.processes):
+        reasons.append("the bundle leaves out processes to fit its size limit")
     for reason, applies in doubts.items():
         if affected := [process for process in processes if applies(process)]:
             reasons.append(reason.format(whose(affected)))

@@ -1,4 +1,4 @@
--- The censuses that outlast thinning: those that answers choose, and those of each process's first and last OOMs.
+-- The heap scans that a thinned bundle keeps: those that answers use, and those of each process's first and last OOMs.
 SELECT process_id, census_id FROM _census_choices
 UNION
 SELECT process_id, census_id

@@ -3,34 +3,48 @@
 from __future__ import annotations
 
 import json
-import shutil
 import stat
 import zipfile
-from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from memtrace_analysis.importers.archive import BUNDLE_VERSION, MANIFEST
+from memtrace_analysis.text.formats import markdown_text
 from torch_memtrace import __version__, schema
 
+SUMMARY, REPORT = "summary.md", "report.html"
+_MOST_SUMMARY_NOTES = 20
 
-def pack(path: Path, runs: Path, documents: Mapping[str, str], manifest: Mapping[str, Any]) -> int:
-    """Returns the zip's size."""
+
+@dataclass(frozen=True)
+class Bundle:
+    size: int
+    summary: str
+    left_out: list[str]  # sentences; none if the bundle is whole
+
+
+def write_zip(path: Path, documents: dict[str, str], redacted: bool, runs: Path, left_out: list[str]) -> Bundle:
+    summary = documents[SUMMARY]
+    if left_out:
+        summary += "\n### Left out of the bundle to fit its size limit\n\n"
+        summary += "".join(f"- {markdown_text(sentence)}\n" for sentence in left_out[:_MOST_SUMMARY_NOTES])
+    if REPORT not in documents:
+        left_out = [*left_out, f"{REPORT} is left out. `memtrace report` makes one from the bundle."]
     files = {file.relative_to(runs).as_posix(): file for file in sorted(runs.rglob("*")) if file.is_file()}
-    versions = {"bundle_version": BUNDLE_VERSION, "trace_format": schema.FORMAT_VERSION, "memtrace": __version__}
-    sizes = {name: file.stat().st_size for name, file in files.items()}
+    manifest = {
+        "bundle_version": BUNDLE_VERSION,
+        "trace_format": schema.FORMAT_VERSION,
+        "memtrace": __version__,
+        "redacted": redacted,
+        "thinned": left_out,
+        "files": {name: file.stat().st_size for name, file in files.items()},
+    }
     with zipfile.ZipFile(path, "w") as archive:
-        for name, text in {
-            MANIFEST: json.dumps({**versions, **manifest, "files": sizes}, indent=1),
-            **documents,
-        }.items():
+        for name, text in {MANIFEST: json.dumps(manifest, indent=1), **documents, SUMMARY: summary}.items():
             archive.writestr(_member(name), text)
         for name, file in files.items():
-            member = _member(name)
-            member.file_size = sizes[name]  # which decides whether it needs zip64
-            with file.open("rb") as source, archive.open(member, "w") as sink:
-                shutil.copyfileobj(source, sink)
-    return path.stat().st_size
+            archive.writestr(_member(name), file.read_bytes())
+    return Bundle(path.stat().st_size, summary, left_out)
 
 
 def _member(name: str) -> zipfile.ZipInfo:

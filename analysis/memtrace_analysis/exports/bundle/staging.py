@@ -1,45 +1,51 @@
-"""Make a redacted copy of a whole run, with every attempt, that no longer changes.
+"""Make a redacted copy of a whole run, with every attempt, that does not change while the job runs.
 
 Everything in a bundle, its findings and its report included, is made from this copy alone.
 """
 
 from __future__ import annotations
 
-import functools
-import itertools
+import contextlib
 import json
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
+from memtrace_analysis.engine.caveats import is_damage
 from memtrace_analysis.engine.relations.recorded import launcher_notes
 from memtrace_analysis.exports.bundle.redaction import Redaction
-from memtrace_analysis.readers import runs, trace_files
+from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.processes import Process
+from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.readers.writing import write_table
 from torch_memtrace import schema
 
-_BATCH_ROWS = 65_536
-Damage = dict[Path, set[tuple[str, str]]]  # by staged process directory: a file's name and what is wrong with it
 
-
-def stage(run: runs.Run, destination: Path, *, redact: bool) -> Damage:
-    source = next(iter(run.folders)).parent if run.temporary else run.path
-    attempts = [run, *(runs.find_run(source, attempt) for attempt in run.attempts if attempt != run.attempt)]
-    by_directory = {p.directory: p for attempt in attempts if attempt for p in attempt.processes}
-    processes = [by_directory[directory] for directory in sorted(by_directory)]
+def stage(run: Run, destination: Path, *, redact: bool, link_events: bool) -> None:
+    """Event rows hold no text, so they can be linked if they are too many to be bundled whole."""
+    processes = sorted(run.everyone, key=lambda process: process.directory)
     redaction = Redaction(processes) if redact else None
     folders = {folder: destination / f"run-{number:04d}" for number, folder in enumerate(sorted(run.folders))}
-    damage: Damage = {}
     for number, process in enumerate(processes):
         directory = folders[process.directory.parent] / f"process-{number:05d}"
-        damage[directory] = _stage_process(process, directory, redaction)
-    for folder, note in zip(filter(Path.exists, folders.values()), launcher_notes(run).to_pylist(), strict=False):
+        directory.mkdir(parents=True)
+        damage = _copy_tables(process, directory, redaction, link_events)
+        # Elsewhere and later, a reader could not tell a running process from a killed one.
+        facts = {key: value for key, value in process.facts.items() if key not in ("liveness", "writer")}
+        facts["exit"] = process.mapping("exit") or {"state": process.exit_state}
+        if damage:
+            facts["missing"] = process.mapping("missing") | damage
+        if redaction:
+            facts = redaction.facts(facts)
+        write_process_facts(process, directory, with_notes(facts, run.notes, redacted=redact))
+    for folder, note in zip(folders.values(), launcher_notes(run).to_pylist(), strict=False):
         note |= redaction.facts({"host": note["host"]}) if redaction else {}
         (folder / schema.LAUNCHER_NOTE).write_text(json.dumps(note), encoding="utf-8")
-    return damage
+
+
+def with_notes(facts: dict[str, Any], notes: list[str], **more: Any) -> dict[str, Any]:
+    """Add notes that go with every answer. A bundle of a bundle keeps those that it had."""
+    earlier = facts["bundle"] if isinstance(facts.get("bundle"), dict) else {}
+    return facts | {"bundle": earlier | more | {"notes": [*earlier.get("notes", []), *notes]}}
 
 
 def write_process_facts(process: Process, directory: Path, facts: dict[str, Any]) -> None:
@@ -49,43 +55,30 @@ def write_process_facts(process: Process, directory: Path, facts: dict[str, Any]
     write_table(directory, "facts", [*rows, rows[-1] | {"ts_ns": last}])
 
 
-def rebatched(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """The recorder writes four small batches a second, which compress badly."""
-    pending: list[pa.RecordBatch] = []
-    for batch in batches:
-        pending.append(batch)
-        if sum(map(len, pending)) >= _BATCH_ROWS:
-            yield from pa.Table.from_batches(pending).combine_chunks().to_batches()
-            pending = []
-    if pending:
-        yield from pa.Table.from_batches(pending).combine_chunks().to_batches()
-
-
-def _stage_process(process: Process, directory: Path, redaction: Redaction | None) -> set[tuple[str, str]]:
-    # Elsewhere and later, a reader could not tell a running process from a killed one.
-    facts = {key: value for key, value in process.facts.items() if key not in ("liveness", "writer")}
-    facts["exit"] = process.mapping("exit") or {"state": process.exit_state}
-    write_process_facts(process, directory, redaction.facts(facts) if redaction else facts)
-    problems = {(file.path.name, problem) for file, problem in process.problems}
+def _copy_tables(process: Process, directory: Path, redaction: Redaction | None, link_events: bool) -> dict[str, str]:
+    """Only intact rows are copied, so the damage is returned, in the form of the fact `missing`."""
+    problems = list(process.problems)
     for table, files in process.files.items():
-        if schema.TABLES[table] is schema.STORED_EVENTS:
-            for file in files:
-                _stage_events(file, directory, changing=process.exit_state == "running")
-        elif table != "facts" and not (redaction and table == "data_names"):
-            read = functools.partial(trace_files.read_batches, report=lambda f, why: problems.add((f.path.name, why)))
-            batches = rebatched(itertools.chain.from_iterable(map(read, files)))
-            write_table(directory, table, (redaction.rows(table, b) for b in batches) if redaction else batches)
-    return problems
+        if table == "facts" or (redaction and table == "data_names"):
+            continue
+        for file in files:
+            if link_events and table == "events":
+                _link(file, directory / file.path.name, may_change=process.exit_state == "running")
+                continue
+            batches = trace_files.read_batches(file, lambda *problem: problems.append(problem))
+            if redaction:
+                batches = (redaction.rows(table, batch) for batch in batches)
+            write_table(directory, table, batches, file.number)
+    return {
+        f"some rows of {file.table}": f"a file {problem} in the original trace"
+        for file, problem in problems
+        if is_damage(process, problem)
+    }
 
 
-def _stage_events(file: trace_files.TraceFile, directory: Path, *, changing: bool) -> None:
-    """Event rows hold no text, and can be far larger than any bundle, so they are only linked."""
-    staged = directory / file.path.name
-    if not changing:
-        staged.symlink_to(file.path)
+def _link(file: trace_files.TraceFile, target: Path, *, may_change: bool) -> None:
+    if not may_change:
+        target.symlink_to(file.path)
         return
-    try:
-        with file.path.open("rb") as source:
-            staged.write_bytes(source.read(file.size))
-    except FileNotFoundError:  # the size cap has just removed it
-        return
+    with contextlib.suppress(FileNotFoundError), file.path.open("rb") as source:  # the size cap may have removed it
+        target.write_bytes(source.read(file.size))

@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
-
-import pyarrow as pa
+from collections.abc import Iterable, Iterator
 
 from memtrace_analysis.engine.caveats import name_processes
 from memtrace_analysis.engine.database import Database
-from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.questions.answering import answer
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import units
 from memtrace_analysis.text.formats import markdown_text
-from memtrace_analysis.text.sections import of_rows
+from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.tables import as_markdown
 
-_MOST_FINDINGS, _MOST_GPUS, _MOST_NOTES, _MOST_VARIANTS = 10, 16, 12, 4
+_MOST_FINDINGS, _MOST_NOTES, _MOST_VARIANTS = 10, 12, 4
 
 
-def summarise(database: Database, findings: Sequence[dict[str, Any]], verdict: str, notes: Sequence[str]) -> str:
+def summarise(database: Database, findings: list[Row], verdict: str, notes: list[str]) -> str:
+    largest = answer(database, "top_allocations", limit=5, group_by="pattern").sections[:1]
     sections = {
         "Findings": "\n".join([*_findings(findings), "", markdown_text(verdict)]),
-        "GPU memory": _ledger(database),
-        "Largest holders at the highest peak": _table(database.table(load("exports/bundle/summary_holders"))),
-        "Environment": _bullets(list(_environment(database))),
+        "GPU memory by process": _tables(answer(database, "breakdown").sections),
+        "Largest allocations at the highest peak": _tables(largest),
+        "Environment": _bullets(_environment(database)),
         "Limits of this trace": _bullets(notes[:_MOST_NOTES]),
     }
     parts = ["## memtrace summary", markdown_text(_outcome(database))]
@@ -36,8 +35,8 @@ def _outcome(database: Database) -> str:
     by_state = defaultdict(list)
     for process in database.run.processes:
         if process.does_work:
-            status = process.exit_status and f"status {process.exit_status}"
-            by_state[process.mapping("exit").get("type") or status or process.exit_state].append(process)
+            state = f"exit status {process.exit_status}" if process.exit_status else process.exit_state
+            by_state[process.mapping("exit").get("type") or state].append(process)
     hosts = {process.host for process in database.run.processes} - {None}
     where = f" on {units.count(len(hosts), 'host')}" if hosts else ""
     endings = "; ".join(
@@ -48,7 +47,7 @@ def _outcome(database: Database) -> str:
     return f"{size}{where}. Exit: {endings}."
 
 
-def _findings(findings: Sequence[dict[str, Any]]) -> Iterator[str]:
+def _findings(findings: list[Row]) -> Iterator[str]:
     for finding in findings[:_MOST_FINDINGS]:
         title = markdown_text(f"{finding['severity']}: {finding['kind']}")
         yield f"- **{title}.** {markdown_text(finding['summary'])}"
@@ -58,17 +57,6 @@ def _findings(findings: Sequence[dict[str, Any]]) -> Iterator[str]:
             yield "  - Fix: " + markdown_text(finding["fix"])
     if len(findings) > _MOST_FINDINGS:
         yield f"- `memtrace diagnose` on the bundle lists {len(findings) - _MOST_FINDINGS} more."
-
-
-def _ledger(database: Database) -> str:
-    gpus = database.table(load("exports/bundle/summary_gpus"))
-    if not len(gpus):
-        return ""
-    ranks = pa.array([units.format_ranks(ranks or []) for ranks in gpus["ranks"].to_pylist()], pa.string())
-    gpus = gpus.set_column(gpus.schema.get_field_index("ranks"), "ranks", ranks)
-    shown = f" These are the fullest {_MOST_GPUS} of {len(gpus):,} GPUs." if len(gpus) > _MOST_GPUS else ""
-    meaning = "The parts after `peak` are those of the GPU's fullest NVML sample, or without NVML those at the peak."
-    return f"{_table(gpus[:_MOST_GPUS])}\n\n{meaning}{shown}"
 
 
 def _environment(database: Database) -> Iterator[str]:
@@ -87,16 +75,12 @@ def _environment(database: Database) -> Iterator[str]:
     yield "Recording mode: " + ", ".join(sorted({process.text("mode") or "unknown" for process in processes}))
 
 
-def _table(rows: pa.Table) -> str:
-    """Columns that are all unknown are left out, and sizes are written for people."""
-    columns = {}
-    for name in rows.column_names:
-        cells = rows[name].to_pylist()
-        if any(cell is not None for cell in cells):
-            title = "size" if name == "bytes" else name.removesuffix("_bytes")
-            columns[title] = [units.format_size(cell) for cell in cells] if name.endswith("bytes") else cells
-    return as_markdown(of_rows(pa.table(columns))) if columns else ""
+def _tables(sections: list[Section]) -> str:
+    blocks = []
+    for section in filter(lambda section: section.rows, sections):
+        blocks += [f"**{markdown_text(section.title)}**", as_markdown(section), *map(markdown_text, section.lines)]
+    return "\n\n".join(blocks)
 
 
-def _bullets(lines: Sequence[str]) -> str:
+def _bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {markdown_text(line)}" for line in lines)

@@ -1,0 +1,43 @@
+"""Make a bundle's findings, summary and report from the whole staged run, before any of it is left out."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from pathlib import Path
+
+from memtrace_analysis.engine.relations import open_database
+from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.exports.bundle.packing import REPORT, SUMMARY
+from memtrace_analysis.exports.bundle.summary import summarise
+from memtrace_analysis.exports.bundle.thinning import Attempt, processes_to_keep
+from memtrace_analysis.findings import diagnose
+from memtrace_analysis.readers.runs import Run, find_run
+from memtrace_analysis.web.report import render_report
+
+
+def analyse(
+    staged: Path, original: Run, report_bytes: int, scheduler: str | None
+) -> tuple[list[Attempt], dict[str, str]]:
+    """The attempts, from the one that was opened and then newest first, and that one's documents by file name."""
+
+    def without_path(text: str) -> str:
+        """Answers can name the trace's path, and a temporary directory can name its user."""
+        return text.replace(str(staged), "bundle")
+
+    attempts, documents = [], {}
+    for number in sorted(original.attempts, key=lambda number: (number != original.attempt, -number)):
+        run = find_run(staged, number)
+        assert run is not None
+        with open_database(run, scheduler, use_cache=False) as database:  # this copy is about to be deleted
+            diagnosis = diagnose(database)
+            as_json = json.loads(without_path(json.dumps(diagnosis.to_json())))
+            processes = processes_to_keep(database, as_json["findings"])
+            if number == original.attempt:
+                documents[SUMMARY] = summarise(database, as_json["findings"], diagnosis.verdict, as_json["notes"])
+                with contextlib.suppress(MemtraceError):  # even the smallest is too large
+                    documents[REPORT] = render_report(database, report_bytes)
+            else:  # a process of no attempt, such as a parent, is in each of them
+                processes = [each for each in processes if each.process.attempt is not None]
+            attempts.append(Attempt(number, as_json["findings"], as_json["checks"], processes))
+    return attempts, {name: without_path(text) for name, text in documents.items()}
