@@ -1,4 +1,4 @@
--- What is live at each process's own peak. A site without a line of the user's goes by its library's line.
+-- What is live at each process's own peak. A call site with no frame in the user's code gets its library's line.
 SELECT
     process_id, device, held.op, regexp_replace(held.module, '^((module|_orig_mod)\.)+', '') AS module, held.category,
     coalesce(held.file, library_file) AS file, coalesce(held.line, library_line) AS line, sum(bytes) AS bytes

@@ -1,4 +1,4 @@
--- The keepers that grew or shrank, for the pairs that have a census in both runs, largest change first.
+-- The keepers that grew or shrank, for the pairs that have a heap scan in both runs, largest change first.
 WITH in_a AS (SELECT pair, path, bytes FROM a JOIN pairs ON (process_id, a.device) = (a_process_id, a_device)),
 in_b AS (SELECT pair, path, bytes FROM b JOIN pairs ON (process_id, b.device) = (b_process_id, b_device)),
 grouped AS (

@@ -1,4 +1,4 @@
--- What happened over a stretch of time, or at an instant, in order of start. `flow` joins a request to its serving.
+-- What happened over an interval, or at one point in time, in order of start. `flow` links an RPC's two sides.
 WITH requests AS (
     SELECT
         *,

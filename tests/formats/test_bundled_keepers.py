@@ -1,4 +1,4 @@
-"""Keepers' paths in a bundle: redacted as code is, and thinned to the censuses that answers use."""
+"""Keepers' paths in a bundle: redacted as code is, and thinned to the heap scans that answers use."""
 
 import json
 import re

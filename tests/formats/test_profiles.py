@@ -66,9 +66,9 @@ def test_a_profile_from_2021_with_no_addresses_or_totals_opens(tmp_path):
 @pytest.mark.parametrize("as_event", [True, False])
 def test_a_frame_with_a_very_long_path_keeps_its_line(tmp_path, as_event):
     frame = "/" + "deep/" * 300 + "train.py(41): main"
-    call = span(frame, 5, 20, cat="python_function")
+    calls = [span(frame, 5, 20, cat="python_function")] if as_event else []
     op = span("aten::mm", 10, 5, **({} if as_event else {"Call stack": frame}))
-    path = write_json(tmp_path / "p", {"traceEvents": [*[call] * as_event, op, memory_event(12, 4096, BASE, 4096)]})
+    path = write_json(tmp_path / "p", {"traceEvents": [*calls, op, memory_event(12, 4096, BASE, 4096)]})
     (row,) = ask(path, "SELECT file, line, function FROM sites WHERE op = 'aten::mm'")
     assert (row["file"].endswith("/deep/train.py"), row["line"], row["function"]) == (True, 41, "main")
 

@@ -113,7 +113,7 @@ def test_only_known_settings_with_plain_values_stay():
     }
 
 
-def test_a_message_keeps_only_stock_phrases():
+def test_a_message_keeps_only_known_phrases():
     message = (
         "loading s3://acme/x: CUDA out of memory. Tried to allocate 2.00 GiB. Connection closed by peer [10.0.0.7]"
     )

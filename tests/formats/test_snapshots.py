@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import memtrace_analysis
 from formats.files import BASE, MIB, ask, entry, findings, frames, peaks, segment, write_snapshot
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.importers import event_rows
+from memtrace_analysis.importers import process_directory
 from memtrace_analysis.importers.sites import is_user_file
 from memtrace_analysis.importers.snapshot import plain_pickle
 from memtrace_analysis.importers.snapshot.reading import read_snapshot
@@ -38,7 +38,7 @@ def test_a_job_recorded_both_ways_has_the_same_peak_and_top_lines(history_job):
     assert ask(snapshot, TOP_LINES) == ask(history_job.trace, TOP_LINES)
 
 
-def test_an_oom_is_replayed_to_the_moment_of_failure(history_job):
+def test_an_oom_is_replayed_to_the_failure(history_job):
     truth = history_job.truth[0]
     with memtrace_analysis.open(history_job.directory / "whole.pickle") as trace:
         (oom,) = trace.sql("FROM ooms").rows.to_pylist()
@@ -50,7 +50,7 @@ def test_an_oom_is_replayed_to_the_moment_of_failure(history_job):
 
 
 def test_a_long_history_is_split_into_files_with_no_gap(history_job, monkeypatch):
-    monkeypatch.setattr(event_rows, "EVENTS_PER_FILE", 40)
+    monkeypatch.setattr(process_directory, "EVENTS_PER_FILE", 40)
     with memtrace_analysis.open(history_job.directory / "whole.pickle") as trace:
         assert len(trace._database.run.processes[0].files["events"]) > 3
         assert trace.sql(LEVELS).rows.to_pylist() == [history_job.truth[0]["whole"]]
@@ -131,7 +131,7 @@ def test_a_leak_is_found_across_the_steps_that_a_snapshot_marks(tmp_path, leaks)
     (tmp_path / "s").write_bytes(
         pickle.dumps({"segments": [final], "device_traces": [entries], "external_annotations": marks})
     )
-    assert [(f["kind"], f["line"]) for f in findings(tmp_path / "s")] == [("leak", 7)] * leaks
+    assert [(f["kind"], f["line"]) for f in findings(tmp_path / "s")] == ([("leak", 7)] if leaks else [])
 
 
 @given(st.lists(st.integers(0, 7), min_size=1, max_size=40), st.integers(0, 40))
@@ -150,7 +150,7 @@ def test_a_history_cut_anywhere_is_replayed_to_the_same_levels(slots, cut):
 
 
 @pytest.mark.parametrize("protocol", [2, 3, 4, 5])
-def test_the_screen_passes_whatever_pickle_makes_of_a_large_snapshot(protocol):
+def test_the_opcode_check_accepts_whatever_pickle_makes_of_a_large_snapshot(protocol):
     pools = [(number, -(number**4) // 7) for number in range(60_000)]
     snapshot = {"pools": pools, "frames": [{"name": "é" * (n % 300)} for n in range(3000)], "others": [0.5, True, None]}
     assert plain_pickle.load(pickle.dumps(snapshot, protocol)) == snapshot

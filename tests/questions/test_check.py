@@ -33,7 +33,7 @@ def test_fail_on_takes_kinds_and_severities(training, trigger, status):
     ("facts", "reason"),
     [
         ({"world_size": 2}, "lacks rank 1"),
-        ({"exit": {"state": "killed"}}, "lost to a kill"),
+        ({"exit": {"state": "killed"}}, "the process was killed"),
         ({"missing": {"cuda_allocations": "the allocator has no hook"}}, "the allocator has no hook"),
     ],
 )
@@ -44,7 +44,7 @@ def test_an_incomplete_trace_can_fail_a_check_but_not_pass_it(tmp_path, facts, r
     assert memtrace("check", trace, "--max-peak", "1MiB").returncode == 1
 
 
-def test_the_usual_tolerance_is_five_percent(tmp_path):
+def test_the_default_tolerance_is_five_percent(tmp_path):
     baseline = written(tmp_path / "baseline")
     assert memtrace("check", written(tmp_path / "a", 105 * MIB), "--baseline", baseline).returncode == 0
     assert memtrace("check", written(tmp_path / "b", 105 * MIB + 1), "--baseline", baseline).returncode == 1

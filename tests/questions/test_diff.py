@@ -58,7 +58,7 @@ def test_a_baseline_fails_the_run_that_grew_and_passes_the_one_that_shrank(befor
     assert memtrace("check", before.trace, "--baseline", after.trace).returncode == 0
 
 
-def test_a_longer_context_is_put_down_to_attention_activations():
+def test_a_longer_context_is_explained_by_attention_activations():
     changes = diff(*(public.trace(f"train_context_{length}.pickle") for length in (128, 1024)))
     (peak,) = changes["peaks"]
     assert peak["change_bytes"] > 15 << 30

@@ -20,7 +20,8 @@ _CONTENTS = {
     True: (
         f"Contains: {_ALWAYS_IN}; known allocator and NCCL settings; the type of an exception.",
         f"Does not contain: {_NEVER_IN}, other environment variables, the run's label, user names, absolute paths, "
-        "or an exception's message beyond PyTorch's stock phrases. Hosts, addresses and GPU UUIDs are pseudonyms.",
+        "or an exception's message except for known phrases of PyTorch. Host names, IP addresses and GPU UUIDs are "
+        "replaced by names such as host-0.",
     ),
     False: (
         f"Contains: {_ALWAYS_IN}; and, since it is NOT REDACTED, host and user names, addresses, GPU UUIDs, absolute "
@@ -34,9 +35,9 @@ def bundle(
     trace: TraceArgument = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The zip to write.")] = Path("memtrace-bundle.zip"),
     max_size: Annotated[
-        str, typer.Option(metavar="SIZE", help="Thin the trace to stay under this. GitHub takes 25MB.")
+        str, typer.Option(metavar="SIZE", help="The most that the zip may take. GitHub accepts 25MB.")
     ] = "25MB",
-    redact: Annotated[bool, typer.Option(help="Take out user and host names, paths and messages.")] = True,
+    redact: Annotated[bool, typer.Option(help="Remove user and host names, paths and messages.")] = True,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     attempt: AttemptOption = None,
     scheduler: SchedulerOption = None,

@@ -19,7 +19,9 @@ def check(
     ] = None,
     fail_on: Annotated[
         list[str] | None,
-        typer.Option(metavar="KIND", help="Fail on these kinds of finding, or on error, warning or info and worse."),
+        typer.Option(
+            metavar="KIND", help="Fail on this kind of finding, or this severity (error, warning, info) or worse."
+        ),
     ] = None,
     baseline: Annotated[
         str | None, typer.Option(metavar="TRACE", help="Fail if a rank peaks higher than it did in this trace.")
@@ -32,17 +34,18 @@ def check(
         ),
     ] = None,
     device: Annotated[
-        list[str] | None, typer.Option("--device", metavar="DEVICE", help="Check the peaks of these: cuda:0, cpu.")
+        list[str] | None,
+        typer.Option("--device", metavar="DEVICE", help="Check only this device, such as cuda:0 or cpu."),
     ] = None,
     output: FormatOption = Format.table,
     attempt: AttemptOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
-    """Gate a CI job. Exits with 1 if a check fails, and 3 if the trace cannot tell. By default: --fail-on warning."""
+    """Check a run in CI. Exits with 1 if a check fails, or 3 if the trace is incomplete. Default: --fail-on warning."""
     import pyarrow as pa
 
     from memtrace_analysis.cli.output import console, print_notes, show
-    from memtrace_analysis.comparison import gate
+    from memtrace_analysis.comparison import checks
     from memtrace_analysis.questions.filters import checked
     from memtrace_analysis.result import Result
     from memtrace_analysis.text.units import parse_size, plain
@@ -53,24 +56,24 @@ def check(
     if device and max_peak is None and baseline is None:
         raise MemtraceError("--device applies to --max-peak and --baseline. Give one of them too.")
     limit = None if max_peak is None else parse_size(max_peak)
-    allowed = gate.Tolerance.parse(_USUAL_TOLERANCE if tolerance is None else tolerance)
-    wanted = gate.triggers(fail_on or ["warning"]) if fail_on or (limit is None and baseline is None) else None
+    allowed = checks.Tolerance.parse(_USUAL_TOLERANCE if tolerance is None else tolerance)
+    wanted = checks.parse_fail_on(fail_on or ["warning"]) if fail_on or (limit is None and baseline is None) else None
     devices = checked({"devices": device}).get("devices", [])
 
     outcomes = []
     with Trace(trace, attempt=attempt, scheduler=scheduler) as opened:
         database = opened._database
         if limit is not None:
-            outcomes += gate.max_peak(database, limit, devices)
+            outcomes += checks.max_peak(database, limit, devices)
         if baseline is not None:
             with Trace(baseline, scheduler=scheduler) as earlier:
-                outcomes += gate.baseline(database, earlier._database, allowed, devices)
+                outcomes += checks.baseline(database, earlier._database, allowed, devices)
         if wanted:
-            outcomes += gate.fail_on(database, wanted)
-        outcomes = gate.unless_dead(database, outcomes)
+            outcomes += checks.fail_on(database, wanted)
+        outcomes = checks.fail_if_job_died(database, outcomes)
         notes = database.notes
 
-    status = gate.exit_status(outcomes)
+    status = checks.exit_status(outcomes)
     if output is Format.table:
         terminal = console()
         for outcome in outcomes:

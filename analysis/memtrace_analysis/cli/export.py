@@ -34,7 +34,7 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", help="A file; for parquet, a directory.")],
     trace: TraceArgument = None,
     rank: Annotated[
-        int | None, typer.Option(help="The rank whose snapshot to write.", show_default="the fullest")
+        int | None, typer.Option(help="The rank whose snapshot to write.", show_default="highest peak")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
     attempt: AttemptOption = None,

@@ -1,4 +1,4 @@
-"""Why a trace may be unable to show that a job is within bounds. It can still show that it is not."""
+"""Why a trace may be unable to show that a job is within a limit. It can still show that it is over one."""
 
 from __future__ import annotations
 
@@ -25,35 +25,37 @@ def death(database: Database) -> str | None:
         return None
     first = dead[0]
     alike = [process for process in dead if all(process[key] == first[key] for key in ("exit_type", "reported"))]
-    place = f" at {where(first)}" if first["file"] else ""
-    return f"the job died: {whose(alike)} ended with {first['exit_type'] or first['reported'] or 'an exception'}{place}"
+    line = f" at {where(first)}" if first["file"] else ""
+    return f"the job died: {whose(alike)} ended with {first['exit_type'] or first['reported'] or 'an exception'}{line}"
 
 
 def lacking(database: Database, peaks: bool, devices: Sequence[str] = ()) -> list[str]:
-    """Reasons to doubt a clean result, of a check on findings or on the `peaks` of `devices`."""
+    """Why the trace cannot pass a check on findings, or one on the `peaks` of `devices`."""
     processes = [process for process in _processes(database) if process["counts"]]
-    doubts: dict[str, Callable[[Row], object]] = {
+    tests: dict[str, Callable[[Row], object]] = {
         "the trace of {} is still being written": lambda process: process["exit_state"] == "running",
         # With no status, a trace that was copied while the job ran looks the same.
-        "the last moments of {} were lost to a kill": lambda process: process["exit_state"] == "killed",
+        "the trace of {} lacks its end, because the process was killed": lambda process: (
+            process["exit_state"] == "killed"
+        ),
         "it is unknown how {} ended": lambda process: (
             process["exit_state"] == "unknown" and process["mode"] != "imported"
         ),
-        "the trace of {} ends at a failed allocation": lambda process: process["ends_at_oom"],
+        "the trace of {} ends at an OOM": lambda process: process["ends_at_oom"],
         "files of {} are damaged": lambda process: process["damaged_files"],
-        "a higher peak of {} could lie in missing events": lambda process: peaks and process["inexact"],
+        "events of {} are missing, and could hide a higher peak": lambda process: peaks and process["inexact"],
     }
     reasons = [f"the trace lacks {name_ranks(database.run.missing_ranks)}"] if database.run.missing_ranks else []
     if any(process.mapping("bundle").get("lacks_processes") for process in database.run.processes):
         reasons.append("the bundle leaves out processes to fit its size limit")
-    for reason, applies in doubts.items():
+    for reason, applies in tests.items():
         if affected := [process for process in processes if applies(process)]:
             reasons.append(reason.format(whose(affected)))
     return reasons + _unrecorded(database, devices)
 
 
 def _processes(database: Database) -> list[Row]:
-    return database.run.named(database.rows(load("comparison/evidence")))
+    return database.run.named(database.rows(load("comparison/completeness")))
 
 
 def _unrecorded(database: Database, devices: Sequence[str]) -> list[str]:

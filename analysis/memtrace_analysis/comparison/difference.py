@@ -1,22 +1,23 @@
-"""What changed between two runs: each rank's peak, and its holders by site, module and category."""
+"""What changed between two runs: each rank's peak, and what is live there by call site, module and category."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis.comparison import keepers, wording
+from memtrace_analysis.comparison import sections
 from memtrace_analysis.comparison.lines import Line, match_lines
-from memtrace_analysis.comparison.pairs import paired_peaks
+from memtrace_analysis.comparison.pairs import is_selected, paired_peaks
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions.explained import Explained
 from memtrace_analysis.questions.filters import LARGEST, checked
 from memtrace_analysis.result import Row
-from memtrace_analysis.text.sections import sentences
+from memtrace_analysis.text.sections import Section, sentences
+from memtrace_analysis.text.units import count
 
 GROUPINGS = ("site", "line", "op", "module", "category")
 _TEXT, _NUMBER = pa.string(), pa.int64()
@@ -30,22 +31,22 @@ _MOVES = pa.schema({"a_file": _TEXT, "a_line": _NUMBER, "b_file": _TEXT, "b_line
 @dataclass(frozen=True)
 class Difference(Explained):
     peaks: list[Row]
-    grouped: dict[str, list[Row]]  # the rows again, for each of line, module and category
-    keepers: list[Row] = field(default_factory=list)  # empty unless both runs have a census
+    grouped: dict[str, list[Row]]  # the changes by module, by category and by keeper
 
     def to_json(self) -> dict[str, Any]:
-        peaks = [
-            {name: row[name] for name in ("rank", "device", "a_bytes", "b_bytes", "change_bytes")} for row in self.peaks
-        ]
-        groups = {
-            f"by_{name}": [
-                {key: row[key] for key in ("rank", "device", name, "a_bytes", "b_bytes", "change_bytes")}
-                for row in self.grouped[name]
-            ]
-            for name in ("module", "category")
+        def only(rows: list[Row], *names: str) -> list[Row]:
+            keys = ("rank", "device", *names, "a_bytes", "b_bytes", "change_bytes")
+            return [{key: row[key] for key in keys} for row in rows]
+
+        return {
+            "reading": self.reading,
+            "peaks": only(self.peaks),
+            "rows": self.rows.to_pylist(),
+            "by_module": only(self.grouped["module"], "module"),
+            "by_category": only(self.grouped["category"], "category"),
+            "by_keeper": self.grouped["keeper"],
+            "notes": self.notes,
         }
-        groups["by_keeper"] = self.keepers
-        return {"reading": self.reading, "peaks": peaks, "rows": self.rows.to_pylist(), **groups, "notes": self.notes}
 
 
 def diff(a: Database, b: Database, group_by: str | None = None, **filters: Any) -> Difference:
@@ -55,54 +56,68 @@ def diff(a: Database, b: Database, group_by: str | None = None, **filters: Any) 
     filters = checked(filters)
     peaks = _selected(paired_peaks(a, b), filters)
     moves = match_lines(_lines(a), _lines(b))
-    sql = load("comparison/diff")
     moved = [dict(zip(_MOVES.names, (x.file, x.line, y.file, y.line), strict=True)) for x, y in moves.items()]
-    both = {name: database.table(load("comparison/holders")) for name, database in (("a", a), ("b", b))}
-    both |= {"pairs": pa.Table.from_pylist(peaks, _PAIRS), "moves": pa.Table.from_pylist(moved, _MOVES)}
+    sql, limit, pairs = load("comparison/diff"), filters.get("limit"), pa.Table.from_pylist(peaks, _PAIRS)
+    given = {"pairs": pairs, "moves": pa.Table.from_pylist(moved, _MOVES), **_in_both(a, b, "holders")}
     tables = {
-        grouping: b.table(sql, grouping=grouping, most=filters.get("limit", LARGEST), **both)
+        grouping: b.table(sql, grouping=grouping, most=limit or LARGEST, **given)
         for grouping in dict.fromkeys([group_by or "site", "category", "module", "line"])
     }
     grouped = {name: table.to_pylist() for name, table in tables.items()}
-    shown = (
-        {group_by: grouped[group_by]} if group_by else {name: grouped[name] for name in ("category", "module", "site")}
-    )
-    outside = [database.rows(load("comparison/outside"))[0] for database in (a, b)]
-    sections = wording.sections(peaks, shown, grouped["line"], outside, filters.get("limit"))
-    kept, by_keeper = keepers.changes(a, b, peaks, both["pairs"], filters.get("limit"))
-    sections += [] if group_by else by_keeper
+    chosen = {name: grouped[name] for name in ([group_by] if group_by else ["category", "module", "site"])}
+    other_memory = [database.rows(load("comparison/other_memory"))[0] for database in (a, b)]
+    shown = sections.of_peaks(peaks, chosen, grouped["line"], other_memory, limit)
+    grouped["keeper"], keeper_section = _keepers(a, b, peaks, pairs, limit)
+    if keeper_section and not group_by:
+        shown.append(keeper_section)
     shared = [note for note in a.notes if note in b.notes]
     caveats = shared + [
         f"In {name}: {note}" for name, run in (("A", a), ("B", b)) for note in run.notes if note not in shared
     ]
-    caveats += wording.moved(moves)
+    if number := sum(old.line != new.line for old, new in moves.items()):
+        caveats.append(f"{count(number, 'source line')} moved between the runs, matched by function, op and order.")
     return Difference(
         rows=tables[group_by or "site"],
-        notes=[*sentences(sections), *caveats],
+        notes=[*sentences(shown), *caveats],
         reading=f"From A ({a.run.path}) to B ({b.run.path}), each rank at its own peak",
         sql=sql,
-        sections=sections,
+        sections=shown,
         caveats=caveats,
         peaks=peaks,
         grouped=grouped,
-        keepers=kept,
     )
 
 
+def _in_both(a: Database, b: Database, query: str) -> dict[str, pa.Table]:
+    return {"a": a.table(load(f"comparison/{query}")), "b": b.table(load(f"comparison/{query}"))}
+
+
+def _keepers(
+    a: Database, b: Database, peaks: list[Row], pairs: pa.Table, limit: int | None
+) -> tuple[list[Row], Section | None]:
+    """Every change, and a table for the rank and device with the largest. Both runs need a heap scan."""
+    if not all(any("censuses" in process.files for process in each.run.processes) for each in (a, b)):
+        return [], None
+    kept = _in_both(a, b, "kept")
+    rows = b.rows(load("comparison/keepers"), pairs=pairs, most=limit or LARGEST, **kept)
+    if not rows:
+        return [], None
+    largest = min(rows, key=lambda row: not row["device"].startswith("cuda"))
+    peak = next(peak for peak in peaks if (peak["rank"], peak["device"]) == (largest["rank"], largest["device"]))
+    scans = {(side, row["process_id"], row["device"]): row for side in "ab" for row in kept[side].to_pylist()}
+    in_a, in_b = (scans[side, peak[f"{side}_process_id"], peak[f"{side}_device"]] for side in "ab")
+    return rows, sections.of_keepers(peak, rows, in_a, in_b, limit)
+
+
 def _selected(peaks: list[Row], filters: dict[str, Any]) -> list[Row]:
-    ranks, devices = filters.get("ranks"), filters.get("devices")
-    selected = [
-        row
-        for row in peaks
-        if (not ranks or row["rank"] in ranks) and (not devices or {row["device"], row["device"][:4]} & set(devices))
-    ]
+    ranks, devices = filters.get("ranks"), filters.get("devices", [])
+    selected = [row for row in peaks if (not ranks or row["rank"] in ranks) and is_selected(row["device"], devices)]
+    if not peaks:
+        raise MemtraceError("Neither run recorded an allocation, so there is nothing to compare.")
     if not selected:
-        there = ", ".join(f"rank {row['rank']} on {row['device']}" for row in peaks[:8]) + ", ..." * (len(peaks) > 8)
-        raise MemtraceError(
-            f"Neither run allocated on such a rank and device. They have: {there}."
-            if peaks
-            else "Neither run recorded an allocation, so there is nothing to compare."
-        )
+        there = ", ".join(f"rank {row['rank']} on {row['device']}" for row in peaks[:8])
+        more = ", ..." if len(peaks) > 8 else ""
+        raise MemtraceError(f"Neither run allocated on such a rank and device. They have: {there}{more}.")
     return selected
 
 

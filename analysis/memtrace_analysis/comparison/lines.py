@@ -54,18 +54,18 @@ def match_lines(a: Sequence[Line], b: Sequence[Line]) -> dict[Line, Line]:
 
 
 def _aligned(old: list[Line], new: list[Line]) -> Iterator[tuple[Line, Line]]:
-    """The pairing that keeps both orders and has the most likeness."""
+    """The pairing that keeps both orders and is the most similar."""
     if len(old) * len(new) > _LARGEST_ALIGNMENT:
         yield from ((x, y) for x, y in zip(old, new, strict=False) if x.ops == y.ops)
         return
     best = [[0.0] * (len(new) + 1) for _ in range(len(old) + 1)]
     for i in reversed(range(len(old))):
         for j in reversed(range(len(new))):
-            best[i][j] = max(best[i + 1][j], best[i][j + 1], best[i + 1][j + 1] + _likeness(old, i, new, j))
+            best[i][j] = max(best[i + 1][j], best[i][j + 1], best[i + 1][j + 1] + _similarity(old, i, new, j))
     i = j = 0
     while i < len(old) and j < len(new):
-        likeness = _likeness(old, i, new, j)
-        if likeness and best[i][j] == best[i + 1][j + 1] + likeness:
+        similarity = _similarity(old, i, new, j)
+        if similarity and best[i][j] == best[i + 1][j + 1] + similarity:
             yield old[i], new[j]
             i, j = i + 1, j + 1
         elif best[i][j] == best[i + 1][j]:
@@ -74,7 +74,7 @@ def _aligned(old: list[Line], new: list[Line]) -> Iterator[tuple[Line, Line]]:
             j += 1
 
 
-def _likeness(old: list[Line], i: int, new: list[Line], j: int) -> float:
+def _similarity(old: list[Line], i: int, new: list[Line], j: int) -> float:
     x, y = old[i], new[j]
     ops = _overlap(x.ops, y.ops) if "" not in x.ops | y.ops else max(_overlap(x.ops, y.ops), 0.5)  # "" is unknown
     if not ops:

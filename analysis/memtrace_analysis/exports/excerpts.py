@@ -1,4 +1,4 @@
-"""Stretches of a process's events that stand alone, each opening with a checkpoint of its own."""
+"""Ranges of a process's events that can be read alone, since each opens with a checkpoint of its own."""
 
 from __future__ import annotations
 
@@ -18,14 +18,15 @@ from torch_memtrace import schema
 from torch_memtrace.schema import Kind
 
 
-def query_events(name: str, **arguments: Any) -> pa.Table:
+def _query(name: str, **arguments: Any) -> pa.Table:
     """Run a query that gives event rows."""
     with borrow_session() as session:
-        return session.table(load(f"exports/{name}"), **arguments).select(schema.EVENTS.names).cast(schema.EVENTS)
+        rows = session.table(load(f"exports/excerpts/{name}"), **arguments)
+    return rows.select(schema.EVENTS.names).cast(schema.EVENTS)
 
 
 class EventLog:
-    """Finds events by bisection, so that a few stretches of a long run cost only a few files."""
+    """Finds events by bisection, so that a few ranges of a long run cost only a few files."""
 
     def __init__(self, process: Process) -> None:
         self._files = process.files.get("events", [])
@@ -73,9 +74,9 @@ def _excerpt(events: pa.Table, after: int, last: int) -> pa.Table:
     rows = events.filter(pc.less_equal(events["seq"], last))
     if events["seq"][0].as_py() < after:
         later = pc.and_(pc.greater(rows["seq"], after), pc.less(rows["kind"], int(Kind.CHECKPOINT)))
-        rows = pa.concat_tables([query_events("excerpts/checkpoint", events=rows, seq=after), rows.filter(later)])
+        rows = pa.concat_tables([_query("checkpoint", events=rows, seq=after), rows.filter(later)])
     if last < events["seq"][-1].as_py():
-        rows = query_events("excerpts/final_labels", events=events, excerpt=rows, last=last)
+        rows = _query("final_labels", events=events, excerpt=rows, last=last)
     return rows
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +15,7 @@ from memtrace_analysis.exports.track_events import BEGIN, INSTANT, TrackEvents
 
 _MOST_EXACT_EVENTS = 500_000  # in all; Perfetto holds a trace in a browser tab
 _DETAILS = ("bytes", "file", "line", "group_name", "seq", "caller_rank", "callee_rank", "outcome")
-
-
-@dataclass
-class _Lane:
-    """Slices on one track must nest, so calls that overlap take a track each."""
-
-    track: int
-    busy_until_ns: float
+_SAMPLED_GPUS = "FROM gpus SEMI JOIN gpu_samples USING (gpu_id) ORDER BY gpu_id"
 
 
 def export(database: Database, path: Path, *, force: bool) -> list[str]:
@@ -43,30 +35,29 @@ def export(database: Database, path: Path, *, force: bool) -> list[str]:
             if key not in counters:
                 counters[key] = writer.track(*key, counts_bytes=True)
             writer.count(counters[key], point["ts_ns"], point["bytes"])
-        lanes: defaultdict[tuple[int, str], list[_Lane]] = defaultdict(list)
+        tracks: defaultdict[tuple[int, str], dict[int, float]] = defaultdict(dict)
         for row in _rows(database, load("exports/slices")):
-            _write_slice(writer, lanes, processes[row["process_id"]], row)
-    return [] if in_full else ["The run is long, so its counters show the peak and the end of each short interval."]
+            group = processes[row["process_id"]]
+            _write_slice(writer, group, tracks[group, row["track"]], row)
+    return (
+        [] if in_full else ["The run is long, so its counters show only the peak and the end of each short interval."]
+    )
 
 
-_SAMPLED_GPUS = "FROM gpus SEMI JOIN gpu_samples USING (gpu_id) ORDER BY gpu_id"
-
-
-def _write_slice(
-    writer: TrackEvents, lanes: defaultdict[tuple[int, str], list[_Lane]], group: int, row: dict[str, Any]
-) -> None:
-    start_ns, end_ns, own = row["start_ns"], row["end_ns"], lanes[group, row["track"]]
-    lane = next((lane for lane in own if lane.busy_until_ns <= start_ns), None)
-    if lane is None:
-        lane = _Lane(writer.track(group, row["track"]), start_ns)
-        own.append(lane)
+def _write_slice(writer: TrackEvents, group: int, busy_until_ns: dict[int, float], row: dict[str, Any]) -> None:
+    """Slices on one track must nest, so calls that overlap take a track each. `busy_until_ns` is by track."""
+    start_ns, end_ns = row["start_ns"], row["end_ns"]
+    free = (track for track, until_ns in busy_until_ns.items() if until_ns <= start_ns)
+    track = next(free, None) or writer.track(group, row["track"])
     details = {key: row[key] for key in _DETAILS if row[key] is not None}
-    writer.start(INSTANT if row["instant"] else BEGIN, lane.track, start_ns, row["name"], details, row["flow"])
-    if not row["instant"]:
-        # A call that never returned stays open, which is how Perfetto shows a hang.
-        lane.busy_until_ns = math.inf if end_ns is None else max(end_ns, start_ns)
-        if end_ns is not None:
-            writer.end(lane.track, max(end_ns, start_ns))
+    writer.start(INSTANT if row["instant"] else BEGIN, track, start_ns, row["name"], details, row["flow"])
+    if row["instant"]:
+        busy_until_ns[track] = start_ns
+    elif end_ns is None:  # a call that never returned stays open, which is how Perfetto shows a hang
+        busy_until_ns[track] = math.inf
+    else:
+        busy_until_ns[track] = max(end_ns, start_ns)
+        writer.end(track, max(end_ns, start_ns))
 
 
 def _rows(database: Database, sql: str, **parameters: Any) -> Iterator[dict[str, Any]]:

@@ -30,6 +30,7 @@ _GPU_PEAKS = """
     WHERE gpu_id IS NOT NULL AND greatest(peak_allocated_bytes, peak_reserved_bytes) > 0
     ORDER BY peak_allocated_bytes DESC, process_id
 """
+_ALLOCATOR_OOMS = "FROM _raw_ooms WHERE process_id = $id AND device >= 0 AND requester IS NULL ORDER BY seq"
 
 
 def export(database: Database, path: Path, *, force: bool, rank: int | None = None) -> list[str]:
@@ -51,35 +52,36 @@ def export(database: Database, path: Path, *, force: bool, rank: int | None = No
         return sorted({note for own in notes for note in own})
     process = next(iter(peaks)) if rank is None else ranks[rank]
     with new_file(path, database.run, force=force) as draft:
-        chosen = f"This is {process.name}, whose peak is highest. --rank chooses another, and a directory takes all."
-        return _write(database, process, peaks[process], draft) + ([chosen] if rank is None and len(peaks) > 1 else [])
+        notes = _write(database, process, peaks[process], draft)
+    if rank is None and len(peaks) > 1:
+        notes.append(f"This is {process.name}, whose peak is highest. Use --rank for another, or -o DIRECTORY for all.")
+    return notes
 
 
 def _write(database: Database, process: Process, peak_seqs: list[int], path: Path) -> list[str]:
     frames = _frames(database, process)
-    ooms = deque(
-        database.rows(
-            "FROM _raw_ooms WHERE process_id = $id AND device >= 0 AND requester IS NULL ORDER BY seq",
-            id=process.process_id,
-        )
-    )
-    log, histories = EventLog(process), {}
+    ooms = deque(database.rows(_ALLOCATOR_OOMS, id=process.process_id))
+    log, histories = EventLog(process), list[DeviceHistory]()
 
     def history(device: int) -> DeviceHistory:
-        if device not in histories:
-            histories[device] = DeviceHistory(device, frames)
+        histories.extend(DeviceHistory(number, frames) for number in range(len(histories), device + 1))
         return histories[device]
 
-    stretches = [(0, log.last_seq)]
+    ranges, notes = [(0, log.last_seq)], []
     if log.last_seq > MOST_EVENTS:
-        moments = [*peak_seqs, *(oom["seq"] for oom in list(ooms)[-1:]), log.last_seq]
-        reach = MOST_EVENTS // len(moments) // 4
-        stretches = [(seq - 3 * reach, seq + reach) for seq in moments]
+        points = [*peak_seqs, *(oom["seq"] for oom in list(ooms)[-1:]), log.last_seq]
+        reach = MOST_EVENTS // len(points) // 4
+        ranges = [(seq - 3 * reach, seq + reach) for seq in points]
+        notes.append("The run is long, so the snapshot has only the events around its peaks, its last OOM and its end.")
+    # The files of peaks and OOMs give the state there even if the events are missing. A peak's has no segments.
+    files = [*process.files.get("peak", []), *process.files.get("oom", [])]
+    states = [(rows, file.table == "oom") for file in files if len(rows := trace_files.read_table(file))]
+    excerpts = ((rows, True) for rows in log.excerpts(ranges))
     reached = -1
-    for rows, with_segments in _in_order(process, log.excerpts(stretches)):
-        is_checkpoint = pc.greater_equal(rows["kind"], int(Kind.CHECKPOINT))
+    for rows, with_segments in heapq.merge(excerpts, sorted(states, key=_first_seq), key=_first_seq):
         if rows["seq"][0].as_py() < reached:
             continue
+        is_checkpoint = pc.greater_equal(rows["kind"], int(Kind.CHECKPOINT))
         checkpoints = defaultdict(list)
         for row in _gpu_rows(rows.filter(is_checkpoint)):
             checkpoints[row["device"]].append(row)
@@ -93,32 +95,16 @@ def _write(database: Database, process: Process, peak_seqs: list[int], path: Pat
     for oom in ooms:
         history(oom["device"]).fail(oom)
     snapshot = {
-        "segments": [segment for device in sorted(histories) for segment in histories[device].segments()],
-        "device_traces": [history(device).entries for device in range(max(histories, default=0) + 1)],
+        "segments": [segment for each in histories for segment in each.segments()],
+        "device_traces": [each.entries for each in histories] or [[]],
     }
     with path.open("wb") as sink:
         pickle.dump(snapshot, sink, protocol=4)
-    return (
-        []
-        if len(stretches) == 1
-        else ["The run is long, so the snapshot jumps between its peaks, its last failure and its end."]
-    )
+    return notes
 
 
-def _in_order(process: Process, excerpts: Iterator[pa.Table]) -> Iterator[tuple[pa.Table, bool]]:
-    """The excerpts, and the checkpoints that outlast gaps, each with whether it lists segments."""
-    kept = [
-        (trace_files.read_table(file), table == "oom")
-        for table in ("peak", "oom")
-        for file in process.files.get(table, [])
-    ]
-
-    def start(part: tuple[pa.Table, bool]) -> int:
-        return int(part[0]["seq"][0].as_py())
-
-    return heapq.merge(
-        ((rows, True) for rows in excerpts), sorted((p for p in kept if len(p[0])), key=start), key=start
-    )
+def _first_seq(part: tuple[pa.Table, bool]) -> int:
+    return int(part[0]["seq"][0].as_py())
 
 
 def _gpu_rows(rows: pa.Table) -> Iterator[dict[str, int]]:

@@ -11,12 +11,6 @@ from torch_memtrace.schema import UNKNOWN, Kind
 Row = dict[str, int]
 Frames = Callable[[int], list[dict[str, Any]]]
 
-_SEGMENT_ACTIONS: dict[int, str] = {
-    Kind.SEGMENT_ALLOC: "segment_alloc",
-    Kind.SEGMENT_FREE: "segment_free",
-    Kind.SEGMENT_MAP: "segment_map",
-    Kind.SEGMENT_UNMAP: "segment_unmap",
-}
 _SMALL_SEGMENT_BYTES = 2 << 20
 _MADE_UP_ADDRESSES = 1 << 52  # above any real one, and still exact in the viewer's JavaScript
 
@@ -35,7 +29,7 @@ class DeviceHistory:
         self._opened = False
 
     def jump_to(self, checkpoint: list[Row], *, with_segments: bool) -> None:
-        """Cross a gap. Frees go first, so that no level on the way is higher than both ends."""
+        """Skip missing events. Frees go first, so that the total never rises above both ends."""
         blocks = {
             row["allocation_id"]: row for row in checkpoint if row["kind"] in (Kind.LIVE_BLOCK, Kind.LIVE_DEFERRED)
         }
@@ -59,7 +53,7 @@ class DeviceHistory:
             self._allocate(row)
         elif kind in (Kind.FREE, Kind.FREE_DEFERRED, Kind.FREE_COMPLETED) and row["allocation_id"] in self._live:
             self._free(row["allocation_id"], kind)
-        elif kind in _SEGMENT_ACTIONS:
+        elif Kind.SEGMENT_ALLOC <= kind <= Kind.SEGMENT_UNMAP:
             self._reserve(kind, self._block(row))
 
     def fail(self, oom: dict[str, Any]) -> None:
@@ -71,18 +65,15 @@ class DeviceHistory:
         del self.entries[-1]["addr"]
 
     def segments(self) -> list[dict[str, Any]]:
-        loose = Ranges()
+        live = Ranges()
         for block in sorted(self._live.values(), key=lambda block: block.address):
-            loose.add(block)
-        segments = [self._segment(s, loose.within(s), expandable=False) for s in self._space.segments]
-        segments += [self._segment(s, loose.within(s), expandable=True) for s in self._space.mappings]
-        # A profiler trace has blocks and no segments.
-        homeless = [
-            b
-            for b in loose
-            if not self._space.segments.containing(b.address) and not self._space.mappings.containing(b.address)
-        ]
-        return segments + [self._segment(block, [block], expandable=True) for block in homeless]
+            live.add(block)
+        segments = [self._segment(s, live.within(s), expandable=False) for s in self._space.segments]
+        segments += [self._segment(s, live.within(s), expandable=True) for s in self._space.mappings]
+        for block in live:  # a profiler trace has blocks and no segments
+            if not (self._space.segments.containing(block.address) or self._space.mappings.containing(block.address)):
+                segments.append(self._segment(block, [block], expandable=True))
+        return segments
 
     def _block(self, row: Row) -> Block:
         address = row["address"]
@@ -112,7 +103,7 @@ class DeviceHistory:
     def _reserve(self, kind: int, segment: Block) -> None:
         self._space.apply(kind, segment)
         if self._opened:
-            self._record(_SEGMENT_ACTIONS[kind], segment, self._frames(segment.site_id))
+            self._record(Kind(kind).name.lower(), segment, self._frames(segment.site_id))
 
     def _move_segments(self, checkpoint: list[Row]) -> None:
         target = AddressSpace()

@@ -53,9 +53,9 @@ def _import_archive(path: Path, destination: Path) -> list[str]:
     if notes is None:
         remedy = "Make one with `memtrace bundle`."
         if any(file.name == "data.pkl" for file in files):
-            remedy = "It looks like a checkpoint from torch.save."
+            remedy = "It looks like a checkpoint file from torch.save."
         elif any(map(archive.is_zip, files)):
-            remedy = "It holds another zip: unpack it and name that."
+            remedy = "It holds another zip: unpack it and open the inner one."
         raise Refusal(f"is a zip with no run, snapshot or profiler trace in it. {remedy}")
     return notes
 
@@ -75,7 +75,7 @@ def _import_recognised(files: list[Path], destination: Path) -> list[str] | None
     if len(examples) > 1:
         raise MemtraceError(
             f"{examples['snapshot']} is a snapshot and {examples['profile']} a profiler trace, so they are not "
-            "the ranks of one job. Name one file, or a directory with one file for each rank."
+            "the ranks of one job. Give one file, or a directory with one file for each rank."
         )
     return _import_files(list(formats), destination) if formats else None
 
@@ -84,7 +84,7 @@ def _import_files(files: list[Path], destination: Path) -> list[str]:
     directories = [destination / "run" / f"process-{number:05d}" for number in range(len(files))]
     processes = []
     for file, directory in zip(files, directories, strict=True):
-        with _reading(file), _without_collection():
+        with _reading(file), _without_garbage_collection():
             processes.append(write_process(content.read_history(file), directory))
     top = os.path.commonpath([file.absolute().parent for file in files])
     names = [plain(file.absolute().relative_to(top)) for file in files]
@@ -104,19 +104,16 @@ def _reading(path: Path) -> Iterator[None]:
     except Refusal as refusal:
         raise MemtraceError(f"{name} {refusal}") from None
     except OverflowError:
-        raise MemtraceError(
-            f"{name} has sizes or times that add up to the impossible. Use it as it was written."
-        ) from None
+        raise MemtraceError(f"{name} has sizes or times that overflow. Use the file as PyTorch wrote it.") from None
     except MemoryError:
-        raise MemtraceError(f"{name} needs more memory than there is here. Open it on a larger machine.") from None
+        raise MemtraceError(f"{name} does not fit in this machine's memory. Open it on a larger one.") from None
     except OSError as error:
-        raise MemtraceError(
-            f"Cannot read {name}: {error.strerror or error}. Check it and the space in TMPDIR."
-        ) from None
+        reason = error.strerror or error
+        raise MemtraceError(f"Cannot read {name}: {reason}. Check the file, and the free space in TMPDIR.") from None
 
 
 @contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """An import makes millions of objects and no cycles, and the collector would double its time."""
     was_enabled = gc.isenabled()
     gc.disable()

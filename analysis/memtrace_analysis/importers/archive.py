@@ -1,4 +1,4 @@
-"""Unpack a stranger's zip: a bundle, or a run or PyTorch's files that someone zipped to attach them."""
+"""Unpack an untrusted zip: a bundle, or a run or PyTorch's files that someone zipped to attach them."""
 
 from __future__ import annotations
 
@@ -59,9 +59,9 @@ def _checked_members(archive: zipfile.ZipFile, stored_bytes: int) -> dict[PurePo
         if len(name.parts) > _MAX_DEPTH:
             raise too_large(f"nests its folders more than {_MAX_DEPTH} deep")
         if member.flag_bits & 1:
-            raise Refusal("is an encrypted zip. Unpack it and name the directory.")
+            raise Refusal("is an encrypted zip. Unpack it and give the directory.")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise Refusal("is a zip compressed by a method other than deflate. Unpack it and name the directory.")
+            raise Refusal("is a zip compressed by a method other than deflate. Unpack it and give the directory.")
         from_finder = "__MACOSX" in name.parts or name.name.startswith(("._", ".DS_Store"))
         if name.parts and not written.endswith("/") and not from_finder:
             members[name] = member

@@ -37,7 +37,7 @@ def _batch_size(metadata: bytes, body: pa.Buffer) -> int:
         if 4 + 2 * index >= struct.unpack_from("<H", metadata, vtable)[0]:
             return 0
         offset: int = struct.unpack_from("<H", metadata, vtable + 4 + 2 * index)[0]
-        return offset and table + offset
+        return table + offset if offset else 0
 
     batch = follow(field(follow(0), _MESSAGE_HEADER))
     length = field(batch, _BATCH_LENGTH)

@@ -1,54 +1,42 @@
-"""Say what a block was, where the phases in which it came and went leave little doubt."""
+"""Infer a block's category from the phases in which it was allocated and freed, where those are clear."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 from memtrace_analysis.importers.history import History, Mark
 from torch_memtrace.replay.address_space import Block
 from torch_memtrace.schema import Kind
 
 
-class _Progress(NamedTuple):
-    """How often each sign of the training loop has been seen."""
-
-    steps: int
-    optimizer_allocations: int
-    model_allocations: int
-
-
 def categorise(history: History) -> None:
-    steps = optimizer = model = 0
-    born: dict[Block, tuple[int, int, int]] = {}
-    for _, kind, block, *_ in history.events:
+    born: dict[Block, int] = {}  # positions in the events
+    latest: dict[str | None, int] = {}  # the position of the latest step, and of the latest allocation in each phase
+
+    def label(block: Block, position: int) -> None:
+        block.category = block.category or _category(block, {what for what in latest if latest[what] > position})
+        if block.category == "activation":
+            history.sites.building_graphs.add(block.site_id)
+
+    for position, (_, kind, block, *_) in enumerate(history.events):
         if kind == Kind.ALLOC:
-            optimizer += block.phase == "optimizer"
-            model += block.phase in ("forward", "backward")
-            born[block] = (steps, optimizer, model)
+            born[block] = latest[block.phase] = position
         elif kind == Mark.STEP_END:
-            steps += 1
+            latest["step"] = position
         elif kind in (Kind.FREE, Kind.FREE_DEFERRED) and block in born:
-            _label(history, block, _Progress(*born.pop(block)), _Progress(steps, optimizer, model))
-    for block, then in born.items():
-        _label(history, block, _Progress(*then), _Progress(steps, optimizer, model))
+            label(block, born.pop(block))
+    for block, position in born.items():
+        label(block, position)
 
 
-def _label(history: History, block: Block, then: _Progress, now: _Progress) -> None:
-    block.category = block.category or _category(block, then, now)
-    if block.category == "activation":
-        history.sites.building_graphs.add(block.site_id)
-
-
-def _category(block: Block, then: _Progress, now: _Progress) -> str | None:
-    outlived_step = now.steps > then.steps
+def _category(block: Block, outlived: set[str | None]) -> str | None:
+    """`outlived` has the phases that allocated while the block was live, and "step" if a step ended."""
     if block.phase == "backward":
-        if outlived_step or now.optimizer_allocations > then.optimizer_allocations or block.freed_phase == "zero_grad":
+        if outlived & {"step", "optimizer"} or block.freed_phase == "zero_grad":
             return "gradient"
     elif block.phase == "optimizer":
-        if outlived_step or now.model_allocations > then.model_allocations:
+        if outlived & {"step", "forward", "backward"}:
             return "optimizer_state"
     elif block.phase is not None and block.freed_phase == "backward":
         return "activation"
-    if block.phase == block.freed_phase and block.phase in ("forward", "backward", "optimizer") and not outlived_step:
+    if block.phase == block.freed_phase in ("forward", "backward", "optimizer") and "step" not in outlived:
         return "temporary"
     return None

@@ -25,7 +25,7 @@ _PROFILE_WORDS = re.compile(r'"(traceEvents|deviceProperties|ph)"\s*:')
 _LOOKALIKES = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself. Fetch that with `git lfs pull`.",
     rb"\s*<(?i:!doctype|html)": "is a web page. Download the raw file, not the page that shows it.",
-    rb"(?s).{257}ustar": "is a tar archive. Unpack it and name the directory.",
+    rb"(?s).{257}ustar": "is a tar archive. Unpack it and give the directory.",
     rb"\Z": "is empty. Download or copy it again.",
     rb"\(|c\w[\w.]*\n|[}\]]q": "is a pickle of a protocol that PyTorch never writes, and was not loaded. "
     "Such a pickle can name a Python global and so run code.",
@@ -48,7 +48,7 @@ def read_history(path: Path) -> History:
         is_pickle = plain_pickle.is_pickle(head)
         if not is_pickle and not _as_text(head).startswith(("{", "[")):
             raise _not_a_trace(head)
-        _measure(file, path.stat().st_size, limits.MAX_PICKLE_BYTES if is_pickle else limits.MAX_FILE_BYTES)
+        _check_size(file, path.stat().st_size, limits.MAX_PICKLE_BYTES if is_pickle else limits.MAX_FILE_BYTES)
         try:
             if is_pickle:
                 return read_snapshot(file.read())
@@ -67,12 +67,12 @@ def _not_a_trace(head: bytes) -> Refusal:
         if re.match(pattern, head):
             return Refusal(reason)
     return Refusal(
-        "is not a bundle, a PyTorch memory snapshot or a profiler trace. Name one of those, or a run directory."
+        "is not a bundle, a PyTorch memory snapshot or a profiler trace. Give one of those, or a run directory."
     )
 
 
-def _measure(file: Any, stored_bytes: int, limit: int) -> None:
-    """Decompress once and keep nothing, which finds a bomb or a cut before any parsing."""
+def _check_size(file: Any, stored_bytes: int, limit: int) -> None:
+    """Decompress once and keep nothing, which finds a gzip bomb or a truncated file before any parsing."""
     limits.check_expansion(stored_bytes, stored_bytes, limit)
     while isinstance(file, gzip.GzipFile) and file.read(limits.MIB):
         limits.check_expansion(file.fileobj.tell(), file.tell(), limit)  # type: ignore[union-attr]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import heapq
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -28,9 +29,6 @@ class Event(NamedTuple):
     device_free: int | None = None
 
 
-NO_BLOCK = Block(0, 0, 0)
-
-
 @dataclass
 class History:
     sites: Sites = field(default_factory=Sites)
@@ -40,3 +38,7 @@ class History:
     missing: dict[str, str] = field(default_factory=dict)
     collectives: list[dict[str, Any]] = field(default_factory=list)  # each with end_ns besides the table's columns
     groups: list[dict[str, Any]] = field(default_factory=list)
+
+    def add_steps(self, ends_ns: list[int]) -> None:
+        ends = [Event(end_ns, Mark.STEP_END, Block(0, 0, 0)) for end_ns in ends_ns]
+        self.events = list(heapq.merge(self.events, ends, key=lambda event: event.ts_ns))

@@ -1,4 +1,4 @@
-"""How far a stranger's file may expand. Each limit is well above real use; docs/other-formats.md lists them."""
+"""How far an untrusted file may expand. Each limit is well above real use; docs/other-formats.md lists them."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Refusal(Exception):
 
 
 def too_large(what: str) -> Refusal:
-    return Refusal(f"{what}, which is past memtrace's limit. If it is a real trace, record a shorter stretch.")
+    return Refusal(f"{what}, which is past memtrace's limit. If it is a real trace, record a shorter part of the job.")
 
 
 def check_expansion(stored_bytes: int, expanded_bytes: int, limit: int = MAX_FILE_BYTES) -> None:

@@ -20,7 +20,7 @@ def assign_ranks(names: list[str], stated: list[int | None]) -> tuple[list[int],
             if (first := ranks.index(rank)) != index:
                 raise MemtraceError(
                     f"{names[first]} and {names[index]} are both rank {rank}. "
-                    "Name one of them, or a directory with one file for each rank."
+                    "Give one of them, or a directory with one file for each rank."
                 )
         return ranks, []
     if len(names) == 1:

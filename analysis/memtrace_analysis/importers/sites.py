@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from memtrace_analysis.importers.limits import MAX_FRAMES, too_large
 
 _TORCH_PARTS = "nn|optim|autograd|distributed|cuda|utils|amp|fx|jit|profiler|func|export|_\\w+|functional|serialization"
-_NOT_THE_USERS = re.compile(
+_LIBRARY_FILE = re.compile(
     rf"(^|/)(site|dist)-packages/|/lib(64)?/python3[.\d]*t?/|(^|/)torch/({_TORCH_PARTS})(/|\.py)"
     r"|/torchinductor_|^<(frozen |built-in |eval_with_key>|fx_)"
     r"|^[a-z]:/(.*/)?(python[\d.]*|cpython-[^/]*|\w*conda\d?|miniforge\d?|envs/[^/]+)/lib/",
@@ -26,7 +26,7 @@ _PACKAGES = sys.stdlib_module_names | {
 
 def is_user_file(file: str) -> bool:
     path = file.replace("\\", "/")
-    return not _NOT_THE_USERS.search(path) and path.partition("/")[0].removesuffix(".py") not in _PACKAGES
+    return not _LIBRARY_FILE.search(path) and path.partition("/")[0].removesuffix(".py") not in _PACKAGES
 
 
 class Site(NamedTuple):
@@ -58,12 +58,16 @@ class Sites:
         return self._frames.setdefault((file, line, function), len(self._frames) + 1)
 
     def site_id(self, site: Site) -> int:
+        if site.phase == "zero_grad":  # it helps to recognise gradients, and is no phase of the trace format
+            site = site._replace(phase="other")
         return self._sites.setdefault(site, len(self._sites) + 1)
 
     def frame_rows(self) -> list[dict[str, Any]]:
+        used = {frame_id for site in self._sites for frame_id in site.stack}
         return [
             {"frame_id": frame_id, "file": file, "line": line, "function": function, "is_user": is_user_file(file)}
             for (file, line, function), frame_id in self._frames.items()
+            if frame_id in used
         ]
 
     def site_rows(self) -> list[dict[str, Any]]:

@@ -1,5 +1,5 @@
 -- The rows of `excerpt`, with each block under the last label that its whole file, `events`, gives it.
--- A gradient is known for one only later, in rows that the excerpt may lack.
+-- A block is labelled a gradient only later, in rows that the excerpt may lack.
 WITH labels AS (
     SELECT allocation_id, arg_max(category, seq) AS category, arg_max(owner_id, seq) AS owner_id
     FROM events

@@ -17,14 +17,15 @@ _LARGEST_INDEX = 31  # in layers.3.0.1.2 the numbers count modules
 
 def find_addresses(text: str) -> Iterator[tuple[int, int]]:
     """Where each begins and ends."""
-    yield from (match.span() for match in _NUMBERS.finditer(text) if _has_version_4(match))
+    yield from (match.span() for match in _NUMBERS.finditer(text) if _has_ipv4(match))
     for mark, groups in _GROUPS.items():
         for match in groups.finditer(text):
-            if _has_version_6(match[0], mark):
-                yield match.start() + match[0].startswith(mark), match.end() - match[0].endswith(mark)
+            if _has_ipv6(match[0], mark):
+                start, end = match.span()
+                yield start + 1 if match[0].startswith(mark) else start, end - 1 if match[0].endswith(mark) else end
 
 
-def _has_version_4(match: re.Match[str]) -> bool:
+def _has_ipv4(match: re.Match[str]) -> bool:
     if _DATE.fullmatch(match[0]):
         return False
     parts = re.split(r"([._-])", match[0])
@@ -42,8 +43,8 @@ def _has_version_4(match: re.Match[str]) -> bool:
     return False
 
 
-def _has_version_6(run: str, mark: str) -> bool:
-    """`aten::add` and `_add__` hold valid addresses too, so a short one must have more to show."""
+def _has_ipv6(run: str, mark: str) -> bool:
+    """`aten::add` and `_add__` hold valid addresses too, so a short one needs more evidence."""
     plain = run.replace(mark, ":")
     groups = [group for group in plain.split(":") if group]
     is_address = sum(len(group) > 2 for group in groups) >= 3 and len(groups) >= 8

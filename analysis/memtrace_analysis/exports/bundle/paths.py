@@ -62,7 +62,7 @@ class Paths:
         return self._names.anonymous(relative)
 
     def _in_library(self, path: str) -> str:
-        """torch/optim/adam.py keeps its name even if the user is called adam: findings go by it."""
+        """torch/optim/adam.py keeps its name even if the user is called adam: findings recognise it by that."""
         return path if "-packages/torch/" in path or path.startswith("lib") else self._names.anonymous(path)
 
 

@@ -15,14 +15,14 @@ _Span = tuple[int, int, str]  # of a text, with what replaces it
 _USER_IN_PATH = re.compile(r"(?:/(?:home|homes|users|user|u)/|torchinductor_|pytest-of-)([^/]+)", re.IGNORECASE)
 _HOME_IN_PATH = re.compile(r".*?/(?:home|homes|users|user|u)/[^/]+", re.IGNORECASE)
 # These are common words in code, and stay there. As directories they go, like any other.
-_IMPERSONAL = {
+_COMMON_WORDS = {
     "adam", "admin", "agent", "app", "batch", "build", "cache", "client", "cluster", "compute", "cpu", "cuda", "data",
     "debian", "default", "dev", "docker", "eval", "gpu", "guest", "head", "home", "host", "job", "layer", "linear",
     "linux", "load", "local", "localhost", "login", "main", "master", "max", "model", "mpi", "node", "peer", "python",
     "pytorch", "rank", "root", "run", "runner", "server", "slurm", "step", "tensor", "test", "tmp", "torch", "train",
     "trainer", "ubuntu", "user", "work", "worker", "workspace",
 }  # fmt: skip
-_UNMISTAKABLE_LENGTH = 5  # a shorter name, such as ann, is also part of ordinary words, such as channel
+_SHORTEST_DISTINCT_NAME = 5  # a shorter name, such as ann, is also part of ordinary words, such as channel
 _PIECE = re.compile(r"[^\W_]+")
 _LETTERS_BEFORE = re.compile(r"(?:[A-Z]?[a-z]+|[A-Z]+)?$")
 _LETTERS_AFTER = re.compile(r"[A-Z]*[a-z]*")
@@ -62,13 +62,13 @@ class Names:
         for host, alias in self.host.given.items():
             words |= dict.fromkeys(itertools.accumulate(host.split("."), "{}.{}".format), alias)
         spelled = {tuple(_PIECE.findall(word.lower())): alias for word, alias in words.items()}
-        known = sorted(filter(_is_telling, spelled), key=lambda pieces: (-len("".join(pieces)), pieces))
+        known = sorted(filter(_is_identifying, spelled), key=lambda pieces: (-len("".join(pieces)), pieces))
         # Whatever stood between a name's pieces may have been replaced or dropped to make an identifier.
         self._known = [(re.compile(r"[\W_]{0,3}".join(map(re.escape, word)), re.I), spelled[word]) for word in known]
-        glue = sorted(_IMPERSONAL | {"".join(word) for word in known})
-        self._glue = re.compile(f"(?:{'|'.join(map(re.escape, glue))}){{0,3}}", re.IGNORECASE)
-        shallow = [rf"{re.escape(home)}(?![^\W_])" for home in sorted(homes) if re.fullmatch("/[^/]+", home)]
-        self._shallow_home = re.compile("|".join(shallow) or "(?!)")
+        joinable = sorted(_COMMON_WORDS | {"".join(word) for word in known})
+        self._joinable_words = re.compile(f"(?:{'|'.join(map(re.escape, joinable))}){{0,3}}", re.IGNORECASE)
+        top_level = [rf"{re.escape(home)}(?![^\W_])" for home in sorted(homes) if re.fullmatch("/[^/]+", home)]
+        self._top_level_home = re.compile("|".join(top_level) or "(?!)")
 
     def without_known(self, text: str) -> str:
         """`text` without the run's user, home and host names."""
@@ -81,7 +81,7 @@ class Names:
     def scrubbed(self, text: str) -> str:
         """Also without anything shaped like a URL, a UUID or an absolute path."""
         shaped = [(*match.span(), f"<{match.lastgroup}>") for match in _SENSITIVE.finditer(text)]
-        shaped += [(*match.span(), "<home>") for match in self._shallow_home.finditer(text)]
+        shaped += [(*match.span(), "<home>") for match in self._top_level_home.finditer(text)]
         return _replaced(text, [*shaped, *self._known_names(text), *self._addresses(text)])
 
     def _addresses(self, text: str) -> Iterator[_Span]:
@@ -98,13 +98,13 @@ class Names:
     def _is_the_name(self, match: re.Match[str]) -> bool:
         """A short name counts where it is a word, or is joined only to common words, as in `anngpu0`."""
         found, before, after = match[0], match.string[: match.start()], match.string[match.end() :]
-        if len(found) >= _UNMISTAKABLE_LENGTH or not found.isascii() or (len(found) > 2 and not found.isalpha()):
+        if len(found) >= _SHORTEST_DISTINCT_NAME or not found.isascii() or (len(found) > 2 and not found.isalpha()):
             return True
         begins = found[0].isupper() and not before[-1:].isupper()
         ends = after[:1].isupper() and (not found[-1].isupper() or after[1:2].islower())
         left, right = _LETTERS_BEFORE.search(before[-40:]), _LETTERS_AFTER.match(after)
         return all(
-            is_edge or self._glue.fullmatch(letters[0] if letters else "")
+            is_edge or self._joinable_words.fullmatch(letters[0] if letters else "")
             for is_edge, letters in ((begins, left), (ends, right))
         )
 
@@ -119,9 +119,9 @@ def _replaced(text: str, spans: Iterable[_Span]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _is_telling(pieces: tuple[str, ...]) -> bool:
+def _is_identifying(pieces: tuple[str, ...]) -> bool:
     word = "".join(pieces)
-    return len(word) > 1 and not word.isdigit() and word not in _IMPERSONAL
+    return len(word) > 1 and not word.isdigit() and word not in _COMMON_WORDS
 
 
 def _users_and_homes(paths: Iterable[str]) -> tuple[set[str], set[str]]:

@@ -45,7 +45,7 @@ COLUMN_RULES = {
     "keepers": {"path": "keeper", "container": "keeper", "via": "keyword", "container_kind": "keyword"},
 }  # fmt: skip
 _VERSIONS = ("memtrace", "python", "torch", "cuda", "nccl", "cudnn", "driver", "platform")
-# A rule, a list of one shape, or a dictionary of shapes in which "*" stands for any keyword.
+# A rule's name, a list of one rule, or a dictionary of rules in which "*" stands for any keyword.
 FACT_RULES: dict[str, Any] = {
     **dict.fromkeys(("pid", "parent_pid", "started_ns", "late_start", "attempt"), "number"),
     **dict.fromkeys(("started_by", "pool_worker", "exit_status"), "number"),
@@ -55,7 +55,7 @@ FACT_RULES: dict[str, Any] = {
     "mode": "keyword", "truncated": ["keyword"], "missing": "missing", "settings": "settings", "bundle": "bundle",
     "versions": dict.fromkeys(_VERSIONS, "product"),
     "allocator": {
-        "backend": "word", "settings": "tuning", "expandable_segments": "number", "cudnn_benchmark": "number",
+        "backend": "word", "settings": "allocator_conf", "expandable_segments": "number", "cudnn_benchmark": "number",
     },
     "gpus": [{"device": "number", "uuid": "gpu", "name": "product", "total_bytes": "number", "threads": "number"}],
     "models": [{
@@ -73,12 +73,13 @@ FACT_RULES: dict[str, Any] = {
 _WORKER_ROLE = re.compile(
     r"(?:worker|trainer|master|ps|(?:parameter_)?server|driver|agent|observer|rank)[-_:]?\d*", re.I
 )
-# Findings go by these names, whatever the user is called.
+_SHAPES = re.compile(r"[\w\[\](), :;x]*", re.ASCII)
+# Findings depend on these names, so they stay whatever the user is called.
 _TORCH_OP = re.compile(r"(?:aten|prims?|c10d|_c10d_functional)::[\w.]+", re.ASCII)
 # A reason can go on to quote a compiler, a path or an exception.
-_OWN_WORDS = re.compile(r"[\w ,;.=()+`-]*(?:(?<=\w)'s [\w ,;.=()+`-]*)*", re.ASCII)
-# What stands between the names of a keeper's path. Dots stay within a name, since a host's or a user's can have them.
-_KEEPER_JOINTS = re.compile(r"(\[\*\]\.?|\(\): | > )")
+_BEFORE_ANY_QUOTE = re.compile(r"[\w ,;.=()+`-]*(?:(?<=\w)'s [\w ,;.=()+`-]*)*", re.ASCII)
+# What separates the names in a path of `keepers`. Dots stay within a name, since a host's or a user's can have them.
+_PATH_SEPARATORS = re.compile(r"(\[\*\]\.?|\(\): | > )")
 _INDEXES = re.compile(r"(?:\[\d+\])*(?:_\d+)?$")  # as in a model's name: models[0], or teacher_2
 
 
@@ -98,9 +99,8 @@ class Redaction:
         paths = Paths(names, roots, libraries, [file for file, is_user in files.items() if is_user])
         for file in sorted(files):  # so that the numbers in names do not depend on what is read first
             paths(file)
-        by_port = {
-            each.rpartition(":")[2]: each for each in reversed(texts("endpoint"))
-        }  # nodes spell hosts differently
+        # Nodes can spell the same host differently.
+        by_port = {each.rpartition(":")[2]: each for each in reversed(texts("endpoint"))}
         self._other_code = Pseudonyms("name")
         self._data_names = _data_names(processes)
         text_rules: dict[str, Callable[[str], str | None]] = {
@@ -117,10 +117,10 @@ class Redaction:
             "label": lambda name: names.scrubbed("/".join(map(self._without_data, name.split("/")))),
             "worker": lambda name: names.without_known(name) if _WORKER_ROLE.fullmatch(name) else names.worker(name),
             "keyword": lambda text: _matching(r"[\w:.,]{1,120}", text),
-            "word": lambda text: _matching(r"[\w:.,]{1,120}", text) and names.scrubbed(text),
+            "word": lambda text: names.scrubbed(text) if _matching(r"[\w:.,]{1,120}", text) else None,
             "op": lambda text: text if _TORCH_OP.fullmatch(text) else self._code(text),
-            "shapes": lambda text: _matching(r"[\w\[\](), :;x]*", text) and names.without_known(text),
-            "tuning": allocator_options,
+            "shapes": lambda text: names.without_known(text) if _SHAPES.fullmatch(text) else None,
+            "allocator_conf": allocator_options,
             "product": lambda text: _matching(r"[\w ().+/-]{1,100}", names.without_known(text)),
         }
         self._text_rules = {name: functools.cache(rule) for name, rule in text_rules.items()}
@@ -155,7 +155,7 @@ class Redaction:
 
     def _mapping(self, value: dict[str, Any], rule: Any) -> dict[str, Any] | None:
         if isinstance(rule, dict):
-            rules = {key: rule.get(key) or (key.isidentifier() and rule.get("*")) for key in value}
+            rules = {key: rule.get(key, rule.get("*") if key.isidentifier() else None) for key in value}
             return {
                 key if key in rule else self._names.scrubbed(key): self._value(item, rules[key])
                 for key, item in value.items()
@@ -165,13 +165,12 @@ class Redaction:
             return known_settings(value, self._names)
         if rule == "missing":
             return {
-                _matching("[a-z_]+", what) or self._own_words(what): self._own_words(str(why))
-                for what, why in value.items()
+                _matching("[a-z_]+", what) or self._reason(what): self._reason(str(why)) for what, why in value.items()
             }
         return value if rule == "bundle" and value.get("redacted") is True else None
 
-    def _own_words(self, text: str) -> str:
-        start = _OWN_WORDS.match(text)[0]  # type: ignore[index]  # it can match nothing
+    def _reason(self, text: str) -> str:
+        start = _BEFORE_ANY_QUOTE.match(text)[0]  # type: ignore[index]  # it can match nothing
         return self._names.scrubbed(start if start == text else start.rstrip(" (") + " ...")
 
     def _code(self, name: str) -> str:
@@ -179,8 +178,8 @@ class Redaction:
         return self._names.scrubbed(name) if re.fullmatch(r"[\w.<>:\[\] -]{0,300}", name) else self._other_code(name)
 
     def _keeper(self, path: str) -> str:
-        parts = enumerate(_KEEPER_JOINTS.split(path))
-        return "".join(part if turn % 2 else self._code(self._without_data(part)) for turn, part in parts)
+        parts = enumerate(_PATH_SEPARATORS.split(path))
+        return "".join(part if index % 2 else self._code(self._without_data(part)) for index, part in parts)
 
     def _without_data(self, name: str) -> str:
         """A dotted name, in which each part that does not occur in the job's code has a pseudonym."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 from memtrace_analysis.importers import values
 from memtrace_analysis.importers.history import Event, History, Mark
@@ -31,14 +32,12 @@ class ProfiledBlocks:
 
     def add(self, event: TraceEvent, site: Site) -> None:
         arguments, history = event.arguments, self._history
-        device_type, change = (
-            values.count(arguments.get("Device Type"), "an event's Device Type"),
-            arguments.get("Bytes"),
-        )
+        device_type = values.count(arguments.get("Device Type"), "an event's Device Type")
         if device_type != _CPU_TYPE and device_type not in _GPU_TYPES:
             history.missing["other devices"] = "only CPU, NVIDIA and AMD memory is read"
             return
         device = CPU if device_type == _CPU_TYPE else values.ordinal(arguments.get("Device Id"))
+        change: Any = arguments.get("Bytes")
         size = values.count(abs(change) if type(change) is int else None, "an event's Bytes")
         allocated = values.optional_count(arguments.get("Total Allocated"), 1 << 50)
         reserved = None if device == CPU else values.optional_count(arguments.get("Total Reserved"), 1 << 50)
@@ -47,36 +46,35 @@ class ProfiledBlocks:
         state = self._devices[device]
         if change == 0:
             return
-        failed, freed = event.name == OUT_OF_MEMORY, change != size
-        change = 0 if failed else values.size(size, "an event's Bytes") * (-1 if freed else 1)
+        if event.name == OUT_OF_MEMORY:
+            kind: Kind | Mark = Mark.OOM
+            block.requested_bytes, change = size, 0
+        else:
+            kind = Kind.ALLOC if change > 0 else Kind.FREE
+            values.size(size, "an event's Bytes")  # only a failed request can be absurdly large
+            if address is None:
+                history.missing["addresses"] = "each free is paired with the latest block of its size"
         if state.opening_totals is None:
             state.opening_totals = (None if allocated is None else max(allocated - change, 0), reserved)
         state.net_bytes += change
         if allocated is not None and allocated > state.peak[0]:
             state.peak = (allocated, state.net_bytes)
-        if address is None and not failed:
-            history.missing["addresses"] = (
-                "this profile has none, so each free is paired with the latest block of its size"
-            )
-        same_place = state.live[-size if address is None else address]
-        if freed and same_place and same_place[-1].bytes == size:
-            block = same_place.pop()
-        elif freed:
+        candidates = state.live[-size if address is None else address]
+        if kind != Kind.FREE:
+            block.phase, block.site_id = site.phase, history.sites.site_id(site)
+            if kind == Kind.ALLOC:
+                candidates.append(block)
+        elif candidates and candidates[-1].bytes == size:
+            block = candidates.pop()
+        else:
             block.thread = 0
             state.older.append(block)
-        else:
-            block.phase = "other" if site.phase == "zero_grad" else site.phase
-            block.site_id = history.sites.site_id(site._replace(phase=block.phase))
-            same_place.extend([] if failed else [block])
-        if freed:
+        if kind == Kind.FREE:
             block.freed_phase = site.phase
-        if failed:
-            block.requested_bytes = size
-        kind = Mark.OOM if failed else Kind.FREE if freed else Kind.ALLOC
         history.events.append(Event(event.ts_ns, kind, block, allocated, reserved))
 
-    def open(self) -> None:
-        """Fill in the opening state, once every event has been added."""
+    def add_opening_state(self) -> None:
+        """Call this once every event has been added."""
         history = self._history
         for device, state in self._devices.items():
             allocated, reserved = state.opening_totals or (None, None)
@@ -84,15 +82,13 @@ class ProfiledBlocks:
             history.opening.extend(Event(0, Kind.LIVE_BLOCK, block) for block in state.older)
             known = sum(block.bytes for block in state.older)
             if allocated is None:
-                history.missing["totals"] = (
-                    "this profile has none, so memory that it never saw freed or allocated is left out"
-                )
+                history.missing["totals"] = "only blocks that were allocated or freed during the profile count"
                 continue
             if allocated > known:
                 history.opening.append(Event(0, Kind.LIVE_BLOCK, Block(device, UNKNOWN, allocated - known)))
             if allocated:
                 history.missing["earlier history"] = (
-                    "memory allocated before the profile has no site, and what stays to its end counts as one block"
+                    "memory allocated before the profile has no stack, and what is never freed counts as one block"
                 )
             if state.peak[0] and state.peak[0] != max(allocated, known) + state.peak[1]:
                 history.missing["some threads"] = (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from typing import Any
 
@@ -70,7 +69,6 @@ class Collectives:
 
 def _ranks(listed: str) -> list[int] | None:
     """The profiler abbreviates a long list with an ellipsis."""
-    ranks: list[int] | None = (
-        json.loads(listed) if re.fullmatch(r"\[(0|[1-9]\d{0,8})(, ?(0|[1-9]\d{0,8}))*\]", listed, re.ASCII) else None
-    )
-    return ranks
+    if not re.fullmatch(r"\[\d{1,9}(, ?\d{1,9})*\]", listed, re.ASCII):
+        return None
+    return [int(rank) for rank in listed[1:-1].split(",")]

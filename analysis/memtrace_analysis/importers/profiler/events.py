@@ -1,4 +1,4 @@
-"""Pick from a torch.profiler trace the events that bear on memory, in the order in which they happened."""
+"""Pick from a torch.profiler trace the events that matter for memory, in the order in which they happened."""
 
 from __future__ import annotations
 
@@ -14,9 +14,7 @@ from memtrace_analysis.importers.profiler.json_stream import JsonStream
 
 MEMORY, OUT_OF_MEMORY = "[memory]", "[OutOfMemory]"
 _HOST_CATEGORIES = {"cpu_op", "operator", "user_annotation", "python_function"}
-_HEADER_KEYS = {
-    "baseTimeNanoseconds", "cuda_runtime_version", "deviceProperties", "distributedInfo", "host_name",
-}  # fmt: skip
+_HEADER_KEYS = ("baseTimeNanoseconds", "cuda_runtime_version", "deviceProperties", "distributedInfo", "host_name")
 _RANGE_ARGUMENTS = (
     "Sequence number", "Call stack", "Collective name", "In msg nelems", "Out msg nelems", "dtype",
     "Process Group Name", "Process Group Description", "Process Group Ranks",
@@ -85,22 +83,20 @@ def frame_in(name: str) -> tuple[str, int, str] | None:
 
 def read_profile(file: TextIO) -> Profile:
     stream, profile = JsonStream(file), Profile()
-    found = stream.peek() == "["
-    for event in stream.items() if found else ():
-        profile.add(event)
-    for key in () if found else stream.keys():
+    found = False
+    for key in ["traceEvents"] if stream.peek() == "[" else stream.keys():  # a bare array is the events alone
         if key == "traceEvents":
             found = True
             for event in stream.items():
                 profile.add(event)
             continue
         value = stream.value()
-        if isinstance(key, str) and key in _HEADER_KEYS:
+        if key in _HEADER_KEYS:
             profile.header[key] = value
     if not found:
         raise Refusal("is JSON, but not a torch.profiler trace. Write one with profile.export_chrome_trace.")
     if stream.peek():
-        raise Refusal("goes on after the end of its JSON. Keep each rank's trace in a file of its own.")
+        raise Refusal("has more text after the end of its JSON. Keep each rank's trace in a file of its own.")
     # Enclosing ranges come first, then what they enclose, then memory events in the file's order.
     profile.events.sort(key=lambda event: (event.ts_ns, -event.end_ns, not event.category))
     return profile

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import bisect
-import heapq
 from typing import Any, TextIO
 
 from memtrace_analysis.importers import values
-from memtrace_analysis.importers.history import NO_BLOCK, Event, History, Mark
+from memtrace_analysis.importers.history import History
 from memtrace_analysis.importers.limits import MAX_DEVICES, Refusal
 from memtrace_analysis.importers.profiler.blocks import ProfiledBlocks
 from memtrace_analysis.importers.profiler.collectives import Collectives
@@ -31,18 +30,15 @@ def read_profiler_trace(file: TextIO) -> History:
         scopes.enter(event)
         if collectives.is_call(event):
             step = bisect.bisect_left(step_ends, event.ts_ns) if step_ends else None
-            site = scopes.site(event)
-            phase = "other" if site.phase == "zero_grad" else site.phase
-            collectives.add(event, history.sites.site_id(site._replace(phase=phase)), step)
+            collectives.add(event, history.sites.site_id(scopes.site(event)), step)
         elif event.name == "record_param_comms":
             collectives.describe(event)
     if not history.events:
         if "other devices" in history.missing:
             raise Refusal("has memory events only for devices other than CPUs and NVIDIA or AMD GPUs.")
         raise Refusal("has no memory events. Record it again with torch.profiler.profile(profile_memory=True).")
-    blocks.open()
-    ends = [Event(end_ns, Mark.STEP_END, NO_BLOCK) for end_ns in step_ends]
-    history.events = list(heapq.merge(history.events, ends, key=lambda event: event.ts_ns))
+    blocks.add_opening_state()
+    history.add_steps(step_ends)
     if history.sites.has_frames:
         history.missing["exact lines"] = "the profiler gives the line on which each function begins"
     else:

@@ -1,4 +1,4 @@
-"""Follow a profile's nested ranges, to tell the op, stack, module and phase of a thread at any moment."""
+"""Follow a profile's nested ranges, to tell the op, stack, module and phase of a thread at any time."""
 
 from __future__ import annotations
 
@@ -46,27 +46,26 @@ class Scopes:
             kind, derive = "annotation", self._annotation
         else:
             kind, derive = "op", self._op
-        # A range's parent must outlast it, and must not be a neighbour that ends in the tick in which it starts.
+        # A range's parent must outlast it, and must not be an earlier range that ends just as this one starts.
         parent = self._innermost(event.thread, kind, max(event.end_ns, event.ts_ns + 1))
         self._open[event.thread, kind].append(derive(event, parent)._replace(end_ns=event.end_ns))
         number = values.optional_count(event.arguments.get("Sequence number"), 1 << 62)
         if kind == "op" and number is not None and (site := self.site(event)).phase != "backward":
-            self._forward[number] = site  # ops share a number until one makes a node, so the last is the maker
+            self._forward[number] = site  # ops share a number until one makes a node, so that is the last of them
 
     def site(self, event: TraceEvent) -> Site:
         """Where the event's thread was. The phase can be zero_grad."""
         python, op, annotation = (self._innermost(event.thread, k, event.ts_ns) for k in ("python", "op", "annotation"))
-        place = op.origin or python.site._replace(
-            stack=python.site.stack or op.site.stack, region=annotation.site.region
-        )
+        own = python.site._replace(stack=python.site.stack or op.site.stack, region=annotation.site.region)
         if op.site.phase == "backward":
             phase: str | None = "backward"
         elif python.site.module:
             phase = "forward"
         else:
             phase = annotation.site.phase or op.site.phase or ("other" if python.site.stack else None)
+        code = op.origin or own
         return op.site._replace(
-            stack=place.stack, module=place.module, module_class=place.module_class, region=place.region, phase=phase
+            stack=code.stack, module=code.module, module_class=code.module_class, region=code.region, phase=phase
         )
 
     def _innermost(self, thread: int, kind: str, lasting_until_ns: int) -> _Scope:
@@ -78,7 +77,7 @@ class Scopes:
     def _frame_id(self, name: str) -> int | None:
         if name not in self._frames:
             frame = frame_in(name)
-            self._frames[name] = frame and self._sites.frame_id(*frame)
+            self._frames[name] = self._sites.frame_id(*frame) if frame else None
         return self._frames[name]
 
     def _python(self, event: TraceEvent, parent: _Scope) -> _Scope:

@@ -1,6 +1,6 @@
-"""Load a pickle of plain data from a stranger.
+"""Load a pickle of plain data from an untrusted file.
 
-Refusing globals stops code from running, but not a few bytes from taking the machine: a memo index sizes
+Refusing globals stops code from running, but not a few bytes from exhausting the memory: a memo index sizes
 an array, a deep tuple overflows the C stack when it is hashed, and one byte makes a whole container. So the
 opcodes are screened first, and only those that a snapshot needs get through.
 """
@@ -72,7 +72,7 @@ def _screen(data: bytes) -> None:
             position += 1
             containers += 1
             if containers > 1000 + position // _BYTES_PER_CONTAINER:
-                raise too_large(f"makes a container from fewer than {_BYTES_PER_CONTAINER} bytes on average")
+                raise too_large(f"has more than one list or dictionary for every {_BYTES_PER_CONTAINER} bytes")
         elif opcode == pickle.STOP[0]:
             return
         elif position == start:
@@ -86,7 +86,7 @@ def _skip_rare(data: bytes, position: int) -> int:
         return position + 5 + argument
     if opcode == pickle.LONG_BINPUT:
         if argument > position:
-            raise too_large("asks for a pickle memo larger than itself")
+            raise too_large("needs a pickle memo table larger than the file")
         return position + 5
     if opcode[0] in _NAMES_A_GLOBAL:
         raise _global_refusal()

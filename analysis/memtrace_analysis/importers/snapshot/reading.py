@@ -7,7 +7,7 @@ import heapq
 from typing import Any
 
 from memtrace_analysis.importers import values
-from memtrace_analysis.importers.history import NO_BLOCK, Event, History, Mark
+from memtrace_analysis.importers.history import History
 from memtrace_analysis.importers.limits import Refusal, too_large
 from memtrace_analysis.importers.snapshot import plain_pickle
 from memtrace_analysis.importers.snapshot.replay import DeviceReplay
@@ -32,7 +32,7 @@ def read_snapshot(data: bytes) -> History:
         raise values.Malformed("device_traces is not a list")
     parts = [*traces, *(segment.get("blocks") for segment in segments)]
     if sum(len(part) for part in parts if isinstance(part, list)) > len(data) // _BYTES_PER_RECORD:
-        raise too_large("repeats references to make more entries than its size can hold")
+        raise too_large("has more entries than a file of its size can hold")
 
     history = History(missing={_NEVER_RECORDED: "a PyTorch snapshot does not hold them"})
     settings = values.mapping(snapshot.get("allocator_settings"))
@@ -49,8 +49,7 @@ def read_snapshot(data: bytes) -> History:
     if not history.opening and not history.events:
         raise Refusal("is a snapshot with no memory in it. Take it after the job has allocated on a GPU.")
     if history.events and history.events[0].ts_ns:
-        ends = [Event(end, Mark.STEP_END, NO_BLOCK) for end in steps.ends if end >= history.events[0].ts_ns]
-        history.events = list(heapq.merge(history.events, ends, key=lambda event: event.ts_ns))
+        history.add_steps([end for end in steps.ends if end >= history.events[0].ts_ns])
     _describe_allocator(history, settings)
     _note_gaps(history, replays)
     return history
@@ -70,11 +69,11 @@ class _Steps:
             if annotation.get("stage") == "START":
                 start = start if depth else time_us * 1000
                 depth += 1
-            elif depth == 1:
-                self._starts.append(start)
-                self.ends.append(time_us * 1000)
-            if annotation.get("stage") != "START":
-                depth = max(depth - 1, 0)
+            elif depth:
+                depth -= 1
+                if depth == 0:
+                    self._starts.append(start)
+                    self.ends.append(time_us * 1000)
 
     def in_optimizer(self, ts_ns: int) -> bool:
         index = bisect.bisect_left(self.ends, ts_ns)
@@ -96,14 +95,14 @@ def _note_gaps(history: History, replays: list[DeviceReplay]) -> None:
     if not history.events:
         missing["history"] = "the snapshot holds only its final state, so that is the only peak known"
     elif any(row.kind == Kind.LIVE_BLOCK for row in history.opening):
-        missing["earlier history"] = (
-            "recording began mid-run; older blocks may have no stack, and earlier peaks are unknown"
-        )
+        missing["earlier history"] = "recording began mid-run; earlier peaks are unknown, and blocks may lack stacks"
     if not any(event.ts_ns for event in history.events[:1]):
         missing["times"] = "this snapshot has no timestamps"
     if not history.sites.has_frames:
         missing["stacks"] = "call torch.cuda.memory._record_memory_history() before the job allocates"
     if any(replay.estimated_sizes for replay in replays):
-        missing["sizes of freed blocks"] = "they are worked out from the requests by the allocator's rules"
+        missing["sizes of freed blocks"] = "they are estimated from the requested sizes, by the allocator's rounding"
     if unexplained := sum(replay.unexplained for replay in replays):
-        missing["some entries"] = f"{unexplained} blocks came or went with no entry, so the peak may be wrong"
+        missing["some entries"] = (
+            f"{unexplained} blocks have no entry for their allocation or free, so the peak may be wrong"
+        )

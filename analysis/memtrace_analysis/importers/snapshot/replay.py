@@ -9,22 +9,16 @@ from typing import Any
 from memtrace_analysis.importers import values
 from memtrace_analysis.importers.history import Event, Mark
 from memtrace_analysis.importers.snapshot.state import Blocks, DeviceState
-from torch_memtrace.replay.address_space import AddressSpace, Block, Ranges
+from torch_memtrace.replay.address_space import Block, Ranges
 from torch_memtrace.replay.block_sizes import BlockSizes
 from torch_memtrace.schema import Kind
 
-_SEGMENT_KINDS = {
-    "segment_alloc": Kind.SEGMENT_ALLOC,
-    "segment_free": Kind.SEGMENT_FREE,
-    "segment_map": Kind.SEGMENT_MAP,
-    "segment_unmap": Kind.SEGMENT_UNMAP,
-}
-_UNDONE_BY = {
-    Kind.SEGMENT_ALLOC: Kind.SEGMENT_FREE,
-    Kind.SEGMENT_FREE: Kind.SEGMENT_ALLOC,
-    Kind.SEGMENT_MAP: Kind.SEGMENT_UNMAP,
-    Kind.SEGMENT_UNMAP: Kind.SEGMENT_MAP,
-}
+_OPPOSITE_ACTIONS = {
+    "segment_alloc": "segment_free",
+    "segment_free": "segment_alloc",
+    "segment_map": "segment_unmap",
+    "segment_unmap": "segment_map",
+}  # each is also the name of a Kind
 _FREES = ("free_requested", "free_completed", "free")
 
 
@@ -34,7 +28,7 @@ class DeviceReplay:
     ) -> None:
         self._device, self._final, self._blocks, self._sizes = device, final, blocks, sizes
         self._in_optimizer = in_optimizer
-        self._space: AddressSpace = final.space
+        self._space = final.space
         self._active = Ranges()
         self._deferred: set[int] = set()
         self.opening: list[Event] = []
@@ -54,13 +48,13 @@ class DeviceReplay:
             elif action in _FREES:
                 follower = entries[index + 1] if actions[index + 1 : index + 2] == ["free_completed"] else {}
                 waits = action == "free_requested" and completions_recorded and follower.get("addr") != entry["addr"]
-                self._free(ts_ns, entry["addr"], waits, self._blocks.stacks.read(entry.get("frames")).phase)
-            elif action in _SEGMENT_KINDS:
-                self.events.append(Event(ts_ns, _SEGMENT_KINDS[action], self._block(entry)))
-                self._space.apply(_SEGMENT_KINDS[action], self.events[-1].block)
+                self._free(ts_ns, entry["addr"], waits, self._blocks.stacks.read(entry.get("frames")).site.phase)
+            elif action in _OPPOSITE_ACTIONS:
+                self.events.append(Event(ts_ns, Kind[action.upper()], self._block(entry)))
+                self._space.apply(Kind[action.upper()], self.events[-1].block)
             elif action == "oom":
                 self._fail(ts_ns, entry)
-        self._settle(ts_ns)
+        self._reach_final_state(ts_ns)
 
     def _block(self, entry: dict[Any, Any]) -> Block:
         block = self._blocks.make(self._device, entry.get("addr"), entry.get("size"), entry)
@@ -75,8 +69,8 @@ class DeviceReplay:
         survivors = {}
         for index in reversed(range(len(entries))):
             entry, action = entries[index], actions[index]
-            if action in _SEGMENT_KINDS:
-                self._space.apply(_UNDONE_BY[_SEGMENT_KINDS[action]], self._block(entry))
+            if action in _OPPOSITE_ACTIONS:
+                self._space.apply(Kind[_OPPOSITE_ACTIONS[action].upper()], self._block(entry))
             elif action == "alloc" or action in _FREES:
                 address = values.count(entry.get("addr"), "an entry's address")
                 deferred.discard(address)
@@ -110,7 +104,9 @@ class DeviceReplay:
 
     def _allocate(self, ts_ns: int, entry: dict[Any, Any], survivor: Block | None) -> None:
         block = survivor or self._block(entry)
-        self.unexplained += self._free(ts_ns, block.address, waits=False)
+        if self._active.at(block.address):
+            self._free(ts_ns, block.address, waits=False)
+            self.unexplained += 1
         if survivor is None:
             self._estimate(block)
         if entry.get("frames") or not block.site_id:
@@ -118,10 +114,10 @@ class DeviceReplay:
         self._active.add(block)
         self.events.append(Event(ts_ns, Kind.ALLOC, block))
 
-    def _free(self, ts_ns: int, address: int, waits: bool, phase: str | None = None) -> bool:
+    def _free(self, ts_ns: int, address: int, waits: bool, phase: str | None = None) -> None:
         block = self._active.at(address)
         if block is None or (waits and address in self._deferred):
-            return False
+            return
         if address in self._deferred:
             kind = Kind.FREE_COMPLETED
             self._deferred.remove(address)
@@ -133,24 +129,23 @@ class DeviceReplay:
         else:
             self._active.pop(address)
         self.events.append(Event(ts_ns, kind, block))
-        return True
 
     def _fail(self, ts_ns: int, entry: dict[Any, Any]) -> None:
-        request = self._blocks.make(
-            self._device, 0, min(values.count(entry.get("size"), "a size"), (1 << 50) - 1), entry
-        )
-        request.requested_bytes = entry["size"]
+        request = self._blocks.make(self._device, 0, 0, entry)
+        request.requested_bytes = values.count(entry.get("size"), "a size")
         self._blocks.attribute(request, entry.get("frames"), in_optimizer=self._in_optimizer(ts_ns))
         device_free = values.optional_count(entry.get("device_free"), 1 << 50)
         self.events.append(Event(ts_ns, Mark.OOM, request, device_free=device_free))
 
-    def _settle(self, ts_ns: int) -> None:
+    def _reach_final_state(self, ts_ns: int) -> None:
         """End in the snapshot's state even if entries are missing."""
         final = self._final
         for block in list(self._active):
             gone = final.blocks.get(block.address) is not block
             if gone or block.address in final.deferred:
-                self.unexplained += self._free(ts_ns, block.address, waits=not gone) and gone
+                self._free(ts_ns, block.address, waits=not gone)
+            if gone:
+                self.unexplained += 1
         for block in final.blocks.values():
             if self._active.at(block.address) is None and block.address not in final.deferred:
                 self.events.append(Event(ts_ns, Kind.ALLOC, block))

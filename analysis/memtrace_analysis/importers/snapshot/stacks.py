@@ -16,7 +16,7 @@ _OVERLOAD = re.compile(
     r"|memory_format|generator|grad_input|dims|other|padding|stable|tensor_lr|src|value|(?<=^to_)device)$"
 )
 _BACKWARD_NODE = re.compile(r"torch::autograd::(?:generated::)?(\w*Backward\w*|AccumulateGrad|CopySlices)::apply\(")
-# What a frame proves, by "file:function" for Python and by symbol for C++.
+# The phase or category that a frame is a sign of, by "file:function" for Python and by symbol for C++.
 _SIGNS = {
     "backward": r"torch::autograd::Engine::"
     r"|torch/autograd/(__init__|graph)\.py:(backward|grad|_engine_run_backward)$",
@@ -34,17 +34,14 @@ _CATEGORIES = ("workspace", "communication", "optimizer_state", "gradient")
 
 
 class _Frame(NamedTuple):
-    python: tuple[str, int, str] | None
-    op: str | None
-    backward_node: str | None
-    sign: str | None
+    python: tuple[str, int, str] | None = None
+    op: str | None = None
+    backward_node: str | None = None
+    sign: str | None = None  # a key of _SIGNS
 
 
 class Stack(NamedTuple):
-    python: tuple[tuple[str, int, str], ...]
-    op: str | None
-    backward_node: str | None
-    phase: str | None  # or zero_grad, which matters for a free
+    site: Site  # its phase can be zero_grad, which matters for a free
     category: str | None
 
 
@@ -56,11 +53,10 @@ class Stacks:
     """Entries share frames and lists of frames, so the caches go by identity; the snapshot keeps them alive."""
 
     def __init__(self, sites: Sites) -> None:
-        self._sites = sites
+        self.sites = sites
         self._frames: dict[int, _Frame] = {}
         self._by_list: dict[int, Stack] = {}
         self._by_members: dict[tuple[int, ...], Stack] = {}
-        self._site_ids: dict[tuple[int, str | None], int] = {}
 
     def read(self, frames: Any) -> Stack:
         if not isinstance(frames, list):
@@ -72,14 +68,6 @@ class Stacks:
             self._by_list[id(frames)] = stack
         return stack
 
-    def site_id(self, stack: Stack, phase: str | None) -> int:
-        key = (id(stack), phase)
-        if key not in self._site_ids:
-            frame_ids = tuple(self._sites.frame_id(*frame) for frame in stack.python)
-            site = Site(frame_ids, stack.op, phase, backward_node=stack.backward_node)
-            self._site_ids[key] = self._sites.site_id(site)
-        return self._site_ids[key]
-
     def _summarise(self, raw_frames: Any) -> Stack:
         known = self._frames
         frames = [known.get(id(raw)) or known.setdefault(id(raw), _read_frame(raw)) for raw in raw_frames]
@@ -88,13 +76,10 @@ class Stacks:
         phase = next((phase for phase in _PHASES if phase in signs), "other" if python else None)
         if phase == "optimizer" and "forward" in signs:
             phase = "forward"  # a closure that the optimizer calls, as Lightning and LBFGS do
-        return Stack(
-            python,
-            op=next((frame.op for frame in reversed(frames) if frame.op), None),
-            backward_node=next((frame.backward_node for frame in frames if frame.backward_node), None),
-            phase=phase,
-            category=next((category for category in _CATEGORIES if category in signs), None),
-        )
+        op = next((frame.op for frame in reversed(frames) if frame.op), None)
+        node = next((frame.backward_node for frame in frames if frame.backward_node), None)
+        site = Site(tuple(self.sites.frame_id(*frame) for frame in python), op, phase, backward_node=node)
+        return Stack(site, next((category for category in _CATEGORIES if category in signs), None))
 
 
 def _read_frame(raw: Any) -> _Frame:
@@ -103,15 +88,12 @@ def _read_frame(raw: Any) -> _Frame:
     line = values.optional_count(frame.get("line")) or 0
     if file.endswith((".py", ".ipynb")) or file.startswith("<"):
         sign = _SIGN.search(file.replace("\\", "/") + ":" + name)
-        return _Frame((file, line, name), None, None, sign.lastgroup if sign else None)
+        return _Frame(python=(file, line, name), sign=sign.lastgroup if sign else None)
     if line and re.fullmatch(r"[^.?]+", re.split(r"[/\\]", file)[-1]) and re.fullmatch(r"<?\w+>?", name):
-        return _Frame((file, line, name), None, None, None)  # a script with no extension
+        return _Frame(python=(file, line, name))  # a script with no extension
     if re.fullmatch(r"(?:aten|c10d)::\w+", name):  # as `memtrace export` writes an op
-        return _Frame(None, name, None, None)
-    operator, node, sign = _OPERATOR.match(name), _BACKWARD_NODE.match(name), _SIGN.match(name)
-    return _Frame(
-        None,
-        operator_name(operator[1]) if operator else None,
-        node[1] if node else None,
-        sign.lastgroup if sign else None,
-    )
+        return _Frame(op=name)
+    if operator := _OPERATOR.match(name):
+        return _Frame(op=operator_name(operator[1]))
+    node, sign = _BACKWARD_NODE.match(name), _SIGN.match(name)
+    return _Frame(backward_node=node[1] if node else None, sign=sign.lastgroup if sign else None)

@@ -36,12 +36,10 @@ class Blocks:
         return block
 
     def attribute(self, block: Block, frames: Any, *, in_optimizer: bool = False) -> None:
-        stack = self.stacks.read(frames)
-        block.phase = "other" if stack.phase == "zero_grad" else stack.phase
-        if in_optimizer and block.phase == "other":
-            block.phase = "optimizer"
-        block.site_id = self.stacks.site_id(stack, block.phase)
-        block.category = stack.category
+        site, block.category = self.stacks.read(frames)
+        if in_optimizer and site.phase in ("other", "zero_grad"):
+            site = site._replace(phase="optimizer")
+        block.phase, block.site_id = site.phase, self.stacks.sites.site_id(site)
 
 
 def read_state(segments: list[dict[Any, Any]], blocks: Blocks) -> defaultdict[int, DeviceState]:

@@ -1,5 +1,5 @@
 -- For each process, whatever could hide a higher peak or a finding, and whether the job died with it.
--- A small helper's end is its parent's business, unless it started the job.
+-- How a small helper process ended does not count, unless it started the job.
 SELECT
     process_id, p.rank, p.exit_state, p.mode, h.damaged_files, p.exit_type, reported,
     p.exit_file AS file,

@@ -1,7 +1,7 @@
--- What a change can cost or save without moving any tensor's peak.
+-- What can change between two runs without changing the peak of their tensors.
 SELECT
     (SELECT count(*) FROM contexts) AS contexts,
-    (SELECT count(*) FROM contexts WHERE stray) AS strays,
+    (SELECT count(*) FROM contexts WHERE stray) AS extra_contexts,
     -- Over the whole run, since a context can come after its GPU's peak.
     (SELECT if(count(bytes) = count(*), sum(bytes), NULL) FROM contexts) AS context_bytes,
     (
@@ -13,4 +13,4 @@ SELECT
         )
     ) AS library_bytes,
     (SELECT max(pss_bytes) FROM host_memory) AS pss_bytes,
-    (SELECT count(*) FROM ooms) AS failures
+    (SELECT count(*) FROM ooms) AS ooms

@@ -1,4 +1,4 @@
-"""The conditions of `memtrace check`. Each passes, fails, or lacks the evidence to do either."""
+"""The conditions of `memtrace check`. Each passes, fails, or is unknown if the trace is incomplete."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from memtrace_analysis.comparison import completeness, wording
-from memtrace_analysis.comparison.pairs import paired_peaks
+from memtrace_analysis.comparison import completeness, sections
+from memtrace_analysis.comparison.pairs import is_selected, paired_peaks
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
@@ -18,7 +18,7 @@ from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.units import format_size, parse_size
 
-_MOST_DETAILS = 10
+_MOST_FAILURES = 10
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ def exit_status(outcomes: Sequence[Outcome]) -> int:
     return 1 if "failed" in results else 3 if "unknown" in results else 0
 
 
-def unless_dead(database: Database, outcomes: list[Outcome]) -> list[Outcome]:
-    """A job that died passes no check: it never reached what the rest of it would have needed."""
+def fail_if_job_died(database: Database, outcomes: list[Outcome]) -> list[Outcome]:
+    """A job that died passes no check: the part that never ran might have needed more memory."""
     death = completeness.death(database)
     if death is None:
         return outcomes
@@ -70,7 +70,7 @@ def unless_dead(database: Database, outcomes: list[Outcome]) -> list[Outcome]:
 def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Outcome]:
     """Every GPU, with all its processes together, or every process on the CPU if there is no GPU."""
     rows = database.run.named(database.rows(load("comparison/highest")))
-    selected = [row for row in rows if any(_is_selected(name, devices) for name in row["names"])]
+    selected = [row for row in rows if any(is_selected(name, devices) for name in row["names"])]
     if not devices and any(row["is_gpu"] for row in rows):
         selected = [row for row in rows if row["is_gpu"]]
     elif devices and rows and not selected:
@@ -78,15 +78,19 @@ def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Out
         raise MemtraceError(f"The job allocated nothing on {', '.join(devices)}. It did on: {there}.")
 
     def outcome(row: Row, result: str, relation: str) -> Outcome:
-        users = layout.whose([{"rank": rank} for rank in row["ranks"]]) if row["ranks"] else _owner(row)
+        users = (
+            layout.whose([{"rank": rank} for rank in row["ranks"]])
+            if row["ranks"]
+            else row.get("process_name", "the job")
+        )
         detail = f"{row['device']} of {users} peaked at {_sizes(row['bytes'], relation, limit)}"
         return Outcome("max-peak", result, detail, row["bytes"], limit)
 
     above = [row for row in selected if row["bytes"] > limit]
     if failures := [row for row in above if row["bytes"] - row["unmapped_bytes"] > limit]:
-        return _first_few([outcome(row, "failed", "above the limit of") for row in failures])
+        return _shortened([outcome(row, "failed", "above the limit of") for row in failures])
     reasons = completeness.lacking(database, peaks=True, devices=devices)
-    reasons += [f"{row['device']} is above the limit only if a pool that was unmapped counts" for row in above]
+    reasons += [f"{row['device']} is above the limit only if an unmapped MemPool is counted" for row in above]
     if not selected:
         reasons.append("no allocation was recorded")
     if reasons:
@@ -96,21 +100,21 @@ def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Out
 
 def baseline(database: Database, earlier: Database, tolerance: Tolerance, devices: Sequence[str]) -> list[Outcome]:
     """Each rank's peak on each device, against the same in the earlier run."""
-    pairs = [pair for pair in paired_peaks(earlier, database) if _is_selected(pair["device"], devices)]
+    pairs = [pair for pair in paired_peaks(earlier, database) if is_selected(pair["device"], devices)]
     pairs = [pair for pair in pairs if pair["does_work"]]
     if not devices and any(pair["device"].startswith("cuda") for pair in pairs):
         pairs = [pair for pair in pairs if pair["device"].startswith("cuda")]
     death = completeness.death(earlier)
     # A baseline that is too low would fail a good run.
-    if doubts := [death] if death else completeness.lacking(earlier, peaks=True, devices=devices):
-        return [_unknown("baseline", [f"in the baseline, {doubt}" for doubt in doubts])]
+    if reasons := [death] if death else completeness.lacking(earlier, peaks=True, devices=devices):
+        return [_unknown("baseline", [f"in the baseline, {reason}" for reason in reasons])]
     known_ranks = {pair["rank"] for pair in pairs if pair["a_bytes"] is not None}
     comparable = [pair for pair in pairs if pair["b_bytes"] is not None and pair["rank"] in known_ranks]
     comparable.sort(key=lambda pair: (-pair["change_bytes"], -pair["b_bytes"]))
 
     def outcome(pair: Row, result: str, relation: str) -> Outcome:
-        change = wording.percent(pair) if pair["a_bytes"] else "new there"
-        sizes = _sizes(pair["b_bytes"], "against", pair["a_bytes"] or 0)
+        change = sections.percent(pair) if pair["a_bytes"] else "not used in the baseline"
+        sizes = _sizes(pair["b_bytes"], "compared with", pair["a_bytes"] or 0)
         detail = (
             f"{pair['device']} of {layout.whose([pair])} peaked at {sizes} ({change or 'the same'}), {relation} "
             f"{tolerance.text}"
@@ -118,17 +122,17 @@ def baseline(database: Database, earlier: Database, tolerance: Tolerance, device
         return Outcome("baseline", result, detail, pair["b_bytes"], tolerance.limit(pair["a_bytes"] or 0))
 
     if grown := [pair for pair in comparable if pair["b_bytes"] > tolerance.limit(pair["a_bytes"] or 0)]:
-        return _first_few([outcome(pair, "failed", "beyond the tolerance of") for pair in grown])
+        return _shortened([outcome(pair, "failed", "above the tolerance of") for pair in grown])
     reasons = completeness.lacking(database, peaks=True, devices=devices)
     ranks_now = {pair["rank"] for pair in pairs if pair["b_bytes"] is not None}
     if unmatched := [pair for pair in pairs if pair["rank"] in known_ranks ^ ranks_now]:
-        reasons.append(f"only one of the runs has a peak there for {layout.whose(unmatched)}")
+        reasons.append(f"only one of the two runs has a peak for {layout.whose(unmatched)}")
     if reasons or not comparable:
-        return [_unknown("baseline", reasons or ["the runs have no peak in common"])]
+        return [_unknown("baseline", reasons or ["the runs have no rank and device in common"])]
     return [outcome(comparable[0], "passed", "within the tolerance of")]
 
 
-def triggers(words: Sequence[str]) -> frozenset[str]:
+def parse_fail_on(words: Sequence[str]) -> frozenset[str]:
     """The kinds and severities in some comma-separated lists."""
     asked = [part.strip().lower().replace("-", "_") for word in words for part in word.split(",")]
     choices = [*SEVERITIES, "any", *kind_names()]
@@ -137,7 +141,7 @@ def triggers(words: Sequence[str]) -> frozenset[str]:
             near = difflib.get_close_matches(word, choices, n=1)
             hint = f" Did you mean {near[0]}?" if near else ""
             raise MemtraceError(
-                f"--fail-on {word!r} is no severity or kind of finding.{hint} Choose from: {', '.join(choices)}."
+                f"--fail-on {word!r} is not a severity or a kind of finding.{hint} Choose from: {', '.join(choices)}."
             )
     return frozenset("info" if word == "any" else word for word in asked)
 
@@ -153,8 +157,8 @@ def fail_on(database: Database, wanted: frozenset[str]) -> list[Outcome]:
         if (finding.kind in found and finding.excuse is None) or SEVERITIES.index(finding.severity) <= mildest
     ]
     if failures:
-        return _first_few(failures)
-    # No trace can show every kind, so a severity passes on those that this one can, unless a diagnosis broke.
+        return _shortened(failures)
+    # No trace can show every kind, so a severity passes on those that this one can, unless a diagnosis raised an error.
     needed = wanted | set(diagnosis.broken if mildest >= 0 else ())
     reasons = completeness.lacking(database, peaks=False)
     blocking = [check for check in diagnosis.checks if check.result == "unknown" and check.kind in needed]
@@ -165,16 +169,8 @@ def fail_on(database: Database, wanted: frozenset[str]) -> list[Outcome]:
         return [_unknown("fail-on", reasons)]
     detail = f"no finding matches {', '.join(sorted(wanted))}"
     if diagnosis.unchecked and mildest >= 0:
-        detail += f" (not checked: the trace cannot show {', '.join(diagnosis.unchecked)})"
+        detail += f" (not checked: this trace has too little data for {', '.join(diagnosis.unchecked)})"
     return [Outcome("fail-on", "passed", detail)]
-
-
-def _owner(peak: Row) -> str:
-    return str(peak.get("process_name", "the job"))
-
-
-def _is_selected(device: str, devices: Sequence[str]) -> bool:
-    return not devices or device in devices or device[:4] in devices
 
 
 def _sizes(first: int, relation: str, second: int) -> str:
@@ -188,10 +184,8 @@ def _unknown(check: str, reasons: list[str]) -> Outcome:
     return Outcome(check, "unknown", f"cannot tell: {'; '.join(reasons)}")
 
 
-def _first_few(failures: list[Outcome]) -> list[Outcome]:
-    if len(failures) <= _MOST_DETAILS:
+def _shortened(failures: list[Outcome]) -> list[Outcome]:
+    if len(failures) <= _MOST_FAILURES:
         return failures
-    return [
-        *failures[:_MOST_DETAILS],
-        Outcome(failures[0].check, "failed", f"and {len(failures) - _MOST_DETAILS:,} more"),
-    ]
+    more = Outcome(failures[0].check, "failed", f"and {len(failures) - _MOST_FAILURES:,} more")
+    return [*failures[:_MOST_FAILURES], more]
