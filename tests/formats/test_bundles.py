@@ -144,10 +144,10 @@ def test_a_thinned_bundle_fits_and_keeps_findings_peaks_and_the_failure(long_run
         )
         assert "thinned" in " ".join(thinned.sql(PEAKS).notes)
     left_out = " ".join(json.loads(zipfile.ZipFile(path).read("manifest.json"))["thinned"])
-    assert "only the summaries and the events around" in left_out and ("No allocations" in left_out) != every_rank
+    assert "The summaries and the allocations" in left_out and ("No allocations" in left_out) != every_rank
 
 
-def test_a_peak_of_too_many_blocks_leaves_the_findings_and_the_summary_and_says_so(tmp_path):
+def test_a_peak_of_very_many_blocks_is_kept_without_events_or_is_said_to_be_left_out(tmp_path):
     run, sizes = synthetic.Run(tmp_path / "run"), random.Random(0)
     process = run.process(rank=0)
     process.peaks[0] = [{"allocated": 1 << 60}]  # so that it does not take a checkpoint at each new peak
@@ -156,13 +156,19 @@ def test_a_peak_of_too_many_blocks_leaves_the_findings_and_the_summary_and_says_
         process.alloc(512 * sizes.randrange(1, 1000), sites[number % 2], address=512 * sizes.getrandbits(36))
     process.peaks.clear()
     process.oom(20 << 30, sites[0])
+    for block in sizes.sample(list(process.live.values()), 8000):
+        process.free(block)
     process.facts["exit"] = {"state": "exception", "type": "OutOfMemoryError"}
-    path = bundle(run.write(), tmp_path / "b.zip", 30_000)
+    by_line = "SELECT line, bytes FROM site_holders WHERE moment = 'peak' ORDER BY line"
+    without_events = bundle(run.write(), tmp_path / "peak.zip", 250_000)
+    assert not [name for name in zipfile.ZipFile(without_events).namelist() if "events" in name]
+    assert ask(without_events, by_line) == ask(run.directory, by_line)
+
+    path = bundle(run.directory, tmp_path / "b.zip", 30_000)
     assert path.stat().st_size <= 30_000
     assert essence(findings(path)) == essence(findings(run.directory)) != []
     summary = zipfile.ZipFile(path).read("summary.md").decode()
-    by_line = ask(run.directory, "SELECT bytes FROM site_holders WHERE moment = 'peak'")
-    assert len(by_line) == 2 and all(format_size(row["bytes"]) in summary for row in by_line)
+    assert [format_size(row["bytes"]) in summary for row in ask(run.directory, by_line)] == [True, True]
     with memtrace_analysis.open(path) as trace:
         assert "No allocations of rank 0 are kept" in " ".join(trace.sql(PEAKS).notes)
 

@@ -48,8 +48,8 @@ def export(database: Database, path: Path, *, force: bool, rank: int | None = No
     if rank is None and ranks and (path.is_dir() or (len(ranks) > 1 and not path.suffix)):
         names = {f"rank{number}.pickle": process for number, process in ranks.items()}
         with new_directory(path, database.run, force=force, names=list(names)) as directory:
-            notes = [_write(database, process, peaks[process], directory / name) for name, process in names.items()]
-        return sorted({note for own in notes for note in own})
+            of_ranks = [_write(database, process, peaks[process], directory / name) for name, process in names.items()]
+        return sorted(set().union(*of_ranks))
     process = next(iter(peaks)) if rank is None else ranks[rank]
     with new_file(path, database.run, force=force) as draft:
         notes = _write(database, process, peaks[process], draft)

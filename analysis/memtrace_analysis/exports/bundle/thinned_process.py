@@ -35,19 +35,19 @@ class ThinnedProcess:
     census_ids: list[int] = field(default_factory=list)
     shortened_tables: set[str] = field(default_factory=set)  # by the latest write
 
-    def write(self, directory: Path, target_bytes: int) -> int:
-        """Keep as many events as fit in `target_bytes`, or else the fewest. Returns the size once zipped."""
+    def write(self, directory: Path, target_bytes: int, most_bytes: int) -> int:
+        """Keep the events that fit in `target_bytes`, or else the fewest if `most_bytes` allows. Returns the size."""
         log, events = EventLog(self.process), max(target_bytes // _BYTES_PER_EVENT, _FEWEST_EVENTS)
         while True:
             shutil.rmtree(directory, ignore_errors=True)
             self.shortened_tables = set()
             self._write_events(directory, log, events)
-            self._write_other_tables(directory, most_rows=events // 4)
+            self._write_other_tables(directory, most_rows=max(events, _FEWEST_EVENTS) // 4)
             self.write_facts(directory)
             size = sum(len(zlib.compress(file.read_bytes())) + _MEMBER_BYTES for file in directory.iterdir())
-            if size <= target_bytes or events == _FEWEST_EVENTS:
+            if events == 0 or size <= (target_bytes if events > _FEWEST_EVENTS else most_bytes):
                 return size
-            events = max(events // 3, _FEWEST_EVENTS)
+            events = max(events // 3, _FEWEST_EVENTS) if events > _FEWEST_EVENTS else 0
 
     def write_last_heartbeat(self, directory: Path) -> None:
         """In place of all its rows. It tells readers how many events are missing."""
@@ -76,7 +76,11 @@ class ThinnedProcess:
                 device = {"cpu": schema.CPU, "pinned": schema.PINNED}.get(point["device"]) or int(point["device"][5:])
                 peaks[device] = _as_peak_file(state, device, point["peak_reserved_bytes"])
         ooms = map(trace_files.read_table, self.process.files.get("oom", []))
-        for table, files in {"events": log.excerpts(ranges), "peak": peaks.values(), "oom": ooms}.items():
+        for table, files in {
+            "events": log.excerpts(ranges if events else []),
+            "peak": peaks.values(),
+            "oom": ooms,
+        }.items():
             for number, rows in enumerate(files):
                 write_table(directory, table, rows, number)
         if log.last_seq > events:

@@ -57,8 +57,8 @@ def thin(attempts: list[Attempt], staged: Path, output: Path, budget: int) -> li
         sentences = []
         if shortened := [each.process for each in kept if each.shortened_tables]:
             sentences.append(
-                f"Of {name_processes(shortened)}, only the summaries and the events around the peaks, "
-                "the OOMs and the end are kept."
+                f"Events of {name_processes(shortened)} are left out. "
+                "The summaries and the allocations that were live at the peaks and OOMs are kept."
             )
         if dropped := [each.process for each in attempt.processes[len(kept) :]]:
             sentences.append(f"No allocations of {name_processes(dropped)} are kept.")
@@ -81,8 +81,8 @@ def _write_those_that_fit(directories: dict[ThinnedProcess, Path], budget: int) 
     kept: list[ThinnedProcess] = []
     used = 0
     for each, directory in directories.items():
-        size = each.write(directory, (budget - used) // (len(directories) - len(kept))) if used < budget else None
-        if size is None or used + size > budget:
+        left = budget - used
+        if left <= 0 or (size := each.write(directory, left // (len(directories) - len(kept)), left)) > left:
             shutil.rmtree(directory, ignore_errors=True)
             break
         kept.append(each)
