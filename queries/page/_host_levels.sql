@@ -1,4 +1,4 @@
--- Each process's share of its host's RAM in parts that add up, with a row of zeros once it has gone.
+-- Each process's share of its host's RAM in parts that add up, with a row of zeros once it has exited.
 CREATE VIEW _host_levels AS
 WITH samples AS (
     SELECT

@@ -1,4 +1,4 @@
--- The processes of each place, and the device that they use there.
+-- The processes that use each GPU, host or device, with their own name for it. `member` is a process's label.
 CREATE TABLE _page_members AS
 WITH members AS (
     SELECT if(gpu_id IS NULL, device || '-' || process_id, 'gpu-' || gpu_id) AS place, process_id, device, own, stray

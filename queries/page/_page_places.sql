@@ -1,4 +1,5 @@
--- What the page can draw over time: each GPU in use, each host's RAM, and each process's CPU and pinned tensors.
+-- The API's "places", which the page can draw over time:
+-- each GPU in use, each host's RAM, and each process's CPU and pinned tensors.
 CREATE TABLE _page_places AS
 WITH hosts AS (
     SELECT host, min(process_id) AS first_process, list_sort(list_distinct(list(rank))) AS ranks
@@ -29,9 +30,9 @@ of_tensors AS (
 )
 SELECT kind || '-' || number AS place, *
 FROM (
-    SELECT * REPLACE (if(busy_ns <= peak_ns, busy_ns, NULL) AS busy_ns)
+    SELECT * REPLACE (if(training_ns <= peak_ns, training_ns, NULL) AS training_ns)
     FROM of_tensors
-    LEFT JOIN _page_stretches USING (kind)
+    LEFT JOIN _page_time_ranges USING (kind)
     UNION ALL BY NAME
     SELECT 'host' AS kind, first_process AS number, p.*, ranks, limit_bytes, true AS exact
     FROM host_peaks p

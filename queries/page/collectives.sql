@@ -1,10 +1,10 @@
--- For each process group, what each rank did at the numbers that matter: the call at which a finding points (by its
+-- For each process group, what each rank did at the numbers that matter: the call that a finding reports (by its
 -- start, in $instants), or else the last that all reached; those around it; and the last of each rank.
 -- Ranks with the same calls, in the same state, share a row. Sends and receives have no number in common, so they
--- are counted apart, rank by rank.
+-- are counted separately, rank by rank.
 WITH numbered AS MATERIALIZED (
     SELECT
-        process_id, call_id, group_name, seq IS NULL AS is_pairwise, list_contains($instants::BIGINT[], ts_ns) AS is_accused,
+        process_id, call_id, group_name, seq IS NULL AS is_pairwise, list_contains($instants::BIGINT[], ts_ns) AS is_mismatch,
         coalesce(seq, count(*) OVER (PARTITION BY process_id, group_name, seq IS NULL ORDER BY call_id) - 1) AS number
     FROM _raw_collectives
 ),
@@ -16,10 +16,10 @@ groups AS (
 lasts AS MATERIALIZED (
     SELECT
         process_id, group_name, is_pairwise, dense_rank() OVER (ORDER BY members, group_name, is_pairwise) AS channel,
-        members, description, last_number, accused_number
+        members, description, last_number, mismatch_number
     FROM (
         SELECT
-            process_id, group_name, is_pairwise, max(number) AS last_number, min(number) FILTER (is_accused) AS accused_number
+            process_id, group_name, is_pairwise, max(number) AS last_number, min(number) FILTER (is_mismatch) AS mismatch_number
         FROM numbered
         GROUP BY ALL
     )
@@ -27,9 +27,9 @@ lasts AS MATERIALIZED (
 ),
 channels AS MATERIALIZED (
     SELECT
-        channel, is_pairwise, any_value(members) AS members, min(accused_number) AS accused,
+        channel, is_pairwise, any_value(members) AS members, min(mismatch_number) AS mismatch,
         left(coalesce(nullif(min(description), 'undefined'), min(group_name)), 60) AS name,
-        coalesce(accused, min(last_number)) AS focus,
+        coalesce(mismatch, min(last_number)) AS focus,
         list_sort(list_distinct(
             range(greatest(focus - 2, 0), least(focus + 1, max(last_number)) + 1) || list_sort(list_distinct(list(last_number)))[-3:]
         )) AS numbers
@@ -43,7 +43,7 @@ chosen AS (
     JOIN channels USING (channel)
     WHERE list_contains(numbers, number)
 ),
-tails AS (
+last_calls AS (
     SELECT
         channel, process_id,
         list({
@@ -55,7 +55,7 @@ tails AS (
     GROUP BY ALL
 ),
 -- A member that made no call in the group has a row too.
-takers AS (
+participants AS (
     SELECT channel, process_id FROM lasts
     UNION
     SELECT channel, process_id
@@ -66,13 +66,13 @@ alike AS (
     SELECT
         channel, list(rank ORDER BY rank) AS ranks, exit_state, mode IS DISTINCT FROM 'fallback' AS sees_ends,
         coalesce(calls, []) AS calls
-    FROM takers
-    LEFT JOIN tails USING (channel, process_id)
+    FROM participants
+    LEFT JOIN last_calls USING (channel, process_id)
     JOIN _processes USING (process_id)
     WHERE rank IS NOT NULL
     GROUP BY channel, exit_state, sees_ends, calls
 )
-SELECT name, is_pairwise, accused, focus, numbers, rows
+SELECT name, is_pairwise, mismatch, focus, numbers, rows
 FROM channels
 JOIN (SELECT channel, list(alike ORDER BY ranks[1]) AS rows FROM alike GROUP BY channel) USING (channel)
 ORDER BY channel

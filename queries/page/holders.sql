@@ -1,5 +1,5 @@
--- The $most largest holders in each listing (a place at a moment). The others get a row per category,
--- marked `is_rest`. Ranks that hold the same thing at the same instant share a row too.
+-- The $most largest allocations in each listing (a place at a point in time). The others get a row per category,
+-- marked `is_rest`. Ranks that hold the same thing at the same time share a row too.
 --
 -- Where modules repeat, the listing is given again with them folded. Such a row has the stack that holds the most.
 WITH by_stack AS MATERIALIZED (
@@ -27,16 +27,16 @@ held AS (
     GROUP BY listing, category, phase, op, pattern, region, file, line, library_file, library_line
 ),
 ranked AS (
-    SELECT *, row_number() OVER largest AS turn
+    SELECT *, row_number() OVER largest AS position
     FROM held
     WINDOW largest AS (
         PARTITION BY listing, is_folded ORDER BY bytes DESC, module, file, line, op, stack_id, category, phase
     )
 )
-SELECT *, false AS is_rest FROM ranked WHERE turn <= $most
+SELECT *, false AS is_rest FROM ranked WHERE position <= $most
 UNION ALL BY NAME
-SELECT listing, is_folded, category, sum(bytes) AS bytes, sum(blocks) AS blocks, $most + 1 AS turn, true AS is_rest
+SELECT listing, is_folded, category, sum(bytes) AS bytes, sum(blocks) AS blocks, $most + 1 AS position, true AS is_rest
 FROM ranked
-WHERE turn > $most
+WHERE position > $most
 GROUP BY listing, is_folded, category
-ORDER BY listing, turn, bytes DESC
+ORDER BY listing, position, bytes DESC

@@ -1,5 +1,5 @@
--- The censuses that a place offers, each with its $most largest rows. Processes take their censuses
--- at different times, so they are never added up: the few that hold the most each have their own.
+-- The heap scans that the page offers for each place, each with its $most largest rows. Processes are scanned at
+-- different times, so their rows are never added up: the few processes that hold the most each get their own list.
 WITH members AS (
     SELECT place, process_id, device, member
     FROM _page_members
@@ -15,29 +15,20 @@ offered AS (
     JOIN _census_choices USING (process_id, device)
     GROUP BY ALL
 ),
-folded AS (
-    SELECT process_id, device, census_id, path, via, category, file, line, sum(bytes)::BIGINT AS bytes,
-        sum(blocks)::BIGINT AS blocks
+kept AS (
+    SELECT
+        process_id, device, census_id, path, via, category, file, line,
+        sum(bytes)::BIGINT AS bytes, sum(blocks)::BIGINT AS blocks
     FROM keepers
     SEMI JOIN offered USING (process_id, device, census_id)
     GROUP BY ALL
 ),
-ranked AS (
-    SELECT *, row_number() OVER (
-        PARTITION BY process_id, device, census_id ORDER BY bytes DESC, path, via, category, file, line
-    ) AS turn
-    FROM folded
-),
-listed AS (
-    SELECT
-        process_id, device, census_id,
-        list({path: path, via: via, category: category, file: file, line: line, bytes: bytes, blocks: blocks} ORDER BY turn)
-            AS kept
-    FROM ranked
-    WHERE turn <= $most
+lists AS (
+    SELECT process_id, device, census_id, list(kept ORDER BY bytes DESC, path, via, category, file, line) AS rows
+    FROM kept
     GROUP BY ALL
 )
-SELECT *
+SELECT * REPLACE (coalesce(rows[:$most], []) AS rows)
 FROM offered
-LEFT JOIN listed USING (process_id, device, census_id)
+LEFT JOIN lists USING (process_id, device, census_id)
 ORDER BY place, is_fatal DESC, list_contains(choices, 'usual') DESC, census_bytes DESC, process_id, device, census_id

@@ -1,4 +1,4 @@
--- The moments at which each place's holders can be listed: its peak, its first and last OOM, and the end.
+-- When each place's live allocations can be listed: its peak, its first and last OOM, and the end.
 WITH placed AS (
     SELECT
         place, moment_id, ts_ns, seq, allocated_bytes, exact, oom_id,

@@ -1,4 +1,4 @@
--- The job's first OOM and its last, with the place and the moment of each.
+-- The job's first OOM and its last, each with its place and its moment_id.
 SELECT o.*, place, member, moment_id, count(*) OVER () AS failures
 FROM ooms o
 JOIN _page_members USING (process_id, device)

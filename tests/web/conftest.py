@@ -5,6 +5,7 @@ import pytest
 from memtrace_analysis.engine import cache
 from support import browser, jobs, scenes
 from web import serving
+from web.tab import Tab
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -74,7 +75,7 @@ def chromium():
 def new_tab(chromium):
     """new_tab(**options) gives a tab with no cookies. It must have logged no error by the end of the test."""
     tabs = []
-    yield lambda **options: tabs.append(browser.Tab(chromium, **options)) or tabs[-1]
+    yield lambda **options: tabs.append(Tab(chromium, **options)) or tabs[-1]
     for tab in tabs:
         tab.context.close()
     assert [error for tab in tabs for error in tab.errors] == []

@@ -6,7 +6,7 @@ import pytest
 
 import memtrace_analysis
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.web.parts import holders, ledger, timeline
+from memtrace_analysis.web.parts import breakdown, holders, timeline
 from memtrace_analysis.web.parts.places import find_places
 
 OUTSIDE_TENSORS = ("cache", "context", "libraries", "stray")
@@ -30,9 +30,9 @@ def by_gpu(rows, column="bytes"):
     return totals
 
 
-def test_on_the_ledger(trace, gpus):
+def test_on_the_memory_breakdown(trace, gpus):
     asked = trace.query("breakdown").rows.to_pylist()
-    page = ledger.ledgers(trace._database, gpus, 8)["gpu"].entries
+    page = breakdown.breakdowns(trace._database, gpus, 8)["gpu"].entries
     assert {entry.place.key: entry.total_bytes for entry in page} == by_gpu(asked)
     summary = trace._database.rows(load("exports/bundle/summary_gpus"))
     for part in ("tensors", "cache", "context", "libraries"):
@@ -47,7 +47,7 @@ def test_on_the_highest_point_of_the_timeline(trace, gpus, truth):
     assert max(map(sum, zip(*bands, strict=True))) == max(asked) == max(truth[1]["step_peaks"])
 
 
-def test_on_the_holders_at_the_peak(trace, gpus):
+def test_on_the_live_allocations_at_the_peak(trace, gpus):
     listings = holders.at_moments(trace._database, list(gpus.values()), 5)
     page = {
         each.place.key: sum(row["bytes"] for row in each.rows) for each in listings if each.moment["name"] == "peak"

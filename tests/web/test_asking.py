@@ -1,5 +1,7 @@
 """The box for questions, and the what-if."""
 
+import csv
+import io
 import json
 import shutil
 
@@ -8,7 +10,6 @@ import pytest
 
 import memtrace_analysis
 from memtrace_analysis.engine.definitions import public_views
-from memtrace_analysis.questions import NotUnderstood, parse
 from memtrace_analysis.text import formats, units
 from memtrace_analysis.text.sections import of_rows
 from memtrace_analysis.web.service import language
@@ -28,16 +29,15 @@ ENGLISH = [
 ]  # fmt: skip
 
 
-def is_understood(text):
-    try:
-        return not parse(text).names
-    except NotUnderstood:
-        return False
+@pytest.fixture(scope="module")
+def trace(plateaus):
+    with memtrace_analysis.open(plateaus) as opened:
+        yield opened
 
 
 @pytest.mark.parametrize("text", SQL + ENGLISH)
-def test_sql_is_told_from_english_though_it_is_mistyped(text):
-    assert language.is_sql(text, lambda: is_understood(text)) == (text in SQL)
+def test_sql_is_told_from_english_though_it_is_mistyped(text, trace):
+    assert language.is_sql(text, trace._database) == (text in SQL)
 
 
 def test_every_type_of_value_can_be_shown(plateaus):
@@ -84,13 +84,42 @@ def test_what_if_draws_the_predicted_step_over_the_recorded_one(record, new_tab,
             page.fill(f"#whatif [name={name}]", value)
         page.select_option("#whatif [name=optimizer]", "8bit")
         page.click("#whatif .action")
-        drawn = tab.settled().evaluate("document.querySelector('.predicted').data.map(({name, y}) => [name, y])")
-        highest = {name: round(max(levels) * 2**30) for name, levels in drawn}
+        tab.settled()
+        highest = {name: max(curve["y"]) for name, curve in tab.series("#whatif .chart").items()}
         assert highest["predicted tensors"] == rows[-1]["peak_allocated_bytes"]
         assert highest["recorded tensors"] == pytest.approx(rows[0]["peak_allocated_bytes"], rel=0.01)
-        assert page.locator(".predicted .annotation-text", has_text="capacity 24 GiB").count()
+        assert page.locator("#whatif .note", has_text="capacity 24 GiB").count()
         assert units.format_size(rows[-1]["peak_reserved_bytes"]) in page.inner_text("#whatif tr:last-child")
 
         page.fill("#whatif [name=batch_size]", "many")
         page.click("#whatif .action")
-        assert "must be a number" in tab.settled().inner_text("#whatif .problem") and page.is_hidden(".predicted")
+        assert "must be a number" in tab.settled().inner_text("#whatif .problem") and page.is_hidden("#whatif .chart")
+
+
+def test_what_if_lists_every_gpu_as_the_command_does(service, training, new_tab):
+    rows = json.loads(memtrace("whatif", training.trace, "--gpu-memory", "1GiB", "--format", "json").stdout)["rows"]
+    page = new_tab().open(service.link(f"/runs/{service.run('questions_training.py')}", "if=gpu_memory%3D1GiB"))
+    changed = [row for row in rows if row["change"] != "recorded"]
+    shown = page.locator("#whatif tr:last-child").all_inner_texts()
+    assert len(shown) == len(changed) > 1
+    assert all(units.format_size(row["peak_allocated_bytes"]) in text for row, text in zip(changed, shown, strict=True))
+
+
+def test_the_page_its_download_and_the_command_have_the_same_rows(record, new_tab, tmp_path):
+    """Llama repeats its layers, so a difference in the default grouping would show."""
+    trace = shutil.copytree(frameworks.path_in(frameworks.recorded(record), "llama"), tmp_path / "runs")
+    tab = new_tab()
+    with serving.serve(tmp_path, trace) as service:
+        page = tab.open(service.url)
+        table = tab.ask("top allocations").locator("table").first
+        shown = [row.locator("td").all_inner_texts() for row in table.locator("tr:has(td)").all()]
+        with page.expect_download() as download:
+            page.click("text=Download as CSV")
+        downloaded = download.value.path().read_text()
+    assert downloaded == memtrace("query", "top allocations", trace, "--format", "csv").stdout
+    sizes = [units.format_size(int(row["bytes"])) for row in csv.DictReader(io.StringIO(downloaded))]
+    assert len(sizes) > 5 and all(size in cells for size, cells in zip(sizes, shown, strict=False))
+    in_markdown = memtrace("query", "top allocations", trace, "--format", "markdown").stdout
+    first_table = next(block for block in in_markdown.split("\n\n") if block.startswith("|"))
+    printed = [line.strip("| ").split(" | ") for line in first_table.splitlines()[2:]]
+    assert [cells[0] for cells in shown] == [cells[0] for cells in printed]

@@ -31,10 +31,9 @@ def test_a_plateau_gives_its_own_level_however_near_the_next_point_is(service, p
         )
         (expected,) = rows_of("sql", live.format(started["started_ns"] + int(seconds * 1e9)), plateaus)
         assert tab.hovered(seconds)["total"] == units.format_size(expected["bytes"])
-        with page.expect_response(lambda response: "&x=" in response.url):
+        with page.expect_response(lambda response: "&ts_ns=" in response.url):
             page.mouse.click(*tab.point_at(seconds))
         assert f": {units.format_size(expected['bytes'])} in tensors" in tab.settled().inner_text(".holders-note")
-        page.wait_for_timeout(350)  # or the next click would make a double one
 
 
 @pytest.mark.parametrize(("loading_mib", "skips"), [(0, True), (700, False)])
@@ -58,14 +57,14 @@ def test_a_comparison_counts_a_context_that_came_after_the_peak(service, new_tab
     assert f"memory in contexts from {old} to {new}" in page.inner_text("#changes")
 
 
-def test_the_ledger_and_a_finding_each_lead_to_their_instant(service, training, new_tab):
+def test_the_breakdown_and_a_finding_each_link_to_their_time(service, training, new_tab):
     tab = new_tab()
     page = tab.open(service.link(f"/runs/{service.run('questions_training.py')}"))
     origin = min(row["started_ns"] for row in rows_of("sql", "FROM processes", training.trace))
     (sampled,) = {row["ts_ns"] for row in rows_of("query", "breakdown of gpu 1", training.trace)}
     (created,) = (row["created_ns"] for row in rows_of("query", "contexts", training.trace) if row["stray"])
     for link, ts_ns in (
-        ("#ledger [data-place=gpu-1].instant", sampled),
+        ("#gpu-breakdown [data-place=gpu-1].time", sampled),
         (".finding:has-text('stray_context') [data-place]", created),
     ):
         instant = f"at {(ts_ns - origin) / 1e9:.4f} s"
@@ -76,7 +75,7 @@ def test_the_ledger_and_a_finding_each_lead_to_their_instant(service, training, 
         assert start <= (ts_ns - origin) / 1e9 <= end
 
 
-def test_holders_that_would_look_the_same_share_a_row_and_its_stacks_fit_a_phone(plateaus, new_tab, tmp_path):
+def test_allocations_that_would_look_the_same_share_a_row_and_its_stacks_fit_a_phone(plateaus, new_tab, tmp_path):
     tab = new_tab(**PHONE)
     page = tab.open(report_of(plateaus, tmp_path).as_uri() + "#place=gpu-0&flame=stack")
     (asked,) = rows_of("query", "top allocations by line", "--line", 9, "--file", "plateaus.py", plateaus)
@@ -118,19 +117,19 @@ def test_a_fallback_trace_shows_what_it_lacks_as_unknown_and_not_as_trouble(reco
     assert {row["bytes"] for row in rows_of("query", "contexts", trace)} == {None}
     assert all("context unknown" in cell.get_attribute("title") for cell in page.locator("button.cell").all())
     assert not page.locator("main").get_by_text("0 B", exact=True).count()
-    assert page.locator(".call").count() and not page.locator(".call:is(.waiting, .failed, .odd)").count()
-    assert page.get_attribute("#tails", "open") is None
+    assert page.locator(".call").count() and not page.locator(".call:is(.waiting, .failed, .differs)").count()
+    assert page.get_attribute("#last-calls", "open") is None
 
 
 def test_a_hang_has_a_column_for_each_number_though_one_rank_ran_on(new_tab, tmp_path):
     trace = scenes.hang(tmp_path / "run", ranks=6, odd=4, ahead=2)
     page = new_tab().open(report_of(trace, tmp_path).as_uri())
-    numbers = [int(text[1:]) for text in page.locator(".tails th[scope=col]").all_inner_texts()]
+    numbers = [int(text[1:]) for text in page.locator(".last-calls th[scope=col]").all_inner_texts()]
     calls = {(row["rank"], row["seq"]): row["op"] for row in rows_of("sql", "FROM collectives", trace)}
     for rank, name in ((0, "ranks 0-3, 5"), (4, "rank 4")):
-        cells = page.locator(".tail", has=page.get_by_text(name, exact=True)).locator("td").all_inner_texts()
+        cells = page.locator(".last-calls tr", has=page.get_by_text(name, exact=True)).locator("td").all_inner_texts()
         assert [cell.split()[0] for cell in cells] == [calls.get((rank, number), "no") for number in numbers]
-    assert numbers[-3:] == [5, 6, 7] and page.locator(".call.odd b").all_inner_texts() == ["barrier"]
+    assert numbers[-3:] == [5, 6, 7] and page.locator(".call.differs b").all_inner_texts() == ["barrier"]
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_the_service_listens_on_loopback_only_and_has_a_token_of_its_own(strict,
 @pytest.mark.parametrize("offer", [{}, {"Authorization": "Bearer wrong"}])
 def test_nothing_is_served_without_the_token(strict, run, offer):
     with strict.client(**offer) as client:
-        for route in ("/", "/?token=", f"/runs/{run}", "/static/page.js", "/api/v1/runs", "/api/v1/openapi.json", "/x"):
+        for route in ("/", "/?token=", f"/runs/{run}", "/api/v1/schema", "/api/v1/runs", "/api/v1/openapi.json", "/x"):
             assert "token" in refusal(client.get(route), 401)
         refusal(client.post(f"/api/v1/runs/{run}/sql", json={"sql": "SELECT 1"}), 401)
         refusal(client.post("/api/v1/runs", content=b"x"), 401)

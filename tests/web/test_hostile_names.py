@@ -31,7 +31,10 @@ def test_in_the_report(hostile, new_tab, tmp_path):
     page.locator(".holders tbody tr").first.click()
     assert MARKUP in page.inner_text(".stack") and MARKUP in page.inner_text(".flame")
     assert FORMULA in page.inner_text("#findings") and MARKUP in page.inner_text("h1")
-    assert any("<script>window.hacked" in name for name in tab.hovered(tab.series()["collective"]["x"][0]))
+    page.locator(".chart").scroll_into_view_if_needed()
+    mark = page.locator(".chart .collective").first.bounding_box()
+    page.mouse.move(mark["x"] + mark["width"] / 2, mark["y"] - 50)
+    assert "<script>window.hacked" in page.inner_text(".tooltip")
     assert_inert(page)
     assert len(tab.requests) == 1
 

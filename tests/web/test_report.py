@@ -28,7 +28,7 @@ def report(training, tmp_path_factory):
     return directory / "memtrace-report.html"
 
 
-def test_the_file_shows_findings_first_then_the_stray_and_the_peak_and_asks_for_nothing(report, new_tab, truth):
+def test_the_file_shows_findings_first_then_the_wrong_gpu_and_the_peak_and_asks_for_nothing(report, new_tab, truth):
     tab = new_tab()
     page = tab.open(report.as_uri())
     assert page.locator("main section").first.get_attribute("id") == "findings"
@@ -36,20 +36,21 @@ def test_the_file_shows_findings_first_then_the_stray_and_the_peak_and_asks_for_
     assert "Rank 1" in stray.locator(".headline").inner_text()
     assert stray.locator("dd.fix").inner_text() and stray.locator(".sql pre").text_content()
     assert page.locator(".cell.stray").get_attribute("title").startswith("rank 1 on GPU 0")
-    assert "strays (rank 1)" in page.locator("#ledger .entry").first.inner_text()
+    assert "on the wrong GPU (rank 1)" in page.locator("#gpu-breakdown .entry").first.inner_text()
 
-    page.click("#ledger >> text=GPU 1")
+    page.click("#gpu-breakdown >> text=GPU 1")
     tab.settled()
     assert tab.top() == units.format_size(max(truth[1]["step_peaks"]))
-    assert {"parameter", "gradient", "optimizer state", "collective"} <= set(tab.series())
-    assert page.locator(".chart .annotation-text", has_text="step").count()
+    assert {"parameter", "gradient", "optimizer state"} <= set(tab.series())
+    assert page.locator(".chart .collective").count()
+    assert page.locator(".chart .step", has_text="step").count()
     page.click("text=by rank")
     tab.settled()
     assert "rank 1" in tab.series() and "parameter" not in tab.series()
     assert tab.requests == [report.as_uri()]
 
 
-def test_holders_can_be_sorted_opened_and_seen_as_a_flame_graph(report, new_tab):
+def test_live_allocations_can_be_sorted_opened_and_seen_as_a_flame_graph(report, new_tab):
     tab = new_tab()
     page = tab.open(report.as_uri() + "#place=gpu-1")
     spike = f"{SCRIPT.name}:{jobs.line_of(SCRIPT, '# the spike')}"
@@ -89,11 +90,11 @@ def test_an_oom_has_its_segment_map_and_its_mark(new_tab, tmp_path):
     assert page.locator(".sizes b").all_inner_texts() == ["900 MiB", "264 MiB", "200 MiB"]
     request, segment = (page.locator(name).first.bounding_box()["width"] for name in (".request", ".segments > span"))
     assert request / segment == pytest.approx(900 / 384, rel=0.02)
-    assert "asked for 900 MiB" in page.locator(".chart .annotation-text", has_text="OOM").text_content()
+    assert "asked for 900 MiB" in page.locator(".chart .note", has_text="OOM").text_content()
 
 
 @pytest.mark.parametrize("hosts", [6, pytest.param(64, marks=pytest.mark.soak)])
-def test_a_run_of_many_ranks_fits_in_10_mb_and_shows_its_strays(new_tab, tmp_path, hosts):
+def test_a_run_of_many_ranks_fits_in_10_mb_and_marks_those_on_the_wrong_gpu(new_tab, tmp_path, hosts):
     path = report_of(scenes.large_job(tmp_path / "run", ranks=8 * hosts, stray_hosts=(1, 3), steps=1), tmp_path)
     assert path.stat().st_size < 10_000_000
     tab = new_tab(**PHONE)
@@ -108,7 +109,7 @@ def test_a_run_of_many_ranks_fits_in_10_mb_and_shows_its_strays(new_tab, tmp_pat
     assert tab.top() == "3 GiB"
 
 
-def test_a_report_that_must_shrink_keeps_its_peak_and_at_last_gives_up_the_chart(needles, new_tab, tmp_path):
+def test_a_report_that_must_shrink_keeps_its_peak_and_its_chart(needles, new_tab, tmp_path):
     trace, peak = needles
     whole = report_of(trace, tmp_path)
     size, points = whole.stat().st_size, len(embedded(whole)["timelines"]["gpu-0"]["x"])
@@ -121,7 +122,8 @@ def test_a_report_that_must_shrink_keeps_its_peak_and_at_last_gives_up_the_chart
     least = report_of(trace, tmp_path, 200_000)
     assert least.stat().st_size <= 200_000
     tab = new_tab()
-    assert "left out" in tab.open(least.as_uri()).inner_text(".chart-note")
+    tab.open(least.as_uri() + "#scope=tensors")
+    assert tab.top() == units.format_size(peak)
     assert tab.holders()[0]["Size"] == "900 MiB"
 
 

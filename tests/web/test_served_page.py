@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from formats import files
 from memtrace_analysis.text import units
 from support import jobs
@@ -36,11 +38,17 @@ def test_the_box_takes_english_and_sql_and_suggests_what_it_would_understand(ser
     assert [address for address in tab.requests if not address.startswith(service.base)] == []
 
 
-def test_zoom_fetches_detail_a_click_lists_holders_and_a_link_restores_both(service, new_tab):
+def test_zoom_fetches_detail_a_click_lists_allocations_and_a_link_restores_both(service, new_tab):
     tab = new_tab()
     page = tab.open(service.link(f"/runs/{service.run('needles.py')}", "scope=tensors&stack=rank"))
     coarse = tab.series()
-    x = max(zip(coarse["rank 1"]["y"], coarse["rank 1"]["x"], strict=True))[1]  # the needle that is not the peak
+    names = list(coarse)  # the total is last, and the other layers go from the top of the stack to its bottom
+    below = names[names.index("rank 1") + 1]
+    own = [
+        top - (0 if below == "total" else base)
+        for top, base in zip(coarse["rank 1"]["y"], coarse[below]["y"], strict=True)
+    ]
+    x = max(zip(own, coarse["rank 1"]["x"], strict=True))[1]  # the needle that is not the peak
 
     def points_near(series):
         return sum(abs(each - x) < 0.04 for each in series["total"]["x"])
@@ -77,8 +85,9 @@ def test_a_dropped_snapshot_opens_and_can_be_set_beside_another_run(service, new
     page.click("#compare")
     page.wait_for_url(f"{service.base}/compare?*")
     assert [SCRIPT.name in title for title in tab.settled().locator(".side h1").all_inner_texts()] == [True, False]
-    left, right = page.evaluate("[...document.querySelectorAll('.chart')].map(chart => chart.layout.yaxis.range[1])")
-    assert left == right
+    axis = "chart => [...chart.querySelectorAll('.y-axis')].map(label => label.outerHTML)"
+    left, right = (chart.evaluate(axis) for chart in page.locator(".chart").all())
+    assert left == right != []
     assert page.locator("#changes table").count()
 
     # A page has its controls before the script that listens to them.
@@ -148,22 +157,22 @@ def test_a_job_appears_grows_and_finishes_without_a_reload(new_tab, tmp_path):
             page.click(".holders th >> text=Size")
 
             # While the job does nothing, nothing is computed. Its samples are shown twice a minute.
-            def fetched_between_pulses():
-                with page.expect_response("**/pulse"):
+            def fetched_between_polls():
+                with page.expect_response("**/version"):
                     pass
                 before = len(tab.requests)
-                with page.expect_response("**/pulse"):
+                with page.expect_response("**/version"):
                     pass
-                return [address for address in tab.requests[before:] if not address.endswith("/pulse")]
+                return [address for address in tab.requests[before:] if not address.endswith("/version")]
 
-            assert any(not fetched_between_pulses() for _ in range(4))
+            assert any(not fetched_between_polls() for _ in range(4))
             assert re.match(r"Updated at \d\d:\d\d:\d\d", page.inner_text("#updated"))
             (tmp_path / "grow").touch()
             page.wait_for_selector(".holders td:text-is('64 MiB')")
             assert [row["Size"] for row in tab.holders()] == ["8 MiB", "64 MiB"]
             page.click("#ask .stale button")
             assert "72 MiB" in tab.settled().inner_text("#ask .answer")
-            page.wait_for_selector(".chart .annotation-text:has-text('72 MiB')")
+            page.wait_for_selector(".chart .note:has-text('72 MiB')")
             (tmp_path / "finish").touch()
             page.wait_for_selector(".state.finished")
             assert tab.settled().evaluate("window.notReloaded")
@@ -171,3 +180,17 @@ def test_a_job_appears_grows_and_finishes_without_a_reload(new_tab, tmp_path):
             page.close()
             if job:
                 jobs.end(job)
+
+
+def test_the_timeline_pans_with_shift_and_a_double_click_shows_all_of_it_again(service, new_tab):
+    tab = new_tab()
+    page = tab.open(service.link(f"/runs/{service.run('needles.py')}"))
+    start, end = tab.time_range()
+    tenth = (end - start) / 10
+    tab.zoom(start + 2 * tenth, start + 4 * tenth)
+    page.keyboard.down("Shift")
+    tab.zoom(start + 3.5 * tenth, start + 2.5 * tenth)
+    page.keyboard.up("Shift")
+    assert tab.time_range() == pytest.approx([start + 3 * tenth, start + 5 * tenth], abs=tenth / 20)
+    page.dblclick(".chart")
+    assert tab.settled() and tab.time_range() == [start, end]

@@ -20,7 +20,7 @@ def report(
     scheduler: SchedulerOption = None,
     packages: PackagesOption = None,
 ) -> None:
-    """Write one HTML page that works offline: findings, GPUs, timelines and holders."""
+    """Write one HTML page that works offline: findings, GPUs, timelines and live allocations."""
     from memtrace_analysis.trace import Trace
     from memtrace_analysis.web.report import render_report
 

@@ -17,7 +17,7 @@ def serve(
     trace: TraceArgument = None,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[
-        int | None, typer.Option(metavar="N", min=0, max=65535, help="By default 8321, or any if that is taken.")
+        int | None, typer.Option(metavar="N", min=0, max=65535, help="By default 8321, or a free port if that is taken.")
     ] = None,
     max_upload: Annotated[str, typer.Option(metavar="SIZE", help="The largest file that can be uploaded.")] = "1GiB",
     sql_timeout: Annotated[
@@ -39,9 +39,9 @@ def serve(
 
     def announce(url: str) -> None:
         typer.echo(url)
-        lines = [f"Serving {path}. Whoever has that URL can read the traces. Ctrl+C stops."]
+        lines = [f"Serving {path}. Anyone with that URL can read the traces. Press Ctrl+C to stop."]
         typer.echo("\n".join(map(units.plain, lines if is_loopback(host) else [*lines, _EXPOSED])), err=True)
 
     # The service can be started before the job, or only for uploads.
-    awaits_runs = not any(path.iterdir()) if path.is_dir() else trace is None and not path.exists()
-    run_service(settings, port, announce, may_be_empty=awaits_runs)
+    is_empty = not any(path.iterdir()) if path.is_dir() else trace is None and not path.exists()
+    run_service(settings, port, announce, may_be_empty=is_empty)

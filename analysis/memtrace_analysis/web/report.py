@@ -6,7 +6,6 @@ from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import diagnose
 from memtrace_analysis.text import units
-from memtrace_analysis.web import assets
 from memtrace_analysis.web.detail import LEVELS
 from memtrace_analysis.web.page import Page
 from memtrace_analysis.web.templating import render
@@ -15,13 +14,11 @@ MAX_BYTES = 10_000_000
 
 
 def render_report(database: Database, max_bytes: int = MAX_BYTES) -> str:
-    """The most detailed page that takes at most `max_bytes`. Less detail means fewer points, never lower ones."""
+    """The most detailed page that takes at most `max_bytes`. Less detail means fewer points, never lower peaks."""
     page = Page(database, diagnose(database))
     for detail in LEVELS:
-        if detail.plotly and len(assets.packed_plotly()) > max_bytes:
-            continue
         data = page.embedded(detail)  # first, because reading the events can add notes
-        html = render("run.html", **page.context(detail), data=data, inline=assets.inline(with_plotly=detail.plotly))
+        html = render("run.html", **page.context(detail), data=data, served=False)
         if (size := len(html.encode())) <= max_bytes:
             return html
     raise MemtraceError(f"The smallest report of this run takes {units.format_size(size)}. Use `memtrace serve`.")

@@ -12,15 +12,17 @@ import jinja2
 from markupsafe import Markup
 
 from memtrace_analysis.text import html, layout, units
+from memtrace_analysis.web import assets
 from torch_memtrace import __version__
 
 _PARTS = {
     "optimizer_state": "optimizer state",
-    "stray": "strays",
-    "foreign": "other jobs",
+    "context": "CUDA context",
+    "stray": "on the wrong GPU",
+    "foreign": "other processes",
     "shared": "shared memory",
     "other": "outside tensors",
-    "deferred": "awaiting a stream",
+    "deferred": "waiting for a CUDA stream",
 }
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
@@ -40,7 +42,7 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {"version": __version__, "inline": None, "served": None, "part_names": _PARTS}
+    environment.globals |= {"version": __version__, "assets": assets.for_page, "served": True, "part_names": _PARTS}
     environment.globals["answer_sections"] = lambda answer: Markup(html.of_sections(answer.sections, answer.caveats))
     environment.filters |= {
         "size": units.format_size,

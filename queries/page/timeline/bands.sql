@@ -9,7 +9,7 @@ WITH ranked AS (
 ),
 merged AS (
     SELECT
-        place, if(is_named, member, 'others') AS band, if(is_named, first_process, NULL) AS turn,
+        place, if(is_named, member, 'others') AS band, if(is_named, first_process, NULL) AS position,
         is_named AND ranked.stray AS is_stray, part, bucket, sum(bytes)::BIGINT AS bytes
     FROM parts
     JOIN _page_members USING (place, process_id)
@@ -18,5 +18,5 @@ merged AS (
 )
 SELECT place, band, is_stray, part, list(bucket ORDER BY bucket) AS buckets, list(bytes ORDER BY bucket) AS bytes
 FROM merged
-GROUP BY place, band, is_stray, turn, part
-ORDER BY place, turn NULLS LAST, part
+GROUP BY place, band, is_stray, position, part
+ORDER BY place, position NULLS LAST, part

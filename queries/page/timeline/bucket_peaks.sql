@@ -9,25 +9,22 @@ WITH placed AS (
     JOIN axes USING (process_id, ordinal)
 )
 SELECT
-    process_id,
-    _device_name(ordinal) AS device,
+    process_id, ordinal,
     (position - from_ns) // width_ns AS bucket,
     _time(arg_min(peak_ns, (-peak_bytes, seq))) AS ts_ns,
     arg_min(seq, (-peak_bytes, seq)) AS seq,
-    _known(arg_min(peak_step, (-peak_bytes, seq))) AS step,
     max(peak_bytes) AS allocated_bytes,
     _known(max(peak_reserved)) AS reserved_bytes,
     min(min_bytes) AS min_allocated_bytes,
     _time(max(end_ns)) AS end_ns,
-    arg_max(end_bytes, end_seq) AS end_allocated_bytes,
-    ordinal
+    arg_max(end_bytes, end_seq) AS end_allocated_bytes
 FROM placed
 WHERE position BETWEEN from_ns AND to_ns
 GROUP BY ALL
 UNION ALL
 SELECT
-    process_id, _device_name(ordinal), -1, from_ns, max(end_seq), NULL, arg_max(end_bytes, end_seq) AS level,
-    _known(arg_max(end_reserved, end_seq)), level, from_ns, level, ordinal
+    process_id, ordinal, -1, from_ns, max(end_seq), arg_max(end_bytes, end_seq) AS level,
+    _known(arg_max(end_reserved, end_seq)), level, from_ns, level
 FROM placed
 WHERE position < from_ns AND end_ns > 0 AND source IS DISTINCT FROM 'checkpoint'
 GROUP BY process_id, ordinal, from_ns

@@ -7,7 +7,7 @@ SELECT
     NULL::BIGINT AS seq
 FROM _host_totals t
 JOIN _page_places p ON p.kind = 'host' AND p.host IS NOT DISTINCT FROM t.host
-JOIN frames f USING (place)
+JOIN ranges f USING (place)
 WHERE ts_ns <= f.to_ns
 GROUP BY place, bucket, f.from_ns
 ORDER BY place, bucket

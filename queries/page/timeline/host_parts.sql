@@ -1,4 +1,4 @@
--- Each process's share of its host's RAM at the instants.
+-- Each process's share of its host's RAM at the chosen times.
 SELECT * FROM (
     SELECT
         place, m.process_id, bucket,

@@ -1,11 +1,11 @@
--- One real instant for each place and bucket, so that peaks from different instants are never added: the GPU's
--- joint peak if it falls there, or else the peak of the process that moved most. An empty bucket after a busy one,
--- or after a call to the driver, gets the level at which things came to rest.
+-- One point in time for each place and bucket, so that peaks from different times are never added: the GPU's joint
+-- peak if it falls there, or else the peak of the process whose memory changed most (`leader`). An empty bucket after
+-- a busy one, or after a call to the driver, gets the level that the last change left.
 WITH placed AS (
     SELECT p.*, place, from_ns, to_ns, width_ns
     FROM bucket_peaks p
     JOIN _page_members USING (process_id, ordinal)
-    JOIN frames USING (place)
+    JOIN ranges USING (place)
     WHERE kind <> 'host'
 ),
 candidates AS (
@@ -16,7 +16,7 @@ candidates AS (
     UNION ALL
     SELECT place, (ts_ns - from_ns) // width_ns, ts_ns, process_id, seq, _never()
     FROM _gpu_peak_instants
-    JOIN frames ON place = 'gpu-' || gpu_id
+    JOIN ranges ON place = 'gpu-' || gpu_id
     WHERE seq IS NOT NULL AND ts_ns BETWEEN from_ns AND to_ns
         AND gpu_id IN (SELECT gpu_id FROM _gpu_peak_instants GROUP BY gpu_id HAVING count(*) > 1)
 ),
@@ -29,12 +29,12 @@ changes AS (
     SELECT place, if(ts_ns < from_ns, -2, (ts_ns - from_ns) // width_ns), greatest(ts_ns, from_ns)
     FROM _driver_levels
     JOIN _page_members USING (process_id, ordinal)
-    JOIN frames USING (place)
+    JOIN ranges USING (place)
 ),
 resting AS (
     SELECT place, c.bucket + 1 AS bucket, coalesce(max(end_ns), from_ns + (c.bucket + 1) * width_ns) AS position
     FROM changes c
-    JOIN frames USING (place)
+    JOIN ranges USING (place)
     WHERE from_ns + (c.bucket + 1) * width_ns <= to_ns
     GROUP BY place, c.bucket, from_ns, width_ns
 )

@@ -1,6 +1,6 @@
--- Each process's level at its place's instants. One that had ended holds nothing on a GPU that others still use.
+-- Each process's level at its place's chosen times. One that had exited holds nothing on a GPU that others still use.
 WITH wanted AS (
-    SELECT i.*, process_id, ordinal, device
+    SELECT i.*, process_id, ordinal
     FROM instants i
     JOIN _page_members USING (place)
     LEFT JOIN _lifetimes USING (process_id)
@@ -12,7 +12,7 @@ found AS (
     GROUP BY ALL
 )
 SELECT
-    w.process_id, w.ordinal, w.device, w.bucket, w.position AS ts_ns, w.place,
+    w.process_id, w.ordinal, w.bucket, w.position AS ts_ns, w.place,
     if(u.bucket IS NULL, own.seq, coalesce(found.seq, 0)) AS seq,
     coalesce(if(u.bucket IS NULL, own.allocated_bytes, found.allocated_bytes), before.end_allocated_bytes, 0)
         AS allocated_bytes,
@@ -25,4 +25,4 @@ ASOF LEFT JOIN bucket_peaks before
     ON before.process_id = w.process_id AND before.ordinal = w.ordinal AND w.bucket > before.bucket
 ASOF LEFT JOIN (SELECT * FROM _levels WHERE ts_ns > 0) levels
     ON levels.process_id = w.process_id AND levels.ordinal = w.ordinal AND w.position >= levels.ts_ns
-ORDER BY 1, 2, 4
+ORDER BY 1, 2, 3

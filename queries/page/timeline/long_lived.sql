@@ -2,10 +2,10 @@
 SELECT f.process_id, device, site_id, category, bytes, allocation_id, allocated_ns, seq, ts_ns
 FROM _summary_frees f
 LEFT JOIN _files USING (file_id)
-WHERE _is_free(kind) AND allocation_id <= first_seq
+WHERE $detailed AND _is_free(kind) AND allocation_id <= first_seq
 UNION ALL
 SELECT u.process_id, device, site_id, category, bytes, allocation_id, allocated_ns,
     if(is_final, _never(), last_seq + 1), if(is_final, _never(), last_ns)
 FROM _unfreed u
 LEFT JOIN _files USING (file_id)
-WHERE kind <> _kind('live_deferred')
+WHERE $detailed AND kind <> _kind('live_deferred')

@@ -1,6 +1,6 @@
 -- What is marked on each place's timeline. Steps and collectives are those of its first own process.
 WITH members AS (
-    SELECT * FROM _page_members JOIN frames USING (place)
+    SELECT * FROM _page_members JOIN ranges USING (place)
 ),
 main AS (
     SELECT DISTINCT ON (place) * FROM members ORDER BY place, own DESC, rank NULLS LAST, process_id
@@ -15,7 +15,7 @@ step_starts AS (
     GROUP BY ALL
 ),
 marks AS (
-    SELECT place, 'step' AS mark, ts_ns, NULL::BIGINT AS value, step::VARCHAR AS text, from_ns, to_ns, width_ns * 5 AS apart
+    SELECT place, 'step' AS mark, ts_ns, NULL::BIGINT AS value, step::VARCHAR AS text, from_ns, to_ns, width_ns * 5 AS spacing
     FROM step_starts JOIN main USING (process_id)
     UNION ALL
     SELECT place, 'collective', start_ns, bytes, left(op, 40), from_ns, to_ns, width_ns * 2
@@ -26,7 +26,7 @@ marks AS (
     FROM ooms JOIN members USING (process_id, device)
     UNION ALL
     SELECT place, 'sample', ts_ns, used_bytes, NULL, from_ns, to_ns, width_ns * 2
-    FROM gpu_samples JOIN frames ON place = 'gpu-' || gpu_id
+    FROM gpu_samples JOIN ranges ON place = 'gpu-' || gpu_id
     WHERE $detailed AND used_bytes IS NOT NULL
 )
 SELECT
@@ -34,7 +34,7 @@ SELECT
     if(mark = 'sample', arg_max(ts_ns, value), min(ts_ns)) AS position
 FROM marks
 WHERE ts_ns BETWEEN from_ns AND to_ns
-GROUP BY place, mark, (ts_ns - from_ns) // apart
+GROUP BY place, mark, (ts_ns - from_ns) // spacing
 UNION ALL
 SELECT place, 'gap', 1, least(coalesce(end_ns, to_ns), to_ns) - greatest(start_ns, from_ns), NULL, greatest(start_ns, from_ns)
 FROM gaps

@@ -1,4 +1,4 @@
--- Where a process's level at its place's instant is not simply its own peak, and must be read from its events.
+-- Where a process's level at its place's chosen time is not simply its own peak, and must be read from its events.
 -- Events at equal times are ordered by process, as they are for the joint peak.
 SELECT
     p.process_id, p.ordinal, p.bucket,

@@ -1,4 +1,4 @@
-"""The findings, each tied to the place and the instant in which it is best seen."""
+"""The findings, each with the GPU or host and the time that show it best."""
 
 from __future__ import annotations
 
@@ -28,9 +28,10 @@ class Card:
 
     @property
     def view(self) -> dict[str, bool]:
-        """How its place's timeline shows it best: as the whole GPU, stacked by rank, or as usual."""
-        wanted = {"whole": self.finding.kind in _OUTSIDE_TENSORS, "byRank": self.finding.kind in _BETWEEN_RANKS}
-        return {name: True for name in wanted if wanted[name]}
+        """How the timeline shows it best: as the whole GPU, stacked by rank, or as usual."""
+        if self.finding.kind in _OUTSIDE_TENSORS:
+            return {"whole": True}
+        return {"byRank": self.finding.kind in _BETWEEN_RANKS}
 
     @property
     def position(self) -> int | None:
@@ -39,7 +40,7 @@ class Card:
 
     @property
     def moment(self) -> str:
-        """What the holders call its instant."""
+        """The name of its list of live allocations."""
         if self.position is not None:
             return "instant"
         return "oom" if self.finding.kind == "oom" else "peak"
@@ -47,8 +48,8 @@ class Card:
 
 def cards(database: Database, diagnosis: Diagnosis, places: dict[str, Place]) -> list[Card]:
     return [
-        Card(finding, places.get(_place(database, finding)) if turn < _MOST_PLACED else None)
-        for turn, finding in enumerate(diagnosis.findings)
+        Card(finding, places.get(_place(database, finding)) if index < _MOST_PLACED else None)
+        for index, finding in enumerate(diagnosis.findings)
     ]
 
 
@@ -56,6 +57,6 @@ def _place(database: Database, finding: Finding) -> str:
     on_host = finding.kind in _OF_HOSTS
     if finding.device is None and not on_host:
         return ""
-    sql = load("page/placed_findings")
+    sql = load("page/finding_place")
     rows = database.rows(sql, ranks=list(finding.ranks or []), device=finding.device, on_host=on_host)
     return str(rows[0]["place"]) if rows else ""

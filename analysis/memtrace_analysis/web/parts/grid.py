@@ -31,7 +31,7 @@ class Grid:
 
 
 def grid(database: Database, most_rows: int) -> Grid | None:
-    """None for a lone process with no stray, of which the ledger says everything."""
+    """None for a single process that used only its own GPUs, since the memory breakdown says everything."""
     cells = database.rows(load("page/grid"))
     used = [cell for cell in cells if cell["process_id"] is not None]
     if len({cell["process_id"] for cell in used}) < 2 and not any(cell["stray"] for cell in used):

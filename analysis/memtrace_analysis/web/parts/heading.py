@@ -1,4 +1,4 @@
-"""What the run was."""
+"""The top of a run's page: its name, its state and a line of facts."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ def heading(database: Database, places: dict[str, Place]) -> Heading:
         facts.append(units.count(hosts, "host"))
     models = Counter(row["name"] for row in database.rows("SELECT name FROM gpus SEMI JOIN gpu_peaks USING (gpu_id)"))
     facts += [f"{n:,} × {name[:60]}" if name else units.count(n, "GPU") for name, n in models.most_common(3)]
-    if steps := max((process.heartbeat.get("step") or 0 for process in run.processes), default=0):
-        facts += [units.count(steps, "step")] * (steps > 0)
+    if (steps := max((process.heartbeat.get("step") or 0 for process in run.processes), default=0)) > 0:
+        facts.append(units.count(steps, "step"))
     if run.imported:
         facts.append("imported")
     else:

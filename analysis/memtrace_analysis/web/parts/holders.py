@@ -1,4 +1,4 @@
-"""What is live in a place at a moment, with whole stacks."""
+"""The live allocations on a GPU, host or device at a point in time, with their stacks."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from memtrace_analysis.text import units
 from memtrace_analysis.web.parts.places import Place
 
 _LISTINGS = pa.schema({"listing": pa.int32(), "moment_id": pa.int32()})
-# The order of a holder's fields in the page; static/holders.js names them again.
-_FIELDS = (
+# To keep a report small, it holds each row as a list of these, and then its ranks.
+_COLUMNS = (
     *("bytes", "blocks", "category", "op", "module", "phase", "region", "file", "line"),
     *("library_file", "library_line", "stack_id", "is_rest"),
 )
@@ -35,78 +35,71 @@ class Listing:
         name = self.moment["name"]
         if name.startswith("oom"):
             return f"OOM {int(name[4:]) + 1}, {self.moment['member']}"
-        return {"peak": "Peak", "end": "End", "instant": "Chosen"}[name] if self.place.has_history else "Snapshot"
+        return {"peak": "Peak", "end": "End", "instant": "Selected"}[name] if self.place.has_history else "Snapshot"
 
     def for_page(self) -> dict[str, Any]:
         position = self.moment["position"]
-        return {
-            "name": self.moment["name"],
+        return {name: self.moment[name] for name in ("name", "bytes", "exact")} | {
             "label": self.label,
             "x": None if position is None or not self.place.has_history else position - self.place.origin,
-            "bytes": self.moment["bytes"],
-            "exact": self.moment["exact"],
             "rows": list(map(_packed, self.rows)),
             "folded": list(map(_packed, self.folded)),
         }
 
 
 def _packed(row: Row) -> list[Any]:
-    return [*map(row.get, _FIELDS), units.format_ranks(row["ranks"] or [])]
+    return [*map(row.get, _COLUMNS), units.format_ranks(row["ranks"] or [])]
 
 
 def at_moments(database: Database, places: Sequence[Place], most: int, *, folds: bool = False) -> list[Listing]:
     """At each place's peak, OOMs and end. A host has only its peak, at which its CPU tensors are listed."""
     hosts = [place for place in places if place.kind == "host"]
     listings = _list(database, [place for place in places if place.kind != "host"], most, folds)
-    for listing in at_instant(database, hosts, most, folds=folds) if hosts else []:
+    for listing in at_time(database, hosts, most, folds=folds) if hosts else []:
         listing.moment["name"] = "peak"
         listings.append(listing)
     return [each for each in listings if each.place.has_history or each.moment["name"] == "peak"]
 
 
-def at_instant(
+def at_time(
     database: Database,
     places: Sequence[Place],
     most: int,
     position: int | None = None,
-    leader: int | None = None,
+    process_id: int | None = None,
     seq: int | None = None,
     *,
     folds: bool = False,
 ) -> list[Listing]:
-    """`seq` is the number of an event of the process `leader`, which tells it from others at the same time."""
+    """`seq` is the number of an event of that process, which tells it from other events with the same time."""
     ts_ns, seq = (position, seq) if places[0].has_clock else (None, position)
     keys = [place.key for place in places]
-    with database.at(load("page/clicked"), places=keys, ts_ns=ts_ns, leader=leader, seq=seq) as then:
+    with database.at(load("page/chosen_time"), places=keys, ts_ns=ts_ns, process_id=process_id, seq=seq) as then:
         return _list(then, places, most, folds)
 
 
-def stacks_of(database: Database, listings: Iterable[Listing], depth: int) -> dict[int, list[Row]]:
-    """Frames by stack_id, outermost first. The innermost has a `depth` of 1."""
+def stacks_of(database: Database, listings: Iterable[Listing]) -> dict[int, list[Row]]:
+    """Frames by stack_id, innermost first."""
     wanted = {row["stack_id"] for listing in listings for row in listing.rows + listing.folded} - {None}
     stacks = defaultdict(list)
-    for frame in database.rows(load("page/stacks"), stack_ids=sorted(wanted), depth=depth):
+    for frame in database.rows(load("page/stacks"), stack_ids=sorted(wanted)):
         stacks[frame.pop("stack_id")].append(frame)
     return stacks
 
 
 def for_page(database: Database, listings: Sequence[Listing], depth: int) -> dict[str, Any]:
-    """Each frame is given once, and a stack is a list of their numbers."""
-    frames: dict[tuple[Any, ...], int] = {}
-    stacks: dict[int, list[int]] = defaultdict(list)
-    for stack_id, stack in stacks_of(database, listings, depth).items():
-        expected = stack[0]["depth"]
-        for frame in stack:
-            if skipped := expected - frame["depth"]:
-                omission = (None, None, f"{units.count(skipped, 'frame')} left out", False)
-                stacks[stack_id].append(frames.setdefault(omission, len(frames)))
-            described = (frame["file"], frame["line"], frame["function"], frame["is_user"])
-            stacks[stack_id].append(frames.setdefault(described, len(frames)))
-            expected = frame["depth"] - 1
+    """Each frame is given once, and a stack is a list of their numbers. One deeper than `depth` loses its middle."""
+    numbers: dict[tuple[Any, ...], int] = {}
+    stacks = {}
+    for stack_id, stack in stacks_of(database, listings).items():
+        frames = [tuple(frame.values()) for frame in reversed(stack)]
+        if (excess := len(frames) - depth) > 0:
+            frames[depth // 2 : -depth // 2] = [(None, None, f"{units.count(excess, 'frame')} left out", False)]
+        stacks[stack_id] = [numbers.setdefault(frame, len(numbers)) for frame in frames]
     by_place = defaultdict(list)
     for listing in listings:
         by_place[listing.place.key].append(listing.for_page())
-    return {"listings": by_place, "stacks": stacks, "frames": list(frames)}
+    return {"columns": [*_COLUMNS, "ranks"], "listings": by_place, "stacks": stacks, "frames": list(numbers)}
 
 
 def _list(database: Database, places: Sequence[Place], most: int, folds: bool) -> list[Listing]:

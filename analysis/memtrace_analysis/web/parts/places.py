@@ -1,4 +1,4 @@
-"""The places that hold memory: GPUs, hosts, and each process's CPU and pinned tensors."""
+"""What the API calls places: GPUs, hosts, and each process's CPU and pinned tensors."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import units
 
-_KINDS = {"gpu": "GPU", "host": "Host RAM", "cpu": "CPU tensors", "pinned": "Pinned memory"}
+_KINDS = {"gpu": "GPU", "cpu": "CPU tensors", "host": "Host RAM", "pinned": "Pinned memory"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Place:
     exact: bool
     has_stray: bool
     has_oom: bool
-    starts_idle: bool
+    has_slow_startup: bool
     has_history: bool  # a snapshot may hold only its final state
     has_clock: bool  # an old snapshot has none, and its positions are the numbers of its events
     origin: int  # browsers count exactly only up to 2**53, so the page gets positions relative to this
@@ -34,7 +34,7 @@ class Place:
 
 def find_places(database: Database) -> dict[str, Place]:
     rows = database.rows(load("page/places"))
-    starts = [row["from_ns"] for row in rows if _has_clock(row)]
+    starts = [row["from_ns"] for row in rows if row["from_ns"]]
     if not database.run.imported:
         starts += [process.started_ns for process in database.run.processes]
     origin, many_hosts = min(starts, default=0), len({row["host"] for row in rows}) > 1
@@ -47,39 +47,35 @@ def find_places(database: Database) -> dict[str, Place]:
                 name: row[name]
                 for name in ("kind", "host", "peak_bytes", "limit_bytes", "exact", "has_stray", "has_oom")
             },
-            starts_idle=row["busy_ns"] is not None,
+            has_slow_startup=row["training_ns"] is not None,
             has_history=row["from_ns"] is not None or not database.run.imported,
-            has_clock=_has_clock(row),
-            origin=origin if _has_clock(row) else 0,
+            has_clock=bool(row["from_ns"]),
+            origin=origin if row["from_ns"] else 0,
         )
         for row in rows
     }
 
 
-def place_named(places: dict[str, Place], key: str) -> Place:
+def find_place(database: Database, key: str) -> Place:
+    places = find_places(database)
     if key not in places:
-        some = ", ".join(list(places)[:8]) + ", ..." * (len(places) > 8)
-        raise MemtraceError(f"This run has no place {key[:80]!r}. It has: {some or 'none'}.")
+        some = list(places) if len(places) <= 8 else [*list(places)[:8], "..."]
+        raise MemtraceError(f"This run has no GPU, host or device {key[:80]!r}. It has: {', '.join(some) or 'none'}.")
     return places[key]
 
 
-def by_interest(places: dict[str, Place], accused: list[str]) -> list[Place]:
-    """Those that findings point at, then those that failed or have strays, then the fullest of each kind."""
-    turns: dict[str, int] = {}
+def by_importance(places: dict[str, Place], with_findings: list[str]) -> list[Place]:
+    """Those that findings point at, then those that ran out of memory, then the fullest of each kind."""
+    positions: dict[str, int] = {}
     for kind in _KINDS:
         fullest = sorted((p for p in places.values() if p.kind == kind), key=lambda p: -(p.peak_bytes or 0))
-        # Where there are GPUs, the other kinds get one turn for every eight of theirs.
-        turns |= {place.key: turn if kind == "gpu" else turn * 8 for turn, place in enumerate(fullest)}
-    order = {key: turn for turn, key in enumerate(dict.fromkeys(accused))}
-    kinds = ["gpu", "cpu", "host", "pinned"]
+        # One of each other kind is taken for every eight GPUs.
+        positions |= {place.key: index if kind == "gpu" else index * 8 for index, place in enumerate(fullest)}
+    order = {key: index for index, key in enumerate(dict.fromkeys(with_findings))}
     return sorted(
         places.values(),
-        key=lambda p: (order.get(p.key, len(order)), not p.has_oom, turns[p.key], kinds.index(p.kind)),
+        key=lambda p: (order.get(p.key, len(order)), not p.has_oom, positions[p.key], list(_KINDS).index(p.kind)),
     )
-
-
-def _has_clock(row: Row) -> bool:
-    return bool(row["from_ns"])
 
 
 def _title(row: Row, run: Run, many_hosts: bool) -> str:
@@ -93,5 +89,4 @@ def _title(row: Row, run: Run, many_hosts: bool) -> str:
         return str(name)
     if row["ranks"]:
         return f"{name} of {units.name_ranks(row['ranks'][:1])}"
-    process = run.processes[row["number"]]
-    return f"{name} of {process.name}"
+    return f"{name} of {run.processes[row['number']].name}"

@@ -1,4 +1,4 @@
-"""A predicted step, over the recorded one."""
+"""The curves of the what-if chart: a predicted step and the recorded one."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from memtrace_analysis.whatif.replay import Level
 
 
 def curves(database: Database, answer: Answer, points: int) -> dict[str, Any]:
-    """For the GPU of the last row of a `whatif` answer, in the step that has the predicted peak.
+    """For the fullest GPU of a `whatif` answer, or one that does not fit, in the step that has the predicted peak.
 
-    A change keeps each event's place in the order of the recording, so that is the axis that the two share.
+    A change keeps each event's position in the order of the recording, so that is the axis that the two share.
     """
-    row, filters = answer.rows.to_pylist()[-1], answer.question.filters
-    (device,) = (
-        d for d in devices_of(database) if (d["process_id"], d["device"]) == (row["process_id"], row["device"])
-    )
+    last_rows = {(row["process_id"], row["device"]): row for row in answer.rows.to_pylist()}  # with all the changes
+    key, row = max(last_rows.items(), key=lambda each: (each[1]["fits"] is False, each[1]["peak_allocated_bytes"]))
+    (device,) = (each for each in devices_of(database) if (each["process_id"], each["device"]) == key)
+    filters = answer.question.filters
     predictor, changes = Predictor(database, device), changes_in(filters)
     if "largest_batch" in filters:  # the search has been done
         filters = {name: filters[name] for name in filters.keys() - {"largest_batch"}}
@@ -33,9 +33,9 @@ def curves(database: Database, answer: Answer, points: int) -> dict[str, Any]:
     step, start, end = _step_at(predictor.history, max(predicted, key=lambda level: level.allocated).time)
     end = min(end, max(recorded[-1].time, predicted[-1].time) + 1)
     return {
-        "step": step,
+        "title": f"step {step} on {row['device']}" + ("" if row["rank"] is None else f" of rank {row['rank']}"),
         "capacity": row["capacity_bytes"],
-        "room": row["room_bytes"],
+        "available": row["room_bytes"],
         "recorded": _thinned(recorded, start, end, points),
         "predicted": _thinned(predicted, start, end, points),
     }
@@ -52,7 +52,7 @@ def _step_at(history: History, time: float) -> tuple[int, float, float]:
 
 
 def _thinned(levels: Sequence[Level], start: float, end: float, points: int) -> dict[str, list[float]]:
-    """The highest level in each of `points` stretches. One with no event keeps the level before it."""
+    """The highest level in each of `points` intervals. One with no event keeps the level before it."""
     times = [level.time for level in levels]
     cuts = [bisect.bisect_left(times, start + (end - start) * point / points) for point in range(points)]
     cuts.append(bisect.bisect_left(times, end))

@@ -1,4 +1,4 @@
-"""Stacked levels over time. Each point is one real instant, and the highest of its stretch."""
+"""Stacked levels over time. Each point is one real point in time: the highest of its interval."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ _NAMED_MEMBERS = 11
 @dataclass
 class Timeline:
     place: Place
-    frame: Row
+    range: Row
     instants: list[Row] = field(default_factory=list)
     bands: list[Row] = field(default_factory=list)
     marks: list[Row] = field(default_factory=list)
 
     def levels(self, band: Row) -> list[int]:
-        """The band's bytes at each instant."""
+        """The band's bytes at each point."""
         by_bucket = dict(zip(band["buckets"], band["bytes"], strict=True))
         return [by_bucket.get(instant["bucket"], 0) for instant in self.instants]
 
@@ -39,8 +39,8 @@ class Timeline:
             marks[mark["mark"]].append([mark["position"] - origin, mark["value"], mark["text"], mark["number"]])
         events = [[instant["leader"], instant["seq"]] for instant in self.instants]
         return {
-            "range": [self.frame["from_ns"] - origin, self.frame["to_ns"] - origin],
-            "buckets": [self.frame["from_ns"] - origin, self.frame["width_ns"]],
+            "range": [self.range["from_ns"] - origin, self.range["to_ns"] - origin],
+            "buckets": [self.range["from_ns"] - origin, self.range["width_ns"]],
             "x": _differences([instant["position"] - origin for instant in self.instants]),
             "bands": [[b["band"], b["is_stray"], b["part"], _differences(self.levels(b))] for b in self.bands],
             "marks": marks,
@@ -53,7 +53,7 @@ def draw(
     points: int,
     *,
     detailed: bool = True,
-    busy_only: bool = False,
+    skip_startup: bool = False,
     start_ns: int | None = None,
     end_ns: int | None = None,
 ) -> dict[str, Timeline]:
@@ -61,9 +61,9 @@ def draw(
     if not places:
         return {}
     by_key = {place.key: place for place in places}
-    stretch = {"start_ns": start_ns, "end_ns": end_ns, "busy_only": busy_only}
-    work = _Work(database, places=list(by_key), points=points, detailed=detailed, members=_NAMED_MEMBERS, **stretch)
-    drawn = {frame["place"]: Timeline(by_key[frame["place"]], frame) for frame in work.step("frames").to_pylist()}
+    chosen = {"start_ns": start_ns, "end_ns": end_ns, "skip_startup": skip_startup}
+    work = _Work(database, places=list(by_key), points=points, detailed=detailed, members=_NAMED_MEMBERS, **chosen)
+    drawn = {row["place"]: Timeline(by_key[row["place"]], row) for row in work.step("ranges").to_pylist()}
     for find_parts in dict.fromkeys(_of_hosts if place.kind == "host" else _of_devices for place in places):
         find_parts(work)
         for instant in work["instants"].to_pylist():
@@ -103,21 +103,16 @@ def _of_devices(work: _Work) -> None:
     sharing = set(work.step("unsettled")["process_id"].to_pylist())
     events = [each for each in files.values() if each.process_id in sharing and each.file.table == "events"]
     work["settled"] = scan(database, load("scans/settled_levels"), events, axes=axes, unsettled=work["unsettled"])
-    points = work.step("levels")
-    if work["detailed"]:
-        inputs = {
-            "axes": axes,
-            "levels": points.select(["process_id", "ordinal", "bucket", "seq"]),
-            "site_categories": database.table(
-                "SELECT process_id, site_id, category AS implied FROM _sites ORDER BY ALL"
-            ),
-        }
-        query, long_lived = load("scans/category_changes"), work.step("long_lived")
-        in_range = [files[file_id] for file_id in work["files"]["file_id"].to_pylist()]
-        within_files = scan(database, query, in_range, long_lived=long_lived.slice(0, 0), **inputs)
-        across_files = Scan({"result": query}, (), {"long_lived": long_lived, **inputs})()["result"]
-        work["changes"] = pa.concat_tables([within_files, across_files])
-    work.step("divided" if work["detailed"] else "undivided", called="divided")
+    inputs = {
+        "axes": axes,
+        "levels": work.step("levels").select(["process_id", "ordinal", "bucket", "seq"]),
+        "site_categories": database.table("SELECT process_id, site_id, category AS implied FROM _sites ORDER BY ALL"),
+    }
+    query, long_lived = load("scans/category_changes"), work.step("long_lived")
+    in_range = [files[file_id] for file_id in work["files"]["file_id"].to_pylist()] if work["detailed"] else []
+    within_files = scan(database, query, in_range, long_lived=long_lived.slice(0, 0), **inputs)
+    across_files = Scan({"result": query}, (), {"long_lived": long_lived, **inputs})()["result"]
+    work["changes"] = pa.concat_tables([within_files, across_files])
     work.step("device_parts", called="parts")
 
 

@@ -12,13 +12,13 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memtrace_analysis.text import units
-from memtrace_analysis.web.assets import SERVICE_POLICY
-from memtrace_analysis.web.service.problems import Refused, respond
+from memtrace_analysis.web import assets
+from memtrace_analysis.web.service.errors import Refused, respond
 from memtrace_analysis.web.service.settings import Settings
 
 _HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+))(?::[0-9]{1,5})?")
 _HEADERS = {
-    "Content-Security-Policy": SERVICE_POLICY,
+    "Content-Security-Policy": f"{assets.for_page(served=True).policy}; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -32,8 +32,6 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            if scope["type"] == "lifespan":
-                await self._app(scope, receive, send)
             return
         request, cookie = Request(scope), None
 
@@ -63,7 +61,9 @@ class Guard:
         # Cookies are shared between ports, so each service has a name of its own.
         name, token = f"memtrace-{request.scope['server'][1]}", self._settings.token
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        offers = [request.query_params.get("token"), request.cookies.get(name), scheme.lower() == "bearer" and bearer]
+        offers = [request.query_params.get("token"), request.cookies.get(name)]
+        if scheme.lower() == "bearer":
+            offers.append(bearer)
         right = [secrets.compare_digest((offer or "").encode(errors="replace"), token.encode()) for offer in offers]
         if not any(right):
             raise Refused(
@@ -82,7 +82,7 @@ class Guard:
 
     def _check_length(self, request: Request) -> None:
         """An upload is counted as it arrives. Any other body is read whole, so it must say that it is small."""
-        if request.method == "POST" and request.scope["path"] in ("/api/v1/runs", "/uploads"):
+        if request.method == "POST" and request.scope["path"] in ("/api/v1/runs", "/api/v1/uploads"):
             return
         if "transfer-encoding" in request.headers:
             raise Refused(411, "Send the request with a Content-Length.")
@@ -91,7 +91,7 @@ class Guard:
 
 
 def is_our_host(header: str, bound: str) -> bool:
-    """Any port will do, since a tunnel can change it. A stranger can point a name at us, but not an address."""
+    """Any port will do, as a tunnel can change it. An attacker can point a DNS name here, but not an address."""
     match = _HOST.fullmatch(header.lower())
     if match is None:
         return False

@@ -1,60 +1,72 @@
-const postJson = (address, body) =>
-  request(address, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
-
-// Fills a section's answer from the service, and says so when a running job has since gone on.
-class Answering {
+// The part of a section that shows an answer from the service. It says so when a running job has since gone on.
+class AnswerArea {
   constructor(section, again) {
     [this.answer, this.stale] = [".answer", ".stale"].map((name) => section.querySelector(name));
     this.stale.querySelector("button").addEventListener("click", again);
     document.addEventListener("refreshed", () => {
-      if (!this.answeredAt || this.version === embedded("data").version) return;
-      this.stale.hidden = false;
-      this.stale.firstElementChild.textContent = `The job has gone on since this was answered at ${clockTime(this.answeredAt)}.`;
+      this.stale.hidden = !this.answer.hasChildNodes() || this.version === embedded("data").version;
     });
   }
 
-  clear() {
-    Object.assign(this, { turn: null, answeredAt: null });
-    this.stale.hidden = true;
-    this.answer.replaceChildren();
-    this.answer.setAttribute("aria-busy", false);
-  }
-
-  // `show` gets the reply, unless a later request has replaced it.
-  async fetch(address, body, show) {
-    const [turn, version] = [(this.turn = {}), embedded("data").version];
+  // `ask` gives the response, or nothing to empty the area. `onShown` is called unless a later request has replaced this one.
+  async fill(ask, onShown) {
+    const [latest, version] = [(this.latest = {}), embedded("data").version];
     this.answer.setAttribute("aria-busy", true);
-    const reply = await postJson(address, body).then((response) => response.json(), (error) => ({ error }));
-    if (turn !== this.turn) return;
-    // The service's template has escaped whatever came from the trace.
-    this.answer.replaceChildren(...(reply.error ? [make("p", { class: "problem" }, reply.error.message)] : parsed(reply.html).body.childNodes));
-    Object.assign(this, { version, answeredAt: new Date() });
+    const nodes = await fetchHtml(ask);
+    if (latest !== this.latest) return;
+    this.answer.replaceChildren(...nodes);
+    this.version = version;
     this.stale.hidden = true;
-    await show(reply);
+    this.stale.querySelector("time").textContent = clockTime(new Date());
+    onShown();
     this.answer.setAttribute("aria-busy", false);
   }
 }
 
+// The service's templates have escaped whatever came from the trace.
+async function fetchHtml(ask) {
+  try {
+    return parsed((await (await ask())?.text()) ?? "").body.childNodes;
+  } catch (error) {
+    return [make("p", { class: "problem" }, error.message)];
+  }
+}
+
+async function fillFrom(element, address) {
+  element.setAttribute("aria-busy", true);
+  element.replaceChildren(...(await fetchHtml(() => request(address))));
+  element.setAttribute("aria-busy", false);
+}
+
 function startAsking(run) {
   const section = document.getElementById("ask");
-  const [form, box, language] = ["form", "textarea", ".language"].map((name) => section.querySelector(name));
-  let asked = { text: "" };
-  const answering = new Answering(section, () => ask(asked.text, asked.read_as));
+  const [form, box, switcher, schema] = ["form", "textarea", ".language", "#schema"].map((name) => section.querySelector(name));
+  let shown = { text: "" };
+  const area = new AnswerArea(section, () => ask(shown.text, view.get("as")));
 
-  function ask(text, readAs = null) {
-    asked = { text: (box.value = text), read_as: readAs };
-    view.set({ ask: text || null, as: readAs });
-    language.hidden = true;
-    if (!text) return answering.clear();
-    return answering.fetch(`/runs/${run}/answer`, asked, (reply) => {
-      language.hidden = !reply.language;
-      press(language.firstElementChild, reply.language);
+  // The page and its download make the same request, so they have the same rows.
+  function send({ text, language }, format) {
+    const [route, json] = language === "sql" ? ["sql", { sql: text }] : ["query", { question: text }];
+    return request(`/api/v1/runs/${run}/${route}?format=${format}`, { json });
+  }
+
+  function ask(text, language = null) {
+    const asked = { text: (box.value = text), language };
+    view.set({ ask: text || null, as: language });
+    const answer = async () => {
+      if (!text) return null;
+      asked.language ??= await (await request(`/api/v1/runs/${run}/language`, { json: { text } })).json();
+      return send(asked, "html");
+    };
+    area.fill(answer, () => {
+      shown = asked;
+      switcher.hidden = !asked.language;
+      press(switcher.firstElementChild, asked.language);
     });
   }
 
-  async function download(route) {
-    const response = await postJson(`/api/v1/runs/${run}/${route}?format=csv`, route === "sql" ? { sql: asked.text } : { question: asked.text });
-    const href = URL.createObjectURL(await response.blob());
+  async function download() {
+    const href = URL.createObjectURL(await (await send(shown, "csv")).blob());
     make("a", { href, download: "memtrace.csv" }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   }
@@ -68,21 +80,15 @@ function startAsking(run) {
     event.preventDefault();
     form.requestSubmit();
   });
-  language.addEventListener("click", ({ target }) => target.value && ask(box.value.trim(), target.value));
+  switcher.addEventListener("click", ({ target }) => target.value && ask(box.value.trim(), target.value));
+  schema.addEventListener("toggle", () => schema.querySelector("dl") || fillFrom(schema.lastElementChild, "/api/v1/schema?format=html"));
   document.addEventListener("click", ({ target }) => {
-    if (target.dataset.download) download(target.dataset.download).catch((error) => toast(error.message));
+    if (target.matches(".download")) download().catch((error) => toast(error.message));
     if (target.dataset.ask === undefined) return;
     ask(target.dataset.ask);
     form.scrollIntoView({ behavior: "smooth", block: "nearest" });
   });
-  for (const details of section.querySelectorAll("[data-reference]")) {
-    const fill = async () => {
-      const response = await request(`/reference/${details.dataset.reference}`);
-      details.lastElementChild.replaceChildren(...parsed(await response.text()).body.childNodes);
-    };
-    details.addEventListener("toggle", () => details.lastElementChild.hasChildNodes() || fill().catch((error) => toast(error.message)));
-  }
-  const restore = () => (view.get("ask") ?? "") !== asked.text && ask(view.get("ask") ?? "", view.get("as"));
+  const restore = () => (view.get("ask") ?? "") !== shown.text && ask(view.get("ask") ?? "", view.get("as"));
   addEventListener("hashchange", restore);
   restore();
 }

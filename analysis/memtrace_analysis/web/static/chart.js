@@ -1,152 +1,103 @@
-// From the bottom of the stack to its top: what changes least goes lowest.
-const PART_ORDER = [
-  "context", "libraries", "stray", "other", "shared", "pinned", "parameter", "buffer", "optimizer_state",
-  "communication", "workspace", "loaded", "unknown", "tensors", "gradient", "kv_cache", "activation", "temporary", "cache",
-];
-const OUTSIDE_TENSORS = ["context", "libraries", "stray", "cache"];
-const MEMBER_COLOURS = ["parameter", "gradient", "optimizer_state", "activation", "communication", "workspace", "buffer", "temporary"];
-
 // On a phone, a drag over the chart must scroll the page.
 const TOUCH_ONLY = matchMedia("(pointer: coarse) and (max-width: 640px)").matches;
+const SHORTEST_DRAG = 6; // pixels; anything less is a click
 
-// Plotly reads its labels as a kind of HTML.
-const label = (text) => plain(String(text)).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-
-function runningTotals(differences) {
-  let total = 0;
-  return differences.map((difference) => (total += difference));
+function svg(tag, attributes, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-function stackLayers(timeline, { stack, whole }) {
-  const layers = new Map();
-  for (const [member, stray, recordedPart, differences] of timeline.bands) {
-    if (!whole && OUTSIDE_TENSORS.includes(recordedPart)) continue;
-    const part = whole && stray ? "stray" : recordedPart; // as in the ledger
-    const name = stack === "rank" ? member + (stray ? " (stray)" : "") : partName(part);
-    if (!layers.has(name)) {
-      const usual = MEMBER_COLOURS[layers.size % MEMBER_COLOURS.length];
-      const look = stack !== "rank" ? part : stray ? "stray" : member === "others" ? "unknown" : usual;
-      const turn = stack === "rank" ? Number(!stray) : PART_ORDER.indexOf(part);
-      layers.set(name, { name, look, turn, bytes: timeline.x.map(() => 0) });
+// At most `most` + 1 round numbers from `start` to `end`.
+function roundNumbers(start, end, most) {
+  const power = 10 ** Math.floor(Math.log10((end - start) / most));
+  const step = power * [1, 2, 5, 10].find((factor) => (end - start) / (factor * power) <= most);
+  const first = Math.ceil(start / step);
+  return Array.from({ length: Math.floor(end / step) - first + 1 }, (_, index) => Number(((first + index) * step).toPrecision(15)));
+}
+
+// Bytes over a range of positions, as SVG. Coordinates are percentages, and colours come from the style sheet.
+// `describe` gives the tooltip's lines. It gets a position and the width of a pixel, as does `onClick`.
+class Chart {
+  constructor(element, { describe, onClick, onZoom }) {
+    this.element = element;
+    const [area, cursor, tooltip] = [svg("svg", { class: "area" }), make("i", { class: "cursor", hidden: "" }), make("div", { class: "tooltip", hidden: "" })];
+    element.replaceChildren((this.area = area), cursor, tooltip);
+    const offset = ({ clientX }) => Math.min(Math.max(clientX - element.getBoundingClientRect().left, 0), element.clientWidth);
+    const pixel = () => (this.range[1] - this.range[0]) / element.clientWidth;
+    const position = (left) => this.range[0] + left * pixel();
+    let pressed = null;
+    const isDrag = (left) => pressed != null && onZoom && !TOUCH_ONLY && Math.abs(left - pressed) >= SHORTEST_DRAG;
+    element.addEventListener("pointerdown", (event) => {
+      pressed = event.button === 0 ? offset(event) : null;
+      element.setPointerCapture(event.pointerId);
+    });
+    element.addEventListener("pointermove", (event) => {
+      const left = offset(event);
+      tooltip.replaceChildren(...describe(position(left), pixel()));
+      [cursor.hidden, tooltip.hidden] = [false, !tooltip.hasChildNodes()];
+      cursor.style.cssText = isDrag(left) ? `left: ${Math.min(left, pressed)}px; width: ${Math.abs(left - pressed)}px` : `left: ${left}px`;
+      const fitsOnRight = left + 12 + tooltip.offsetWidth <= element.clientWidth;
+      tooltip.style.left = `${fitsOnRight ? left + 12 : Math.max(left - 12 - tooltip.offsetWidth, -60)}px`;
+    });
+    element.addEventListener("click", (event) => {
+      const left = offset(event);
+      if (!isDrag(left)) onClick?.(position(left), pixel());
+      else if (event.shiftKey) onZoom(this.range.map((end) => end + Math.max((pressed - left) * pixel(), -this.range[0])));
+      else onZoom([Math.min(left, pressed), Math.max(left, pressed)].map(position));
+      [pressed, cursor.hidden] = [null, true];
+    });
+    element.addEventListener("dblclick", () => onZoom?.(null));
+    element.addEventListener("pointerleave", () => (cursor.hidden = tooltip.hidden = true));
+  }
+
+  // Start again with only the axes. `unit` has the `size` in which positions are labelled, and a `prefix` and a `suffix`.
+  reset(range, top, unit) {
+    Object.assign(this, { range, top });
+    this.area.replaceChildren();
+    const size = sizeUnit(top / 2);
+    for (const value of roundNumbers(0, top / size.size, 8)) {
+      const y = `${this.y(value * size.size)}%`;
+      this.area.append(svg("line", { x2: "100%", y1: y, y2: y }), svg("text", { class: "y-axis", dx: -8, dy: 4, y }, `${value} ${size.name}`));
     }
-    runningTotals(differences).forEach((bytes, point) => (layers.get(name).bytes[point] += bytes));
+    for (const value of roundNumbers(range[0] / unit.size, range[1] / unit.size, Math.max(this.element.clientWidth / 90, 3))) {
+      this.area.append(svg("text", { class: "x-axis", x: `${this.x(value * unit.size)}%`, y: "100%", dy: 24 }, `${unit.prefix ?? ""}${value}${unit.suffix ?? ""}`));
+    }
   }
-  return [...layers.values()].sort((a, b) => a.turn - b.turn);
+
+  x(position) {
+    return Math.min(Math.max((100 * (position - this.range[0])) / (this.range[1] - this.range[0]), -1), 101);
+  }
+
+  y(bytes) {
+    return 100 - (100 * bytes) / this.top;
+  }
+
+  // Each value holds until the next position, and the last until the right edge. The inner svg clips what is out of range.
+  curve(name, positions, bytes, look) {
+    const steps = positions.map((position, point) => `H${this.x(position)}V${this.y(bytes[point])}`);
+    const path = svg("path", { class: look, "data-name": name, d: `M${this.x(positions[0])},101${steps.join("")}H101V101` });
+    this.area.append(svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, path));
+  }
+
+  // Add an element at a position, unless that is out of range. `attributes` is a function of its x coordinate.
+  mark(tag, position, attributes, ...children) {
+    if (position >= this.range[0] && position <= this.range[1]) this.area.append(svg(tag, attributes(`${this.x(position)}%`), ...children));
+  }
+
+  verticalLine(position, look) {
+    this.mark("line", position, (x) => ({ class: look, x1: x, x2: x, y2: "100%" }));
+  }
+
+  note(position, text, look) {
+    const isNearEdge = (1 - this.x(position) / 100) * this.element.clientWidth < Math.min(260, this.element.clientWidth / 2);
+    this.mark("text", position, (x) => ({ class: `note ${look}`, x, y: 13, dx: isNearEdge ? -4 : 4, "text-anchor": isNearEdge ? "end" : "start" }), text);
+  }
+
+  limit(name, bytes, { below = false } = {}) {
+    const y = `${this.y(bytes)}%`;
+    const text = svg("text", { class: "note limit", y, dx: 4, dy: below ? 14 : -5 }, `${name} ${formatSize(bytes)}`);
+    this.area.append(svg("line", { class: "limit", x2: "100%", y1: y, y2: y }), text);
+  }
 }
 
-function stackTotals(timeline, layers) {
-  return timeline.x.map((_, point) => layers.reduce((total, layer) => total + layer.bytes[point], 0));
-}
-
-function highestLevel(place, timeline, options) {
-  const samples = options.whole ? (timeline.marks.sample ?? []).map(([, bytes]) => bytes) : [];
-  const highest = Math.max(1, ...stackTotals(timeline, stackLayers(timeline, options)), ...samples);
-  const limitApplies = options.whole || place.kind === "host";
-  return limitApplies && highest > place.limit * 0.6 ? Math.max(highest, place.limit) : highest;
-}
-
-function chartMarks(place, timeline, { toX, toY, top, whole, instant, width }) {
-  const [soft, line, error, ink, card] = ["--soft", "--line", "--error", "--ink", "--card"].map((name) => colourOf(name));
-  const shapes = [];
-  const annotations = [];
-  const upright = (position, style, layer = "above") =>
-    shapes.push({ type: "line", x0: toX(position), x1: toX(position), yref: "paper", y0: 0, y1: 1, line: style, layer });
-  const [start, end] = timeline.range;
-  const note = (position, text, color, extra) => {
-    const xanchor = ((end - position) / (end - start)) * width < Math.min(220, width / 2) ? "right" : "left";
-    annotations.push({ x: toX(position), yref: "paper", y: 1, yanchor: "top", xanchor, showarrow: false, text, font: { color, size: 11 }, ...extra });
-  };
-  let labelled = -Infinity;
-  for (const [position, , step] of timeline.marks.step ?? []) {
-    const hasRoom = ((position - labelled) / (end - start)) * width > 64;
-    if (hasRoom || timeline.marks.step.length <= 40) upright(position, { color: line, width: 1 }, "below");
-    if (!hasRoom) continue;
-    note(position, `step ${label(step)}`, soft, { yanchor: "bottom", xanchor: ((end - position) / (end - start)) * width < 30 ? "right" : "center" });
-    labelled = position;
-  }
-  for (const [position, length] of timeline.marks.gap ?? []) {
-    const sides = { x0: toX(position), x1: toX(position + length), yref: "paper", y0: 0, y1: 1 };
-    shapes.push({ type: "rect", ...sides, fillcolor: card, opacity: 0.55, line: { width: 0 } });
-    if (length > (end - start) / 8) note(position, "events missing", soft);
-  }
-  (timeline.marks.oom ?? []).forEach(([position, bytes, member], turn, all) => {
-    upright(position, { color: error, width: 1.5 });
-    if (turn === all.length - 1) note(position, `<b>OOM</b> ${label(member)} asked for ${formatSize(bytes)}`, error);
-  });
-  if (place.limit && place.limit <= top && (whole || place.kind === "host")) {
-    const y = toY(place.limit);
-    shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color: error, width: 1, dash: "dash" } });
-    note(start, `capacity ${formatSize(place.limit)}`, error, { yref: "y", y, yanchor: "bottom" });
-  }
-  if (instant?.x != null && instant.x >= start && instant.x <= end && !instant.name.startsWith("oom")) {
-    upright(instant.x, { color: ink, width: 1, dash: "dot" });
-    const held = place.kind === "host" || instant.bytes == null ? "" : `: ${formatSize(instant.bytes)}${whole ? " in tensors" : ""}`;
-    if (!timeline.marks.oom) note(instant.x, label(instant.label.toLowerCase()) + held, ink);
-  }
-  return { shapes, annotations };
-}
-
-const CHART_SETTINGS = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
-
-function chartLook(element) {
-  const [soft, line, ink, card] = ["--soft", "--line", "--ink", "--card"].map((name) => colourOf(name));
-  const layout = {
-    margin: { l: 10, r: 10, t: 20, b: 24 },
-    font: { family: getComputedStyle(element).fontFamily, size: 12, color: soft },
-    paper_bgcolor: "rgba(0,0,0,0)",
-    plot_bgcolor: "rgba(0,0,0,0)",
-    showlegend: false,
-    hoverlabel: { bgcolor: card, bordercolor: line, font: { color: ink } },
-  };
-  return { layout, axis: { gridcolor: line, zeroline: false, automargin: true, ticklabelstandoff: 5, spikecolor: soft, spikethickness: 1 } };
-}
-
-// Draws the chart, and returns its layers, its legend and the unit of its time axis.
-async function drawChart(element, place, timeline, options) {
-  const layers = stackLayers(timeline, options);
-  const totals = stackTotals(timeline, layers);
-  const top = Math.max(options.top ?? 0, highestLevel(place, timeline, options));
-  const [time, size] = [timeUnit(place, timeline.range[1]), sizeUnit(top / 2)];
-  const [toX, toY] = [(position) => position / time.size, (bytes) => bytes / size.size];
-  const [soft, ink] = ["--soft", "--ink"].map((name) => colourOf(name));
-  // Each level lasts until the next point, and the last until the edge.
-  const x = [...runningTotals(timeline.x), timeline.range[1]].map(toX);
-  const series = (name, bytes) => {
-    const held = [...bytes, bytes.at(-1) ?? 0];
-    return { name: label(name), x, y: held.map(toY), mode: "lines" };
-  };
-  const traces = layers.map(({ name, look, bytes }) => {
-    const color = colourOf("--colour", `is-${look}`);
-    return { ...series(name, bytes), stackgroup: "memory", fillcolor: color, line: { shape: "hv", width: 0, color } };
-  });
-  // The outline keeps a peak in sight when it is narrower than a pixel.
-  traces.push({ ...series("total", totals), line: { shape: "hv", width: 1, color: soft } });
-  const visible = layers.filter(({ bytes }) => Math.max(...bytes) > top / 300); // the others still show on hover
-  const legend = visible.map(({ name, look }) => make("span", { class: `is-${look}` }, name));
-
-  const samples = options.whole ? (timeline.marks.sample ?? []) : [];
-  if (samples.length) {
-    const [x, y] = [samples.map(([position]) => toX(position)), samples.map(([, bytes]) => toY(bytes))];
-    traces.push({ x, y, mode: "markers", marker: { size: 4, color: ink } });
-    legend.push(make("span", { class: "dot" }, "nvidia-smi"));
-  }
-  const calls = timeline.marks.collective ?? [];
-  if (calls.length) {
-    const marker = { symbol: "line-ns", size: 6, line: { width: 1, color: soft } };
-    const y = calls.map(() => toY(-top * 0.025));
-    traces.push({ name: "collective", x: calls.map(([position]) => toX(position)), y, mode: "markers", marker });
-    legend.push(make("span", { class: "tick" }, "collectives"));
-  }
-
-  const { axis, layout } = chartLook(element);
-  await Plotly.react(element, traces, {
-    ...layout,
-    ...chartMarks(place, timeline, { ...options, toX, toY, top, width: element.clientWidth - 70 }),
-    hovermode: false, // plotly's goes to the nearest point, which can be across a plateau
-    dragmode: TOUCH_ONLY ? false : "zoom",
-    xaxis: { ...axis, showgrid: false, range: timeline.range.map(toX), ticksuffix: time.name, tickprefix: place.clock ? "" : "event ", exponentformat: "none" },
-    // The room at the top is for the notes, which must not cover a peak.
-    yaxis: { ...axis, range: [toY(calls.length ? -top * 0.05 : 0), toY(top * 1.14)], ticksuffix: ` ${size.name}`, fixedrange: true },
-  }, CHART_SETTINGS);
-  return { layers, legend, time };
-}
+const swatch = (name, look) => make("span", { class: look && `swatch is-${look}` }, name);
+const tooltipLine = (name, value, look) => make("div", {}, swatch(name, look), make("b", {}, value));

@@ -1,6 +1,7 @@
-// Text from a trace enters the document only as text nodes and attributes, through `make`.
-function make(tag, attributes = {}, ...children) {
-  const element = document.createElement(tag);
+const make = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+
+// Text from a trace enters the document only through this, as text nodes and attributes.
+function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value != null) element.setAttribute(name, value);
@@ -15,7 +16,6 @@ const partName = (part) => PART_NAMES[part] ?? part;
 const baseName = (file) => file.split(/[/\\]/).pop();
 const where = (file, line) => (file ? baseName(file) + (line == null ? "" : `:${line}`) : "");
 const clockTime = (date) => date.toLocaleTimeString("en-GB");
-const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 // Control characters and direction overrides are shown as escapes, as they are in the terminal.
 function plain(text) {
@@ -43,9 +43,9 @@ function formatSize(bytes) {
 
 // Positions are nanoseconds since the run began, or the numbers of events where the trace has no clock.
 function timeUnit(place, latest) {
-  if (!place.clock) return { name: "", size: 1 };
-  if (latest > 5 * 3600e9) return { name: " h", size: 3600e9 };
-  return latest > 600e9 ? { name: " min", size: 60e9 } : { name: " s", size: 1e9 };
+  if (!place.clock) return { prefix: "event ", size: 1 };
+  if (latest > 5 * 3600e9) return { suffix: " h", size: 3600e9 };
+  return latest > 600e9 ? { suffix: " min", size: 60e9 } : { suffix: " s", size: 1e9 };
 }
 
 function formatPosition(place, position) {
@@ -65,13 +65,10 @@ const view = {
   },
 };
 
-// Plotly needs real colours, and the style sheet's depend on the theme.
-function colourOf(variable, className = null) {
-  const probe = make("i", { class: className, style: `color: var(${variable}, gray)` });
-  document.body.append(probe);
-  const colour = getComputedStyle(probe).color;
-  probe.remove();
-  return colour;
+// Rows arrive as lists of values. Their text may come from a trace.
+function unpack(columns, rows) {
+  const cell = (value) => (typeof value === "string" ? plain(value) : value);
+  return rows.map((row) => Object.fromEntries(columns.map((name, index) => [name, cell(row[index])])));
 }
 
 function press(choice, value) {

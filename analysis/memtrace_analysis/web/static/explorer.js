@@ -1,10 +1,9 @@
 const KIND_NAMES = { gpu: "GPUs", host: "Hosts", cpu: "CPU tensors", pinned: "Pinned memory" };
 
-// A timeline, and the holders under it. Its state is in the address, under names that begin with `prefix`.
+// A timeline, and the live allocations under it. Its state is in the address, under names that begin with `prefix`.
 class Explorer {
-  constructor(root, source, plotly, prefix = "") {
-    Object.assign(this, { root, plotly, prefix, turn: 0, peers: [], order: { by: HOLDER_COLUMNS[0], descending: true, all: false } });
-    this.chart = root.querySelector(".chart");
+  constructor(root, source, prefix = "") {
+    Object.assign(this, { root, prefix, draws: 0, peers: [], order: { by: HOLDER_COLUMNS[0], descending: true, all: false } });
     this.holders = root.querySelector("#holders");
     root.querySelector(".place").addEventListener("change", (event) => this.show(event.target.value));
     root.querySelector(".unzoom").addEventListener("click", (event) => this.change({ zoom: event.target.value || null }));
@@ -13,8 +12,14 @@ class Explorer {
       const name = target.parentElement?.dataset.choice;
       if (name) this.change({ [name]: target.value });
     });
-    followPointer(root.querySelector(".plot"), () => this.drawn, ({ position, event }) => {
-      if (this.source.holdersAt && this.holders) this.change({ at: "instant", click: [position, ...(event?.[1] == null ? [] : event)].join() });
+    this.chart = new Chart(root.querySelector(".chart"), {
+      describe: (position, pixel) => this.timeline?.describe(position, pixel) ?? [],
+      onZoom: (range) => this.change({ zoom: range?.map(Math.round).join() }),
+      onClick: (pointer, pixel) => {
+        const { point, position, event } = this.timeline.pointAt(pointer, pixel);
+        const click = [position, ...(event?.[1] == null ? [] : event)].join();
+        if (point >= 0 && this.source.holdersAt && this.holders) this.change({ at: "instant", click });
+      },
     });
     this.use(source);
   }
@@ -33,10 +38,10 @@ class Explorer {
     return this.draw();
   }
 
-  // With `at`, and perhaps a position, the whole run is shown if that instant could lie outside the view.
+  // With `at`, and perhaps a position, the whole run is shown if that time could lie outside the view.
   show(place, { at = null, position = null, ...choices } = {}) {
     const sameKind = this.source.places[place]?.kind === this.place?.kind;
-    const [start, end] = this.drawn?.timeline.range ?? [];
+    const [start, end] = this.timeline?.range ?? [];
     const isInView = sameKind && !this.numbers("zoom") && position >= start && position <= end;
     const zoom = position != null && !isInView ? { zoom: "all" } : at || !sameKind ? { zoom: null } : {};
     return this.change({ place, at, census: null, click: position, ...zoom, ...choices });
@@ -54,13 +59,13 @@ class Explorer {
   }
 
   async draw() {
-    const turn = ++this.turn;
+    const number = ++this.draws;
     const { source } = this;
     this.key = Object.hasOwn(source.places, this.get("place")) ? this.get("place") : source.first;
     this.place = source.places[this.key];
     for (const control of this.root.querySelectorAll(".tools > :not(h2)")) control.hidden = !this.place;
     if (!this.place) {
-      this.chart.hidden = true;
+      this.chart.element.hidden = true;
       for (const note of this.root.querySelectorAll(".hint")) note.textContent = "The trace holds no allocations.";
       return;
     }
@@ -68,25 +73,25 @@ class Explorer {
     this.root.setAttribute("aria-busy", true);
     try {
       const [start, end] = this.numbers("zoom") ?? [];
-      const idle = this.place.idle && !source.outlined?.includes(this.key);
-      const zoom = start < end ? [start, end] : idle && this.get("zoom") === "all" ? "all" : null;
-      const [value, textContent] = !zoom ? ["all", "Show the whole run"] : ["", zoom === "all" ? "Skip the slow start" : "Reset zoom"];
-      Object.assign(this.root.querySelector(".unzoom"), { hidden: !zoom && !idle, value, textContent });
-      const [timeline, listings, pack] = await Promise.all([source.timeline(this.key, zoom), this.listings(), this.holders && source.holders(this.key)]);
-      if (turn !== this.turn) return;
+      const canSkip = this.place.slowStartup && !source.coarse?.includes(this.key);
+      const zoom = start < end ? [start, end] : canSkip && this.get("zoom") === "all" ? "all" : null;
+      const [value, textContent] = !zoom ? ["all", "Show the whole run"] : ["", zoom === "all" ? "Skip the start-up" : "Reset zoom"];
+      Object.assign(this.root.querySelector(".unzoom"), { hidden: !zoom && !canSkip, value, textContent });
+      const [data, listings, pack] = await Promise.all([source.timeline(this.key, zoom), this.listings(), this.holders && source.holders(this.key)]);
+      if (number !== this.draws) return;
       const [at, x] = [this.get("at"), this.numbers("click")?.[0]];
       const asked = listings.find((each) => at === "instant" && each.x === x && each.name.startsWith("oom")) ?? listings.find(({ name }) => name === at);
       const listing = asked ?? listings.findLast(({ name }) => name.startsWith("oom")) ?? listings[0];
-      if (this.holders) this.drawHolders(listings, listing, pack.keepers[this.key] ?? []);
-      // A file can mark any instant, though it has the holders of only a few.
+      if (this.holders) this.drawHolders(listings, listing, pack.scans[this.key] ?? []);
+      // A report file can mark any time, though it lists the live allocations at only a few.
       const marked = at === "instant" && !asked && x != null ? { name: at, label: formatPosition(this.place, x), x } : listing;
-      Object.assign(this, { timeline, instant: this.holders && marked });
-      await this.drawTimeline();
-      await Promise.all(this.peers.map((peer) => peer.drawTimeline()));
+      this.selected = marked;
+      this.timeline = data?.x.length ? new Timeline(this.place, data, this.options()) : null;
+      for (const explorer of [this, ...this.peers]) explorer.drawTimeline();
     } catch (error) {
       this.root.querySelector(".chart-note").textContent = error.message;
     }
-    if (turn === this.turn) this.root.setAttribute("aria-busy", false);
+    if (number === this.draws) this.root.setAttribute("aria-busy", false);
   }
 
   async listings() {
@@ -100,58 +105,40 @@ class Explorer {
     const wanted = (name) => [this, ...this.peers].some(({ place }) => place?.[name]);
     const scope = this.place.kind === "gpu" ? (this.get("scope") ?? (wanted("whole") ? "whole" : "tensors")) : "tensors";
     const byRank = this.get("stack") ? this.get("stack") === "rank" : wanted("byRank");
-    return { stack: byRank ? "rank" : "category", whole: scope === "whole", instant: this.instant };
+    return { stack: byRank ? "rank" : "category", whole: scope === "whole" };
   }
 
-  async drawTimeline() {
-    const hasPlotly = await this.plotly;
+  drawTimeline() {
     const { place, timeline, source } = this;
-    if (!place) return;
+    if (timeline === undefined || !place) return; // nothing has arrived yet
     const [note, legend] = [".chart-note", ".chart-legend"].map((name) => this.root.querySelector(name));
     const options = this.options();
     press(this.choice("stack"), options.stack);
     press(this.choice("scope"), options.whole ? "whole" : "tensors");
-    this.chart.hidden = !hasPlotly || !timeline?.x.length;
-    this.choice("stack").hidden = this.chart.hidden;
-    this.choice("scope").hidden = this.chart.hidden || place.kind !== "gpu";
-    if (this.chart.hidden) {
-      this.drawn = null;
-      legend.replaceChildren();
-      if (!place.history) note.textContent = "This snapshot holds only its final state. For a history, call torch.cuda.memory._record_memory_history() first.";
-      else note.textContent = hasPlotly ? "No allocation was recorded here." : "The chart was left out of this file for its size. memtrace serve draws it.";
+    this.chart.element.hidden = legend.hidden = this.choice("stack").hidden = !timeline;
+    this.choice("scope").hidden = !timeline || place.kind !== "gpu";
+    if (!timeline) {
+      note.textContent = place.history ? "No allocation was recorded here."
+        : "This snapshot holds only its final state. For a history, call torch.cuda.memory._record_memory_history() first.";
       return;
     }
     // Runs that stand side by side share a scale.
-    const alike = this.peers.filter((peer) => peer.timeline && peer.place.kind === place.kind);
-    const top = Math.max(0, ...alike.map((peer) => highestLevel(peer.place, peer.timeline, peer.options())));
-    const drawn = await drawChart(this.chart, place, timeline, { ...options, top });
-    this.drawn = { ...drawn, place, timeline };
-    legend.replaceChildren(...drawn.legend);
+    const alike = [this, ...this.peers].filter((each) => each.timeline && each.place.kind === place.kind);
+    legend.replaceChildren(...timeline.draw(this.chart, Math.max(...alike.map((each) => each.timeline.top)), this.selected));
     note.textContent = [
-      place.kind === "host" ? "Sampled from /proc, so a brief peak can pass unseen." : "Each point is the highest of its stretch.",
-      source.outlined?.includes(this.key) ? "This is an outline; memtrace serve has the detail." : "",
-      TOUCH_ONLY ? "" : "Drag to zoom.",
-      source.holdersAt && this.holders ? "Click for the holders at an instant." : "",
+      place.kind === "host" ? "Sampled from /proc, so a brief peak can be missed." : "Each point is the highest value in its interval.",
+      source.coarse?.includes(this.key) ? "This chart has little detail, to keep the file small; memtrace serve shows all of it." : "",
+      TOUCH_ONLY ? "" : "Drag to zoom, with Shift to pan.",
+      source.holdersAt && this.holders ? "Click to list what was allocated at that time." : "",
     ].join(" ");
-    this.listen();
   }
 
-  listen() {
-    if (this.listening) return;
-    this.listening = true;
-    this.chart.on("plotly_relayout", (change) => {
-      const ends = [0, 1].map((end) => Math.round(change[`xaxis.range[${end}]`] * this.drawn.time.size));
-      if (ends[0] < ends[1]) this.change({ zoom: ends.join() });
-    });
-    this.chart.on("plotly_doubleclick", () => this.change({ zoom: null }));
-  }
-
-  drawHolders(listings, listing, censuses) {
-    const offered = { folded: listing?.folded.length, stack: true, module: true, keeper: censuses.length };
+  drawHolders(listings, listing, scans) {
+    const offered = { folded: listing?.folded.length, stack: true, module: true, keeper: scans.length };
     const flame = [this.get("flame"), "folded", "stack"].find((name) => Object.hasOwn(offered, name) && offered[name]);
     const options = { flame, libraries: Boolean(this.get("libraries")) };
-    const census = flame === "keeper" ? (censuses.find(({ name }) => name === this.get("census")) ?? censuses[0]) : null;
-    for (const [name, choices, chosen] of [["at", census ? [] : listings, listing], ["census", census ? censuses : [], census]]) {
+    const scan = flame === "keeper" ? (scans.find(({ name }) => name === this.get("census")) ?? scans[0]) : null;
+    for (const [name, choices, chosen] of [["at", scan ? [] : listings, listing], ["census", scan ? scans : [], scan]]) {
       this.choice(name).replaceChildren(...choices.map((each) => make("button", { value: each.name }, plain(each.label))));
       press(this.choice(name), chosen?.name);
     }
@@ -162,14 +149,14 @@ class Explorer {
     libraries.parentElement.hidden = flame !== "stack";
 
     const note = this.holders.querySelector(".holders-note");
-    note.textContent = census ? plain(census.note) : listing ? this.describe(listing) : "No holders are listed for this place.";
+    note.textContent = scan ? plain(scan.note) : listing ? this.describe(listing) : "No allocations are listed for this GPU or host.";
     // Leave open stacks and the graph's focus alone unless there is something new to show.
-    const rows = census?.rows ?? (flame === "folded" ? listing.folded : (listing?.rows ?? []));
+    const rows = scan?.rows ?? (flame === "folded" ? listing.folded : (listing?.rows ?? []));
     const subject = JSON.stringify([this.key, options, rows]);
     if (subject === this.subject) return;
     this.subject = subject;
-    const holders = census ? unpackKeepers(census) : listing ? unpackHolders(rows, listing.pack) : [];
-    drawFlame(this.holders.querySelector(".flame"), flameTree(holders, census ? keeperPath : (holder) => flamePath(holder, options)));
+    const holders = scan ? unpackKeepers(scan) : listing ? unpackHolders(rows, listing.pack) : [];
+    drawFlame(this.holders.querySelector(".flame"), flameTree(holders, scan ? keeperPath : (holder) => flamePath(holder, options)));
     drawHolders(this.holders, holders, this.order);
   }
 
@@ -177,7 +164,7 @@ class Explorer {
     const what = this.place.kind === "host" ? "CPU tensors" : "tensors";
     return [
       `${plain(this.place.title)}: ${formatSize(bytes)} in ${what}${x == null ? "" : ` at ${formatPosition(this.place, x)}`}.`,
-      exact ? "" : "Events are missing here, so some holders are unknown.",
+      exact ? "" : "Events are missing here, so some allocations are unknown.",
       rows.length ? "Click a box to widen it, or a row for its whole stack." : "",
     ].join(" ");
   }

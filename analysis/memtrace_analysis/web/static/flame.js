@@ -3,7 +3,7 @@ const NARROWEST_BOX = 0.002;
 
 // A path is a list of [name, title] from the outside in.
 function flamePath(holder, { flame, libraries }) {
-  if (holder.isRest) return [["smaller holders"]];
+  if (holder.is_rest) return [["smaller allocations"]];
   const leaf = [holder.op ?? partName(holder.category)];
   if (flame !== "stack") return [...(holder.module?.split(".") ?? ["outside any module"]).map((name) => [name]), leaf];
   const own = holder.stack.filter((frame) => frame.isUser || !frame.file);
@@ -13,14 +13,14 @@ function flamePath(holder, { flame, libraries }) {
 }
 
 function flameTree(holders, pathOf) {
-  const grow = (name, file, parent) => ({ name, file, parent, bytes: 0, categories: new Map(), children: new Map() });
-  const root = grow("all", null, null);
+  const newNode = (name, file, parent) => ({ name, file, parent, bytes: 0, categories: new Map(), children: new Map() });
+  const root = newNode("all", null, null);
   for (const holder of holders) {
     let node = root;
     const visited = [root];
     for (const [name, file] of pathOf(holder)) {
       const key = `${name}\n${file}`;
-      if (!node.children.has(key)) node.children.set(key, grow(name, file, node));
+      if (!node.children.has(key)) node.children.set(key, newNode(name, file, node));
       visited.push((node = node.children.get(key)));
     }
     for (const each of visited) {
@@ -35,7 +35,7 @@ function flameTree(holders, pathOf) {
 function drawFlame(element, focus) {
   const boxes = [];
   let rows = 0;
-  const place = (node, row, left, width) => {
+  const addBox = (node, row, left, width) => {
     const shares = [...node.categories].sort((a, b) => b[1] - a[1]);
     const look = shares[0][1] >= node.bytes * 0.6 ? `is-${shares[0][0]}` : "mixed";
     const title = [node.name, node.file, ...shares.map(([part, bytes]) => `${partName(part)} ${formatSize(bytes)}`)];
@@ -46,7 +46,7 @@ function drawFlame(element, focus) {
     rows = Math.max(rows, row + 1);
   };
   const descend = (node, row, left) => {
-    place(node, row, left, node.bytes / focus.bytes);
+    addBox(node, row, left, node.bytes / focus.bytes);
     for (const child of [...node.children.values()].sort((a, b) => b.bytes - a.bytes)) {
       if (child.bytes / focus.bytes >= NARROWEST_BOX) descend(child, row + 1, left);
       left += child.bytes / focus.bytes;
@@ -54,7 +54,7 @@ function drawFlame(element, focus) {
   };
   const ancestors = [];
   for (let node = focus.parent; node; node = node.parent) ancestors.unshift(node);
-  ancestors.forEach((node, row) => place(node, row, 0, 1));
+  ancestors.forEach((node, row) => addBox(node, row, 0, 1));
   if (focus.bytes) descend(focus, ancestors.length, 0);
   element.style.height = `${rows * FLAME_ROW}px`;
   element.replaceChildren(...boxes);

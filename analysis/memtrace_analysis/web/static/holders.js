@@ -6,27 +6,20 @@ const HOLDER_COLUMNS = [
   { name: "Kept by", key: (holder) => holder.keeper },
   { name: "Via", key: (holder) => holder.via },
   { name: "Module", key: (holder) => holder.module },
-  { name: "Line", key: (holder) => (holder.isRest ? "smaller holders" : where(holder.file, holder.line)) },
-  { name: "Library line", key: (holder) => where(holder.libraryFile, holder.libraryLine) },
+  { name: "Line", key: (holder) => (holder.is_rest ? "smaller allocations" : where(holder.file, holder.line)) },
+  { name: "Library line", key: (holder) => where(holder.library_file, holder.library_line) },
   { name: "Op", key: (holder) => holder.op },
   { name: "Phase", key: (holder) => holder.phase },
   { name: "Region", key: (holder) => holder.region },
   { name: "Rank", key: (holder) => holder.ranks, omitted: (values) => values.length < 2 && !/\D/.test(values.join()) },
 ];
 
-function unpackHolders(rows, { frames, stacks }) {
-  const frameAt = (number) => {
-    const [file, line, name, isUser] = frames[number];
-    return { file: plain(file), line, name: plain(name), isUser };
-  };
-  return rows.map(([bytes, blocks, category, op, module, phase, region, file, line, libraryFile, libraryLine, stackId, isRest, ranks]) => ({
-    bytes, blocks, category, line, libraryLine, isRest, ranks,
-    op: plain(op), module: plain(module), phase: plain(phase), region: plain(region), file: plain(file), libraryFile: plain(libraryFile),
-    stack: (stacks[stackId] ?? []).map(frameAt),
-  }));
+function unpackHolders(rows, { columns, frames, stacks }) {
+  const stackOf = (id) => unpack(["file", "line", "name", "isUser"], (stacks[id] ?? []).map((number) => frames[number]));
+  return unpack(columns, rows).map((holder) => ({ ...holder, stack: stackOf(holder.stack_id) }));
 }
 
-// Holders that differ only in their stacks would look the same, so they share a row, which opens to each stack.
+// Allocations that differ only in their stacks would look the same, so they share a row, which opens to each stack.
 function mergeAlike(holders) {
   const alike = Map.groupBy(holders, (holder) => JSON.stringify(HOLDER_COLUMNS.map(({ number, key }) => number || key(holder))));
   const sum = (parts, name) => parts.map((part) => part[name]).reduce((total, each) => total + each);
@@ -51,7 +44,7 @@ function holderRow(holder, columns, largest) {
   });
   const bar = make("i", { class: `is-${holder.category}`, style: `width: ${(100 * holder.bytes) / largest}%` });
   cells.splice(1, 0, make("td", { class: "portion" }, bar));
-  if (holder.isRest || !holder.stack) return make("tr", {}, ...cells);
+  if (holder.is_rest || !holder.stack) return make("tr", {}, ...cells);
   const toggle = () => {
     const open = row.getAttribute("aria-expanded") === "true";
     row.setAttribute("aria-expanded", !open);
@@ -63,7 +56,7 @@ function holderRow(holder, columns, largest) {
   return row;
 }
 
-// `order` is the caller's, and is changed in place, so that it outlasts these holders.
+// `order` is the caller's, and is changed in place, so that it outlasts these rows.
 function drawHolders(section, holders, order) {
   const redraw = (changes) => drawHolders(section, holders, Object.assign(order, changes));
   const columns = HOLDER_COLUMNS.filter(({ key, omitted }) => {
@@ -72,7 +65,7 @@ function drawHolders(section, holders, order) {
   });
   const compare = (a, b) => (order.by.number ? a - b : (a ?? "").localeCompare(b ?? "", "en", { numeric: true }));
   const sign = order.descending ? -1 : 1;
-  const sorted = mergeAlike(holders).sort((a, b) => Boolean(a.isRest) - Boolean(b.isRest) || sign * compare(order.by.key(a), order.by.key(b)));
+  const sorted = mergeAlike(holders).sort((a, b) => Boolean(a.is_rest) - Boolean(b.is_rest) || sign * compare(order.by.key(a), order.by.key(b)));
 
   const headings = columns.map((by) => {
     const onclick = () => redraw({ by, descending: by === order.by ? !order.descending : Boolean(by.number) });

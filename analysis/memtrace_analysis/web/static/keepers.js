@@ -6,16 +6,15 @@ function keeperSteps(path) {
   });
 }
 
-function keeperPath({ isRest, path, via, file, line }) {
-  if (isRest) return [["smaller keepers"]];
-  const steps = path == null ? ["no Python object found"] : [...(via === "cycle" ? ["garbage"] : []), ...keeperSteps(path)];
-  const made = file ? `made at ${where(file, line)}` : "no line recorded";
-  return [...steps.map((step) => [step]), [via === "view" ? `views of what was ${file ? made : "made elsewhere"}` : made, file]];
+function keeperPath({ is_rest, path, via, file, line }) {
+  if (is_rest) return [["smaller allocations"]];
+  const steps = path == null ? ["no Python object found"] : [...(via === "cycle" ? ["unreachable reference cycle"] : []), ...keeperSteps(path)];
+  const origin = file ? `allocated at ${where(file, line)}` : "no line recorded";
+  return [...steps.map((step) => [step]), [via === "view" ? `views of a tensor ${file ? origin : "allocated elsewhere"}` : origin, file]];
 }
 
-function unpackKeepers(census) {
-  const kept = census.rows.map(([bytes, path, via, category, file, line, blocks]) => (
-    { bytes, blocks, path: plain(path), keeper: plain(path) ?? "no Python object found", via, category, file: plain(file), line }));
-  const rest = kept.reduce((left, { bytes }) => left - bytes, census.bytes);
-  return rest > 0 ? [...kept, { bytes: rest, category: "unknown", isRest: true }] : kept;
+function unpackKeepers(scan) {
+  const kept = unpack(scan.columns, scan.rows).map((row) => ({ ...row, keeper: row.path ?? "no Python object found" }));
+  const rest = kept.reduce((left, { bytes }) => left - bytes, scan.bytes);
+  return rest > 0 ? [...kept, { bytes: rest, category: "unknown", is_rest: true }] : kept;
 }

@@ -2,7 +2,7 @@ const REFRESH_MS = 2000;
 const parsed = (html) => new DOMParser().parseFromString(html, "text/html");
 const lastFetched = new Map();
 
-// Replace the parts of the page that have changed, keeping what the reader has opened or ticked.
+// Replace the parts of the page that have changed, keeping what the reader has opened or selected.
 async function refreshPage() {
   const fresh = parsed(await (await request(location.pathname)).text());
   for (const part of fresh.querySelectorAll("[data-live]")) {
@@ -16,7 +16,7 @@ async function refreshPage() {
   }
 }
 
-// A slow refresh earns a longer pause, so that watching a job takes at most about a fifth of a core from it.
+// A slow refresh is followed by a longer pause, so that watching a job takes at most about a fifth of a core from it.
 async function keepFresh(isLive, refresh) {
   let pause = REFRESH_MS;
   let failed = false;
@@ -43,12 +43,12 @@ function showTimes(updated) {
   for (const time of document.querySelectorAll("time[data-at]")) time.textContent = clockTime(new Date(1000 * time.dataset.at));
 }
 
-// The pulse costs the service a look at the files' sizes. Nothing is computed unless it has changed.
+// To give the version, the service only looks at the files' sizes. Nothing is computed unless it has changed.
 function followRun(run) {
   let updated = new Date();
   showTimes(updated);
   keepFresh(() => embedded("data").running, async () => {
-    const { version } = await (await request(`/runs/${run}/pulse`)).json();
+    const version = await (await request(`/runs/${run}/version`)).json();
     if (version !== embedded("data").version) {
       await refreshPage();
       showTimes((updated = new Date()));
@@ -71,7 +71,9 @@ function startService(data) {
     startAsking(data.run);
     startWhatIf(data.run);
     followRun(data.run);
-  } else if (!data) {
+  } else if (data) {
+    fillFrom(document.querySelector("#changes .answer"), `/api/v1/diff?format=html&a=${data.sides[0].run}&b=${data.sides[1].run}`);
+  } else {
     startRunList();
     keepFresh(() => true, refreshPage);
   }

@@ -2,12 +2,9 @@ const explorers = [];
 const redraw = () => Promise.all(explorers.map((explorer) => explorer.draw()));
 
 function startExplorers(data) {
-  const roots = document.querySelectorAll(".explorer");
-  if (!roots.length) return;
-  const plotly = loadPlotly();
-  (data.sides ?? [data]).forEach((side, turn) => {
-    const source = side.run ? serviceSource(side) : fileSource(side);
-    explorers.push(new Explorer(roots[turn], source, plotly, data.sides ? `${"ab"[turn]}.` : ""));
+  document.querySelectorAll(".explorer").forEach((root, index) => {
+    const side = data.sides?.[index] ?? data;
+    explorers.push(new Explorer(root, side.run ? serviceSource(side) : fileSource(side), data.sides ? `${"ab"[index]}.` : ""));
   });
   for (const explorer of explorers) explorer.peers = explorers.filter((other) => other !== explorer);
   redraw().then(() => document.body.setAttribute("data-ready", ""));
@@ -25,25 +22,19 @@ function startTheme() {
     }
   };
   const usual = () => view.get("theme") ?? remembered((storage) => storage.getItem("memtrace-theme")) ?? (dark.matches ? "dark" : "light");
-  const apply = (theme) => {
-    root.dataset.theme = theme;
-    document.dispatchEvent(new Event("themed"));
-    redraw();
-  };
-  apply(usual());
-  dark.addEventListener("change", () => apply(usual()));
+  root.dataset.theme = usual();
+  dark.addEventListener("change", () => (root.dataset.theme = usual()));
   document.getElementById("theme").addEventListener("click", () => {
-    const theme = root.dataset.theme === "dark" ? "light" : "dark";
+    root.dataset.theme = root.dataset.theme === "dark" ? "light" : "dark";
     if (view.get("theme")) view.set({ theme: null });
-    remembered((storage) => storage.setItem("memtrace-theme", theme));
-    apply(theme);
+    remembered((storage) => storage.setItem("memtrace-theme", root.dataset.theme));
   });
 }
 
 document.addEventListener("click", (event) => {
-  const { place, ...instant } = event.target.closest("[data-place]")?.dataset ?? {};
+  const { place, ...choices } = event.target.closest("[data-place]")?.dataset ?? {};
   if (place && Object.hasOwn(explorers[0].source.places, place)) {
-    explorers[0].show(place, instant);
+    explorers[0].show(place, choices);
     document.getElementById("timeline").scrollIntoView({ behavior: "smooth" });
   }
   // Following a link to a section would replace the view that the address holds.
@@ -54,6 +45,7 @@ document.addEventListener("click", (event) => {
   }
 });
 addEventListener("hashchange", redraw);
+addEventListener("resize", () => explorers.forEach((explorer) => explorer.drawTimeline())); // the axes have space for more or fewer labels
 
 startTheme();
 startExplorers(embedded("data"));

@@ -1,56 +1,45 @@
-// A source gives timelines and holders: from the file itself, or from the service.
-// A zoom is [start, end], or "all", or null for the run without its idle start.
+// A source gives timelines and live allocations: from the report file itself, or from the service.
+// A zoom is [start, end], or "all", or null for the run without its slow start-up.
 function fileSource(data) {
   return {
     ...data,
     timeline: async (place, zoom) => {
-      const [whole, busy] = [data.timelines[place], data.busy[place]];
-      if (!Array.isArray(zoom)) return zoom === "all" ? whole : (busy ?? whole);
-      return whole && { ...(busy && zoom[0] >= busy.range[0] ? busy : whole), range: zoom };
+      const [whole, later] = [data.timelines[place], data.afterStartup[place]];
+      if (!Array.isArray(zoom)) return zoom === "all" ? whole : (later ?? whole);
+      return whole && { ...(later && zoom[0] >= later.range[0] ? later : whole), range: zoom };
     },
     holders: async () => data.holders,
   };
 }
 
-async function request(address, options) {
-  let response;
-  try {
-    response = await fetch(address, options);
-  } catch {
-    throw new Error("The service does not answer. Is memtrace serve still running?");
-  }
+// With `json`, the request is a POST of that.
+async function request(address, { json, ...options } = {}) {
+  if (json) options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(json) };
+  const response = await fetch(address, options).catch(() => null);
+  if (!response) throw new Error("The service does not answer. Is memtrace serve still running?");
   if (!response.ok) throw new Error((await response.json().catch(() => null))?.error ?? response.statusText);
   return response;
 }
 
 function serviceSource(data) {
   const answers = new Map();
-  const part = (name, parameters) => {
+  const get = (route, parameters) => {
     const given = Object.entries(parameters).filter(([, value]) => value != null);
-    const address = `/runs/${data.run}/${name}?${new URLSearchParams(given)}`;
+    const address = `/api/v1/runs/${data.run}/${route}?format=page&${new URLSearchParams(given)}`;
     if (!answers.has(address)) {
       answers.set(address, request(address).then((response) => response.json()));
       answers.get(address).catch(() => answers.delete(address));
     }
     return answers.get(address);
   };
+  const unixTime = (place, position) => BigInt(data.places[place].origin) + BigInt(position);
   return {
     ...data,
-    timeline: (place, zoom) => part("timeline", Array.isArray(zoom) ? { place, start: zoom[0], end: zoom[1] } : { place, busy: !zoom }),
-    holders: (place) => part("holders", { place }),
-    holdersAt: (place, [x, leader, seq]) => part("holders", { place, x, leader, seq }),
+    timeline: (place, zoom) => {
+      const range = Array.isArray(zoom) ? { start_ns: unixTime(place, zoom[0]), end_ns: unixTime(place, zoom[1]) } : { skip_startup: !zoom };
+      return get("timeline", { place, points: 600, ...range });
+    },
+    holders: (place) => get("holders", { place, limit: 600 }),
+    holdersAt: (place, [x, process_id, seq]) => get("holders", { place, limit: 600, ts_ns: unixTime(place, x), process_id, seq }),
   };
-}
-
-// The file holds plotly compressed. The page's policy lets the result run because it names its hash.
-async function loadPlotly() {
-  const packed = document.getElementById("plotly");
-  if (packed) {
-    const bytes = Uint8Array.from(atob(packed.textContent), (character) => character.charCodeAt(0));
-    const unpacked = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-    document.head.append(make("script", {}, await new Response(unpacked).text()));
-  } else if (document.querySelector("script[src]")) {
-    await new Promise((done) => document.head.append(make("script", { src: "/static/plotly.js", onload: done, onerror: done })));
-  }
-  return "Plotly" in window;
 }

@@ -6,10 +6,10 @@ function toast(text) {
 async function upload(files) {
   if (!files.length) return;
   const body = new Blob(files);
-  toast(`Reading ${files.length > 1 ? counted(files.length, "file") : files[0].name} (${formatSize(body.size)})…`);
+  toast(`Reading ${files.length > 1 ? `${files.length} files` : files[0].name} (${formatSize(body.size)})…`);
   try {
     const manifest = new URLSearchParams(files.flatMap(({ name, size }) => [["name", name], ["size", size]]));
-    const { runs, problems } = await (await request(`/uploads?${manifest}`, { method: "POST", body })).json();
+    const { runs, problems } = await (await request(`/api/v1/uploads?${manifest}`, { method: "POST", body })).json();
     const next = runs.length === 1 ? `/runs/${runs[0].id}` : "/runs";
     if (!problems.length) return location.assign(next);
     toast(problems.map(plain).join("\n"));
@@ -38,15 +38,15 @@ function startUploads() {
 
 function startRunList() {
   const compare = document.getElementById("compare");
-  const ticked = () => [...document.querySelectorAll("#runs :checked")].map((box) => box.value);
+  const selected = () => [...document.querySelectorAll("#runs :checked")].map((box) => box.value);
   const offer = () => {
-    compare.disabled = ticked().length !== 2;
-    compare.textContent = compare.disabled ? "Tick two runs to compare them" : "Compare";
+    compare.disabled = selected().length !== 2;
+    compare.textContent = compare.disabled ? "Select two runs to compare them" : "Compare";
   };
   document.addEventListener("change", offer);
   addEventListener("pageshow", offer);
   compare.addEventListener("click", () => {
-    const [b, a] = ticked(); // the list has the newer one first
+    const [b, a] = selected(); // the list has the newer one first
     location.assign(`/compare?${new URLSearchParams({ a, b })}`);
   });
   document.addEventListener("click", ({ target }) => {

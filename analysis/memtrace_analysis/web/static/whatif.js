@@ -1,56 +1,48 @@
-async function drawPrediction(section, curves) {
-  const [chart, legend] = [".predicted", ".legend"].map((name) => section.querySelector(name));
-  chart.hidden = !curves || !(await explorers[0].plotly);
-  legend.replaceChildren();
-  if (chart.hidden) return;
-  const { recorded, predicted, capacity, room, step } = curves;
-  const highest = Math.max(...predicted.reserved, ...recorded.allocated);
-  const top = Math.max(highest, capacity ?? 0);
-  const size = sizeUnit(top / 2);
+// Draws the curves that came with a what-if answer.
+function drawPrediction(figure) {
+  const { recorded, predicted, capacity, available } = embedded("curves");
   const lines = [
-    ["recorded tensors", recorded.allocated, "libraries", { fill: "tozeroy" }, 1],
-    ["predicted tensors", predicted.allocated, "tensors", {}, 2.5],
-    ["predicted with the cache", predicted.reserved, "buffer", {}, 1.5],
+    ["recorded tensors", recorded.allocated, "libraries", "filled"],
+    ["predicted tensors", predicted.allocated, "tensors", "thick"],
+    ["predicted with the cache", predicted.reserved, "buffer", ""],
   ];
-  const traces = lines.map(([name, bytes, look, extra, width]) => ({
-    name, x: bytes.map((_, point) => (100 * point) / bytes.length), y: bytes.map((each) => each / size.size), text: bytes.map(formatSize),
-    mode: "lines", line: { shape: "hv", width, color: colourOf("--colour", `is-${look}`) }, hovertemplate: "%{text}", ...extra,
-  }));
-  const error = colourOf("--error");
-  const limits = [[capacity, "dash", "bottom", "capacity"], [room === capacity ? null : room, "dot", "top", "room for tensors and cache"]].filter(([bytes]) => bytes);
-  const { axis, layout } = chartLook(chart);
-  await Plotly.react(chart, traces, {
-    ...layout,
-    hovermode: "x unified",
-    dragmode: false,
-    shapes: limits.map(([bytes, dash]) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: bytes / size.size, y1: bytes / size.size, line: { color: error, width: 1, dash } })),
-    annotations: limits.map(([bytes, , yanchor, name]) => (
-      { xref: "paper", x: 0, xanchor: "left", y: bytes / size.size, yanchor, showarrow: false, text: `${name} ${formatSize(bytes)}`, font: { color: error, size: 11 } })),
-    xaxis: { ...axis, showgrid: false, fixedrange: true, ticksuffix: "%", hoverformat: ".0f", title: { text: `through the events of step ${step}`, standoff: 6 } },
-    yaxis: { ...axis, range: [0, (top * 1.1) / size.size], ticksuffix: ` ${size.name}`, fixedrange: true },
-  }, CHART_SETTINGS);
-  legend.replaceChildren(...lines.map(([name, , look]) => make("span", { class: `is-${look}` }, name)));
+  const percentages = predicted.allocated.map((_, point, all) => (100 * point) / all.length);
+  const describe = (position) => {
+    const point = percentages.findLastIndex((each) => each <= position);
+    return [make("small", {}, `${Math.round(position)}%`), ...lines.map(([name, bytes, look]) => tooltipLine(name, formatSize(bytes[point]), look))];
+  };
+  const chart = new Chart(figure.querySelector(".chart"), { describe });
+  chart.reset([0, 100], 1.1 * Math.max(...predicted.reserved, ...recorded.allocated, capacity ?? 0), { size: 1, suffix: "%" });
+  for (const [name, bytes, look, style] of lines) chart.curve(name, percentages, bytes, `${style} is-${look}`);
+  if (capacity) chart.limit("capacity", capacity);
+  if (available && available !== capacity) chart.limit("available for tensors and cache", available, { below: true });
+  figure.querySelector(".legend").replaceChildren(...lines.map(([name, , look]) => swatch(name, look)));
 }
 
 function startWhatIf(run) {
   const section = document.getElementById("whatif");
   const form = section.querySelector("form");
-  const answering = new Answering(section, predict);
-  let drawn = null;
+  const area = new AnswerArea(section, predict);
 
   function predict() {
     const typed = [...new FormData(form)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value);
     view.set({ if: String(new URLSearchParams(typed)) || null });
-    return answering.fetch(`/runs/${run}/prediction`, Object.fromEntries(typed), ({ curves }) => drawPrediction(section, (drawn = curves)));
+    const json = Object.fromEntries(typed);
+    if (json.batch_size?.toLowerCase() === "largest") Object.assign(json, { batch_size: null, largest_batch: true });
+    area.fill(() => request(`/api/v1/runs/${run}/whatif?format=html`, { json }), () => section.querySelectorAll("figure").forEach(drawPrediction));
+  }
+
+  function restore() {
+    const linked = new URLSearchParams(view.get("if") ?? "");
+    for (const field of form.querySelectorAll("[name]")) field.value = linked.get(field.name) ?? "";
+    if (linked.size) predict();
   }
 
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     predict();
   });
-  document.addEventListener("themed", () => drawPrediction(section, drawn));
-  document.addEventListener("refreshed", () => (section.parentElement.hidden = !embedded("data").replays));
-  const linked = [...new URLSearchParams(view.get("if") ?? "")].filter(([name]) => form.elements.namedItem(name));
-  for (const [name, value] of linked) form.elements.namedItem(name).value = value;
-  if (linked.length) predict();
+  document.addEventListener("refreshed", () => (section.hidden = !embedded("data").canReplay));
+  addEventListener("hashchange", restore);
+  restore();
 }

@@ -1,5 +1,5 @@
--- Each GPU's ledger, with all that strays hold as a part of its own, and each host's RAM at its fullest.
--- A bar cannot show what is unmapped, so that is taken off the tensors.
+-- Each GPU's memory breakdown, and each host's RAM at its peak. What ranks hold on the wrong GPU is a part of its own.
+-- A bar cannot show what is unmapped, so that is subtracted from the tensors.
 WITH of_gpus AS (
     SELECT
         'gpu-' || gpu_id AS place, CASE WHEN stray THEN 'stray' WHEN part = 'unmapped' THEN 'tensors' ELSE part END AS part,

@@ -26,7 +26,7 @@ class Entry:
 
     @property
     def position(self) -> int | None:
-        """The instant that it shows."""
+        """The time that it shows."""
         ts_ns = self.parts[0].get("ts_ns")
         return ts_ns - self.place.origin if ts_ns and self.place.has_clock else None
 
@@ -37,30 +37,29 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Ledger:
-    entries: list[Entry]  # all of them, for the skyline
+class Breakdown:
+    entries: list[Entry]  # all of them, for the overview
     listed: list[Entry]
     scale_bytes: int
     sources: set[str]
 
 
-def ledgers(database: Database, places: dict[str, Place], most: int) -> dict[str, Ledger]:
-    """By kind of place: gpu, host and cpu."""
+def breakdowns(database: Database, places: dict[str, Place], most: int) -> dict[str, Breakdown]:
+    """For each of gpu, host and cpu."""
     parts = defaultdict(list)
-    for row in sorted(database.rows(load("page/ledger")), key=lambda row: _ORDER.index(row["part"])):
+    for row in sorted(database.rows(load("page/breakdown")), key=lambda row: _ORDER.index(row["part"])):
         parts[row["place"]].append(row)
     on_gpus = any(place.kind == "gpu" for place in places.values())
+    entries = defaultdict(list)
     for key, place in places.items():
         if place.kind == "cpu" and not on_gpus:
             parts[key].append({"part": "tensors", "bytes": place.peak_bytes, "source": "peak", "estimated": False})
-    entries = defaultdict(list)
-    for key, place in places.items():
         if parts[key]:
             entries[place.kind].append(Entry(place, parts[key]))
-    return {kind: _ledger(members, most) for kind, members in entries.items()}
+    return {kind: _breakdown(members, most) for kind, members in entries.items()}
 
 
-def _ledger(entries: list[Entry], most: int) -> Ledger:
+def _breakdown(entries: list[Entry], most: int) -> Breakdown:
     fullest = sorted(entries, key=lambda entry: -entry.total_bytes)
     listed = entries
     if len(entries) > _MOST_LISTED:
@@ -68,10 +67,10 @@ def _ledger(entries: list[Entry], most: int) -> Ledger:
     kept = {entry.place.key for entry in fullest[:most]}
     largest = max(entry.drawn_bytes for entry in entries)
     capacity = max(entry.place.limit_bytes or 0 for entry in entries)
-    # A GPU's bar is there for its parts, which its capacity would squeeze. A lone host's shows how much is left.
-    lone_host = len(entries) == 1 and entries[0].place.kind == "host"
-    to_capacity = largest > capacity / (100 if lone_host else 2)
-    return Ledger(
+    # Scaling a mostly empty GPU's bar to its capacity would hide its parts. A single host's bar shows how much is left.
+    is_one_host = len(entries) == 1 and entries[0].place.kind == "host"
+    to_capacity = largest > capacity / (100 if is_one_host else 2)
+    return Breakdown(
         entries=[entry for entry in entries if entry.place.key in kept],
         listed=listed,
         scale_bytes=max(largest, capacity if to_capacity else 0, 1),

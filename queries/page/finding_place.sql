@@ -1,4 +1,4 @@
--- The places that a finding about some ranks and a device is best seen in, the fullest first.
+-- The GPU, host or device that best shows a finding about some ranks and a device: the fullest of those that match.
 SELECT place
 FROM _page_members
 JOIN _page_places USING (place)

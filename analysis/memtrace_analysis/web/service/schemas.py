@@ -14,21 +14,21 @@ class QueryRequest(BaseModel):
 
 
 class WhatIfRequest(BaseModel):
-    """The flags of `memtrace whatif`."""
+    """The flags of `memtrace whatif`. A value can also be text, as on the command line."""
 
     model_config = ConfigDict(extra="forbid")
-    batch_size: int | None = Field(None, examples=[32])
+    batch_size: int | str | None = Field(None, examples=[32])
     batch_factor: float | None = None
     largest_batch: bool = False
     recorded_batch_size: int | None = None
-    sequence_length: int | None = None
+    sequence_length: int | str | None = None
     sequence_factor: float | None = None
     checkpoint: str | list[str] | None = None
     optimizer: str | None = Field(None, description="sgd, fused or 8bit")
-    shard: int | None = None
+    shard: int | str | None = None
     allocator: str | None = Field(None, description="A value for PYTORCH_CUDA_ALLOC_CONF.")
     gpu_memory: int | str | None = Field(None, description="Bytes, or a size such as 40GiB.")
-    ranks: list[int] | None = None
+    ranks: list[int] | str | None = None
     devices: list[str] | None = None
     limit: int | None = None
 
@@ -40,7 +40,7 @@ class SqlRequest(BaseModel):
 
 
 class Problem(BaseModel):
-    error: str = Field(description="The cause and the remedy.")
+    error: str = Field(description="The cause, and how to fix it.")
     suggestions: list[str] = Field([], description="For a question that was not understood, some that would be.")
 
 
@@ -110,16 +110,16 @@ class Difference(Table):
 
 class Series(BaseModel):
     member: str = Field(description="Such as `rank 0`.")
-    part: str = Field(description="A category of tensors, or a part of the ledger.")
+    part: str = Field(description="A category of tensors, or memory outside tensors, such as `context`.")
     bytes: list[int] = Field(description="One for each of `ts_ns`.")
 
 
 class Timeline(Noted):
-    ts_ns: list[int] = Field(description="The fullest instant of each stretch. A level lasts until the next.")
+    ts_ns: list[int] = Field(description="When each interval peaked. A value holds until the next time.")
     series: list[Series]
 
 
 class Holders(Noted):
-    bytes: int | None = Field(description="All that was live, whatever `limit`; null if nothing was recording then.")
+    bytes: int | None = Field(description="The total, even beyond `limit`; null if nothing was recording then.")
     exact: bool
     rows: Rows

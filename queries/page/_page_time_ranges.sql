@@ -1,9 +1,9 @@
--- The range that the places of each kind share. With no clock, a position is an event's number. A snapshot that
--- holds only its final state has no range.
+-- The time range that all GPUs share, and likewise all CPU or pinned tensors. With no clock,
+-- a position is an event's number. A snapshot that holds only its final state has no range.
 --
--- A slow start-up would squeeze the training into a corner of the chart. busy_ns is just before the first forward
--- pass, if that comes in the second half of the run, and nothing earlier failed or rose higher than that pass did.
-CREATE VIEW _page_stretches AS
+-- A slow start-up would squeeze the training into a corner of the chart. training_ns is just before the first
+-- forward pass, if that comes in the second half of the run, and nothing earlier failed or rose higher than that pass did.
+CREATE VIEW _page_time_ranges AS
 WITH activity AS (
     SELECT
         _place_kind(ordinal) AS kind,
@@ -47,6 +47,6 @@ starts AS (
 SELECT
     kind, from_ns, to_ns,
     CASE WHEN pass_ns - from_ns > to_ns - pass_ns AND was_higher IS NOT true AND (failed_ns < pass_ns) IS NOT true
-        THEN pass_ns - (to_ns - pass_ns) // 30 - 1 END AS busy_ns
+        THEN pass_ns - (to_ns - pass_ns) // 30 - 1 END AS training_ns
 FROM ranges
 LEFT JOIN starts USING (kind)

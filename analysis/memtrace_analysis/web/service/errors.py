@@ -1,4 +1,4 @@
-"""Refusals, as JSON for programs and as a page for people."""
+"""Errors, as JSON for programs and as HTML for people."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from starlette.exceptions import HTTPException
 
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.text import units
-from memtrace_analysis.web import assets
 from memtrace_analysis.web.templating import render
 
 
@@ -22,11 +21,13 @@ class Refused(MemtraceError):
 def respond(request: Request, error: Exception) -> Response:
     status, message = _explain(error)
     message = "\n".join(map(units.plain, message.split("\n")))
+    suggestions = list(getattr(error, "suggestions", ()))
+    if status == 400 and request.query_params.get("format") == "html":  # the page shows this in place of the answer
+        reason = getattr(error, "reason", message) if suggestions else message
+        return HTMLResponse(render("suggestions.html", reason=reason, suggestions=suggestions))
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):
-        # The style is inline, because whoever lacks the token cannot fetch it.
-        return HTMLResponse(render("refusal.html", message=message, style=assets.style()), status, headers)
-    suggestions = list(getattr(error, "suggestions", ()))
+        return HTMLResponse(render("error.html", message=message), status, headers)
     return JSONResponse({"error": message} | ({"suggestions": suggestions} if suggestions else {}), status, headers)
 
 
@@ -34,10 +35,13 @@ def _explain(error: Exception) -> tuple[int, str]:
     if isinstance(error, MemtraceError):
         return getattr(error, "status", 400), str(error)
     if isinstance(error, RequestValidationError):
-        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-        return 400, f"{faults}. /api/v1/openapi.json describes the requests."
+        causes = "; ".join(f"{'.'.join(map(str, cause['loc']))}: {cause['msg']}" for cause in error.errors())
+        return 400, f"{causes}. /api/v1/openapi.json describes the requests."
     if isinstance(error, HTTPException):
         return error.status_code, f"{error.detail}. /api/v1/openapi.json describes the requests."
     if isinstance(error, OSError):
-        return 500, f"The service cannot go on: {error.strerror or error}."
-    return 500, f"Internal error: {type(error).__name__}: {error}\nThis is a bug; the service's terminal has more."
+        return 500, f"The service could not do this: {error.strerror or error}."
+    return (
+        500,
+        f"Internal error: {type(error).__name__}: {error}\nThis is a bug; the service's terminal shows the traceback.",
+    )
