@@ -1,4 +1,5 @@
--- Each process's share of its host's RAM in parts that add up, with a row of zeros once it has exited.
+-- Each process's share of its host's RAM in parts that add up: tensors, pinned, shared and other.
+-- It gets a row of zero once it has exited.
 CREATE VIEW _host_levels AS
 WITH samples AS (
     SELECT
@@ -12,9 +13,10 @@ WITH samples AS (
     FROM host_memory
     WHERE bytes IS NOT NULL
 )
-SELECT *, true AS sampled FROM samples
+SELECT host, process_id, ts_ns, bytes, [tensors, pinned, shared, bytes - tensors - pinned - shared] AS parts, true AS sampled
+FROM samples
 UNION ALL
-SELECT s.host, process_id, greatest(max(ts_ns), max(last_seen_ns)) + 100000000, 0, 0, 0, 0, false
+SELECT s.host, process_id, greatest(max(ts_ns), max(last_seen_ns)) + 100000000, 0, [0, 0, 0, 0], false
 FROM samples s
 LEFT JOIN processes USING (process_id)
 GROUP BY s.host, process_id

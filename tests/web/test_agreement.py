@@ -30,10 +30,10 @@ def by_gpu(rows, column="bytes"):
     return totals
 
 
-def test_on_the_memory_breakdown(trace, gpus):
+def test_on_the_memory_breakdown(trace):
     asked = trace.query("breakdown").rows.to_pylist()
-    page = breakdown.breakdowns(trace._database, gpus, 8)["gpu"].entries
-    assert {entry.place.key: entry.total_bytes for entry in page} == by_gpu(asked)
+    page = breakdown.breakdowns(trace._database, 8)["gpu"]["entries"]
+    assert {entry["place"]: entry["total_bytes"] for entry in page} == by_gpu(asked)
     summary = trace._database.rows(load("exports/bundle/summary_gpus"))
     for part in ("tensors", "cache", "context", "libraries"):
         own = by_gpu(row for row in asked if row["part"] == part)

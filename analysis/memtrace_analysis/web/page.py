@@ -44,7 +44,7 @@ class Page:
             "places": self._places,
             "about_hosts": not self._ranked or self._ranked[0].kind != "gpu",
             "grid": grid.grid(database, detail.rows),
-            "breakdowns": breakdown.breakdowns(database, self._places, detail.rows),
+            "breakdowns": breakdown.breakdowns(database, detail.rows),
             "ooms": segments.ooms_with_segments(database, detail.segments),
             "collectives": collectives.last_calls(database, self._diagnosis.findings),
             "notes": list(dict.fromkeys([*self._diagnosis.notes, *database.notes]))[: detail.rows],

@@ -5,6 +5,7 @@ WITH ranked AS (
         row_number() OVER (PARTITION BY place ORDER BY max(bytes) DESC, min(process_id)) <= $members AS is_named
     FROM parts
     JOIN _page_members USING (place, process_id)
+    WHERE bytes > 0
     GROUP BY place, member
 ),
 merged AS (
@@ -14,6 +15,7 @@ merged AS (
     FROM parts
     JOIN _page_members USING (place, process_id)
     JOIN ranked USING (place, member)
+    WHERE bytes > 0
     GROUP BY ALL
 )
 SELECT place, band, is_stray, part, list(bucket ORDER BY bucket) AS buckets, list(bytes ORDER BY bucket) AS bytes

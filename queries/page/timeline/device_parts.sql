@@ -36,4 +36,4 @@ parts AS (
     LEFT JOIN _page_members USING (place, process_id)
     ASOF LEFT JOIN _driver_levels d ON d.process_id = p.process_id AND d.ordinal = p.ordinal AND p.ts_ns >= d.ts_ns
 )
-SELECT * REPLACE (round(bytes)::BIGINT AS bytes) FROM parts WHERE bytes > 0
+SELECT * REPLACE (round(bytes)::BIGINT AS bytes) FROM parts

@@ -2,77 +2,33 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import dataclass
+import itertools
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.result import Row
-from memtrace_analysis.web.parts.places import Place
 
-_ORDER = ("tensors", "cache", "context", "libraries", "stray", "foreign", "pinned", "shared", "other", "unattributed")
+_ORDER = ["tensors", "cache", "context", "libraries", "stray", "foreign", "pinned", "shared", "other", "unattributed"]
 _MOST_LISTED = 8
-_LISTED_OF_MANY = 4
 
 
-@dataclass(frozen=True)
-class Entry:
-    place: Place
-    parts: list[Row]
-
-    @property
-    def total_bytes(self) -> int:
-        return sum(part["bytes"] for part in self.parts)
-
-    @property
-    def position(self) -> int | None:
-        """The time that it shows."""
-        ts_ns = self.parts[0].get("ts_ns")
-        return ts_ns - self.place.origin if ts_ns and self.place.has_clock else None
-
-    @property
-    def drawn_bytes(self) -> int:
-        """The remainder can be negative, and that cannot be drawn."""
-        return sum(max(part["bytes"], 0) for part in self.parts)
+def breakdowns(database: Database, most: int) -> dict[str, Row]:
+    """For each of gpu, host and cpu: up to `most` entries for an overview, and the few that are `listed` in full."""
+    rows = database.rows(load("page/breakdown"), part_order=_ORDER)
+    return {kind: _breakdown(list(own), most) for kind, own in itertools.groupby(rows, lambda row: row["kind"])}
 
 
-@dataclass(frozen=True)
-class Breakdown:
-    entries: list[Entry]  # all of them, for the overview
-    listed: list[Entry]
-    scale_bytes: int
-    sources: set[str]
-
-
-def breakdowns(database: Database, places: dict[str, Place], most: int) -> dict[str, Breakdown]:
-    """For each of gpu, host and cpu."""
-    parts = defaultdict(list)
-    for row in sorted(database.rows(load("page/breakdown")), key=lambda row: _ORDER.index(row["part"])):
-        parts[row["place"]].append(row)
-    on_gpus = any(place.kind == "gpu" for place in places.values())
-    entries = defaultdict(list)
-    for key, place in places.items():
-        if place.kind == "cpu" and not on_gpus:
-            parts[key].append({"part": "tensors", "bytes": place.peak_bytes, "source": "peak", "estimated": False})
-        if parts[key]:
-            entries[place.kind].append(Entry(place, parts[key]))
-    return {kind: _breakdown(members, most) for kind, members in entries.items()}
-
-
-def _breakdown(entries: list[Entry], most: int) -> Breakdown:
-    fullest = sorted(entries, key=lambda entry: -entry.total_bytes)
-    listed = entries
-    if len(entries) > _MOST_LISTED:
-        listed = [*fullest[: _LISTED_OF_MANY - 1], fullest[len(entries) // 2]]
-    kept = {entry.place.key for entry in fullest[:most]}
-    largest = max(entry.drawn_bytes for entry in entries)
-    capacity = max(entry.place.limit_bytes or 0 for entry in entries)
+def _breakdown(entries: list[Row], most: int) -> Row:
+    fullest = sorted(entries, key=lambda entry: -entry["total_bytes"])
+    kept = {entry["place"] for entry in fullest[:most]}
+    largest = max(entry["drawn_bytes"] for entry in entries)
+    capacity = max(entry["limit_bytes"] or 0 for entry in entries)
     # Scaling a mostly empty GPU's bar to its capacity would hide its parts. A single host's bar shows how much is left.
-    is_one_host = len(entries) == 1 and entries[0].place.kind == "host"
+    is_one_host = len(entries) == 1 and entries[0]["kind"] == "host"
     to_capacity = largest > capacity / (100 if is_one_host else 2)
-    return Breakdown(
-        entries=[entry for entry in entries if entry.place.key in kept],
-        listed=listed,
-        scale_bytes=max(largest, capacity if to_capacity else 0, 1),
-        sources={entry.parts[0]["source"] for entry in entries},
-    )
+    return {
+        "entries": [entry for entry in entries if entry["place"] in kept],
+        "listed": entries if len(entries) <= _MOST_LISTED else [*fullest[:3], fullest[len(entries) // 2]],
+        "scale_bytes": max(largest, capacity if to_capacity else 0, 1),
+        "sources": {entry["source"] for entry in entries},
+    }

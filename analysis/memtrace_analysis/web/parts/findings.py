@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.findings import Diagnosis, Finding
@@ -18,7 +20,7 @@ _OUTSIDE_TENSORS = (
     "outside_allocator",
 )
 _BETWEEN_RANKS = ("host_duplicate", "host_growth", "rpc_retained")
-_MOST_PLACED = 24  # each takes a query
+_FINDINGS = pa.schema({"finding": "int32", "ranks": pa.list_(pa.int32()), "device": "string", "on_host": "bool"})
 
 
 @dataclass(frozen=True)
@@ -35,28 +37,14 @@ class Card:
 
     @property
     def position(self) -> int | None:
-        ts_ns = self.finding.seen_ns or self.finding.failed_ns
-        return ts_ns - self.place.origin if ts_ns and self.place and self.place.has_clock else None
-
-    @property
-    def moment(self) -> str:
-        """The name of its list of live allocations."""
-        if self.position is not None:
-            return "instant"
-        return "oom" if self.finding.kind == "oom" else "peak"
+        return self.place.position(self.finding.seen_ns or self.finding.failed_ns) if self.place else None
 
 
 def cards(database: Database, diagnosis: Diagnosis, places: dict[str, Place]) -> list[Card]:
-    return [
-        Card(finding, places.get(_place(database, finding)) if index < _MOST_PLACED else None)
-        for index, finding in enumerate(diagnosis.findings)
+    rows = [
+        {"finding": number, "ranks": each.ranks or [], "device": each.device, "on_host": each.kind in _OF_HOSTS}
+        for number, each in enumerate(diagnosis.findings)
     ]
-
-
-def _place(database: Database, finding: Finding) -> str:
-    on_host = finding.kind in _OF_HOSTS
-    if finding.device is None and not on_host:
-        return ""
-    sql = load("page/finding_place")
-    rows = database.rows(sql, ranks=list(finding.ranks or []), device=finding.device, on_host=on_host)
-    return str(rows[0]["place"]) if rows else ""
+    found = database.rows(load("page/finding_places"), findings=pa.Table.from_pylist(rows, _FINDINGS))
+    best = {row["finding"]: places[row["place"]] for row in found}
+    return [Card(finding, best.get(number)) for number, finding in enumerate(diagnosis.findings)]

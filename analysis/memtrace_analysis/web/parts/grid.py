@@ -1,8 +1,6 @@
-"""Ranks by GPUs, one matrix for each host."""
+"""Ranks by GPUs, one table for each host."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass, field
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
@@ -11,41 +9,17 @@ from memtrace_analysis.result import Row
 _MOST_LABELLED = 16  # rows or columns; past that, a cell is a small square
 
 
-@dataclass
-class Matrix:
-    host: str | None
-    columns: dict[str, int] = field(default_factory=dict)
-    rows: dict[int, dict[str, Row]] = field(default_factory=dict)  # cells by process and GPU
-
-    @property
-    def strays(self) -> int:
-        return sum(cell["stray"] for cells in self.rows.values() for cell in cells.values())
-
-
-@dataclass(frozen=True)
-class Grid:
-    matrices: list[Matrix]
-    largest_bytes: int
-    labelled: bool
-    left_out: int  # hosts
-
-
-def grid(database: Database, most_rows: int) -> Grid | None:
+def grid(database: Database, most_rows: int) -> Row | None:
     """None for a single process that used only its own GPUs, since the memory breakdown says everything."""
-    cells = database.rows(load("page/grid"))
-    used = [cell for cell in cells if cell["process_id"] is not None]
-    if len({cell["process_id"] for cell in used}) < 2 and not any(cell["stray"] for cell in used):
+    hosts = database.rows(load("page/grid"), most=most_rows)
+    processes = sum(host["processes"] for host in hosts)
+    if processes < 2 and not any(host["has_stray"] for host in hosts):
         return None
-    hosts: dict[str | None, Matrix] = {}
-    for cell in sorted(used, key=lambda cell: cell["process_id"]):
-        hosts.setdefault(cell["host"], Matrix(cell["host"])).rows.setdefault(cell["process_id"], {})[cell["gpu"]] = cell
-    for cell in cells:
-        if matrix := hosts.get(cell["host"]):
-            matrix.columns.setdefault(cell["gpu"], len(matrix.columns))
-    kept, rows = set(), 0
-    for matrix in sorted(hosts.values(), key=lambda matrix: -matrix.strays):
-        if (rows := rows + len(matrix.rows)) <= most_rows:
-            kept.add(matrix.host)
-    matrices = [matrix for matrix in hosts.values() if matrix.host in kept]
-    labelled = max(rows, *(len(matrix.columns) for matrix in hosts.values())) <= _MOST_LABELLED
-    return Grid(matrices, max(cell["bytes"] or 1 for cell in used), labelled, len(hosts) - len(kept))
+    for host in hosts:
+        host["gpus"] = list(dict.fromkeys(host["gpus"]))  # snapshots each have a GPU of the same name
+    return {
+        "hosts": [host for host in hosts if host["is_shown"]],
+        "left_out": sum(not host["is_shown"] for host in hosts),
+        "largest_bytes": max(host["largest_bytes"] or 1 for host in hosts),
+        "labelled": max(processes, *(len(host["gpus"]) for host in hosts)) <= _MOST_LABELLED,
+    }

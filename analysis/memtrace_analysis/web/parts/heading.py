@@ -4,25 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.readers.runs import Run
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import units
 from memtrace_analysis.web.parts.places import Place
 
 STATES = {"running": "running", "exception": "failed", "killed": "killed", "unknown": "", "clean": "finished"}
 
 
-@dataclass(frozen=True)
-class Heading:
-    title: str
-    state: str
-    facts: list[str]
-    versions: str
-
-
-def heading(database: Database, places: dict[str, Place]) -> Heading:
+def heading(database: Database, places: dict[str, Place]) -> Row:
     run = database.run
     facts = [units.count(len(run.ranks), "rank")]
     if (hosts := len({process.host for process in run.processes})) > 1:
@@ -43,7 +35,7 @@ def heading(database: Database, places: dict[str, Place]) -> Heading:
     versions = next(filter(None, (process.mapping("versions") for process in run.processes)), {})
     known = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
     state = min((process.exit_state for process in run.processes), key=list(STATES).index)
-    return Heading(title_of(run), STATES[state], facts, known[:500])
+    return {"title": title_of(run), "state": STATES[state], "facts": facts, "versions": known[:500]}
 
 
 def title_of(run: Run) -> str:

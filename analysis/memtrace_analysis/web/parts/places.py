@@ -31,6 +31,9 @@ class Place:
     has_clock: bool  # an old snapshot has none, and its positions are the numbers of its events
     origin: int  # browsers count exactly only up to 2**53, so the page gets positions relative to this
 
+    def position(self, ts_ns: int | None) -> int | None:
+        return ts_ns - self.origin if ts_ns and self.has_clock else None
+
 
 def find_places(database: Database) -> dict[str, Place]:
     rows = database.rows(load("page/places"))

@@ -1,48 +1,32 @@
-// The part of a section that shows an answer from the service. It says so when a running job has since gone on.
-class AnswerArea {
-  constructor(section, again) {
-    [this.answer, this.stale] = [".answer", ".stale"].map((name) => section.querySelector(name));
-    this.stale.querySelector("button").addEventListener("click", again);
-    document.addEventListener("refreshed", () => {
-      this.stale.hidden = !this.answer.hasChildNodes() || this.version === embedded("data").version;
-    });
-  }
-
-  // `ask` gives the response, or nothing to empty the area. `onShown` is called unless a later request has replaced this one.
-  async fill(ask, onShown) {
-    const [latest, version] = [(this.latest = {}), embedded("data").version];
-    this.answer.setAttribute("aria-busy", true);
-    const nodes = await fetchHtml(ask);
-    if (latest !== this.latest) return;
-    this.answer.replaceChildren(...nodes);
-    this.version = version;
-    this.stale.hidden = true;
-    this.stale.querySelector("time").textContent = clockTime(new Date());
-    onShown();
-    this.answer.setAttribute("aria-busy", false);
-  }
-}
-
-// The service's templates have escaped whatever came from the trace.
-async function fetchHtml(ask) {
-  try {
-    return parsed((await (await ask())?.text()) ?? "").body.childNodes;
-  } catch (error) {
-    return [make("p", { class: "problem" }, error.message)];
-  }
-}
-
-async function fillFrom(element, address) {
+// Fills `element` with the HTML of the response that `ask` gives, if any. False if a later request has replaced this one.
+async function showAnswer(element, ask) {
+  const [latest, version] = [(element.latest = {}), embedded("data").version];
   element.setAttribute("aria-busy", true);
-  element.replaceChildren(...(await fetchHtml(() => request(address))));
+  // The service's templates have escaped whatever came from the trace.
+  const nodes = await ask().then(
+    async (response) => (response ? parsed(await response.text()).body.childNodes : []),
+    (error) => [make("p", { class: "problem" }, error.message)]);
+  if (latest !== element.latest) return false;
+  element.replaceChildren(...nodes);
   element.setAttribute("aria-busy", false);
+  Object.assign(element.dataset, { version, time: clockTime(new Date()) });
+  markStaleAnswers();
+  return true;
+}
+
+// An answer is stale when the running job has written more since.
+function markStaleAnswers() {
+  for (const note of document.querySelectorAll(".stale")) {
+    const answer = note.nextElementSibling;
+    note.hidden = !answer.hasChildNodes() || answer.dataset.version === embedded("data").version;
+    note.querySelector("time").textContent = answer.dataset.time;
+  }
 }
 
 function startAsking(run) {
   const section = document.getElementById("ask");
   const [form, box, switcher, schema] = ["form", "textarea", ".language", "#schema"].map((name) => section.querySelector(name));
   let shown = { text: "" };
-  const area = new AnswerArea(section, () => ask(shown.text, view.get("as")));
 
   // The page and its download make the same request, so they have the same rows.
   function send({ text, language }, format) {
@@ -50,7 +34,7 @@ function startAsking(run) {
     return request(`/api/v1/runs/${run}/${route}?format=${format}`, { json });
   }
 
-  function ask(text, language = null) {
+  async function ask(text, language = null) {
     const asked = { text: (box.value = text), language };
     view.set({ ask: text || null, as: language });
     const answer = async () => {
@@ -58,11 +42,10 @@ function startAsking(run) {
       asked.language ??= await (await request(`/api/v1/runs/${run}/language`, { json: { text } })).json();
       return send(asked, "html");
     };
-    area.fill(answer, () => {
-      shown = asked;
-      switcher.hidden = !asked.language;
-      press(switcher.firstElementChild, asked.language);
-    });
+    if (!(await showAnswer(section.querySelector(".answer"), answer))) return;
+    shown = asked;
+    switcher.hidden = !asked.language;
+    press(switcher.firstElementChild, asked.language);
   }
 
   async function download() {
@@ -80,8 +63,9 @@ function startAsking(run) {
     event.preventDefault();
     form.requestSubmit();
   });
+  section.querySelector(".stale button").addEventListener("click", () => ask(shown.text, shown.language));
   switcher.addEventListener("click", ({ target }) => target.value && ask(box.value.trim(), target.value));
-  schema.addEventListener("toggle", () => schema.querySelector("dl") || fillFrom(schema.lastElementChild, "/api/v1/schema?format=html"));
+  schema.addEventListener("toggle", () => schema.querySelector("dl") || showAnswer(schema.lastElementChild, () => request("/api/v1/schema?format=html")));
   document.addEventListener("click", ({ target }) => {
     if (target.matches(".download")) download().catch((error) => toast(error.message));
     if (target.dataset.ask === undefined) return;

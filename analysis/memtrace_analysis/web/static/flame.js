@@ -1,4 +1,3 @@
-const FLAME_ROW = 24;
 const NARROWEST_BOX = 0.002;
 
 // A path is a list of [name, title] from the outside in.
@@ -33,29 +32,18 @@ function flameTree(holders, pathOf) {
 
 // `focus` takes the whole width, under its ancestors. A click on a box makes it the focus.
 function drawFlame(element, focus) {
-  const boxes = [];
-  let rows = 0;
-  const addBox = (node, row, left, width) => {
+  const box = (node, width, ...children) => {
     const shares = [...node.categories].sort((a, b) => b[1] - a[1]);
     const look = shares[0][1] >= node.bytes * 0.6 ? `is-${shares[0][0]}` : "mixed";
-    const title = [node.name, node.file, ...shares.map(([part, bytes]) => `${partName(part)} ${formatSize(bytes)}`)];
-    const style = `top: ${row * FLAME_ROW}px; left: ${left * 100}%; width: ${width * 100}%`;
-    const text = width * element.clientWidth > 34 ? [node.name, make("small", {}, formatSize(node.bytes))] : [];
+    const title = [node.name, node.file, ...shares.map(([part, bytes]) => `${partName(part)} ${formatSize(bytes)}`)].filter(Boolean).join("\n");
+    const text = (node.bytes / focus.bytes) * element.clientWidth > 34 ? [node.name, make("small", {}, formatSize(node.bytes))] : [];
     const onclick = () => drawFlame(element, node === focus ? (node.parent ?? node) : node);
-    boxes.push(make("button", { class: look, style, title: title.filter(Boolean).join("\n"), onclick }, ...text));
-    rows = Math.max(rows, row + 1);
+    return make("div", { style: `width: ${width * 100}%` }, make("button", { class: look, title, onclick }, ...text), ...children);
   };
-  const descend = (node, row, left) => {
-    addBox(node, row, left, node.bytes / focus.bytes);
-    for (const child of [...node.children.values()].sort((a, b) => b.bytes - a.bytes)) {
-      if (child.bytes / focus.bytes >= NARROWEST_BOX) descend(child, row + 1, left);
-      left += child.bytes / focus.bytes;
-    }
+  const subtree = (node, width) => {
+    const children = [...node.children.values()].filter(({ bytes }) => bytes / focus.bytes >= NARROWEST_BOX).sort((a, b) => b.bytes - a.bytes);
+    return box(node, width, ...children.map((child) => subtree(child, child.bytes / node.bytes)));
   };
-  const ancestors = [];
-  for (let node = focus.parent; node; node = node.parent) ancestors.unshift(node);
-  ancestors.forEach((node, row) => addBox(node, row, 0, 1));
-  if (focus.bytes) descend(focus, ancestors.length, 0);
-  element.style.height = `${rows * FLAME_ROW}px`;
-  element.replaceChildren(...boxes);
+  element.replaceChildren(...(focus.bytes ? [subtree(focus, 1)] : []));
+  for (let node = focus.parent; node; node = node.parent) element.prepend(box(node, 1));
 }

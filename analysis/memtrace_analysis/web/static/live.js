@@ -52,7 +52,8 @@ function followRun(run) {
     if (version !== embedded("data").version) {
       await refreshPage();
       showTimes((updated = new Date()));
-      document.dispatchEvent(new Event("refreshed"));
+      markStaleAnswers();
+      document.getElementById("whatif").hidden = !embedded("data").canReplay;
       explorers[0].use(serviceSource(embedded("data")));
       await redraw();
     }
@@ -72,7 +73,7 @@ function startService(data) {
     startWhatIf(data.run);
     followRun(data.run);
   } else if (data) {
-    fillFrom(document.querySelector("#changes .answer"), `/api/v1/diff?format=html&a=${data.sides[0].run}&b=${data.sides[1].run}`);
+    showAnswer(document.querySelector("#changes .answer"), () => request(`/api/v1/diff?format=html&${query}`));
   } else {
     startRunList();
     keepFresh(() => true, refreshPage);

@@ -22,14 +22,14 @@ function drawPrediction(figure) {
 function startWhatIf(run) {
   const section = document.getElementById("whatif");
   const form = section.querySelector("form");
-  const area = new AnswerArea(section, predict);
 
-  function predict() {
+  async function predict() {
     const typed = [...new FormData(form)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value);
     view.set({ if: String(new URLSearchParams(typed)) || null });
     const json = Object.fromEntries(typed);
     if (json.batch_size?.toLowerCase() === "largest") Object.assign(json, { batch_size: null, largest_batch: true });
-    area.fill(() => request(`/api/v1/runs/${run}/whatif?format=html`, { json }), () => section.querySelectorAll("figure").forEach(drawPrediction));
+    const isShown = await showAnswer(section.querySelector(".answer"), () => request(`/api/v1/runs/${run}/whatif?format=html`, { json }));
+    if (isShown) section.querySelectorAll("figure").forEach(drawPrediction);
   }
 
   function restore() {
@@ -42,7 +42,7 @@ function startWhatIf(run) {
     event.preventDefault();
     predict();
   });
-  document.addEventListener("refreshed", () => (section.hidden = !embedded("data").canReplay));
+  section.querySelector(".stale button").addEventListener("click", predict);
   addEventListener("hashchange", restore);
   restore();
 }
