@@ -2,18 +2,16 @@
 -- each GPU in use, each host's RAM, and each process's CPU and pinned tensors.
 CREATE TABLE _page_places AS
 WITH hosts AS (
-    SELECT host, min(process_id) AS first_process, list_sort(list_distinct(list(rank))) AS ranks
-    FROM _processes
+    SELECT
+        'host' AS kind, host, min(process_id) AS number, list_sort(list_distinct(list(rank))) AS ranks, true AS exact,
+        max(bytes) AS peak_bytes, arg_min(ts_ns, (-bytes, ts_ns)) AS peak_ns, min(ts_ns) AS from_ns, max(ts_ns) AS to_ns,
+        min(least(cgroup_limit_bytes, total_bytes)) AS limit_bytes
+    FROM (
+        SELECT host, process_id, rank FROM _processes
+        UNION ALL BY NAME FROM _host_totals
+        UNION ALL BY NAME SELECT host, cgroup_limit_bytes, total_bytes FROM host_limits
+    )
     GROUP BY host
-),
-host_peaks AS (
-    SELECT host, max(bytes) AS peak_bytes, arg_min(ts_ns, (-bytes, ts_ns)) AS peak_ns, min(ts_ns) AS from_ns,
-        max(ts_ns) AS to_ns
-    FROM _host_totals
-    GROUP BY host
-),
-limits AS (
-    SELECT host, min(least(cgroup_limit_bytes, total_bytes)) AS limit_bytes FROM host_limits GROUP BY host
 ),
 of_tensors AS (
     SELECT
@@ -34,8 +32,5 @@ FROM (
     FROM of_tensors
     LEFT JOIN _page_time_ranges USING (kind)
     UNION ALL BY NAME
-    SELECT 'host' AS kind, first_process AS number, p.*, ranks, limit_bytes, true AS exact
-    FROM host_peaks p
-    JOIN hosts ON hosts.host IS NOT DISTINCT FROM p.host
-    LEFT JOIN limits ON limits.host IS NOT DISTINCT FROM p.host
+    FROM hosts WHERE peak_bytes IS NOT NULL
 )

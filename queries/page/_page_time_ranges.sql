@@ -5,27 +5,19 @@
 -- forward pass, if that comes in the second half of the run, and nothing earlier failed or rose higher than that pass did.
 CREATE VIEW _page_time_ranges AS
 WITH activity AS (
-    SELECT
-        _place_kind(ordinal) AS kind,
-        coalesce(_time(start_ns), _time(end_ns)) AS start_ns,
-        _time(end_ns) AS end_ns,
-        end_seq,
-        is_failure
-    FROM (
-        SELECT ordinal, start_ns, end_ns, end_seq, false AS is_failure
-        FROM _intervals
-        SEMI JOIN _peaks USING (process_id, ordinal)
-        WHERE process_id IN (SELECT process_id FROM _processes WHERE NOT _lacks(missing, ['history']))
-        UNION ALL
-        SELECT device, ts_ns, ts_ns, seq, true FROM _raw_ooms
-        UNION ALL
-        SELECT device, end_ns, end_ns, NULL, false FROM _raw_driver_calls WHERE bytes > 0
-    )
+    SELECT ordinal, _time(start_ns) AS start_ns, _time(end_ns) AS end_ns, end_seq, false AS is_failure
+    FROM _intervals
+    SEMI JOIN _peaks USING (process_id, ordinal)
+    WHERE process_id IN (SELECT process_id FROM _processes WHERE NOT _lacks(missing, ['history']))
+    UNION ALL
+    SELECT device, NULL, _time(ts_ns), seq, true FROM _raw_ooms
+    UNION ALL
+    SELECT device, NULL, _time(end_ns), NULL, false FROM _raw_driver_calls WHERE bytes > 0
 ),
 ranges AS (
     SELECT
-        kind, coalesce(min(start_ns), 0) AS from_ns, coalesce(max(end_ns), max(end_seq)) AS to_ns,
-        min(start_ns) FILTER (is_failure) AS failed_ns
+        _place_kind(ordinal) AS kind, coalesce(min(least(start_ns, end_ns)), 0) AS from_ns,
+        coalesce(max(end_ns), max(end_seq)) AS to_ns, min(end_ns) FILTER (is_failure) AS failed_ns
     FROM activity
     GROUP BY kind
 ),
@@ -36,12 +28,9 @@ first_passes AS (
     GROUP BY ALL
 ),
 starts AS (
-    SELECT _place_kind(ordinal) AS kind, min(pass_ns) AS pass_ns, bool_or(peak_bytes > pass_bytes) AS was_higher
+    SELECT _place_kind(ordinal) AS kind, min(pass_ns) AS pass_ns, bool_or(peak_ns < pass_ns AND peak_bytes > pass_bytes) AS was_higher
     FROM first_passes
-    LEFT JOIN (
-        SELECT process_id, ordinal, peak_bytes FROM _intervals JOIN first_passes USING (process_id, ordinal)
-        WHERE peak_ns < pass_ns
-    ) USING (process_id, ordinal)
+    LEFT JOIN _intervals USING (process_id, ordinal)
     GROUP BY ALL
 )
 SELECT

@@ -137,3 +137,16 @@ def test_an_uploaded_bundle_can_be_asked_and_removed_but_a_recorded_run_cannot(s
 def test_a_mistaken_request_is_told_why(service, run, route, body, status, words):
     answer = service.api.request("POST" if body else "GET", route.format(run=run), json=body)
     assert answer.status_code == status and words in answer.text
+
+
+def test_an_upload_that_was_asked_leaves_no_temporary_files_once_it_is_removed(service, tmp_path):
+    """Nothing closes an open trace but the loss of its last reference, so no route may keep one."""
+    before = set(service.scratch.iterdir())
+    snapshot = files.write_snapshot(tmp_path / "snapshot", [files.segment(512)], [])
+    route = f"/runs/{service.upload(snapshot.read_bytes()).json()['id']}"
+    assert service.get(f"{route}/places")["places"] and service.get(f"{route}/findings")["checks"]
+    assert service.api.post(f"{route}/query?format=html", json={"question": "peak"}).is_success
+    assert service.api.get(f"{service.base}{route}").is_success
+    assert set(service.scratch.iterdir()) - before
+    service.api.delete(route)
+    assert set(service.scratch.iterdir()) - before == set()

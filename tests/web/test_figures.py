@@ -115,7 +115,8 @@ def test_a_fallback_trace_shows_what_it_lacks_as_unknown_and_not_as_trouble(reco
     trace = record(jobs.JOBS / "recorder" / "ddp.py", "intrude", gpus=2, ranks=2, env=no_compiler).trace
     page = new_tab().open(report_of(trace, tmp_path).as_uri())
     assert {row["bytes"] for row in rows_of("query", "contexts", trace)} == {None}
-    assert all("context unknown" in cell.get_attribute("title") for cell in page.locator("button.cell").all())
+    cells = page.locator(".cell").all()
+    assert cells and all("context unknown" in cell.get_attribute("title") for cell in cells)
     assert not page.locator("main").get_by_text("0 B", exact=True).count()
     assert page.locator(".call").count() and not page.locator(".call:is(.waiting, .failed, .differs)").count()
     assert page.get_attribute("#last-calls", "open") is None

@@ -138,3 +138,16 @@ def test_a_port_in_use_and_a_missing_trace_are_explained(strict, needles, tmp_pa
     assert taken.returncode == 2 and "--port 0" in taken.stderr
     missing = memtrace("serve", tmp_path / "nowhere", "--port", 0)
     assert (missing.returncode, missing.stdout) == (2, "") and "does not exist" in missing.stderr
+
+
+def test_of_files_sent_together_an_oversized_one_is_refused_by_name_and_a_short_body_adds_none(strict, tmp_path):
+    snapshot = files.write_snapshot(tmp_path / "snapshot", [files.segment(512)], []).read_bytes()
+    manifest = {"name": ["large.bin", "small.pickle"], "size": [MOST_UPLOADED + 1, len(snapshot)]}
+    body = bytes(MOST_UPLOADED + 1) + snapshot
+    assert "incomplete" in refusal(strict.api.post("/uploads", params=manifest, content=body[:-1]))
+    assert "too large" in refusal(strict.api.post("/uploads", params={"name": "a", "size": 33 * MOST_UPLOADED}), 413)
+    assert strict.uploaded_files() == []
+    answer = strict.api.post("/uploads", params=manifest, content=body).json()
+    (added,), (problem,) = answer["runs"], answer["problems"]
+    strict.api.delete(f"/runs/{added['id']}")
+    assert added["path"] == "small.pickle" and "large.bin" in problem and "--max-upload" in problem

@@ -99,11 +99,11 @@ def test_a_run_of_many_ranks_fits_in_10_mb_and_marks_those_on_the_wrong_gpu(new_
     assert path.stat().st_size < 10_000_000
     tab = new_tab(**PHONE)
     page = tab.open(path.as_uri())
-    assert page.locator(".hosts figure").count() == hosts
-    assert page.locator(".has-stray figcaption").all_inner_texts() == ["node01", "node03"]
+    assert page.locator(".squares table").count() == hosts
+    assert page.locator(".has-stray caption").all_inner_texts() == ["node01", "node03"]
     assert page.locator(".squares .stray").count() == 14
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
-    page.locator(".squares i").last.click()
+    page.locator(".squares .cell").last.click()
     tab.settled()
     assert f"GPU 7 on node{hosts - 1:02}: 3 GiB in tensors" in page.inner_text(".holders-note")
     assert tab.top() == "3 GiB"
@@ -154,3 +154,20 @@ def test_an_existing_file_is_not_replaced_unasked(report, training):
     printed = memtrace("report", training.trace, "-o", report)
     assert printed.returncode == 2 and "--force" in printed.stderr
     assert report.stat().st_mtime_ns == before
+
+
+def test_a_finger_gets_a_tooltip_and_zooms_by_dragging_sideways(needles, new_tab, tmp_path):
+    tab = new_tab(**PHONE)
+    page = tab.open(report_of(needles[0], tmp_path).as_uri())
+    start, end = tab.time_range()
+    (left, y), (right, _) = (tab.point_at(start + share * (end - start)) for share in (0.25, 0.75))
+    page.touchscreen.tap(left, y)
+    assert "total" in page.inner_text(".tooltip") and page.is_visible(".tooltip")
+    session = tab.context.new_cdp_session(page)
+    for kind, xs in (("Start", [left]), ("Move", [(left + right) / 2]), ("Move", [right]), ("End", [])):
+        session.send(
+            "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": [{"x": x, "y": y} for x in xs]}
+        )
+    page.wait_for_url(re.compile(r"zoom=\d"))
+    first, last = tab.settled() and tab.time_range()
+    assert last - first == pytest.approx((end - start) / 2, rel=0.05)

@@ -18,7 +18,7 @@ from memtrace_analysis.web.parts import (
     segments,
     timeline,
 )
-from memtrace_analysis.web.parts.places import Place, by_importance, find_places
+from memtrace_analysis.web.parts.places import find_places
 
 
 class Page:
@@ -26,7 +26,9 @@ class Page:
         self._database, self._diagnosis = database, diagnosis
         self._places = find_places(database)
         self._cards = findings.cards(database, diagnosis, self._places)
-        self._ranked = by_importance(self._places, [card.place.key for card in self._cards if card.place])
+        with_findings = [card.place for card in self._cards if card.place]
+        by_importance = sorted(self._places.values(), key=lambda place: (not place.has_oom, place.importance))
+        self._ranked = list({place.key: place for place in [*with_findings, *by_importance]}.values())
 
     def summary(self, detail: Detail) -> dict[str, Any]:
         """What the templates need to name the run and show its findings."""
@@ -54,7 +56,11 @@ class Page:
         """What the scripts need to offer a choice of GPUs and hosts."""
         offered = {place.key for place in self._ranked[:most]}
         views = {card.place.key: card.view for card in reversed(self._cards) if card.place}  # the worst decides
-        places = {key: _described(place) | views.get(key, {}) for key, place in self._places.items() if key in offered}
+        places = {
+            key: vars(place) | views.get(key, {}) | {"origin": str(place.origin)}  # too large for a JavaScript number
+            for key, place in self._places.items()
+            if key in offered
+        }
         can_replay = any(place.kind == "gpu" and place.peak_bytes and place.has_history for place in self._ranked)
         return {"first": self._ranked[0].key if self._ranked else None, "places": places, "canReplay": can_replay}
 
@@ -76,17 +82,3 @@ class Page:
             "holders": holders.for_page(database, listings, detail.stack_depth) | {"scans": scans},
             "coarse": [place.key for place in others],
         }
-
-
-def _described(place: Place) -> dict[str, Any]:
-    return {
-        "title": place.title,
-        "kind": place.kind,
-        "peak": place.peak_bytes,
-        "limit": place.limit_bytes,
-        "slowStartup": place.has_slow_startup,
-        "history": place.has_history,
-        "clock": place.has_clock,
-        "origin": str(place.origin),  # too large for a JavaScript number
-        "whole": place.has_stray or place.has_oom or not place.peak_bytes,
-    }

@@ -19,7 +19,7 @@ _PARTS = {
     "optimizer_state": "optimizer state",
     "context": "CUDA context",
     "stray": "on the wrong GPU",
-    "foreign": "other processes",
+    "foreign": "other jobs",
     "shared": "shared memory",
     "other": "outside tensors",
     "deferred": "waiting for a CUDA stream",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
@@ -11,7 +11,7 @@ from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import units
 
-_KINDS = {"gpu": "GPU", "cpu": "CPU tensors", "host": "Host RAM", "pinned": "Pinned memory"}
+_KINDS = {"gpu": "GPU", "cpu": "CPU tensors", "pinned": "Pinned memory"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Place:
     has_stray: bool
     has_oom: bool
     has_slow_startup: bool
+    importance: int  # the lowest is shown first
     has_history: bool  # a snapshot may hold only its final state
     has_clock: bool  # an old snapshot has none, and its positions are the numbers of its events
     origin: int  # browsers count exactly only up to 2**53, so the page gets positions relative to this
@@ -36,27 +37,12 @@ class Place:
 
 
 def find_places(database: Database) -> dict[str, Place]:
-    rows = database.rows(load("page/places"))
-    starts = [row["from_ns"] for row in rows if row["from_ns"]]
-    if not database.run.imported:
-        starts += [process.started_ns for process in database.run.processes]
-    origin, many_hosts = min(starts, default=0), len({row["host"] for row in rows}) > 1
-    return {
-        row["place"]: Place(
-            key=row["place"],
-            title=_title(row, database.run, many_hosts),
-            ranks=row["ranks"] or [],
-            **{
-                name: row[name]
-                for name in ("kind", "host", "peak_bytes", "limit_bytes", "exact", "has_stray", "has_oom")
-            },
-            has_slow_startup=row["training_ns"] is not None,
-            has_history=row["from_ns"] is not None or not database.run.imported,
-            has_clock=bool(row["from_ns"]),
-            origin=origin if row["from_ns"] else 0,
-        )
-        for row in rows
-    }
+    run = database.run
+    started_ns = None if run.imported else min(process.started_ns for process in run.processes)
+    rows = database.rows(load("page/places"), started_ns=started_ns, imported=run.imported)
+    many_hosts = len({row["host"] for row in rows}) > 1
+    names = [field.name for field in fields(Place) if field.name != "title"]
+    return {row["key"]: Place(title=_title(row, run, many_hosts), **{n: row[n] for n in names}) for row in rows}
 
 
 def find_place(database: Database, key: str) -> Place:
@@ -65,20 +51,6 @@ def find_place(database: Database, key: str) -> Place:
         some = list(places) if len(places) <= 8 else [*list(places)[:8], "..."]
         raise MemtraceError(f"This run has no GPU, host or device {key[:80]!r}. It has: {', '.join(some) or 'none'}.")
     return places[key]
-
-
-def by_importance(places: dict[str, Place], with_findings: list[str]) -> list[Place]:
-    """Those that findings point at, then those that ran out of memory, then the fullest of each kind."""
-    positions: dict[str, int] = {}
-    for kind in _KINDS:
-        fullest = sorted((p for p in places.values() if p.kind == kind), key=lambda p: -(p.peak_bytes or 0))
-        # One of each other kind is taken for every eight GPUs.
-        positions |= {place.key: index if kind == "gpu" else index * 8 for index, place in enumerate(fullest)}
-    order = {key: index for index, key in enumerate(dict.fromkeys(with_findings))}
-    return sorted(
-        places.values(),
-        key=lambda p: (order.get(p.key, len(order)), not p.has_oom, positions[p.key], list(_KINDS).index(p.kind)),
-    )
 
 
 def _title(row: Row, run: Run, many_hosts: bool) -> str:

@@ -37,15 +37,11 @@ def is_sql(text: str, database: Database) -> bool:
 
 def _has_sql_shape(tokens: list[str]) -> bool:
     """A star or a cast, or FROM and a view that ends the text or has a clause after it."""
-    views = public_views()
-    return (
-        tokens[1:2] == ["*"]
-        or "::" in tokens
-        or any(
-            _is_near(word, ("from",)) and _is_near(name, views) and (not after or _is_near(after, _CLAUSES))
-            for word, name, after in zip(tokens, tokens[1:], [*tokens[2:], ""], strict=False)
-        )
+    reads_view = any(
+        _is_near(word, ("from",)) and _is_near(name, public_views()) and (not after or _is_near(after, _CLAUSES))
+        for word, name, after in zip(tokens, tokens[1:], [*tokens[2:], ""], strict=False)
     )
+    return tokens[1:2] == ["*"] or "::" in tokens or reads_view
 
 
 def _is_near(word: str, known: Collection[str]) -> bool:

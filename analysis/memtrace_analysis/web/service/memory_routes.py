@@ -80,14 +80,13 @@ def live_blocks(
         if for_page:
             scans = keepers.for_page(database, chosen, limit) if ts_ns is None else {}
             return JSONResponse(holders.for_page(database, listings, FULL.stack_depth) | {"scans": scans})
-        listing = next((each for each in listings if each.moment["name"] in ("peak", "instant")), None)
-        if listing is None:
-            return json_response({"bytes": None, "exact": False, "rows": [], "notes": database.notes})
-        stacks = holders.stacks_of(database, [listing])
+        listings = [each for each in listings if each.moment["name"] in ("peak", "instant")]  # one, or none
+        stacks = holders.stacks_of(database, listings)
         rows = [
             {key: row[key] for key in _HOLDER_KEYS} | {"stack": stacks.get(row["stack_id"], [])}
+            for listing in listings
             for row in listing.rows
             if not row["is_rest"]
         ]
-        totals = {"bytes": listing.moment["bytes"], "exact": listing.moment["exact"]}
-        return json_response(totals | {"rows": rows, "notes": database.notes})
+        total = listings[0].moment if listings else {"bytes": None, "exact": False}
+        return json_response({"bytes": total["bytes"], "exact": total["exact"], "rows": rows, "notes": database.notes})

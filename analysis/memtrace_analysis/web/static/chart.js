@@ -1,5 +1,3 @@
-// On a phone, a drag over the chart must scroll the page.
-const TOUCH_ONLY = matchMedia("(pointer: coarse) and (max-width: 640px)").matches;
 const SHORTEST_DRAG = 6; // pixels; anything less is a click
 
 function svg(tag, attributes, ...children) {
@@ -24,29 +22,33 @@ class Chart {
     const offset = ({ clientX }) => Math.min(Math.max(clientX - element.getBoundingClientRect().left, 0), element.clientWidth);
     const pixel = () => (this.range[1] - this.range[0]) / element.clientWidth;
     const position = (left) => this.range[0] + left * pixel();
-    let pressed = null;
-    const isDrag = (left) => pressed != null && onZoom && !TOUCH_ONLY && Math.abs(left - pressed) >= SHORTEST_DRAG;
-    element.addEventListener("pointerdown", (event) => {
-      pressed = event.button === 0 ? offset(event) : null;
-      element.setPointerCapture(event.pointerId);
-    });
-    element.addEventListener("pointermove", (event) => {
+    let pressed = null; // where the button went down
+    const isDrag = (left) => onZoom && pressed != null && Math.abs(left - pressed) >= SHORTEST_DRAG;
+    const hide = () => ([pressed, cursor.hidden, tooltip.hidden] = [null, true, true]);
+    element.onpointermove = (event) => {
       const left = offset(event);
       tooltip.replaceChildren(...describe(position(left), pixel()));
       [cursor.hidden, tooltip.hidden] = [false, !tooltip.hasChildNodes()];
       cursor.style.cssText = isDrag(left) ? `left: ${Math.min(left, pressed)}px; width: ${Math.abs(left - pressed)}px` : `left: ${left}px`;
       const fitsOnRight = left + 12 + tooltip.offsetWidth <= element.clientWidth;
       tooltip.style.left = `${fitsOnRight ? left + 12 : Math.max(left - 12 - tooltip.offsetWidth, -60)}px`;
-    });
-    element.addEventListener("click", (event) => {
+    };
+    element.onpointerdown = (event) => {
+      if (event.button === 0) pressed = offset(event);
+      element.setPointerCapture(event.pointerId);
+      element.onpointermove(event); // a finger gets its tooltip without moving
+    };
+    element.onpointerup = (event) => {
       const left = offset(event);
-      if (!isDrag(left)) onClick?.(position(left), pixel());
-      else if (event.shiftKey) onZoom(this.range.map((end) => end + Math.max((pressed - left) * pixel(), -this.range[0])));
-      else onZoom([Math.min(left, pressed), Math.max(left, pressed)].map(position));
-      [pressed, cursor.hidden] = [null, true];
-    });
-    element.addEventListener("dblclick", () => onZoom?.(null));
-    element.addEventListener("pointerleave", () => (cursor.hidden = tooltip.hidden = true));
+      if (isDrag(left)) {
+        const panned = this.range.map((end) => end + Math.max((pressed - left) * pixel(), -this.range[0]));
+        onZoom(event.shiftKey ? panned : [Math.min(left, pressed), Math.max(left, pressed)].map(position));
+        hide();
+      } else if (pressed != null) onClick?.(position(left), pixel());
+      pressed = null;
+    };
+    element.ondblclick = () => onZoom?.(null);
+    element.onmouseleave = element.onpointercancel = hide;
   }
 
   // Start again with only the axes. `unit` has the `size` in which positions are labelled, and a `prefix` and a `suffix`.

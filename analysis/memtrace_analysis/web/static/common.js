@@ -43,13 +43,13 @@ function formatSize(bytes) {
 
 // Positions are nanoseconds since the run began, or the numbers of events where the trace has no clock.
 function timeUnit(place, latest) {
-  if (!place.clock) return { prefix: "event ", size: 1 };
+  if (!place.has_clock) return { prefix: "event ", size: 1 };
   if (latest > 5 * 3600e9) return { suffix: " h", size: 3600e9 };
   return latest > 600e9 ? { suffix: " min", size: 60e9 } : { suffix: " s", size: 1e9 };
 }
 
 function formatPosition(place, position) {
-  return place.clock ? `${(position / 1e9).toFixed(4)} s` : `event ${position.toLocaleString("en")}`;
+  return place.has_clock ? `${(position / 1e9).toFixed(4)} s` : `event ${position.toLocaleString("en")}`;
 }
 
 // The view is kept in the address, so that a link restores it.

@@ -16,7 +16,7 @@ class Explorer {
       describe: (position, pixel) => this.timeline?.describe(position, pixel) ?? [],
       onZoom: (range) => this.change({ zoom: range?.map(Math.round).join() }),
       onClick: (pointer, pixel) => {
-        const { point, position, event } = this.timeline.pointAt(pointer, pixel);
+        const { point, position, event } = this.timeline?.pointAt(pointer, pixel) ?? {};
         const click = [position, ...(event?.[1] == null ? [] : event)].join();
         if (point >= 0 && this.source.holdersAt && this.holders) this.change({ at: "instant", click });
       },
@@ -51,7 +51,7 @@ class Explorer {
     this.source = source;
     const groups = Object.entries(KIND_NAMES).map(([kind, name]) => {
       const places = Object.entries(source.places).filter(([, place]) => place.kind === kind);
-      const text = ({ title, peak }) => plain(title) + (peak == null ? "" : ` · peak ${formatSize(peak)}`);
+      const text = ({ title, peak_bytes: peak }) => plain(title) + (peak == null ? "" : ` · peak ${formatSize(peak)}`);
       return places.length ? make("optgroup", { label: name }, ...places.map(([key, place]) => make("option", { value: key }, text(place)))) : "";
     });
     const select = this.root.querySelector(".place");
@@ -73,19 +73,21 @@ class Explorer {
     this.root.setAttribute("aria-busy", true);
     try {
       const [start, end] = this.numbers("zoom") ?? [];
-      const canSkip = this.place.slowStartup && !source.coarse?.includes(this.key);
+      const canSkip = this.place.has_slow_startup && !source.coarse?.includes(this.key);
       const zoom = start < end ? [start, end] : canSkip && this.get("zoom") === "all" ? "all" : null;
       const [value, textContent] = !zoom ? ["all", "Show the whole run"] : ["", zoom === "all" ? "Skip the start-up" : "Reset zoom"];
       Object.assign(this.root.querySelector(".unzoom"), { hidden: !zoom && !canSkip, value, textContent });
-      const [data, listings, pack] = await Promise.all([source.timeline(this.key, zoom), this.listings(), this.holders && source.holders(this.key)]);
+      const [at, click] = [this.get("at"), this.numbers("click")];
+      const [data, usual, clicked] = await Promise.all([
+        source.timeline(this.key, zoom), this.holders && source.holders(this.key), this.holders && click && source.holdersAt?.(this.key, click)]);
       if (number !== this.draws) return;
-      const [at, x] = [this.get("at"), this.numbers("click")?.[0]];
+      const listings = [usual, clicked].flatMap((pack) => (pack?.listings[this.key] ?? []).map((listing) => ({ ...listing, pack })));
+      const x = click?.[0];
       const asked = listings.find((each) => at === "instant" && each.x === x && each.name.startsWith("oom")) ?? listings.find(({ name }) => name === at);
       const listing = asked ?? listings.findLast(({ name }) => name.startsWith("oom")) ?? listings[0];
-      if (this.holders) this.drawHolders(listings, listing, pack.scans[this.key] ?? []);
+      if (this.holders) this.drawHolders(listings, listing, usual.scans[this.key] ?? []);
       // A report file can mark any time, though it lists the live allocations at only a few.
-      const marked = at === "instant" && !asked && x != null ? { name: at, label: formatPosition(this.place, x), x } : listing;
-      this.selected = marked;
+      this.selected = at === "instant" && !asked && x != null ? { name: at, label: formatPosition(this.place, x), x } : listing;
       this.timeline = data?.x.length ? new Timeline(this.place, data, this.options()) : null;
       for (const explorer of [this, ...this.peers]) explorer.drawTimeline();
     } catch (error) {
@@ -94,18 +96,12 @@ class Explorer {
     if (number === this.draws) this.root.setAttribute("aria-busy", false);
   }
 
-  async listings() {
-    if (!this.holders) return [];
-    const clicked = this.source.holdersAt && this.numbers("click");
-    const packs = await Promise.all([this.source.holders(this.key), ...(clicked ? [this.source.holdersAt(this.key, clicked)] : [])]);
-    return packs.flatMap((pack) => (pack.listings[this.key] ?? []).map((listing) => ({ ...listing, pack })));
-  }
-
   options() {
-    const wanted = (name) => [this, ...this.peers].some(({ place }) => place?.[name]);
-    const scope = this.place.kind === "gpu" ? (this.get("scope") ?? (wanted("whole") ? "whole" : "tensors")) : "tensors";
-    const byRank = this.get("stack") ? this.get("stack") === "rank" : wanted("byRank");
-    return { stack: byRank ? "rank" : "category", whole: scope === "whole" };
+    const places = [this, ...this.peers].map(({ place }) => place).filter(Boolean);
+    const needsWhole = (place) => place.whole || place.has_stray || place.has_oom || !place.peak_bytes;
+    const whole = this.get("scope") ? this.get("scope") === "whole" : places.some(needsWhole);
+    const byRank = this.get("stack") ? this.get("stack") === "rank" : places.some((place) => place.byRank);
+    return { stack: byRank ? "rank" : "category", whole: whole && this.place.kind === "gpu" };
   }
 
   drawTimeline() {
@@ -118,7 +114,7 @@ class Explorer {
     this.chart.element.hidden = legend.hidden = this.choice("stack").hidden = !timeline;
     this.choice("scope").hidden = !timeline || place.kind !== "gpu";
     if (!timeline) {
-      note.textContent = place.history ? "No allocation was recorded here."
+      note.textContent = place.has_history ? "No allocation was recorded here."
         : "This snapshot holds only its final state. For a history, call torch.cuda.memory._record_memory_history() first.";
       return;
     }
@@ -128,7 +124,7 @@ class Explorer {
     note.textContent = [
       place.kind === "host" ? "Sampled from /proc, so a brief peak can be missed." : "Each point is the highest value in its interval.",
       source.coarse?.includes(this.key) ? "This chart has little detail, to keep the file small; memtrace serve shows all of it." : "",
-      TOUCH_ONLY ? "" : "Drag to zoom, with Shift to pan.",
+      "Drag to zoom, or hold Shift and drag to pan.",
       source.holdersAt && this.holders ? "Click to list what was allocated at that time." : "",
     ].join(" ");
   }

@@ -10,24 +10,21 @@ function startExplorers(data) {
   redraw().then(() => document.body.setAttribute("data-ready", ""));
 }
 
-// A link can name the theme. Otherwise it is the one last chosen, and else the system's.
+// The style sheet follows the system's theme until one is chosen.
 function startTheme() {
-  const dark = matchMedia("(prefers-color-scheme: dark)");
   const root = document.documentElement;
-  const remembered = (use) => {
+  const withStorage = (use) => {
     try {
       return use(localStorage);
     } catch {
       return null; // a browser can forbid storage
     }
   };
-  const usual = () => view.get("theme") ?? remembered((storage) => storage.getItem("memtrace-theme")) ?? (dark.matches ? "dark" : "light");
-  root.dataset.theme = usual();
-  dark.addEventListener("change", () => (root.dataset.theme = usual()));
+  root.dataset.theme = withStorage((storage) => storage.getItem("memtrace-theme")) ?? "";
   document.getElementById("theme").addEventListener("click", () => {
-    root.dataset.theme = root.dataset.theme === "dark" ? "light" : "dark";
-    if (view.get("theme")) view.set({ theme: null });
-    remembered((storage) => storage.setItem("memtrace-theme", root.dataset.theme));
+    const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    root.dataset.theme = isDark ? "light" : "dark";
+    withStorage((storage) => storage.setItem("memtrace-theme", root.dataset.theme));
   });
 }
 

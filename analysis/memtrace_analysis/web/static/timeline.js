@@ -32,7 +32,7 @@ class Timeline {
     this.totals = this.x.map(() => 0);
     for (const layer of this.layers) layer.tops = this.totals = this.totals.map((below, point) => below + layer.bytes[point]);
     this.samples = whole ? (data.marks.sample ?? []) : [];
-    this.limit = whole || place.kind === "host" ? place.limit : null;
+    this.limit = whole || place.kind === "host" ? place.limit_bytes : null;
     const highest = Math.max(1, ...this.totals, ...this.samples.map(([, bytes]) => bytes));
     this.top = highest > this.limit * 0.6 ? Math.max(highest, this.limit) : highest;
   }
@@ -56,7 +56,7 @@ class Timeline {
       if (to - from > (end - start) / 8) chart.note(from, "events missing", "");
     }
     for (const [position, bytes] of this.samples) chart.mark("circle", position, (cx) => ({ cx, cy: `${chart.y(bytes)}%`, r: 2 }));
-    for (const [position] of calls) chart.mark("line", position, (x) => ({ class: "collective", x1: x, x2: x, y1: "101%", y2: "103%" }));
+    for (const [position] of calls) chart.mark("line", position, (x) => ({ class: "collective", x1: x, x2: x, y1: "100.5%", y2: "103.5%" }));
     if (this.limit && this.limit <= top) chart.limit("capacity", this.limit);
     for (const [position] of ooms) chart.verticalLine(position, "oom");
     for (const [position, bytes, member] of ooms.slice(-1)) {
