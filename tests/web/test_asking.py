@@ -72,28 +72,38 @@ def test_the_box_says_how_it_read_the_text_lets_that_be_changed_and_has_its_refe
     assert page.is_visible("#ask .references details[open] details[open] code:text-is('peak_allocated_bytes')")
 
 
-def test_what_if_draws_the_predicted_step_over_the_recorded_one(record, new_tab, tmp_path):
-    trace = shutil.copytree(frameworks.path_in(frameworks.recorded(record), "llama"), tmp_path / "runs")
+@pytest.fixture(scope="module")
+def llama(record, tmp_path_factory):
+    """A trace, and a service of it."""
+    directory = tmp_path_factory.mktemp("llama")
+    trace = shutil.copytree(frameworks.path_in(frameworks.recorded(record), "llama"), directory / "runs")
+    with serving.serve(directory, trace) as service:
+        yield trace, service
+
+
+def test_what_if_draws_the_predicted_step_over_the_recorded_one(llama, new_tab):
+    trace, service = llama
     changes = {"batch_size": "8", "gpu_memory": "24GiB", "checkpoint": "auto", "allocator": "expandable_segments:True"}
     flags = [part for name, value in changes.items() for part in (f"--{name.replace('_', '-')}", value)]
     rows = json.loads(memtrace("whatif", trace, *flags, "--optimizer", "8bit", "--format", "json").stdout)["rows"]
     tab = new_tab()
-    with serving.serve(tmp_path, trace) as service:
-        page = tab.open(service.url)
-        for name, value in changes.items():
-            page.fill(f"#whatif [name={name}]", value)
-        page.select_option("#whatif [name=optimizer]", "8bit")
-        page.click("#whatif .action")
-        tab.settled()
-        highest = {name: max(curve["y"]) for name, curve in tab.series("#whatif .chart").items()}
-        assert highest["predicted tensors"] == rows[-1]["peak_allocated_bytes"]
-        assert highest["recorded tensors"] == pytest.approx(rows[0]["peak_allocated_bytes"], rel=0.01)
-        assert page.locator("#whatif .note", has_text="capacity 24 GiB").count()
-        assert units.format_size(rows[-1]["peak_reserved_bytes"]) in page.inner_text("#whatif tr:last-child")
+    page = tab.open(service.url)
+    for name, value in changes.items():
+        page.fill(f"#whatif [name={name}]", value)
+    page.select_option("#whatif [name=optimizer]", "8bit")
+    page.click("#whatif .action")
+    tab.settled()
+    highest = {name: max(curve["y"]) for name, curve in tab.series("#whatif .chart").items()}
+    assert highest["predicted tensors"] == rows[-1]["peak_allocated_bytes"]
+    assert highest["recorded tensors"] == pytest.approx(rows[0]["peak_allocated_bytes"], rel=0.01)
+    page.hover("#whatif .chart")
+    assert "predicted tensors" in page.inner_text("#whatif .tooltip") and page.is_visible("#whatif .tooltip")
+    assert page.locator("#whatif .note", has_text="capacity 24 GiB").count()
+    assert units.format_size(rows[-1]["peak_reserved_bytes"]) in page.inner_text("#whatif tr:last-child")
 
-        page.fill("#whatif [name=batch_size]", "many")
-        page.click("#whatif .action")
-        assert "must be a number" in tab.settled().inner_text("#whatif .problem") and page.is_hidden("#whatif .chart")
+    page.fill("#whatif [name=batch_size]", "many")
+    page.click("#whatif .action")
+    assert "must be a number" in tab.settled().inner_text("#whatif .problem") and page.is_hidden("#whatif .chart")
 
 
 def test_what_if_lists_every_gpu_as_the_command_does(service, training, new_tab):
@@ -105,20 +115,19 @@ def test_what_if_lists_every_gpu_as_the_command_does(service, training, new_tab)
     assert all(units.format_size(row["peak_allocated_bytes"]) in text for row, text in zip(changed, shown, strict=True))
 
 
-def test_the_page_its_download_and_the_command_have_the_same_rows(record, new_tab, tmp_path):
+def test_the_page_its_download_and_the_command_have_the_same_rows(llama, new_tab):
     """Llama repeats its layers, so a difference in the default grouping would show."""
-    trace = shutil.copytree(frameworks.path_in(frameworks.recorded(record), "llama"), tmp_path / "runs")
+    trace, service = llama
     tab = new_tab()
-    with serving.serve(tmp_path, trace) as service:
-        page = tab.open(service.url)
-        table = tab.ask("top allocations").locator("table").first
-        shown = [row.locator("td").all_inner_texts() for row in table.locator("tr:has(td)").all()]
-        with page.expect_download() as download:
-            page.click("text=Download as CSV")
-        downloaded = download.value.path().read_text()
+    page = tab.open(service.url)
+    table = tab.ask("top allocations").locator("table").first
+    shown = [row.locator("td").all_inner_texts() for row in table.locator("tr:has(td)").all()]
+    with page.expect_download() as download:
+        page.click("text=Download as CSV")
+    downloaded = download.value.path().read_text()
     assert downloaded == memtrace("query", "top allocations", trace, "--format", "csv").stdout
     sizes = [units.format_size(int(row["bytes"])) for row in csv.DictReader(io.StringIO(downloaded))]
-    assert len(sizes) > 5 and all(size in cells for size, cells in zip(sizes, shown, strict=False))
+    assert len(sizes) > 5 and [cells[0] for cells in shown[: len(sizes)]] == sizes
     in_markdown = memtrace("query", "top allocations", trace, "--format", "markdown").stdout
     first_table = next(block for block in in_markdown.split("\n\n") if block.startswith("|"))
     printed = [line.strip("| ").split(" | ") for line in first_table.splitlines()[2:]]

@@ -17,7 +17,7 @@ def serve(
     trace: TraceArgument = None,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[
-        int | None, typer.Option(metavar="N", min=0, max=65535, help="By default 8321, or a free port if that is taken.")
+        int | None, typer.Option(metavar="N", min=0, max=65535, help="By default 8321, or another if that is taken.")
     ] = None,
     max_upload: Annotated[str, typer.Option(metavar="SIZE", help="The largest file that can be uploaded.")] = "1GiB",
     sql_timeout: Annotated[

@@ -90,7 +90,7 @@ class Chart {
   }
 
   note(position, text, look) {
-    const isNearEdge = (1 - this.x(position) / 100) * this.element.clientWidth < Math.min(260, this.element.clientWidth / 2);
+    const isNearEdge = (1 - this.x(position) / 100) * this.element.clientWidth < 7 * text.length;
     this.mark("text", position, (x) => ({ class: `note ${look}`, x, y: 13, dx: isNearEdge ? -4 : 4, "text-anchor": isNearEdge ? "end" : "start" }), text);
   }
 
