@@ -1,36 +1,28 @@
-"""What the run was."""
+"""The top of a run's page: its name, its state and a line of facts."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.readers.runs import Run
+from memtrace_analysis.result import Row
 from memtrace_analysis.text import units
 from memtrace_analysis.web.parts.places import Place
 
 STATES = {"running": "running", "exception": "failed", "killed": "killed", "unknown": "", "clean": "finished"}
 
 
-@dataclass(frozen=True)
-class Heading:
-    title: str
-    state: str
-    facts: list[str]
-    versions: str
-
-
-def heading(database: Database, places: dict[str, Place]) -> Heading:
+def heading(database: Database, places: dict[str, Place]) -> Row:
     run = database.run
     facts = [units.count(len(run.ranks), "rank")]
     if (hosts := len({process.host for process in run.processes})) > 1:
         facts.append(units.count(hosts, "host"))
     models = Counter(row["name"] for row in database.rows("SELECT name FROM gpus SEMI JOIN gpu_peaks USING (gpu_id)"))
     facts += [f"{n:,} × {name[:60]}" if name else units.count(n, "GPU") for name, n in models.most_common(3)]
-    if steps := max((process.heartbeat.get("step") or 0 for process in run.processes), default=0):
-        facts += [units.count(steps, "step")] * (steps > 0)
+    if (steps := max((process.heartbeat.get("step") or 0 for process in run.processes), default=0)) > 0:
+        facts.append(units.count(steps, "step"))
     if run.imported:
         facts.append("imported")
     else:
@@ -43,7 +35,7 @@ def heading(database: Database, places: dict[str, Place]) -> Heading:
     versions = next(filter(None, (process.mapping("versions") for process in run.processes)), {})
     known = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
     state = min((process.exit_state for process in run.processes), key=list(STATES).index)
-    return Heading(title_of(run), STATES[state], facts, known[:500])
+    return {"title": title_of(run), "state": STATES[state], "facts": facts, "versions": known[:500]}
 
 
 def title_of(run: Run) -> str:
