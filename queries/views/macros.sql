@@ -28,6 +28,9 @@ CASE label
     ELSE coalesce(implied, 'unknown')
 END;
 
+-- One number for a site, which is quicker to join on than two.
+CREATE MACRO _site_key(process_id, site_id) AS process_id::BIGINT * 4294967296 + site_id;
+
 CREATE MACRO _item_bytes(dtype) AS greatest(coalesce(try_cast(regexp_extract(dtype, '\d+') AS INTEGER) // 8, 1), 1);
 
 CREATE MACRO _device_name(ordinal) AS
@@ -42,6 +45,9 @@ coalesce(list_has_any(list_transform(missing, lambda entry: split_part(entry, ':
 
 -- Later than any time or seq.
 CREATE MACRO _never() AS 9223372036854775807::BIGINT;
+
+-- A key for arg_max, which picks the earliest of the highest rows.
+CREATE MACRO _highest_first(bytes, seq) AS bytes::HUGEINT * _never() - seq;
 
 CREATE MACRO _phase_name(ordinal) AS ['forward', 'backward', 'optimizer', 'other'][nullif(greatest(ordinal, 0), 0)];
 

@@ -63,13 +63,12 @@ def test_event_kinds_have_the_schemas_numbers_and_are_never_written_as_numbers(s
 
 def test_top_allocations_stays_shallow(session):
     """Counted in files, from the question's own to those that read only sources, and with every filter in use."""
-    sources = {"_noted_gaps": FILE_OF["_gaps"]}
     depths = {}
 
     def depth(path):
         if path not in depths:
             names = {name for select in SELECTS[path] for name in session.names_in(select)}
-            read = {(FILE_OF | sources).get(name) for name in names if not name.startswith("_summary_")} - {None, path}
+            read = {FILE_OF.get(name) for name in names if not name.startswith("_summary_")} - {None, path}
             depths[path] = 1 + max(map(depth, read), default=0)
         return depths[path]
 

@@ -1,4 +1,4 @@
-"""A few operations on Arrow data. They avoid pyarrow.compute, whose import a short command would notice."""
+"""A few operations on Arrow data. They avoid pyarrow.compute, which is slow to import."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import functools
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from pyarrow._compute import CastOptions, call_function
+from pyarrow._compute import CastOptions, SetLookupOptions, call_function
 
 _Rows = TypeVar("_Rows", pa.Table, pa.RecordBatch)
 _USUAL_ROWS = 1 << 16
+_cached_repeat = functools.lru_cache(maxsize=32)(pa.repeat)
 
 
 def call(function: str, *arguments: Any) -> Any:
@@ -29,9 +30,14 @@ def with_integer_sums(rows: _Rows) -> _Rows:
 
 
 def with_constants(batch: pa.RecordBatch, **constants: pa.Scalar) -> pa.RecordBatch:
-    """`batch` with further columns in front."""
+    """`batch` with constant columns added in front."""
     columns = [_repeat(value, len(batch)) for value in constants.values()]
     return pa.RecordBatch.from_arrays([*columns, *batch.columns], names=[*constants, *batch.schema.names])
+
+
+def rows_of_processes(rows: pa.Table, process_ids: list[int]) -> pa.Table:
+    wanted = call_function("is_in", [rows["process_id"]], SetLookupOptions(pa.array(process_ids, pa.int32())))
+    return call("filter", rows, wanted).combine_chunks()
 
 
 def integers(column: pa.Array) -> memoryview:
@@ -43,11 +49,5 @@ def integers(column: pa.Array) -> memoryview:
 
 def _repeat(value: pa.Scalar, count: int) -> pa.Array:
     if 1024 < count <= _USUAL_ROWS:  # the batches of a large file share one buffer
-        return _long_column(value.as_py(), value.type).slice(0, count)
+        return _cached_repeat(value, _USUAL_ROWS).slice(0, count)
     return pa.repeat(value, count)
-
-
-@functools.lru_cache(maxsize=32)
-def _long_column(value: int, kind: pa.DataType) -> pa.Array:
-    one = pa.array([value], kind).buffers()[1].to_pybytes()[: kind.byte_width]
-    return pa.Array.from_buffers(kind, _USUAL_ROWS, [None, pa.py_buffer(one * _USUAL_ROWS)])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import json
 import os
 import tempfile
 import time
@@ -45,8 +44,12 @@ def serialize(rows: pa.Table, compression: str | None = None) -> bytes:
     return bytes(sink.getvalue())
 
 
+def _deserialize(content: pa.Buffer) -> pa.Table:
+    return pa.ipc.open_stream(content).read_all()
+
+
 class Cache:
-    """An entry is a CRC, a line of JSON with each table's size, and the tables as Arrow streams."""
+    """An entry is a CRC and an Arrow stream with one row, in which each column holds one serialized table."""
 
     def __init__(self, location: Path | None) -> None:
         self._directory = location
@@ -63,20 +66,14 @@ class Cache:
             return None
         with contextlib.suppress(OSError):
             os.utime(self._directory / key)
-        start = content.index(b"\n", 4) + 1
-        tables = {}
-        for name, size in json.loads(content[4:start]).items():
-            tables[name] = pa.ipc.open_stream(pa.py_buffer(content).slice(start, size)).read_all()
-            start += size
-        return tables
+        entry = _deserialize(pa.py_buffer(content).slice(4))
+        return {name: _deserialize(entry[name][0].as_buffer()) for name in entry.column_names}
 
     def put(self, key: str, tables: Tables) -> None:
         if self._directory is None or sum(rows.nbytes for rows in tables.values()) > _LARGEST_ENTRY:
             return
-        parts = {name: serialize(rows, "lz4" if len(rows) > 1000 else None) for name, rows in tables.items()}
-        body = b"".join(
-            [json.dumps({name: len(part) for name, part in parts.items()}).encode(), b"\n", *parts.values()]
-        )
+        parts = {name: [serialize(rows, "lz4" if len(rows) > 1000 else None)] for name, rows in tables.items()}
+        body = serialize(pa.table(parts))
         with contextlib.suppress(OSError):
             self._directory.parent.mkdir(0o700, parents=True, exist_ok=True)
             self._directory.mkdir(0o700, exist_ok=True)
@@ -110,6 +107,6 @@ def _crc(content: bytes | memoryview) -> bytes:
 
 @functools.cache
 def _analysis_version() -> str:
-    """The release, and the state of all the source, since a checkout changes between releases."""
+    """The release, and the modification time of each source file, since a checkout changes between releases."""
     state = sorted((path.name, path.stat().st_mtime_ns) for path in [*PACKAGE.rglob("*.py"), *DIRECTORY.rglob("*.sql")])
     return __version__ + hashlib.sha256(repr(state).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""What an answer must say about the trace that it came from."""
+"""The notes that tell the reader of an answer what is missing from the trace or damaged in it."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from memtrace_analysis.text import units
 _MOST_DAMAGE_NOTES = 5
 
 
-class Caveats:
-    """Those found so far. Files are checked as they are read, so the list grows with the questions asked."""
+class TraceNotes:
+    """The notes so far. Files are checked as they are read, so the list grows with the questions asked."""
 
     def __init__(self, run: Run) -> None:
         self._fixed = [*run.notes, *_from_bundle(run), *_about_run(run), *_about_recording(run.processes)]
@@ -71,28 +71,31 @@ def _about_run(run: Run) -> Iterator[str]:
             "If other nodes wrote to their own disks, copy their run directories next to this one."
         )
     if len(run.attempts) > 1:
-        yield f"This is attempt {run.attempt} of {units.format_ranks(run.attempts)}. --attempt chooses another."
+        yield f"This is attempt {run.attempt} of {units.format_ranks(run.attempts)}. Use --attempt to choose another."
     if run.running:
-        yield "The job is still running; this is what it has written so far."
+        yield "The job is still running; this answer uses what it has written so far."
 
 
 def _about_recording(processes: list[Process]) -> Iterator[str]:
     affected: dict[tuple[str, str], list[Process]] = defaultdict(list)
     for process in processes:
-        for note in _limits(process):
+        for note in _what_is_missing(process):
             affected[note].append(process)
     for (what, why), members in affected.items():
         whose = "" if len(members) == len(processes) else f" for {name_processes(members)}"
         yield f"{what}{whose}: {why.rstrip('.')}."
 
 
-def _limits(process: Process) -> Iterator[tuple[str, str]]:
+def _what_is_missing(process: Process) -> Iterator[tuple[str, str]]:
     if not process.facts:
         yield "Rank, host and exit state are unknown", "the facts file is missing or unreadable"
     for what, why in process.mapping("missing").items():
         yield "Not recorded", f"{what} ({why})"
     if process.facts.get("late_start"):
-        yield "Recording began late", "earlier peaks and CPU tensors are unknown, and earlier blocks have no site"
+        yield (
+            "Recording began late",
+            "earlier peaks and CPU tensors are unknown, and earlier allocations have no source line",
+        )
     if process.truncated:
         yield "Rows were removed by the size cap or a write error", ", ".join(sorted(process.truncated))
     if process.text("mode") == "native" and ("sites" in process.files) != ("frames" in process.files):

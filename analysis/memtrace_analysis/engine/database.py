@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import uuid
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -15,6 +16,7 @@ from memtrace_analysis.engine.arrays import with_integer_sums
 from memtrace_analysis.engine.definitions import Definition, public_views
 from memtrace_analysis.engine.session import Session, Stream, cores
 from memtrace_analysis.engine.workspace import Workspace
+from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.result import Result
 
 
@@ -28,7 +30,7 @@ class Source:
 
 
 class Database(Session):
-    """Other threads take a clone."""
+    """For one thread at a time. Another thread must use a clone."""
 
     def __init__(
         self,
@@ -57,27 +59,26 @@ class Database(Session):
     ) -> Result:
         """Run a user's SQL, which must be one SELECT, for at most `seconds` or until `unwanted` is done.
 
-        The time limit leaves out building the relations.
+        The time limit does not count computing the tables that it reads.
         """
 
         def fetch() -> pa.Table:
-            with self._prepared(text, parameters or {}) as values:
-                relation = self._connection.sql(text, params=values)
+            with session._prepared(text, parameters or {}) as values:
+                relation = session._connection.sql(text, params=values)
                 return user_sql.fetch(relation if max_rows is None else relation.limit(max_rows + 1))
 
         with user_sql.explained_errors(seconds):
             text = user_sql.one_select(self._connection, text)
             names = self.names_in(text)
-            if self._relations and user_sql.reads_only_the_catalog(names, self._relations):
-                with self._catalog() as catalog:
-                    return catalog.select(text, parameters, max_rows=max_rows, seconds=seconds, unwanted=unwanted)
-            self._learn(*user_sql.needed(names))
-            rows = user_sql.run_stoppably(self._connection, fetch, seconds, unwanted)
+            only_lists_views = user_sql.reads_only_the_catalog(names, self._relations)
+            with self._catalog() if only_lists_views else contextlib.nullcontext(self) as session:
+                session._ensure_exist(user_sql.needed(names))
+                rows = user_sql.run_stoppably(session._connection, fetch, seconds, unwanted)
         cut = [f"Only the first {max_rows:,} rows are shown."] if max_rows is not None and len(rows) > max_rows else []
-        return Result(user_sql.with_distinct_names(with_integer_sums(rows[:max_rows])), self.notes + cut)
+        return Result(with_integer_sums(rows[:max_rows]), self.notes + cut)
 
     def remembered(self, sql: str, /, **values: Any) -> pa.Table:
-        """As `table`, but kept like a CREATE TABLE's rows, so that asking again needs none of what it names."""
+        """As `table`, but the result is cached, so that asking again does not compute the tables that `sql` reads."""
         if self.instants is not None:
             return self.table(sql, **values)
         return self.workspace.table(repr((sql, values)), lambda: self.table(sql, **values), is_cached=True)
@@ -96,11 +97,16 @@ class Database(Session):
         self.close()
 
     def _catalog(self) -> Database:
-        """A session that has the public views, empty, and none of what they are made from."""
+        """A session in which the public views are empty tables, and no other name exists."""
         catalog = Database(self.workspace, {}, self._memory_limit)
-        for view in public_views():
-            catalog._register(view, self.table(f"FROM _empty_{view}"))
+        for view, rows in self.workspace.once("catalog", self._empty_views).items():
+            catalog._register(view, rows)
         return catalog
+
+    def _empty_views(self) -> dict[str, pa.Table]:
+        """All traces have the same columns, so this uses an empty one, which is quick."""
+        with contextlib.closing(Workspace(Run.empty())) as workspace, Database(workspace, self._relations) as empty:
+            return {view: empty.table(f"FROM {view} LIMIT 0") for view in public_views()}
 
     def _provide(self, name: str) -> None:
         relation = self._relations.get(name)
@@ -117,7 +123,7 @@ class Database(Session):
     def _compute_shared(self, relation: Definition | Source) -> pa.Table | Stream:
         if self.instants is None:
             return self._compute(relation)
-        with self.clone() as usual:  # what all sessions share must not see this one's instants
+        with self.clone() as usual:  # a shared table must not depend on this session's own moments
             return usual._compute(relation)
 
     def _compute(self, relation: Definition | Source) -> pa.Table | Stream:

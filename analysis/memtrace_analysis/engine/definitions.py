@@ -10,9 +10,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1]
 # A wheel has the queries inside the package, and a checkout beside it.
 DIRECTORY = PACKAGE / "queries" if (PACKAGE / "queries").is_dir() else PACKAGE.parents[1] / "queries"
-# What a table can say of itself.
-FOLLOWS_INSTANTS = "-- Computed again for chosen instants.\n"
-PER_FILE = "-- Computed for each event file, and concatenated.\n"
+FOLLOWS_INSTANTS = "-- Computed again for the points in time that Database.at chooses.\n"  # in a table's comment
 _HEAD = re.compile(r"^CREATE (TABLE|VIEW|MACRO) (\w+)(?:\([^)]*\))? AS( TABLE)?\s", re.MULTILINE)
 
 
@@ -21,17 +19,12 @@ class Definition:
     """A TABLE is computed once. A VIEW or a MACRO becomes part of each query that names it."""
 
     kind: str
-    name: str
     text: str  # with its comments
     select: str  # its body, as a statement
 
     @property
     def follows_instants(self) -> bool:
         return FOLLOWS_INSTANTS in self.text
-
-    @property
-    def per_file(self) -> bool:
-        return PER_FILE in self.text
 
 
 @functools.cache
@@ -46,9 +39,8 @@ def defined_in(text: str) -> dict[str, Definition]:
     for statement in text.split(";\n"):
         if head := _HEAD.search(statement):
             is_expression = head[1] == "MACRO" and not head[3]
-            found[head[2]] = Definition(
-                head[1], head[2], statement, "SELECT " * is_expression + statement[head.end() :]
-            )
+            body = statement[head.end() :]
+            found[head[2]] = Definition(head[1], statement, f"SELECT {body}" if is_expression else body)
     return found
 
 

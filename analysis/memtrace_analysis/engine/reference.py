@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 import pyarrow as pa
 
 from memtrace_analysis.engine.definitions import FOLLOWS_INSTANTS, definitions, public_views
-from memtrace_analysis.engine.relations import layouts
+from memtrace_analysis.engine.relations import open_database
+from memtrace_analysis.readers.runs import Run
 
 _COMMENTED_COLUMN = re.compile(r"(\w+),?  -- (.+)$", re.MULTILINE)
 _INHERITED = re.compile(r"^-- Other columns are as in (.+)\.\n", re.MULTILINE)
 _COMMON = "devices"  # its comments serve for process_id, host, rank and the device's columns everywhere
-_TYPES = {"int8": "TINYINT", "int32": "INTEGER", "int64": "BIGINT", "string": "VARCHAR", "bool": "BOOLEAN"}
+_COLUMNS = """SELECT table_name AS view, column_name AS "column", data_type AS type
+    FROM information_schema.columns ORDER BY table_name, ordinal_position"""
 
 
 def summary(view: str) -> str:
@@ -22,14 +25,12 @@ def summary(view: str) -> str:
     return "\n\n".join(paragraph.replace("\n", " ") for paragraph in paragraphs)
 
 
+@functools.cache
 def describe() -> pa.Table:
     """Every public column."""
-    rows = [
-        {"view": view, "column": name, "type": _type_name(kind), "description": _comment(view, name)}
-        for view, layout in layouts().items()
-        for name, kind in zip(layout.names, layout.types, strict=True)
-    ]
-    return pa.Table.from_pylist(rows)
+    with open_database(Run.empty()) as empty:
+        rows = empty.select(_COLUMNS).rows.to_pylist()
+    return pa.Table.from_pylist([row | {"description": _comment(row["view"], row["column"])} for row in rows])
 
 
 def markdown() -> str:
@@ -43,15 +44,8 @@ def markdown() -> str:
 
 def _comment(view: str, column: str) -> str | None:
     sql = definitions()[view].text
-    inherited = _INHERITED.search(sql)
-    others = inherited[1].split(" and ") if inherited else [] if view == _COMMON else [_COMMON]
-    own = dict(_COMMENTED_COLUMN.findall(sql)).get(column)
-    return own or next(filter(None, (_comment(other, column) for other in others)), None)
-
-
-def _type_name(kind: pa.DataType) -> str:
-    if hasattr(kind, "value_type"):
-        return f"{_type_name(kind.value_type)}[]"
-    if kind.num_fields:
-        return f"STRUCT({', '.join(field.name for field in kind)})"
-    return _TYPES.get(str(kind), str(kind))
+    if own := dict(_COMMENTED_COLUMN.findall(sql)).get(column):
+        return str(own)
+    if inherited := _INHERITED.search(sql):
+        return next(filter(None, (_comment(other, column) for other in inherited[1].split(" and "))), None)
+    return None if view == _COMMON else _comment(_COMMON, column)

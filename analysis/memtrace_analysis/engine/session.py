@@ -1,11 +1,11 @@
-"""A connection that can reach only the Arrow data given to it, and learns each name when a query first uses it."""
+"""A connection that can reach only the Arrow data given to it, and creates each name when a query first uses it."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import queue
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ class Session:
             "SET disabled_optimizers = 'build_side_probe_side';"
             "SET enable_external_access = false; SET lock_configuration = true"
         )
-        self._known: set[str] = set()
+        self._created: set[str] = set()
 
     def table(self, sql: str, /, **arguments: Any) -> pa.Table:
         with self._prepared(sql, arguments) as values:
@@ -76,7 +76,7 @@ class Session:
         return list(self.table(sql, **arguments).to_pylist())
 
     def batches(self, sql: str, /, **arguments: Any) -> Iterator[pa.RecordBatch]:
-        """At least one batch. Finish with them before the next query."""
+        """Gives at least one batch. Read them all before running the next query."""
         with (
             self._prepared(sql, arguments) as values,
             self._connection.sql(sql, params=values).to_arrow_reader(_BATCH_ROWS) as reader,
@@ -92,21 +92,21 @@ class Session:
 
     @contextlib.contextmanager
     def _prepared(self, sql: str, arguments: Mapping[str, Any]) -> Iterator[dict[str, Any] | None]:
-        """Provide all that `sql` names, and give the values that it uses. DuckDB refuses any others."""
+        """Create all that `sql` names, and give the parameters that it uses. DuckDB refuses unused ones."""
         names, parameters = syntax.mentions(self._connection, sql)
         given = [name for name in names if isinstance(arguments.get(name), pa.Table)]
-        self._learn(*(name for name in names if name not in given))
+        self._ensure_exist(name for name in names if name not in given)
         with contextlib.ExitStack() as registered:
             for name in given:
                 self._register(name, arguments[name])
                 registered.callback(self._connection.unregister, name)
             yield {name: arguments[name] for name in parameters if name in arguments} or None
 
-    def _learn(self, *names: str) -> None:
+    def _ensure_exist(self, names: Iterable[str]) -> None:
         for name in names:
-            if name not in self._known:
+            if name not in self._created:
                 self._provide(name)
-                self._known.add(name)
+                self._created.add(name)
 
     def _provide(self, name: str) -> None:
         """A name that is not ours is left to DuckDB."""
@@ -114,7 +114,7 @@ class Session:
             self._create(definitions()[name])
 
     def _create(self, definition: Definition) -> None:
-        self._learn(*self.names_in(definition.select))
+        self._ensure_exist(self.names_in(definition.select))
         self._connection.execute(definition.text)
 
     def _register(self, name: str, rows: pa.Table | Stream) -> None:
@@ -124,7 +124,7 @@ class Session:
 
 @contextlib.contextmanager
 def borrow_session() -> Iterator[Session]:
-    """One with a single thread and no run. A new one costs as much as a small task."""
+    """A session with a single thread and no run. They are reused, because opening one costs as much as a small task."""
     try:
         session = _spare.get_nowait()
     except queue.Empty:

@@ -29,10 +29,10 @@ _UNKNOWN_TABLE = re.compile(r"Table with name \"?(.*?)\"? does not exist")
 def one_select(connection: duckdb.DuckDBPyConnection, text: str) -> str:
     """`text` with no closing semicolon, if it is one SELECT.
 
-    A locked connection still obeys DROP VIEW, and COPY into its spill directory.
+    This check is needed because a locked connection still allows DROP VIEW, and COPY into its spill directory.
     """
     if "\0" in text or text != text.encode(errors="replace").decode():
-        raise MemtraceError("The SQL holds bytes that are not text. Write it in UTF-8.")
+        raise MemtraceError("The SQL contains bytes that are not text. Write it in UTF-8.")
     statements = connection.extract_statements(text)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
         raise MemtraceError(f"Give exactly one SELECT statement, such as: SELECT * FROM peaks\n{_SCHEMA}")
@@ -56,17 +56,18 @@ def reads_only_the_catalog(names: Sequence[str], relations: Container[str]) -> b
 
 def fetch(relation: duckdb.DuckDBPyRelation) -> pa.Table:
     """A column that Arrow or Python cannot hold, such as one with an infinite date, comes as DuckDB's text."""
+    relation = relation.project("*")  # this renames duplicate columns, of which JSON would keep only the last
     kinds = list(map(str, relation.types))
     as_text = {index for index, kind in enumerate(kinds) if _GARBLED_BY_ARROW.search(kind)}
     rows = _with_text(relation, as_text)
-    unfit = {index for index, kind in enumerate(kinds) if _TEMPORAL.search(kind) and not _converts(rows.column(index))}
-    return _with_text(relation, as_text | unfit) if unfit else rows
+    out_of_range = {
+        index for index, kind in enumerate(kinds) if _TEMPORAL.search(kind) and not _converts(rows.column(index))
+    }
+    return _with_text(relation, as_text | out_of_range) if out_of_range else rows
 
 
 def _with_text(relation: duckdb.DuckDBPyRelation, columns: set[int]) -> pa.Table:
-    if not columns:
-        return relation.to_arrow_table()
-    casts = (f"#{index + 1}{'::VARCHAR' * (index in columns)}" for index in range(len(relation.columns)))
+    casts = (f"#{index + 1}::VARCHAR" if index in columns else f"#{index + 1}" for index in range(len(relation.types)))
     return relation.project(", ".join(casts)).to_arrow_table().rename_columns(relation.columns)
 
 
@@ -78,24 +79,13 @@ def _converts(column: pa.ChunkedArray) -> bool:
     return True
 
 
-def with_distinct_names(rows: pa.Table) -> pa.Table:
-    """A join can give two columns one name, and JSON would keep only the last."""
-    names: dict[str, None] = {}
-    for name in rows.column_names:
-        candidate, number = name, 1
-        while candidate in names:
-            candidate, number = f"{name}_{number}", number + 1
-        names[candidate] = None
-    return rows.rename_columns(list(names))
-
-
 def run_stoppably(
     connection: duckdb.DuckDBPyConnection,
     query: Callable[[], pa.Table],
     seconds: float | None,
     unwanted: Future[None] | None = None,
 ) -> pa.Table:
-    """Run `query` on another thread, since DuckDB can be deaf to Ctrl-C for as long as a query lasts."""
+    """Run `query` on another thread, since DuckDB can ignore Ctrl-C until a query ends."""
     with ThreadPoolExecutor(1) as executor:
         running = executor.submit(query)
         try:
@@ -115,7 +105,7 @@ def explained_errors(seconds: float | None) -> Iterator[None]:
     except duckdb.InterruptException:
         raise MemtraceError(f"The query was stopped after {seconds:g} s. Narrow it, or use `memtrace sql`.") from None
     except duckdb.OutOfMemoryException:
-        raise MemtraceError("The query needs more memory than it may use. Filter or aggregate earlier.") from None
+        raise MemtraceError("The query needs more memory than its limit allows. Filter or aggregate earlier.") from None
     except duckdb.PermissionException:
         raise MemtraceError(f"SQL can read the trace's views, but no files. {_SCHEMA}") from None
     except duckdb.Error as error:

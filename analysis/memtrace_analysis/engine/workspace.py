@@ -5,28 +5,28 @@ from __future__ import annotations
 import json
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from memtrace_analysis.engine import cache
-from memtrace_analysis.engine.caveats import Caveats
+from memtrace_analysis.engine.caveats import TraceNotes
 from memtrace_analysis.engine.session import Stream
-from memtrace_analysis.engine.summaries.workers import Workers
+from memtrace_analysis.engine.summaries.workers import Task, run_tasks
 from memtrace_analysis.readers.runs import Run
 
 T = TypeVar("T")
 
 
 class Workspace:
-    def __init__(self, run: Run, scheduler: str | None, use_cache: bool) -> None:
+    def __init__(self, run: Run, scheduler: str | None = None, use_cache: bool = True) -> None:
         self.run, self.use_cache = run, use_cache
-        self.caveats = Caveats(run)
+        self.caveats = TraceNotes(run)
         self._cache = cache.Cache(cache.directory() if use_cache and not run.temporary else None)
         # A converted file lives in this machine's temporary directory, which no cluster can see.
-        self.workers = Workers(self._cache, None if run.temporary else scheduler)
+        self._scheduler = None if run.temporary else scheduler
         self._scratch = tempfile.TemporaryDirectory(prefix="memtrace-")
         self.scratch = Path(self._scratch.name)
         self._computed: dict[str, Any] = {}
@@ -47,8 +47,10 @@ class Workspace:
         """The table `name`: from memory, else from the cache, else computed."""
         return self.once(name, lambda: self._cached(name, compute) if is_cached and self._state else compute())
 
+    def run_tasks(self, tasks: Sequence[Task], purpose: str) -> list[cache.Tables]:
+        return run_tasks(tasks, purpose, self._cache, self._scheduler)
+
     def close(self) -> None:
-        self.workers.close()
         self._cache.trim()
         self._scratch.cleanup()
         self._computed.clear()
@@ -56,12 +58,12 @@ class Workspace:
     def _cached(self, name: str, compute: Callable[[], pa.Table | Stream]) -> pa.Table | Stream:
         key = cache.digest(self._state, name)
         if (tables := self._cache.get(key)) is not None:
-            self.caveats.found.update(json.loads(tables["caveats"][0][0].as_py()))
+            self.caveats.found.update(json.loads(tables["notes"][0][0].as_py()))
             return tables["rows"]
         rows = compute()
         if isinstance(rows, pa.Table) and not self.caveats.may_change:
-            # Whoever finds this entry does not read the files, and must still hear what was wrong with them.
-            self._cache.put(key, {"rows": rows, "caveats": pa.table({"found": [json.dumps(dict(self.caveats.found))]})})
+            # A command that uses this entry does not read the files, and must still report their problems.
+            self._cache.put(key, {"rows": rows, "notes": pa.table({"found": [json.dumps(dict(self.caveats.found))]})})
         return rows
 
 
@@ -69,5 +71,5 @@ def _state(run: Run) -> str:
     files = [(str(f.path), f.size, f.modified_ns) for p in run.processes for table in p.files.values() for f in table]
     folders = sorted((str(folder), folder.stat().st_mtime_ns) for folder in run.folders if folder.exists())
     return cache.digest(
-        run.attempt, [(str(p.directory), p.exit_state) for p in run.processes], files, folders, run.adopted_files
+        run.attempt, [(str(p.directory), p.exit_state) for p in run.processes], files, folders, run.user_package_files
     )

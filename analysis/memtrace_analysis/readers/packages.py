@@ -25,4 +25,4 @@ def adopt(run: Run, names: Sequence[str]) -> None:
                 f"No stack in the trace goes through an installed package called {package}. "
                 f"Those that it has are: {', '.join(there[:20]) or 'none'}."
             )
-        run.adopted_files += found
+        run.user_package_files += found

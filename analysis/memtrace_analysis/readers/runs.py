@@ -27,8 +27,12 @@ class Run:
     folders: dict[Path, list[Path]]  # the run's directories, and the process directories that they held
     everyone: list[Process] = field(default_factory=list)  # of all attempts
     notes: list[str] = field(default_factory=list)
-    adopted_files: list[str] = field(default_factory=list)  # of installed packages that count as the user's
+    user_package_files: list[str] = field(default_factory=list)  # in installed packages that count as the user's code
     temporary: bool = False  # converted from a file, and gone when the trace is closed
+
+    @staticmethod
+    def empty() -> Run:
+        return Run(Path(), [], 0, (0,), {})
 
     @property
     def label(self) -> str | None:

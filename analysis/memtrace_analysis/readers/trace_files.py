@@ -1,12 +1,13 @@
-"""Read one trace file: every whole, intact batch, and a report of what was not."""
+"""Read trace files: give every batch that is complete and passes its checksum, and report the others."""
 
 from __future__ import annotations
 
+import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -18,14 +19,13 @@ CUT, EMPTY, VANISHED = UNFINISHED = ("is cut short", "is empty", "has vanished")
 DAMAGED, UNREADABLE = "is damaged", "cannot be read"
 
 _ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, MemoryError, OverflowError, KeyError, TypeError)
-_GROUP_ROWS = 32_768  # small batches are verified and handed on together, which is many times faster
-_GROUP_BYTES = 512 << 10
+_GROUP_ROWS = 32_768  # small batches are verified together, even across files, which is many times faster
 _SMALL_BATCH = 4096
 
 
 @dataclass(frozen=True)
 class TraceFile:
-    """A file as it was when listed. Only `size` bytes are read, so a growing file gives steady answers."""
+    """A file as it was when listed. Only `size` bytes are read, so a growing file always gives the same rows."""
 
     path: Path
     table: str
@@ -34,7 +34,17 @@ class TraceFile:
     modified_ns: int
 
 
+class _Batch(NamedTuple):
+    file: TraceFile
+    rows: pa.RecordBatch
+    checksum: int  # as the file declares it
+
+
 Report = Callable[[TraceFile, str], None]
+
+
+def _ignore(file: TraceFile, problem: str) -> None:
+    pass
 
 
 def list_files(directory: Path) -> dict[str, list[TraceFile]]:
@@ -66,122 +76,92 @@ def layout_of(table: str) -> pa.Schema:
     return schema.EVENTS if stored is schema.STORED_EVENTS else stored
 
 
-def read_table(file: TraceFile, report: Report | None = None) -> pa.Table:
+def read_table(file: TraceFile, report: Report = _ignore) -> pa.Table:
     return pa.Table.from_batches(list(read_batches(file, report)), layout_of(file.table))
 
 
-def read_batches(file: TraceFile, report: Report | None = None) -> Iterator[pa.RecordBatch]:
+def read_batches(file: TraceFile, report: Report = _ignore) -> Iterator[pa.RecordBatch]:
     """The verified rows of `file`, with events decoded."""
-    content = _content(file, report or _ignore)
-    if content is not None:
-        yield from _parse(file, content, report or _ignore)
+    return (rows for _, rows in read_many([file], report))
 
 
-def read_many(files: Sequence[TraceFile], report: Report) -> Iterator[tuple[TraceFile, pa.RecordBatch]]:
-    """What `read_batches` gives for files of one table. Small ones are verified together, which is quicker."""
-    together: list[TraceFile] = []
-    size = 0
-    for file in files:
-        if together and size + file.size > _GROUP_BYTES:
-            yield from _read_together(together, report)
-            together, size = [], 0
-        together.append(file)
-        size += file.size
-    yield from _read_together(together, report)
-
-
-def _read_together(files: list[TraceFile], report: Report) -> Iterator[tuple[TraceFile, pa.RecordBatch]]:
-    if len(files) > 1:
-        layout, stored = layout_of(files[0].table), schema.TABLES[files[0].table]
-        contents = [(file, content) for file in files if (content := _content(file, report)) is not None]
-        found = [(file, each) for file, content in contents for part in _groups(file, content, report) for each in part]
-        if found and all(batch.schema == stored for _, (batch, _) in found) and _intact([each for _, each in found]):
-            for file, (batch, _) in found:
-                if batch.num_rows:
-                    yield file, schema.decode_events(batch) if layout is schema.EVENTS else batch
-            return
-    yield from ((file, batch) for file in files for batch in read_batches(file, report))
+def read_many(files: Iterable[TraceFile], report: Report) -> Iterator[tuple[TraceFile, pa.RecordBatch]]:
+    """The same for several files of one table, with the file that each batch comes from."""
+    return _verify((batch for file in files for batch in _parse(file, _content(file, report), report)), report)
 
 
 def read_last_row(file: TraceFile) -> dict[str, Any] | None:
     """The last intact row of a file with many small batches, without decoding the earlier ones."""
     content = _content(file, _ignore)
-    if content is None:
-        return None
     source, ends = pa.BufferReader(content), []
     try:
         for _ in pa.ipc.MessageReader.open_stream(source):
             ends.append(source.tell())
     except _ARROW_ERRORS:
-        pass  # the batches before the break are still good
+        pass  # the batches before the error are still good
     if len(ends) > 3:
         content = content[: ends[0]] + content[ends[-3] : ends[-1]]
-    batches = list(_parse(file, content, _ignore))
+    batches = [rows for _, rows in _verify(_parse(file, content, _ignore), _ignore)]
     return dict(batches[-1][-1:].to_pylist()[0]) if batches else None
 
 
-def _ignore(file: TraceFile, problem: str) -> None:
-    pass
-
-
-def _content(file: TraceFile, report: Report) -> bytes | None:
+def _content(file: TraceFile, report: Report) -> bytes:
     try:
         with file.path.open("rb") as source:
             content = source.read(file.size)
-    except FileNotFoundError:
-        report(file, VANISHED)
     except OSError as error:
-        report(file, f"{UNREADABLE} ({error.strerror})")
-    else:
-        if content:
-            return content
+        report(file, VANISHED if isinstance(error, FileNotFoundError) else f"{UNREADABLE} ({error.strerror})")
+        return b""
+    if not content:
         report(file, EMPTY)
-    return None
+    return content
 
 
-def _parse(file: TraceFile, content: bytes, report: Report) -> Iterator[pa.RecordBatch]:
-    layout = layout_of(file.table)
-    for group in _groups(file, content, report):
-        if _intact(group):
-            good = [batch for batch, _ in group]
-        else:
-            report(file, DAMAGED)
-            good = []
-            for batch, checksum in group:
-                if _intact([(batch, checksum)]):
-                    good.append(batch)
-                elif layout is schema.EVENTS:
-                    break
-        if layout is schema.EVENTS:
-            good = [schema.decode_events(batch) for batch in good]
-        if good:
-            rows = _conform(pa.Table.from_batches(good), layout)
-            if len(rows) < _SMALL_BATCH * len(good):
-                rows = rows.combine_chunks()
-            yield from (batch for batch in rows.to_batches() if batch.num_rows)
-        if layout is schema.EVENTS and len(good) < len(group):
-            return  # later events mean nothing without those before them
-
-
-def _groups(file: TraceFile, content: bytes, report: Report) -> Iterator[list[tuple[pa.RecordBatch, int]]]:
-    """Batches with their declared checksums, up to the first that cannot be parsed."""
+def _parse(file: TraceFile, content: bytes, report: Report) -> Iterator[_Batch]:
+    """The batches in `content`, up to the first that cannot be parsed."""
     source = pa.BufferReader(content)
-    group: list[tuple[pa.RecordBatch, int]] = []
-    rows = 0
     try:
         reader = pa.ipc.open_stream(source, options=pa.ipc.IpcReadOptions(use_threads=False))
         if not _readable(file, reader.schema, report):
             return
-        for batch, metadata in reader.iter_batches_with_custom_metadata():
-            group.append((batch, int(metadata[schema.CHECKSUM_KEY])))
-            rows += batch.num_rows
-            if rows >= _GROUP_ROWS:
-                yield group
-                group, rows = [], 0
+        for rows, metadata in reader.iter_batches_with_custom_metadata():
+            yield _Batch(file, rows, int(metadata[schema.CHECKSUM_KEY]))
         if source.tell() < len(content):
             report(file, DAMAGED)
     except _ARROW_ERRORS:
-        report(file, CUT if source.tell() >= len(content) else DAMAGED)
+        if content:  # a file with none has already been reported
+            report(file, CUT if source.tell() >= len(content) else DAMAGED)
+
+
+def _verify(batches: Iterable[_Batch], report: Report) -> Iterator[tuple[TraceFile, pa.RecordBatch]]:
+    broken = None  # the last event file with a bad batch. Its later events mean nothing without the earlier ones
+    for group in _in_groups(batches):
+        all_intact = _intact(group)
+        for file, members in itertools.groupby(group, key=lambda batch: batch.file):
+            layout, good = layout_of(file.table), []
+            for batch in members:
+                if file is broken:
+                    break
+                if all_intact or _intact([batch]):
+                    good.append(schema.decode_events(batch.rows) if layout is schema.EVENTS else batch.rows)
+                else:
+                    report(file, DAMAGED)
+                    broken = file if layout is schema.EVENTS else None
+            if good:
+                rows = _conform(pa.Table.from_batches(good), layout)
+                if len(rows) < _SMALL_BATCH * len(good):
+                    rows = rows.combine_chunks()
+                yield from ((file, batch) for batch in rows.to_batches() if batch.num_rows)
+
+
+def _in_groups(batches: Iterable[_Batch]) -> Iterator[list[_Batch]]:
+    group, rows = [], 0
+    for batch in batches:
+        group.append(batch)
+        rows += batch.rows.num_rows
+        if rows >= _GROUP_ROWS:
+            yield group
+            group, rows = [], 0
     if group:
         yield group
 
@@ -207,18 +187,17 @@ def _readable(file: TraceFile, found: pa.Schema, report: Report) -> bool:
     return True
 
 
-def _intact(group: list[tuple[pa.RecordBatch, int]]) -> bool:
+def _intact(group: list[_Batch]) -> bool:
     try:
-        rows = pa.Table.from_batches([batch for batch, _ in group])
-        rows.validate(full=True)  # summing a column with wild offsets would crash
-        return schema.checksum(rows) == sum(checksum for _, checksum in group) % 2**64
+        rows = pa.Table.from_batches([batch.rows for batch in group])
+        rows.validate(full=True)  # summing a column with invalid offsets would crash
+        return schema.checksum(rows) == sum(batch.checksum for batch in group) % 2**64
     except _ARROW_ERRORS:
         return False
 
 
 def _conform(rows: pa.Table, layout: pa.Schema) -> pa.Table:
+    """Drop the columns that only a newer recorder writes, and fill in those that an older one did not write."""
     if rows.schema == layout:
         return rows
-    present = set(rows.column_names)
-    columns = [rows[field.name] if field.name in present else pa.nulls(len(rows), field.type) for field in layout]
-    return pa.Table.from_arrays(columns, schema=layout)
+    return pa.concat_tables([layout.empty_table(), rows], promote_options="default").select(layout.names)

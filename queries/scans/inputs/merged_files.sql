@@ -5,7 +5,7 @@ WITH files AS (
     WHERE source = 'events'
 )
 SELECT gpu_id, file_id, ordinal, until_ns
-FROM _joint_bounds b
+FROM _shared_peak_bounds b
 JOIN _peaks p USING (gpu_id)
 JOIN files f ON f.process_id = p.process_id
 WHERE first_ns <= search_end_ns AND (next_ns IS NULL OR next_ns >= search_start_ns)

@@ -1,7 +1,7 @@
 -- Each site's phase, as _phase_name numbers them.
 SELECT DISTINCT ON (process_id, site_id)
     process_id,
-    process_id::BIGINT * 4294967296 + site_id AS site_key,
+    _site_key(process_id, site_id) AS site_key,
     list_position(['forward', 'backward', 'optimizer', 'other'], phase)::TINYINT AS phase
 FROM _raw_sites
 ORDER BY process_id, site_id

@@ -1,7 +1,5 @@
 -- The last row about each block that the allocator still holds when its file ends.
 -- Nearly every run of 64 ids is freed whole, so only the other runs are looked at block by block.
--- Computed for each event file, and concatenated.
-CREATE TABLE _summary_closing AS
 WITH open_runs AS (
     SELECT file_id, allocation_id >> 6 AS run
     FROM rows

@@ -1,6 +1,4 @@
 -- Each file's levels, thinned.
--- Computed for each event file, and concatenated.
-CREATE TABLE _summary_intervals AS
 SELECT
     file_id,
     (file_id >> 40)::INTEGER AS process_id,
@@ -20,5 +18,5 @@ SELECT
     arg_max(end_reserved, end_seq) AS end_reserved,
     max(peak_reserved) AS peak_reserved,
     max(if(phase = -2, requested_bytes, NULL)) AS reserved_so_far  -- only a peak file fills this in
-FROM (SELECT *, (peak_bytes, -peak_seq) AS height FROM _cells)
+FROM (SELECT *, (peak_bytes, -peak_seq) AS height FROM cells)
 GROUP BY file_id, ordinal, interval_id

@@ -1,6 +1,4 @@
 -- Levels by step and phase.
--- Computed for each event file, and concatenated.
-CREATE TABLE _summary_phases AS
 SELECT
     (file_id >> 40)::INTEGER AS process_id,
     ordinal::INTEGER AS ordinal,
@@ -18,6 +16,6 @@ SELECT
     max(peak_reserved) AS peak_reserved,
     sum(events)::BIGINT AS events,
     sum(bytes)::BIGINT AS bytes
-FROM (SELECT *, (peak_bytes, -peak_seq) AS height FROM _cells)
+FROM (SELECT *, (peak_bytes, -peak_seq) AS height FROM cells)
 WHERE phase > -2
 GROUP BY 1, 2, 3, 4

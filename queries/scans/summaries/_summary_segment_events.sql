@@ -1,6 +1,4 @@
 -- Segments change rarely, so all their rows are kept.
--- Computed for each event file, and concatenated.
-CREATE TABLE _summary_segment_events AS
 SELECT file_id, process_id, device::INTEGER AS ordinal, seq, ts_ns, step, kind, address, bytes, stream, pool, site_id,
     allocated, reserved
 FROM rows

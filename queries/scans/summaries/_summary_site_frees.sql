@@ -1,6 +1,4 @@
 -- Totals of the freed blocks. A free row has all that is known of its block, so nothing is paired.
--- Computed for each event file, and concatenated.
-CREATE TABLE _summary_site_frees AS
 SELECT
     process_id,
     device::INTEGER AS ordinal,

@@ -22,5 +22,5 @@ SELECT
         AS damaged_files  -- facts and event files that are cut short or fail their checksums
 FROM _processes p
 LEFT JOIN files f USING (process_id)
-LEFT JOIN (SELECT process_id, sum(missing_events) AS missing_events FROM _noted_gaps GROUP BY ALL) g USING (process_id)
+LEFT JOIN (SELECT process_id, sum(missing_events) AS missing_events FROM _gaps GROUP BY ALL) g USING (process_id)
 ORDER BY process_id

@@ -26,7 +26,7 @@ present AS (
 ),
 placed AS (
     SELECT p.*, rank, device, ordinal, settled, has_events, EXISTS (
-        SELECT 1 FROM _noted_gaps g WHERE g.process_id = p.process_id AND g.start_ns <= p.ts_ns AND p.ts_ns < g.end_ns
+        SELECT 1 FROM _gaps g WHERE g.process_id = p.process_id AND g.start_ns <= p.ts_ns AND p.ts_ns < g.end_ns
     ) AS in_gap
     FROM present p
     LEFT JOIN _devices USING (gpu_id, process_id)

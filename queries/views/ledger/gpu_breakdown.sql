@@ -21,6 +21,6 @@ SELECT
 FROM (
     SELECT *, 'nvml' AS source FROM gpu_ledger SEMI JOIN in_use USING (gpu_id, ts_ns)
     UNION ALL BY NAME
-    SELECT *, 'allocator' AS source FROM _ledger(unsampled) LEFT JOIN _gpus USING (gpu_id)
+    SELECT *, 'allocator' AS source FROM _ledger_rows(unsampled) LEFT JOIN _gpus USING (gpu_id)
 )
 ORDER BY gpu_id, process_id, part

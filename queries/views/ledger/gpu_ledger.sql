@@ -7,16 +7,15 @@
 -- Other columns are as in gpu_samples.
 CREATE VIEW gpu_ledger AS
 WITH used AS (FROM _sample_usage),
-ours AS (FROM _ledger(used)),
--- A pid says something only on a host where NVML is seen to use the same pids as we do.
-others AS (
+attributed AS (
+    FROM _ledger_rows(used)
+    UNION ALL BY NAME
+    -- A pid says something only on a host where NVML is seen to use the same pids as we do.
     SELECT gpu_id, ts_ns, pid, 'foreign' AS part, used_bytes AS bytes, false AS estimated
     FROM _nvml_rows
     ANTI JOIN _nvml_pids USING (host, pid)
-    WHERE NOT in_job AND pid IS NOT NULL AND host IN (SELECT host FROM _nvml_pids WHERE matched_by = 'pid')
-),
-attributed AS (
-    SELECT * FROM (SELECT * FROM ours UNION ALL BY NAME SELECT * FROM others) WHERE bytes IS NOT NULL
+    WHERE NOT in_job AND pid IS NOT NULL AND used_bytes IS NOT NULL
+        AND host IN (SELECT host FROM _nvml_pids WHERE matched_by = 'pid')
 ),
 entries AS (
     SELECT * FROM attributed

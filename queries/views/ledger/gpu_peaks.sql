@@ -13,12 +13,6 @@ WITH held AS (
     FROM _peak_usage
     GROUP BY gpu_id
 ),
-nearest AS (
-    SELECT DISTINCT ON (gpu_id) gpu_id, s.ts_ns, used_bytes
-    FROM gpu_samples s
-    JOIN held USING (gpu_id)
-    ORDER BY gpu_id, settled DESC, abs(s.ts_ns - held.ts_ns), s.ts_ns
-),
 sampled AS (
     SELECT
         gpu_id,
@@ -29,7 +23,8 @@ sampled AS (
         -sum(if(part = 'unmapped', bytes, NULL)) AS unmapped_bytes,
         sum(if(part = 'unattributed', bytes, NULL)) AS unattributed_bytes
     FROM gpu_ledger
-    JOIN nearest USING (gpu_id, ts_ns)
+    JOIN (SELECT gpu_id, _sample_near(held.gpu_id, held.ts_ns) AS ts_ns FROM held) USING (gpu_id, ts_ns)
+    JOIN gpu_samples USING (gpu_id, ts_ns)
     GROUP BY ALL
 )
 SELECT

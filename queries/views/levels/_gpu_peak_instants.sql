@@ -16,9 +16,8 @@ SELECT
     if(p.process_id = joint.process_id, seq, NULL) AS seq,
     (p.process_id > joint.process_id)::INTEGER AS lag_ns,
     allocated_bytes AS joint_bytes,
-    if(count(*) OVER gpu = 1, exact, bool_and(complete) OVER gpu) AS exact
+    if(shares_gpu, bool_and(complete) OVER (PARTITION BY gpu_id), exact) AS exact
 FROM joint
 JOIN _peaks p USING (gpu_id)
 LEFT JOIN _lifetimes l ON l.process_id = p.process_id
-WINDOW gpu AS (PARTITION BY gpu_id)
 QUALIFY p.process_id = joint.process_id OR ts_ns - lag_ns < ended_ns

@@ -2,7 +2,7 @@
 CREATE VIEW _intervals AS
 SELECT i.*, if(source = 'events', 'events', 'checkpoint') AS source
 FROM _summary_intervals i
-LEFT JOIN _useful_extents() USING (file_id)
+LEFT JOIN _files USING (file_id)
 WHERE source IS NOT NULL
 UNION ALL BY NAME
 SELECT
@@ -21,4 +21,4 @@ SELECT
     reserved_bytes AS end_reserved,
     'window' AS source
 FROM (SELECT *, lag(ts_ns) OVER (PARTITION BY process_id, device ORDER BY window_id) AS began_ns FROM _gap_windows) w
-JOIN _noted_gaps g ON g.process_id = w.process_id AND after_seq < seq AND seq < until_seq
+JOIN _gaps g ON g.process_id = w.process_id AND after_seq < seq AND seq < until_seq

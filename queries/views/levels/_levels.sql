@@ -5,7 +5,7 @@ FROM (
     SELECT process_id, ordinal, end_ns AS ts_ns, end_seq AS seq, end_bytes AS allocated, end_reserved AS reserved
     FROM _intervals WHERE source <> 'checkpoint'
     UNION ALL
-    SELECT process_id, device, ts_ns, seq, allocated, reserved FROM _summary_sampled_levels
+    SELECT process_id, device, ts_ns, seq, allocated, reserved FROM _summary_sampled_totals
     UNION ALL
     SELECT process_id, ordinal, ts_ns, seq, allocated, reserved FROM _summary_segment_events WHERE _is_segment_change(kind)
 )

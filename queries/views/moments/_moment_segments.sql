@@ -1,6 +1,6 @@
 -- The allocator's segments at a moment: those of the last checkpoint, with the changes since.
 -- An expandable segment is mapped and unmapped in any pieces, so its ranges are found by sweeping the addresses.
--- Computed again for chosen instants.
+-- Computed again for the points in time that Database.at chooses.
 CREATE TABLE _moment_segments AS
 WITH changes AS (
     SELECT moment_id, address, bytes, stream, pool, _is_mapping(kind) AS expandable,

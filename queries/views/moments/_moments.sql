@@ -2,7 +2,7 @@
 --
 -- An event has happened by a moment if it is at or before both cut_seq and cut_ns.
 -- file_id is the latest checkpoint of the device by then.
--- Computed again for chosen instants.
+-- Computed again for the points in time that Database.at chooses.
 CREATE TABLE _moments AS
 WITH failures AS (
     SELECT process_id, ordinal, coalesce(ts_ns, -1) AS ts_ns, seq, oom_id
@@ -22,10 +22,10 @@ usual AS (
     SELECT 'end', process_id, ordinal, last_ns, last_seq, 0, NULL FROM _peaks JOIN _files USING (process_id) WHERE is_last
 ),
 instants AS (
-    FROM usual WHERE (SELECT instants IS NULL FROM _chosen)
+    FROM usual WHERE (SELECT instants IS NULL FROM _chosen_instants)
     UNION ALL
     SELECT 'instant', process_id, ordinal, coalesce(ts_ns, -1), seq, 0, NULL
-    FROM (SELECT unnest(instants, recursive := true) FROM _chosen)
+    FROM (SELECT unnest(instants, recursive := true) FROM _chosen_instants)
     JOIN _devices USING (process_id, device)
     JOIN _lifetimes USING (process_id)
     WHERE seq IS NOT NULL OR (ts_ns <= ended_ns AND has_events)  -- a process that had ended holds nothing
@@ -54,7 +54,7 @@ located AS (
 in_gaps AS (
     SELECT DISTINCT moment_id, true AS in_gap
     FROM cuts
-    JOIN _noted_gaps USING (process_id)
+    JOIN _gaps USING (process_id)
     WHERE (moment = 'end' AND at_end)
         OR if(seq IS NULL, start_ns <= cut_ns AND cut_ns < end_ns, after_seq < seq AND seq < until_seq)
 )

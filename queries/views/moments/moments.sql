@@ -1,5 +1,5 @@
 -- One row per process, device and instant at which `holders` lists the live blocks.
--- Computed again for chosen instants.
+-- Computed again for the points in time that Database.at chooses.
 CREATE TABLE moments AS
 WITH totals AS (
     SELECT moment_id, sum(bytes) AS allocated_bytes, count(*) AS blocks

@@ -1,7 +1,7 @@
 -- One row per segment of the caching allocator at an OOM and at the end. Its blocks are the `holders` of the
 -- same moment whose addresses lie in it.
 -- Other columns are as in moments and allocations.
--- Computed again for chosen instants.
+-- Computed again for the points in time that Database.at chooses.
 CREATE TABLE segments AS
 WITH placed AS (
     SELECT

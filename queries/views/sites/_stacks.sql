@@ -4,9 +4,13 @@ WITH functions AS (
     SELECT
         file,
         function,
-        regexp_extract(replace(file, '\', '/'), '^(?:.*/)?torch/(.+)$', 1) AS path,
-        string_split(function, '.')[-1] AS name
-    FROM (SELECT DISTINCT file, function FROM _stack_frames WHERE NOT is_user)
+        if(bool_and(is_user), '', regexp_extract(replace(file, '\', '/'), '^(?:.*/)?torch/(.+)$', 1)) AS path,  -- within torch
+        string_split(function, '.')[-1] AS name,
+        regexp_matches(file, '-packages[/\\]') AND NOT regexp_matches(file, '-packages[/\\]torch[/\\]') AS is_package,
+        regexp_matches(file, 'transformers[/\\]cache_utils\.py$') OR regexp_matches(function, '(?i)^\w*KVCache\.')
+            AS is_kv_cache
+    FROM _stack_frames
+    GROUP BY file, function
 ),
 -- What each function of torch that appears in a stack means. A function is known by its file and its name
 -- together. Before Python 3.11 the name lacks its class.
@@ -51,20 +55,11 @@ meanings AS (
     FROM functions
     WHERE path <> ''
 ),
-sources AS (
-    SELECT
-        file,
-        function,
-        regexp_matches(file, '-packages[/\\]') AND NOT regexp_matches(file, '-packages[/\\]torch[/\\]') AS is_package,
-        regexp_matches(file, 'transformers[/\\]cache_utils\.py$') OR regexp_matches(function, '(?i)^\w*KVCache\.')
-            AS is_kv_cache
-    FROM (SELECT DISTINCT file, function FROM _stack_frames)
-),
 frames AS (
     SELECT *, coalesce(depth < min(if(is_user, depth, NULL)) OVER (PARTITION BY stack_id), true) AS inside_user
     FROM _stack_frames
     LEFT JOIN meanings USING (file, function)
-    LEFT JOIN sources USING (file, function)
+    LEFT JOIN functions USING (file, function)
 )
 SELECT
     stack_id,

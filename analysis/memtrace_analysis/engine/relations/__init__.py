@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterator
-from pathlib import Path
 
 import pyarrow as pa
 
 from memtrace_analysis.engine.database import Database, Source
-from memtrace_analysis.engine.definitions import Definition, definitions, public_views
+from memtrace_analysis.engine.definitions import Definition, definitions
 from memtrace_analysis.engine.relations import recorded, summarised
 from memtrace_analysis.engine.workspace import Workspace
 from memtrace_analysis.readers.runs import Run
@@ -26,34 +25,25 @@ def open_database(run: Run, scheduler: str | None = None, *, use_cache: bool = T
         yield opened
 
 
-@functools.cache
-def layouts() -> dict[str, pa.Schema]:
-    """Of the public views. They are the same for all traces, so this uses an empty one, which is quick."""
-    with open_database(Run(Path(), [], 0, (0,), {})) as empty:
-        return {view: empty.table(f"SELECT * FROM {view} LIMIT 0").schema for view in public_views()}
-
-
-def _empty(view: str, _: Database) -> pa.Table:
-    return layouts()[view].empty_table()
-
-
 def of(run: Run) -> dict[str, Definition | Source]:
     return {
         **definitions(),
+        # A table that was not recorded is empty, and has the same columns.
         **{f"_raw_{table}": Source(functools.partial(recorded.table, table)) for table in schema.TABLES},
-        **{f"_empty_{view}": Source(functools.partial(_empty, view), is_cached=False) for view in public_views()},
         **recorded.events(run),
         "_processes": Source(recorded.processes),
         "_facts": Source(recorded.facts),
         "_launcher_notes": Source(lambda database: recorded.launcher_notes(database.run)),
-        "_chosen_files": Source(
-            lambda _: pa.table({"file": pa.array(run.adopted_files, pa.string())}), is_cached=False
+        "_user_package_files": Source(
+            lambda _: pa.table({"file": pa.array(run.user_package_files, pa.string())}), is_cached=False
         ),
-        # The cache has these file by file.
-        **{name: Source(functools.partial(summarised.summary, name), is_cached=False) for name in summarised.names()},
-        "_noted_gaps": Source(summarised.noted_gaps),
+        # These are cached for each task, and so not again as whole tables.
+        **{name: Source(functools.partial(summarised.summary, name), is_cached=False) for name in summarised.SUMMARIES},
+        "_gaps": Source(summarised.gaps),
         "_gap_windows": Source(summarised.gap_windows),
         "_shared_peaks": Source(summarised.shared_peaks),
-        "_chosen": Source(lambda database: pa.table([[database.instants]], schema=_CHOSEN), follows_instants=True),
+        "_chosen_instants": Source(
+            lambda database: pa.table([[database.instants]], schema=_CHOSEN), follows_instants=True
+        ),
         "_moment_frees": Source(summarised.moment_frees, follows_instants=True),
     }

@@ -1,4 +1,4 @@
-"""What the processes recorded, as relations."""
+"""What the processes recorded, as tables."""
 
 from __future__ import annotations
 
@@ -39,13 +39,13 @@ def processes(database: Database) -> pa.Table:
 
 
 def _describe(process: Process, run: Run) -> dict[str, Any]:
-    goodbye = process.mapping("exit")
-    line = goodbye.get("line")
+    ending = process.mapping("exit")
+    line = ending.get("line")
     in_this_attempt = process.parent is not None and process.parent.attempt in (None, run.attempt)
     return {
         **{key: process.number(key) for key in ("pid", "local_rank", "node_rank", "world_size")},
         **{key: process.text(key) for key in ("host", "rpc_name", "script", "mode")},
-        **{f"exit_{key}": str(goodbye[key]) for key in ("type", "message", "file") if goodbye.get(key) is not None},
+        **{f"exit_{key}": str(ending[key]) for key in ("type", "message", "file") if ending.get(key) is not None},
         **{
             key: getattr(process, key)
             for key in ("process_id", "rank", "role", "exit_state", "exit_status", "does_work")
@@ -89,12 +89,11 @@ def launcher_notes(run: Run) -> pa.Table:
 
 def table(name: str, database: Database, members: Sequence[Process] | None = None) -> pa.Table | Stream:
     """The rows of one of the trace's tables, with their process_id. By default, those of every process."""
-    chosen, caveats = database.run.processes if members is None else members, database.workspace.caveats
-
+    chosen = database.run.processes if members is None else members
     owners = {file: process for process in chosen for file in process.files.get(name, [])}
 
     def report(file: trace_files.TraceFile, problem: str) -> None:
-        caveats.add_damage(owners[file], file.path.name, problem)
+        database.workspace.caveats.add_damage(owners[file], file.path.name, problem)
 
     def batches() -> Iterator[pa.RecordBatch]:
         for file, batch in trace_files.read_many(list(owners), report):
@@ -107,7 +106,7 @@ def table(name: str, database: Database, members: Sequence[Process] | None = Non
 
 
 def events(run: Run) -> dict[str, Definition | Source]:
-    """`_events`. Processes are streams of their own with constant columns, so that a filter on them skips files."""
+    """`_events`. Each process is a separate stream with constant columns, so that a filter on them skips files."""
     parts = {f"_events_{process.process_id}": [process] for process in run.processes[:_EVENT_STREAMS]}
     selects = [
         f"SELECT {p.process_id} AS process_id, {literal(p.host)}::VARCHAR AS host, {literal(p.rank)}::INTEGER AS rank,"
@@ -122,4 +121,4 @@ def events(run: Run) -> dict[str, Definition | Source]:
         )
     union = " UNION ALL ".join(selects)
     sources = {name: Source(functools.partial(table, "events", members=members)) for name, members in parts.items()}
-    return {**sources, "_events": Definition("VIEW", "_events", f"CREATE VIEW _events AS {union}", union)}
+    return {**sources, "_events": Definition("VIEW", f"CREATE VIEW _events AS {union}", union)}

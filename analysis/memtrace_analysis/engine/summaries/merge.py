@@ -24,22 +24,22 @@ _PEAK = pa.schema([*list(_CHANGES)[:3], ("allocated_bytes", pa.int64())])
 
 
 @dataclass(frozen=True)
-class Share:
-    """One file of a process on the GPU."""
+class GpuFile:
+    """One event file of a process that uses the GPU."""
 
     events: EventFile
-    ordinal: int
-    until_ns: int | None  # when the process ends or its events break off, if that is what follows this file
+    ordinal: int  # the process's own number for the GPU
+    until_ns: int | None  # if the process's end or a gap in its events follows this file, its time
 
 
 @dataclass(frozen=True)
 class Merge:
-    shares: tuple[Share, ...]  # by process, and then in order
+    files: tuple[GpuFile, ...]  # by process, and then in order
     end_ns: int
 
     @property
     def reads(self) -> list[trace_files.TraceFile]:
-        return [share.events.file for share in self.shares]
+        return [each.events.file for each in self.files]
 
     def key(self) -> str:
         return cache.digest(self)
@@ -56,35 +56,36 @@ class Merge:
 
     def _in_order(self) -> Iterator[pa.Table]:
         """Changes by time, process and seq, which is the order that the views assume too."""
-        sources = {process: self._changes(process) for process in {s.events.process_id for s in self.shares}}
+        sources = {process: self._changes(process) for process in {f.events.process_id for f in self.files}}
         pending = {process: next(source, None) for process, source in sources.items()}
         while pending := {process: batch for process, batch in sorted(pending.items()) if batch is not None}:
-            horizon, slowest = min((batch["ts_ns"][-1].as_py(), process) for process, batch in pending.items())
+            safe_ns, slowest = min((batch["ts_ns"][-1].as_py(), process) for process, batch in pending.items())
             ready = []
             for process, batch in pending.items():
-                count = pc.sum(pc.less_equal(batch["ts_ns"], horizon - (process > slowest))).as_py()
+                until_ns = safe_ns - 1 if process > slowest else safe_ns
+                count = pc.sum(pc.less_equal(batch["ts_ns"], until_ns)).as_py()
                 ready.append(batch.slice(0, count))
                 pending[process] = batch.slice(count) if count < len(batch) else next(sources[process], None)
             yield pa.Table.from_batches(ready).combine_chunks().sort_by("ts_ns")
 
     def _changes(self, process_id: int) -> Iterator[pa.RecordBatch]:
-        level = pa.array([0], pa.int64())
-        for share in (share for share in self.shares if share.events.process_id == process_id):
-            for levels in self._levels(share):
-                levels = levels.filter(pc.less_equal(levels["ts_ns"], self.end_ns))
-                if len(levels):
-                    allocated = levels["allocated"]
-                    change = pc.subtract(allocated, pa.concat_arrays([level, allocated[:-1]]))
-                    level = allocated[-1:]
-                    changes = levels.select(["ts_ns", "seq"]).append_column("change", change)
+        previous = pa.array([0], pa.int64())
+        for file in (each for each in self.files if each.events.process_id == process_id):
+            for totals in self._totals(file):
+                totals = totals.filter(pc.less_equal(totals["ts_ns"], self.end_ns))
+                if len(totals):
+                    allocated = totals["allocated"]
+                    change = pc.subtract(allocated, pa.concat_arrays([previous, allocated[:-1]]))
+                    previous = allocated[-1:]
+                    changes = totals.select(["ts_ns", "seq"]).append_column("change", change)
                     yield with_constants(changes, process_id=pa.scalar(process_id, pa.int32()))
 
     @staticmethod
-    def _levels(share: Share) -> Iterator[pa.RecordBatch]:
-        for batch in trace_files.read_batches(share.events.file):
+    def _totals(file: GpuFile) -> Iterator[pa.RecordBatch]:
+        for batch in trace_files.read_batches(file.events.file):
             wanted = pc.and_(
-                pc.equal(batch["device"], share.ordinal), pc.less_equal(batch["kind"], int(Kind.CHECKPOINT))
+                pc.equal(batch["device"], file.ordinal), pc.less_equal(batch["kind"], int(Kind.CHECKPOINT))
             )
             yield batch.select(["ts_ns", "seq", "allocated"]).filter(wanted)
-        if share.until_ns is not None:
-            yield pa.record_batch({"ts_ns": [share.until_ns], "seq": [0], "allocated": [0]})
+        if file.until_ns is not None:
+            yield pa.record_batch({"ts_ns": [file.until_ns], "seq": [0], "allocated": [0]})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import hashlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,8 +13,7 @@ import pyarrow as pa
 
 from memtrace_analysis.engine import arrays, cache
 from memtrace_analysis.engine.cache import Tables
-from memtrace_analysis.engine.definitions import definitions
-from memtrace_analysis.engine.session import Session, borrow_session
+from memtrace_analysis.engine.session import borrow_session
 from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.trace_files import TraceFile
 from torch_memtrace import schema
@@ -25,7 +25,7 @@ _EXTENTS = pa.schema(
     | {"source": pa.string(), "name": pa.string(), "problem": pa.string()}
     | dict.fromkeys(("first_seq", "last_seq", "first_ns", "last_ns"), pa.int64())
 )
-_LEVELS = pa.schema(
+_TOTALS = pa.schema(
     [*_ID.items(), *(schema.EVENTS.field(n) for n in ("device", "ts_ns", "seq", "allocated", "reserved"))]
 )
 
@@ -35,17 +35,18 @@ class EventFile:
     file_id: int
     process_id: int
     file: TraceFile
-    # When NVML was read on the process's host. These come and go in a live run, so they are left out of keys.
+    # When NVML was read on the process's host. These change while a job runs, so they are left out of cache keys.
     sample_times: Sequence[int] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
 class Scan:
-    """The queries see `rows`, the inputs, and this task's part of any summary."""
+    """The queries run in order. Each can read `rows` (the events of `files`), the inputs, and the earlier results."""
 
     queries: dict[str, str]  # by the name of the result
     files: tuple[EventFile, ...]
     inputs: Tables
+    intermediate: tuple[str, ...] = ()  # the results that only later queries need
 
     @property
     def reads(self) -> list[TraceFile]:
@@ -56,30 +57,21 @@ class Scan:
         return cache.digest(self.queries, self.files, inputs)
 
     def __call__(self) -> Tables:
-        batches, extents, levels = [], [], []
+        batches, extents, totals = [], [], []
         for each in self.files:
             rows, problem = _load(each)
             batches += rows
             extents.append(_extent(each, rows, problem))
-            levels += [level for batch in rows for level in _levels_before(batch, each.sample_times)]
+            totals += [_totals_at(batch, each.sample_times) for batch in rows if each.sample_times]
+        events = pa.Table.from_batches(batches, _ROWS)
         results = {
             "_summary_extents": pa.Table.from_pylist(extents, _EXTENTS),
-            "_summary_sampled_levels": pa.Table.from_batches(levels, _LEVELS).combine_chunks(),
+            "_summary_sampled_totals": pa.Table.from_batches(totals, _TOTALS).combine_chunks(),
         }
-        # One thread, so that arg_max keeps the first of equal rows.
-        with borrow_session() as session:
-            tables = {"rows": pa.Table.from_batches(batches, _ROWS), **results, **self.inputs}
-            return results | {name: _compute(session, name, query, tables) for name, query in self.queries.items()}
-
-
-def _compute(session: Session, name: str, query: str, tables: Tables) -> pa.Table:
-    """Add `name` to `tables`, after the tables that it reads."""
-    if name not in tables:
-        for step in filter(None, map(definitions().get, session.names_in(query))):
-            if step.kind == "TABLE":
-                _compute(session, step.name, step.select, tables)
-        tables[name] = session.table(query, **tables)
-    return tables[name]
+        with borrow_session() as session:  # it has one thread, so arg_max keeps the first of equal rows
+            for name, query in self.queries.items():
+                results[name] = session.table(query, rows=events, **self.inputs, **results)
+        return {name: rows for name, rows in results.items() if name not in self.intermediate}
 
 
 def _load(each: EventFile) -> tuple[list[pa.RecordBatch], str | None]:
@@ -99,20 +91,17 @@ def _extent(each: EventFile, rows: list[pa.RecordBatch], problem: str | None) ->
     return extent
 
 
-def _levels_before(batch: pa.RecordBatch, times: Sequence[int]) -> list[pa.RecordBatch]:
+def _totals_at(batch: pa.RecordBatch, times: Sequence[int]) -> pa.RecordBatch:
     """Each GPU's last row in `batch`, and its last at or before each of `times`. SQL would sort all the rows."""
-    if not times:
-        return []
     devices, kinds, clock = (arrays.integers(batch[name]) for name in ("device", "kind", "ts_ns"))
     within = times[bisect.bisect_left(times, clock[0]) : bisect.bisect_left(times, clock[-1])]
     ends = [*(bisect.bisect_right(clock, time) for time in within), len(batch)]
     ordinals, picked = bytes(devices), set()
-    for ordinal in arrays.call("unique", batch["device"]).to_pylist():
-        start = 0
-        for end in ends if ordinal >= 0 else ():
+    gpus = [ordinal for ordinal in arrays.call("unique", batch["device"]).to_pylist() if ordinal >= 0]
+    for ordinal in gpus:
+        for start, end in itertools.pairwise([0, *ends]):
             index = ordinals.rfind(ordinal, start, end)
             while index >= 0 and kinds[index] > schema.Kind.CHECKPOINT:  # these rows carry no totals
                 index = ordinals.rfind(ordinal, start, index)
             picked.add(index)
-            start = end
-    return [arrays.call("take", batch.select(_LEVELS.names), pa.array(sorted(picked - {-1}), pa.int64()))]
+    return arrays.call("take", batch.select(_TOTALS.names), pa.array(sorted(picked - {-1}), pa.int64()))

@@ -7,8 +7,8 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
 from typing import Any, Protocol
 
 from memtrace_analysis.engine.cache import Cache, Tables
@@ -30,73 +30,37 @@ class Task(Protocol):
     def __call__(self) -> Tables: ...
 
 
-class Workers:
-    def __init__(self, cache: Cache, scheduler: str | None = None) -> None:
-        self._cache = cache
-        self._scheduler = scheduler
-        self._client: Any = None
-
-    def run(self, tasks: Sequence[Task], purpose: str) -> list[Tables]:
-        keys = [task.key() for task in tasks]
-        results = {index: tables for index, key in enumerate(keys) if (tables := self._cache.get(key)) is not None}
-        wanted = [index for index in range(len(tasks)) if index not in results]
-        if wanted:
-            with contextlib.closing(self._finished(tasks, wanted, purpose)) as finished:
-                for index, tables in finished:
-                    results[index] = tables
-                    if all(os.access(file.path, os.R_OK) for file in tasks[index].reads):  # or it may read next time
-                        self._cache.put(keys[index], tables)
-        return [results[index] for index in range(len(tasks))]
-
-    def close(self) -> None:
-        if self._client is not None:
-            self._client.close()
-            self._client = None
-
-    def _finished(self, tasks: Sequence[Task], wanted: list[int], purpose: str) -> Generator[tuple[int, Tables]]:
-        sizes = {index: sum(file.size for file in tasks[index].reads) for index in wanted}
-        pending: dict[Future[Tables], int] = {}
-        with (
-            self._explained_failures(),
-            self._executor() as executor,
-            _progress(purpose, sum(sizes.values())) as advance,
-        ):
+def run_tasks(tasks: Sequence[Task], purpose: str, cache: Cache, scheduler: str | None) -> list[Tables]:
+    """`purpose` labels the progress bar. `scheduler` is the address of a Dask cluster."""
+    keys = [task.key() for task in tasks]
+    results = {index: tables for index, key in enumerate(keys) if (tables := cache.get(key)) is not None}
+    sizes = {index: sum(file.size for file in task.reads) for index, task in enumerate(tasks) if index not in results}
+    if sizes:
+        # Threads are enough, because Arrow and DuckDB release the GIL.
+        workers = ThreadPoolExecutor(cores(), "memtrace") if scheduler is None else _dask_executor(scheduler)
+        with workers as executor, _progress(purpose, sum(sizes.values())) as advance:
+            pending = {executor.submit(_perform, tasks[index], __version__): index for index in sizes}
             try:
-                for index in wanted:
-                    pending[executor.submit(_perform, tasks[index], __version__)] = index
                 while pending:
                     done, _ = wait(pending, timeout=0.2, return_when=FIRST_COMPLETED)
                     advance(sum(sizes[pending[future]] for future in done))
                     for future in done:
-                        yield pending.pop(future), future.result()
+                        index = pending.pop(future)
+                        results[index] = future.result()
+                        # A file that cannot be read now may be readable next time.
+                        if all(os.access(file.path, os.R_OK) for file in tasks[index].reads):
+                            cache.put(keys[index], results[index])
             finally:
                 for future in pending:
                     future.cancel()
-
-    @contextlib.contextmanager
-    def _explained_failures(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if self._scheduler is None or isinstance(error, MemtraceError):
-                raise
-            raise MemtraceError(
-                f"The Dask cluster failed: {type(error).__name__}: {error}\nIts scheduler and workers need memtrace "
-                f"{__version__} installed. Leave --scheduler out to use this machine."
-            ) from None
-
-    def _executor(self) -> Executor:
-        if self._scheduler is None:
-            return ThreadPoolExecutor(cores(), "memtrace")  # Arrow and DuckDB release the GIL
-        if self._client is None:
-            self._client = _connect(self._scheduler)
-        executor: Executor = self._client.get_executor(pure=False)
-        return executor
+    return [results[index] for index in range(len(tasks))]
 
 
 def _perform(task: Task, version: str) -> Tables:
     if version != __version__:
-        raise MemtraceError(f"A Dask worker has memtrace {__version__}. Install {version} there, as it is here.")
+        raise MemtraceError(
+            f"A Dask worker has memtrace {__version__}. Install {version} there, to match this machine."
+        )
     for directory in {file.path.parent for file in task.reads}:
         if not directory.is_dir():
             raise MemtraceError(
@@ -106,17 +70,28 @@ def _perform(task: Task, version: str) -> Tables:
     return task()
 
 
-def _connect(address: str) -> Any:
+@contextlib.contextmanager
+def _dask_executor(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
         raise MemtraceError("--scheduler needs Dask. Install it: pip install 'torch-memtrace[dask]'") from None
     try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise MemtraceError(
             f"No Dask scheduler answers at {address} ({error}). Give the address that `dask scheduler` printed, "
             "or leave --scheduler out to use this machine."
+        ) from None
+    try:
+        with contextlib.closing(client), client.get_executor(pure=False) as executor:
+            yield executor
+    except MemtraceError:
+        raise
+    except Exception as error:
+        raise MemtraceError(
+            f"The Dask cluster failed: {type(error).__name__}: {error}\nIts scheduler and workers need memtrace "
+            f"{__version__} installed. Leave --scheduler out to use this machine."
         ) from None
 
 

@@ -1,5 +1,5 @@
 -- A process's use of a GPU at some instants, in the parts of every ledger. What is unknown has no row.
-CREATE MACRO _ledger(usage) AS TABLE
+CREATE MACRO _ledger_rows(usage) AS TABLE
 FROM (
     SELECT
         gpu_id, ts_ns, process_id, rank, device, pid, matched_by,

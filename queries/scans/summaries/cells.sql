@@ -3,7 +3,6 @@
 -- An interval ends after about 1/512 of the file's events or of its time, so both a burst and a long quiet
 -- stretch keep their shape. A phase is as _phase_name numbers it, 0 if it is
 -- unknown, -1 for an event that is no allocation and -2 for a checkpoint.
-CREATE TABLE _cells AS
 WITH scales AS (
     SELECT
         file_id,
@@ -36,6 +35,6 @@ SELECT
     sum(bytes)::BIGINT AS bytes
 FROM rows
 LEFT JOIN scales USING (file_id)
-LEFT JOIN site_phases ON rows.process_id::BIGINT * 4294967296 + rows.site_id = site_phases.site_key
+LEFT JOIN site_phases ON _site_key(rows.process_id, rows.site_id) = site_phases.site_key
 WHERE _has_totals(kind)
 GROUP BY 1, 2, 3, 4, 5

@@ -1,12 +1,7 @@
--- For each shared GPU, the highest total that the intervals prove, and the stretch in which a higher one could
--- lie. Usually one process is busy and the others are still, and then no events need to be read again.
-CREATE TABLE _joint_bounds AS
-WITH sharers AS (
-    SELECT gpu_id, process_id, ordinal
-    FROM _peaks
-    WHERE gpu_id IS NOT NULL
-    QUALIFY count(*) OVER (PARTITION BY gpu_id) > 1
-),
+-- For each shared GPU, the highest total that the intervals prove, and the time range in which a higher one could
+-- lie. Usually one process is busy and the others are idle, and then no events need to be read again.
+CREATE TABLE _shared_peak_bounds AS
+WITH sharers AS (SELECT gpu_id, process_id, ordinal FROM _peaks WHERE shares_gpu),
 intervals AS (
     SELECT *
     FROM _intervals
@@ -15,7 +10,7 @@ intervals AS (
 ),
 -- From each point on, the process holds between low and high. At the point itself it holds `known`.
 points AS (
-    SELECT gpu_id, process_id, file_id, start_ns AS ts_ns, start_seq AS seq, 0 AS turn,
+    SELECT gpu_id, process_id, file_id, start_ns AS ts_ns, start_seq AS seq, 0 AS point_order,
         min_bytes AS low, peak_bytes AS high, NULL AS known
     FROM intervals WHERE source = 'events'
     UNION ALL
@@ -32,7 +27,7 @@ points AS (
 changes AS (
     SELECT *, low - lag(low, 1, 0) OVER own AS low_change, high - lag(high, 1, 0) OVER own AS high_change
     FROM points
-    WINDOW own AS (PARTITION BY gpu_id, process_id ORDER BY ts_ns, seq, file_id, turn)
+    WINDOW own AS (PARTITION BY gpu_id, process_id ORDER BY ts_ns, seq, file_id, point_order)
 ),
 totals AS (
     SELECT
@@ -41,7 +36,7 @@ totals AS (
         sum(high_change) OVER everyone AS possible,
         lead(ts_ns, 1, ts_ns) OVER everyone AS next_ns
     FROM changes
-    WINDOW everyone AS (PARTITION BY gpu_id ORDER BY ts_ns, process_id, seq, file_id, turn ROWS UNBOUNDED PRECEDING)
+    WINDOW everyone AS (PARTITION BY gpu_id ORDER BY ts_ns, process_id, seq, file_id, point_order ROWS UNBOUNDED PRECEDING)
 ),
 best AS (
     SELECT DISTINCT ON (gpu_id) gpu_id, process_id, ts_ns, seq, proven AS allocated_bytes
