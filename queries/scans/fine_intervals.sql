@@ -1,4 +1,4 @@
--- One interval for each bucket. All that precedes the range is bucket -1.
+-- One interval for each bucket of the timeline. Everything before the range is bucket -1.
 SELECT
     rows.process_id,
     ordinal,

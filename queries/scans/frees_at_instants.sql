@@ -1,4 +1,4 @@
--- The free rows of the blocks that were live at any of `instants`.
+-- The free events of the blocks that were live at any of `instants`.
 SELECT * EXCLUDE (allocated, reserved)
 FROM rows
 SEMI JOIN instants

@@ -1,4 +1,4 @@
--- The free rows of the blocks that were live during any of `stretches`.
+-- The free events of the blocks that were live during any of the ranges of events in `stretches`.
 SELECT * EXCLUDE (allocated, reserved)
 FROM rows
 SEMI JOIN stretches

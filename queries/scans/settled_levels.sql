@@ -1,4 +1,4 @@
--- Each unsettled process's last event in the bucket, up to the bucket's instant.
+-- For each row of `unsettled`, the process's last event in that bucket of the timeline, up to the bucket's time.
 SELECT rows.process_id, ordinal, bucket, max(seq) AS seq, arg_max(allocated, seq) AS allocated_bytes
 FROM (
     SELECT rows.*, ordinal, (ts_ns - from_ns) // width_ns AS bucket

@@ -10,15 +10,16 @@ CREATE MACRO _is_about_block(kind) AS kind <= _kind('label')
 CREATE MACRO _is_segment_change(kind) AS kind BETWEEN _kind('segment_alloc') AND _kind('segment_unmap');
 CREATE MACRO _is_mapping(kind) AS kind IN (_kind('segment_map'), _kind('segment_unmap'), _kind('live_mapping'));
 
--- A free ends a block's counting as allocated, and a release its being there. A deferred free separates the two.
+-- After a free, a block no longer counts as allocated. After a release, its memory can be reused. The two are
+-- separate events only if the free is deferred, because another stream still uses the block.
 CREATE MACRO _is_free(kind) AS kind BETWEEN _kind('free') AND _kind('free_deferred');
 CREATE MACRO _is_release(kind) AS kind = _kind('free') OR kind = _kind('free_completed');
 CREATE MACRO _is_after_free(kind) AS kind IN (_kind('free_completed'), _kind('live_deferred'));
 
 CREATE MACRO _freed_in(number) AS CASE number WHEN 1 THEN 'backward' WHEN 2 THEN 'gc' END;
 
--- A block's label, numbered as in schema.CATEGORIES, or else what its site implies. The recorder calls
--- anything temporary that does not outlive its forward pass, which says less than a site that knows its purpose.
+-- A block's label, numbered as in schema.CATEGORIES, or else the category that its call site implies. The recorder
+-- labels anything temporary that does not outlive its forward pass, so a more specific implied category replaces that.
 CREATE MACRO _category(label, implied) AS
 CASE label
     WHEN 1 THEN 'parameter' WHEN 2 THEN 'gradient' WHEN 3 THEN 'optimizer_state'
@@ -28,7 +29,7 @@ CASE label
     ELSE coalesce(implied, 'unknown')
 END;
 
--- One number for a site, which is quicker to join on than two.
+-- One number for a call site, which is quicker to join on than two.
 CREATE MACRO _site_key(process_id, site_id) AS process_id::BIGINT * 4294967296 + site_id;
 
 CREATE MACRO _item_bytes(dtype) AS greatest(coalesce(try_cast(regexp_extract(dtype, '\d+') AS INTEGER) // 8, 1), 1);

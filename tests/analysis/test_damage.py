@@ -18,9 +18,9 @@ from torch_memtrace import schema
 DAMAGE = st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255))
 
 
-def spoil(content, place, mask):
-    """Flip the bits of `mask` at a place, or with none, cut there."""
-    offset = int(place * len(content))
+def corrupt(content, position, mask):
+    """Flip the bits of `mask` at a position, or if `mask` is 0, cut the content there."""
+    offset = int(position * len(content))
     return content[:offset] + (bytes([content[offset] ^ mask]) + content[offset + 1 :] if mask else b"")
 
 
@@ -52,9 +52,9 @@ def samples(intact, tmp_path_factory):
 
 @settings(max_examples=1500)
 @given(st.integers(0, 1), DAMAGE)
-def test_a_spoilt_file_never_gives_a_wrong_row(samples, which, damage):
+def test_a_damaged_file_never_gives_a_wrong_row(samples, which, damage):
     path, content, truth = samples[which]
-    path.write_bytes(spoil(content, *damage))
+    path.write_bytes(corrupt(content, *damage))
     try:
         rows, problems = read(path)
     except MemtraceError as error:  # the flip hit the version
@@ -67,7 +67,7 @@ def test_a_spoilt_file_never_gives_a_wrong_row(samples, which, damage):
 
 
 @settings(max_examples=14)
-@given(st.data(), st.sampled_from(["spoil", "spoil", "empty", "remove"]), DAMAGE)
+@given(st.data(), st.sampled_from(["corrupt", "corrupt", "empty", "remove"]), DAMAGE)
 def test_any_damage_leaves_the_same_answer_or_a_note(intact, tmp_path_factory, data, harm, damage):
     def answer(path):
         with memtrace_analysis.open(path) as trace:
@@ -79,12 +79,12 @@ def test_any_damage_leaves_the_same_answer_or_a_note(intact, tmp_path_factory, d
     if harm == "remove":
         path.unlink()
     else:
-        path.write_bytes(spoil(path.read_bytes(), *damage) if harm == "spoil" else b"")
+        path.write_bytes(corrupt(path.read_bytes(), *damage) if harm == "corrupt" else b"")
     rows, notes = answer(copy)
     assert notes or rows == answer(intact)[0]
 
 
-def test_the_peak_and_its_holders_outlast_the_event_files(run, opened):
+def test_the_peak_and_its_live_blocks_outlast_the_event_files(run, opened):
     process = run.process(truncated=["events"])
     kept = process.alloc(100, process.site(line=1))
     process.free(process.alloc(900, process.site(line=2)))
@@ -128,7 +128,7 @@ def test_a_block_older_than_the_recording_is_no_gap(run, opened):
     assert sql("FROM gaps") == []
 
 
-def test_stray_files_and_odd_paths_change_nothing(intact, tmp_path, opened):
+def test_unrelated_files_and_odd_paths_change_nothing(intact, tmp_path, opened):
     copy = shutil.copytree(intact, tmp_path / 'it\'s a "run" [1] *' / os.fsdecode(b"\xe8\xb7\x91 \xff"))
     for name in ("notes.txt", "process-0/events-1.arrows", "process-0/future-000000.arrows"):
         (copy / name).write_text("not ours")
@@ -164,7 +164,7 @@ def test_columns_from_a_later_release_are_ignored(tmp_path):
         st.none() | st.integers() | st.floats() | st.text(), lambda v: st.lists(v) | st.dictionaries(st.text(), v)
     )
 )
-def test_facts_of_any_shape_are_survived(tmp_path_factory, value):
+def test_facts_of_any_type_cause_no_crash(tmp_path_factory, value):
     from support.synthetic import Run
 
     run = Run(tmp_path_factory.mktemp("facts"))

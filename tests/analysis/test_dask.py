@@ -42,7 +42,7 @@ def cluster(tmp_path):
 
 
 def test_answers_are_the_same_when_a_worker_is_killed_half_way(cluster, tmp_path, opened, summaries, monkeypatch):
-    client, (doomed, _) = cluster
+    client, (victim, _) = cluster
     random_run(tmp_path / "run", 5, processes=8, events=3000)
     local = opened(tmp_path / "run")
     expected = [local(question) for question in QUESTIONS]
@@ -51,13 +51,13 @@ def test_answers_are_the_same_when_a_worker_is_killed_half_way(cluster, tmp_path
     orphaned = []
 
     def kill_when_busy():
-        (address,) = [address for address, pid in client.run(os.getpid).items() if pid == doomed.pid]
+        (address,) = [address for address, pid in client.run(os.getpid).items() if pid == victim.pid]
         ready.set()
         deadline = time.monotonic() + 60
         while not orphaned and time.monotonic() < deadline:
             if any(summaries.glob("*")) and client.run(lambda dask_worker: dask_worker.state.executed_count)[address]:
                 orphaned.extend(client.processing()[address])
-        doomed.kill()
+        victim.kill()
 
     ready, killer = threading.Event(), threading.Thread(target=kill_when_busy)
     killer.start()

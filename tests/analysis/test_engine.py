@@ -10,7 +10,8 @@ import pytest
 from memtrace_analysis.engine import cache, relations
 from memtrace_analysis.engine.definitions import DIRECTORY, defined_in, definitions
 from memtrace_analysis.engine.session import Session
-from memtrace_analysis.readers.runs import find_run
+from memtrace_analysis.readers import trace_files
+from memtrace_analysis.readers.runs import Run, find_run
 from torch_memtrace import schema
 
 TEXTS = {path: path.read_text() for path in DIRECTORY.rglob("*.sql")}
@@ -90,3 +91,34 @@ def test_a_change_to_any_source_file_outdates_the_cache(tmp_path, monkeypatch, c
     before = cache._analysis_version.__wrapped__()
     os.utime(path, (1, 1))
     assert cache._analysis_version.__wrapped__() != before
+
+
+def test_a_table_that_was_not_recorded_is_empty_and_has_its_columns(run):
+    run.process()
+    with relations.open_database(find_run(run.write(), None)) as database:
+        absent = set(schema.TABLES) - set(database.run.processes[0].files)
+        assert {"keepers", "ooms", "collectives", "gpu_samples"} <= absent
+        for name in absent:
+            rows = database.table(f"FROM _raw_{name}")
+            assert (len(rows), rows.column_names) == (0, ["process_id", *trace_files.layout_of(name).names])
+
+
+def test_every_table_and_view_can_be_read_from_a_run_with_no_files():
+    with relations.open_database(Run.empty()) as database:
+        for name, definition in definitions().items():
+            if definition.kind != "MACRO":
+                assert database.table(f"FROM {name}").column_names
+
+
+@pytest.mark.parametrize(
+    ("view", "needed"),
+    [
+        ("processes", {"_processes", "_loader_workers", "_raw_host_samples"}),
+        ("host_limits", {"_processes", "_raw_host_limits"}),
+    ],
+)
+def test_a_query_computes_only_the_tables_that_it_reads(run, view, needed):
+    run.process().alloc(100)
+    with relations.open_database(find_run(run.write(), None)) as database:
+        database.table(f"FROM {view}")
+        assert {name for name in relations.of(database.run) if database.workspace.has(name)} == needed

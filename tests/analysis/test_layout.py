@@ -41,7 +41,7 @@ def test_no_modules_import_one_another_in_a_circle():
     assert len(list(graphlib.TopologicalSorter(IMPORTS).static_order())) == len(MODULES)
 
 
-def test_few_modules_lie_loose():
+def test_few_modules_are_outside_a_subpackage():
     assert len({path.stem for path in PACKAGE.glob("*.py")} - {"__init__", "trace", "errors"}) <= 4
     recorder = Path(torch_memtrace.__file__).parent
     assert len({path.stem for path in recorder.glob("*.py")} - {"__init__", "autoload", "schema"}) <= 4

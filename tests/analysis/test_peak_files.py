@@ -1,4 +1,4 @@
-"""A question about a large run's peak is answered from the recorder's checkpoints, and gets the same answer."""
+"""A question about a large run's peak is answered from the recorder's peak files, and gets the same answer."""
 
 import shutil
 
@@ -31,10 +31,10 @@ def test_the_answer_is_that_of_the_events(record, monkeypatch, tmp_path, scene, 
     assert sum(quick.rows["bytes"].to_pylist()) == peak
 
 
-@pytest.mark.parametrize("spoil", [lambda path: path.unlink(), lambda path: path.write_bytes(path.read_bytes()[:-99])])
-def test_the_events_are_read_if_a_checkpoint_is_absent_or_damaged(record, monkeypatch, tmp_path, spoil):
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(path.read_bytes()[:-99])])
+def test_the_events_are_read_if_a_peak_file_is_absent_or_damaged(record, monkeypatch, tmp_path, damage):
     trace = shutil.copytree(frameworks.path_in(frameworks.recorded(record), "lightning"), tmp_path / "run")
-    spoil(max(trace.rglob("peak-*"), key=lambda path: path.stat().st_size))
+    damage(max(trace.rglob("peak-*"), key=lambda path: path.stat().st_size))
     assert answer(trace, monkeypatch, 0, "top allocations")[1]
 
 

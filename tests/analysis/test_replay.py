@@ -94,7 +94,7 @@ def test_a_complete_run_gives_the_replays_blocks_peaks_and_holders(tmp_path_fact
 @settings(max_examples=8)
 @example(1, 3, 9000)
 @given(SEEDS, PROCESSES, EVENTS)
-def test_gaps_lose_blocks_but_never_a_peak_and_never_invent_a_holder(tmp_path_factory, seed, processes, events):
+def test_gaps_lose_blocks_but_never_a_peak_and_never_invent_a_live_block(tmp_path_factory, seed, processes, events):
     directory = tmp_path_factory.mktemp("run")
     blocks = random_run(directory, seed, processes=processes, events=events, gaps=True)
     truth = {(block.process_id, block.allocation_id): block for block in blocks}
@@ -132,10 +132,10 @@ def test_a_timeline_keeps_the_peak_of_its_range_and_its_categories_add_up(tmp_pa
     directory = tmp_path_factory.mktemp("run")
     blocks = random_run(directory, seed, processes=2, events=events)
     start, end = blocks[len(blocks) // 3].allocated_ns, blocks[len(blocks) // 2].allocated_ns
-    stretch = {"start_ns": start, "end_ns": end} if zoom else {}
+    time_range = {"start_ns": start, "end_ns": end} if zoom else {}
     with memtrace_analysis.open(directory) as trace:
         gpus = [place for place in find_places(trace._database).values() if place.kind == "gpu"]
-        drawn = timeline.draw(trace._database, gpus, points, **stretch)
+        drawn = timeline.draw(trace._database, gpus, points, **time_range)
         names = {f"gpu-{gpu['gpu_id']}": gpu["names"] for gpu in trace._database.rows("FROM gpus")}
     assert drawn
     for key, each in drawn.items():

@@ -59,7 +59,7 @@ def test_nodes_merge_from_their_directory_from_a_sibling_and_when_nested(tmp_pat
     assert [run.ranks for run in list_runs(tmp_path / "runs")] == [[0, 1, 2, 3], [2, 3], [2, 3]]
 
 
-def test_nodes_that_spell_the_master_differently_are_one_job_and_so_is_its_bundle(tmp_path, opened):
+def test_nodes_with_different_master_addresses_are_one_job_in_the_run_and_its_bundle(tmp_path, opened):
     for host, master in {"a": "localhost", "b": "a.cluster", "c": "10.0.0.1"}.items():
         node(tmp_path / "runs" / host, ["abc".index(host)], host=host, world_size=3, endpoint=f"{master}:29500")
     for rank in range(3):  # a whole job beside it, and part of one on another port
@@ -67,7 +67,7 @@ def test_nodes_that_spell_the_master_differently_are_one_job_and_so_is_its_bundl
     node(tmp_path / "runs" / "z", [1], host="z", world_size=3, endpoint="a.cluster:29501")
     for host in "abc":
         sql = opened(tmp_path / "runs" / host)
-        assert sql(MEMBERS) == [("a", 0), ("b", 1), ("c", 2)] and "spell the master's address differently" in sql.notes
+        assert sql(MEMBERS) == [("a", 0), ("b", 1), ("c", 2)] and "different master addresses" in sql.notes
     assert command.memtrace("bundle", tmp_path / "runs" / "a", "-o", tmp_path / "bundle.zip").returncode == 0
     assert [rank for _, rank in opened(tmp_path / "bundle.zip")(MEMBERS)] == [0, 1, 2]
 
@@ -136,7 +136,7 @@ def test_a_rank_belongs_to_one_process(run, opened, own, children, expected):
     assert opened(run.write())("SELECT rank, role FROM processes ORDER BY pid") == expected
 
 
-def test_without_a_goodbye_the_pid_decides_and_elsewhere_the_heartbeat(tmp_path, opened):
+def test_an_unclosed_trace_is_judged_by_its_pid_or_on_another_system_by_its_heartbeat(tmp_path, opened):
     def state(name, now=START_NS, **facts):
         run = Run(tmp_path / name, now=now)
         run.process(exit=None, **facts)
@@ -156,7 +156,7 @@ def test_without_a_goodbye_the_pid_decides_and_elsewhere_the_heartbeat(tmp_path,
     assert state("imported", mode="imported") == "unknown"
 
 
-def test_an_open_trace_is_steady_while_files_grow_appear_and_vanish(tmp_path):
+def test_an_open_trace_gives_the_same_rows_while_files_grow_appear_and_vanish(tmp_path):
     run = Run(tmp_path / "run", now=time.time_ns())
     process = run.process(exit=None)
     process.alloc(100)
@@ -213,7 +213,7 @@ def test_a_running_job_is_not_pruned(tmp_path):
     assert len(list_runs(tmp_path)) == 1
 
 
-def test_silence_on_another_system_may_be_a_copy_of_a_running_job(tmp_path):
+def test_a_missing_heartbeat_on_another_system_may_be_a_copy_of_a_running_job(tmp_path):
     run = Run(tmp_path / "run")
     run.process(rank=0, exit=None)
     assert "killed, cause unknown, unless this trace was copied" in command.memtrace("diagnose", run.write()).stdout

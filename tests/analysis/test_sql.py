@@ -101,7 +101,7 @@ def test_threads_with_clones_of_their_own_agree(trace):
         assert list(pool.map(count, range(6))) == [count(None)] * 6
 
 
-def test_other_instants_do_not_leak_into_the_shared_tables(run):
+def test_chosen_points_in_time_do_not_leak_into_the_shared_tables(run):
     process = run.process()
     segment = process.segment(512)
     process.free(process.alloc(100, address=segment["address"]))

@@ -8,7 +8,7 @@ TORCH = "/env/site-packages/torch/"
 TWO_GPUS = ["GPU-a", "GPU-b"]
 
 
-def test_a_site_names_the_users_line_the_call_and_its_origin(run, opened):
+def test_a_call_site_names_the_users_line_the_call_and_its_origin(run, opened):
     process = run.process()
     step = [(TORCH + "optim/adam.py", 1, "Adam._init_group"), (TORCH + "optim/adam.py", 2, "Adam.step")]
     step += [(TORCH + "optim/optimizer.py", 3, "Optimizer.profile_hook_step.<locals>.wrapper")]
@@ -93,7 +93,7 @@ def test_a_process_that_has_ended_no_longer_fills_the_gpu(run, opened):
         (1, "checkpoint", False),
     ],
 )
-def test_a_context_is_a_stray_unless_its_gpu_is_in_real_use(run, opened, ranks, use, stray):
+def test_a_context_is_marked_stray_unless_its_gpu_is_in_real_use(run, opened, ranks, use, stray):
     process = run.process(rank=ranks - 1, world_size=ranks, gpus=TWO_GPUS)
     process.context(0, 300)
     process.context(1, 300)
@@ -133,7 +133,7 @@ def test_segments_show_their_free_space_at_an_oom_and_at_the_end(run, opened):
     ]
 
 
-def test_an_oom_in_a_gap_keeps_its_holders_and_segments(run, opened):
+def test_an_oom_in_a_gap_keeps_its_live_blocks_and_segments(run, opened):
     process = run.process()
     process.alloc(1)
     with process.gap():

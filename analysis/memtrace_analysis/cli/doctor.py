@@ -13,7 +13,7 @@ _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
 
 
 def doctor(output: FormatOption = Format.table) -> None:
-    """Check that this environment can record, and build the probe ahead of a job. Exits with 1 on a problem."""
+    """Check that this environment can record, and compile the recorder's C++ part now. Exits with 1 on a problem."""
     import pyarrow as pa
     from rich.table import Table
     from rich.text import Text
@@ -43,6 +43,6 @@ def _run_checks() -> list[dict[str, str]]:
     result = subprocess.run(command, stdout=subprocess.PIPE, text=True, env={**os.environ, "TORCH_MEMTRACE": ""})
     checks = [json.loads(line) for line in result.stdout.splitlines() if line.startswith('{"check"')]
     if result.returncode:
-        detail = f"the checks ended with status {result.returncode}; try `python -c 'import torch'`"
+        detail = f"the checks exited with status {result.returncode}; try `python -c 'import torch'`"
         checks.append({"check": "torch", "status": "problem", "detail": detail})
     return checks

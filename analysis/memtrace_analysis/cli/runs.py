@@ -48,24 +48,26 @@ def runs(
         freed = units.format_size(sum(run.disk_bytes for run in deleted))
         summary = f"Deleted {units.count(len(deleted), 'run')} ({freed}). Left: {summary}"
         if total > most_bytes:
-            notes.append("The rest are still running, or are links to other directories, and were not deleted.")
-    is_for_people = output in (Format.table, Format.markdown)
-    if is_for_people:
-        rows = [_for_people(row, directory) for row in rows]
-    if rows or not is_for_people:
+            notes.append(
+                "The remaining runs are still running, or are links to other directories, and were not deleted."
+            )
+    is_table = output in (Format.table, Format.markdown)
+    if is_table:
+        rows = [_table_row(row, directory) for row in rows]
+    if rows or not is_table:
         extra = {"total_bytes": total, "deleted": [units.plain(run.path) for run in deleted]}
         layout = None if rows else pa.Table.from_pylist(described).schema
         show(Result(pa.Table.from_pylist(rows, layout), list(dict.fromkeys(notes))), output, extra=extra)
-    if is_for_people:
+    if is_table:
         print(f"\n{summary}" if rows else summary)
 
 
-def _for_people(row: dict[str, Any], directory: Path) -> dict[str, Any]:
+def _table_row(row: dict[str, Any], directory: Path) -> dict[str, Any]:
     path = Path(row["path"])
     present = len(row["ranks"])
     return {
         "run": path.name if path.parent == directory.absolute() else row["path"],
-        "script": row["script"] and Path(row["script"]).name,
+        "script": Path(row["script"]).name if row["script"] else None,
         "ranks": f"{present} of {present + len(row['missing_ranks'])}" if row["missing_ranks"] else str(present),
         "took": units.format_duration(row["duration_ns"]),
         "state": row["exit_state"] + (f" ({row['attempts']} attempts)" if row["attempts"] > 1 else ""),

@@ -22,7 +22,7 @@ def sql(
     ] = None,
     trace: TraceArgument = None,
     schema: Annotated[
-        bool, typer.Option("--schema", help="Describe the views instead, or the one that is named in place of SQL.")
+        bool, typer.Option("--schema", help="Describe all the views, or the one whose name is given in place of SQL.")
     ] = False,
     output: FormatOption = Format.table,
     attempt: AttemptOption = None,
@@ -43,7 +43,7 @@ def _describe(name: str | None, output: Format) -> None:
     from memtrace_analysis.engine import reference
     from memtrace_analysis.engine.definitions import public_views
 
-    # Anything else in that place is taken for a trace, and all traces have the same views.
+    # Anything else in that place is the path of a trace, and all traces have the same views.
     views = [name] if name in public_views() else public_views()
     columns = reference.describe()
     owners = columns["view"].to_pylist()

@@ -36,13 +36,13 @@ class Launch:
         return max(float("inf") if p.exit_state == "running" else p.last_seen_ns for p in self.processes)
 
     @functools.cached_property
-    def places(self) -> set[tuple[int | None, int]]:
+    def attempt_ranks(self) -> set[tuple[int | None, int]]:
         return {(p.attempt, p.rank) for p in self.processes if p.rank is not None}
 
     @functools.cached_property
-    def open_worlds(self) -> set[tuple[str | None, int | None]]:
+    def incomplete_worlds(self) -> set[tuple[str | None, int | None]]:
         """The (endpoint, world size) of each world of which this launch has only some ranks."""
-        sizes = Counter(attempt for attempt, _ in self.places)
+        sizes = Counter(attempt for attempt, _ in self.attempt_ranks)
         return {
             world_of(p)
             for p in self.processes
@@ -50,11 +50,11 @@ class Launch:
         }
 
     @functools.cached_property
-    def likeness(self) -> set[tuple[object, ...]]:
-        """What the launches of one job share, however they spell its address."""
+    def job_keys(self) -> set[tuple[object, ...]]:
+        """What the launches of one job share, even if they write its address differently."""
         first = next((p for p in self.processes if p.rank is not None), self.processes[0])
         program = first.text("label"), PurePath(first.text("script") or "").name, first.number("scheduler_job")
-        ports = ((_PORT.fullmatch(endpoint or ""), size) for endpoint, size in self.open_worlds)
+        ports = ((_PORT.fullmatch(endpoint or ""), size) for endpoint, size in self.incomplete_worlds)
         return {(port[1], size, *program) for port, size in ports if port}
 
     def overlaps(self, other: Launch) -> bool:
@@ -69,12 +69,10 @@ def group_launches(processes: Iterable[Process]) -> list[Launch]:
     ray_jobs = _ray_jobs(processes)
     for process in processes:
         folder = process.directory.parent
-        # A process whose facts are lost is taken to belong with its neighbours.
+        # A process whose facts are lost is taken to belong with the others in its directory.
         launch = launch_in[folder] = process.text("launch") or launch_in.get(folder) or str(folder)
         identity = (process.host, process.pid, process.started_ns) if process.pid else process.directory
-        groups[ray_jobs.get(launch, launch)].setdefault(
-            identity, process
-        )  # a directory that was copied twice counts once
+        groups[ray_jobs.get(launch, launch)].setdefault(identity, process)  # so that a second copy is ignored
     launches = [Launch(name, list(group.values())) for name, group in groups.items()]
     for each in launches:
         assign_roles(each.processes)
@@ -93,36 +91,36 @@ def _ray_jobs(processes: list[Process]) -> dict[str, str]:
 
 def job_of(seed: Launch, launches: Iterable[Launch]) -> list[Launch]:
     """`seed` and the launches that hold its other ranks."""
-    meanwhile = [other for other in launches if other is not seed and other.open_worlds and other.overlaps(seed)]
-    job = _joined(seed, [other for other in meanwhile if other.open_worlds & seed.open_worlds])
+    concurrent = [other for other in launches if other is not seed and other.incomplete_worlds and other.overlaps(seed)]
+    job = _joined(seed, [other for other in concurrent if other.incomplete_worlds & seed.incomplete_worlds])
     if not lacks_ranks(job):
         return job
-    # Nodes can spell one address differently, as localhost, a name or a number. Its port is the same.
-    strangers = [other for other in meanwhile if other not in job and other.likeness & seed.likeness]
-    spellings = [[each for each in strangers if each.open_worlds & other.open_worlds] for other in strangers]
-    return _joined(
-        seed, [*job[1:], *(other for other, alike in zip(strangers, spellings, strict=True) if lacks_ranks(alike))]
-    )
+    # Nodes can write one address differently, as localhost, a name or a number. Its port is the same.
+    similar = [other for other in concurrent if other not in job and other.job_keys & seed.job_keys]
+    for other in similar:
+        if lacks_ranks([each for each in similar if each.incomplete_worlds & other.incomplete_worlds]):
+            job.append(other)
+    return _joined(seed, job[1:])
 
 
 def _joined(seed: Launch, peers: list[Launch]) -> list[Launch]:
-    fitting = [other for other in peers if not other.places & seed.places]
+    fitting = [other for other in peers if not other.attempt_ranks & seed.attempt_ranks]
     if not fitting:
         return [seed]
-    holders: dict[tuple[int | None, int], Launch] = {}
+    owners: dict[tuple[int | None, int], Launch] = {}
     for launch in [seed, *peers]:
-        for place in launch.places:
-            rival = holders.setdefault(place, launch)
-            if rival is not launch:
+        for attempt, rank in launch.attempt_ranks:
+            owner = owners.setdefault((attempt, rank), launch)
+            if owner is not launch:
                 raise MemtraceError(
-                    f"Cannot tell which nodes belong to one job: {rival.directory} and {launch.directory} both have "
-                    f"rank {place[1]} of a job with the same port and size, at the same time. "
-                    "Copy the directories of one job into a directory of their own, and name that."
+                    f"Cannot tell which nodes belong to one job: {owner.directory} and {launch.directory} both have "
+                    f"rank {rank} of a job with the same port and size, at the same time. "
+                    "Copy the directories of one job into a new directory, and give that path."
                 )
     return [seed, *fitting]
 
 
 def lacks_ranks(job: list[Launch]) -> bool:
-    sizes = Counter(attempt for launch in job for attempt, _ in launch.places)
-    wanted = max((size or 0 for launch in job for _, size in launch.open_worlds), default=0)
+    sizes = Counter(attempt for launch in job for attempt, _ in launch.attempt_ranks)
+    wanted = max((size or 0 for launch in job for _, size in launch.incomplete_worlds), default=0)
     return any(size < wanted for size in sizes.values())

@@ -23,6 +23,6 @@ def adopt(run: Run, names: Sequence[str]) -> None:
             there = sorted({path.partition("/")[0].removesuffix(".py") for path in inside.values()})
             raise MemtraceError(
                 f"No stack in the trace goes through an installed package called {package}. "
-                f"Those that it has are: {', '.join(there[:20]) or 'none'}."
+                f"The trace has these packages: {', '.join(there[:20]) or 'none'}."
             )
         run.user_package_files += found

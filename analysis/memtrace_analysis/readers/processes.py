@@ -15,7 +15,7 @@ from memtrace_analysis.readers.trace_files import TraceFile
 from torch_memtrace.schema import EXIT_STATUS_FILE
 
 _EXIT_STATES = ("clean", "exception", "running", "killed", "unknown")
-_SILENCE_NS = 30 * 10**9  # heartbeats come every second, but clocks differ and shared file systems lag
+_HEARTBEAT_TIMEOUT_NS = 30 * 10**9  # heartbeats come every second, but clocks differ and shared file systems lag
 
 
 @dataclass(eq=False)
@@ -32,7 +32,7 @@ class Process:
     rank: int | None = None
     role: str = "helper"
     attempt: int | None = None  # None for a process that belongs to every attempt
-    does_work: bool = True  # false for a small helper, whose fate says nothing about the job
+    does_work: bool = True  # false for a small helper, whose exit says nothing about the job
 
     def text(self, key: str) -> str | None:
         value = self.facts.get(key)
@@ -69,7 +69,7 @@ class Process:
 
     @functools.cached_property
     def heartbeat(self) -> dict[str, Any]:
-        """The last one, or nothing."""
+        """The last heartbeat, or an empty dict."""
         rows = map(trace_files.read_last_row, reversed(self.files.get("heartbeats", [])))
         return next(filter(None, rows), {})
 
@@ -100,28 +100,28 @@ class Process:
 
     @property
     def may_be_a_copy(self) -> bool:
-        """Only its silence says that it ended. Files that were copied while it ran are as silent."""
+        """Only missing heartbeats say that it ended. A copy of its files, made while it ran, would look the same."""
         return self.alive is None and not self.mapping("exit") and not self.exit_status
 
     @functools.cached_property
     def exit_state(self) -> str:
-        goodbye = self.mapping("exit")
+        ending = self.mapping("exit")
         if _awaits_status(self):
             return "running" if self.alive else "unknown"
-        if goodbye:
-            return str(goodbye["state"]) if goodbye.get("state") in _EXIT_STATES else "unknown"
+        if ending:
+            return str(ending["state"]) if ending.get("state") in _EXIT_STATES else "unknown"
         if self.text("mode") == "imported" or not self.facts:
             return "unknown"
         if self.exit_status:
             return "killed"
-        if self.alive or (self.alive is None and time.time_ns() - self.last_seen_ns < _SILENCE_NS):
+        if self.alive or (self.alive is None and time.time_ns() - self.last_seen_ns < _HEARTBEAT_TIMEOUT_NS):
             return "running"
-        goodbye_may_be_lost = self.problems or "facts" in self.truncated or not self.heartbeat
-        return "unknown" if goodbye_may_be_lost else "killed"
+        exit_may_be_lost = self.problems or "facts" in self.truncated or not self.heartbeat
+        return "unknown" if exit_may_be_lost else "killed"
 
 
 def read_process(directory: Path, patience: liveness.Patience | None = None) -> Process:
-    """With `patience`, waits for a writer that is still putting down the last rows of a process that has ended."""
+    """With `patience`, waits for a writer that is still writing the last rows of a process that has ended."""
     process = _read(directory)
     identity, writer = process.mapping("liveness"), process.mapping("writer")
     if process.mapping("exit") and not writer:
@@ -133,7 +133,7 @@ def read_process(directory: Path, patience: liveness.Patience | None = None) -> 
             patience.wait_while(is_written)
         alive = bool(is_written())
         if trace_files.list_files(directory) != process.files or _awaits_status(process):
-            process = _read(directory)  # it ended just now, perhaps with a goodbye
+            process = _read(directory)  # it ended just now, and may have closed its trace
     process.alive = alive
     return process
 

@@ -11,7 +11,7 @@ from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.readers.trace_files import entries
 from torch_memtrace import schema
 
-_BESIDE_THE_PROCESSES = re.compile(rf"{re.escape(schema.LAUNCHER_NOTE)}|explained-\d+|\.nvml-.*\.lock")
+_RUN_FILES = re.compile(rf"{re.escape(schema.LAUNCHER_NOTE)}|explained-\d+|\.nvml-.*\.lock")
 
 
 def prune(directory: Path, newest_first: list[Run], most_bytes: int) -> Iterator[Run]:
@@ -20,8 +20,8 @@ def prune(directory: Path, newest_first: list[Run], most_bytes: int) -> Iterator
     for run in reversed(newest_first):
         if total <= most_bytes:
             return
-        is_inside = all(process.directory.resolve().is_relative_to(root) for process in run.everyone)
-        if is_inside and all(process.exit_state != "running" for process in run.everyone):
+        is_inside = all(process.directory.resolve().is_relative_to(root) for process in run.all_processes)
+        if is_inside and all(process.exit_state != "running" for process in run.all_processes):
             _delete(run, root)
             total -= run.disk_bytes
             yield run
@@ -29,7 +29,7 @@ def prune(directory: Path, newest_first: list[Run], most_bytes: int) -> Iterator
 
 def _delete(run: Run, root: Path) -> None:
     """Only what memtrace wrote. A directory that holds anything else stays."""
-    for process in run.everyone:
+    for process in run.all_processes:
         for entry in entries(process.directory):
             if schema.FILE_NAME.fullmatch(entry.name) or entry.name == schema.EXIT_STATUS_FILE:
                 Path(entry).unlink(missing_ok=True)
@@ -47,4 +47,4 @@ def _delete(run: Run, root: Path) -> None:
 def _is_ours(file: Path) -> bool:
     if file.name == ".gitignore":
         return file.read_bytes() == schema.GITIGNORE.encode()
-    return _BESIDE_THE_PROCESSES.fullmatch(file.name) is not None
+    return _RUN_FILES.fullmatch(file.name) is not None

@@ -3,12 +3,12 @@
 import sys
 
 
-class _Hider:
+class _ImportBlocker:
     def find_spec(self, name: str, *_: object) -> None:
         if name in ("numpy", "pandas"):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
 def hide_data_frames() -> None:
-    """For a process of our own, before it imports Arrow."""
-    sys.meta_path.insert(0, _Hider())
+    """Call this before importing Arrow, and never in the user's process."""
+    sys.meta_path.insert(0, _ImportBlocker())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -21,10 +22,11 @@ def assign_roles(processes: list[Process]) -> None:
     for process in processes:
         process.role = "rank" if process.rank is not None else "parent" if process in parents else "helper"
     if any(process.rank is None for process in processes):
-        _find_who_works(processes)
+        _find_small_helpers(processes)
 
 
 def world_of(process: Process) -> tuple[str | None, int | None]:
+    """Its endpoint and world size, which identify its default process group."""
     return process.text("endpoint"), process.number("world_size")
 
 
@@ -53,57 +55,59 @@ def _assign_ranks(processes: list[Process]) -> None:
     """A rank that comes from the environment is inherited, so several processes can claim one."""
     below: dict[Process, list[Process]] = defaultdict(list)
     for process in processes:
-        process.rank = process.number("rank") if _has_joined(process) or not _is_pooled(process) else None
+        process.rank = process.number("rank") if _has_communicated(process) or not _is_pool_worker(process) else None
         if process.rank is not None:
             for ancestor in _ancestors(process):
                 below[ancestor].append(process)
-    for process in [process for process in below if _only_passes_on(process, below[process])]:
+    for process in [process for process in below if _only_passes_rank_on(process, below[process])]:
         process.rank = None
     for process in processes:
-        if any(_outranks(ancestor, process) for ancestor in _ancestors(process)):
+        if any(_keeps_rank_from(ancestor, process) for ancestor in _ancestors(process)):
             process.rank = None
-    _settle_rivals([process for process in processes if process.rank is not None])
+    _resolve_duplicate_ranks([process for process in processes if process.rank is not None])
     if all(process.rank is None for process in processes):
-        for root in [p for p in processes if p.parent is None and p.facts and not _is_pooled(p)][:1]:
+        roots = (p for p in processes if p.parent is None and p.facts and not _is_pool_worker(p))
+        if root := next(roots, None):
             root.rank = 0
 
 
-def _is_pooled(process: Process) -> bool:
+def _is_pool_worker(process: Process) -> bool:
     return process.facts.get("pool_worker") is True
 
 
-def _has_joined(process: Process) -> bool:
-    """Whether it dealt with other ranks, which a process that only inherited a rank cannot."""
-    spoke = "groups" in process.files or "collectives" in process.files or process.text("rpc_name")
-    return bool(spoke) and process.number("world_size") != 1
+def _has_communicated(process: Process) -> bool:
+    """Whether it joined a process group or RPC, which a process that only inherited its rank does not."""
+    communicated = "groups" in process.files or "collectives" in process.files or process.text("rpc_name")
+    return bool(communicated) and process.number("world_size") != 1
 
 
-def _only_passes_on(process: Process, descendants: list[Process]) -> bool:
-    """As does a wrapper around the real rank, or a SLURM task that starts a world of its own with mp.spawn."""
-    heirs = [other for other in descendants if other.rank == process.rank]
-    if not heirs or _has_joined(process):
+def _only_passes_rank_on(process: Process, descendants: list[Process]) -> bool:
+    """True for a wrapper around the real rank, or a SLURM task that starts its own process group with mp.spawn."""
+    same_rank = [other for other in descendants if other.rank == process.rank]
+    if not same_rank or _has_communicated(process):
         return False
-    same_world = process.number("world_size") and all(world_of(heir) == world_of(process) for heir in heirs)
-    return any(map(_has_joined, heirs)) or (len(heirs) < len(descendants) and not same_world)
+    same_world = process.number("world_size") and all(world_of(p) == world_of(process) for p in same_rank)
+    return any(map(_has_communicated, same_rank)) or (len(same_rank) < len(descendants) and not same_world)
 
 
-def _outranks(ancestor: Process, process: Process) -> bool:
-    """A rank may start its peers, as Lightning's first does. A world that it starts on the side has no ranks."""
+def _keeps_rank_from(ancestor: Process, process: Process) -> bool:
+    """A rank may start the other ranks, as in Lightning. A separate process group that it starts gets no ranks."""
     sizes = {ancestor.number("world_size"), process.number("world_size")} - {None}
-    return ancestor.rank is not None and (ancestor.rank == process.rank or (_has_joined(ancestor) and len(sizes) > 1))
+    is_separate = _has_communicated(ancestor) and len(sizes) > 1
+    return ancestor.rank is not None and (ancestor.rank == process.rank or is_separate)
 
 
-def _settle_rivals(claimants: list[Process]) -> None:
+def _resolve_duplicate_ranks(ranked: list[Process]) -> None:
     """A shell, or a parent that was not recorded, hands its rank to every program that it starts."""
     claims: dict[object, list[Process]] = defaultdict(list)
-    for process in claimants:
-        claims[process.number("attempt") or 0, process.rank].append(process)
-    for rivals in (rivals for rivals in claims.values() if len(rivals) > 1):
-        holder = max(rivals, key=lambda p: (_has_joined(p), _steps(p), p.peak_bytes))
-        for other in rivals:
-            in_turn = _is_after(holder, other) or _is_after(other, holder)
-            is_restart = in_turn and other.text("script") == holder.text("script")
-            if other is not holder and not _has_joined(other) and not is_restart:
+    for process in ranked:
+        claims[_restarts(process), process.rank].append(process)
+    for claimants in (each for each in claims.values() if len(each) > 1):
+        owner = max(claimants, key=lambda p: (_has_communicated(p), _steps(p), p.peak_bytes))
+        for other in claimants:
+            in_turn = _is_after(owner, other) or _is_after(other, owner)
+            is_restart = in_turn and other.text("script") == owner.text("script")
+            if other is not owner and not _has_communicated(other) and not is_restart:
                 other.rank = None
 
 
@@ -115,8 +119,8 @@ def _steps(process: Process) -> int:
     return process.heartbeat.get("step") or 0
 
 
-def _find_who_works(processes: list[Process]) -> None:
-    """Where nobody did much, nobody is small beside the others."""
+def _find_small_helpers(processes: list[Process]) -> None:
+    """Sets `does_work`. If no process did much, none counts as small, except those that only start ranks."""
     highest = max(process.peak_bytes for process in processes)
     all_idle = highest < _LEAST_WORK_BYTES and not any(map(_steps, processes))
     least = max(_LEAST_WORK_BYTES, _LEAST_WORK_SHARE * highest)
@@ -134,40 +138,36 @@ def _find_who_works(processes: list[Process]) -> None:
 
 
 def _assign_attempts(processes: list[Process]) -> None:
-    """Count the launcher's restarts, and worlds that one parent starts in turn or side by side."""
-    ranked = sorted((p for p in processes if p.rank is not None), key=lambda p: p.number("attempt") or 0)
+    """A new attempt begins when the launcher restarts, or when one parent starts another process group."""
+    ranked = sorted((p for p in processes if p.rank is not None), key=_restarts)
     ranks_of: dict[object, set[int | None]] = defaultdict(set)
     for process in ranked:
         ranks_of[world_of(process)].add(process.rank)
 
-    def belongs(process: Process, attempt: dict[int | None, Process]) -> bool:
-        first = next(iter(attempt.values()))
-        worlds = world_of(process), world_of(first)
-        # Two worlds that have a rank in common are two jobs, even if they ran side by side.
-        are_rivals = worlds[0] != worlds[1] and bool(ranks_of[worlds[0]] & ranks_of[worlds[1]])
-        return process.rank not in attempt and not are_rivals and not _follows(process, first)
+    def fits(process: Process, first: Process) -> bool:
+        own, other = world_of(process), world_of(first)
+        # Two worlds are two jobs if they have a rank in common, or if one began after the other had ended.
+        is_later = all(p.number("world_size") for p in (process, first)) and _is_after(process, first)
+        is_another_job = own != other and (is_later or not ranks_of[own].isdisjoint(ranks_of[other]))
+        return (first.attempt, process.rank) not in taken and not is_another_job
 
+    taken: set[tuple[int | None, int | None]] = set()  # (attempt, rank)
     extra = 0
-    attempts: list[dict[int | None, Process]] = []  # since the last restart
-    for process in ranked:
-        restarts = process.number("attempt") or 0
-        if attempts and restarts != (next(iter(attempts[0].values())).number("attempt") or 0):
-            attempts = []
-        latest = {world_of(next(iter(attempt.values()))): attempt for attempt in attempts}
-        attempt = latest.get(world_of(process), attempts[-1] if attempts else {})
-        if attempt and belongs(process, attempt):
-            process.attempt = next(iter(attempt.values())).attempt
-            attempt[process.rank] = process
-        else:
-            extra += bool(attempts)
-            process.attempt = restarts + extra
-            attempts.append({process.rank: process})
+    for restarts, members in itertools.groupby(ranked, _restarts):
+        firsts: list[Process] = []  # of each attempt since this restart
+        for process in members:
+            candidates = [first for first in firsts if world_of(first) == world_of(process)] or firsts
+            if candidates and fits(process, candidates[-1]):
+                process.attempt = candidates[-1].attempt
+            else:
+                extra += 1 if firsts else 0
+                process.attempt = restarts + extra
+                firsts.append(process)
+            taken.add((process.attempt, process.rank))
     for process in processes:
         if process.rank is None:
             process.attempt = next((a.attempt for a in _ancestors(process) if a.rank is not None), None)
 
 
-def _follows(process: Process, earlier: Process) -> bool:
-    """Whether `process` is of another world, which began after `earlier` had ended."""
-    known = process.number("world_size") and earlier.number("world_size")
-    return bool(known) and world_of(process) != world_of(earlier) and _is_after(process, earlier)
+def _restarts(process: Process) -> int:
+    return process.number("attempt") or 0

@@ -25,7 +25,7 @@ class Run:
     attempt: int
     attempts: tuple[int, ...]
     folders: dict[Path, list[Path]]  # the run's directories, and the process directories that they held
-    everyone: list[Process] = field(default_factory=list)  # of all attempts
+    all_processes: list[Process] = field(default_factory=list)  # of all attempts
     notes: list[str] = field(default_factory=list)
     user_package_files: list[str] = field(default_factory=list)  # in installed packages that count as the user's code
     temporary: bool = False  # converted from a file, and gone when the trace is closed
@@ -40,7 +40,7 @@ class Run:
 
     @property
     def disk_bytes(self) -> int:
-        return sum(file.size for process in self.everyone for files in process.files.values() for file in files)
+        return sum(file.size for process in self.all_processes for files in process.files.values() for file in files)
 
     @property
     def imported(self) -> bool:
@@ -148,18 +148,20 @@ def _read_folders(found: Iterable[Path], report: Callable[[str], None], patience
 
 
 def _assemble(path: Path, job: list[Launch], attempt: int | None) -> Run:
-    everyone = [process for launch in job for process in launch.processes]
-    attempts = tuple(sorted({p.attempt for p in everyone if p.attempt is not None})) or (0,)
+    all_processes = [process for launch in job for process in launch.processes]
+    attempts = tuple(sorted({p.attempt for p in all_processes if p.attempt is not None})) or (0,)
     if attempt is None:
         attempt = attempts[-1]
     if attempt not in attempts:
         raise MemtraceError(f"{path} has no attempt {attempt}. Give --attempt one of: {units.format_ranks(attempts)}.")
-    chosen = [process for process in everyone if process.attempt in (attempt, None)]
+    chosen = [process for process in all_processes if process.attempt in (attempt, None)]
     chosen.sort(key=lambda p: (p.rank is None, p.rank or 0, p.started_ns, p.directory))
     for process_id, process in enumerate(chosen):
         process.process_id = process_id
-    held = {folder: list(folders.process_directories(folder)) for folder in {p.directory.parent for p in everyone}}
-    run = Run(path, chosen, attempt, attempts, held, everyone)
-    if len(job) > 1 and not set.intersection(*(launch.open_worlds for launch in job)):
-        run.notes.append("The nodes spell the master's address differently, and are taken for one job by its port.")
+    held = {folder: list(folders.process_directories(folder)) for folder in {p.directory.parent for p in all_processes}}
+    run = Run(path, chosen, attempt, attempts, held, all_processes)
+    if len(job) > 1 and not set.intersection(*(launch.incomplete_worlds for launch in job)):
+        run.notes.append(
+            "The nodes use different master addresses, and are treated as one job because the port is the same."
+        )
     return run

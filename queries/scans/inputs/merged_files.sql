@@ -1,4 +1,4 @@
--- The files that cover the stretch in which each shared GPU's peak may lie, or are the last before it.
+-- The files that cover the time range in which each shared GPU's peak may lie, or are the last before it.
 WITH files AS (
     SELECT *, lead(first_ns) OVER (PARTITION BY process_id ORDER BY file_id) AS next_ns
     FROM _files

@@ -1,4 +1,4 @@
--- Each site's phase, as _phase_name numbers them.
+-- Each call site's phase, as _phase_name numbers them.
 SELECT DISTINCT ON (process_id, site_id)
     process_id,
     _site_key(process_id, site_id) AS site_key,

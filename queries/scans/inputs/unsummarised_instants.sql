@@ -1,4 +1,5 @@
--- The instants inside a file, other than its peak, after which something more happens on the device.
+-- The moments that need an event file read again: those inside a file, other than its peak, after which something more
+-- happens on the device.
 SELECT process_id, m.file_id, ordinal, cut_seq, cut_ns
 FROM _moments m
 JOIN (

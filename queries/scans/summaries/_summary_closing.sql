@@ -1,7 +1,7 @@
 -- The last row about each block that the allocator still holds when its file ends.
--- Nearly every run of 64 ids is freed whole, so only the other runs are looked at block by block.
-WITH open_runs AS (
-    SELECT file_id, allocation_id >> 6 AS run
+-- In nearly every group of 64 ids all blocks are freed, so only the other groups are checked block by block.
+WITH open_groups AS (
+    SELECT file_id, allocation_id >> 6 AS id_group
     FROM rows
     WHERE _is_about_block(kind) AND kind <> _kind('label')
     GROUP BY ALL
@@ -11,7 +11,7 @@ WITH open_runs AS (
 candidates AS (
     SELECT *
     FROM rows
-    SEMI JOIN open_runs ON rows.file_id = open_runs.file_id AND allocation_id >> 6 = run
+    SEMI JOIN open_groups ON rows.file_id = open_groups.file_id AND allocation_id >> 6 = id_group
     WHERE _is_about_block(kind)
 ),
 latest AS (

@@ -1,4 +1,4 @@
--- The free rows of blocks that are older than their file, or were live at its peak.
+-- The free events of blocks that are older than their file, or were live at its peak.
 WITH file_peaks AS (
     SELECT file_id, ordinal::TINYINT AS device, first_seq, first(peak_seq ORDER BY peak_bytes DESC, peak_seq) AS peak_seq
     FROM _summary_intervals

@@ -1,4 +1,4 @@
--- Each file's levels, thinned.
+-- Each file's allocated and reserved totals over time, in up to about a thousand intervals.
 SELECT
     file_id,
     (file_id >> 40)::INTEGER AS process_id,

@@ -1,4 +1,4 @@
--- Levels by step and phase.
+-- Allocated and reserved totals by step and phase.
 SELECT
     (file_id >> 40)::INTEGER AS process_id,
     ordinal::INTEGER AS ordinal,

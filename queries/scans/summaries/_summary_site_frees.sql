@@ -1,4 +1,4 @@
--- Totals of the freed blocks. A free row has all that is known of its block, so nothing is paired.
+-- Totals of the freed blocks. A free event has all that is known of its block, so no join is needed.
 SELECT
     process_id,
     device::INTEGER AS ordinal,

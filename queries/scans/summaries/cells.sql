@@ -1,8 +1,8 @@
--- Levels in cells of one interval, step and phase, from which both the timeline and the steps are rolled up.
+-- Totals for each interval, step and phase. The summaries of the intervals and of the phases are both made from these.
 --
--- An interval ends after about 1/512 of the file's events or of its time, so both a burst and a long quiet
--- stretch keep their shape. A phase is as _phase_name numbers it, 0 if it is
--- unknown, -1 for an event that is no allocation and -2 for a checkpoint.
+-- An interval ends after about 1/512 of the file's events or of its time, so both a burst and a long quiet period keep
+-- their shape. A phase is as _phase_name numbers it, 0 if it is unknown, -1 for an event that is not an allocation and
+-- -2 for a checkpoint.
 WITH scales AS (
     SELECT
         file_id,

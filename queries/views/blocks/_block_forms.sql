@@ -1,4 +1,4 @@
--- The dtype and shape of a site's blocks of one size, where all of them that were seen agree.
+-- The dtype and shape of a call site's blocks of one size, if all those that were seen have the same.
 CREATE VIEW _block_forms AS
 SELECT
     process_id, _device_name(device) AS device, site_id, requested_bytes,

@@ -1,4 +1,4 @@
--- Add to the blocks in a relation what their sites and owners say.
+-- Adds to a table of blocks the columns of their devices, their call sites and the parameters that they belong to.
 CREATE MACRO _describe_blocks(blocks) AS TABLE
 SELECT
     b.* EXCLUDE (site_id, requested_bytes, allocated_ns, freed_ns, freed_step, freed_in, address, stream, pool, thread),

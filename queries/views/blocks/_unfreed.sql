@@ -1,4 +1,4 @@
--- The blocks that have no free row: live at the end, or lost in a gap. Columns are those of an event.
+-- The blocks that have no free event: live at the end, or lost in a gap. Columns are those of an event.
 CREATE TABLE _unfreed AS
 WITH freed AS (
     SELECT process_id, allocation_id FROM _summary_frees WHERE _is_free(kind)

@@ -1,5 +1,5 @@
--- Add to described blocks what `_modules` says of their module, their dtype and their shape.
--- A weight's form is also that of its gradient and state, if those have as many elements.
+-- Adds to described blocks their module's columns from `_modules`, their dtype and their shape. A weight's dtype and
+-- shape also apply to its gradient and optimizer state, if those have as many elements.
 CREATE MACRO _with_details(blocks) AS TABLE
 SELECT
     b.* EXCLUDE (module_class, owner_dtype, owner_shape, owner_elements),

@@ -1,27 +1,27 @@
--- One row per process, device, site and category: totals over all its blocks in the trace.
+-- One row per process, device, call site and category: totals over all its blocks in the trace.
 -- Other columns are as in allocations.
 CREATE TABLE site_stats AS
 WITH totals AS (
     SELECT
         process_id, ordinal, site_id, _category(label, implied) AS category,
-        sum(blocks) AS blocks,  -- how many it allocated
-        sum(bytes) AS bytes,  -- their total size, freed or not
-        max(largest_bytes) AS largest_bytes,  -- the largest one
-        sum(if(live, blocks, 0)) AS live_blocks,  -- how many are live at the end
-        sum(if(live, bytes, 0)) AS live_bytes,  -- their size
-        sum(if(_freed_in(freed_in) = 'gc', blocks, 0)) AS gc_blocks,  -- how many the cycle collector freed
-        sum(if(_freed_in(freed_in) = 'gc', bytes, 0)) AS gc_bytes,  -- their size
-        sum(if(_freed_in(freed_in) = 'backward', blocks, 0)) AS backward_blocks,  -- how many were freed during a backward pass
-        sum(if(_freed_in(freed_in) = 'backward', bytes, 0)) AS backward_bytes,  -- their size
-        sum(if(carried, blocks, 0)) AS carried_blocks,  -- how many were freed in a later step than their own
-        sum(if(carried, bytes, 0)) AS carried_bytes,  -- their size
+        sum(blocks) AS blocks,  -- how many blocks the call site allocated
+        sum(bytes) AS bytes,  -- the total size of those blocks, freed or not
+        max(largest_bytes) AS largest_bytes,  -- the size of the largest block
+        sum(if(live, blocks, 0)) AS live_blocks,  -- how many blocks are live at the end
+        sum(if(live, bytes, 0)) AS live_bytes,  -- the size of the blocks that are live at the end
+        sum(if(_freed_in(freed_in) = 'gc', blocks, 0)) AS gc_blocks,  -- how many blocks Python's garbage collector freed
+        sum(if(_freed_in(freed_in) = 'gc', bytes, 0)) AS gc_bytes,  -- the size of the blocks that the garbage collector freed
+        sum(if(_freed_in(freed_in) = 'backward', blocks, 0)) AS backward_blocks,  -- how many blocks were freed during a backward pass
+        sum(if(_freed_in(freed_in) = 'backward', bytes, 0)) AS backward_bytes,  -- the size of the blocks that were freed during a backward pass
+        sum(if(carried, blocks, 0)) AS carried_blocks,  -- how many blocks were freed in a later step than the one that allocated them
+        sum(if(carried, bytes, 0)) AS carried_bytes,  -- the size of the blocks that were freed in a later step
         (sum(if(last_ns > 0, lifetime_ns, NULL)) / sum(if(lifetime_ns IS NULL, NULL, blocks)))::BIGINT
-            AS mean_lifetime_ns,  -- from allocation to free, of the freed ones
-        max(if(last_ns > 0, max_lifetime_ns, NULL)) AS max_lifetime_ns,  -- the longest of those
+            AS mean_lifetime_ns,  -- the mean time from allocation to free, of the freed blocks
+        max(if(last_ns > 0, max_lifetime_ns, NULL)) AS max_lifetime_ns,  -- the longest time from allocation to free
         _known(min(first_step)) AS first_step,  -- the step of its first allocation
-        _known(max(last_step)) AS last_step,  -- and of its last
+        _known(max(last_step)) AS last_step,  -- the step of its last allocation
         _time(min(first_ns)) AS first_ns,  -- the time of its first allocation
-        _time(max(last_ns)) AS last_ns  -- and of its last
+        _time(max(last_ns)) AS last_ns  -- the time of its last allocation
     FROM _site_blocks
     LEFT JOIN (SELECT process_id, site_id, category AS implied FROM _sites) USING (process_id, site_id)
     GROUP BY ALL
@@ -31,7 +31,7 @@ SELECT
     nullif(site_id, 0) AS site_id,
     t.category,
     op,
-    module,  -- path in the model of the module that allocated them
+    module,  -- path in the model of the module that allocated the blocks
     phase,
     file,
     line,

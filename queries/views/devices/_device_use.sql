@@ -10,7 +10,7 @@ WITH blocks AS (
     LEFT JOIN _sites USING (process_id, site_id)
     GROUP BY ALL
 ),
--- A barrier is left out: with no device given it guesses one, and is a common maker of stray contexts.
+-- A barrier is left out: with no device given it guesses one, and often creates an extra CUDA context.
 calls AS (
     SELECT process_id, device AS ordinal, count(*) AS collectives
     FROM _raw_collectives

@@ -3,17 +3,17 @@
 CREATE TABLE contexts AS
 SELECT
     c.process_id, d.host, d.rank, d.device, d.gpu_id, d.gpu_uuid,
-    ts_ns AS created_ns,  -- when it was created, or found
+    ts_ns AS created_ns,  -- when the context was created, or found
     call,
     c.function,
     file,
     line,
-    bytes,  -- what creating it took, by NVML
+    bytes,  -- the memory that creating it took, as measured by NVML
     estimated,
-    d.stray,  -- the GPU is not the process's own; see `devices`
-    o.device AS own_device,  -- the process's own GPU
-    if(current_device >= 0, _device_name(current_device), NULL) AS current_device,  -- the thread's, before the call
-    nullif(thread, 0) AS thread,  -- the operating system's id of the thread
+    d.stray,  -- true if this is an extra context, on a GPU that is not the process's own; see `devices`
+    o.device AS own_device,  -- the process's own GPU; see `devices`
+    if(current_device >= 0, _device_name(current_device), NULL) AS current_device,  -- the thread's current device before the call
+    nullif(thread, 0) AS thread,  -- the operating system's id of the thread that created it
     _known(step) AS step,
     nullif(c.site_id, 0) AS site_id,
     origin,

@@ -6,11 +6,11 @@ SELECT
     kind,  -- context, communicator (NCCL) or library (cuBLAS, cuDNN)
     c.function,  -- the CUDA or library function, such as cudaSetDevice
     ts_ns AS start_ns,  -- when the call began
-    end_ns,  -- when it returned
-    bytes,  -- the change that NVML saw; negative for a release
-    estimated,  -- measured on the whole GPU, which other processes can disturb
-    group_name,  -- a communicator's process group
-    _known(step) AS step,  -- optimizer steps finished before it
+    end_ns,  -- when the call returned
+    bytes,  -- the change in used memory that NVML reported; negative for a release
+    estimated,  -- true if `bytes` was measured on the whole GPU, where other processes can affect it
+    group_name,  -- for a communicator, the name of its process group
+    _known(step) AS step,  -- how many optimizer steps had finished before the call
     nullif(c.site_id, 0) AS site_id,
     call,
     file,

@@ -9,16 +9,16 @@ WITH users AS (
     GROUP BY gpu_id
 )
 SELECT
-    gpu_id,  -- identifies the GPU within this trace, also when its UUID is unknown
+    gpu_id,  -- identifies the GPU within this trace, even if its UUID is unknown
     host,  -- the GPU's host
     gpu_uuid,
-    gpu_index,  -- as nvidia-smi counts
+    gpu_index,  -- the GPU's index in nvidia-smi
     name,  -- the model of GPU
-    total_bytes,  -- what processes can have of it, which leaves out the driver's reserve
-    names,  -- what the processes call it
+    total_bytes,  -- the GPU memory that processes can use, without the part that the driver reserves
+    names,  -- the processes' names for it, such as cuda:0
     ranks,  -- the ranks that hold memory on it
-    owner_ranks,  -- the ranks whose own GPU it is
-    driver_bytes  -- the driver's reserve, which nvidia-smi's total includes
+    owner_ranks,  -- the ranks whose own GPU it is; see `devices`
+    driver_bytes  -- the memory that the driver reserves, which nvidia-smi's total includes
 FROM _gpus
 LEFT JOIN users USING (gpu_id)
 ORDER BY gpu_id

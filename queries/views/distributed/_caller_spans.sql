@@ -1,5 +1,5 @@
--- The stretches during which all of a worker's open requests come from one line of one rank.
--- Another host's clock cannot be trusted, so for a remote caller only the callee's own times count.
+-- The time ranges during which all of an RPC worker's open requests come from one line of one rank. Another host's
+-- clock cannot be trusted, so for a remote caller only the callee's own times count.
 CREATE TABLE _caller_spans AS
 WITH requests AS (
     SELECT

@@ -1,5 +1,5 @@
 -- An RPC worker receives tensors before any Python runs, so those blocks have no stack and no caller.
--- They are put down to a caller if it was the only one with a request under way.
+-- They are attributed to a caller if it was the only one with a request in progress.
 CREATE MACRO _with_callers(described) AS TABLE
 SELECT
     b.* REPLACE (

@@ -18,21 +18,21 @@ SELECT
     ranks AS members,  -- the group's global ranks
     seq,  -- counts this rank's collectives in the group from 0; send and recv have none
     c.op,  -- such as all_reduce, broadcast, all_gather, reduce_scatter, barrier, send or recv
-    bytes,  -- this rank's input; its output for scatter and recv
-    elements,  -- how many elements that is
-    dtype,  -- their type
+    bytes,  -- the size of this rank's input, or of its output for scatter and recv
+    elements,  -- the number of elements in `bytes`
+    dtype,  -- the dtype of those elements
     _device_name(device) AS device,
     if(peer >= 0, ranks[peer + 1], NULL) AS peer,  -- global rank of the root, source or destination
-    _time(c.ts_ns) AS start_ns,  -- when it was called
+    _time(c.ts_ns) AS start_ns,  -- when the collective was called
     _time(end_ns) AS end_ns,  -- when its outcome was seen; on NCCL, up to a tenth of a second late
-    outcome,  -- completed, failed, or enqueued where completion cannot be seen; none while it is under way
-    _known(step) AS step,  -- optimizer steps finished before it
+    outcome,  -- completed, failed, or enqueued if completion cannot be seen; NULL while it is in progress
+    _known(step) AS step,  -- how many optimizer steps had finished before the call
     nullif(thread, 0) AS thread,  -- the operating system's id of the calling thread
     nullif(site_id, 0) AS site_id,
     file,
     line,
     call,
-    coalesce(timed_out, false) AS timed_out  -- it failed because the group's timeout passed
+    coalesce(timed_out, false) AS timed_out  -- true if it failed because the process group's timeout passed
 FROM _raw_collectives c
 LEFT JOIN known_groups USING (process_id, group_name)
 LEFT JOIN ends USING (process_id, call_id)

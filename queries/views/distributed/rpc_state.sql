@@ -3,7 +3,7 @@ CREATE VIEW rpc_state AS
 SELECT
     process_id, host, rank,
     ts_ns,  -- when it was sampled
-    owned_rrefs,  -- remote references whose values live here
-    autograd_contexts  -- distributed autograd contexts that are open here
+    owned_rrefs,  -- how many RRefs have their values on this worker
+    autograd_contexts  -- how many distributed autograd contexts are open on this worker
 FROM _raw_rpc_state
 LEFT JOIN _processes USING (process_id)

@@ -1,10 +1,11 @@
--- The census that stands for each process's device: at the `peak` (the fullest), the `end` (the last), the `failure`
--- (the OOM that ended the process, or its first, or else the last census) and as `usual` (that fatal OOM, or the fullest).
+-- Which heap scan describes each process's device, for each `choice`. `peak` is the scan that found the most memory,
+-- and `end` is the last. `failure` is the scan at the OOM that ended the process, else at its first OOM, else the last.
+-- `usual` is the scan at that fatal OOM, else the one that found the most memory.
 CREATE TABLE _census_choices AS
-WITH levels AS (
+WITH totals AS (
     SELECT process_id, device, census_id, sum(bytes)::BIGINT AS bytes FROM keepers GROUP BY ALL
 ),
--- Not every OOM gets a census, so each census looks for its OOM.
+-- Not every OOM gets a heap scan, so each scan is matched to the nearest OOM.
 fatal AS (
     SELECT process_id, census_id, arg_min(outcome, abs(_time(c.ts_ns) - o.ts_ns)) = 'fatal' AS is_fatal
     FROM _raw_censuses c
@@ -13,7 +14,7 @@ fatal AS (
     WHERE reason = 'oom'
     GROUP BY ALL
 ),
--- A device that a census found empty has no rows in it, and is described by it all the same.
+-- A scan that found a device empty has no rows for it, but still describes it.
 candidates AS (
     SELECT
         process_id, host, rank, device, gpu_id, census_id, _time(ts_ns) AS ts_ns, step, reason, complete,
@@ -21,7 +22,7 @@ candidates AS (
         count(*) OVER (PARTITION BY process_id, device) AS censuses
     FROM _raw_censuses
     JOIN (SELECT DISTINCT process_id, host, rank, device, gpu_id FROM keepers) USING (process_id)
-    LEFT JOIN levels USING (process_id, device, census_id)
+    LEFT JOIN totals USING (process_id, device, census_id)
     LEFT JOIN fatal USING (process_id, census_id)
 )
 SELECT *

@@ -1,17 +1,17 @@
--- The name under which a path's memory is added up: the collection that it goes through, or for a model's own state
--- the variable that it starts from.
 CREATE MACRO _is_model_state(category) AS category IN ('parameter', 'buffer', 'gradient', 'optimizer_state');
 
--- A model's own registries and an optimizer's state are no collections of the job's.
+-- A module's own dicts and an optimizer's state do not count as collections that the user's code fills.
 CREATE MACRO _collection(kind, category) AS if(kind = 'modules' OR (kind, category) = ('dict', 'optimizer_state'), NULL, kind);
 
+-- The name under which a path's memory is added up: the collection that it goes through, or for a model's own state
+-- the variable that it starts from.
 CREATE MACRO _keeper_name(path, container, container_kind, category) AS CASE
     WHEN _collection(container_kind, category) IS NOT NULL THEN container
     WHEN _is_model_state(category) THEN regexp_extract(path, '^(.*?\(\): )?[^.\[]*')
     ELSE regexp_replace(path, '\.grad_fn.*', '')
 END;
 
--- One row per census, device and keeper, described by its largest path.
+-- One row per heap scan, device and such name, described by its largest path.
 CREATE TABLE _keeper_totals AS
 WITH named AS (
     SELECT

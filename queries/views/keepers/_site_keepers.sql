@@ -1,6 +1,6 @@
--- For each series of sites, the keeper that held the most of its blocks in any census, as that census saw it.
--- After a crash the last traceback holds whatever was running, which says nothing of what kept it until then.
--- Nor does the garbage that a function leaves when it returns.
+-- For each series of call sites, the variable that kept the most of its blocks alive in any heap scan, as that scan saw
+-- it. Two things say nothing about what kept the blocks alive during the run: the last traceback after a crash, which
+-- holds whatever was running, and the garbage that a function leaves when it returns.
 CREATE TABLE _site_keepers AS
 WITH held AS (
     SELECT

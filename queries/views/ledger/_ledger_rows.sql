@@ -1,4 +1,4 @@
--- A process's use of a GPU at some instants, in the parts of every ledger. What is unknown has no row.
+-- Turns what each process holds on a GPU at some times into rows of `gpu_ledger`. An unknown part has no row.
 CREATE MACRO _ledger_rows(usage) AS TABLE
 FROM (
     SELECT

@@ -1,5 +1,5 @@
--- What each process held on each GPU at its joint peak, with no need of an NVML sample. A GPU that has only
--- contexts is taken when the last of them was created.
+-- What each process held on each GPU at that GPU's peak. This needs no NVML sample. For a GPU that has only CUDA
+-- contexts, the time is when the last of them was created.
 CREATE TABLE _peak_usage AS
 WITH instants AS (
     SELECT gpu_id, coalesce(min(peak_ns), max(call_ns)) AS ts_ns

@@ -3,7 +3,7 @@ CREATE TABLE _sample_usage AS
 WITH listed AS (
     SELECT gpu_id, ts_ns, process_id, pid, used_bytes, matched_by FROM _nvml_rows JOIN _nvml_pids USING (host, pid)
 ),
--- A process that NVML never lists is there from its first sign on the GPU until it ends.
+-- A process that NVML never lists is there from its first use of the GPU until it ends.
 unlisted AS (
     SELECT gpu_id, process_id, min(ts_ns) AS from_ns, any_value(ended_ns) AS ended_ns
     FROM (

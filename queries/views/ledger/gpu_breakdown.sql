@@ -1,4 +1,5 @@
--- One ledger per GPU in use: its representative sample, or without NVML, what is known at its joint peak.
+-- The memory breakdown of each GPU in use: the rows of `gpu_ledger` for the sample that `gpu_samples` marks as
+-- `representative`, or without NVML, what is known at the GPU's peak.
 -- Other columns are as in gpu_ledger.
 CREATE TABLE gpu_breakdown AS
 WITH in_use AS (

@@ -1,9 +1,11 @@
--- One row per GPU, sample, process and part. A sample's rows add up to its used_bytes in `gpu_samples`.
+-- Each GPU's memory breakdown over time: one row per GPU, NVML sample, process and part. A sample's rows add up to its
+-- used_bytes in `gpu_samples`.
 --
--- `tensors` and `cache` are the allocator's. `context` and `libraries` (NCCL, cuBLAS, cuDNN) were measured when
--- they were created. `foreign` is another job's process. `unattributed` is the signed remainder: of a process if
--- NVML gave its total, and otherwise of the GPU, which includes the driver's own memory and unmatched pids.
--- `unmapped` is negative: memory of a MemPool that the allocator counts and the GPU does not, as in vLLM's sleep mode.
+-- `tensors` and `cache` belong to PyTorch's allocator. `context` and `libraries` (NCCL, cuBLAS, cuDNN) were measured
+-- when they were created. `foreign` is another job's process. `unattributed` is the remainder, and can be negative. It
+-- is a process's remainder if NVML gave that process's total. Otherwise it is the GPU's, and includes the driver's own
+-- memory and pids that could not be matched. `unmapped` is negative: memory of a MemPool that the allocator counts and
+-- the GPU does not, as in vLLM's sleep mode.
 -- Other columns are as in gpu_samples.
 CREATE VIEW gpu_ledger AS
 WITH used AS (FROM _sample_usage),
@@ -28,12 +30,12 @@ entries AS (
 SELECT
     gpu_id, host, gpu_uuid,
     ts_ns,
-    process_id,  -- the job's process; none for a foreign one and for the GPU's remainder
+    process_id,  -- the job's process; NULL for another job's process and for the GPU's remainder
     rank, device,
     pid,  -- the pid as NVML lists it
     part,  -- tensors, cache, context, libraries, unmapped, foreign or unattributed
     bytes,  -- the part's size
-    estimated,  -- it was inferred, or measured while something else was changing
-    matched_by  -- how NVML's pid was tied to the process: pid, or context (it appeared when the context did)
+    estimated,  -- true if the size was inferred, or measured while something else was changing
+    matched_by  -- how NVML's pid was matched to the process: pid, or context (the pid appeared when the process created its CUDA context)
 FROM entries
 LEFT JOIN _gpus USING (gpu_id)

@@ -1,4 +1,4 @@
--- One row per GPU in use, at the instant when the sum of its processes' allocations is highest.
+-- One row per GPU in use, at its peak: the time when the sum of its processes' allocations is highest.
 -- Other columns are as in gpus.
 CREATE TABLE gpu_peaks AS
 WITH held AS (
@@ -31,19 +31,19 @@ SELECT
     gpu_id, host, gpu_uuid,
     gpu_index,
     total_bytes,
-    _time(ts_ns) AS ts_ns,  -- the instant
-    coalesce(joint_bytes, 0) AS allocated_bytes,  -- in tensors then, over all the processes
-    reserved_bytes,  -- in tensors and in the allocators' caches
-    processes,  -- how many of the processes allocate there
+    _time(ts_ns) AS ts_ns,  -- the time of the peak
+    coalesce(joint_bytes, 0) AS allocated_bytes,  -- the memory in tensors at the peak, over all the processes
+    reserved_bytes,  -- the memory in tensors and in the allocators' caches at the peak
+    processes,  -- how many of the job's processes allocate on the GPU
     coalesce(exact, true) AS exact,  -- false if a higher peak could lie in missing events
-    coalesce(held.context_bytes, sampled.context_bytes) AS context_bytes,  -- in CUDA contexts
-    library_bytes,  -- held by NCCL, cuBLAS and cuDNN
-    contexts,  -- how many contexts there were
-    sample_ns,  -- the nearest settled sample, which the remaining columns come from
+    coalesce(held.context_bytes, sampled.context_bytes) AS context_bytes,  -- the memory in CUDA contexts
+    library_bytes,  -- the memory held by NCCL, cuBLAS and cuDNN
+    contexts,  -- how many CUDA contexts there were
+    sample_ns,  -- the time of the nearest `settled` row of `gpu_samples`, which the remaining columns come from
     used_bytes,  -- what nvidia-smi would have shown
-    foreign_bytes,  -- held by other jobs
-    unattributed_bytes,  -- the signed remainder; see `gpu_ledger`
-    unmapped_bytes  -- counted in reserved_bytes, but not on the GPU; NULL if there was none
+    foreign_bytes,  -- the memory held by other jobs
+    unattributed_bytes,  -- the remainder, which can be negative; see `gpu_ledger`
+    unmapped_bytes  -- memory that is counted in reserved_bytes, but is not on the GPU; NULL if there was none
 FROM held
 LEFT JOIN (SELECT DISTINCT gpu_id, joint_bytes, exact FROM _gpu_peak_instants) USING (gpu_id)
 LEFT JOIN sampled USING (gpu_id)

@@ -9,8 +9,7 @@ WITH samples AS (
     FROM _nvml_rows
     GROUP BY gpu_id, ts_ns
 ),
--- A segment's event is written just after the driver has handed it over, and a process that has said
--- goodbye releases its memory unseen.
+-- A segment's event is written just after the driver has allocated it.
 changes AS (
     SELECT process_id, device AS ordinal, ts_ns AS start_ns, coalesce(end_ns, ts_ns) AS end_ns FROM _raw_driver_calls
     UNION ALL
@@ -22,11 +21,12 @@ changes AS (
     WHERE source <> 'checkpoint' AND process_id IN (SELECT process_id FROM _gaps)
     QUALIFY source = 'window' AND end_reserved <> lag(end_reserved, 1, 0) OVER (PARTITION BY process_id, ordinal ORDER BY end_seq)
 ),
-busy AS (
+changing AS (
     SELECT gpu_id, start_ns, max(end_ns) OVER (PARTITION BY gpu_id ORDER BY start_ns) AS end_ns
     FROM changes
     LEFT JOIN _devices USING (process_id, ordinal)
 ),
+-- A process that has closed its trace releases its memory without any event.
 leaving AS (
     SELECT DISTINCT gpu_id, ts_ns, true AS is_leaving
     FROM _nvml_rows
@@ -43,17 +43,17 @@ tensors AS (
 judged AS (
     SELECT s.*, coalesce(b.end_ns <= s.started_ns, true) AND is_leaving IS NULL AS settled
     FROM samples s
-    ASOF LEFT JOIN busy b ON b.gpu_id = s.gpu_id AND s.ts_ns > b.start_ns
+    ASOF LEFT JOIN changing b ON b.gpu_id = s.gpu_id AND s.ts_ns > b.start_ns
     LEFT JOIN leaving l ON l.gpu_id = s.gpu_id AND l.ts_ns = s.ts_ns
 )
 SELECT
     gpu_id, host, gpu_uuid,
-    ts_ns,  -- when the reading was finished
+    ts_ns,  -- when the NVML reading finished
     total_bytes,
     used_bytes,  -- what nvidia-smi would have shown
-    settled,  -- no context, communicator or segment came or went during the reading
+    settled,  -- true if no CUDA context, communicator or allocator segment was created or released during the reading
     row_number() OVER (PARTITION BY gpu_id ORDER BY settled DESC, used_bytes DESC, tensor_bytes DESC, ts_ns DESC) = 1
-        AS representative  -- this is the GPU's fullest settled sample, and of equals, the one with most in tensors
+        AS representative  -- true for the GPU's `settled` sample with the highest used_bytes; of equal ones, that with the most in tensors
 FROM judged
 LEFT JOIN tensors USING (gpu_id, ts_ns)
 LEFT JOIN _gpus USING (gpu_id)

@@ -1,5 +1,5 @@
--- Each GPU's joint peak, as an instant in every process that allocates there. Only the process that set the
--- peak has a seq for it. Events at equal times are ordered by process, so later processes lag by 1 ns.
+-- Each GPU's peak, as a point in time in every process that allocates there. Only the process that set the peak has a
+-- seq for it. Events at equal times are ordered by process, so later processes lag by 1 ns.
 CREATE TABLE _gpu_peak_instants AS
 WITH joint AS (
     SELECT * FROM _shared_peaks

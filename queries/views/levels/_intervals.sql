@@ -1,4 +1,4 @@
--- Levels over time: from the events, and where those are missing, from checkpoints and windows.
+-- Allocated and reserved totals over time: from the events, and where those are missing, from checkpoints and windows.
 CREATE VIEW _intervals AS
 SELECT i.*, if(source = 'events', 'events', 'checkpoint') AS source
 FROM _summary_intervals i

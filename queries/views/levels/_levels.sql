@@ -1,4 +1,5 @@
--- Known levels of each GPU, for ASOF joins. Reserved is exact at any time, and allocated at each NVML sample.
+-- The allocator's known totals on each GPU, for ASOF joins. `reserved` is exact at any time, and `allocated` at each
+-- NVML sample.
 CREATE TABLE _levels AS
 SELECT process_id, ordinal, ts_ns, arg_max(allocated, seq) AS allocated, _known(arg_max(reserved, seq)) AS reserved
 FROM (

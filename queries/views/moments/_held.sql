@@ -1,4 +1,4 @@
--- The holders, and the blocks that were freed but that another stream still uses (deferred).
+-- The live blocks at each moment, and the blocks that were freed but that another stream still uses (deferred).
 CREATE VIEW _held AS
 WITH held_blocks AS (SELECT b.*, host, rank FROM _moment_blocks b LEFT JOIN _processes USING (process_id))
 FROM _describe_blocks(held_blocks)

@@ -1,11 +1,11 @@
--- The blocks that are known to occupy memory at each moment, with their final labels and fates.
+-- The blocks that are known to occupy memory at each moment, with their final labels and end states.
 --
--- A block is seen at the close of each file that it outlives, and in its free rows. It is certainly there
--- from its allocation to its last sighting, so in a gap this gives a lower bound.
--- It is a view, since a question needs one moment, and all the moments of a thousand ranks take gigabytes.
+-- A block is recorded at the end of each file that it outlives, and in its free events. It certainly exists from its
+-- allocation to the last of those records, so in a gap this gives a lower bound. This is a view, because a question
+-- needs one moment, and all the moments of a thousand ranks take gigabytes.
 CREATE VIEW _moment_blocks AS
 WITH frees AS NOT MATERIALIZED (
-    SELECT f.*, kind = _kind('free') AND allocation_id > first_seq AS only_sighting
+    SELECT f.*, kind = _kind('free') AND allocation_id > first_seq AS is_only_row
     FROM (
         SELECT * FROM _summary_frees
         UNION ALL
@@ -13,7 +13,7 @@ WITH frees AS NOT MATERIALIZED (
     ) f
     LEFT JOIN _files USING (file_id)
 ),
-sightings AS (
+records AS (
     SELECT
         c.*,
         if(is_final, _never(), last_seq) AS seen_seq,
@@ -23,27 +23,19 @@ sightings AS (
     LEFT JOIN _files USING (file_id)
     WHERE source IS NOT NULL
     UNION ALL
-    SELECT * EXCLUDE (only_sighting), seq - 1, ts_ns - 1, false FROM frees WHERE NOT only_sighting
+    SELECT * EXCLUDE (is_only_row), seq - 1, ts_ns - 1, false FROM frees WHERE NOT is_only_row
 ),
 ranked AS (
-    SELECT *, _is_free(kind) AS freed, if(freed, _never(), seq) AS finality FROM sightings
+    SELECT *, _is_free(kind) AS freed, if(freed, _never(), seq) AS label_order FROM records
 ),
 blocks AS (
     SELECT
         process_id,
         allocation_id,
         any_value(device)::INTEGER AS ordinal,
-        any_value(site_id) AS site_id,
-        any_value(bytes) AS bytes,
-        any_value(requested_bytes) AS requested_bytes,
-        any_value(allocated_ns) AS allocated_ns,
-        any_value(allocated_step) AS allocated_step,
-        any_value(address) AS address,
-        any_value(stream) AS stream,
-        any_value(pool) AS pool,
-        any_value(thread) AS thread,
-        arg_max(category, finality) AS label,
-        arg_max(owner_id, finality) AS owner_id,
+        any_value(COLUMNS('^(allocated_ns|allocated_step|site_id|bytes|requested_bytes|address|stream|pool|thread)$')),  -- in the events' order
+        arg_max(category, label_order) AS label,
+        arg_max(owner_id, label_order) AS owner_id,
         max(if(freed, freed_in, NULL)) AS freed_in,
         max(if(freed, ts_ns, NULL)) AS freed_ns,
         max(if(freed, step, NULL)) AS freed_step,
@@ -55,12 +47,12 @@ blocks AS (
     FROM ranked
     GROUP BY process_id, allocation_id
     UNION ALL
-    -- Most blocks come and go within one file, and grouping those would only cost memory.
+    -- Most blocks are allocated and freed within one file, and grouping those would only cost memory.
     SELECT
-        process_id, allocation_id, device, site_id, bytes, requested_bytes, allocated_ns, allocated_step, address, stream,
+        process_id, allocation_id, device, allocated_ns, allocated_step, site_id, bytes, requested_bytes, address, stream,
         pool, thread, category, owner_id, freed_in, ts_ns, step, false, seq - 1, ts_ns - 1, seq - 1, ts_ns - 1
     FROM frees
-    WHERE only_sighting
+    WHERE is_only_row
 )
 SELECT
     moment_id, moment, _time(ts_ns) AS ts_ns, oom_id, exact,

@@ -1,4 +1,4 @@
--- The instants at which holders are listed: those that Database.at was given, or else the usual ones.
+-- The points in time at which live blocks are listed: those given to Database.at, or else the peaks, OOMs and ends.
 --
 -- An event has happened by a moment if it is at or before both cut_seq and cut_ns.
 -- file_id is the latest checkpoint of the device by then.

@@ -1,4 +1,5 @@
--- One row per moment and block that was live then. A block can appear at several moments, so filter on `moment`.
+-- The live blocks at each peak, OOM and end: one row per block and row of `moments`. A block can appear several times,
+-- so filter on `moment`.
 -- Other columns are as in moments and allocations.
 CREATE VIEW holders AS
 WITH detailed_blocks AS (FROM _held_in_detail)

@@ -1,5 +1,5 @@
--- One row per segment of the caching allocator at an OOM and at the end. Its blocks are the `holders` of the
--- same moment whose addresses lie in it.
+-- One row per segment of the caching allocator, at an OOM and at the end. A segment's blocks are the rows of `holders`
+-- with the same moment_id whose addresses lie in it.
 -- Other columns are as in moments and allocations.
 -- Computed again for the points in time that Database.at chooses.
 CREATE TABLE segments AS
@@ -35,11 +35,11 @@ SELECT
     bytes,  -- the segment's size
     _known(stream) AS stream,
     _known(pool) AS pool,
-    expandable,  -- it is a mapped range of an expandable segment
+    expandable,  -- true if it is a mapped range of an expandable segment
     coalesce(allocated, 0) AS allocated_bytes,
-    coalesce(deferred, 0) AS deferred_bytes,  -- freed, but still in use by another stream
-    bytes - coalesce(allocated + deferred, 0) AS free_bytes,  -- cached and ready for use
-    coalesce(greatest(largest_between, address + bytes - used_end), bytes) AS largest_free_bytes,  -- in one piece
+    coalesce(deferred, 0) AS deferred_bytes,  -- memory that was freed, but that another stream still uses
+    bytes - coalesce(allocated + deferred, 0) AS free_bytes,  -- memory that is cached and ready for reuse
+    coalesce(greatest(largest_between, address + bytes - used_end), bytes) AS largest_free_bytes,  -- the largest contiguous part of `free_bytes`
     coalesce(used.blocks, 0) AS blocks
 FROM _moment_segments
 LEFT JOIN used USING (moment_id, address)

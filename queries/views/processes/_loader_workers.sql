@@ -1,4 +1,4 @@
--- Loader workers record nothing themselves. Their parents sample them.
+-- DataLoader workers record nothing themselves. Their parents sample them.
 CREATE TABLE _loader_workers AS
 WITH workers AS (
     SELECT process_id AS parent_process_id, pid::INTEGER AS pid, min(ts_ns) AS started_ns, max(ts_ns) AS last_seen_ns

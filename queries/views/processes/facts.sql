@@ -3,6 +3,6 @@ CREATE VIEW facts AS
 SELECT
     process_id, host, rank,
     key,  -- the fact's name
-    value  -- JSON text; take it apart with value::JSON ->> 'torch'
+    value  -- the fact's value as JSON text; read a field with value::JSON ->> 'torch'
 FROM _facts
 LEFT JOIN _processes USING (process_id)

@@ -10,16 +10,16 @@ SELECT
     node_rank,  -- index of its node
     world_size,  -- number of ranks in the job
     role,  -- rank, parent (of other recorded processes), loader_worker or helper
-    attempt,  -- counts restarts from 0
+    attempt,  -- how many times the job had been restarted, from 0
     rpc_name,  -- the name given to init_rpc
-    exit_state,  -- clean, exception, running, killed (it ended with no goodbye) or unknown
+    exit_state,  -- clean, exception, running, killed (it exited without closing its trace) or unknown
     started_ns,  -- when recording began
-    last_seen_ns,  -- its goodbye, or else its last heartbeat
+    last_seen_ns,  -- when it closed its trace, or else the time of its last heartbeat
     script,  -- path of the main program
     exit_type,  -- class of the exception that ended it
     exit_message,  -- that exception's message
-    exit_file,  -- where it was raised
-    exit_line,  -- and on which line
+    exit_file,  -- the file in which that exception was raised
+    exit_line,  -- the line on which that exception was raised
     exit_status  -- its exit code, or minus the signal that ended it; NULL if 0 or not known
 FROM (SELECT * FROM _processes UNION ALL BY NAME SELECT * FROM _loader_workers)
 ORDER BY process_id

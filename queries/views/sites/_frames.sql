@@ -1,5 +1,5 @@
--- The recorded frames. Those of the packages that the reader chose count as the user's too, and a notebook's cell
--- goes by its number.
+-- The recorded frames. Frames of the packages named by --packages count as the user's code too, and a notebook's cell
+-- is named by its number.
 CREATE VIEW _frames AS
 SELECT
     process_id, frame_id, coalesce('In[' || number || ']', file) AS file, line, function,

@@ -1,11 +1,11 @@
--- Every module that is known, with its place in the model.
+-- Every module that is known, with its position in the model.
 --
 -- classes  its own and those of the modules around it
 -- pattern  its path with * for each number that it shares with a sibling of the same class: model.layers.*.mlp.up_proj
 -- part     the pattern, cut one level below the repeated block: model.layers.*.mlp
 -- trunk    the pattern, cut at that block, or else at the first fork: model.layers.*
 -- layer    the repeated block that it lies in, or else itself: model.layers.3
--- own_part and own_trunk have their numbers.
+-- own_part and own_trunk are part and trunk with the real numbers in place of *.
 CREATE TABLE _modules AS
 WITH listed AS (
     SELECT process_id, coalesce(shown, module) AS module, module_class, coalesce(model_name, model) AS model
@@ -27,7 +27,7 @@ paths AS (
     FROM known
     GROUP BY module
 ),
-descents AS (
+components AS (
     SELECT
         module, model, depth, parts[depth] AS name, array_to_string(parts[:depth], '.') AS prefix,
         array_to_string(parts[:depth - 1], '.') AS parent
@@ -38,21 +38,21 @@ prefixes AS (
         prefix, module_class,
         count(*) FILTER (prefix IS DISTINCT FROM module_class) OVER (PARTITION BY parent) > 1 AS has_siblings,
         is_number AND count(*) FILTER (is_number) OVER (PARTITION BY parent, module_class) > 1 AS is_repeated
-    FROM (SELECT DISTINCT prefix, parent, regexp_full_match(name, '\d+') AS is_number FROM descents)
+    FROM (SELECT DISTINCT prefix, parent, regexp_full_match(name, '\d+') AS is_number FROM components)
     LEFT JOIN paths ON module = prefix
 ),
 folded AS (
     SELECT
-        descents.module,
+        components.module,
         list_distinct(list_append(list(prefixes.module_class), any_value(root.module_class))) AS classes,
         list(name ORDER BY depth) AS names,
         list(if(is_repeated, '*', name) ORDER BY depth) AS starred,
         min(depth) FILTER (is_repeated) AS first_star,
         coalesce(first_star, min(depth) FILTER (has_siblings), max(depth)) AS cut  -- below wrappers such as PEFT's
-    FROM descents
+    FROM components
     JOIN prefixes USING (prefix)
-    LEFT JOIN paths AS root ON root.module = descents.model
-    GROUP BY descents.module
+    LEFT JOIN paths AS root ON root.module = components.model
+    GROUP BY components.module
 )
 SELECT
     process_id, module, module_class, model, list_sort(classes) AS classes,

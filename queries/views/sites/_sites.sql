@@ -1,3 +1,4 @@
+-- What `sites` shows, without the frames, and with the columns that only other queries need.
 CREATE TABLE _sites AS
 SELECT
     s.* EXCLUDE (stack) REPLACE (

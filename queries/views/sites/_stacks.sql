@@ -1,4 +1,4 @@
--- What each distinct stack says.
+-- What is known from each distinct stack: the user's line, the library's line, and the torch feature that it runs in.
 CREATE TABLE _stacks AS
 WITH functions AS (
     SELECT
