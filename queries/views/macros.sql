@@ -62,4 +62,5 @@ CREATE MACRO _status_name(status) AS CASE
     )
 END;
 
+-- An imported file may have no clock. Its times are then not positive.
 CREATE MACRO _time(ts_ns) AS CASE WHEN ts_ns > 0 THEN ts_ns END;
