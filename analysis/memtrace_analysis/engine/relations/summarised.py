@@ -20,9 +20,10 @@ from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.text import units
 
 # The queries under scans/summaries/, in the order in which they run. The scan itself makes the other two summaries.
-_SUMMARY_QUERIES = [
-    f"_summary_{name}" for name in ("intervals", "phases", "closing", "frees", "site_frees", "segment_events")
-]
+_SUMMARY_QUERIES = (
+    "_summary_intervals", "_summary_phases", "_summary_closing", "_summary_frees", "_summary_site_frees",
+    "_summary_segment_events",
+)  # fmt: skip
 SUMMARIES = ["_summary_extents", "_summary_sampled_totals", *_SUMMARY_QUERIES]
 _SOURCES = ("events", "peak", "oom")
 _TASK_BYTES = 2 << 20  # small files share a task, because each task costs a connection and its queries
