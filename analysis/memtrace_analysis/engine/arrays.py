@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -10,7 +11,6 @@ from pyarrow._compute import CastOptions, SetLookupOptions, call_function
 
 _Rows = TypeVar("_Rows", pa.Table, pa.RecordBatch)
 _USUAL_ROWS = 1 << 16
-_cached_repeat = functools.lru_cache(maxsize=32)(pa.repeat)
 
 
 def call(function: str, *arguments: Any) -> Any:
@@ -49,5 +49,11 @@ def integers(column: pa.Array) -> memoryview:
 
 def _repeat(value: pa.Scalar, count: int) -> pa.Array:
     if 1024 < count <= _USUAL_ROWS:  # the batches of a large file share one buffer
-        return _cached_repeat(value, _USUAL_ROWS).slice(0, count)
+        return _long_column(value.as_py(), value.type).slice(0, count)
     return pa.repeat(value, count)
+
+
+@functools.lru_cache(maxsize=32)
+def _long_column(value: int, kind: pa.DataType) -> pa.Array:
+    content = value.to_bytes(kind.byte_width, sys.byteorder) * _USUAL_ROWS  # quicker than pa.repeat
+    return pa.Array.from_buffers(kind, _USUAL_ROWS, [None, pa.py_buffer(content)])
