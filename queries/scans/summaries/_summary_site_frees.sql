@@ -1,6 +1,4 @@
--- Totals of the freed blocks. A free row has all that is known of its block, so nothing is paired.
--- Computed for each event file, and concatenated.
-CREATE TABLE _summary_site_frees AS
+-- Totals of the freed blocks. A free event has all that is known of its block, so no join is needed.
 SELECT
     process_id,
     device::INTEGER AS ordinal,

@@ -3,7 +3,7 @@ CREATE TABLE _sample_usage AS
 WITH listed AS (
     SELECT gpu_id, ts_ns, process_id, pid, used_bytes, matched_by FROM _nvml_rows JOIN _nvml_pids USING (host, pid)
 ),
--- A process that NVML never lists is there from its first sign on the GPU until it ends.
+-- A process that NVML never lists is there from its first use of the GPU until it ends.
 unlisted AS (
     SELECT gpu_id, process_id, min(ts_ns) AS from_ns, any_value(ended_ns) AS ended_ns
     FROM (
@@ -26,7 +26,7 @@ present AS (
 ),
 placed AS (
     SELECT p.*, rank, device, ordinal, settled, has_events, EXISTS (
-        SELECT 1 FROM _noted_gaps g WHERE g.process_id = p.process_id AND g.start_ns <= p.ts_ns AND p.ts_ns < g.end_ns
+        SELECT 1 FROM _gaps g WHERE g.process_id = p.process_id AND g.start_ns <= p.ts_ns AND p.ts_ns < g.end_ns
     ) AS in_gap
     FROM present p
     LEFT JOIN _devices USING (gpu_id, process_id)

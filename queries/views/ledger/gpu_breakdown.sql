@@ -1,4 +1,5 @@
--- One ledger per GPU in use: its representative sample, or without NVML, what is known at its joint peak.
+-- The memory breakdown of each GPU in use: the rows of `gpu_ledger` for the sample that `gpu_samples` marks as
+-- `representative`, or without NVML, what is known at the GPU's peak.
 -- Other columns are as in gpu_ledger.
 CREATE TABLE gpu_breakdown AS
 WITH in_use AS (
@@ -21,6 +22,6 @@ SELECT
 FROM (
     SELECT *, 'nvml' AS source FROM gpu_ledger SEMI JOIN in_use USING (gpu_id, ts_ns)
     UNION ALL BY NAME
-    SELECT *, 'allocator' AS source FROM _ledger(unsampled) LEFT JOIN _gpus USING (gpu_id)
+    SELECT *, 'allocator' AS source FROM _ledger_rows(unsampled) LEFT JOIN _gpus USING (gpu_id)
 )
 ORDER BY gpu_id, process_id, part

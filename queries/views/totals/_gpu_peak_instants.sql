@@ -1,5 +1,5 @@
--- Each GPU's joint peak, as an instant in every process that allocates there. Only the process that set the
--- peak has a seq for it. Events at equal times are ordered by process, so later processes lag by 1 ns.
+-- Each GPU's peak, as a point in time in every process that allocates there. Only the process that set the peak has a
+-- seq for it. Events at equal times are ordered by process, so later processes lag by 1 ns.
 CREATE TABLE _gpu_peak_instants AS
 WITH joint AS (
     SELECT * FROM _shared_peaks
@@ -16,9 +16,8 @@ SELECT
     if(p.process_id = joint.process_id, seq, NULL) AS seq,
     (p.process_id > joint.process_id)::INTEGER AS lag_ns,
     allocated_bytes AS joint_bytes,
-    if(count(*) OVER gpu = 1, exact, bool_and(complete) OVER gpu) AS exact
+    if(shares_gpu, bool_and(complete) OVER (PARTITION BY gpu_id), exact) AS exact
 FROM joint
 JOIN _peaks p USING (gpu_id)
 LEFT JOIN _lifetimes l ON l.process_id = p.process_id
-WINDOW gpu AS (PARTITION BY gpu_id)
 QUALIFY p.process_id = joint.process_id OR ts_ns - lag_ns < ended_ns
