@@ -1,4 +1,4 @@
--- The keeper that held the most of what the given sites allocated.
+-- The reference that kept the most alive of what the given call sites allocated.
 WITH series AS (
     SELECT DISTINCT process_id, device, series_id AS site_id FROM subjects JOIN _site_series USING (process_id, site_id)
 )

@@ -1,22 +1,14 @@
 -- Each process and device with allocations, fullest first, with what a replay needs to know of its surroundings.
--- The failure is the OOM with which its part of the trace ends.
+-- The failure is the OOM with which its part of the trace ends, or the OOM $oom_id as if the job had ended there.
 WITH failures AS (
-    SELECT process_id, device, arg_max(o, oom_id) AS failure
-    FROM ooms o
-    WHERE oom_id IN (SELECT oom_id FROM _oom_outcomes WHERE outcome <> 'survived')
-    GROUP BY ALL
-),
-crowded AS (
     SELECT
         process_id, device,
-        arg_max(reserved_bytes + device_free_bytes, oom_id) AS room_bytes,
-        arg_max(limit_bytes, oom_id) AS limit_bytes
-    FROM ooms
-    GROUP BY ALL
-),
-limits AS (
-    SELECT process_id, device AS ordinal, arg_max_null(limit_bytes, ts_ns) AS limit_bytes
-    FROM _raw_allocator_limits
+        arg_max(o, oom_id) FILTER (outcome <> 'survived' OR oom_id = $oom_id) AS failure,
+        arg_max(reserved_bytes + device_free_bytes, oom_id) AS usable_bytes,
+        arg_max(limit_bytes, oom_id) AS oom_limit_bytes
+    FROM ooms o
+    JOIN _oom_outcomes USING (oom_id)
+    WHERE oom_id = coalesce($oom_id, oom_id)
     GROUP BY ALL
 ),
 threads AS (
@@ -30,13 +22,13 @@ progress AS (
 )
 SELECT
     process_id, p.host, p.rank, device, ordinal, gpu_id, peak_bytes, peak_reserved, complete, failure, finished_steps,
-    total_bytes, driver_bytes, room_bytes, coalesce(l.limit_bytes, c.limit_bytes) AS limit_bytes, exit_state, gpu_threads,
+    total_bytes, driver_bytes, usable_bytes, exit_state, gpu_threads,
+    coalesce(if($oom_id IS NULL, limit_bytes, NULL), oom_limit_bytes) AS limit_bytes,
     _lacks(missing, ['allocations', 'cuda_allocations', 'cuda_blocks']) AS lacks_blocks,
     process_id IN (SELECT process_id FROM models WHERE wrapper = 'fsdp') AS is_sharded
 FROM _peaks p
 LEFT JOIN failures USING (process_id, device)
-LEFT JOIN crowded c USING (process_id, device)
-LEFT JOIN limits l USING (process_id, ordinal)
+LEFT JOIN _allocator_limits USING (process_id, ordinal)
 LEFT JOIN threads USING (process_id, ordinal)
 LEFT JOIN progress USING (process_id)
 LEFT JOIN (SELECT gpu_id, total_bytes, driver_bytes FROM _gpus) USING (gpu_id)

@@ -45,9 +45,9 @@ def test_data_parallel_is_followed_to_its_output_device(scene):
 
 
 @pytest.mark.parametrize("name", UNSHARDED)
-def test_each_way_to_hold_a_sharded_model_whole_gets_its_own_cure(scene, name):
-    finding, (severity, cure) = scene(name).the("unsharded_state"), UNSHARDED[name]
-    assert (finding.severity, finding.ranks, cure in finding.fix) == (severity, [0, 1], True)
+def test_each_way_to_hold_a_sharded_model_whole_gets_its_own_fix(scene, name):
+    finding, (severity, fix) = scene(name).the("unsharded_state"), UNSHARDED[name]
+    assert (finding.severity, finding.ranks, fix in finding.fix) == (severity, [0, 1], True)
     assert 0.75 * MODEL <= finding.bytes <= 2 * MODEL
     assert len(scene(name).alarms) == (severity == "warning")
 

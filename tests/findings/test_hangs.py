@@ -1,4 +1,4 @@
-"""Ranks that part ways, on NCCL's asynchronous streams under PyTorch's own watchdog, and on gloo."""
+"""Mismatched collectives, on NCCL's asynchronous streams under PyTorch's own watchdog, and on gloo."""
 
 import shutil
 import time
@@ -36,8 +36,8 @@ def the_finding(scene):
         ("sizes", "error", [2], "# the sizes", ["with 16 KiB", "the others with 4 KiB"], "same size"),
         ("gathers", "error", [0, 1], "range(2)], mine)", ["24 B", "32 B"], "same size"),
         ("types", "warning", [2], "# the count", ["int32", "float32", "went on"], "dtype"),
-        ("order", "error", [0, 1], "in calls]:", ["group 1 and group 2 in opposite", "watchdog"], "same order"),
-        ("order:gloo", "warning", [0, 1], "in calls]:", ["opposite orders", "went through"], "same order"),
+        ("order", "error", [0, 1], "in calls]:", ["1 and process group 2 in opposite", "watchdog"], "same order"),
+        ("order:gloo", "warning", [0, 1], "in calls]:", ["opposite orders", "completed this time"], "same order"),
         ("pipeline", "error", [0], "first timeout", ["Rank 0 never called the send", "message 3"], "a send for every"),
         ("pipeline:gloo", "error", [0], "first timeout", ["Rank 0 never called the send"], "a send for every"),
         ("ring", "error", [0, 1, 2], "(large, after)", ["Rank 2 waits for rank 0 in the send"], "batch_isend_irecv"),
@@ -45,8 +45,8 @@ def the_finding(scene):
         ("splits", "error", [1], "# the experts", ["all_to_all"], "exchanging the sizes"),
         ("validates", "error", [0, 1], "# validates", ["Only rank 0 ran DDP's forward", "barrier"], "model.module"),
         ("runs_out", "error", [0, 1], ".sum().backward()  # learns", ["Rank 0 had left the loop"], "model.join()"),
-        ("logs", "error", [0, 1], "# for the log", ["condition names the rank"], "move it out of that branch"),
-        ("routes", "error", [0, 1], "# the overflow", ["under the branch"], "agree on the condition"),
+        ("logs", "error", [0, 1], "# for the log", ["condition tests the rank"], "move it out of that branch"),
+        ("routes", "error", [0, 1], "# the overflow", ["inside the branch"], "agree on the condition"),
     ],
 )
 def test_the_line_and_the_fix_follow_the_cause(scene, name, severity, ranks, line, words, fix):

@@ -15,7 +15,7 @@ def scene(record):
 
 
 @pytest.mark.parametrize(("name", "advice"), [("kept_arrays", "only grows"), ("freed_arrays", "malloc_trim")])
-def test_growth_outside_tensors_is_what_proc_shows_and_gets_the_cure_that_works(scene, name, advice):
+def test_growth_outside_tensors_is_what_proc_shows_and_gets_the_fix_that_works(scene, name, advice):
     faulty, fixed = scene(name), scene(f"{name}_fixed")
     assert fixed.truth("growth") < faulty.truth("growth") / 10
     finding = faulty.only_alarm("host_growth")

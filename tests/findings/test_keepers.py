@@ -1,4 +1,4 @@
-"""Faults rebuilt from public bug reports get their keeper and their cure, and growth on purpose gets no alarm."""
+"""Faults rebuilt from public bug reports get their keeper and their fix, and growth on purpose gets no warning."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from memtrace_analysis.text.units import format_size
 from support import diagnoses, jobs, plays
 
 HERE = jobs.JOBS / "keepers"
-# scene: the kinds of its alarms, the keeper, a word of the cure
+# scene: the kinds of its alarms, the keeper, a word of the fix
 FAULTS = {
     "cls_view:3.7": (["oom", "leak"], "extract(): features[*]", ".clone()"),
     "cls_view:15": (["leak"], "extract(): features[*]", ".clone()"),
@@ -15,21 +15,21 @@ FAULTS = {
     "retry_in_except:3.7": (["oom"], "step_with_retry(): <except OutOfMemoryError>.__traceback__", "except block"),
     "ctx_output:8": (["leak"], "<SquashBackward>.result", "save_for_backward"),
     "replay_buffer:8": (["leak"], "replay.entries[*].grad_fn", ".detach()"),
-    "backward_hook_buffers:15": (["leak"], "history[*]", "bound history"),
-    "serving_cache:5.7": (["oom", "leak"], "conversations[*].layers[*].", "bound conversations"),
+    "backward_hook_buffers:15": (["leak"], "history[*]", "limit the size of `history`"),
+    "serving_cache:5.7": (["oom", "leak"], "conversations[*].layers[*].", "limit the size of `conversations`"),
 }
 FIXED = [f"{scene}:--fixed" for scene in FAULTS if scene != "cls_view:15"]
 ON_PURPOSE = ["anchor_weights:0", "ensemble:0", "growing_network:0"]
 FIRST_PASS = "llama_trainer:15:--batch:16"
-# scene: the kinds of its findings, and words of the first one's cure
-PARTICULAR = {
+# scene: the kinds of its findings, and words of the first one's fix
+SPECIAL_CASES = {
     "ckpt_eval_mode:3.7": (["oom", "eval_mode"], "model.train()"),
     "ckpt_eval_mode:15": (["eval_mode"], "model.train()"),
     "lora_unfrozen:8": (["unused_gradients"], "requires_grad_(False)"),
     "cast_after_move:0.95": (["oom"], "dtype=torch.bfloat16"),
     "cast_after_move:8": (["spike"], "dtype=torch.bfloat16"),
 }
-CURED = {scene.partition(":")[0]: f"{scene}:--fixed" for scene in reversed(PARTICULAR)}
+FIXED_TWINS = {scene.partition(":")[0]: f"{scene}:--fixed" for scene in reversed(SPECIAL_CASES)}
 # scene: a part of the keeper's path
 UNUSUAL = {
     "log_records": "handler.buffer[*].args[*]",
@@ -46,7 +46,7 @@ UNUSUAL = {
 
 @pytest.fixture(scope="module")
 def job(record):
-    scenes = [*FAULTS, *FIXED, *ON_PURPOSE, *PARTICULAR, *CURED.values(), FIRST_PASS]
+    scenes = [*FAULTS, *FIXED, *ON_PURPOSE, *SPECIAL_CASES, *FIXED_TWINS.values(), FIRST_PASS]
     scenes.sort(key=lambda name: name.startswith(("serv", "llama")))
     return record(HERE / "each.py", *scenes, gpus=1, simulator=(), env={"TORCH_MEMTRACE": None})
 
@@ -61,12 +61,12 @@ def alarms(path):
 
 
 @pytest.mark.parametrize("scene", FAULTS)
-def test_a_fault_has_its_keeper_and_its_cure(runs, scene):
-    kinds, keeper, cure = FAULTS[scene]
+def test_a_fault_has_its_keeper_and_its_fix(runs, scene):
+    kinds, keeper, fix = FAULTS[scene]
     found = alarms(runs / scene)
     assert [finding.kind for finding in found] == kinds
     assert all(finding.kept_by.startswith(keeper) for finding in found)
-    assert cure in found[-1].fix
+    assert fix in found[-1].fix
     assert ("detach" in found[-1].fix) == scene.startswith("replay_buffer")
 
 
@@ -75,9 +75,9 @@ def test_a_fixed_job_and_growth_on_purpose_are_silent(runs, scene):
     assert diagnoses.alarms(runs / scene) == []
 
 
-def test_an_ensemble_is_a_remark_that_names_its_list(runs):
-    remark = diagnoses.the("leak", runs / "ensemble:0")
-    assert (remark.severity, remark.kept_by) == ("info", "members[*].weight")
+def test_an_ensemble_is_an_info_finding_that_names_its_list(runs):
+    finding = diagnoses.the("leak", runs / "ensemble:0")
+    assert (finding.severity, finding.kept_by) == ("info", "members[*].weight")
 
 
 def test_an_oom_in_the_first_forward_pass_is_no_leak_and_names_the_graph(runs):
@@ -97,15 +97,15 @@ def test_an_oom_under_trainer_has_the_querys_figures_by_op_and_replayed_advice(r
     assert len(attention.rows) > 5  # every layer calls the one rotary function
 
 
-@pytest.mark.parametrize("scene", PARTICULAR)
-def test_a_particular_cause_gets_its_own_cure_and_the_promised_saving(job, runs, scene):
-    (kinds, cure), cured = PARTICULAR[scene], CURED[scene.partition(":")[0]]
+@pytest.mark.parametrize("scene", SPECIAL_CASES)
+def test_a_special_case_gets_its_own_fix_and_the_promised_saving(job, runs, scene):
+    (kinds, fix), fixed = SPECIAL_CASES[scene], FIXED_TWINS[scene.partition(":")[0]]
     found, peaks = diagnoses.diagnosed(runs / scene).findings, {truth["scene"]: truth["peak"] for truth in job.truth}
     assert [finding.kind for finding in found] == kinds
-    assert cure in found[0].fix and "batch size" not in found[0].fix
+    assert fix in found[0].fix and "batch size" not in found[0].fix
     if "oom" not in kinds:
-        assert found[0].saves_bytes == pytest.approx(peaks[scene] - peaks[cured], rel=0.02)
-    assert not {*kinds} & {*diagnoses.kinds(runs / cured)}
+        assert found[0].saves_bytes == pytest.approx(peaks[scene] - peaks[fixed], rel=0.02)
+    assert not {*kinds} & {*diagnoses.kinds(runs / fixed)}
 
 
 def test_what_a_backward_hook_allocates_has_the_hooks_line(runs):
@@ -137,13 +137,13 @@ def test_a_window_that_is_still_filling_is_a_leak_only_if_its_limit_cannot_fit(s
     assert scene("window_fixed").alarms == []
 
 
-def test_stored_exceptions_are_told_to_let_go_of_their_tracebacks(scene):
+def test_stored_exceptions_are_told_to_drop_their_tracebacks(scene):
     leak = scene("stored_errors").only_alarm("leak")
     assert leak.kept_by.endswith("errors[*].__traceback__") and "str(error)" in leak.fix
     assert scene("stored_errors_fixed").alarms == []
 
 
-def test_without_a_census_a_leak_is_found_and_its_keeper_is_unknown(record):
+def test_without_a_heap_scan_a_leak_is_found_and_its_keeper_is_unknown(record):
     scene = plays.as_runs(record, "keepers.py", "cpu", "unread_queue", env={"TORCH_MEMTRACE_KEEPERS": "0"})
     leak = scene("unread_queue").the("leak")
     assert leak.kept_by is None and "unknown" in leak.summary

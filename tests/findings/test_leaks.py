@@ -17,7 +17,7 @@ def scene(record):
 
 
 @pytest.mark.parametrize("name", LEAKS)
-def test_a_leak_is_named_with_its_line_and_goes_with_the_cure(scene, name):
+def test_a_leak_is_named_with_its_line_and_goes_with_the_fix(scene, name):
     leak = scene(name).only_alarm("leak")
     assert (leak.severity, leak.ranks, leak.device) == ("warning", [0], "cuda:0")
     assert place(leak) == scene(name).place(f"# {name}")
@@ -33,19 +33,19 @@ def test_the_slope_is_what_each_step_keeps_whether_blocks_multiply_or_one_grows(
     leak, kept = scene(name).the("leak"), scene(name).truth("kept_bytes")
     assert kept == 30 * OUTPUT
     assert leak.bytes == pytest.approx(kept, rel=0.2)
-    assert "256 KiB a step" in leak.title or name == "one_growing_block"  # whose blocks the allocator rounds
+    assert "256 KiB per step" in leak.title or name == "one_growing_block"  # whose blocks the allocator rounds
     assert "more steps" in leak.summary
 
 
 def test_a_dict_that_gains_a_list_each_epoch_is_what_to_clear(scene):
-    assert "bound snapshots or clear it" in scene("once_an_epoch").the("leak").fix
+    assert "limit the size of `snapshots`, clear it" in scene("once_an_epoch").the("leak").fix
 
 
 def test_a_leak_needs_no_optimizer(scene):
     assert scene("serving").the("leak").bytes == pytest.approx(scene("serving").truth("kept_bytes"), rel=0.25)
 
 
-def test_the_cure_for_a_kept_graph_is_to_keep_a_number(scene):
+def test_the_fix_for_a_kept_graph_is_to_keep_a_number(scene):
     assert ".item()" in scene("running_loss").the("leak").fix
     assert ".item()" in scene("logged_loss").the("leak").fix
 
@@ -55,5 +55,5 @@ def test_ranks_that_leak_alike_share_one_finding(record):
     for name, ranks in [("leaking_on_one", [1]), ("leaking_on_both", [0, 1])]:
         leak = scene(name).only_alarm("leak")
         assert (leak.ranks, leak.device, place(leak)) == (ranks, "cpu", scene(name).place("# leaking"))
-        assert "4 MiB a step" in leak.title
+        assert "4 MiB per step" in leak.title
         assert leak.bytes == pytest.approx(20 * 4 * MIB, rel=0.2)

@@ -54,7 +54,7 @@ def test_a_native_exit_with_status_1_is_a_failure(scene):
 
 def test_a_non_blocking_communicator_has_no_known_size_and_can_run_out_of_memory(scene):
     oom = scene("communicates:full").only_alarm("oom")
-    assert "no room for NCCL" in oom.summary
+    assert "not enough free memory for NCCL" in oom.summary
     healthy = scene("communicates")
     assert healthy.alarms == []
     checked = memtrace("check", healthy.path, "--attempt", healthy.attempt, "--fail-on", "communicator_overhead")

@@ -25,7 +25,7 @@ def test_the_oom_that_ended_the_job_is_an_error_and_one_that_it_survived_is_not(
     assert scene("fits").alarms == []
 
 
-def test_small_blocks_that_pin_a_segment_are_named_and_expandable_segments_cure_it(scene):
+def test_small_blocks_that_pin_a_segment_are_named_and_expandable_segments_fix_it(scene):
     faulty, fixed = scene("pinned_segment"), scene("pinned_segment_fixed")
     assert faulty.truth("failed") and not fixed.truth("failed")
     finding = faulty.the("fragmentation")
@@ -37,7 +37,8 @@ def test_small_blocks_that_pin_a_segment_are_named_and_expandable_segments_cure_
 
 
 @pytest.mark.parametrize(
-    ("name", "size", "verdict"), [("limited", 200, "its own limit"), ("too_large", 5000, "more than the whole GPU")]
+    ("name", "size", "verdict"),
+    [("limited", 200, "its own memory limit"), ("too_large", 5000, "more than the whole GPU")],
 )
 def test_an_oom_says_what_refused_the_request(scene, name, size, verdict):
     oom = scene(name).the("oom")
@@ -48,23 +49,23 @@ def test_an_oom_says_what_refused_the_request(scene, name, size, verdict):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause", "cure"),
+    ("name", "cause", "fix"),
     [
         ("all_pairs", "float32[4096, 4096, 64] from float32[4096, 1, 64], float32[1, 4096, 64]", "torch.cdist"),
-        ("long_sample", "gave [4, 30000, 256] here, and at most [4, 80, 256] then", "truncate"),
-        ("copied", "while parameters were copied", "to the CPU"),
+        ("long_sample", "shape [4, 30000, 256] in this step, and was at most [4, 80, 256] before", "truncate"),
+        ("copied", "while parameters were being copied", "to the CPU"),
     ],
 )
-def test_a_particular_cause_comes_before_the_usual_advice(scene, name, cause, cure):
+def test_a_special_case_comes_before_the_usual_advice(scene, name, cause, fix):
     oom = scene(name).the("oom")
-    assert cause in oom.summary and cure in oom.fix
+    assert cause in oom.summary and fix in oom.fix
 
 
-def test_a_job_near_its_limit_is_told_what_would_give_it_room(scene):
+def test_a_job_near_its_limit_is_told_what_would_free_memory(scene):
     crowded, fixed = scene("crowded"), scene("crowded_fixed")
-    remark = crowded.the("near_limit")
-    assert remark.fix.startswith("lower the batch size from 49,000 to 24,500")
-    assert remark.saves_bytes == pytest.approx(crowded.truth("peak") - fixed.truth("peak"), rel=0.02)
+    finding = crowded.the("near_limit")
+    assert finding.fix.startswith("lower the batch size from 49,000 to 24,500")
+    assert finding.saves_bytes == pytest.approx(crowded.truth("peak") - fixed.truth("peak"), rel=0.02)
     assert fixed.kinds == []
 
 
@@ -79,7 +80,7 @@ def test_a_snapshot_is_explained_from_the_state_at_the_failure(scene, name, verd
     assert verdict in diagnoses.the("oom", scene("fatal").path.parents[1] / f"{name}.pickle").summary
 
 
-def test_the_first_oom_is_put_down_to_the_stray_and_the_second_is_a_consequence(record):
+def test_the_first_oom_is_blamed_on_the_rank_on_the_wrong_gpu_and_the_second_is_a_consequence(record):
     script = DIRECTORY / "crowded_gpu.py"
     job = record(script, gpus=2, ranks=2, simulator=SMALL_GPU, check=False)
     first, stray = diagnoses.diagnosed(job.trace).findings[0], diagnoses.the("stray_context", job.trace)

@@ -17,11 +17,11 @@ def scene(record):
     return plays.as_attempts(record, "outside.py", *SCENES, gpus=2, simulator=MACHINE)
 
 
-def test_a_library_that_idle_cache_starved_is_an_oom(scene):
+def test_a_library_that_fails_beside_unused_cache_is_an_oom(scene):
     starves = scene("starves")
     finding = starves.only_alarm("oom")
     assert (finding.severity, place(finding)) == ("error", starves.place("# the first product"))
-    assert "no room for cuBLAS" in finding.summary and "idle in PyTorch's cache" in finding.summary
+    assert "not enough free memory for cuBLAS" in finding.summary and "unused in PyTorch's cache" in finding.summary
     assert finding.bytes == pytest.approx(starves.truth("idle"), abs=MIB) and "empty_cache()" in finding.fix
     assert starves.rows("SELECT requester FROM ooms") == [("CUDA",), ("cuDNN",), ("NCCL",), ("cuBLAS",)]
     assert scene("starves:fixed").rows("SELECT count(*) FROM ooms") == [(0,)]
@@ -29,7 +29,7 @@ def test_a_library_that_idle_cache_starved_is_an_oom(scene):
 
 def test_the_question_says_so_too(scene):
     answer = jobs.memtrace("query", "why did it run out of memory", scene("starves").path, "--attempt", 0).stdout
-    assert "no room on cuda:0 for cuBLAS" in answer and "1.69 GiB lay idle" in answer
+    assert "no room on cuda:0 for cuBLAS" in answer and "1.69 GiB was unused" in answer
     assert "not a failed allocation" not in answer
 
 
@@ -38,16 +38,16 @@ def test_without_the_probe_the_exception_tells_it(record):
     starves = plays.as_attempts(record, "outside.py", "starves", gpus=1, simulator=MACHINE, env=env)("starves")
     (finding,) = starves.among("oom")
     assert starves.rows("SELECT DISTINCT value FROM facts WHERE key = 'mode'") == [('"fallback"',)]
-    assert "no room for cuBLAS" in finding.summary and "idle in PyTorch's cache" in finding.summary
+    assert "not enough free memory for cuBLAS" in finding.summary and "unused in PyTorch's cache" in finding.summary
     assert place(finding) == starves.place("# the first product")
 
 
-def test_a_context_that_finds_no_room_is_told_whose_cache_took_it(scene):
+def test_a_context_that_cannot_be_created_is_told_whose_cache_took_it(scene):
     (finding,) = scene("crowds").among("oom")
     assert (finding.ranks, place(finding)) == ([1], scene("crowds").place("# the second context"))
     assert (
         "a new CUDA context" in finding.summary
-        and "rank 0, holding 2 GiB, of which 1.71 GiB was idle" in finding.summary
+        and "rank 0, which held 2 GiB, of which 1.71 GiB was unused" in finding.summary
     )
 
 
@@ -59,7 +59,7 @@ def test_the_drivers_reserve_is_not_headroom(scene):
     assert (own["fits"], other["fits"], other["room_bytes"]) == (False, False, own["room_bytes"])
 
 
-def test_the_jobs_own_memory_is_not_put_on_strangers_where_nvml_gives_no_sizes(record):
+def test_the_jobs_own_memory_is_not_blamed_on_other_processes_where_nvml_gives_no_sizes(record):
     machine = ["--memory-gib", 2, "--kernel-mib", 80, "--nvml", "zero-sizes"]
     fills = plays.as_attempts(record, "outside.py", "fills", gpus=1, simulator=machine)("fills")
     (finding,) = fills.among("oom", "foreign_process")

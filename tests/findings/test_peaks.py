@@ -21,7 +21,7 @@ def scene(record):
 
 
 @pytest.mark.parametrize("name", SPIKES)
-def test_a_spike_is_named_with_its_line_and_the_cure_lowers_the_peak(scene, name):
+def test_a_spike_is_named_with_its_line_and_the_fix_lowers_the_peak(scene, name):
     faulty, fixed = scene(name), scene(f"{name}_fixed")
     spike = faulty.the("spike")
     assert (spike.severity, spike.device, place(spike)) == ("info", "cuda:0", faulty.place(f"# {name}"))
@@ -33,7 +33,7 @@ def test_a_spike_is_named_with_its_line_and_the_cure_lowers_the_peak(scene, name
     assert faulty.alarms == fixed.alarms == []
 
 
-def test_a_small_short_lived_tensor_is_not_worth_a_remark_even_if_it_sets_the_peak(scene):
+def test_a_small_short_lived_tensor_is_not_worth_a_finding_even_if_it_sets_the_peak(scene):
     assert scene("few_distances").truth("peak") - scene("few_distances_fixed").truth("peak") > 50 * MIB
     assert scene("few_distances").kinds == []
 

@@ -70,7 +70,7 @@ def joined(process):
 def test_a_leak_in_a_launched_job_names_its_script_and_pid(run):
     trace = launched(run, leak=True)
     finding = only_alarm("leak", trace)
-    assert finding.title.startswith("Process 1001 (job.py) leaks 2 MiB a step")
+    assert finding.title.startswith("Process 1001 (job.py) leaks 2 MiB per step")
     for question in ("top allocations", "peak", "leaks", finding.question):
         assert "1001" in command("query", question, trace)[1], question
     assert "process 1001 (job.py) peaked at 60 MiB" in command("check", trace, "--max-peak", "1MiB")[1]
@@ -151,14 +151,14 @@ def test_a_reader_waits_for_the_writer_but_not_for_ever(run):
         identity = liveness(writer.pid)
         gone = {"pid": writer.pid, "liveness": identity | {"start_ticks": 1}}
         process = run.process(writer={"pid": writer.pid, "start_ticks": identity["start_ticks"]}, **gone)
-        goodbye, process.facts["exit"] = process.facts | {"exit_status": 3}, None
+        closed, process.facts["exit"] = process.facts | {"exit_status": 3}, None
         run.write()
         patience = Patience(0.02)
         assert read_process(process.directory, patience).exit_state == "running"
         assert patience.seconds <= 0
 
         def finish():
-            write_facts(process.directory, goodbye, time.time_ns())
+            write_facts(process.directory, closed, time.time_ns())
             writer.kill()
 
         threading.Timer(0.1, finish).start()
@@ -168,7 +168,7 @@ def test_a_reader_waits_for_the_writer_but_not_for_ever(run):
 
 
 def test_every_kind_declares_what_it_needs():
-    assert tuple(needs.NEEDS) == kind_names()
+    assert tuple(needs.REQUIREMENTS) == kind_names()
 
 
 @pytest.mark.parametrize(
@@ -208,7 +208,7 @@ def test_samples_without_mallocs_figures_neither_make_nor_hide_growth(tmp_path):
             known = {"malloc_used_bytes": used, "malloc_free_bytes": free} if step % 10 >= step // 6 else {}
             resident = dict.fromkeys(("rss_bytes", "private_bytes"), used + free)
             process.row("host_samples", role="self", pid=process.pid, step=step, tensor_bytes=0, **resident | known)
-        assert kinds(run.write()) == ["host_growth"] * bool(grows)
+        assert kinds(run.write()) == (["host_growth"] if grows else [])
 
 
 def test_two_jobs_that_one_script_starts_side_by_side_are_never_mixed(run):

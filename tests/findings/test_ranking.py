@@ -25,6 +25,6 @@ def test_warnings_go_by_what_their_fixes_save_or_by_size_where_that_is_unknown()
         finding("unknown", "warning", bytes=20),
         finding("small", "warning", bytes=800, saves_bytes=1),
         finding("large", "warning", bytes=7, saves_bytes=50),
-        finding("remark", "info", saves_bytes=99),
+        finding("minor", "info", saves_bytes=99),
     ]
-    assert [each.kind for each in ranked(found)] == ["large", "unknown", "small", "remark"]
+    assert [each.kind for each in ranked(found)] == ["large", "unknown", "small", "minor"]

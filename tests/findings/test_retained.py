@@ -28,7 +28,7 @@ def scene(record):
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_what_is_retained_is_named_with_its_line_and_goes_with_the_cure(scene, name):
+def test_what_is_retained_is_named_with_its_line_and_goes_with_the_fix(scene, name):
     finding = scene(name).only_alarm(FAULTS[name])
     assert (finding.ranks, finding.device, place(finding)) == ([0], "cuda:0", scene(name).place(f"# {name}"))
     assert KEEPERS[name] in finding.kept_by
@@ -51,7 +51,7 @@ def test_inference_with_autograd_on_is_pointed_out(scene):
     assert "unused_graph" not in scene("inference_fixed").kinds
 
 
-def test_ddp_buckets_cost_what_the_profiler_sees_the_cure_save(record):
+def test_ddp_buckets_cost_what_the_profiler_sees_the_fix_save(record):
     scene = plays.as_runs(plays.forking(record), "two_ranks.py", ranks=2)
     faulty, fixed = scene("buckets"), scene("buckets_fixed")
     finding = faulty.the("ddp_bucket_copy")

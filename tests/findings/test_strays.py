@@ -14,7 +14,7 @@ def scene(record):
     return plays.as_attempts(record, "strays.py", *SCENES, gpus=4)
 
 
-def test_three_causes_give_three_findings_each_with_its_own_cure(scene):
+def test_three_causes_give_three_findings_each_with_its_own_fix(scene):
     faulty = scene("three_causes")
     found = {finding.ranks[0]: finding for finding in faulty.diagnosis.findings if finding.severity == "warning"}
     assert [kind for kind, _ in faulty.alarms] == ["stray_context"] * 3
@@ -42,7 +42,7 @@ def test_a_set_device_that_comes_too_late_is_to_be_moved(scene):
     assert finding.fix.startswith("move torch.cuda.set_device(local_rank) above")
 
 
-def test_a_lone_process_can_be_a_stray_but_emptying_the_cache_makes_none(scene):
+def test_a_lone_process_can_use_the_wrong_gpu_but_emptying_the_cache_creates_no_context(scene):
     assert place(scene("alone").only_alarm("stray_context")) == scene("alone").place("synchronize()")
     assert scene("empties_cache").alarms == []
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from memtrace_analysis.findings.needs import NEEDS
+from memtrace_analysis.findings.needs import REQUIREMENTS
 from support import plays
 from support.command import memtrace
 from support.jobs import MIB
@@ -18,7 +18,7 @@ def scene(record):
 
 def results(scene):
     checks = json.loads(memtrace("diagnose", scene.path, "--format", "json").stdout)["checks"]
-    assert [check["kind"] for check in checks] == sorted(NEEDS) and all(check["reason"] for check in checks)
+    assert [check["kind"] for check in checks] == sorted(REQUIREMENTS) and all(check["reason"] for check in checks)
     return {check["kind"]: check["result"] for check in checks}
 
 
@@ -56,7 +56,7 @@ def test_growth_that_cannot_fill_the_device_fails_no_check(scene, name):
     assert memtrace("check", scene(name).path, "--fail-on", "leak").returncode != 1
 
 
-def test_excused_growth_is_shown_with_the_reason(scene):
+def test_harmless_growth_is_shown_with_the_reason(scene):
     bounded = scene("replay_buffer").the("leak")
     assert bounded.severity == "info" and "10,000" in bounded.summary
     assert scene("replay_buffer_too_large").only_alarm("leak").kept_by == "replay_buffer(): replay[*]"

@@ -12,7 +12,7 @@ from memtrace_analysis import MemtraceError
 from memtrace_analysis.whatif import settings
 from memtrace_analysis.whatif.expandable import new_allocator
 from memtrace_analysis.whatif.predictor import Predictor, devices_of
-from memtrace_analysis.whatif.replay import Order, Placer
+from memtrace_analysis.whatif.replay import Driver, Order
 from support import jobs, public
 from support.jobs import MIB
 
@@ -49,7 +49,7 @@ def test_random_requests_give_the_allocators_own_figures_after_each(job, scene):
     assert fidelity.allocations > 50 and fidelity.misplaced == 0
 
     limit = truth["total"] // 2 if "garbage" in text else math.inf
-    model = new_allocator(settings.parse(text), Placer(fidelity.order), truth["total"], truth["room"], limit)
+    model = new_allocator(settings.parse(text), Driver(fidelity.order), truth["total"], truth["room"], limit)
     pieces = {}
     for position, ((action, *arguments), allocated, reserved) in enumerate(truth["log"]):
         if action == "allocate":
@@ -80,7 +80,7 @@ def test_every_address_of_a_real_gpus_snapshot_is_reproduced(name):
 
 @given(st.lists(st.tuples(st.integers(1, 90 * MIB), st.integers(0, 50)), max_size=60), st.sampled_from(SETTINGS))
 def test_blocks_never_overlap_and_all_memory_is_given_back(requests, text):
-    model, live = new_allocator(settings.parse(text), Placer(Order.AGE), 1 << 30, room=300 * MIB), []
+    model, live = new_allocator(settings.parse(text), Driver(Order.AGE), 1 << 30, usable=300 * MIB), []
     for size, choice in requests:
         live.append(model.allocate(size, choice % 2, 0))
         assert live[-1].size >= size

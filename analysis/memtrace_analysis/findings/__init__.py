@@ -1,8 +1,11 @@
 """What is wrong with a job's use of memory. Each module of `kinds` diagnoses one kind of fault."""
 
-from memtrace_analysis.findings.case import Case, Evidence
+from memtrace_analysis.findings.context import Context
 from memtrace_analysis.findings.diagnosis import Diagnosis, diagnose, kind_names
+from memtrace_analysis.findings.evidence import Evidence, rule
 from memtrace_analysis.findings.finding import SEVERITIES, Finding, Subject
 from memtrace_analysis.result import Row
 
-__all__ = ["SEVERITIES", "Case", "Diagnosis", "Evidence", "Finding", "Row", "Subject", "diagnose", "kind_names"]
+__all__ = [
+    "SEVERITIES", "Context", "Diagnosis", "Evidence", "Finding", "Row", "Subject", "diagnose", "kind_names", "rule",
+]  # fmt: skip

@@ -1,32 +1,39 @@
 """Run every diagnosis on a trace."""
 
-from __future__ import annotations
-
+import contextlib
 import functools
 import importlib
 import pkgutil
 import sys
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
-from typing import Any, TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import pyarrow as pa
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError, is_out_of_memory
 from memtrace_analysis.findings import kinds, needs
-from memtrace_analysis.findings.case import Case
-from memtrace_analysis.findings.checks import RESULTS, Check, check
+from memtrace_analysis.findings.context import Context
 from memtrace_analysis.findings.finding import SCHEMA, SEVERITIES, Finding
 from memtrace_analysis.findings.ranking import ranked
-from memtrace_analysis.findings.savings import with_saving
 from memtrace_analysis.result import Result
 from memtrace_analysis.text import units
 from memtrace_analysis.text.sections import Section
 
-T = TypeVar("T")
+_RESULTS = ("found", "clear", "unknown")
 _CHECKS = pa.schema(dict.fromkeys(("kind", "result", "reason"), pa.string()))
+_SAME_SITES = "SELECT site_id FROM _site_series WHERE process_id = $process_id AND list_contains($sites, series_id)"
+
+
+@dataclass(frozen=True)
+class Check:
+    """The result of looking for one kind of fault."""
+
+    kind: str
+    result: str
+    reason: str
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,65 +79,100 @@ def kind_names() -> tuple[str, ...]:
 
 def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnosis:
     """`only` names the kinds to look for. A finding is then kept even if one of another kind would explain it."""
-    case, run = Case(database), database.run
+    context, run = Context(database), database.run
     asked = [kind for kind in kind_names() if only is None or kind in only]
-    wanted = []
+    searched = []
     for kind in (kind for kind in asked if needs.is_possible(kind, run)):
-        hopeless = needs.lacking_mode(kind, run)
-        wanted += [] if hopeless else [kind]
-        for reason in [hopeless] if hopeless else needs.blind_spots(kind, run):
-            case.cannot_check(kind, reason)
-    seen = _stored(database, "findings", SCHEMA)
-    if seen is None:
-        found = [each for kind in wanted for each in _guarded(case, kind, _find) if needs.is_founded(each, run)]
-        shown = ranked(found)
-        findings = ranked(with_saving(case, finding) for finding in shown)
-    else:
-        found = shown = [_restored(row) for row in seen if row["severity"] in SEVERITIES]
-        findings = [finding for finding in found if finding.kind in asked]
-    hidden = [finding for finding in found if not any(finding is other for other in shown)]
+        if reason := needs.wrong_mode(kind, run):
+            context.unchecked[kind].append(reason)
+        else:
+            context.unchecked[kind] += needs.not_recorded(kind, run)
+            searched.append(kind)
 
-    stored = (Check(**row) for row in _stored(database, "checks", _CHECKS) or () if row["result"] in RESULTS)
-    known = {each.kind: each for each in stored if each.kind in asked and each.reason}
-    for kind in set(wanted) - {finding.kind for finding in found if finding.excuse is None} - set(known):
-        for reason in [] if case.reasons_against(kind) else _guarded(case, kind, _doubts):
-            case.cannot_check(kind, reason)
-    for each in known.values():
-        if each.result == "unknown" and not case.reasons_against(each.kind):
-            case.cannot_check(each.kind, each.reason)
+    if (stored := _stored(database, "findings", SCHEMA)) is None:
+        found = [finding for kind in searched for finding in _find(context, kind)]
+        findings = ranked(_with_saving(context, finding) for finding in ranked(found))
+    else:
+        found = findings = [_restored(row) for row in stored if row["severity"] in SEVERITIES and row["kind"] in asked]
+
+    rows = _stored(database, "checks", _CHECKS) or ()
+    checks = {row["kind"]: Check(**row) for row in rows if row["result"] in _RESULTS and row["reason"]}
+    faults = {finding.kind for finding in found if finding.excuse is None}
+    kinds_by_reason = defaultdict(set)
+    for kind in asked:
+        reasons = context.unchecked[kind]
+        if kind not in checks:
+            if kind in searched and kind not in faults and not reasons:
+                with _surviving_bugs(context, kind):
+                    reasons += needs.reasons_not_ruled_out(kind, database)
+            checks[kind] = _check(context, kind, found, findings)
+        elif checks[kind].result == "unknown" and not reasons:
+            reasons.append(checks[kind].reason)
+        for reason in reasons:
+            kinds_by_reason[reason].add(kind)
     skipped = [
-        f"Not checked, because {reason}: {', '.join(sorted(set(names)))}."
-        for reason, names in sorted(case.unchecked.items())
+        f"Not checked, because {reason}: {', '.join(sorted(names))}."
+        for reason, names in sorted(kinds_by_reason.items())
     ]
     return Diagnosis(
         rows=pa.Table.from_pylist([finding.to_json() for finding in findings], SCHEMA),
-        notes=list(dict.fromkeys([*case.notes, *database.notes, *skipped])),
+        notes=list(dict.fromkeys([*context.notes, *database.notes, *skipped])),
         findings=findings,
-        checks=[known.get(kind) or check(case, kind, findings, hidden) for kind in asked],
-        broken=case.broken,
+        checks=[checks[kind] for kind in asked],
+        broken=context.broken,
     )
 
 
-def _find(case: Case, kind: str) -> Iterable[Finding]:
-    found: Iterable[Finding] = importlib.import_module(f"{kinds.__name__}.{kind}").find(case)
-    return found
+def _find(context: Context, kind: str) -> Iterator[Finding]:
+    with _surviving_bugs(context, kind):
+        for finding in importlib.import_module(f"{kinds.__name__}.{kind}").find(context):
+            if needs.is_reliable(finding, context.run):
+                yield finding
 
 
-def _doubts(case: Case, kind: str) -> Iterable[str]:
-    return needs.doubts(kind, case.database)
-
-
-def _guarded(case: Case, kind: str, work: Callable[[Case, str], Iterable[T]]) -> Iterator[T]:
+@contextlib.contextmanager
+def _surviving_bugs(context: Context, kind: str) -> Iterator[None]:
     try:
-        yield from work(case, kind)
+        yield
     except Exception as error:
         # DuckDB turns Ctrl-C into an ordinary error, and these others are not about this one diagnosis.
         is_general = isinstance(error, MemtraceError) or is_out_of_memory(error)
         if sys.flags.dev_mode or is_general or isinstance(error.__cause__, KeyboardInterrupt):
             raise
         first_line = str(error).partition("\n")[0]
-        case.broken.append(kind)
-        case.cannot_check(kind, f"of a bug in memtrace ({type(error).__name__}: {first_line})")
+        context.broken.append(kind)
+        context.unchecked[kind].append(f"of a bug in memtrace ({type(error).__name__}: {first_line})")
+
+
+def _with_saving(context: Context, finding: Finding) -> Finding:
+    """Replay the fix on the process and device that the finding quotes, to see how far it lowers the peak."""
+    if finding.replayed_fix is None or not finding.subjects:
+        return finding
+    process_id, device, _ = next(iter(finding.subjects))
+    predictor = context.predictor(process_id, device)
+    if predictor is None or not predictor.history.stretches:
+        return finding
+    named = [s.site_id for s in finding.subjects if s[:2] == (process_id, device) and s.site_id is not None]
+    same = context.database.rows(_SAME_SITES, process_id=process_id, sites=named) if named else []
+    fixed = finding.replayed_fix(predictor.history, {*named, *(row["site_id"] for row in same)})
+    return replace(finding, saves_bytes=max(predictor.history.peak_bytes() - fixed.peak_bytes(), 0))
+
+
+def _check(context: Context, kind: str, found: list[Finding], shown: list[Finding]) -> Check:
+    """`found` also has the findings that are not shown because another explains them."""
+    own = [finding for finding in shown if finding.kind == kind]
+    if faults := [finding for finding in own if finding.excuse is None]:
+        return Check(kind, "found", faults[0].title)
+    if hidden := [finding for finding in found if finding.kind == kind and finding.excuse is None]:
+        causes = sorted({finding.kind for finding in shown} & {*hidden[0].explained_by})
+        return Check(kind, "unknown", f"its symptoms are explained by {' and '.join(causes) or 'another finding'}")
+    if reasons := context.unchecked[kind]:
+        return Check(kind, "unknown", "; ".join(dict.fromkeys(reasons)))
+    if own:
+        return Check(kind, "clear", "some memory grew, but that is not a fault; the info findings say why")
+    if not needs.is_possible(kind, context.run):
+        return Check(kind, "clear", "the job has one rank")
+    return Check(kind, "clear", needs.REQUIREMENTS[kind].if_clear)
 
 
 def _stored(database: Database, key: str, layout: pa.Schema) -> list[dict[str, Any]] | None:

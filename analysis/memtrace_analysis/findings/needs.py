@@ -1,7 +1,5 @@
 """What each kind of finding needs from a trace. Without it the kind is unknown: neither found nor clear."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,113 +11,117 @@ from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.text.units import name_ranks
 
+_CUDA = ("cuda_allocations", "cuda_blocks")
+_TENSORS = (*_CUDA, "cpu_tensors")
+_EVENTS = ("allocations", "disk", "writer", "history")  # a process that recorded none has no findings about them either
+_MODES = ("imported", "fallback", "native")  # each records more than the one before
+_WHY_MODE_IS_NEEDED = {
+    "fallback": "an imported file shows only the allocator; record with TORCH_MEMTRACE=1 for these",
+    "native": "only the native recorder sees what frees a tensor and what autograd keeps",
+}
+
 
 @dataclass(frozen=True)
-class Mode:
-    """Some process must have been recorded in a mode other than these."""
-
-    too_poor: tuple[str, ...]
-    reason: str
-
-
-@dataclass(frozen=True)
-class Needs:
+class Requirements:
     """`to_find` and `to_rule_out` hold keys of the fact `missing`."""
 
     if_clear: str  # what is known when the kind is ruled out
-    to_find: tuple[str, ...] = ()  # without one of these, a finding could be false too
-    to_rule_out: tuple[str, ...] = ()  # without one of these, what is found is true, but more may be there
-    mode: Mode | None = None
-    doubts: tuple[str, ...] = ()  # keys of `_DOUBTS`
-    between_ranks: bool = False  # a lone process cannot have the fault
+    to_find: tuple[str, ...] = _TENSORS  # without one of these, a finding could be false too
+    to_rule_out: tuple[str, ...] = _EVENTS  # without one of these, what is found is true, but more may be there
+    mode: str = "fallback"  # some process must have been recorded in this mode or a better one
+    unless: tuple[str, ...] = ()  # keys of `_CANNOT_CHECK`
+    between_ranks: bool = False  # a single process cannot have the fault
     ends_the_job: bool = False  # so a job that still runs may yet have it
 
 
-# By their query in queries/findings/doubts. Each completes "Not checked, because ...".
-_DOUBTS = {
+# By their query in queries/findings/cannot_check. Each completes "Not checked, because ...".
+_CANNOT_CHECK = {
     "few_iterations": "the trace has fewer than ten steps or iterations",
     "few_gpu_iterations": "the trace has fewer than ten steps or iterations",
+    "no_host_samples": "the trace has no samples of host memory",
+    "no_host_limits": "the trace has no samples of host memory",
     "few_host_samples": "the trace has too few samples of host memory after warm-up",
-    "no_nvml_sizes": "NVML gave no size of the process",
+    "no_nvml_sizes": "NVML did not report the process's GPU memory",
     "no_nvml_samples": "the trace has no NVML sample",
     "loads_without_steps": "the trace has fewer than two optimizer steps",
     "backward_without_steps": "the trace has fewer than two optimizer steps",
     "unknown_capacity": "it is unknown how much of the GPU was in use",
     "unknown_ending": "the exit status is unknown",
-    "unmeasured_communicators": "the size of a communicator is unknown, as that of a non-blocking one is",
-    "unseen_completion": "the completion of collectives was not seen",
+    "unmeasured_communicators": "an NCCL communicator could not be measured, as happens with a non-blocking one",
+    "unseen_completion": "the trace does not show whether collectives completed",
 }
-RECORDED = Mode(("imported",), "an imported file shows only the allocator; record with TORCH_MEMTRACE=1 for these")
-NATIVE = Mode(("imported", "fallback"), "only the native recorder sees what frees a tensor and what autograd keeps")
-_CUDA = ("cuda_allocations", "cuda_blocks")
-_TENSORS = (*_CUDA, "cpu_tensors")
-_ALL = ("allocations", "disk", "writer", "history")  # a process that recorded none has no findings about them either
-NEEDS = {
-    "collective_mismatch": Needs(
+REQUIREMENTS = {
+    "collective_mismatch": Requirements(
         "the ranks' collectives, sends and receives match",
-        (), ("collectives", "collective_ends"), RECORDED, ("unseen_completion",), between_ranks=True, ends_the_job=True,
+        (), ("collectives", "collective_ends"), unless=("unseen_completion",), between_ranks=True, ends_the_job=True,
     ),
-    "communicator_overhead": Needs(
-        "NCCL's communicators hold little",
-        ("nvml", "communicators"), ("gpu_processes",), RECORDED, ("unmeasured_communicators",),
+    "communicator_overhead": Requirements(
+        "NCCL's communicators use little memory",
+        ("nvml", "communicators"), ("gpu_processes",), unless=("unmeasured_communicators",),
     ),
-    "data_parallel_imbalance": Needs(
-        "no GPU peaks far above the others under DataParallel", (*_CUDA, "workspaces"), (*_ALL, "ops")
+    "data_parallel_imbalance": Requirements(
+        "no GPU peaks far above the others under DataParallel", (*_CUDA, "workspaces"), (*_EVENTS, "ops"), "imported"
     ),
-    "ddp_bucket_copy": Needs("no DDP model keeps both buckets and gradients", _TENSORS, _ALL, RECORDED),
-    "eval_mode": Needs(
-        "eval mode did not raise the peak of training", _TENSORS, _ALL, NATIVE, ("backward_without_steps",)
+    "ddp_bucket_copy": Requirements("no DDP model keeps both buckets and gradients"),
+    "eval_mode": Requirements(
+        "eval mode did not raise the peak of training", mode="native", unless=("backward_without_steps",)
     ),
-    "foreign_process": Needs(
+    "foreign_process": Requirements(
         "no other job holds much of this job's GPUs",
-        ("nvml",), ("gpu_processes", "gpu_totals"), RECORDED, ("no_nvml_samples",),
+        ("nvml",), ("gpu_processes", "gpu_totals"), unless=("no_nvml_samples",),
     ),
-    "fragmentation": Needs("no allocation failed beside unused cache, and little cache is tied up", _CUDA, _ALL),
-    "gc_retained": Needs(
-        "no tensors pile up until the cycle collector runs", _TENSORS, _ALL, NATIVE, ("few_iterations",)
+    "fragmentation": Requirements(
+        "no OOM was due to fragmentation, and little reserved memory is unusable", _CUDA, mode="imported"
     ),
-    "host_duplicate": Needs(
-        "the ranks of a host hold no large copies of one CPU tensor",
-        ("cpu_tensors",), _ALL, RECORDED, between_ranks=True,
+    "gc_retained": Requirements(
+        "no tensors pile up until Python's garbage collector runs", mode="native", unless=("few_iterations",)
     ),
-    "host_growth": Needs(
-        "host memory outside tensors stays level",
-        (), (*_ALL, "cpu_tensors", "host_memory"), doubts=("few_iterations", "few_host_samples"),
+    "host_duplicate": Requirements(
+        "the ranks of a host hold no large copies of one CPU tensor", ("cpu_tensors",), between_ranks=True
     ),
-    "killed": Needs("no process was killed", mode=RECORDED, doubts=("unknown_ending",), ends_the_job=True),
-    "leak": Needs(
+    "host_growth": Requirements(
+        "host memory outside tensors does not grow",
+        (), (*_EVENTS, "cpu_tensors", "host_memory"), "imported",
+        unless=("no_host_samples", "few_iterations", "few_host_samples"),
+    ),
+    "killed": Requirements("no process was killed", (), (), unless=("unknown_ending",), ends_the_job=True),
+    "leak": Requirements(
         "no line's tensors keep growing, over ten or more iterations",
-        (*_TENSORS, "pinned_blocks"), (*_ALL, "windows", "site_totals"), doubts=("few_iterations",),
+        (*_TENSORS, "pinned_blocks"), (*_EVENTS, "windows", "site_totals"), "imported", unless=("few_iterations",),
     ),
-    "near_limit": Needs("no process comes close to its limit", _CUDA, _ALL, RECORDED, ("unknown_capacity",)),
-    "oom": Needs("no allocation failed", (), (*_ALL, "cuda_allocations", "ooms"), ends_the_job=True),
-    "outside_allocator": Needs(
+    "near_limit": Requirements("no process comes close to its limit", _CUDA, unless=("unknown_capacity",)),
+    "oom": Requirements(
+        "no allocation failed", (), (*_EVENTS, "cuda_allocations", "ooms"), "imported", ends_the_job=True
+    ),
+    "outside_allocator": Requirements(
         "little GPU memory is held outside PyTorch's allocator",
-        ("nvml", *_CUDA), _ALL, RECORDED, ("no_nvml_sizes", "few_gpu_iterations"),
+        ("nvml", *_CUDA), unless=("no_nvml_sizes", "few_gpu_iterations"),
     ),
-    "pinned_memory": Needs("little pinned memory is unused", ("pinned_blocks",), _ALL),
-    "process_overhead": Needs(
-        "no model is split over processes that cost more than it does",
-        (*_CUDA, "library_memory", "workspaces"), (*_ALL, "nvml", "context_lines", "collectives"), RECORDED,
+    "pinned_memory": Requirements("little pinned memory is unused", ("pinned_blocks",), mode="imported"),
+    "process_overhead": Requirements(
+        "no model is split over processes whose CUDA contexts outweigh it",
+        (*_CUDA, "library_memory", "workspaces"), (*_EVENTS, "nvml", "context_lines", "collectives"),
     ),
-    "rank_imbalance": Needs("ranks that do the same work peak alike", _TENSORS, _ALL, RECORDED, between_ranks=True),
-    "rpc_retained": Needs(
-        "no RPC worker keeps the results of many requests", (*_TENSORS, "workspaces"), _ALL, RECORDED
+    "rank_imbalance": Requirements("ranks that do the same work have similar peaks", between_ranks=True),
+    "rpc_retained": Requirements("no RPC worker keeps the results of many requests", (*_TENSORS, "workspaces")),
+    "shm_pressure": Requirements(
+        "/dev/shm has enough free space", (), ("host_limits",), "imported", unless=("no_host_limits",)
     ),
-    "shm_pressure": Needs("/dev/shm has enough free space", (), ("host_limits",)),
-    "spike": Needs("no short-lived tensor or unusual step sets the peak", _TENSORS, (*_ALL, "ops")),
-    "stale_checkpoint": Needs(
-        "no loaded checkpoint outlives the start of training", _TENSORS, _ALL, RECORDED, ("loads_without_steps",)
+    "spike": Requirements(
+        "no short-lived tensor or unusual step sets the peak", to_rule_out=(*_EVENTS, "ops"), mode="imported"
     ),
-    "stray_context": Needs("no process uses a GPU that is not its own", _CUDA, (*_ALL, "context_lines"), RECORDED),
-    "unsharded_state": Needs(
-        "no sharded model holds most of its state whole", _TENSORS, (*_ALL, "ops"), RECORDED, between_ranks=True
+    "stale_checkpoint": Requirements(
+        "no loaded checkpoint file stays in memory once training starts", unless=("loads_without_steps",)
     ),
-    "unused_gradients": Needs(
-        "few gradients belong to no optimizer", _TENSORS, _ALL, NATIVE, ("backward_without_steps",)
+    "stray_context": Requirements("no process uses a GPU that is not its own", _CUDA, (*_EVENTS, "context_lines")),
+    "unsharded_state": Requirements(
+        "no sharded model holds most of its state unsharded", to_rule_out=(*_EVENTS, "ops"), between_ranks=True
     ),
-    "unused_graph": Needs(
-        "no forward pass saves much for a backward that never comes", (*_TENSORS, "ops"), _ALL, NATIVE
+    "unused_gradients": Requirements(
+        "nearly all gradients are used by an optimizer", mode="native", unless=("backward_without_steps",)
+    ),
+    "unused_graph": Requirements(
+        "no forward pass saves many activations without a backward pass", (*_TENSORS, "ops"), mode="native"
     ),
 }  # fmt: skip
 # The memory that each key is about. Any other key is about all of it.
@@ -133,35 +135,38 @@ _MEMORY = {
 
 def is_possible(kind: str, run: Run) -> bool:
     """An imported file may be one rank's of many."""
-    return not NEEDS[kind].between_ranks or run.imported or len(run.ranks) + len(run.missing_ranks) > 1
+    return not REQUIREMENTS[kind].between_ranks or run.imported or len(run.ranks) + len(run.missing_ranks) > 1
 
 
-def lacking_mode(kind: str, run: Run) -> str | None:
+def wrong_mode(kind: str, run: Run) -> str | None:
     """Why the kind cannot be looked for at all, if that is so."""
-    mode = NEEDS[kind].mode
-    return mode.reason if mode and all(p.text("mode") in mode.too_poor for p in run.processes) else None
+    mode = REQUIREMENTS[kind].mode
+    if all(process.text("mode") in _MODES[: _MODES.index(mode)] for process in run.processes):
+        return _WHY_MODE_IS_NEEDED.get(mode)
+    return None
 
 
-def blind_spots(kind: str, run: Run) -> Iterator[str]:
+def not_recorded(kind: str, run: Run) -> Iterator[str]:
     """What was not recorded, so that more may be there than is found. Each completes "Not checked, because ..."."""
-    for key in (*NEEDS[kind].to_find, *NEEDS[kind].to_rule_out):
-        if blind := [process for process in run.processes if process.does_work and lacks(process, key)]:
-            yield ("NVML was not available" if key == "nvml" else f"the trace has no {key}") + _whose(blind, run)
+    for key in (*REQUIREMENTS[kind].to_find, *REQUIREMENTS[kind].to_rule_out):
+        if affected := [process for process in run.processes if process.does_work and lacks(process, key)]:
+            reason = "NVML was not available" if key == "nvml" else f"the recording is incomplete (missing: {key})"
+            yield reason + _whose(affected, run)
 
 
-def doubts(kind: str, database: Database) -> Iterator[str]:
+def reasons_not_ruled_out(kind: str, database: Database) -> Iterator[str]:
     """Why finding nothing does not rule the kind out."""
     run = database.run
     if run.missing_ranks:
         yield f"the trace lacks {name_ranks(run.missing_ranks)}"
     if database.workspace.caveats.damaged_tables() - {"", "heartbeats"}:
         yield "files of the trace are damaged"
-    if NEEDS[kind].ends_the_job and run.running:
+    if REQUIREMENTS[kind].ends_the_job and run.running:
         yield "the job is still running"
-    for name in NEEDS[kind].doubts:
-        ids = set(database.remembered(load(f"findings/doubts/{name}"))["process_id"].to_pylist())
+    for name in REQUIREMENTS[kind].unless:
+        ids = set(database.remembered(load(f"findings/cannot_check/{name}"))["process_id"].to_pylist())
         if affected := [process for process in run.processes if process.does_work and process.process_id in ids]:
-            yield _DOUBTS[name] + _whose(affected, run)
+            yield _CANNOT_CHECK[name] + _whose(affected, run)
             return
 
 
@@ -170,17 +175,17 @@ def _whose(affected: list[Process], run: Run) -> str:
     return "" if is_everyone else f" for {name_processes(affected)}"
 
 
-def is_founded(finding: Finding, run: Run) -> bool:
+def is_reliable(finding: Finding, run: Run) -> bool:
     """False if it is about memory that one of its processes recorded only in part."""
     about = {subject.process_id for subject in finding.subjects}
     return not any(
         lacks(process, key) and (finding.device is None or finding.device.startswith(_MEMORY.get(key, "")))
         for process in run.processes
         if process.process_id in about or process.rank in finding.ranks
-        for key in NEEDS[finding.kind].to_find
+        for key in REQUIREMENTS[finding.kind].to_find
     )
 
 
 def lacks(process: Process, key: str) -> bool:
-    """A process that uses no GPU loses nothing by a hook for GPUs."""
+    """A process that uses no GPU loses nothing if a hook for GPUs is missing."""
     return key in process.mapping("missing") and (_MEMORY.get(key, "cpu") == "cpu" or process.uses_gpus)

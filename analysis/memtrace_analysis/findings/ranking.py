@@ -1,7 +1,5 @@
 """Give each cause one finding, and put the worst first."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -9,7 +7,7 @@ from memtrace_analysis.findings.finding import SEVERITIES, Finding, Subject
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
-    """Errors in the order in which they struck, so that a cause precedes its consequences.
+    """Errors in the order in which they happened, so that a cause precedes its consequences.
 
     The rest go by what their fixes save, or by size where that cannot be replayed.
     """
@@ -22,9 +20,9 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _order(finding: Finding) -> tuple[int, bool, float, int, int, str]:
-    struck = finding.failed_ns if finding.severity == "error" and finding.failed_ns is not None else float("inf")
+    failed = finding.failed_ns if finding.severity == "error" and finding.failed_ns is not None else float("inf")
     saves = (finding.bytes or 0) if finding.saves_bytes is None else finding.saves_bytes
-    return _level(finding), finding.excuse is not None, struck, -saves, -(finding.bytes or 0), finding.kind
+    return _level(finding), finding.excuse is not None, failed, -saves, -(finding.bytes or 0), finding.kind
 
 
 def _level(finding: Finding) -> int:
@@ -32,7 +30,7 @@ def _level(finding: Finding) -> int:
 
 
 def _is_explained(finding: Finding, others: list[Finding]) -> bool:
-    """A milder finding never hides a worse one."""
+    """A finding never hides one of a higher severity."""
     covered: dict[int, set[Subject]] = defaultdict(set)
     for other in others:
         if other.kind in finding.explained_by and other.excuse is None and _level(other) <= _level(finding):

@@ -1,20 +1,18 @@
 """Phrases that findings share. Each stays short however many ranks a job has."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from memtrace_analysis.text import units
 from memtrace_analysis.text.layout import Row, capitalised, name_others, others, where
 
-__all__ = ["actors", "capitalised", "either", "listed", "ranks_of", "size_range", "total", "where", "who", "whose"]
+__all__ = ["capitalised", "listed", "ranks_of", "size_range", "total", "where", "who", "whose"]
 
 _MOST_RANGES = 4
 
 
 def ranks_of(rows: Iterable[Row]) -> list[int]:
-    return sorted({row["rank"] for row in rows if row["rank"] is not None})
+    """A row is about one `rank`, or about a list of `ranks`."""
+    return sorted({rank for row in rows for rank in row.get("ranks", [row.get("rank")]) if rank is not None})
 
 
 def who(ranks: Iterable[int]) -> str:
@@ -28,22 +26,33 @@ def who(ranks: Iterable[int]) -> str:
     return f"{len(distinct):,} ranks ({', '.join(ranges[: _MOST_RANGES - 1])}, ...)"
 
 
-def actors(rows: Iterable[Row]) -> list[int | str]:
-    """The distinct ranks of `rows`, and the names of their processes that have none."""
-    rows = list(rows)
-    return [*ranks_of(rows), *others(rows)]
-
-
-def whose(rows: Iterable[Row]) -> str:
+def whose(rows: Sequence[Row]) -> str:
     """As `who`, for rows whose processes may have no rank: `rank 0 and process 4242 (worker.py)`."""
-    rows = list(rows)
     ranks, unranked = ranks_of(rows), name_others(rows)
-    return " and ".join(filter(None, [who(ranks) if ranks or not unranked else None, unranked]))
+    if ranks and unranked:
+        return f"{who(ranks)} and {unranked}"
+    return unranked or who(ranks)
 
 
-def either(members: Sequence[Any], one: str, many: str) -> str:
-    """The word that agrees with `members`: either(ranks, "holds", "hold")."""
-    return many if len(members) > 1 else one
+def subject(rows: Sequence[Row]) -> str:
+    """As `whose`, to begin a sentence."""
+    return capitalised(whose(rows))
+
+
+def either(rows: Sequence[Row], one: str, many: str) -> str:
+    """`one` if the rows are about one process, and otherwise `many`: either(rows, "holds", "hold")."""
+    return many if len(ranks_of(rows)) + len(others(rows)) > 1 else one
+
+
+def call_site(row: Row) -> str:
+    """Such as `aten::mm at train.py:41`, or as much of that as is known."""
+    return " at ".join(filter(None, [row.get("op"), where(row)])) or "an unknown line"
+
+
+def allocations(row: Row) -> str:
+    """Such as `8 MiB in 2 blocks from aten::mm at train.py:41`."""
+    blocks = f" in {units.count(row['blocks'], 'block')}" if row["blocks"] else ""
+    return f"{units.format_size(row['bytes'])}{blocks} from {call_site(row)}"
 
 
 def listed(items: Iterable[str], most: int = 4) -> str:

@@ -1,7 +1,5 @@
 """Try the usual ways to need less GPU memory, and keep those that help."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,7 +9,7 @@ from memtrace_analysis.whatif.changes.calls import numbered, repeated_patterns
 from memtrace_analysis.whatif.changes.checkpoint import AUTOMATIC
 from memtrace_analysis.whatif.predictor import Changes, Predictor
 
-_WORTH = 0.05  # of the peak; less is not worth a change
+_LEAST_SAVING = 0.05  # of the peak; less is not worth a change
 _SETTINGS = ("expandable_segments:True", "max_split_size_mb:128")
 _SHARDS = 4  # to try for a job that has one rank
 
@@ -30,23 +28,23 @@ def better_setting(predictor: Predictor) -> Advice | None:
             combined = ",".join(filter(None, [predictor.recorded_settings, setting]))
             after = predictor.predict(Changes(allocator=combined))
             saves = before.peak_reserved - after.peak_reserved
-            if not after.fails and (before.fails or saves >= _WORTH * before.peak_reserved):
+            if not after.fails and (before.fails or saves >= _LEAST_SAVING * before.peak_reserved):
                 return Advice(f"set PYTORCH_CUDA_ALLOC_CONF={combined}", max(saves, 0), True)
     return None
 
 
 def ways_to_shrink(predictor: Predictor, ranks: int) -> list[Advice]:
-    """The least intrusive first, of those that are enough and then of the others. Raises if nothing can be replayed."""
-    before, found = predictor.recorded(), []
+    """Of those that can be replayed: the ones that are enough, then the others, each with the least intrusive first."""
+    found = []
     for text, changes in _candidates(predictor, ranks):
         with contextlib.suppress(MemtraceError):
-            after = predictor.predict(changes)
-            if (saves := before.peak_allocated - after.peak_allocated) >= _WORTH * before.peak_allocated:
+            before, after = predictor.recorded(), predictor.predict(changes)
+            if (saves := before.peak_allocated - after.peak_allocated) >= _LEAST_SAVING * before.peak_allocated:
                 found.append(Advice(text, saves, not after.fails))
     return sorted(found, key=lambda advice: not advice.is_enough)
 
 
-def blocks_reached(predictor: Predictor) -> tuple[int, int] | None:
+def modules_reached(predictor: Predictor) -> tuple[int, int] | None:
     """Where the first forward pass failed: how many of the model's numbered modules had begun, and their number."""
     history = predictor.history
     if history.failure is None or any(site.phase == "backward" for site in history.sites.values()):
@@ -67,15 +65,15 @@ def _candidates(predictor: Predictor, ranks: int) -> Iterator[tuple[str, Changes
             yield f"lower the batch size from {recorded:,} to {size:,}{accumulate}", Changes(batch_size=size)
     if trains:
         patterns = ", ".join(repeated_patterns(history)[:4])
-        yield f"recompute {patterns} with activation checkpointing", Changes(checkpoint=AUTOMATIC)
+        yield f"use activation checkpointing on {patterns}", Changes(checkpoint=AUTOMATIC)
         yield "use an 8-bit optimizer", Changes(optimizer="8bit")
         shards = ranks if ranks > 1 else _SHARDS
         yield f"shard the model over {shards:,} GPUs with FSDP's fully_shard", Changes(shard=shards)
 
 
 def _smaller_batch(predictor: Predictor) -> int:
-    """Half, or the largest smaller fraction that gets past the failure and leaves room for the modules yet to run."""
-    recorded, (reached, blocks) = predictor.batch().size, blocks_reached(predictor) or (1, 1)
+    """Half, or the largest smaller fraction that gets past the failure and leaves memory for the modules yet to run."""
+    recorded, (reached, blocks) = predictor.batch().size, modules_reached(predictor) or (1, 1)
     size = recorded // 2
     while size > 1 and size > recorded * reached / blocks / 2:
         size //= 2

@@ -12,11 +12,11 @@ from memtrace_analysis.whatif.settings import MIB, Settings
 from torch_memtrace.replay.block_sizes import GRANULE, rounded
 
 SMALL_REQUEST, SMALL_SEGMENT = MIB, 2 * MIB
-_OWN_SEGMENT = 10 * MIB  # a request of this size or more gets a segment made to measure
+_OWN_SEGMENT = 10 * MIB  # a request of this size or more gets a segment of its own size
 FREE, USED, UNMAPPED = 0, 1, 2
 
 # Given a new segment's size, its rank and address. Of equal free pieces, that of the lowest rank and address is taken.
-Place = Callable[[int], tuple[int, int]]
+AddressSource = Callable[[int], tuple[int, int]]
 
 
 class Bin:
@@ -31,7 +31,7 @@ class Bin:
 
 
 class Piece:
-    """A block, or a free stretch of a segment."""
+    """A block, or a free part of a segment."""
 
     __slots__ = ("address", "after", "before", "bin", "idle_since", "rank", "size", "state")
 
@@ -58,13 +58,15 @@ class Piece:
 
 
 class Allocator:
-    """`room` is what the driver can give, and `limit` the process's own bound.
+    """`usable` is the memory that the driver can give, and `limit` the process's own bound.
 
     A request that fails is counted and then granted all the same, so that a replay shows how much would be needed.
     """
 
-    def __init__(self, settings: Settings, place: Place, room: float = math.inf, limit: float = math.inf) -> None:
-        self.settings, self._place, self._room, self._limit = settings, place, room, limit
+    def __init__(
+        self, settings: Settings, new_address: AddressSource, usable: float = math.inf, limit: float = math.inf
+    ) -> None:
+        self.settings, self._new_address, self._usable, self._limit = settings, new_address, usable, limit
         self.allocated = self.reserved = self.peak_allocated = self.peak_reserved = self.failures = 0
         self._bins: dict[tuple[int, int, bool], Bin] = {}
         self._waiting: set[Piece] = set()  # freed, and still in use by another stream
@@ -91,7 +93,7 @@ class Allocator:
 
     def free(self, piece: Piece) -> None:
         self.allocated -= piece.size
-        self._give_back(piece)
+        self._add_to_cache(piece)
 
     def defer(self, piece: Piece) -> None:
         self.allocated -= piece.size
@@ -100,7 +102,7 @@ class Allocator:
     def complete(self, piece: Piece) -> None:
         if piece in self._waiting:
             self._waiting.remove(piece)
-            self._give_back(piece)
+            self._add_to_cache(piece)
 
     def empty_cache(self, ended_pools: Collection[int] = ()) -> None:
         for piece in list(self._waiting):
@@ -148,12 +150,12 @@ class Allocator:
     def _reserve(self, bin: Bin, size: int) -> Piece:
         if self.settings.collection_threshold and self._limit < math.inf:
             self._collect()
-        piece = self._grow(bin, size, self._room, self._limit)
+        piece = self._grow(bin, size, self._usable, self._limit)
         if piece is None and self._release_oversize(bin, size):
-            piece = self._grow(bin, size, self._room, self._limit)
+            piece = self._grow(bin, size, self._usable, self._limit)
         if piece is None:
             self.empty_cache()
-            piece = self._grow(bin, size, self._room, self._limit)
+            piece = self._grow(bin, size, self._usable, self._limit)
         if piece is None:
             self.failures += 1
             piece = self._grow(bin, size, math.inf, math.inf)
@@ -165,12 +167,12 @@ class Allocator:
             return SMALL_SEGMENT if size <= SMALL_REQUEST else self.settings.large_segment
         return -(-size // SMALL_SEGMENT) * SMALL_SEGMENT
 
-    def _grow(self, bin: Bin, size: int, room: float, limit: float) -> Piece | None:
+    def _grow(self, bin: Bin, size: int, usable: float, limit: float) -> Piece | None:
         size = self._segment_size(size)
-        if self.reserved + size > min(room, limit):
+        if self.reserved + size > min(usable, limit):
             return None
         self._count(size)
-        return Piece(bin, *self._place(size), size, FREE)
+        return Piece(bin, *self._new_address(size), size, FREE)
 
     def _release(self, piece: Piece) -> None:
         if _is_whole(piece):
@@ -199,7 +201,7 @@ class Allocator:
                     self._release(piece)
             idle = [piece for piece in idle if piece.idle_since * len(idle) > total]
 
-    def _give_back(self, piece: Piece) -> None:
+    def _add_to_cache(self, piece: Piece) -> None:
         self._list(self._merged(piece))
 
     def _merged(self, piece: Piece) -> Piece:

@@ -1,21 +1,23 @@
 """The allocator with expandable segments: a bin has one long range of addresses, mapped a page at a time."""
 
-from __future__ import annotations
-
 import math
 
-from memtrace_analysis.whatif.allocator import FREE, SMALL_SEGMENT, UNMAPPED, USED, Allocator, Bin, Piece, Place
+from memtrace_analysis.whatif.allocator import FREE, SMALL_SEGMENT, UNMAPPED, USED, AddressSource, Allocator, Bin, Piece
 from memtrace_analysis.whatif.settings import Settings
 
 _ASSUMED_CAPACITY = 80 << 30  # where the trace has none; it matters only to a job that uses up its addresses
 
 
 def new_allocator(
-    settings: Settings, place: Place, capacity: int | None, room: float = math.inf, limit: float = math.inf
+    settings: Settings,
+    new_address: AddressSource,
+    capacity: int | None,
+    usable: float = math.inf,
+    limit: float = math.inf,
 ) -> Allocator:
     if not settings.expandable:
-        return Allocator(settings, place, room, limit)
-    allocator = ExpandableAllocator(settings, place, room, limit)
+        return Allocator(settings, new_address, usable, limit)
+    allocator = ExpandableAllocator(settings, new_address, usable, limit)
     allocator.capacity = capacity or _ASSUMED_CAPACITY
     return allocator
 
@@ -26,20 +28,22 @@ class ExpandableAllocator(Allocator):
     def page(self, bin: Bin) -> int:
         return SMALL_SEGMENT if bin.is_small else self.settings.large_segment
 
-    def span(self, bin: Bin, at_least: int = 0) -> int:
+    def address_range(self, bin: Bin, at_least: int = 0) -> int:
         """The length of a segment's range of addresses."""
         return _round_up(max(self.capacity + self.capacity // 8, at_least), self.page(bin))
 
     def _prefer(self, bin: Bin, smallest: int) -> int:
         """A piece that borders on unmapped addresses counts as large as it could become."""
-        while smallest + 1 < len(bin.free) and _reach(bin.free[smallest + 1][3]) < _reach(bin.free[smallest][3]):
+        while smallest + 1 < len(bin.free) and _potential_size(bin.free[smallest + 1][3]) < _potential_size(
+            bin.free[smallest][3]
+        ):
             smallest += 1
         return smallest
 
     def _splits(self, size: int, spare: int) -> bool:
         return True
 
-    def _grow(self, bin: Bin, size: int, room: float, limit: float) -> Piece | None:
+    def _grow(self, bin: Bin, size: int, usable: float, limit: float) -> Piece | None:
         if self.reserved + self._segment_size(size) > limit:
             return None
         piece = self._lowest_gap(bin, size)
@@ -47,7 +51,7 @@ class ExpandableAllocator(Allocator):
             gap = piece if piece.state == UNMAPPED else piece.after
             assert gap is not None
             mapped = min(_round_up(size if gap is piece else size - piece.size, self.page(bin)), gap.size)
-            if self.reserved + mapped > room:
+            if self.reserved + mapped > usable:
                 return None
             bin.unmapped.remove(gap)
             if mapped < gap.size:
@@ -66,8 +70,8 @@ class ExpandableAllocator(Allocator):
                 found += last.size
             if found >= size:
                 return first
-        span = self.span(bin, size)
-        bin.unmapped.add(segment := Piece(bin, *self._place(span), span, UNMAPPED))
+        length = self.address_range(bin, size)
+        bin.unmapped.add(segment := Piece(bin, *self._new_address(length), length, UNMAPPED))
         return segment
 
     def _release(self, piece: Piece) -> None:
@@ -98,7 +102,7 @@ class ExpandableAllocator(Allocator):
             bin.unmapped.remove(head)
 
 
-def _reach(piece: Piece) -> int:
+def _potential_size(piece: Piece) -> int:
     return piece.size + (piece.after.size if piece.after is not None and piece.after.state == UNMAPPED else 0)
 
 

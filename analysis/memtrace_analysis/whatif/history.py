@@ -1,9 +1,10 @@
-"""The blocks and segments of one process and device, over the stretches of its trace that matter."""
+"""The blocks and segments of one process and device, over the intervals of its trace that matter."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
@@ -12,13 +13,14 @@ from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.engine.relations import summarised
 from memtrace_analysis.result import Row
-from memtrace_analysis.whatif import forms
-from memtrace_analysis.whatif.forms import Form
+from memtrace_analysis.whatif import shapes
+from memtrace_analysis.whatif.shapes import TensorInfo
 from torch_memtrace.replay.block_sizes import GRANULE
 from torch_memtrace.schema import Kind
 
 NEVER = math.inf
 GROWTHS, RELEASES = (Kind.SEGMENT_ALLOC, Kind.SEGMENT_MAP), (Kind.SEGMENT_FREE, Kind.SEGMENT_UNMAP)
+RECORD_AGAIN = "Record the job with TORCH_MEMTRACE=1 and this version's native recorder; two steps are enough."
 _LAST_SEQ = 2**63 - 1
 _SITES = """SELECT site_id, op, module, module_class, phase, coalesce(builds_graph, false) AS builds_graph, origins
 FROM _sites WHERE process_id = $process_id"""
@@ -39,7 +41,7 @@ UNKNOWN_SITE = Site()
 
 @dataclass(slots=True, eq=False)
 class Block:
-    """Times are seqs. What a change adds lies between them."""
+    """Times are event numbers (`seq`). The blocks that a change adds have fractional ones."""
 
     born: float
     freed: float
@@ -54,9 +56,13 @@ class Block:
     owner: str | None = None
     freed_in: str | None = None
     site: Site = UNKNOWN_SITE
-    form: Form | None = None
+    tensor: TensorInfo | None = None
     degree: int = 0  # its size goes with this power of the batch size
     sizing: Callable[[Fraction], int] | None = None  # or is this function of the batch's scale
+
+    @property
+    def key(self) -> tuple[int, int]:
+        return self.site.site_id, self.requested
 
     def until(self, time: float) -> Block:
         return replace(self, freed=time, released=time)
@@ -76,7 +82,7 @@ class Segment(NamedTuple):
     made_seq: int
 
 
-class Stretch(NamedTuple):
+class Interval(NamedTuple):
     """The events after start_seq, up to end_seq."""
 
     file_id: int
@@ -86,27 +92,29 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
-    stretches: list[Stretch]
-    blocks: list[Block]  # in order of birth
+    stretches: list[Interval]
+    blocks: list[Block]  # in order of allocation
     segments: list[Segment]
     sites: dict[int, Site]
-    forms: dict[int, Form]
+    tensors: dict[int, TensorInfo]
     gpu_threads: int | None
     failure: Block | None  # the request with which the history ends; it is the last of `blocks`
 
     def with_blocks(self, blocks: Iterable[Block]) -> History:
         return replace(self, blocks=sorted(blocks, key=lambda block: block.born))
 
+    def without(self, is_removed: Callable[[Block], bool]) -> History:
+        return self.with_blocks(itertools.filterfalse(is_removed, self.blocks))
+
+    def freeing(self, times: Mapping[Block, float]) -> History:
+        """With those blocks freed at those times instead."""
+        return self.with_blocks(block.until(times[block]) if block in times else block for block in self.blocks)
+
     def peak_bytes(self) -> int:
         """Without a replay, so without what the allocator leaves at the end of a block that it does not split."""
-        sizes = [-(-block.requested // GRANULE) * GRANULE for block in self.blocks]
-        changes = [(block.born, size) for block, size in zip(self.blocks, sizes, strict=True)]
-        changes += [(block.freed, -size) for block, size in zip(self.blocks, sizes, strict=True)]
-        level = peak = 0
-        for _, change in sorted(changes):
-            level += change
-            peak = max(peak, level)
-        return peak
+        sizes = {block: -(-block.requested // GRANULE) * GRANULE for block in self.blocks}
+        changes = [each for block, size in sizes.items() for each in ((block.born, size), (block.freed, -size))]
+        return max(itertools.accumulate((change for _, change in sorted(changes)), initial=0))
 
 
 def load_history(database: Database, device: Row) -> History:
@@ -114,7 +122,7 @@ def load_history(database: Database, device: Row) -> History:
     failed = device["failure"]
     where = {name: device[name] for name in ("process_id", "ordinal")}
     where["last_seq"] = failed["seq"] if failed else _LAST_SEQ
-    stretches = database.table(load("whatif/stretches"), **where)
+    stretches = database.table(load("whatif/intervals"), **where)
     files = summarised.event_files(database.run)
     wanted = [files[file_id] for file_id in sorted(set(stretches["file_id"].to_pylist()))]
     frees = summarised.scan(database, load("scans/frees_in_stretches"), wanted, stretches=stretches)
@@ -130,12 +138,12 @@ def load_history(database: Database, device: Row) -> History:
         failure = Block(failed["seq"] + 0.5, NEVER, NEVER, failed["requested_bytes"] or 1, stream=failed["stream"] or 0)
         failure.site, failure.step = sites.get(failed["site_id"], UNKNOWN_SITE), failed["step"] or 0
         blocks.append(failure)
-    known = forms.load_forms(database, device["process_id"])
-    sizes = [(block.site.site_id, block.requested) for block in blocks]
-    for block, form in zip(blocks, forms.in_turn(known, device["ordinal"], sizes), strict=True):
-        block.form = form
+    known = shapes.load_tensors(database, device["process_id"])
+    matched = shapes.match_blocks(known, device["ordinal"], [block.key for block in blocks])
+    for block, tensor in zip(blocks, matched, strict=True):
+        block.tensor = tensor
     return History(
-        [Stretch(row["file_id"], row["start_seq"], row["end_seq"]) for row in stretches.to_pylist()],
+        [Interval(row["file_id"], row["start_seq"], row["end_seq"]) for row in stretches.to_pylist()],
         blocks,
         [Segment(**row) for row in database.rows(load("whatif/segments"), stretches=stretches, **where)],
         sites,

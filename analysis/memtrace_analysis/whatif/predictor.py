@@ -1,7 +1,5 @@
 """Predictions for one process and GPU."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass, replace
@@ -14,10 +12,10 @@ from memtrace_analysis.result import Row
 from memtrace_analysis.whatif.allocator import Allocator
 from memtrace_analysis.whatif.changes import batch, checkpoint, optimizer, sequence, shard
 from memtrace_analysis.whatif.expandable import new_allocator
-from memtrace_analysis.whatif.following import Fidelity, follow
 from memtrace_analysis.whatif.history import History, load_history
-from memtrace_analysis.whatif.replay import Level, Placer, Script
+from memtrace_analysis.whatif.replay import Driver, Level, Script
 from memtrace_analysis.whatif.settings import Settings, parse
+from memtrace_analysis.whatif.verification import Fidelity, verify
 from torch_memtrace.schema import Kind
 
 _VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
@@ -42,7 +40,7 @@ class Prediction:
     peak_allocated: int
     peak_reserved: int
     capacity: int | None
-    room: int | None  # what of that the allocator can have
+    room: int | None  # how much of that the allocator can use
     fails: bool
 
 
@@ -88,7 +86,7 @@ class Predictor:
                 f"The trace lacks the allocator's segments or some of its blocks on {device['device']}, so it "
                 "cannot be replayed. Record the job with TORCH_MEMTRACE=1, or give a snapshot with its history."
             )
-        return follow(self.history, self.settings, device["total_bytes"])
+        return verify(self.history, self.settings, device["total_bytes"])
 
     @property
     def is_exact(self) -> bool:
@@ -105,19 +103,13 @@ class Predictor:
         return self._batches[recorded_size]
 
     def recorded(self) -> Prediction:
-        capacity, room, limit = self._bounds(Changes(), self.settings)
-        fidelity, fails = self.fidelity, self.device["failure"] is not None
-        return Prediction(fidelity.peak_allocated, fidelity.peak_reserved, capacity, _finite(min(room, limit)), fails)
+        return self._prediction(self.fidelity, Changes(), self.settings, self.device["failure"] is not None)
 
     def predict(self, changes: Changes) -> Prediction:
         if replace(changes, gpu_memory=None) == Changes() and self._stays_within(changes):
-            capacity, room, limit = self._bounds(changes, self.settings)
-            return replace(self.recorded(), capacity=capacity, room=_finite(min(room, limit)))
+            return self._prediction(self.fidelity, changes, self.settings, fails=False)
         played = self._play(changes)
-        capacity, room, limit = self._bounds(changes, played.settings)
-        return Prediction(
-            played.peak_allocated, played.peak_reserved, capacity, _finite(min(room, limit)), played.failures > 0
-        )
+        return self._prediction(played, changes, played.settings, played.failures > 0)
 
     def levels(self, changes: Changes) -> list[Level]:
         levels: list[Level] = []
@@ -150,23 +142,28 @@ class Predictor:
             if not fits(high):
                 return safe if not safe or fits(safe) else low
 
+    def _prediction(self, peaks: Fidelity | Allocator, changes: Changes, chosen: Settings, fails: bool) -> Prediction:
+        capacity, *bounds = self._bounds(changes, chosen)
+        usable = None if min(bounds) == math.inf else int(min(bounds))
+        return Prediction(peaks.peak_allocated, peaks.peak_reserved, capacity, usable, fails)
+
     def _play(self, changes: Changes, levels: list[Level] | None = None) -> Allocator:
         script = Script(self._edited(changes, scales=changes.batch_size is not None))
         scale = Fraction(changes.batch_size, self.batch(changes.recorded_batch_size).size) if changes.batch_size else 1
         return script.play(self._allocator(changes), Fraction(scale), levels=levels)
 
     def _stays_within(self, changes: Changes) -> bool:
-        """The recorded run never lacked room, and would not in this GPU either."""
-        rooms = [min(self._bounds(each, self.settings)[1:]) for each in (Changes(), changes)]
-        was_pressed = self.device["failure"] or self.fidelity.peak_reserved > 0.9 * rooms[0]
-        return not was_pressed and self.fidelity.peak_reserved <= rooms[1]
+        """The recorded run never ran short of memory, and would not on this GPU either."""
+        usable = [min(self._bounds(each, self.settings)[1:]) for each in (Changes(), changes)]
+        was_pressed = self.device["failure"] or self.fidelity.peak_reserved > 0.9 * usable[0]
+        return not was_pressed and self.fidelity.peak_reserved <= usable[1]
 
     def _edited(self, changes: Changes, scales: bool) -> History:
         history = self.batch(changes.recorded_batch_size).history if scales or changes.sequence_length else self.history
         if changes.checkpoint:
             history = checkpoint.checkpointed(history, checkpoint.patterns_in(history, changes.checkpoint))
         if changes.sequence_length:
-            history = sequence.stretched(history, self.batch(changes.recorded_batch_size), changes.sequence_length)
+            history = sequence.with_length(history, self.batch(changes.recorded_batch_size), changes.sequence_length)
         if changes.optimizer:
             history = optimizer.with_optimizer(history, changes.optimizer)
         if changes.shard and self.device["is_sharded"]:
@@ -177,8 +174,8 @@ class Predictor:
 
     def _allocator(self, changes: Changes) -> Allocator:
         chosen = parse(changes.allocator) if changes.allocator else self.settings
-        capacity, room, limit = self._bounds(changes, chosen)
-        return new_allocator(chosen, Placer(self.fidelity.order), capacity, room, limit)
+        capacity, usable, limit = self._bounds(changes, chosen)
+        return new_allocator(chosen, Driver(self.fidelity.order), capacity, usable, limit)
 
     def _bounds(self, changes: Changes, chosen: Settings) -> tuple[int | None, float, float]:
         """The GPU's capacity, what the driver would give of it, and the process's own limit."""
@@ -186,29 +183,19 @@ class Predictor:
         total, ours = device["total_bytes"], (others["overhead_bytes"] or 0) + (others["peer_bytes"] or 0)
         capacity = changes.gpu_memory or total
         if changes.gpu_memory:
-            room: float = changes.gpu_memory - ours - (device["driver_bytes"] or 0)
+            usable: float = changes.gpu_memory - ours - (device["driver_bytes"] or 0)
         else:
-            room = device["room_bytes"] or (total - ours - (others["foreign_bytes"] or 0) if total else math.inf)
+            usable = device["usable_bytes"] or (total - ours - (others["foreign_bytes"] or 0) if total else math.inf)
             if not device["failure"]:  # it did have this much
-                room = max(room, device["peak_reserved"] or 0)
+                usable = max(usable, device["peak_reserved"] or 0)
         limit = math.inf
         if device["limit_bytes"] and self.settings.fraction == 1:
             limit = device["limit_bytes"] * (capacity / total if total else 1)
         if chosen.fraction < 1 and capacity:
             limit = min(limit, chosen.fraction * capacity)
-        return capacity, max(room, 0), limit
+        return capacity, max(usable, 0), limit
 
 
-def devices_of(database: Database) -> list[Row]:
-    return database.run.named(database.rows(load("whatif/devices")))
-
-
-def ending_at(device: Row, oom: Row) -> Row:
-    """A row of `devices_of`, as it would be if the job had ended at that row of `ooms`."""
-    is_known = oom["reserved_bytes"] is not None and oom["device_free_bytes"] is not None
-    room = oom["reserved_bytes"] + oom["device_free_bytes"] if is_known else None
-    return device | {"failure": oom, "room_bytes": room, "limit_bytes": oom["limit_bytes"]}
-
-
-def _finite(size: float) -> int | None:
-    return None if size == math.inf else int(size)
+def devices_of(database: Database, oom_id: int | None = None) -> list[Row]:
+    """With `oom_id`, that OOM's process is as it would be if the job had ended there."""
+    return database.run.named(database.remembered(load("whatif/devices"), oom_id=oom_id).to_pylist())

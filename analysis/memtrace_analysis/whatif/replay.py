@@ -1,7 +1,5 @@
 """Run a history's blocks through the model, from an empty cache."""
 
-from __future__ import annotations
-
 import enum
 import itertools
 from collections.abc import Iterator
@@ -29,17 +27,17 @@ class Order(enum.Enum):
     FALLING_ADDRESS = enum.auto()
 
 
-class Placer:
-    """Stands for the driver. It gives a recorded address where there is one, and else one that no GPU has."""
+class Driver:
+    """Stands for the CUDA driver. It gives a recorded address where there is one, and else one that no GPU has."""
 
     def __init__(self, order: Order) -> None:
         self._order = order
         self._address = 1 << 70
         self.recorded: tuple[int, int] | None = None  # the seq and address of the next segment
-        self.is_astray = False  # recorded addresses could now collide
+        self.has_diverged = False  # recorded addresses could now collide
 
     def __call__(self, size: int) -> tuple[int, int]:
-        if self.recorded is not None and not self.is_astray:
+        if self.recorded is not None and not self.has_diverged:
             rank, address = self.recorded
         elif self._order is Order.FALLING_ADDRESS:
             rank = address = self._address = self._address - size
@@ -64,8 +62,8 @@ class Script:
 
     def __init__(self, history: History) -> None:
         self._blocks = history.blocks
-        self._emptyings = list(emptyings(history))
-        events = events_of(history.blocks) + [(seq, SEGMENT, n) for n, (seq, _) in enumerate(self._emptyings)]
+        self._cache_flushes = list(cache_flushes(history))
+        events = events_of(history.blocks) + [(seq, SEGMENT, n) for n, (seq, _) in enumerate(self._cache_flushes)]
         self._events = sorted(events)
 
     def play(
@@ -94,16 +92,16 @@ class Script:
             elif action == COMPLETE:
                 allocator.complete(pieces.pop(index))
             else:
-                allocator.empty_cache(self._emptyings[index][1])
+                allocator.empty_cache(self._cache_flushes[index][1])
             if levels is not None:
                 levels.append(Level(time, allocator.allocated, allocator.reserved))
         return allocator
 
 
-def emptyings(history: History) -> Iterator[tuple[int, set[int]]]:
+def cache_flushes(history: History) -> Iterator[tuple[int, set[int]]]:
     """When the job emptied the cache, and which pools had ended by then.
 
-    The allocator's own releases, for want of room, are the model's to decide. They are made by the request that then
+    The allocator's own releases, for lack of memory, are the model's to decide. They are made by the request that then
     takes a segment, or fails.
     """
     requests = {row.seq: row.site_id for row in history.segments if row.kind in GROWTHS}

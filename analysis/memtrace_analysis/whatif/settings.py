@@ -1,7 +1,5 @@
 """The allocator's settings, as PYTORCH_CUDA_ALLOC_CONF spells them."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
--- Where each site that communicates is in the user's program. `path` has the user's frames from the outside in, and
+-- Where each call site that communicates is in the user's program. `path` has the user's frames from the outside in, and
 -- `site_ranks` counts the processes that have ever been there, as a frame's `branch_ranks` does for its branch.
 -- `ddp_part` is set for DDP's own calls.
 CREATE TABLE _call_origins AS

@@ -3,8 +3,8 @@
 CREATE TABLE _recent_calls AS
 WITH recent AS (
     SELECT c.*, truncated, slowest
-    FROM _channel_calls c
-    JOIN _channels USING (channel_id, process_id)
+    FROM _sequenced_calls c
+    JOIN _call_sequences USING (sequence_id, process_id)
     WHERE seq BETWEEN slowest - _mismatch_limits().run_ahead AND slowest
 ),
 outcomes AS (
@@ -14,7 +14,7 @@ outcomes AS (
     GROUP BY ALL
 )
 SELECT
-    process_id, call_id, channel_id, seq, batch_id, on_gpu, end_ns,
+    process_id, call_id, sequence_id, seq, batch_id, on_gpu, end_ns,
     coalesce(timed_out, false) AS timed_out,
     CASE
         WHEN outcome = 'enqueued' AND NOT on_gpu AND seq < slowest - 1 THEN 'completed'  -- both sides went on to the next

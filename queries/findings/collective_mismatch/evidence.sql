@@ -6,4 +6,4 @@ SELECT
 FROM _unmatched_calls c
 JOIN _endings USING (process_id)
 LEFT JOIN _call_origins o USING (process_id, site_id)
-ORDER BY min(start_ns) OVER (PARTITION BY channel_id, seq), channel_id, seq, c.rank
+ORDER BY min(start_ns) OVER (PARTITION BY sequence_id, seq), sequence_id, seq, c.rank

@@ -12,20 +12,16 @@ highest AS (
     FROM calls
     GROUP BY ALL
 ),
-made AS (
-    SELECT
-        process_id, rank, device, gpu_id, group_name, nccl_bytes,
-        sum(bytes) AS bytes, min(start_ns) AS start_ns, arg_min(file, start_ns) AS file, arg_min(line, start_ns) AS line
-    FROM calls
-    JOIN highest USING (process_id, device)
-    WHERE bytes > 0 AND start_ns <= peak_ns AND group_name IS NOT NULL
-    GROUP BY ALL
-),
 -- A release does not say whose it is. The groups that are still there are taken to be the latest.
 live AS (
-    SELECT *
-    FROM made
-    QUALIFY sum(bytes) OVER (PARTITION BY process_id, device ORDER BY start_ns DESC) - bytes / 2 < nccl_bytes
+    SELECT
+        process_id, rank, device, group_name, nccl_bytes,
+        sum(bytes) AS bytes, min(start_ns) AS start_ns, arg_min(file, start_ns) AS file, arg_min(line, start_ns) AS line
+    FROM calls c
+    JOIN highest USING (process_id, device)
+    WHERE c.bytes > 0 AND c.start_ns <= peak_ns AND group_name IS NOT NULL
+    GROUP BY process_id, rank, device, group_name, nccl_bytes
+    QUALIFY sum(sum(c.bytes)) OVER (PARTITION BY process_id, device ORDER BY min(c.start_ns) DESC) - sum(c.bytes) / 2 < nccl_bytes
 ),
 compared AS (
     SELECT
@@ -37,7 +33,7 @@ compared AS (
         USING (process_id, group_name)
 )
 SELECT
-    process_id, rank, device, nccl_bytes, total_bytes,
+    process_id, rank, device, nccl_bytes,
     count(*) AS groups,
     min(bytes) AS smallest_bytes,
     max(bytes) AS largest_bytes,
@@ -46,7 +42,6 @@ SELECT
     arg_max_null(file, (is_redundant, start_ns)) AS file,
     arg_max_null(line, (is_redundant, start_ns)) AS line
 FROM compared
-LEFT JOIN (SELECT gpu_id, total_bytes FROM gpus) USING (gpu_id)
 GROUP BY ALL
 HAVING groups >= _communicator_limits().least_groups AND nccl_bytes >= _communicator_limits().least_bytes
 ORDER BY redundant_groups DESC, nccl_bytes DESC, rank

@@ -1,14 +1,10 @@
--- What the fullest GPU of each DataParallel process held at its peak, one row per part.
+-- What the fullest GPU of each DataParallel process held at its peak, one row per part. `cause` says whether the
+-- outputs or the training state explain its excess.
 WITH replicas AS (
-    SELECT process_id, rank, device, peak_allocated_bytes
-    FROM peaks
-    SEMI JOIN (
-        SELECT process_id, device
-        FROM site_stats
-        JOIN _sites USING (process_id, site_id)
-        WHERE len(list_filter(origins, lambda origin: starts_with(origin, 'data_parallel'))) > 0
-    ) USING (process_id, device)
-    WHERE gpu_id IS NOT NULL
+    SELECT process_id, device
+    FROM site_stats
+    JOIN _sites USING (process_id, site_id)
+    WHERE gpu_id IS NOT NULL AND contains(origins::VARCHAR, 'data_parallel')
 ),
 fullest AS (
     SELECT
@@ -18,7 +14,8 @@ fullest AS (
         -- With output_device apart from the parameters' GPU two can be full, so compare with a typical one.
         list_sort(list(peak_allocated_bytes))[count(*) // 2] AS usual_peak_bytes,
         count(*) AS gpus
-    FROM replicas
+    FROM peaks
+    SEMI JOIN replicas USING (process_id, device)
     GROUP BY ALL
     HAVING gpus > 1
 ),
@@ -32,7 +29,7 @@ held AS (
             WHEN list_contains(origins, 'data_parallel.gather') THEN 'gathered outputs'
             WHEN list_contains(origins, 'data_parallel.replicate') AND h.phase = 'backward' THEN 'gradients'
             WHEN h.category = 'workspace' THEN 'other'
-            WHEN len(list_filter(origins, lambda origin: starts_with(origin, 'data_parallel'))) > 0 THEN 'replica'
+            WHEN contains(origins::VARCHAR, 'data_parallel') THEN 'replica'
             WHEN builds_graph OR h.phase IN ('forward', 'backward') THEN 'loss'
             ELSE 'other'
         END AS part
@@ -61,8 +58,18 @@ gone AS (
     GROUP BY ALL
     HAVING (process_id, part) NOT IN (SELECT process_id, part FROM parts)
 )
-SELECT *, peak_bytes - usual_peak_bytes AS excess_bytes
+SELECT
+    *,
+    peak_bytes - usual_peak_bytes AS excess_bytes,
+    CASE WHEN part IN ('gathered outputs', 'loss') THEN 'outputs' WHEN part IN ('gradients', 'optimizer state') THEN 'state' END
+        AS part_of,
+    CASE
+        WHEN sum(bytes) FILTER (at_peak AND part_of = 'outputs') OVER own >= _replica_limits().share * excess_bytes THEN 'outputs'
+        WHEN sum(bytes) FILTER (at_peak AND part_of = 'state') OVER own >= _replica_limits().share * excess_bytes THEN 'state'
+    END AS cause
 FROM fullest
 JOIN (SELECT *, true AS at_peak FROM parts UNION ALL BY NAME SELECT *, false AS at_peak FROM gone) USING (process_id)
 WHERE excess_bytes >= _replica_limits().least_bytes AND peak_bytes >= _replica_limits().least_ratio * usual_peak_bytes
+WINDOW own AS (PARTITION BY process_id)
+QUALIFY cause IS NOT NULL
 ORDER BY excess_bytes DESC, process_id, at_peak DESC, part = 'other', bytes DESC

@@ -1,9 +1,8 @@
--- Cache that lies idle in many private pools, and the line that reserved the most of them.
+-- Cache that is unused in many private pools, and the line that reserved the most of them.
 WITH reserving AS (
-    SELECT process_id, _device_name(ordinal) AS device, file, line, sum(bytes) AS bytes
-    FROM _segment_events
+    SELECT process_id, device, file, line, sum(in_pools) AS bytes
+    FROM _reserved_by_site
     JOIN _sites USING (process_id, site_id)
-    WHERE kind IN (_kind('segment_alloc'), _kind('segment_map')) AND pool > 0
     GROUP BY ALL
 )
 SELECT process_id, rank, device, file, line, pools, pool_bytes, pool_free_bytes

@@ -1,12 +1,7 @@
 -- One row per host, line and `usage`: CPU tensors that several ranks hold at once, each from the same line and of
 -- the same size. Contents are not recorded. Shared memory and mapped files never pass through the CPU allocator,
 -- so they are not here.
-WITH activity AS (
-    SELECT process_id, max(last_ns) FILTER (gpu_id IS NOT NULL OR phase <> 'other') AS last_work_ns
-    FROM site_stats
-    GROUP BY ALL
-),
-made AS (
+WITH made AS (
     SELECT process_id, site_id, sum(blocks) AS made FROM site_stats WHERE device = 'cpu' GROUP BY ALL
 ),
 -- A module whose parameters get gradients is trained. Its copies drift apart unless the ranks are replicas.
@@ -17,7 +12,7 @@ blocks AS (
     SELECT
         process_id, h.host, h.rank, h.file, h.line, bytes, allocated_ns, freed_ns, origin,
         CASE
-            WHEN freed_ns < last_work_ns THEN 'passing'
+            WHEN freed_ns < last_work_ns THEN 'start_up'
             WHEN h.category = 'parameter' AND trains AND (t.owner IS NOT NULL OR mostly_trainable) THEN 'trained'
             WHEN h.category IN ('parameter', 'buffer') OR origin IN ('torch.load', 'deepcopy')
                 OR s.library_file LIKE '%torch/nn/modules/%' THEN 'model'
@@ -27,7 +22,7 @@ blocks AS (
     JOIN _sites s USING (process_id, site_id)
     JOIN _rank_work USING (process_id)
     JOIN (SELECT process_id, trains FROM devices WHERE device = 'cpu') USING (process_id)
-    LEFT JOIN activity USING (process_id)
+    LEFT JOIN _activity USING (process_id)
     LEFT JOIN made USING (process_id, site_id)
     LEFT JOIN trained t USING (process_id, owner)
     LEFT JOIN (
@@ -56,18 +51,14 @@ copies AS (
         min(allocated_ns) AS from_ns, max(coalesce(freed_ns, _never())) AS until_ns
     FROM blocks
     ANTI JOIN untouched USING (process_id)
-    GROUP BY ALL
-),
-together AS (
-    SELECT *
-    FROM copies
-    QUALIFY until_ns >= max(from_ns) OVER (PARTITION BY host, file, line, usage, bytes)
+    GROUP BY host, file, line, usage, bytes, rank, process_id
+    QUALIFY until_ns >= max(from_ns) OVER (PARTITION BY host, file, line, usage, bytes)  -- they were live together
 ),
 sizes AS (
     SELECT
         host, file, line, usage, any_value(origin) AS origin, list(rank) AS ranks, list(process_id) AS process_ids,
         bytes * max(blocks) AS copy_bytes, bytes * sum(blocks) AS held_bytes
-    FROM together
+    FROM copies
     GROUP BY host, file, line, usage, bytes
     HAVING count(*) > 1
 ),
@@ -76,20 +67,21 @@ lines AS (
         host, file, line, usage, any_value(origin) AS origin,
         list_sort(list_distinct(flatten(list(ranks)))) AS ranks,
         list_sort(list_distinct(flatten(list(process_ids)))) AS process_ids,
-        sum(copy_bytes) AS copy_bytes, sum(held_bytes) AS held_bytes, sum(held_bytes - copy_bytes) AS saving_bytes
+        sum(copy_bytes) AS copy_bytes, sum(held_bytes) AS held_bytes, sum(held_bytes - copy_bytes) AS saving_bytes,
+        sum(sum(copy_bytes)) OVER alike AS host_copy_bytes,
+        sum(sum(held_bytes)) OVER alike AS host_held_bytes,
+        host_held_bytes - host_copy_bytes AS host_saving_bytes
     FROM sizes
-    GROUP BY ALL
+    GROUP BY host, file, line, usage
     HAVING sum(copy_bytes) >= _duplicate_limits().least_line_bytes
+    WINDOW alike AS (PARTITION BY host, usage)
 )
 SELECT
-    l.*,
-    sum(copy_bytes) OVER alike AS host_copy_bytes,
-    sum(held_bytes) OVER alike AS host_held_bytes,
-    sum(saving_bytes) OVER alike AS host_saving_bytes,
-    limit_bytes,
-    oom_kill_ns IS NOT NULL OR host_held_bytes > _duplicate_limits().short_share * limit_bytes AS is_short
-FROM lines l
+    lines.*, 'cpu' AS device, limit_bytes,
+    host_saving_bytes >= _duplicate_limits().fault_bytes[usage]
+        OR oom_kill_ns IS NOT NULL OR host_held_bytes > _duplicate_limits().short_share * limit_bytes AS is_fault
+FROM lines
 LEFT JOIN _host_pressure USING (host)
-WINDOW alike AS (PARTITION BY host, usage)
-QUALIFY host_saving_bytes >= $least_bytes
+WHERE host_saving_bytes >= _duplicate_limits().least_bytes['model']
+QUALIFY max(host_saving_bytes) OVER (PARTITION BY usage) >= _duplicate_limits().least_bytes[usage]
 ORDER BY host_saving_bytes DESC, host, saving_bytes DESC, file, line

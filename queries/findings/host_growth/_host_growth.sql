@@ -1,4 +1,4 @@
--- The processes whose host memory rises steadily outside tensors, once they are under way, by each way of measuring it.
+-- The processes whose host memory rises steadily outside tensors, after warm-up, by each way of measuring it.
 --
 -- `heap` is what malloc has handed out. `freed` is what it has been given back and keeps. `private` also sees
 -- Python's small objects, but means little in a process that shares its pages with forked workers.
@@ -15,7 +15,7 @@ WITH samples AS (
         count(malloc_free_bytes) OVER (PARTITION BY m.process_id) > 0 AS knows_malloc,
         m.process_id IN (SELECT parent_process_id FROM _loader_workers) AS has_workers
     FROM host_memory m
-    JOIN _working_spans w ON w.process_id = if(role = 'loader_worker', parent_process_id, m.process_id)
+    JOIN _after_warm_up w ON w.process_id = if(role = 'loader_worker', parent_process_id, m.process_id)
     WHERE ts_ns BETWEEN from_ns AND until_ns
 ),
 measures AS (

@@ -4,7 +4,7 @@ WITH steady AS (
     FROM _host_growth
     JOIN processes USING (process_id)
 ),
--- Reading a Python object writes to its reference count. The page turns private, and the resident total stays put.
+-- Reading a Python object writes to its reference count. The page turns private, and the resident total does not change.
 copied AS (
     SELECT
         process_id,
@@ -45,17 +45,15 @@ together AS (
     JOIN members b ON b.owner_id = a.owner_id AND b.cause = a.cause
         AND (b.process_id = a.process_id OR a.from_ns BETWEEN b.from_ns AND b.until_ns)
     GROUP BY a.owner_id, a.cause, a.process_id
-),
-room AS (
-    SELECT host, min(least(available_bytes, cgroup_limit_bytes - cgroup_used_bytes)) AS room_bytes FROM host_limits GROUP BY host
 )
-SELECT t.*, rank, host, 'cpu' AS device, room_bytes
+SELECT t.*, rank, host, 'cpu' AS device, least_free_bytes AS free_bytes, workers, l.file, l.line
 FROM together t
 JOIN _processes USING (process_id)
-LEFT JOIN room USING (host)
--- `private` overlaps the other measures, and is the vaguer unless it is far larger.
+LEFT JOIN _host_pressure USING (host)
+LEFT JOIN _busiest_loaders l ON l.process_id = t.process_id AND cause IN ('copied', 'worker')
+-- `private` overlaps the other measures, and says less, so it is chosen only if it is far larger.
 QUALIFY row_number() OVER (
-    PARTITION BY process_id, cause IN ('copied', 'worker')
+    PARTITION BY t.process_id, cause IN ('copied', 'worker')
     ORDER BY cause = 'kept', growth_bytes * if(cause = 'private', 0.5, 1) DESC, cause
 ) = 1
-ORDER BY growth_bytes DESC, process_id
+ORDER BY growth_bytes DESC, t.process_id

@@ -1,13 +1,12 @@
 -- How each process ended, and what it was doing last.
 --
--- `ending` refines an exception into `timeout` and `lost_peer`, which come of waiting for another process,
+-- `ending` refines an exception into `timeout` and `lost_peer`, which come from waiting for another process,
 -- `interrupted`, and `raised`, which is the process's own failure. An abort by NCCL's watchdog is a `timeout` too.
--- A process with no rank that its parent terminated
--- was `dismissed`. `reported` is what its launcher or the kernel said: `signal SIGKILL`, `exit code 3` or
--- `an exception`, and `is_blamed` that a launcher named it as the first to fail. `idle_ns` is for how long before it
--- was last seen it neither allocated, freed nor communicated.
+-- A process with no rank that its parent terminated is `dismissed`. `reported` is what its launcher or the kernel
+-- said: `signal SIGKILL`, `exit code 3` or `an exception`. `is_blamed` says that a launcher named it as the first to
+-- fail. `idle_ns` is for how long before it was last seen it neither allocated, freed nor communicated.
 CREATE TABLE _endings AS
-WITH beats AS (
+WITH last_active AS (
     SELECT process_id, arg_max(since_ns, seq) AS since_ns, max(steps) AS steps
     FROM (SELECT process_id, seq, min(ts_ns) AS since_ns, max(step) AS steps FROM _raw_heartbeats GROUP BY ALL)
     GROUP BY ALL
@@ -49,7 +48,7 @@ dismissed AS (
     SELECT process_id FROM _processes WHERE (parent_process_id, pid) IN (SELECT (process_id, pid) FROM _raw_terminations)
 ),
 -- A parent that fails just after its child has, or says that its child did, only passes the failure on.
-bereaved AS (
+failed_after_child AS (
     SELECT DISTINCT p.process_id, true AS lost_child
     FROM _processes p
     JOIN _processes c ON c.parent_process_id = p.process_id
@@ -84,10 +83,10 @@ SELECT
         ELSE 'raised'
     END AS ending
 FROM _processes
-LEFT JOIN beats USING (process_id)
+LEFT JOIN last_active USING (process_id)
 LEFT JOIN calls USING (process_id)
 LEFT JOIN failures USING (process_id)
 LEFT JOIN spawned USING (parent_process_id, local_rank)
 LEFT JOIN launched USING (rank)
-LEFT JOIN bereaved USING (process_id)
+LEFT JOIN failed_after_child USING (process_id)
 LEFT JOIN (SELECT process_id AS parent_process_id, exit_state AS parent_state FROM _processes) USING (parent_process_id)

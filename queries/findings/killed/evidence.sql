@@ -1,4 +1,4 @@
--- The processes that ended with no goodbye and of no other's doing, with their host's memory at the time.
+-- The processes that exited without closing their trace, and not because another failed, with their host's memory.
 -- A launcher ends the other ranks once one fails, and that looks the same as being killed.
 WITH failure AS (
     SELECT
@@ -44,12 +44,12 @@ earliest AS (
     SELECT * FROM suspects QUALIFY last_seen_ns <= min(last_seen_ns) OVER () + $slack_ns
 ),
 -- SIGTERM is what a launcher sends to the rest.
-first_struck AS (
+first_killed AS (
     SELECT *, coalesce(exit_status = -15, false) AS was_terminated
     FROM earliest
     QUALIFY was_terminated = min(was_terminated) OVER ()
 )
 SELECT process_id, host, rank, is_worker, oom_killed, reported, steps, last_seen_ns, host_bytes, last_used_bytes, limit_bytes
-FROM first_struck
+FROM first_killed
 QUALIFY was_waiting = min(was_waiting) OVER ()
 ORDER BY host_bytes DESC, rank

@@ -4,13 +4,13 @@ WITH described AS (
     SELECT t.*, op, module, file, function, stack_id, origin, builds_graph
     FROM _series_stats t
     JOIN _sites USING (process_id, site_id)
-    WHERE process_id IN (SELECT process_id FROM _growth WHERE stretch = 'tail')
+    WHERE process_id IN (SELECT process_id FROM _growth WHERE period = 'tail')
 ),
 growing AS (
     SELECT d.*, middle_ns, grows
     FROM described d
     JOIN _growth USING (process_id, device, site_id)
-    WHERE stretch = 'tail'
+    WHERE period = 'tail'
 ),
 attending AS (
     SELECT * FROM described
@@ -19,16 +19,16 @@ attending AS (
 extending AS (
     SELECT * FROM described WHERE _concatenates(op) AND size_varies
 ),
-places AS (
-    SELECT process_id, 'module' AS kind, module AS place FROM attending SEMI JOIN extending USING (process_id, module)
+attention_code AS (
+    SELECT process_id, 'module' AS kind, module AS name FROM attending SEMI JOIN extending USING (process_id, module)
     UNION
     SELECT process_id, 'function', file || function FROM attending SEMI JOIN extending USING (process_id, file, function)
 ),
 generating AS (
     SELECT process_id
     FROM growing
-    JOIN places USING (process_id)
-    WHERE grows = 'size' AND place = if(kind = 'module', module, file || function)
+    JOIN attention_code USING (process_id)
+    WHERE grows = 'size' AND name = if(kind = 'module', module, file || function)
 ),
 runs AS (
     SELECT DISTINCT process_id, first_ns, last_ns FROM described WHERE module IS NOT NULL
@@ -42,7 +42,7 @@ later AS (
     GROUP BY process_id
 )
 SELECT
-    process_id, device, site_id, 'tail' AS stretch,
+    process_id, device, site_id, 'tail' AS period,
     CASE
         -- One key-value cache that gets longer, and the tokens beside it.
         WHEN process_id IN (SELECT process_id FROM generating) THEN 'generation'

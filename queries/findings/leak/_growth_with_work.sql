@@ -11,22 +11,22 @@ varying_work AS (
     ANTI JOIN _growth USING (process_id, device, site_id)
     WHERE size_varies AND module IS NOT NULL
 )
-SELECT process_id, r.device, site_id, stretch
+SELECT process_id, r.device, site_id, period
 FROM phases p
 JOIN replacing r USING (process_id)
-WHERE stretch = 'steps' AND phase = 'backward' AND step BETWEEN greatest(first_step, 1) AND last_step
-GROUP BY process_id, r.device, site_id, stretch, p.device
+WHERE period = 'steps' AND phase = 'backward' AND step BETWEEN greatest(first_step, 1) AND last_step
+GROUP BY process_id, r.device, site_id, period, p.device
 HAVING stddev_pop(allocated_bytes) > 0 AND corr(allocated_bytes, step) > 0.7
 UNION
--- Extending a tensor takes room for one copy of it. Any more is the work's.
-SELECT process_id, device, site_id, stretch
-FROM _stretches
-JOIN replacing r USING (process_id, device, stretch)
-WHERE stretch = 'tail' AND position BETWEEN first_position AND r.last_position
-GROUP BY process_id, device, site_id, stretch, late_bytes
+-- Extending a tensor takes memory for one copy of it. Any more comes from the rest of the iteration.
+SELECT process_id, device, site_id, period
+FROM _window_positions
+JOIN replacing r USING (process_id, device, period)
+WHERE period = 'tail' AND position BETWEEN first_position AND r.last_position
+GROUP BY process_id, device, site_id, period, late_bytes
 HAVING max(peak_bytes - floor_bytes) - max(peak_bytes - floor_bytes) FILTER (position <= middle_position) > 1.5 * late_bytes
 UNION
-SELECT process_id, device, site_id, stretch
+SELECT process_id, device, site_id, period
 FROM replacing
 SEMI JOIN varying_work USING (process_id)
-WHERE stretch = 'tail' AND grows = 'size' AND NOT _concatenates(op)
+WHERE period = 'tail' AND grows = 'size' AND NOT _concatenates(op)

@@ -9,11 +9,10 @@ WITH repeats AS (
 SELECT
     process_id,
     max(step) AS steps,
-    count(DISTINCT window_id) AS windows,
     coalesce(if(
-        steps > 0, steps >= 9, count(DISTINCT window_id) FILTER (stretch = 'tail') >= 10 AND any_value(iterations) >= 10
+        steps > 0, steps >= 9, count(DISTINCT window_id) FILTER (period = 'tail') >= 10 AND any_value(iterations) >= 10
     ), false) AS sufficient
 FROM _peaks
-LEFT JOIN _stretches USING (process_id)
+LEFT JOIN _window_positions USING (process_id)
 LEFT JOIN repeats USING (process_id)
 GROUP BY process_id

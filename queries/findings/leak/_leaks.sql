@@ -1,3 +1,3 @@
 -- One row per process, device and site that keeps growing for no good reason.
 CREATE VIEW _leaks AS
-SELECT * EXCLUDE (excuse) FROM _judged_growth WHERE excuse IS NULL
+SELECT * EXCLUDE (harmless_reason) FROM _classified_growth WHERE harmless_reason IS NULL

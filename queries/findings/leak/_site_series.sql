@@ -1,4 +1,4 @@
--- Sites that differ only in shapes, region or id are one place in the program. The first stands for them all.
+-- Sites that differ only in shapes, region or id are one call site in the program. The first stands for them all.
 CREATE TABLE _site_series AS
 SELECT
     process_id,

@@ -1,8 +1,8 @@
--- One row per process and device that leaks, with the keepers that grow and the lines that allocate what they keep.
+-- One row per process and device that leaks, with the variables that grow and the lines that allocate what they keep.
 WITH collected AS (
     SELECT process_id, device, unnest(site_ids) AS site_id FROM _gc_totals
 ),
--- An unused graph also keeps its inputs, which grow in the same rhythm.
+-- An unused graph also keeps its inputs, which grow at the same steps.
 unused AS (
     SELECT DISTINCT process_id, separate_rises, bytes_per_step IS NULL AS after_steps
     FROM _leaks
@@ -63,13 +63,13 @@ named AS (
     SELECT process_id, device, list(keeper ORDER BY bytes DESC, keeper.name)[:3] AS keepers FROM by_keeper GROUP BY ALL
 )
 SELECT
-    t.*, lines[1].file AS file, lines[1].line AS line, keepers, pools, pool_bytes, room_bytes, steps_left, seconds_left, could_fill,
+    t.*, lines[1].file AS file, lines[1].line AS line, keepers, pools, pool_bytes, free_bytes, steps_left, seconds_left, could_fill,
     if(lines[1].grows = 'blocks', keepers[1].bytes // keepers[1].entries, NULL) AS bytes_per_entry,
     (SELECT max(growth_bytes) FROM _host_growth h WHERE h.process_id = t.process_id AND measure = 'heap') AS heap_growth_bytes
 FROM totals t
 LEFT JOIN named USING (process_id, device)
 LEFT JOIN _private_pools USING (process_id, device)
-JOIN _leak_outlook USING (process_id, device)
+JOIN _leak_rates USING (process_id, device)
 -- A graph on a GPU also keeps a few scalars on the CPU.
 QUALIFY t.growth_bytes >= least(1 << 20, max(t.growth_bytes) OVER (PARTITION BY process_id))
 ORDER BY t.growth_bytes DESC, process_id, device

@@ -1,12 +1,11 @@
--- The processes that ended because the host refused them memory.
+-- The processes that ended because they ran out of host memory.
 CREATE VIEW _host_ooms AS
 SELECT
     process_id, host, rank,
     last_seen_ns AS ts_ns,
     try_cast(regexp_extract(exit_message, 'you tried to allocate (\d+) bytes', 1) AS BIGINT) AS requested_bytes,
     exit_file AS file,
-    exit_line AS line,
-    exit_message AS message
+    exit_line AS line
 FROM _processes
 WHERE exit_state = 'exception' AND (contains(exit_message, 'DefaultCPUAllocator: ') OR exit_type LIKE '%MemoryError')
     AND exit_type NOT IN ('OutOfMemoryError', 'ProcessRaisedException', 'ChildFailedError')  -- the last two quote a child

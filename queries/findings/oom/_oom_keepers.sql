@@ -1,4 +1,4 @@
--- What kept the live memory at each OOM that has a census, and how much of it only a traceback kept.
+-- What kept the live memory at each OOM that has a heap scan, and how much of it only a traceback kept.
 CREATE TABLE _oom_keepers AS
 WITH paired AS (
     SELECT DISTINCT ON (c.process_id, census_id) oom_id, o.process_id, o.device, census_id

@@ -7,8 +7,8 @@ WITH chosen AS (
 ),
 -- The kinds that replace a leak's finding count extra, so that they are the ones named.
 faults AS (
-    SELECT process_id, device, 'leak' AS kind, growth_bytes AS bytes FROM _leak_outlook
-    UNION ALL SELECT process_id, device, 'leak', wasted_bytes FROM _waste
+    SELECT process_id, device, 'leak' AS kind, growth_bytes AS bytes FROM _leak_rates
+    UNION ALL SELECT process_id, device, 'leak', wasted_bytes FROM _useless_memory
     UNION ALL SELECT process_id, device, 'unused_graph', held_bytes * 4 FROM _unused_graph_totals WHERE is_fault
     UNION ALL SELECT process_id, device, 'gc_retained', waiting_bytes * 4 FROM _gc_totals
     UNION ALL SELECT process_id, device, 'stale_checkpoint', stale_bytes FROM _stale_checkpoints
@@ -29,7 +29,7 @@ requests AS (
 )
 SELECT
     c.* EXCLUDE (seq, site_id, stream, gpu_uuid), l.* EXCLUDE (moment_id), inputs, dtype, shape,
-    if(verdict IN ('full', 'limit') AND requested_bytes > room_bytes, requested_bytes - room_bytes, NULL) AS short_bytes,
+    if(verdict IN ('full', 'limit') AND requested_bytes > available_bytes, requested_bytes - available_bytes, NULL) AS short_bytes,
     (
         SELECT max(peak_allocated_bytes) FROM steps s
         WHERE s.process_id = c.process_id AND s.device = c.device AND s.step < c.step AND c.step > 1
@@ -40,6 +40,6 @@ SELECT
             AND bytes >= c.allocated_bytes / _oom_limits().fault_parts
     ) AS underlying_kind
 FROM chosen c
-LEFT JOIN _live_summaries l USING (moment_id)
+LEFT JOIN _live_at_failure l USING (moment_id)
 LEFT JOIN requests USING (oom_id)
 ORDER BY oom_id

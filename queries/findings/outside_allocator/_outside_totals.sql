@@ -1,10 +1,10 @@
--- One row per process and GPU on which much is held outside the allocator, or ever more.
+-- One row per process and GPU on which much is held outside the allocator, or more and more.
 -- Growth is sought between the first step and the last, since starting up loads kernels.
 CREATE TABLE _outside_totals AS
 WITH steps_done AS (
     SELECT process_id, ts_ns, max(step) AS step FROM windows WHERE at_step GROUP BY ALL
 ),
-spans AS (
+training AS (
     SELECT process_id, min(ts_ns) AS from_ns, max(ts_ns) AS until_ns FROM steps_done GROUP BY ALL
 ),
 samples AS (
@@ -12,8 +12,8 @@ samples AS (
         l.*, step,
         l.bytes - lag(l.bytes) OVER (own ORDER BY l.ts_ns) AS rise,
         l.ts_ns > min(l.ts_ns) OVER own + (max(l.ts_ns) OVER own - min(l.ts_ns) OVER own) // 2 AS is_late
-    FROM _outside_levels l
-    LEFT JOIN spans USING (process_id)
+    FROM _outside_samples l
+    LEFT JOIN training USING (process_id)
     ASOF LEFT JOIN steps_done s ON s.process_id = l.process_id AND l.ts_ns >= s.ts_ns
     WHERE coalesce(l.ts_ns BETWEEN from_ns AND until_ns, true)
     WINDOW own AS (PARTITION BY l.process_id, device)
@@ -35,7 +35,7 @@ trends AS (
 SELECT
     process_id, rank, device, gpu_id, total_bytes, outside_bytes, growth_bytes, bytes_per_step, bytes_per_second,
     if(samples > 2 * _outside_limits().least_rises, grows, NULL) AS grows
-FROM (SELECT process_id, rank, device, gpu_id, max(bytes) AS outside_bytes FROM _outside_levels GROUP BY ALL)
+FROM (SELECT process_id, rank, device, gpu_id, max(bytes) AS outside_bytes FROM _outside_samples GROUP BY ALL)
 LEFT JOIN trends USING (process_id, device)
 JOIN (SELECT gpu_id, total_bytes FROM _gpus) USING (gpu_id)
 WHERE grows OR outside_bytes >= least(_outside_limits().least_bytes, _outside_limits().gpu_share * total_bytes)

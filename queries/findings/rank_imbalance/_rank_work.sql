@@ -4,7 +4,7 @@ CREATE TABLE _rank_work AS
 WITH calls AS (
     SELECT process_id, group_name, op, site_id, sum(bytes) AS bytes FROM _raw_collectives GROUP BY ALL
 ),
-talk AS (
+communication AS (
     SELECT
         process_id,
         bool_or(c.op IN ('send', 'recv')) AS passes_messages,
@@ -26,11 +26,11 @@ SELECT
     coalesce(passes_messages, false) OR rpc_name IS NOT NULL AS is_stage,
     coalesce(reduces, false) AS reduces,
     CASE
-        WHEN NOT is_stage THEN if(model IS NOT NULL OR talk.process_id IS NOT NULL, hash(model), NULL)
+        WHEN NOT is_stage THEN if(model IS NOT NULL OR communication.process_id IS NOT NULL, hash(model), NULL)
         WHEN members IS NOT NULL THEN hash(model, members)
     END AS work
 FROM _processes
-LEFT JOIN talk USING (process_id)
+LEFT JOIN communication USING (process_id)
 LEFT JOIN largest USING (process_id)
 LEFT JOIN (SELECT process_id, group_name, max(hash(ranks)) AS members FROM _raw_groups GROUP BY ALL)
     USING (process_id, group_name)

@@ -34,56 +34,47 @@ heavy AS (
         )
 ),
 lines AS (
-    SELECT process_id, device, file, line, sum(bytes) AS bytes, arg_max(op, bytes) AS op, arg_max(phase, bytes) AS phase
-    FROM site_holders
-    WHERE moment = 'peak'
+    SELECT process_id, device, file, line, sum(bytes) AS bytes, arg_max(phase, bytes) AS phase, max(largest_bytes) AS largest_bytes
+    FROM (
+        SELECT process_id, device, file, line, bytes, phase FROM site_holders WHERE moment = 'peak'
+        UNION ALL BY NAME SELECT process_id, device, file, line, largest_bytes FROM site_stats
+    )
     GROUP BY ALL
-),
-habits AS (
-    SELECT process_id, device, file, line, max(largest_bytes) AS largest_bytes FROM site_stats GROUP BY ALL
-),
-starts AS (
-    SELECT process_id, min(first_ns) AS training_ns FROM site_stats WHERE phase IN ('forward', 'backward') GROUP BY ALL
 ),
 usual AS (
     SELECT process_id, device, median(peak_bytes) AS usual_bytes FROM windows WHERE at_step GROUP BY ALL
         HAVING count(*) >= _imbalance_limits().least_steps
 ),
 -- A peer that put the same line's tensors on the wrong GPU is lighter only for that reason.
-misplaced AS (
+on_wrong_gpu AS (
     SELECT process_id AS peer_id, file, line
-    FROM habits
+    FROM lines
     SEMI JOIN (SELECT process_id, device FROM devices WHERE stray) USING (process_id, device)
 )
 SELECT
     h.* EXCLUDE (work, on_host, peak_ns),
-    own.file, own.line, own.op,
+    own.file, own.line,
     own.bytes AS line_bytes,
     coalesce(peer.bytes, 0) AS peer_line_bytes,
     CASE
-        WHEN theirs.largest_bytes IS NULL THEN 'alone'
-        WHEN ours.largest_bytes > _imbalance_limits().alike_ratio * theirs.largest_bytes THEN 'larger'
+        WHEN peer.largest_bytes IS NULL THEN 'alone'
+        WHEN own.largest_bytes > _imbalance_limits().alike_ratio * peer.largest_bytes THEN 'larger'
         ELSE 'more'
     END AS difference,
     CASE
-        WHEN peak_ns < training_ns AND own.phase = 'other' THEN 'in_setup'
+        WHEN peak_ns < least(first_forward_ns, first_backward_ns) AND own.phase = 'other' THEN 'in_setup'
         WHEN usual.usual_bytes < _imbalance_limits().alike_ratio * usual_peer.usual_bytes
             AND (difference = 'larger' OR own.phase = 'forward')
             THEN 'rarely'
     END AS occasion
 FROM heavy h
 JOIN lines own USING (process_id, device)
-LEFT JOIN starts USING (process_id)
+LEFT JOIN _activity USING (process_id)
 LEFT JOIN usual USING (process_id, device)
 LEFT JOIN usual usual_peer ON (usual_peer.process_id, usual_peer.device) = (peer_id, peer_device)
 LEFT JOIN lines peer
     ON (peer.process_id, peer.device, peer.file, peer.line) IS NOT DISTINCT FROM (peer_id, peer_device, own.file, own.line)
-LEFT JOIN habits theirs
-    ON (theirs.process_id, theirs.device, theirs.file, theirs.line)
-    IS NOT DISTINCT FROM (peer_id, peer_device, own.file, own.line)
-LEFT JOIN habits ours
-    ON (ours.process_id, ours.device, ours.file, ours.line)
-    IS NOT DISTINCT FROM (h.process_id, h.device, own.file, own.line)
+WHERE own.bytes IS NOT NULL
 QUALIFY row_number() OVER (PARTITION BY h.process_id ORDER BY line_bytes - peer_line_bytes DESC, own.line) = 1
-    AND NOT EXISTS (SELECT 1 FROM misplaced m WHERE (m.peer_id, m.file, m.line) = (h.peer_id, own.file, own.line))
+    AND NOT EXISTS (SELECT 1 FROM on_wrong_gpu m WHERE (m.peer_id, m.file, m.line) = (h.peer_id, own.file, own.line))
 ORDER BY excess_bytes DESC, rank

@@ -1,4 +1,4 @@
--- Processes that died for want of shared memory, or that have loader workers on a host whose /dev/shm nearly filled.
+-- Processes that died for lack of shared memory, or that have loader workers on a host whose /dev/shm nearly filled.
 WITH hosts AS (
     SELECT
         host,
@@ -14,7 +14,7 @@ mapped AS (
     FROM (SELECT host, process_id, max(shared_memory_bytes) AS bytes FROM host_memory WHERE role <> 'loader_worker' GROUP BY ALL)
     GROUP BY host
 ),
-judged AS (
+classified AS (
     SELECT
         p.*, h.* EXCLUDE (host),
         coalesce(shm_used_bytes >= _shm_limits().full_share * shm_total_bytes
@@ -31,7 +31,14 @@ judged AS (
     LEFT JOIN mapped USING (host)
     WHERE role <> 'parent' OR (does_work AND exit_type IS DISTINCT FROM 'ProcessRaisedException')
 )
-SELECT process_id, rank, host, is_fatal, shm_total_bytes, shm_used_bytes, last_seen_ns, exit_file, exit_line
-FROM judged
+SELECT
+    process_id, rank, host, is_fatal, shm_total_bytes, shm_used_bytes, last_seen_ns,
+    if(l.process_id IS NULL, NULL, greatest(workers, 1)::BIGINT * greatest(prefetch_factor, 1)) AS batches,
+    l.process_id IS NULL OR (is_fatal AND exit_file IS NOT NULL) AS at_exit,
+    if(at_exit, exit_file, l.file) AS file,
+    if(at_exit, exit_line, l.line) AS line
+FROM classified
+LEFT JOIN _busiest_loaders l USING (process_id)
 WHERE is_fatal OR is_nearly_full
-ORDER BY is_fatal DESC, if(is_fatal, last_seen_ns, 0), shm_used_bytes DESC, process_id
+QUALIFY is_fatal = max(is_fatal) OVER ()
+ORDER BY if(is_fatal, last_seen_ns, 0), shm_used_bytes DESC, process_id

@@ -21,9 +21,6 @@ typical AS (
 moving AS (
     SELECT (process_id, site_id) FROM _sites WHERE list_contains(origins, 'module.to')
 ),
-starts AS (
-    SELECT process_id, min(first_ns) AS started_ns FROM site_stats WHERE phase = 'forward' GROUP BY ALL
-),
 autotuning AS (
     SELECT process_id FROM facts WHERE key = 'allocator' AND (value::JSON ->> 'cudnn_benchmark') = 'true'
 )
@@ -31,7 +28,7 @@ SELECT
     h.*,
     CASE
         WHEN category NOT IN ('temporary', 'activation', 'kv_cache', 'loaded', 'unknown') THEN NULL
-        WHEN gpu_id IS NOT NULL AND freed_ns < started_ns AND (process_id, site_id) IN (FROM moving) THEN 'loading'
+        WHEN gpu_id IS NOT NULL AND freed_ns < first_forward_ns AND (process_id, site_id) IN (FROM moving) THEN 'loading'
         WHEN phase = 'optimizer' THEN if(category = 'temporary', 'optimizer', NULL)
         WHEN category = 'temporary' AND op LIKE '%conv%' AND gpu_id IS NOT NULL AND bytes > 2 * mean_bytes
             AND process_id IN (SELECT process_id FROM autotuning) THEN 'autotuning'
@@ -42,5 +39,5 @@ SELECT
     END AS cause
 FROM held h
 LEFT JOIN lifetimes USING (process_id, allocation_id)
-LEFT JOIN starts USING (process_id)
+LEFT JOIN _activity USING (process_id)
 LEFT JOIN typical USING (process_id, device, site_id)

@@ -1,4 +1,4 @@
--- The most telling spike of each process on the devices where it works. An OOM's finding covers the peak at a failure.
+-- The most specific spike of each process on the devices where it works. An OOM's finding covers the peak at a failure.
 SELECT
     process_id, rank, s.* EXCLUDE (process_id),
     coalesce(package_file, library_file) AS library_file, coalesce(package_line, library_line) AS library_line

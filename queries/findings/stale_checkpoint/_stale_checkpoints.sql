@@ -1,5 +1,5 @@
 -- One row per process, device and torch.load call whose tensors outlasted the start of training without becoming
--- model or optimizer state. A checkpoint is told from a data set by its tensors having the sizes of parameters.
+-- model or optimizer state. A checkpoint file differs from a data set by its tensors having the sizes of parameters.
 CREATE TABLE _stale_checkpoints AS
 WITH loading AS (
     SELECT process_id, site_id FROM _sites WHERE list_contains(origins, 'torch.load')
@@ -38,7 +38,6 @@ SELECT
     process_id, rank, device, file, line,
     -- Until its first step, what the optimizer has adopted cannot be told from what is left over.
     least(sum(bytes), if(max(steps) >= 1, NULL, any_value(parameter_bytes)))::BIGINT AS stale_bytes,
-    count(*) AS blocks,
     max(steps) AS steps,
     list_sort(list_distinct(list(site_id))) AS site_ids
 FROM stale

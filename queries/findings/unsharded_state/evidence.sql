@@ -1,17 +1,7 @@
 -- One row per rank of a sharded model and way in which it held most of the model whole, at its peak or at an OOM.
-WITH sharded AS (
-    SELECT
-        process_id,
-        max(parameter_bytes) AS whole_bytes,
-        arg_max(trainable_bytes, parameter_bytes) AS trainable_bytes,
-        max(try_cast(options::JSON ->> 'units' AS INTEGER)) AS units
-    FROM models
-    WHERE wrapper = 'fsdp' OR process_id IN (SELECT process_id FROM _sites WHERE origin = 'dtensor')
-    GROUP BY ALL
-),
--- Whole parameters in host RAM are the cure for a model that trains on a GPU.
-homes AS (
-    SELECT process_id, arg_max(device, own) AS device, max(world_size) AS ranks
+WITH training_devices AS (
+    -- For a model that trains on a GPU, whole parameters in host RAM are the fix and not the fault.
+    SELECT process_id, arg_max(device, own) AS device
     FROM devices
     JOIN _processes USING (process_id)
     WHERE (own OR device = 'cpu') AND world_size > 1
@@ -19,25 +9,25 @@ homes AS (
 ),
 blocks AS (
     SELECT
-        process_id, h.rank, device, moment, moment_id, site_id, h.file, h.line, bytes, blocks, largest_bytes,
+        process_id, h.rank, device, moment, moment_id, h.file, h.line, bytes, largest_bytes,
         CASE
             WHEN list_contains(origins, 'state_dict') OR call LIKE '%full\_tensor' ESCAPE '\'
                 OR call LIKE '%summon\_full\_params' ESCAPE '\' THEN 'state_dict'
             WHEN s.category = 'parameter' THEN 'parameters'  -- FSDP's own buffer for the gathered parameters
-            WHEN h.phase = 'backward' AND h.category <> 'communication' AND origin IS DISTINCT FROM 'fsdp'
-                AND units IS NOT NULL AND h.category = 'gradient' THEN 'gradients'
+            WHEN h.phase = 'backward' AND h.category = 'gradient' AND origin IS DISTINCT FROM 'fsdp'
+                AND units IS NOT NULL THEN 'gradients'
         END AS part
     FROM site_holders h
-    SEMI JOIN homes USING (process_id, device)
-    JOIN sharded USING (process_id)
+    SEMI JOIN training_devices USING (process_id, device)
+    JOIN _sharded_models USING (process_id)
     JOIN _sites s USING (process_id, site_id)
     WHERE moment IN ('peak', 'oom')
 ),
 parts AS (
     SELECT
         process_id, rank, device, moment = 'oom' AS failed, moment_id, part,
-        sum(bytes) AS held_bytes, sum(blocks) AS blocks, max(largest_bytes) AS largest_bytes,
-        arg_max_null(file, bytes) AS file, arg_max_null(line, bytes) AS line, list(site_id ORDER BY site_id) AS site_ids
+        sum(bytes) AS held_bytes, max(largest_bytes) AS largest_bytes,
+        arg_max_null(file, bytes) AS file, arg_max_null(line, bytes) AS line
     FROM blocks
     WHERE part IS NOT NULL
     GROUP BY ALL
@@ -46,8 +36,8 @@ SELECT
     p.* EXCLUDE (moment_id, part), whole_bytes,
     if(part = 'parameters', if(units = 1, 'one_unit', 'not_resharded'), part) AS cause
 FROM parts p
-JOIN sharded USING (process_id)
-JOIN homes USING (process_id, device)
+JOIN _sharded_models USING (process_id)
+JOIN training_devices USING (process_id, device)
 WHERE held_bytes >= _unsharded_limits().least_bytes
     AND held_bytes >= if(failed AND part = 'state_dict', _unsharded_limits().gathering_share,
         _unsharded_limits().whole_share) * if(part = 'gradients', trainable_bytes, whole_bytes)

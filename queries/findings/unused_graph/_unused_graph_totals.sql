@@ -1,4 +1,4 @@
--- One row per process, device and rhythm of unused graphs, with the most that they held at once.
+-- One row per process, device and `with_training` of unused graphs, with the most that they held at once.
 CREATE TABLE _unused_graph_totals AS
 WITH at_peak AS (
     SELECT process_id, device, series_id AS site_id, sum(bytes) AS peak_bytes
@@ -8,12 +8,11 @@ WITH at_peak AS (
     GROUP BY ALL
 ),
 piles AS (
-    SELECT process_id, device, site_id, max(floor_bytes) AS pile_bytes FROM _site_floors GROUP BY ALL
+    SELECT process_id, device, site_id, max(minimum_bytes) AS pile_bytes FROM _site_minimums GROUP BY ALL
 ),
 calls AS (
     SELECT
         process_id, device, with_training, call_id, file, line, passes,
-        min(first_step) AS first_step,
         count(*) AS sites,
         sum(bytes // passes) AS pass_bytes,
         sum(coalesce(peak_bytes, 0)) AS peak_bytes,
@@ -31,7 +30,6 @@ SELECT
     arg_max(line, (pass_bytes * passes, call_id)) AS line,
     arg_max(passes, (pass_bytes * passes, call_id)) AS passes,
     arg_max(pass_bytes, (pass_bytes * passes, call_id))::BIGINT AS pass_bytes,
-    min(first_step) AS first_step,
     sum(peak_bytes)::BIGINT AS at_peak_bytes,
     greatest(sum(peak_bytes), max(pile_bytes), max(pass_bytes))::BIGINT AS held_bytes,
     bool_or(leaks) AS leaks,

@@ -1,1 +1,1 @@
-"""One module per kind of finding, named for it, with a function `find(case)` that yields its findings."""
+"""One module per kind of finding, named for it. `find(context)` gives its findings; most make that with `@rule`."""

@@ -1,6 +1,4 @@
-"""Words for a keeper, a `keeper` of `_keeper_totals`, and the cure that follows from its path."""
-
-from __future__ import annotations
+"""Describe the reference that keeps memory alive (a `keeper` of `_keeper_totals`), and the fix that follows from it."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -8,80 +6,80 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.findings import Case, Finding, Row, Subject
+from memtrace_analysis.findings import Evidence, Finding, Row, Subject
 from memtrace_analysis.text import censuses
 
 _SUBJECTS = pa.schema({"process_id": pa.int32(), "device": pa.string(), "site_id": pa.int32()})
-_LEAST_SHARE = 0.1  # of a finding's memory; a census that saw less came at another time
+_LEAST_SHARE = 0.1  # of a finding's memory; a heap scan that saw less ran at another time
 _SCALAR_BYTES = 512  # the least that the caching allocator hands out
 
 
 def name(keeper: Row) -> str:
-    """Without the function that it is a variable of."""
-    return str(keeper["name"]).partition("(): ")[2] or str(keeper["name"]) or str(keeper["path"])
+    """In backquotes, and without the function that it is a variable of."""
+    return f"`{keeper['name'].partition('(): ')[2] or keeper['name'] or keeper['path']}`"
 
 
 def describe(keeper: Row) -> str:
-    """Such as `extract(): features[*]   views that show 0.5% of the storage they hold`."""
-    remarks = []
+    """Such as `extract(): features[*] (views that use 0.5% of the storage that they keep alive)`."""
+    notes = []
     if keeper["via"] == "view":
-        remarks.append(f"views that show {keeper['shown_share']:.1%} of the storage they hold")
+        notes.append(f"views that use {keeper['shown_share']:.1%} of the storage that they keep alive")
     elif keeper["kind"] is not None and keeper["entries"] != 1:
         limit = "" if keeper["limit"] is None else f" of at most {keeper['limit']:,}"
-        remarks.append(f"{keeper['kind']} that had {keeper['entries']:,}{limit} entries")
+        notes.append(f"{keeper['kind']} with {keeper['entries']:,}{limit} entries")
     if keeper["via"] == "cycle":
-        remarks.append("garbage that waits for the cycle collector")
+        notes.append("an unreachable reference cycle, not yet garbage-collected")
     elif keeper["via"] == "native":
-        remarks.append("for which no variable was found")
-    return f"{keeper['path']}{'   ' if remarks else ''}{', '.join(remarks)}"
+        notes.append("no variable was found that refers to it")
+    return f"{keeper['path']} ({'; '.join(notes)})" if notes else str(keeper["path"])
 
 
-def cure(keeper: Row) -> str:
-    subject = name(keeper)
+def fix(keeper: Row) -> str:
+    variable, is_scalars = name(keeper), keeper["bytes"] <= _SCALAR_BYTES * keeper["blocks"]
     for advice in censuses.of_notebooks([keeper["path"]]):
         return advice[0].lower() + advice[1:].removesuffix(".")
     if keeper["on_ctx"]:
-        return "pass the tensor to ctx.save_for_backward() in the Function's forward, in place of setting it on ctx"
+        return "pass the tensor to ctx.save_for_backward() in the Function's forward, instead of setting it on ctx"
     if keeper["via"] == "traceback":
         if "<except " in keeper["path"]:
-            return "leave the except block before going on: its exception keeps every tensor of the call that failed"
-        return f"keep str(error) in {subject}, and not the exception: its traceback keeps the failed call's tensors"
+            return "leave the except block before going on: the exception keeps the failed call's tensors alive"
+        return f"store str(error) in {variable}, not the exception: its traceback keeps the failed call's tensors"
     if keeper["via"] == "cycle":
-        return f"break the reference cycle through {subject} with del or a weakref, or call gc.collect() now and then"
+        return f"break the reference cycle through {variable} with del or a weakref, or call gc.collect() now and then"
     if keeper["via"] == "native":
         return (
             f"no variable was found for this {keeper['kind'] or 'object'}: look for a comprehension that is still"
-            " running, or for what is handed to atexit, a C extension or a callback"
+            " running, or for an object that was passed to atexit, a C extension or a callback"
         )
     if keeper["kind"] == "lru_cache":
         return (
-            f"the lru_cache on {subject} keeps its arguments, self among them, and its results: use cached_property for"
+            f"the lru_cache on {variable} keeps its arguments, including self, and its results: use cached_property for"
             " a method, lower maxsize, or call cache_clear()"
         )
     if keeper["via"] == "view":
-        return f"store a copy of the slice in {subject}, with .clone(): a view keeps the whole of its storage"
-    if keeper["via"] == "graph" or (keeper["has_graph"] and keeper["bytes"] <= _SCALAR_BYTES * keeper["blocks"]):
+        return f"store a copy of the slice in {variable}, with .clone(): a view keeps its whole storage alive"
+    if keeper["via"] == "graph" or (keeper["has_graph"] and is_scalars):
         return (
-            f"store .detach() in {subject}, or .item() of a single number, or compute it under torch.no_grad():"
-            " a tensor that has a grad_fn keeps its whole graph"
+            f"store .detach() in {variable}, or .item() of a single number, or compute it under torch.no_grad():"
+            " a tensor that has a grad_fn keeps its whole autograd graph alive"
         )
-    if keeper["bytes"] <= _SCALAR_BYTES * keeper["blocks"]:
-        return f"store .item() in {subject}, or keep a running total"
+    if is_scalars:
+        return f"store .item() in {variable}, or keep a running total"
     if keeper["kind"] is None:
-        return f"reset {subject}, or keep only its recent part"
-    outermost = subject.removesuffix("[*]")  # of nested collections, either may be the one that grows
-    return f"bound {outermost} or clear it when its entries have been used, or store a summary in place of each tensor"
+        return f"reset {variable}, or keep only its recent part"
+    outermost = variable.replace("[*]`", "`")  # of nested collections, either may be the one that grows
+    return f"limit the size of {outermost}, clear it after its entries are used, or store a summary of each tensor"
 
 
-def with_keeper(case: Case, finding: Finding, sites: Sequence[Subject] = ()) -> Finding:
-    """`finding`, naming what keeps the blocks of `sites` or of its own, if a census saw them."""
-    subjects = [subject._asdict() for subject in sites or finding.subjects if subject.site_id is not None]
-    if not case.has("_raw_censuses"):
+def with_keeper(evidence: Evidence, finding: Finding, sites: Sequence[Subject] = ()) -> Finding:
+    """`finding`, naming what keeps the blocks of `sites` or of its own call sites alive, if a heap scan saw them."""
+    if not evidence.context.has("_raw_censuses"):
         return finding
-    rows = case.database.rows(load("findings/keeper_of_sites"), subjects=pa.Table.from_pylist(subjects, _SUBJECTS))
+    subjects = pa.Table.from_pylist([subject._asdict() for subject in sites or finding.subjects], _SUBJECTS)
+    rows = evidence.context.database.rows(load("findings/keeper_of_sites"), subjects=subjects)
     if not rows or rows[0]["bytes"] < _LEAST_SHARE * (finding.bytes or 0):
         return finding
     keeper = rows[0]["keeper"]
-    fix = cure(keeper) if keeper["on_ctx"] else finding.fix
     labelled = [("Kept by", describe(keeper)), *finding.labelled]
-    return dataclasses.replace(finding, kept_by=keeper["path"], labelled=labelled, fix=fix)
+    remedy = fix(keeper) if keeper["on_ctx"] else finding.fix
+    return dataclasses.replace(finding, kept_by=keeper["path"], labelled=labelled, fix=remedy)

@@ -1,20 +1,18 @@
-"""What to change after an OOM: whatever took the room, and otherwise what a replay shows to help."""
-
-from __future__ import annotations
+"""What to change after an OOM: whatever used up the memory, and otherwise what a replay shows to help."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.findings import Case, Row
-from memtrace_analysis.findings.kinds import _keepers, _oom_particulars, eval_mode, unused_gradients
+from memtrace_analysis.findings import Context, Row
+from memtrace_analysis.findings.kinds import _keepers, _oom_special_cases, eval_mode, unused_gradients
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif import advice
 from memtrace_analysis.whatif.predictor import Predictor
 
+CHECK_SHAPES = "check the shapes that reach this line, and compute it in chunks or on a smaller batch"
 WAIT_INSTEAD = (
-    "in place of record_stream, make the allocating stream wait for the other (wait_stream) before the tensor is"
+    "instead of record_stream, make the allocating stream wait for the other (wait_stream) before the tensor is"
     " freed, or synchronise now and then so that the CPU cannot run far ahead"
 )
 _BY_VERDICT = {
@@ -30,52 +28,60 @@ _BY_VERDICT = {
 }
 _BY_KIND = {"eval_mode": eval_mode.FIX, "unused_gradients": unused_gradients.FIX}
 _MOST_OPTIONS = 4
-_HOARD_ENTRIES = 16
+_MANY_ENTRIES = 16
 
 
-def remedy_for(case: Case, oom: Row) -> dict[str, Any]:
-    """The fields of a Finding that say what to do. `labelled` is to be added to the finding's own."""
+def choose(context: Context, oom: Row) -> dict[str, Any]:
+    """The fields of a Finding that say what to do. Its `labels` are to be added to the finding's own."""
+    keepers = oom["keepers"] or []
     if oom["verdict"] in _BY_VERDICT:
         return {"fix": _BY_VERDICT[oom["verdict"]]}
     if oom["verdict"] == "starved":
-        return {"fix": _leave_room(oom)}
-    for keeper in oom["keepers"] or ():
+        return {"fix": _shrink_the_cache(oom)}
+    for keeper in keepers:
         needed = max(oom["requested_bytes"] or 0, oom["allocated_bytes"] / 10)
         if keeper["via"] == "traceback" and keeper["bytes"] >= needed:
-            return {"fix": _keepers.cure(keeper)}
+            return {"fix": _keepers.fix(keeper)}
     kind = oom["underlying_kind"]
     if kind and oom["verdict"] not in ("fragmented", "too_large"):
-        mend = f"mend the {kind} finding, which is what took the room"
-        return {"fix": f"{mend}: {_BY_KIND[kind]}" if kind in _BY_KIND else mend}
-    predictor = case.predictor(oom["process_id"], oom["device"], oom)
-    if oom["keepers"] and _is_hoard(oom["keepers"][0], oom):
-        return {"fix": _keepers.cure(oom["keepers"][0])}
-    if predictor is None or (oom["requester"] and oom["verdict"] == "unknown"):
-        return {"fix": _untried(oom)}
-    if oom["requester"]:  # the allocator was refused nothing, so a replay cannot tell what is enough
-        return {"fix": _untried(oom, predictor)}
-    setting = advice.better_setting(predictor) if oom["verdict"] == "fragmented" else None
-    if setting is not None:
+        fix = f"fix the {kind} finding, which is what used up the memory"
+        return {"fix": f"{fix}: {_BY_KIND[kind]}" if kind in _BY_KIND else fix}
+    if keepers and _collects_results(keepers[0], oom):
+        return {"fix": _keepers.fix(keepers[0])}
+    predictor = context.predictor(oom["process_id"], oom["device"], oom["oom_id"])
+    if predictor is None or oom["requester"]:  # the allocator was refused nothing, so a replay cannot tell what helps
+        return {"fix": _without_replay(oom, predictor)}
+    if oom["verdict"] == "fragmented" and (setting := advice.better_setting(predictor)):
         return as_options([setting], "at least ")
-    particular = _oom_particulars.find(case, oom, predictor)
-    return particular if "fix" in particular else _replayed(case, oom, predictor, particular.get("labelled", []))
+    special = _oom_special_cases.find(context, oom, predictor.history)
+    if "fix" in special:
+        return special
+    if not (ways := advice.ways_to_shrink(predictor, len(context.run.ranks))):
+        return special | {"fix": _without_replay(oom, predictor)}
+    labels = special.get("labels", {})
+    if reached := advice.modules_reached(predictor):
+        labels["Progress"] = "the first forward pass reached module {} of {}, so all of it needs more".format(*reached)
+    labels["Note"] = (
+        "the savings below come from replaying the job up to the failure only. Record a run that fits, and"
+        " `memtrace whatif --largest-batch` gives the largest batch size"
+    )
+    return as_options(ways) | {"labels": labels}
 
 
-def _is_hoard(keeper: Row, oom: Row) -> bool:
-    """Many results, in a collection of the user's that outlives the model's call. No curve is needed to see that."""
+def _collects_results(keeper: Row, oom: Row) -> bool:
+    """Many results, in a collection of the user's that outlives the model's call. That needs no growth curve."""
     is_results = keeper["is_users"] and not keeper["is_model_state"] and "forward(): " not in keeper["path"]
-    is_many = keeper["kind"] is not None and min(keeper["entries"] or 0, keeper["blocks"]) >= _HOARD_ENTRIES
+    is_many = keeper["kind"] is not None and min(keeper["entries"] or 0, keeper["blocks"]) >= _MANY_ENTRIES
     return bool(is_results and is_many and keeper["limit"] is None and keeper["bytes"] > oom["allocated_bytes"] / 2)
 
 
-def _leave_room(oom: Row) -> str:
-    cap = "leave room outside the cache with torch.cuda.set_per_process_memory_fraction(0.9)"
-    first = "; or give init_process_group a device_id and use each group once at the start" * (
-        oom["requester"] == "NCCL"
-    )
+def _shrink_the_cache(oom: Row) -> str:
+    fix = "leave memory free outside PyTorch's cache with torch.cuda.set_per_process_memory_fraction(0.9)"
+    if oom["requester"] == "NCCL":
+        fix += "; or give init_process_group a device_id and use each group once at the start"
     if oom["releasable_bytes"] is not None and oom["releasable_bytes"] < oom["cached_bytes"] / 10:
-        return f"{cap}{first}. Live tensors pin the cache's segments, so empty_cache() would not help"
-    return f"call torch.cuda.empty_cache() before this line; or {cap}{first}"
+        return f"{fix}. The cached segments also contain live tensors, so empty_cache() would not help"
+    return f"call torch.cuda.empty_cache() before this line; or {fix}"
 
 
 def as_options(found: Sequence[advice.Advice], bound: str = "") -> dict[str, Any]:
@@ -86,35 +92,19 @@ def as_options(found: Sequence[advice.Advice], bound: str = "") -> dict[str, Any
     return {"fix": "; or ".join(options), "options": options, "saves_bytes": found[0].saves}
 
 
-def _replayed(case: Case, oom: Row, predictor: Predictor, labelled: list[tuple[str, str]]) -> dict[str, Any]:
-    try:
-        found = advice.ways_to_shrink(predictor, len(case.database.run.ranks))
-    except MemtraceError:
-        found = []
-    if not found:
-        return {"fix": _untried(oom, predictor), "labelled": labelled}
-    if reached := advice.blocks_reached(predictor):
-        labelled = [
-            *labelled,
-            ("Reached", "module {} of {} in the first forward pass, which needs more".format(*reached)),
-        ]
-    scope = "up to the failure only. After a run that fits, `memtrace whatif --largest-batch` gives the limit"
-    return as_options(found) | {"labelled": [*labelled, ("Replayed", scope)]}
-
-
-def _untried(oom: Row, predictor: Predictor | None = None) -> str:
+def _without_replay(oom: Row, predictor: Predictor | None) -> str:
     if oom["requester"] and oom["verdict"] == "unknown":
-        return "see with nvidia-smi what else holds the GPU, and check the limits on host memory, such as ulimit -v"
+        return "see with nvidia-smi what else uses the GPU, and check the limits on host memory, such as ulimit -v"
     if oom["verdict"] == "fragmented":
-        return "allocate the tensors that pin the segments first, as the fragmentation finding describes"
+        return "allocate long-lived tensors before large temporary ones, as the fragmentation finding describes"
     if oom["verdict"] == "too_large" or (oom["requested_bytes"] or 0) > (oom["allocated_bytes"] or 0):
-        fix = "check the shapes that reach this line, and compute it in chunks or on a smaller batch"
+        fix = CHECK_SHAPES
     else:
         largest = next((words.where(line) for line in oom["lines"] or () if line["file"]), None)
         fix = f"hold fewer or smaller tensors at once{f', beginning with those from {largest}' if largest else ''}"
-    if predictor is None or not predictor.history.forms:
+    if predictor is None or not predictor.history.tensors:
         fix += (
-            ". This trace is too poor to try a smaller batch size or checkpointing on; a native recording with"
-            " TORCH_MEMTRACE=1 is not"
+            ". This trace lacks the tensor shapes needed to predict a smaller batch size or activation checkpointing;"
+            " record with TORCH_MEMTRACE=1 and the native recorder for that"
         )
     return f"raise torch.cuda.set_per_process_memory_fraction, or {fix}" if oom["verdict"] == "limit" else fix

@@ -1,39 +1,28 @@
-"""Tensors wait for the cycle collector."""
+"""Tensors in reference cycles stay alive until Python's garbage collector runs."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-
-from memtrace_analysis.findings import Case, Finding
-from memtrace_analysis.findings.kinds import _keepers, _sites
-from memtrace_analysis.text import units
-from memtrace_analysis.text.units import format_size
-from memtrace_analysis.whatif.changes import cures
+from memtrace_analysis.findings import Evidence, Finding, Row, rule
+from memtrace_analysis.findings.kinds import _keepers
+from memtrace_analysis.text import units, words
+from memtrace_analysis.whatif.changes import fixes
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if not case.has("_summary_site_frees WHERE _freed_in(freed_in) = 'gc'"):
-        return
-    for rows, sql in case.evidence("gc_retained").grouped("file", "line"):
-        worst = rows[0]
-        blocks, peak = units.count(worst["waiting_blocks"], "block"), format_size(worst["peak_bytes"])
-        collected = format_size(worst["collected_bytes"])
-        finding = _sites.finding(
-            rows,
-            sql,
-            "waiting_bytes",
-            "what does gc free",
-            kind="gc_retained",
-            severity="warning",
-            title=f"{_sites.subject_and_verb(rows, 'holds', 'hold')} {_sites.amount_on(rows, 'waiting_bytes')}"
-            " that only the cycle collector frees",
-            details=[
-                f"{blocks} had piled up at the peak of {peak}, and collections freed {collected} in all.",
-                "An object that holds them is in a reference cycle, and the collector counts objects, not bytes.",
-            ],
-            labelled=[("Allocated by", _sites.made_by(worst))],
-            fix="break the cycle (an object that refers to itself, a closure, a stored exception) with del or a"
-            " weakref, or else call gc.collect() after every step",
-            cure=cures.let_go,
-        )
-        yield _keepers.with_keeper(case, finding)
+@rule("gc_retained", "file", "line", only_if=["_summary_site_frees WHERE _freed_in(freed_in) = 'gc'"])
+def find(evidence: Evidence, worst: Row) -> Finding:
+    finding = evidence.finding(
+        severity="warning",
+        title=f"{evidence.ranks_and('hold')} {evidence.amount('waiting_bytes')} that only Python's garbage collector"
+        " frees",
+        details=[
+            f"{units.count(worst['waiting_blocks'], 'block')} had piled up at the {evidence.size('peak_bytes')} peak,"
+            f" and the collector freed {evidence.size('collected_bytes')} over the run.",
+            "An object that holds them is in a reference cycle, and the collector runs after a number of objects have"
+            " been created, however much memory they hold.",
+        ],
+        labels={"Allocated by": words.call_site(worst)},
+        bytes=worst["waiting_bytes"],
+        fix="break the cycle (an object that refers to itself, a closure, a stored exception) with del or a"
+        " weakref, or else call gc.collect() after every step",
+        replayed_fix=fixes.keep_only_latest,
+        question=evidence.on_rank("what does gc free"),
+    )
+    return _keepers.with_keeper(evidence, finding)

@@ -1,26 +1,21 @@
-"""Something brief sets the peak."""
+"""Something short-lived sets the peak."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-
-from memtrace_analysis.findings import Case, Finding, Row, Subject
-from memtrace_analysis.findings.kinds import _keepers, _sites
-from memtrace_analysis.findings.kinds._oom_particulars import CAST_FIRST
+from memtrace_analysis.findings import Evidence, Finding, Row, Subject, rule
+from memtrace_analysis.findings.kinds import _keepers
+from memtrace_analysis.findings.kinds._oom_special_cases import CAST_FIRST
 from memtrace_analysis.text import words
-from memtrace_analysis.text.units import format_size
-from memtrace_analysis.whatif.changes import cures
+from memtrace_analysis.whatif.changes import fixes
 
-# For each cause, the most telling first: what it is, why, and the cure.
+# By `cause`, the most specific first: what the memory is for, why, and the fix.
 _CAUSES = {
     "pipeline": (
         "the outputs of every micro-batch",
-        "The last stage keeps them until the step ends, and then joins them in a copy.",
+        "The last pipeline stage keeps them until the step ends, and then concatenates them into a copy.",
         "pass return_outputs=False to the schedule's step() if only the losses are needed",
     ),
     "loading": (
-        "weights in a dtype that they did not keep",
-        "They were moved to the device and only then cast, before the model first ran.",
+        "weights in their original dtype",
+        "They were moved to the GPU first and cast afterwards, before the model first ran.",
         CAST_FIRST,
     ),
     "autotuning": (
@@ -30,69 +25,57 @@ _CAUSES = {
     ),
     "upcast": (
         "a copy in a wider dtype",
-        "It is twice the size of a tensor that was live beside it.",
+        "It is twice the size of another tensor that was live at the same time.",
         "select the part that is needed before casting it, or cast it in chunks",
     ),
     "optimizer": (
-        "the optimizer's temporaries",
-        "Its foreach implementation makes them for all parameters at once.",
-        "pass foreach=False to the optimizer, or fused=True where it has that",
+        "the optimizer's temporary tensors",
+        "Its foreach implementation allocates them for all parameters at once.",
+        "pass foreach=False to the optimizer, or fused=True if it supports that",
     ),
     "short_lived": (
         "short-lived tensors",
-        "They are far larger than any other block that was live.",
+        "They are far larger than any other tensor that was live.",
         "compute this in chunks, in place, or with a fused operator that needs no large intermediate",
     ),
     "step": (
         "one unusual step",
-        "Look for a long batch, an evaluation or a checkpoint there.",
-        "bound what that step does: cap the batch's size in tokens, or evaluate in smaller batches",
+        "Look for a long batch, an evaluation or the saving of a checkpoint file in that step.",
+        "limit what that step does: cap the batch's size in tokens, or evaluate in smaller batches",
     ),
 }
-_CURES = {"optimizer": cures.fuse_optimizer, "loading": cures.drop_replaced}
-_GREATER = (
+_REPLAYED_FIXES = {"optimizer": fixes.fuse_optimizer, "loading": fixes.cast_before_moving}
+_EXPLAINED_BY = (
     "unsharded_state", "data_parallel_imbalance", "process_overhead", "leak", "gc_retained", "unused_graph",
     "eval_mode",
 )  # fmt: skip
+_COULD_FUSE = "optimizers WHERE process_id = {:d} AND (options::JSON -> 'fused')::VARCHAR IN ('null', 'false')"
 
 
-def find(case: Case) -> Iterator[Finding]:
-    for rows, sql in case.evidence("spike", causes=list(_CAUSES)).grouped("cause", "file", "line"):
-        worst = rows[0]
-        what, why, fix = _CAUSES[worst["cause"]]
-        if worst["cause"] == "optimizer" and "foreach" not in (worst["op"] or ""):
-            why, fix = "They are as large as the parameters that it is updating.", _without_foreach(case, worst)
-        library = words.where({"file": worst["library_file"], "line": worst["library_line"]})
-        finding = _sites.finding(
-            rows,
-            sql,
-            "bytes",
-            f"top allocations on {worst['device']}",
-            kind="spike",
-            severity="info",
-            title=f"{_sites.subject_and_verb(rows, 'needs', 'need')} {_sites.amount_on(rows, 'bytes')} for {what}",
-            details=[_height(worst), why],
-            labelled=[("Allocated by", _sites.made_by(worst) + (f", in {library}" if library else ""))],
-            fix=fix,
-            cure=_CURES.get(worst["cause"]),
-            explained_by=_GREATER,
-        )
-        site = Subject(worst["process_id"], worst["device"], worst["site_id"])
-        yield _keepers.with_keeper(case, finding, [site]) if worst["cause"] == "step" else finding
-
-
-def _height(spike: Row) -> str:
-    peak = f"The peak is {format_size(spike['peak_bytes'])}"
-    if spike["cause"] == "optimizer":
-        return f"{peak}, against {format_size(spike['outside_optimizer_bytes'])} outside the optimizer."
-    if spike["usual_bytes"] and spike["peak_bytes"] >= 1.2 * spike["usual_bytes"]:
-        return f"{peak}, in step {spike['peak_step']}; most steps stay within {format_size(spike['usual_bytes'])}."
-    return f"{peak}."
-
-
-def _without_foreach(case: Case, spike: Row) -> str:
-    fused = case.database.rows(
-        "SELECT 1 FROM optimizers WHERE process_id = $id AND (options::JSON -> 'fused')::VARCHAR IN ('null', 'false')",
-        id=spike["process_id"],
+@rule("spike", "cause", "file", "line", causes=list(_CAUSES))
+def find(evidence: Evidence, worst: Row) -> Finding:
+    what, why, fix = _CAUSES[worst["cause"]]
+    peak = f"The peak is {evidence.size('peak_bytes')}"
+    if worst["cause"] == "optimizer":
+        peak += f", against {evidence.size('outside_optimizer_bytes')} outside the optimizer's step"
+        if "foreach" not in (worst["op"] or ""):
+            why = "They are as large as the parameters that it is updating."
+            fix = "use a fused optimizer, which updates parameters in place"
+            if evidence.context.has(_COULD_FUSE.format(worst["process_id"])):
+                fix = "pass fused=True to the optimizer"
+    elif worst["usual_bytes"] and worst["peak_bytes"] >= 1.2 * worst["usual_bytes"]:
+        peak += f", in step {worst['peak_step']}; most steps stay within {evidence.size('usual_bytes')}"
+    library = words.where({"file": worst["library_file"], "line": worst["library_line"]})
+    finding = evidence.finding(
+        severity="info",
+        title=f"{evidence.ranks_and('need')} {evidence.amount('bytes')} for {what}",
+        details=[f"{peak}.", why],
+        labels={"Allocated by": words.call_site(worst) + (f", in {library}" if library else "")},
+        bytes=worst["bytes"],
+        fix=fix,
+        replayed_fix=_REPLAYED_FIXES.get(worst["cause"]),
+        question=evidence.on_rank(f"top allocations on {worst['device']}"),
+        explained_by=_EXPLAINED_BY,
     )
-    return "pass fused=True to the optimizer" if fused else "use a fused optimizer, which updates parameters in place"
+    site = Subject(worst["process_id"], worst["device"], worst["site_id"])
+    return _keepers.with_keeper(evidence, finding, [site]) if worst["cause"] == "step" else finding

@@ -1,71 +1,49 @@
-"""A sharded model holds whole parameters or gradients."""
+"""A sharded model holds unsharded parameters or gradients."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-
-from memtrace_analysis.findings import Case, Finding, Row, Subject
+from memtrace_analysis.findings import Evidence, Finding, Row, rule
 from memtrace_analysis.text import words
-from memtrace_analysis.text.units import format_size
 
-# What is whole, why, and the fix.
+# By `cause`: what is unsharded, why, and the fix.
 _CAUSES = {
     "state_dict": (
         "a full state dict",
-        "Every parameter is gathered onto the device, and all stay until the last has arrived.",
+        "Every parameter is gathered onto the device, and all of them stay until the last has arrived.",
         "save the shards with torch.distributed.checkpoint, or gather to rank 0's CPU with "
         "get_model_state_dict(model, options=StateDictOptions(full_state_dict=True, cpu_offload=True))",
     ),
     "one_unit": (
-        "whole parameters",
+        "unsharded parameters",
         "Only the root module is sharded, so all its parameters are gathered at once.",
         "call fully_shard on each layer before the root; FullyShardedDataParallel takes an auto_wrap_policy for that",
     ),
     "not_resharded": (
-        "whole parameters",
+        "unsharded parameters",
         "They stay gathered from the forward pass to the backward pass, which saves communication.",
         "pass reshard_after_forward=True to fully_shard, and shard every large layer",
     ),
     "gradients": (
-        "whole gradients",
+        "unsharded gradients",
         "Gradients are not reduced, and so not sharded, while their synchronisation is off.",
         "accumulate with synchronisation on: remove set_requires_gradient_sync(False) or no_sync()",
     ),
 }
-_SHARDED = "models WHERE wrapper = 'fsdp' OR process_id IN (SELECT process_id FROM _sites WHERE origin = 'dtensor')"
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if not case.has(_SHARDED):
-        return
-    for rows, sql in case.evidence("unsharded_state").grouped("cause"):
-        yield _finding(rows, sql)
-
-
-def _finding(rows: list[Row], sql: str) -> Finding:
-    worst, ranks = rows[0], words.ranks_of(rows)
-    what, reason, fix = _CAUSES[worst["cause"]]
+@rule("unsharded_state", "cause", only_if=["_sharded_models"])
+def find(evidence: Evidence, worst: Row) -> Finding:
+    rows, (what, why, fix) = evidence.rows, _CAUSES[worst["cause"]]
     failed = any(row["failed"] for row in rows)
     if worst["device"] == "cpu" and worst["cause"] == "state_dict":
         fix = "save the shards with torch.distributed.checkpoint"
-    return Finding(
-        kind="unsharded_state",
+    question = evidence.on_rank(f"top allocations on {worst['device']}")
+    return evidence.finding(
         severity="info" if worst["cause"] == "not_resharded" and not failed else "warning",
-        title=(
-            f"The model is sharded, but {words.whose(rows)} {words.either(words.actors(rows), 'holds', 'each hold')} "
-            f"{words.size_range(row['held_bytes'] for row in rows)} of {what} "
-            f"{'when memory runs out' if failed else 'at the peak'}"
-        ),
-        details=[f"The whole model takes {format_size(worst['whole_bytes'])}.", reason],
-        labelled=[("Allocated by", words.where(worst))] if worst["file"] else [],
-        ranks=ranks,
-        device=worst["device"],
+        title=f"The model is sharded, but {words.whose(rows)} {words.either(rows, 'holds', 'each hold')}"
+        f" {words.size_range(row['held_bytes'] for row in rows)} of {what}"
+        f" {'when memory runs out' if failed else 'at the peak'}",
+        details=[f"The whole model takes {evidence.size('whole_bytes')}.", why],
+        labels={"Allocated at": words.where(worst)},
         bytes=worst["held_bytes"],
-        file=worst["file"],
-        line=worst["line"],
         fix=fix,
-        evidence_sql=sql,
-        question=f"top allocations on {worst['device']} on rank {worst['rank']}"
-        + (" at the failure" * worst["failed"]),
-        subjects=[Subject(row["process_id"], row["device"]) for row in rows],
+        question=f"{question} at the failure" if worst["failed"] else question,
     )

@@ -1,7 +1,5 @@
 """Find the calls of chosen modules among a history's blocks."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from collections import Counter
@@ -45,12 +43,12 @@ def matching(history: History, patterns: Iterable[str]) -> dict[str, str]:
     expression = re.compile("|".join(rf"(?:.*\.)?{fnmatch.translate(pattern)}" for pattern in patterns) or "(?!)")
     wanted, found = set(patterns), {}
     for path in _paths(history):
-        if outermost := next((p for p in around(path) if expression.match(p) or classes.get(p) in wanted), None):
+        if outermost := next((p for p in prefixes(path) if expression.match(p) or classes.get(p) in wanted), None):
             found[path] = outermost
     return found
 
 
-def around(path: str) -> list[str]:
+def prefixes(path: str) -> list[str]:
     """A dotted path's prefixes, and then itself."""
     parts = path.split(".")
     return [".".join(parts[:length]) for length in range(1, len(parts) + 1)]
@@ -73,5 +71,5 @@ def calls_of(history: History, units: dict[str, str]) -> list[Call]:
 
 
 def _paths(history: History) -> set[str]:
-    """The root is left out. It goes by its class."""
+    """The root is left out. It is named by its class."""
     return {site.module for site in history.sites.values() if site.module and site.module != site.module_class}

@@ -1,27 +1,25 @@
 """Recompute chosen modules in backward, as torch.utils.checkpoint does with use_reentrant=False.
 
-A call then keeps its inputs in place of what it saved, and runs again when backward reaches it.
+A call then keeps its inputs instead of what it saved, and runs again when backward reaches it.
 """
-
-from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import replace
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.whatif.changes.calls import Call, around, calls_of, matching, repeated_patterns
-from memtrace_analysis.whatif.history import NEVER, Block, History
+from memtrace_analysis.whatif.changes.calls import Call, calls_of, matching, prefixes, repeated_patterns
+from memtrace_analysis.whatif.history import NEVER, RECORD_AGAIN, Block, History
 
 AUTOMATIC = "auto"
 Key = tuple[int, int]
 
 
 def patterns_in(history: History, text: str) -> list[str]:
-    if not history.forms:
+    if not history.tensors:
         raise MemtraceError(
-            "This trace does not show what its modules were given and gave back, so checkpointing cannot be replayed. "
-            "Record the job with TORCH_MEMTRACE=1 and this version's native recorder; two steps are enough."
+            "This trace does not show its modules' inputs and outputs, so activation checkpointing cannot be replayed. "
+            + RECORD_AGAIN
         )
     repeated = repeated_patterns(history)
     patterns = repeated if text == AUTOMATIC else text.split(",")
@@ -39,10 +37,10 @@ def patterns_in(history: History, text: str) -> list[str]:
 def checkpointed(history: History, patterns: list[str]) -> History:
     units = matching(history, patterns)
     calls = calls_of(history, units)
-    inputs, outputs = _crossing(history, units)
+    inputs, outputs = _inputs_and_outputs(history, units)
     by_key: dict[Key, list[Block]] = defaultdict(list)
     for block in history.blocks:
-        by_key[block.site.site_id, block.requested].append(block)
+        by_key[block.key].append(block)
     backward = _Backward(history, calls)
 
     frees: dict[Block, float] = {}
@@ -52,7 +50,7 @@ def checkpointed(history: History, patterns: list[str]) -> History:
         if call.phase != "forward" or not any(block.site.builds_graph for block in call.blocks):
             continue
         left = [block for block in call.blocks if block.freed > call.end + 1]
-        results = set({_key(block): block for block in left if _key(block) in outputs}.values())
+        results = set({block.key: block for block in left if block.key in outputs}.values())
         saved = [block for block in left if block.freed_in == "backward" or backward.never_comes(block)]
         inner = [block for block in saved if block not in results and block.category == "activation"]
         if not inner:
@@ -71,22 +69,18 @@ def checkpointed(history: History, patterns: list[str]) -> History:
             again += _recomputed(call, set(own), start)
     for block, time in needed.items():
         frees[block] = max(frees.get(block, block.freed), time)
-    return history.with_blocks([*(b.until(frees[b]) if b in frees else b for b in history.blocks), *again])
+    return history.with_blocks([*history.freeing(frees).blocks, *again])
 
 
-def _key(block: Block) -> Key:
-    return block.site.site_id, block.requested
-
-
-def _crossing(history: History, units: dict[str, str]) -> tuple[dict[str, set[Key]], set[Key]]:
+def _inputs_and_outputs(history: History, units: dict[str, str]) -> tuple[dict[str, set[Key]], set[Key]]:
     """The blocks that each module reads from outside it, and those that something outside reads of a module's."""
     inputs: dict[str, set[Key]] = defaultdict(set)
     outputs: set[Key] = set()
-    for form in history.forms.values():
-        reader = history.sites.get(form.site_id)
+    for tensor in history.tensors.values():
+        reader = history.sites.get(tensor.site_id)
         if reader is None or reader.phase == "backward":
             continue
-        for source in filter(None, map(history.forms.get, form.sources)):
+        for source in filter(None, map(history.tensors.get, tensor.sources)):
             maker = history.sites.get(source.site_id)
             inside, origin = units.get(reader.module or ""), units.get((maker and maker.module) or "")
             if inside != origin:
@@ -96,20 +90,20 @@ def _crossing(history: History, units: dict[str, str]) -> tuple[dict[str, set[Ke
 
 
 def _last_uses(history: History, call: Call) -> dict[Block, float]:
-    """When Python lets go of each block: after the last op that reads it, or the module that it was passed to."""
+    """When Python frees each block: after the last op that reads it, or the module that it was passed to."""
     blocks, latest = call.blocks, dict[Key, int]()
     readers = list(range(len(blocks)))
     for index, block in enumerate(blocks):
-        for source in filter(None, map(history.forms.get, block.form.sources if block.form else ())):
+        for source in filter(None, map(history.tensors.get, block.tensor.sources if block.tensor else ())):
             if source.key in latest:
                 readers[latest[source.key]] = index
-        latest[_key(block)] = index
+        latest[block.key] = index
     ends = {}
     for block, last in zip(blocks, readers, strict=True):
-        reader, own = blocks[last].site, set(around(block.site.module or ""))
-        callee = next((path for path in around(reader.module or "") if path not in own), None)
+        reader, own = blocks[last].site, set(prefixes(block.site.module or ""))
+        callee = next((path for path in prefixes(reader.module or "") if path not in own), None)
         while last + 1 < len(blocks) and (
-            (site := blocks[last + 1].site) == reader or callee in around(site.module or "")
+            (site := blocks[last + 1].site) == reader or callee in prefixes(site.module or "")
         ):
             last += 1
         ends[block] = blocks[last].born + 0.5
@@ -118,11 +112,11 @@ def _last_uses(history: History, call: Call) -> dict[Block, float]:
 
 def _is_cached_cast(block: Block) -> bool:
     """Autocast keeps its copy of a weight until its region ends."""
-    form = block.form
+    tensor = block.tensor
     return (
-        form is not None
-        and form.op == "aten::_to_copy"
-        and min(form.sources, default=0) < 0
+        tensor is not None
+        and tensor.op == "aten::_to_copy"
+        and min(tensor.sources, default=0) < 0
         and block.site.op != "aten::to"
     )
 

@@ -1,29 +1,27 @@
 """Another optimizer: one with no state, one with no temporaries, or one with a byte for each element of state."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import replace
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.whatif.forms import item_bytes
-from memtrace_analysis.whatif.history import NEVER, Block, History
+from memtrace_analysis.whatif.history import NEVER, RECORD_AGAIN, Block, History
+from memtrace_analysis.whatif.shapes import item_bytes
 
 
 def with_optimizer(history: History, kind: str) -> History:
     """None of the three makes temporaries."""
-    brief = temporaries(history)
-    if not brief and not any(block.category == "optimizer_state" for block in history.blocks):
+    temporary = temporaries(history)
+    if not temporary and not any(block.category == "optimizer_state" for block in history.blocks):
         raise MemtraceError(
             "The trace shows no optimizer's state or temporaries on this GPU, so another optimizer would change "
             "nothing in it. If the job has one, record it up to the end of its second step."
         )
-    blocks = [block for block in history.blocks if block not in brief]
+    blocks = [block for block in history.blocks if block not in temporary]
     if kind == "sgd":
         blocks = [block for block in blocks if block.category != "optimizer_state"]
     elif kind == "8bit":
-        widths = {form.site_id: item_bytes(form.dtype) for form in history.forms.values() if form.dtype}
-        blocks = [_narrowed(block, widths) if block.category == "optimizer_state" else block for block in blocks]
+        widths = {tensor.site_id: item_bytes(tensor.dtype) for tensor in history.tensors.values() if tensor.dtype}
+        blocks = [_in_8_bits(block, widths) if block.category == "optimizer_state" else block for block in blocks]
     return history.with_blocks(blocks)
 
 
@@ -38,11 +36,8 @@ def temporaries(history: History) -> set[Block]:
     return found
 
 
-def _narrowed(block: Block, widths: dict[int, int]) -> Block:
-    width = item_bytes(block.form.dtype) if block.form and block.form.dtype else widths.get(block.site.site_id)
+def _in_8_bits(block: Block, widths: dict[int, int]) -> Block:
+    width = item_bytes(block.tensor.dtype) if block.tensor and block.tensor.dtype else widths.get(block.site.site_id)
     if width is None:
-        raise MemtraceError(
-            "This trace does not show the dtype of the optimizer's state. Record the job with TORCH_MEMTRACE=1 and "
-            "this version's native recorder; two steps are enough."
-        )
+        raise MemtraceError(f"This trace does not show the dtype of the optimizer's state. {RECORD_AGAIN}")
     return replace(block, requested=max(block.requested // width, 1))

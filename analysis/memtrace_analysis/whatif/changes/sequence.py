@@ -1,7 +1,5 @@
 """Another sequence length. What grows with the batch grows with that too, and attention's scores with its square."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from fractions import Fraction
@@ -21,14 +19,14 @@ def recorded_length(batch: Batch) -> int:
     return batch.shape[1] if batch.shape[0] == batch.size else batch.shape[0]
 
 
-def stretched(history: History, batch: Batch, length: int) -> History:
+def with_length(history: History, batch: Batch, length: int) -> History:
     recorded = recorded_length(batch)
     factor = Fraction(length, recorded)
     widths = {
         size
         for block in history.blocks
-        if block.category == "parameter" and block.form
-        for size in block.form.shape or ()
+        if block.category == "parameter" and block.tensor
+        for size in block.tensor.shape or ()
     }
 
     def resized(block: Block) -> Block:
@@ -41,7 +39,7 @@ def stretched(history: History, batch: Batch, length: int) -> History:
 
 
 def _power(block: Block, batch: int, length: int, is_also_a_width: bool) -> int:
-    shape = block.form.shape if block.form else None
+    shape = block.tensor.shape if block.tensor else None
     if shape is None:
         return block.degree
     if not block.degree and (block.site.phase != "forward" or block.category in ("parameter", "buffer", "workspace")):
@@ -51,11 +49,11 @@ def _power(block: Block, batch: int, length: int, is_also_a_width: bool) -> int:
         return 2
     if not block.degree:  # a table of positions or a mask, unless it could be a cast of a weight
         return int(length in shape and (len(shape) > 2 or not is_also_a_width))
-    return (
-        block.degree if block.degree == 2 else int(math.prod(shape) >= batch * (length - 1) and _spans(shape, length))
-    )
+    if block.degree == 2:
+        return 2
+    return int(math.prod(shape) >= batch * (length - 1) and _has_sequence(shape, length))
 
 
-def _spans(shape: tuple[int, ...], length: int) -> bool:
+def _has_sequence(shape: tuple[int, ...], length: int) -> bool:
     """One of its sizes is the sequence, perhaps shifted by a token or folded into the batch."""
     return any(size % near == 0 for size in shape for near in (length, length + 1, max(length - 1, 1)))

@@ -4,17 +4,15 @@ A block's parameters are gathered into one buffer and copied out, for forward an
 copied into one buffer and reduced to a shard. The root's parameters stay gathered from forward to backward.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.whatif.changes.calls import Call, around, calls_of, matching, repeated_patterns
+from memtrace_analysis.whatif.changes.calls import Call, calls_of, matching, prefixes, repeated_patterns
 from memtrace_analysis.whatif.changes.optimizer import temporaries
-from memtrace_analysis.whatif.history import Block, History
+from memtrace_analysis.whatif.history import RECORD_AGAIN, Block, History
 
 _GATHERING, _REDUCING = -1, -2  # FSDP's own streams, each with a cache of its own
 _ROOT = ""
@@ -33,7 +31,7 @@ def sharded(history: History, ranks: int) -> History:
     names = set(units.values())
 
     def unit_of(block: Block) -> str:
-        return next((path for path in around(block.owner or "") if path in names), _ROOT)
+        return next((path for path in prefixes(block.owner or "") if path in names), _ROOT)
 
     parameters: dict[str, dict[object, int]] = defaultdict(dict)
     for block in history.blocks:
@@ -42,7 +40,7 @@ def sharded(history: History, ranks: int) -> History:
     if not parameters or not any(site.module for site in history.sites.values()):
         raise MemtraceError(
             "The trace does not show which blocks are the parameters of which module, so sharding cannot be replayed. "
-            "Record the job with TORCH_MEMTRACE=1 and the native recorder, up to the end of its second step."
+            + RECORD_AGAIN
         )
     if ranks == 1:
         return history
@@ -52,9 +50,9 @@ def sharded(history: History, ranks: int) -> History:
         if block.category == "gradient" and block.owner:
             gradients[unit_of(block)].append(block)
 
-    brief, blocks = temporaries(history), []
+    temporary, blocks = temporaries(history), []
     for block in history.blocks:
-        if block.category in ("parameter", "optimizer_state") or block in brief:
+        if block.category in ("parameter", "optimizer_state") or block in temporary:
             blocks.append(replace(block, requested=-(-block.requested // ranks)))
         elif not (block.category == "gradient" and block.owner) and not _is_bucket(block):
             blocks.append(block)
@@ -82,30 +80,25 @@ def _passes(history: History) -> list[_Pass]:
     return passes
 
 
-def _brief(born: float, freed: float, size: int, stream: int = 0) -> Block:
+def _buffer(born: float, freed: float, size: int, stream: int = 0) -> Block:
     return Block(born, freed, freed, size, stream=stream)
 
 
 def _gathered(sizes: dict[str, list[int]], calls: list[Call], first: float, last: float) -> Iterator[Block]:
     """In forward a buffer lasts until the next has been copied out. In backward the next is fetched ahead."""
     root = sizes.get(_ROOT, [])
-    yield from (_brief(first - 0.4, last + 0.2, size) for size in root)
+    yield from (_buffer(first - 0.4, last + 0.2, size) for size in root)
     if root:
-        yield _brief(first - 0.45, calls[0].start - 0.2 if calls else first, sum(root), _GATHERING)
+        yield _buffer(first - 0.45, calls[0].start - 0.2 if calls else first, sum(root), _GATHERING)
     for before, call, after in zip([None, *calls], calls, [*calls[1:], None], strict=False):
         whole = sizes[call.module]
-        yield from (_brief(call.start - 0.3, call.end + 0.2, size) for size in whole)
+        yield from (_buffer(call.start - 0.3, call.end + 0.2, size) for size in whole)
         if call.phase == "forward":
-            is_followed = after is not None and after.phase == "forward"
-            yield _brief(
-                call.start - 0.35,
-                after.start - 0.25 if after and is_followed else call.end + 0.2,
-                sum(whole),
-                _GATHERING,
-            )
+            freed = after.start - 0.25 if after and after.phase == "forward" else call.end + 0.2
+            yield _buffer(call.start - 0.35, freed, sum(whole), _GATHERING)
         else:
             fetched = before.start - 0.2 if before and before.phase == "backward" else call.start - 0.35
-            yield _brief(fetched, call.start - 0.25, sum(whole), _GATHERING)
+            yield _buffer(fetched, call.start - 0.25, sum(whole), _GATHERING)
 
 
 def _reduced(gradients: dict[str, list[Block]], ranks: int, each: _Pass, calls: list[Call]) -> Iterator[Block]:
@@ -113,10 +106,10 @@ def _reduced(gradients: dict[str, list[Block]], ranks: int, each: _Pass, calls: 
     if not each.backward:
         return
     first, last = each.backward[0].born, each.backward[-1].born
-    spans = {call.module: (call.start, call.end) for call in calls} | {_ROOT: (first, last + 0.3)}
-    ends = sorted(end for _, end in spans.values())
+    intervals = {call.module: (call.start, call.end) for call in calls} | {_ROOT: (first, last + 0.3)}
+    ends = sorted(end for _, end in intervals.values())
     next_end = dict(itertools.pairwise([*ends, ends[-1] + 0.1]))
-    for unit, (start, end) in spans.items():
+    for unit, (start, end) in intervals.items():
         live = [block for block in gradients.get(unit, ()) if block.born <= last < block.freed]
         if not live:
             continue
@@ -124,6 +117,6 @@ def _reduced(gradients: dict[str, list[Block]], ranks: int, each: _Pass, calls: 
         is_new = live[0].born >= first
         for block in live:
             born = min(block.born, end) if is_new else (start + end) / 2
-            yield _brief(born, end + 0.26, block.requested)
-        yield _brief(end + 0.25, next_end[end] + 0.22, total)
-        yield _brief(end + 0.27, max(b.freed for b in live) if is_new else end + 0.28, -(-total // ranks), _REDUCING)
+            yield _buffer(born, end + 0.26, block.requested)
+        yield _buffer(end + 0.25, next_end[end] + 0.22, total)
+        yield _buffer(end + 0.27, max(b.freed for b in live) if is_new else end + 0.28, -(-total // ranks), _REDUCING)

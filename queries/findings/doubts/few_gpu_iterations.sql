@@ -1,1 +1,0 @@
-SELECT process_id FROM _leak_evidence SEMI JOIN _outside_levels USING (process_id) WHERE NOT sufficient

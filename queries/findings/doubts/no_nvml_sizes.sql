@@ -1,1 +1,0 @@
-SELECT process_id FROM devices ANTI JOIN _outside_levels USING (process_id, device) WHERE gpu_id IS NOT NULL AND used
