@@ -51,7 +51,11 @@ def test_an_oom_says_what_refused_the_request(scene, name, size, verdict):
 @pytest.mark.parametrize(
     ("name", "cause", "fix"),
     [
-        ("all_pairs", "float32[4096, 4096, 64] from float32[4096, 1, 64], float32[1, 4096, 64]", "torch.cdist"),
+        (
+            "all_pairs",
+            "float32[4096, 4096, 64], computed from float32[4096, 1, 64], float32[1, 4096, 64]",
+            "torch.cdist",
+        ),
         ("long_sample", "shape [4, 30000, 256] in this step, and was at most [4, 80, 256] before", "truncate"),
         ("copied", "while parameters were being copied", "to the CPU"),
     ],

@@ -1,4 +1,4 @@
--- Without steps, a long task looks like a loop. `task` names the one, if any, as part of which a site grew.
+-- Without steps, a long task looks like a loop. `task` names the one, if any, as part of which a call site grew.
 CREATE VIEW _growth_in_one_task AS
 WITH described AS (
     SELECT t.*, op, module, file, function, stack_id, origin, builds_graph

@@ -1,5 +1,5 @@
--- Growing sites that only keep pace with the work, as the latest batch does when batches get longer.
--- Such a site replaces its blocks, and the rest of the iteration grows with it.
+-- Growing call sites that only keep pace with the work, as the latest batch does when batches get longer.
+-- Such a call site replaces its blocks, and the rest of the iteration grows with it.
 CREATE VIEW _growth_with_work AS
 WITH replacing AS (
     SELECT g.*, op FROM _growth g JOIN _sites USING (process_id, site_id) WHERE replaces_blocks

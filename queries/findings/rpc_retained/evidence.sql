@@ -43,7 +43,7 @@ FROM held
 JOIN afterwards USING (process_id, caller_rank, caller_file, caller_line)
 JOIN counted USING (process_id)
 LEFT JOIN made USING (process_id, device, site_id)
--- Tensors that arrived with a request share a site with all others that did.
+-- Tensors that arrived with a request share a call site with all others that did.
 WHERE blocks >= _rpc_limits().held_share * if(caller_exact, greatest(made, _rpc_limits().least_requests), requests)
     AND later_requests < requests / 2
     AND greatest(owned_rrefs, autograd_contexts) >= requests / 2

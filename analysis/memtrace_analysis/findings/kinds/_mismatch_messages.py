@@ -53,7 +53,7 @@ def _waited(rows: list[Row], call: str = "that call") -> str:
 def position(row: Row, more: int = 0) -> str:
     what = f"message {row['seq']:,} between them" if row["op"] in POINT_TO_POINT else f"collective {row['seq']:,}"
     others = f", and {count(more, 'more group')} stopped on the same line" if more else ""
-    return f"The call is {what} (counting from 0) on {_group(row)}{others}."
+    return f"That is {what} (counting from 0) on {_group(row)}{others}."
 
 
 def unseen_completion(rows: list[Row]) -> list[str]:
@@ -144,7 +144,8 @@ def too_slow(call: GroupCall) -> dict[str, Any] | None:
         return None
     fix = "raise the process group's timeout, or spread the work that only some ranks do, such as evaluation or saving"
     if all(row["op"] for row in late):
-        what = f"reached {_named(late[0])} {format_duration(late[0]['start_ns'] - usual['start_ns'])} after the others"
+        delay = format_duration(late[0]["start_ns"] - usual["start_ns"])
+        what = f"reached {_named(late[0])}, but {delay} later than the others"
     elif all(
         row["ending"] != "clean" and _was_busy(row, call) and (row["steps"] or 0) <= (usual["step"] or 0)
         for row in late

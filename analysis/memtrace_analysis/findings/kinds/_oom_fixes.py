@@ -44,7 +44,7 @@ def choose(context: Context, oom: Row) -> dict[str, Any]:
             return {"fix": _keepers.fix(keeper)}
     kind = oom["underlying_kind"]
     if kind and oom["verdict"] not in ("fragmented", "too_large"):
-        fix = f"fix the {kind} finding, which is what used up the memory"
+        fix = f"see the {kind} finding, which explains what used up the memory"
         return {"fix": f"{fix}: {_BY_KIND[kind]}" if kind in _BY_KIND else fix}
     if keepers and _collects_results(keepers[0], oom):
         return {"fix": _keepers.fix(keepers[0])}
@@ -60,7 +60,7 @@ def choose(context: Context, oom: Row) -> dict[str, Any]:
         return special | {"fix": _without_replay(oom, predictor)}
     labels = special.get("labels", {})
     if reached := advice.modules_reached(predictor):
-        labels["Progress"] = "the first forward pass reached module {} of {}, so all of it needs more".format(*reached)
+        labels["Progress"] = "the first forward pass stopped at module {} of {}; finishing needs more".format(*reached)
     labels["Note"] = (
         "the savings below come from replaying the job up to the failure only. Record a run that fits, and"
         " `memtrace whatif --largest-batch` gives the largest batch size"

@@ -116,8 +116,9 @@ def _harmless(evidence: Evidence, worst: Row) -> Finding:
 
 
 def _keeps(evidence: Evidence, keeper: Row) -> str:
-    size, owner = evidence.sizes("held_bytes"), words.whose(evidence.rows)
-    return f"{_keepers.name(keeper)} keeps {size} alive on {evidence.devices} in {owner}"
+    rows = evidence.rows
+    size, each = words.size_range(row["held_bytes"] for row in rows), words.either(rows, "", "each of ")
+    return f"{_keepers.name(keeper)} keeps {size} alive on {evidence.devices} in {each}{words.whose(rows)}"
 
 
 def _keeps_graphs_on_host(leak: Row) -> bool:

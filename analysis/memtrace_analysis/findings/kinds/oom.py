@@ -7,7 +7,7 @@ from memtrace_analysis.findings.evidence import Labels
 from memtrace_analysis.findings.kinds import _keepers, _oom_fixes
 from memtrace_analysis.findings.oom_verdicts import explain, requester
 from memtrace_analysis.text import words
-from memtrace_analysis.text.units import format_size
+from memtrace_analysis.text.units import count, format_size
 from memtrace_analysis.whatif import shapes
 
 _CAUSES = {"strays": "stray_context", "misplaced": "stray_context", "outside": "outside_allocator"}
@@ -63,7 +63,7 @@ def _finding(evidence: Evidence, severity: str, what: str, notes: list[str]) -> 
         details=[request, explain(oom), *notes],
         labels={
             "Failed in": words.call_site(oom) + module + phase,
-            "Shapes": _shapes(oom),
+            "Allocating": _shapes(oom),
             **({} if oom["verdict"] == "starved" else _live(oom)),
             "Kept by": map(_kept, keepers),
             **fix.pop("labels", {}),
@@ -98,18 +98,18 @@ def _on_host(evidence: Evidence, first: Row) -> Finding:
 
 
 def _shapes(oom: Row) -> str | None:
-    """Such as `float32[4096, 4096] from float32[4096, 1], float32[4096]`."""
+    """Such as `float32[4096, 4096], computed from float32[4096, 1], float32[4096]`."""
     result = f"{oom['dtype'] or ''}{oom['shape']}" if oom["shape"] else None
     if not oom["inputs"]:
         return result
     if not (oom["shape"] and oom["dtype"]):
         result = shapes.result_of(oom["inputs"], oom["shape"], oom["requested_bytes"]) or result
-    return f"{result or 'a tensor'} from {oom['inputs']}"
+    return f"{result or 'a tensor'}, computed from {oom['inputs']}"
 
 
 def _kept(keeper: Row) -> str:
     name = keeper["name"] if keeper["is_model_state"] else _keepers.describe(keeper)
-    return f"{format_size(keeper['bytes'])} by {name}"
+    return f"{format_size(keeper['bytes'])}: {name}"
 
 
 def _large(oom: Row, column: str) -> list[Row]:
@@ -128,6 +128,7 @@ def _live(oom: Row) -> Labels:
         labels["By module"] = [f"{format_size(each['bytes'])} in {each['name']}" for each in _large(oom, "parts")]
     labels["By line"] = list(map(words.allocations, _large(oom, "lines")))
     labels["By shape"] = [
-        f"{format_size(each['bytes'])} in {each['blocks']:,} of {each['name']}" for each in _large(oom, "shapes")
+        f"{format_size(each['bytes'])} in {count(each['blocks'], 'block')} of {each['name']}"
+        for each in _large(oom, "shapes")
     ]
     return labels

@@ -69,7 +69,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
     finding = evidence.finding(
         severity="info",
         title=f"{evidence.ranks_and('need')} {evidence.amount('bytes')} for {what}",
-        details=[f"{peak}.", why],
+        details=[why, f"{peak}."],
         labels={"Allocated by": words.call_site(worst) + (f", in {library}" if library else "")},
         bytes=worst["bytes"],
         fix=fix,

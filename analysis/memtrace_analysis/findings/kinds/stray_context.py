@@ -91,7 +91,7 @@ def _details(rows: list[Row], direct: list[Row]) -> Iterator[str]:
 
 
 def _call(call: Row) -> str:
-    name = "torch.load" if "map_location" in call["cause"] else call["call"] or "a call that was not seen"
+    name = "torch.load" if "map_location" in call["cause"] else call["call"] or "an unrecorded call"
     return f"{name} at {words.where(call)}" if call["file"] else name
 
 
