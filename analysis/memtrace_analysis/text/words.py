@@ -12,7 +12,8 @@ _MOST_RANGES = 4
 
 def ranks_of(rows: Iterable[Row]) -> list[int]:
     """A row is about one `rank`, or about a list of `ranks`."""
-    return sorted({rank for row in rows for rank in row.get("ranks", [row.get("rank")]) if rank is not None})
+    ranks = ([row["rank"]] if "rank" in row else row["ranks"] for row in rows)
+    return sorted({rank for each in ranks for rank in each if rank is not None})
 
 
 def who(ranks: Iterable[int]) -> str:

@@ -40,10 +40,11 @@ def find(evidence: Evidence, worst: Row) -> Finding:
     saving, hosts = words.total(rows, "saving_bytes"), len({row["host"] for row in rows})
     limit = f", out of its {evidence.size('limit_bytes')}" if worst["limit_bytes"] else ""
     host = "the fullest host" if hosts > 1 else "the host"
+    ranks = words.capitalised(words.who(words.ranks_of(rows)))
     lines = [row for row in rows if row["host"] == worst["host"] and row["copy_bytes"] >= worst["copy_bytes"] / 20][:3]
     return evidence.finding(
         severity="warning" if any(row["is_fault"] for row in rows) else "info",
-        title=f"{words.subject(rows)} each hold {evidence.size('host_copy_bytes')} of {what};"
+        title=f"{ranks} each hold {evidence.size('host_copy_bytes')} of {what};"
         f" sharing one copy{f' on each of the {hosts:,} hosts' if hosts > 1 else ''} would save {format_size(saving)}",
         details=[f"The copies take {evidence.size('host_held_bytes')} of RAM on {host}{limit}. {note}".rstrip()],
         labels={
