@@ -15,7 +15,7 @@ _VERDICTS = {
     "shared": "The GPU is shared with {peer_ranks}, which held {peer}{peer_cached}{free}.",
     "deferred": "{deferred} had been freed, but was still in use by another stream.",
     "fragmented": "The GPU was fragmented, not full: {cached} was reserved by PyTorch but unallocated.",
-    "starved": "{cached} was unused in PyTorch's cache, which nothing else can allocate from{free}.",
+    "starved": "{cached} was unused in PyTorch's cache{free} on the GPU. Nothing else can use that cache.",
     "limit": "The process reached its own memory limit of {limit}, with {allocated} in tensors.",
     "outside": "The process held {outside} outside PyTorch's allocator, and {allocated} in tensors{free}.",
     "unrecorded": "Its CUDA tensors were not recorded, so the trace does not show what filled the GPU.",

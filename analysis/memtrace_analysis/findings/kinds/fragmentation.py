@@ -17,8 +17,8 @@ def find(context: Context) -> list[Finding]:
 
 @rule("fragmentation", "is_fatal", only_if=["_raw_ooms"])
 def _at_an_oom(evidence: Evidence, worst: Row) -> Finding:
-    details = [f"That would have been enough for the {evidence.size('requested_bytes')} allocation that failed."]
-    saves = None
+    request, saves = evidence.size("requested_bytes"), None
+    details = [f"Together with the memory that was free, that would have been enough for the {request} that failed."]
     if (worst["private_free_bytes"] or 0) > worst["cached_bytes"] / 2:
         details.append(f"{evidence.size('private_free_bytes')} of it is in private pools, which nothing else can use.")
         fix = "capture CUDA graphs into one shared pool, and delete the graphs and MemPools that are no longer needed"

@@ -109,7 +109,7 @@ def _shapes(oom: Row) -> str | None:
 
 def _kept(keeper: Row) -> str:
     name = keeper["name"] if keeper["is_model_state"] else _keepers.describe(keeper)
-    return f"{format_size(keeper['bytes'])}: {name}"
+    return f"{format_size(keeper['bytes'])} in {name}"
 
 
 def _large(oom: Row, column: str) -> list[Row]:
