@@ -42,9 +42,9 @@ class Trace:
         with contextlib.ExitStack() as resources:
             run = _find(path, attempt, resources)
             if packages:
-                from memtrace_analysis.readers.packages import adopt
+                from memtrace_analysis.readers.packages import count_as_user_code
 
-                adopt(run, [packages] if isinstance(packages, str) else packages)
+                count_as_user_code(run, [packages] if isinstance(packages, str) else packages)
             self._database = resources.enter_context(open_database(run, scheduler))
             self._resources = resources.pop_all()
 

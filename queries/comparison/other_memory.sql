@@ -8,7 +8,7 @@ SELECT
         SELECT if(count(context_bytes) > 0, coalesce(sum(library_bytes), 0), NULL)
         FROM (
             SELECT max(context_bytes) AS context_bytes, max(library_bytes) AS library_bytes
-            FROM _driver_levels
+            FROM _driver_totals
             GROUP BY process_id, ordinal
         )
     ) AS library_bytes,

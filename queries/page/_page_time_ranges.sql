@@ -8,7 +8,7 @@ WITH activity AS (
     SELECT ordinal, _time(start_ns) AS start_ns, _time(end_ns) AS end_ns, end_seq, false AS is_failure
     FROM _intervals
     SEMI JOIN _peaks USING (process_id, ordinal)
-    WHERE process_id IN (SELECT process_id FROM _processes WHERE NOT _lacks(missing, ['history']))
+    WHERE process_id IN (SELECT process_id FROM _processes WHERE NOT _not_recorded(missing, ['history']))
     UNION ALL
     SELECT device, NULL, _time(ts_ns), seq, true FROM _raw_ooms
     UNION ALL

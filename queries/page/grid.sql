@@ -2,7 +2,7 @@
 -- shown first, up to $most processes in all.
 WITH outside AS (
     SELECT process_id, ordinal, max(context_bytes) AS context_bytes, max(library_bytes) AS library_bytes
-    FROM _driver_levels
+    FROM _driver_totals
     GROUP BY ALL
 ),
 cells AS (

@@ -8,7 +8,7 @@ WITH by_stack AS MATERIALIZED (
         left(pattern, 300) AS pattern, left(region, 200) AS region, right(file, 300) AS file, line,
         right(library_file, 300) AS library_file, library_line,
         list(DISTINCT rank) AS ranks, sum(bytes) AS bytes, count(*) AS blocks
-    FROM _held
+    FROM _live_and_deferred_blocks
     JOIN listings USING (moment_id)
     LEFT JOIN (SELECT process_id, module, pattern FROM _modules) USING (process_id, module)
     WHERE NOT deferred

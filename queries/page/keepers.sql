@@ -3,7 +3,7 @@
 WITH members AS (
     SELECT place, process_id, device, member
     FROM _page_members
-    JOIN _census_choices USING (process_id, device)
+    JOIN _chosen_heap_scans USING (process_id, device)
     WHERE choice = 'usual' AND place IN (SELECT unnest($places))
     QUALIFY row_number() OVER (PARTITION BY place ORDER BY is_fatal DESC, census_bytes DESC, process_id, device) <= $processes
 ),
@@ -12,7 +12,7 @@ offered AS (
         place, process_id, device, member, census_id, reason, step, complete, is_fatal, census_bytes,
         list(choice) AS choices
     FROM members
-    JOIN _census_choices USING (process_id, device)
+    JOIN _chosen_heap_scans USING (process_id, device)
     GROUP BY ALL
 ),
 kept AS (

@@ -11,7 +11,7 @@ WITH shown AS (
 ),
 blocks AS (
     SELECT s.address AS segment, b.address - s.address AS start, b.bytes, if(deferred, 'deferred', category) AS category, file, line, grain
-    FROM (SELECT * FROM _held WHERE moment_id = $moment_id) b
+    FROM (SELECT * FROM _live_and_deferred_blocks WHERE moment_id = $moment_id) b
     ASOF JOIN shown s ON b.address >= s.address
     WHERE b.address < s.address + s.bytes
 ),

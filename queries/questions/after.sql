@@ -14,7 +14,7 @@ returns AS (
     SELECT process_id, coalesce(min(first_ns) FILTER (first_ns > last_ns) - 1, any_value(ended_ns)) AS ts_ns
     FROM call_ends
     JOIN (SELECT process_id, first_ns FROM site_stats) USING (process_id)
-    JOIN _lifetimes USING (process_id)
+    JOIN _process_ends USING (process_id)
     GROUP BY process_id
 )
 FROM setup_ends

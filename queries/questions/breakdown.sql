@@ -11,7 +11,7 @@ WITH ledger AS (
     -- Each GPU's sample nearest to the selected moments.
     FROM gpu_ledger
     SEMI JOIN (
-        SELECT gpu_id, _sample_near(wanted.gpu_id, wanted.at_ns) AS ts_ns
+        SELECT gpu_id, _nearest_sample(wanted.gpu_id, wanted.at_ns) AS ts_ns
         FROM (
             SELECT gpu_id, max(ts_ns) AS at_ns
             FROM moments

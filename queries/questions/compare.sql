@@ -14,7 +14,7 @@ WITH selected AS (
         _among(moment_id, $b_moments::INTEGER[]) AND _from_op(op, $b_op, NULL) AND _one_of(dtype, $b_dtype, NULL)
             AND _from_module(process_id, module, $b_module, NULL)
             AS in_b
-    FROM _held_in_detail
+    FROM _live_blocks
     WHERE _at_moment() AND _selected_block()
 ),
 sides AS (

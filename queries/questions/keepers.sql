@@ -14,7 +14,7 @@
 -- step         optimizer steps finished before it
 -- ts_ns        when it was taken
 -- complete     false if it stopped early
-WITH chosen AS (FROM _census_choices WHERE choice = $choice),
+WITH chosen AS (FROM _chosen_heap_scans WHERE choice = $choice),
 selected AS (
     SELECT
         process_id, device, path, via, bytes, blocks, shown_bytes, category, file, line,

@@ -35,7 +35,7 @@ WITH by_site AS MATERIALIZED (
         _key($keys, 'function', function) AS function, _key($keys, 'region', region) AS region,
         _key($keys, 'block', allocation_id) AS allocation_id, _key($keys, 'block', step) AS step,
         _key($keys, 'block', owner) AS owner
-    FROM _held_in_detail
+    FROM _live_blocks
     LEFT JOIN _innermost_in(_key($keys, 'library_line', $file::VARCHAR[])) USING (stack_id)
     WHERE _at_moment() AND _selected_block()
     GROUP BY ALL

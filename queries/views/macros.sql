@@ -41,7 +41,7 @@ CASE ordinal WHEN -1 THEN 'cpu' WHEN -2 THEN 'pinned' ELSE 'cuda:' || ordinal EN
 CREATE MACRO _known(value) AS nullif(value, -1);
 
 -- Whether a process's list of what was not recorded has one of `keys`.
-CREATE MACRO _lacks(missing, keys) AS
+CREATE MACRO _not_recorded(missing, keys) AS
 coalesce(list_has_any(list_transform(missing, lambda entry: split_part(entry, ':', 1)), keys), false);
 
 -- Later than any time or seq.

@@ -1,12 +1,12 @@
--- The blocks that were live during any of `stretches`, in order of allocation. `frees` has their free rows.
--- A block that no file of the stretches shows to be freed ends with the last of them that lists it.
+-- The blocks that were live during any of `intervals`, in order of allocation. `frees` has their free rows.
+-- A block that no file of the intervals shows to be freed ends with the last of them that lists it.
 WITH sightings AS (
     SELECT *, NULL::BIGINT AS listed_seq FROM frees
     UNION ALL BY NAME
     SELECT c.*, if(is_last, _never(), last_seq) AS listed_seq
-    FROM _summary_closing c
-    JOIN _files USING (file_id)
-    SEMI JOIN stretches s ON c.file_id = s.file_id AND device = ordinal AND allocation_id <= end_seq
+    FROM _summary_open_blocks c
+    JOIN _event_files USING (file_id)
+    SEMI JOIN intervals s ON c.file_id = s.file_id AND device = ordinal AND allocation_id <= end_seq
 ),
 lives AS (
     SELECT

@@ -24,7 +24,7 @@ SELECT
     process_id, p.host, p.rank, device, ordinal, gpu_id, peak_bytes, peak_reserved, complete, failure, finished_steps,
     total_bytes, driver_bytes, usable_bytes, exit_state, gpu_threads,
     coalesce(if($oom_id IS NULL, limit_bytes, NULL), oom_limit_bytes) AS limit_bytes,
-    _lacks(missing, ['allocations', 'cuda_allocations', 'cuda_blocks']) AS lacks_blocks,
+    _not_recorded(missing, ['allocations', 'cuda_allocations', 'cuda_blocks']) AS lacks_blocks,
     process_id IN (SELECT process_id FROM models WHERE wrapper = 'fsdp') AS is_sharded
 FROM _peaks p
 LEFT JOIN failures USING (process_id, device)

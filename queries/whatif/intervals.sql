@@ -61,6 +61,6 @@ joined AS (
 SELECT process_id, file_id, $ordinal::INTEGER AS ordinal,
     greatest(start_seq, first_seq) AS start_seq, least(end_seq, last_seq) AS end_seq
 FROM joined
-JOIN _files ON first_seq <= end_seq AND last_seq >= start_seq
+JOIN _event_files ON first_seq <= end_seq AND last_seq >= start_seq
 WHERE process_id = $process_id AND source = 'events'
 ORDER BY file_id, start_seq

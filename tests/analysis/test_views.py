@@ -16,7 +16,7 @@ def test_a_call_site_names_the_users_line_the_call_and_its_origin(run, opened):
     process.site(line=8, library=[(TORCH + "serialization.py", 1, "_load"), (TORCH + "serialization.py", 2, "load")])
     process.site(line=9, op="aten::to")
     process.site(file=None, library=[("/env/site-packages/other/serialization.py", 5, "load")])
-    assert opened(run.write())("SELECT line, call, origin, library_line, len(stack) FROM sites ORDER BY site_id") == [
+    assert opened(run.write())("SELECT line, call, origin, innermost_line, len(stack) FROM sites ORDER BY site_id") == [
         (7, "Adam.step", "optimizer", 1, 4),
         (8, "load", "torch.load", 1, 3),
         (9, "aten::to", None, None, 1),
@@ -219,3 +219,16 @@ def test_a_free_at_the_very_time_of_a_shared_peak_comes_after_it_in_a_later_proc
     sql = opened(run.write())
     assert sql("SELECT allocated_bytes FROM gpu_peaks") == [(150,)]
     assert sql("SELECT rank, bytes FROM holders WHERE moment = 'gpu_peak' ORDER BY rank") == [(0, 100), (1, 50)]
+
+
+def test_library_file_is_never_torch_and_is_the_same_for_a_call_site_and_its_blocks(run, opened):
+    process = run.process()
+    linear = (TORCH + "nn/modules/linear.py", 1, "Linear.forward")
+    llama = ("/env/site-packages/transformers/llama.py", 2, "MLP.forward")
+    process.alloc(1, process.site(library=[linear, llama]))
+    process.alloc(2, process.site(library=[linear]))
+    sql = opened(run.write())
+    libraries = sql("SELECT library_file, library_line, library_function FROM sites ORDER BY site_id")
+    assert libraries == [llama, (None, None, None)]
+    assert sql("SELECT DISTINCT innermost_file, innermost_line, innermost_function FROM sites") == [linear]
+    assert sql("SELECT library_file, library_line FROM allocations ORDER BY bytes") == [llama[:2], (None, None)]

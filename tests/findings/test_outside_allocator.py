@@ -29,7 +29,7 @@ def test_a_library_that_fails_beside_unused_cache_is_an_oom(scene):
 
 def test_the_question_says_so_too(scene):
     answer = jobs.memtrace("query", "why did it run out of memory", scene("starves").path, "--attempt", 0).stdout
-    assert "no room on cuda:0 for cuBLAS" in answer and "1.69 GiB was unused" in answer
+    assert "ran out of memory on cuda:0 for cuBLAS" in answer and "1.69 GiB was unused" in answer
     assert "not a failed allocation" not in answer
 
 

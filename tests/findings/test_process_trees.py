@@ -9,9 +9,9 @@ import pytest
 
 import memtrace_analysis
 from analysis.test_runs import liveness
-from memtrace_analysis.findings import kind_names, needs
+from memtrace_analysis.findings import kind_names, requirements
 from memtrace_analysis.readers import runs
-from memtrace_analysis.readers.liveness import Patience
+from memtrace_analysis.readers.liveness import WaitBudget
 from memtrace_analysis.readers.processes import read_process
 from memtrace_analysis.readers.writing import write_facts
 from support.command import memtrace
@@ -153,9 +153,9 @@ def test_a_reader_waits_for_the_writer_but_not_for_ever(run):
         process = run.process(writer={"pid": writer.pid, "start_ticks": identity["start_ticks"]}, **gone)
         closed, process.facts["exit"] = process.facts | {"exit_status": 3}, None
         run.write()
-        patience = Patience(0.02)
-        assert read_process(process.directory, patience).exit_state == "running"
-        assert patience.seconds <= 0
+        budget = WaitBudget(0.02)
+        assert read_process(process.directory, budget).exit_state == "running"
+        assert budget.seconds <= 0
 
         def finish():
             write_facts(process.directory, closed, time.time_ns())
@@ -168,7 +168,7 @@ def test_a_reader_waits_for_the_writer_but_not_for_ever(run):
 
 
 def test_every_kind_declares_what_it_needs():
-    assert tuple(needs.REQUIREMENTS) == kind_names()
+    assert tuple(requirements.REQUIREMENTS) == kind_names()
 
 
 @pytest.mark.parametrize(

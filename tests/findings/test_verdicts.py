@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from memtrace_analysis.findings.needs import REQUIREMENTS
+from memtrace_analysis.findings.requirements import REQUIREMENTS
 from support import plays
 from support.command import memtrace
 from support.jobs import MIB

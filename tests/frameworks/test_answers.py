@@ -163,7 +163,7 @@ def test_a_package_can_count_as_the_users_code_afterwards(path_of):
     with memtrace_analysis.open(path_of("llama"), packages="transformers") as trace:
         first = trace.query("top allocations by line", category="activation").rows.to_pylist()[0]
     assert Path(first["file"]).name == "modeling_llama.py"
-    with pytest.raises(MemtraceError, match=r"Those that it has are: accelerate.*transformers"):
+    with pytest.raises(MemtraceError, match=r"The trace has these packages: accelerate.*transformers"):
         memtrace_analysis.open(path_of("llama"), packages=["transfomers"])
 
 

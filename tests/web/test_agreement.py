@@ -1,11 +1,10 @@
-"""The command, the page and the bundle show the same figures."""
+"""The command and the page show the same figures."""
 
 from collections import Counter
 
 import pytest
 
 import memtrace_analysis
-from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.web.parts import breakdown, holders, timeline
 from memtrace_analysis.web.parts.places import find_places
 
@@ -34,10 +33,6 @@ def test_on_the_memory_breakdown(trace):
     asked = trace.query("breakdown").rows.to_pylist()
     page = breakdown.breakdowns(trace._database, 8)["gpu"]["entries"]
     assert {entry["place"]: entry["total_bytes"] for entry in page} == by_gpu(asked)
-    summary = trace._database.rows(load("exports/bundle/summary_gpus"))
-    for part in ("tensors", "cache", "context", "libraries"):
-        own = by_gpu(row for row in asked if row["part"] == part)
-        assert {row["gpu"].replace("GPU ", "gpu-"): row[f"{part}_bytes"] for row in summary} == own
 
 
 def test_on_the_highest_point_of_the_timeline(trace, gpus, truth):

@@ -16,7 +16,7 @@ import typer
 from memtrace_analysis.cli import standard_streams
 from memtrace_analysis.errors import MemtraceError, is_out_of_memory
 from memtrace_analysis.readers import address_space
-from memtrace_analysis.readers.quick_start import hide_data_frames
+from memtrace_analysis.readers.quick_start import block_numpy_and_pandas
 from memtrace_analysis.text.units import plain
 from torch_memtrace import __version__
 
@@ -32,12 +32,12 @@ def main() -> None:
     standard_streams.take_over()
     chosen = [name for name in sys.argv[1:2] if name in COMMANDS]
     if set(chosen) & set(_QUICK_COMMANDS) and not any(word.startswith("--scheduler") for word in sys.argv):
-        hide_data_frames()
+        block_numpy_and_pandas()
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # for typer it would read every package's metadata
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)  # which skips the garbage collections at exit
     try:
-        address_space.fit()
+        address_space.fit_within_limit()
         build_app(chosen or COMMANDS)(prog_name="memtrace")
     except MemtraceError as error:
         print("memtrace:", error, file=sys.stderr)
@@ -90,7 +90,7 @@ def _with_exit_status(command: Callable[..., Any]) -> Callable[..., None]:
             if isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__, KeyboardInterrupt):
                 raise typer.Exit(_INTERRUPTED) from None
             if is_out_of_memory(error):
-                _fail(_BAD_INPUT, address_space.too_little())
+                _fail(_BAD_INPUT, address_space.out_of_memory_message())
             if isinstance(error, typer.Exit | typer.Abort) or hasattr(error, "format_message") or sys.flags.dev_mode:
                 raise
             _fail(

@@ -15,7 +15,7 @@ from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import SEVERITIES, diagnose, kind_names
 from memtrace_analysis.result import Row
-from memtrace_analysis.text import layout
+from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size, parse_size
 
 _MOST_FAILURES = 10
@@ -69,7 +69,7 @@ def fail_if_job_died(database: Database, outcomes: list[Outcome]) -> list[Outcom
 
 def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Outcome]:
     """Every GPU, with all its processes together, or every process on the CPU if there is no GPU."""
-    rows = database.run.named(database.rows(load("comparison/highest")))
+    rows = database.run.with_process_names(database.rows(load("comparison/highest")))
     selected = [row for row in rows if any(is_selected(name, devices) for name in row["names"])]
     if not devices and any(row["is_gpu"] for row in rows):
         selected = [row for row in rows if row["is_gpu"]]
@@ -79,7 +79,7 @@ def max_peak(database: Database, limit: int, devices: Sequence[str]) -> list[Out
 
     def outcome(row: Row, result: str, relation: str) -> Outcome:
         users = (
-            layout.whose([{"rank": rank} for rank in row["ranks"]])
+            words.whose([{"rank": rank} for rank in row["ranks"]])
             if row["ranks"]
             else row.get("process_name", "the job")
         )
@@ -116,7 +116,7 @@ def baseline(database: Database, earlier: Database, tolerance: Tolerance, device
         change = sections.percent(pair) if pair["a_bytes"] else "not used in the baseline"
         sizes = _sizes(pair["b_bytes"], "compared with", pair["a_bytes"] or 0)
         detail = (
-            f"{pair['device']} of {layout.whose([pair])} peaked at {sizes} ({change or 'the same'}), {relation} "
+            f"{pair['device']} of {words.whose([pair])} peaked at {sizes} ({change or 'the same'}), {relation} "
             f"{tolerance.text}"
         )
         return Outcome("baseline", result, detail, pair["b_bytes"], tolerance.limit(pair["a_bytes"] or 0))
@@ -126,7 +126,7 @@ def baseline(database: Database, earlier: Database, tolerance: Tolerance, device
     reasons = completeness.lacking(database, peaks=True, devices=devices)
     ranks_now = {pair["rank"] for pair in pairs if pair["b_bytes"] is not None}
     if unmatched := [pair for pair in pairs if pair["rank"] in known_ranks ^ ranks_now]:
-        reasons.append(f"only one of the two runs has a peak for {layout.whose(unmatched)}")
+        reasons.append(f"only one of the two runs has a peak for {words.whose(unmatched)}")
     if reasons or not comparable:
         return [_unknown("baseline", reasons or ["the runs have no rank and device in common"])]
     return [outcome(comparable[0], "passed", "within the tolerance of")]
@@ -154,7 +154,7 @@ def fail_on(database: Database, wanted: frozenset[str]) -> list[Outcome]:
     failures = [
         Outcome("fail-on", "failed", f"{finding.severity} {finding.kind}: {finding.title}", finding.bytes)
         for finding in diagnosis.findings
-        if (finding.kind in found and finding.excuse is None) or SEVERITIES.index(finding.severity) <= mildest
+        if (finding.kind in found and finding.harmless_reason is None) or SEVERITIES.index(finding.severity) <= mildest
     ]
     if failures:
         return _shortened(failures)

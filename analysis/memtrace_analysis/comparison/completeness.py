@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from memtrace_analysis.engine.caveats import name_processes
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.findings.needs import lacks
+from memtrace_analysis.engine.trace_notes import name_processes
+from memtrace_analysis.findings.requirements import lacks
 from memtrace_analysis.result import Row
-from memtrace_analysis.text.layout import where, whose
 from memtrace_analysis.text.units import name_ranks
+from memtrace_analysis.text.words import where, whose
 
 # What, if a process lists it as not recorded, leaves its allocations unknown.
 _ANYWHERE = ("allocations", "paused", "disk", "history")
@@ -55,7 +55,7 @@ def lacking(database: Database, peaks: bool, devices: Sequence[str] = ()) -> lis
 
 
 def _processes(database: Database) -> list[Row]:
-    return database.run.named(database.rows(load("comparison/completeness")))
+    return database.run.with_process_names(database.rows(load("comparison/completeness")))
 
 
 def _unrecorded(database: Database, devices: Sequence[str]) -> list[str]:

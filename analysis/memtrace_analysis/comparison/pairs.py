@@ -18,7 +18,7 @@ def is_selected(device: str, devices: Sequence[str]) -> bool:
 
 def paired_peaks(a: Database, b: Database) -> list[Row]:
     """By rank and device. A rank that moved to another GPU, or a lone process with a new rank, is still paired."""
-    old, new = (database.run.named(database.rows(load("comparison/peaks"))) for database in (a, b))
+    old, new = (database.run.with_process_names(database.rows(load("comparison/peaks"))) for database in (a, b))
     pairs: list[tuple[Row, Row]] = []
     for length in (None, len("cuda")):  # the same device, and then the same kind of device
         waiting = {(row["rank"], row["device"][:length]): row for row in old}

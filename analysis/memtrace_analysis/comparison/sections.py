@@ -1,7 +1,7 @@
 """The tables and sentences that show a difference between two runs."""
 
 from memtrace_analysis.result import Row
-from memtrace_analysis.text import censuses, layout
+from memtrace_analysis.text import heap_scans, layout, words
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_size
 
@@ -53,15 +53,15 @@ def of_peaks(
 
 def of_keepers(peak: Row, rows: list[Row], a: Row, b: Row, limit: int | None) -> Section:
     """`a` and `b` describe the two heap scans."""
-    section = _table(peak, "keeper", _rows_of(peak, rows), {**_FIGURES, "kept by": censuses.keeper}, limit)
+    section = _table(peak, "keeper", _rows_of(peak, rows), {**_FIGURES, "kept by": heap_scans.keeper}, limit)
     section.lines.append(
         "These are the variables that keep tensors alive, from a scan of the Python heap and not at the peak. "
-        f"A was scanned {censuses.occasion(a)}; B {censuses.occasion(b)}."
+        f"A was scanned {heap_scans.occasion(a)}; B {heap_scans.occasion(b)}."
     )
     if a["reason"] != b["reason"]:
         section.lines.append("The scans were at different points, so a short-lived variable can show as a change.")
     section.lines += [
-        f"In {name}: {censuses.INCOMPLETE}" for name, scan in (("A", a), ("B", b)) if not scan["complete"]
+        f"In {name}: {heap_scans.INCOMPLETE}" for name, scan in (("A", a), ("B", b)) if not scan["complete"]
     ]
     return section
 
@@ -77,7 +77,7 @@ def _rows_of(peak: layout.Row, rows: list[Row]) -> list[Row]:
 
 
 def _table(peak: layout.Row, grouping: str, rows: list[Row], cells: layout.Cells, limit: int | None) -> Section:
-    return layout.table(f"{peak['device']} of {layout.whose([peak])}, by {grouping}", rows, cells, limit or _USUAL_ROWS)
+    return layout.table(f"{peak['device']} of {words.whose([peak])}, by {grouping}", rows, cells, limit or _USUAL_ROWS)
 
 
 def _line(row: layout.Row) -> str:
@@ -87,12 +87,12 @@ def _line(row: layout.Row) -> str:
 
 def _other_changes(a: Row, b: Row) -> list[str]:
     changes = []
-    for name, words in _OTHER_MEMORY.items():
+    for name, noun in _OTHER_MEMORY.items():
         old, new = a[name], b[name]
         if old is None or new is None or old == new:
             continue
         if not name.endswith("bytes"):
-            changes.append(f"{words} from {old} to {new}")
+            changes.append(f"{noun} from {old} to {new}")
         elif abs(new - old) > max(old, new) // 10:
-            changes.append(f"{words} from {format_size(old)} to {format_size(new)}")
+            changes.append(f"{noun} from {format_size(old)} to {format_size(new)}")
     return [f"Also changed: {'; '.join(changes)}."] if changes else []

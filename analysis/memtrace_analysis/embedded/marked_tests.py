@@ -16,7 +16,7 @@ from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import diagnose
 from memtrace_analysis.findings.kinds.leak import TOO_SLOW
-from memtrace_analysis.questions.answering import answer_for_people
+from memtrace_analysis.questions import answering
 from memtrace_analysis.result import Row
 from memtrace_analysis.text.sections import as_text
 from memtrace_analysis.text.units import format_size, parse_size
@@ -69,14 +69,14 @@ def _problems(directory: str | None, limits: dict[str, int]) -> Iterator[str]:
         devices = [usage for usage in devices if usage["is_gpu"]] or devices
         problems = [problem for usage in devices for problem in _over_limits(database, usage, limits)]
         if "max_leak" in limits and not problems:
-            leaks = (each for each in diagnose(database, ["leak"]).findings if each.excuse in (None, TOO_SLOW))
+            leaks = (each for each in diagnose(database, ["leak"]).findings if each.harmless_reason in (None, TOO_SLOW))
             problems = [as_text([leak.section], []) for leak in leaks if (leak.bytes or 0) > limits["max_leak"]]
         yield from problems or (f"memtrace cannot tell: {why}." for why in completeness.lacking(database, peaks=True))
 
 
 def _over_limits(database: Database, usage: Row, limits: dict[str, int]) -> Iterator[str]:
     def holders(question: str, **filters: Any) -> str:
-        answer = answer_for_people(database, question, devices=usage["device"], pids=usage["pid"], **filters)
+        answer = answering.answer(database, question, devices=usage["device"], pids=usage["pid"], **filters)
         return as_text(answer.sections, [])
 
     if usage["peak_bytes"] > limits.get("max_peak", usage["peak_bytes"]):

@@ -92,7 +92,7 @@ def _record_this_cell(shell: Any, question: str) -> None:
 
 
 def _answer(directory: str | None, question: str) -> _Shown:
-    from memtrace_analysis.questions.answering import answer_for_people
+    from memtrace_analysis.questions import answering
     from memtrace_analysis.trace import Trace
 
     if directory is None:
@@ -101,7 +101,7 @@ def _answer(directory: str | None, question: str) -> _Shown:
     try:
         with Trace(directory) as trace:
             diagnosis = trace.diagnose()
-            answer = answer_for_people(trace._open_database(), question)
+            answer = answering.answer(trace._open_database(), question)
     except Exception as error:  # which must not replace the cell's own value or error
         return _Shown([], [*map(units.plain, str(error).splitlines()), where])
     faults = [finding.section for finding in diagnosis.findings if finding.severity != "info"]

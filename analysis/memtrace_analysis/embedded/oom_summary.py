@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memtrace_analysis.readers import address_space
-from memtrace_analysis.readers.quick_start import hide_data_frames
+from memtrace_analysis.readers.quick_start import block_numpy_and_pandas
 
 if TYPE_CHECKING:
     from memtrace_analysis.readers.runs import Run
 
-_SHOWN = ("Asked by", "Cause", "Live then")
+_SHOWN = ("Failed in", "Cause", "Live tensors")
 
 
 def main() -> None:
-    hide_data_frames()
-    address_space.fit()
+    block_numpy_and_pandas()
+    address_space.fit_within_limit()
     from memtrace_analysis.readers import runs
 
     directory = Path(sys.argv[1])

@@ -46,7 +46,7 @@ class Database(Session):
     @property
     def notes(self) -> list[str]:
         """What is missing from the trace, as far as the queries so far have read it."""
-        return self.workspace.caveats.all()
+        return self.workspace.notes.all()
 
     def select(
         self,
@@ -77,7 +77,7 @@ class Database(Session):
         cut = [f"Only the first {max_rows:,} rows are shown."] if max_rows is not None and len(rows) > max_rows else []
         return Result(with_integer_sums(rows[:max_rows]), self.notes + cut)
 
-    def remembered(self, sql: str, /, **values: Any) -> pa.Table:
+    def cached_table(self, sql: str, /, **values: Any) -> pa.Table:
         """As `table`, but the result is cached, so that asking again does not compute the tables that `sql` reads."""
         if self.instants is not None:
             return self.table(sql, **values)

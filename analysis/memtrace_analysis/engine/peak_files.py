@@ -20,19 +20,19 @@ _NEEDS_EVENTS = "FROM _peaks WHERE peak_bytes > coalesce(peak_file_bytes, 0) OR 
 
 
 @contextlib.contextmanager
-def peaks_alone(database: Database) -> Iterator[Database]:
+def without_events(database: Database) -> Iterator[Database]:
     """A session over the run without its events, or `database` if that could be wrong or would save no time."""
     run = database.run
     size = sum(file.size for process in run.processes for file in process.files.get("events", []))
     if size >= _LEAST_BYTES and not database.workspace.has("summaries") and all(map(_has_final_peaks, run.processes)):
-        narrowed = dataclasses.replace(run, processes=list(map(_without_events, run.processes)))
+        narrowed = dataclasses.replace(run, processes=list(map(_drop_event_files, run.processes)))
         # The unread events look like gaps, but must get no note, so this uses the plain definition.
         names = relations.of(narrowed) | {"_gaps": definitions()["_gaps"]}
         with (
             contextlib.closing(Workspace(narrowed, None, database.workspace.use_cache)) as workspace,
             Database(workspace, names) as quick,
         ):
-            if not quick.rows(_NEEDS_EVENTS) and not any(workspace.caveats.found.values()):
+            if not quick.rows(_NEEDS_EVENTS) and not any(workspace.notes.found.values()):
                 yield quick
                 return
     yield database
@@ -45,7 +45,7 @@ def _has_final_peaks(process: Process) -> bool:
     return "events" not in process.files or (is_whole and has_ended and "peak" in process.files)
 
 
-def _without_events(process: Process) -> Process:
+def _drop_event_files(process: Process) -> Process:
     narrowed = copy.copy(process)
     narrowed.files = {table: files for table, files in process.files.items() if table != "events"}
     return narrowed

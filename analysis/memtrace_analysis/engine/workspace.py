@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from memtrace_analysis.engine import cache
-from memtrace_analysis.engine.caveats import TraceNotes
 from memtrace_analysis.engine.session import Stream
 from memtrace_analysis.engine.summaries.workers import Task, run_tasks
+from memtrace_analysis.engine.trace_notes import TraceNotes
 from memtrace_analysis.readers.runs import Run
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ T = TypeVar("T")
 class Workspace:
     def __init__(self, run: Run, scheduler: str | None = None, use_cache: bool = True) -> None:
         self.run, self.use_cache = run, use_cache
-        self.caveats = TraceNotes(run)
+        self.notes = TraceNotes(run)
         self._cache = cache.Cache(cache.directory() if use_cache and not run.temporary else None)
         # A converted file lives in this machine's temporary directory, which no cluster can see.
         self._scheduler = None if run.temporary else scheduler
@@ -58,12 +58,12 @@ class Workspace:
     def _cached(self, name: str, compute: Callable[[], pa.Table | Stream]) -> pa.Table | Stream:
         key = cache.digest(self._state, name)
         if (tables := self._cache.get(key)) is not None:
-            self.caveats.found.update(json.loads(tables["notes"][0][0].as_py()))
+            self.notes.found.update(json.loads(tables["notes"][0][0].as_py()))
             return tables["rows"]
         rows = compute()
-        if isinstance(rows, pa.Table) and not self.caveats.may_change:
+        if isinstance(rows, pa.Table) and not self.notes.may_change:
             # A command that uses this entry does not read the files, and must still report their problems.
-            self._cache.put(key, {"rows": rows, "notes": pa.table({"found": [json.dumps(dict(self.caveats.found))]})})
+            self._cache.put(key, {"rows": rows, "notes": pa.table({"found": [json.dumps(dict(self.notes.found))]})})
         return rows
 
 

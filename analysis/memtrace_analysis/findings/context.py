@@ -16,7 +16,7 @@ class Context:
 
     def has(self, rows: str) -> bool:
         """Whether `FROM rows` gives any. Asking first can spare a diagnosis the tables that only it would need."""
-        return len(self.database.remembered(f"SELECT 1 FROM {rows} LIMIT 1")) > 0
+        return len(self.database.cached_table(f"SELECT 1 FROM {rows} LIMIT 1")) > 0
 
     def predictor(self, process_id: int, device: str | None, oom_id: int | None = None) -> Predictor | None:
         """With `oom_id`, the history ends at that OOM, though the job may have survived it."""

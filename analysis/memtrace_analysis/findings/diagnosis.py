@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError, is_out_of_memory
-from memtrace_analysis.findings import kinds, needs
+from memtrace_analysis.findings import kinds, requirements
 from memtrace_analysis.findings.context import Context
 from memtrace_analysis.findings.finding import SCHEMA, SEVERITIES, Finding
 from memtrace_analysis.findings.ranking import ranked
@@ -24,7 +24,7 @@ from memtrace_analysis.text.sections import Section
 
 _RESULTS = ("found", "clear", "unknown")
 _CHECKS = pa.schema(dict.fromkeys(("kind", "result", "reason"), pa.string()))
-_SAME_SITES = "SELECT site_id FROM _site_series WHERE process_id = $process_id AND list_contains($sites, series_id)"
+_SAME_SITES = "SELECT site_id FROM _merged_sites WHERE process_id = $process_id AND list_contains($sites, merged_id)"
 
 
 @dataclass(frozen=True)
@@ -82,11 +82,11 @@ def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnos
     context, run = Context(database), database.run
     asked = [kind for kind in kind_names() if only is None or kind in only]
     searched = []
-    for kind in (kind for kind in asked if needs.is_possible(kind, run)):
-        if reason := needs.wrong_mode(kind, run):
+    for kind in (kind for kind in asked if requirements.is_possible(kind, run)):
+        if reason := requirements.wrong_mode(kind, run):
             context.unchecked[kind].append(reason)
         else:
-            context.unchecked[kind] += needs.not_recorded(kind, run)
+            context.unchecked[kind] += requirements.not_recorded(kind, run)
             searched.append(kind)
 
     if (stored := _stored(database, "findings", SCHEMA)) is None:
@@ -97,14 +97,14 @@ def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnos
 
     rows = _stored(database, "checks", _CHECKS) or ()
     checks = {row["kind"]: Check(**row) for row in rows if row["result"] in _RESULTS and row["reason"]}
-    faults = {finding.kind for finding in found if finding.excuse is None}
+    faults = {finding.kind for finding in found if finding.harmless_reason is None}
     kinds_by_reason = defaultdict(set)
     for kind in asked:
         reasons = context.unchecked[kind]
         if kind not in checks:
             if kind in searched and kind not in faults and not reasons:
                 with _surviving_bugs(context, kind):
-                    reasons += needs.reasons_not_ruled_out(kind, database)
+                    reasons += requirements.reasons_not_ruled_out(kind, database)
             checks[kind] = _check(context, kind, found, findings)
         elif checks[kind].result == "unknown" and not reasons:
             reasons.append(checks[kind].reason)
@@ -126,7 +126,7 @@ def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnos
 def _find(context: Context, kind: str) -> Iterator[Finding]:
     with _surviving_bugs(context, kind):
         for finding in importlib.import_module(f"{kinds.__name__}.{kind}").find(context):
-            if needs.is_reliable(finding, context.run):
+            if requirements.is_reliable(finding, context.run):
                 yield finding
 
 
@@ -150,7 +150,7 @@ def _with_saving(context: Context, finding: Finding) -> Finding:
         return finding
     process_id, device, _ = next(iter(finding.subjects))
     predictor = context.predictor(process_id, device)
-    if predictor is None or not predictor.history.stretches:
+    if predictor is None or not predictor.history.intervals:
         return finding
     named = [s.site_id for s in finding.subjects if s[:2] == (process_id, device) and s.site_id is not None]
     same = context.database.rows(_SAME_SITES, process_id=process_id, sites=named) if named else []
@@ -161,18 +161,18 @@ def _with_saving(context: Context, finding: Finding) -> Finding:
 def _check(context: Context, kind: str, found: list[Finding], shown: list[Finding]) -> Check:
     """`found` also has the findings that are not shown because another explains them."""
     own = [finding for finding in shown if finding.kind == kind]
-    if faults := [finding for finding in own if finding.excuse is None]:
+    if faults := [finding for finding in own if finding.harmless_reason is None]:
         return Check(kind, "found", faults[0].title)
-    if hidden := [finding for finding in found if finding.kind == kind and finding.excuse is None]:
+    if hidden := [finding for finding in found if finding.kind == kind and finding.harmless_reason is None]:
         causes = sorted({finding.kind for finding in shown} & {*hidden[0].explained_by})
         return Check(kind, "unknown", f"its symptoms are explained by {' and '.join(causes) or 'another finding'}")
     if reasons := context.unchecked[kind]:
         return Check(kind, "unknown", "; ".join(dict.fromkeys(reasons)))
     if own:
         return Check(kind, "clear", "some memory grew, but that is not a fault; the info findings say why")
-    if not needs.is_possible(kind, context.run):
+    if not requirements.is_possible(kind, context.run):
         return Check(kind, "clear", "the job has one rank")
-    return Check(kind, "clear", needs.REQUIREMENTS[kind].if_clear)
+    return Check(kind, "clear", requirements.REQUIREMENTS[kind].if_clear)
 
 
 def _stored(database: Database, key: str, layout: pa.Schema) -> list[dict[str, Any]] | None:

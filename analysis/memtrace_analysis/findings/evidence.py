@@ -36,7 +36,7 @@ class Evidence:
         """Run queries/findings/KIND/evidence.sql if `name` is KIND, or another query there if it is KIND/QUERY."""
         kind, _, query = name.partition("/")
         sql = load(f"findings/{kind}/{query or 'evidence'}")
-        rows = context.run.named(context.database.remembered(sql, **parameters).to_pylist())
+        rows = context.run.with_process_names(context.database.cached_table(sql, **parameters).to_pylist())
         return cls(context, kind, rows, syntax.inline(_COMMENT_LINE.sub("", sql), parameters).strip())
 
     def narrowed(self, rows: list[Row], *columns: str) -> Evidence:

@@ -59,7 +59,7 @@ class Finding:
     failed_ns: int | None = None  # when it ended or hung the job
     seen_ns: int | None = None  # when it happened, if it is about one call
     caused_by: str | None = None  # of an OOM: the kind of finding that used up the memory
-    excuse: str | None = None  # of an info finding: why what it describes is not a fault
+    harmless_reason: str | None = None  # of an info finding: why what it describes is not a fault
     subjects: Collection[Subject] = ()
     explained_by: Collection[str] = ()  # kinds that, when about the same subjects, are this finding's cause
 

@@ -22,7 +22,7 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
 def _order(finding: Finding) -> tuple[int, bool, float, int, int, str]:
     failed = finding.failed_ns if finding.severity == "error" and finding.failed_ns is not None else float("inf")
     saves = (finding.bytes or 0) if finding.saves_bytes is None else finding.saves_bytes
-    return _level(finding), finding.excuse is not None, failed, -saves, -(finding.bytes or 0), finding.kind
+    return _level(finding), finding.harmless_reason is not None, failed, -saves, -(finding.bytes or 0), finding.kind
 
 
 def _level(finding: Finding) -> int:
@@ -33,7 +33,7 @@ def _is_explained(finding: Finding, others: list[Finding]) -> bool:
     """A finding never hides one of a higher severity."""
     covered: dict[int, set[Subject]] = defaultdict(set)
     for other in others:
-        if other.kind in finding.explained_by and other.excuse is None and _level(other) <= _level(finding):
+        if other.kind in finding.explained_by and other.harmless_reason is None and _level(other) <= _level(finding):
             for subject in other.subjects:
                 covered[subject.process_id].add(subject)
     return bool(finding.subjects) and all(

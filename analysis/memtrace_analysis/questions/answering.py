@@ -5,7 +5,7 @@ import importlib
 from typing import Any
 
 from memtrace_analysis.engine.database import Database
-from memtrace_analysis.engine.peak_files import peaks_alone
+from memtrace_analysis.engine.peak_files import without_events
 from memtrace_analysis.questions import names, parsing, scope, stacks, when
 from memtrace_analysis.questions.catalog import PROCESS_FILTERS
 from memtrace_analysis.questions.explained import Answer
@@ -22,7 +22,7 @@ def answer(database: Database, text: str, /, **filters: Any) -> Answer:
     """Answer `text`, which is English or a question's name. `filters` replace those of the same name in it."""
     question = understand(database, text, filters)
     is_about_peaks = question.name == "top_allocations" and question.filters.keys() <= _PEAK_FILTERS
-    with peaks_alone(database) if is_about_peaks else contextlib.nullcontext(database) as enough:
+    with without_events(database) if is_about_peaks else contextlib.nullcontext(database) as enough:
         return _answer(enough, question)
 
 

@@ -39,13 +39,13 @@ class Inquiry(contextlib.ExitStack):
         return database.table(statement(name, parameters), **parameters)
 
     def rows(self, name: str, /, **extra: Any) -> list[Row]:
-        return self.database.run.named(self.table(name, **extra).to_pylist())
+        return self.database.run.with_process_names(self.table(name, **extra).to_pylist())
 
     def answer_with(self, name: str, /, **extra: Any) -> list[Row]:
         """As `rows`, for the query whose rows are the answer."""
         self.result = self.table(name, **extra)
         self.sql += syntax.inline(statement(name, self.parameters | extra), self.parameters | extra)
-        return self.database.run.named(self.result.to_pylist())
+        return self.database.run.with_process_names(self.result.to_pylist())
 
     def look_at(self, name: str, /, **extra: Any) -> None:
         """Make later queries see the blocks that are live at the points in time that NAME.sql returns."""

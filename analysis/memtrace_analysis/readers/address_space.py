@@ -16,7 +16,7 @@ def limit() -> int | None:
     return None if soft == resource.RLIM_INFINITY else soft
 
 
-def fit() -> None:
+def fit_within_limit() -> None:
     """Call this before importing Arrow, and never in the user's process."""
     if (most := limit()) is None:
         return
@@ -28,7 +28,7 @@ def fit() -> None:
         mallopt(_M_ARENA_MAX, 1)  # or each thread reserves 64 MiB
 
 
-def too_little() -> str:
+def out_of_memory_message() -> str:
     most = limit()
     if most is None:
         return "There is not enough memory for this answer. Free some, or copy the trace to a larger machine."

@@ -14,7 +14,7 @@ _POLL_SECONDS = 0.01
 
 
 @dataclass
-class Patience:
+class WaitBudget:
     """Time to wait, shared by all the processes that one command reads."""
 
     seconds: float = 5.0

@@ -8,7 +8,7 @@ from memtrace_analysis.readers.runs import Run
 from torch_memtrace.environment.settings import parse_packages
 
 
-def adopt(run: Run, names: Sequence[str]) -> None:
+def count_as_user_code(run: Run, names: Sequence[str]) -> None:
     try:
         packages = parse_packages(",".join(names))
     except ValueError as error:

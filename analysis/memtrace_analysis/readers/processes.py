@@ -120,8 +120,8 @@ class Process:
         return "unknown" if exit_may_be_lost else "killed"
 
 
-def read_process(directory: Path, patience: liveness.Patience | None = None) -> Process:
-    """With `patience`, waits for a writer that is still writing the last rows of a process that has ended."""
+def read_process(directory: Path, budget: liveness.WaitBudget | None = None) -> Process:
+    """With `budget`, waits for a writer that is still writing the last rows of a process that has ended."""
     process = _read(directory)
     identity, writer = process.mapping("liveness"), process.mapping("writer")
     if process.mapping("exit") and not writer:
@@ -129,8 +129,8 @@ def read_process(directory: Path, patience: liveness.Patience | None = None) -> 
     alive = liveness.still_runs(process.pid, identity)
     if alive is False:
         is_written = functools.partial(liveness.still_runs, writer.get("pid"), identity | writer)
-        if patience:
-            patience.wait_while(is_written)
+        if budget:
+            budget.wait_while(is_written)
         alive = bool(is_written())
         if trace_files.list_files(directory) != process.files or _awaits_status(process):
             process = _read(directory)  # it ended just now, and may have closed its trace

@@ -9,6 +9,6 @@ class _ImportBlocker:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
-def hide_data_frames() -> None:
+def block_numpy_and_pandas() -> None:
     """Call this before importing Arrow, and never in the user's process."""
     sys.meta_path.insert(0, _ImportBlocker())

@@ -11,7 +11,7 @@ from typing import Any
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers import folders, trace_files
 from memtrace_analysis.readers.launches import Launch, group_launches, job_of, lacks_ranks
-from memtrace_analysis.readers.liveness import Patience
+from memtrace_analysis.readers.liveness import WaitBudget
 from memtrace_analysis.readers.processes import Process, read_process
 from memtrace_analysis.text import units
 
@@ -59,7 +59,7 @@ class Run:
         size = max((p.number("world_size", 2**20) or 0 for p in self.processes if p.rank is not None), default=0)
         return sorted(set(range(size)) - set(self.ranks))
 
-    def named(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def with_process_names(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """`rows`, in which those of a process with no rank also have its `process_name` and `process_pid`."""
         names = {p.process_id: {"process_name": p.name, "process_pid": p.pid} for p in self.processes if p.rank is None}
         return [row | names[row["process_id"]] if row.get("process_id") in names else row for row in rows]
@@ -79,14 +79,14 @@ def default_path() -> Path:
 
 def find_run(path: Path, attempt: int | None = None, converted_from: Path | None = None) -> Run | None:
     """The newest run at or under the directory `path`, or None if there is none."""
-    path, patience = Path(os.path.abspath(path)), Patience()
+    path, budget = Path(os.path.abspath(path)), WaitBudget()
     if folders.is_process_directory(path):
-        return _assemble(converted_from or path, group_launches([read_process(path, patience)]), attempt)
+        return _assemble(converted_from or path, group_launches([read_process(path, budget)]), attempt)
     found = folders.find_folders(path)
     if not found:
         return None
     newest = max(found, key=_started_ns) if len(found) > 1 else found[0]
-    processes = _read_folder(newest, patience)
+    processes = _read_folder(newest, budget)
     if not processes:
         return None
     launches = group_launches(processes)
@@ -94,7 +94,7 @@ def find_run(path: Path, attempt: int | None = None, converted_from: Path | None
     if lacks_ranks(job) or any(process.text("ray_job") for process in processes):
         if found == [path] and converted_from is None:  # the other nodes may be its siblings
             found = folders.find_folders(path.parent, depth=1)
-        others = _read_folders((folder for folder in found if folder != newest), lambda _: None, patience)
+        others = _read_folders((folder for folder in found if folder != newest), lambda _: None, budget)
         launches = group_launches(processes + others)
         job = job_of(next(launch for launch in launches if job[0].processes[0] in launch.processes), launches)
     return _assemble(converted_from or _common_path(job), job, attempt)
@@ -102,7 +102,7 @@ def find_run(path: Path, attempt: int | None = None, converted_from: Path | None
 
 def list_runs(path: Path, report: Callable[[str], None] = lambda _: None) -> list[Run]:
     """Every run at or under `path`, newest first, each at its last attempt."""
-    launches = group_launches(_read_folders(folders.find_folders(Path(os.path.abspath(path))), report, Patience()))
+    launches = group_launches(_read_folders(folders.find_folders(Path(os.path.abspath(path))), report, WaitBudget()))
     runs: list[Run] = []
     taken: set[Launch] = set()
     for seed in launches:
@@ -133,15 +133,15 @@ def _started_ns(folder: Path) -> int:
     return 0
 
 
-def _read_folder(folder: Path, patience: Patience) -> list[Process]:
-    return [read_process(directory, patience) for directory in folders.process_directories(folder)]
+def _read_folder(folder: Path, budget: WaitBudget) -> list[Process]:
+    return [read_process(directory, budget) for directory in folders.process_directories(folder)]
 
 
-def _read_folders(found: Iterable[Path], report: Callable[[str], None], patience: Patience) -> list[Process]:
+def _read_folders(found: Iterable[Path], report: Callable[[str], None], budget: WaitBudget) -> list[Process]:
     processes = []
     for folder in found:
         try:
-            processes += _read_folder(folder, patience)
+            processes += _read_folder(folder, budget)
         except MemtraceError as error:
             report(str(error))
     return processes

@@ -25,7 +25,7 @@ INCOMPLETE = "The heap scan stopped early, so no variable is known for the block
 
 
 def occasion(scan: Row) -> str:
-    """Such as `at exit, after 12 steps`, for a row of `_census_choices`."""
+    """Such as `at exit, after 12 steps`, for a row of `_chosen_heap_scans`."""
     why = _OCCASIONS.get(scan["reason"], "for an unknown reason")
     why = "at the OOM that ended the process" if scan["is_fatal"] else why
     return f"{why}, after {count(scan['step'], 'step')}" if scan["step"] else why

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.whatif.changes.calls import numbered, repeated_patterns
-from memtrace_analysis.whatif.changes.checkpoint import AUTOMATIC
+from memtrace_analysis.whatif.changes.recompute import AUTOMATIC
 from memtrace_analysis.whatif.predictor import Changes, Predictor
 
 _LEAST_SAVING = 0.05  # of the peak; less is not worth a change

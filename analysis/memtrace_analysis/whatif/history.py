@@ -92,7 +92,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
-    stretches: list[Interval]
+    intervals: list[Interval]
     blocks: list[Block]  # in order of allocation
     segments: list[Segment]
     sites: dict[int, Site]
@@ -122,15 +122,15 @@ def load_history(database: Database, device: Row) -> History:
     failed = device["failure"]
     where = {name: device[name] for name in ("process_id", "ordinal")}
     where["last_seq"] = failed["seq"] if failed else _LAST_SEQ
-    stretches = database.table(load("whatif/intervals"), **where)
+    intervals = database.table(load("whatif/intervals"), **where)
     files = summarised.event_files(database.run)
-    wanted = [files[file_id] for file_id in sorted(set(stretches["file_id"].to_pylist()))]
-    frees = summarised.scan(database, load("scans/frees_in_stretches"), wanted, stretches=stretches)
+    wanted = [files[file_id] for file_id in sorted(set(intervals["file_id"].to_pylist()))]
+    frees = summarised.scan(database, load("scans/frees_in_intervals"), wanted, intervals=intervals)
     sites = {row["site_id"]: Site(**row) for row in database.rows(_SITES, **where)}
 
     *columns, site_ids = (
         column.to_pylist()
-        for column in database.table(load("whatif/blocks"), frees=frees, stretches=stretches, **where).columns
+        for column in database.table(load("whatif/blocks"), frees=frees, intervals=intervals, **where).columns
     )
     blocks = list(map(Block, *columns, (sites.get(site_id, UNKNOWN_SITE) for site_id in site_ids)))
     failure = None
@@ -143,9 +143,9 @@ def load_history(database: Database, device: Row) -> History:
     for block, tensor in zip(blocks, matched, strict=True):
         block.tensor = tensor
     return History(
-        [Interval(row["file_id"], row["start_seq"], row["end_seq"]) for row in stretches.to_pylist()],
+        [Interval(row["file_id"], row["start_seq"], row["end_seq"]) for row in intervals.to_pylist()],
         blocks,
-        [Segment(**row) for row in database.rows(load("whatif/segments"), stretches=stretches, **where)],
+        [Segment(**row) for row in database.rows(load("whatif/segments"), intervals=intervals, **where)],
         sites,
         known,
         device["gpu_threads"],

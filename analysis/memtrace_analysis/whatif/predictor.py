@@ -10,7 +10,7 @@ from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.result import Row
 from memtrace_analysis.whatif.allocator import Allocator
-from memtrace_analysis.whatif.changes import batch, checkpoint, optimizer, sequence, shard
+from memtrace_analysis.whatif.changes import batch, optimizer, recompute, sequence, shard
 from memtrace_analysis.whatif.expandable import new_allocator
 from memtrace_analysis.whatif.history import History, load_history
 from memtrace_analysis.whatif.replay import Driver, Level, Script
@@ -40,7 +40,7 @@ class Prediction:
     peak_allocated: int
     peak_reserved: int
     capacity: int | None
-    room: int | None  # how much of that the allocator can use
+    usable: int | None  # how much of that the allocator can use
     fails: bool
 
 
@@ -161,7 +161,7 @@ class Predictor:
     def _edited(self, changes: Changes, scales: bool) -> History:
         history = self.batch(changes.recorded_batch_size).history if scales or changes.sequence_length else self.history
         if changes.checkpoint:
-            history = checkpoint.checkpointed(history, checkpoint.patterns_in(history, changes.checkpoint))
+            history = recompute.checkpointed(history, recompute.patterns_in(history, changes.checkpoint))
         if changes.sequence_length:
             history = sequence.with_length(history, self.batch(changes.recorded_batch_size), changes.sequence_length)
         if changes.optimizer:
@@ -198,4 +198,4 @@ class Predictor:
 
 def devices_of(database: Database, oom_id: int | None = None) -> list[Row]:
     """With `oom_id`, that OOM's process is as it would be if the job had ended there."""
-    return database.run.named(database.remembered(load("whatif/devices"), oom_id=oom_id).to_pylist())
+    return database.run.with_process_names(database.cached_table(load("whatif/devices"), oom_id=oom_id).to_pylist())

@@ -39,7 +39,7 @@ def _replay(history: History, settings: Settings, capacity: int | None, order: O
     events = events_of(history.blocks) + [(row.seq, SEGMENT, index) for index, row in enumerate(history.segments)]
     events.sort()
     position, releases = 0, {row.seq for row in history.segments if row.kind in RELEASES}
-    for interval in history.stretches:
+    for interval in history.intervals:
         driver = Driver(order)
         allocator = new_allocator(settings, driver, capacity)
         pieces = _restore(allocator, history, interval, order)

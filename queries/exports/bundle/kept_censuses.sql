@@ -1,5 +1,5 @@
 -- The heap scans that a thinned bundle keeps: those that answers use, and those of each process's first and last OOMs.
-SELECT process_id, census_id FROM _census_choices
+SELECT process_id, census_id FROM _chosen_heap_scans
 UNION
 SELECT process_id, census_id
 FROM _raw_censuses

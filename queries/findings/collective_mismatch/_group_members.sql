@@ -17,5 +17,5 @@ FROM definitions d
 JOIN _processes USING (process_id)
 ANTI JOIN stopped USING (process_id)
 WHERE group_rank IS NOT NULL AND group_size > 1 AND mode <> 'imported' AND exit_state <> 'unknown'
-    AND NOT _lacks(missing, ['collectives', 'groups', 'disk', 'paused'])
+    AND NOT _not_recorded(missing, ['collectives', 'groups', 'disk', 'paused'])
     AND group_id NOT IN (SELECT group_id FROM definitions WHERE is_reused)

@@ -15,7 +15,7 @@ needs AS (
     UNION ALL SELECT process_id, device, step, allocated_bytes + requested_bytes, site_id FROM ooms
 ),
 switched AS (
-    SELECT process_id, device, min(step) AS step, arg_min(coalesce(shown, module), (step, length(module))) AS module
+    SELECT process_id, device, min(step) AS step, arg_min(coalesce(new_name, module), (step, length(module))) AS module
     FROM _raw_modes
     JOIN stopped USING (process_id)
     LEFT JOIN _renamed_modules USING (process_id, module)

@@ -3,8 +3,8 @@ WITH lines AS (
     SELECT
         moment_id,
         {'file': file, 'line': line, 'op': arg_max(op, bytes), 'bytes': sum(bytes)::BIGINT, 'blocks': sum(blocks)::BIGINT,
-            'free_bytes': sum(pinned_free_bytes)::BIGINT} AS entry
-    FROM _pins
+            'free_bytes': sum(blocked_free_bytes)::BIGINT} AS entry
+    FROM _segment_blockers
     WHERE moment = 'oom'
     GROUP BY moment_id, file, line
 ),

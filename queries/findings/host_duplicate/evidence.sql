@@ -15,7 +15,7 @@ blocks AS (
             WHEN freed_ns < last_work_ns THEN 'start_up'
             WHEN h.category = 'parameter' AND trains AND (t.owner IS NOT NULL OR mostly_trainable) THEN 'trained'
             WHEN h.category IN ('parameter', 'buffer') OR origin IN ('torch.load', 'deepcopy')
-                OR s.library_file LIKE '%torch/nn/modules/%' THEN 'model'
+                OR s.innermost_file LIKE '%torch/nn/modules/%' THEN 'model'
             ELSE 'data'
         END AS usage
     FROM holders h

@@ -20,7 +20,7 @@ explained AS (
         END AS reason,
         sum(growth_bytes) OVER (PARTITION BY process_id, device, period, reason) AS all_growth_bytes
     FROM _growth g
-    LEFT JOIN _series_stats s USING (process_id, device, site_id)
+    LEFT JOIN _merged_site_stats s USING (process_id, device, site_id)
     LEFT JOIN _growing_keepers USING (process_id, device, site_id, period)
     LEFT JOIN _growth_with_work w USING (process_id, device, site_id, period)
     LEFT JOIN _growth_in_one_task USING (process_id, device, site_id, period)

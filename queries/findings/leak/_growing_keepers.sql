@@ -2,9 +2,9 @@
 CREATE TABLE _growing_keepers AS
 WITH building AS (
     SELECT process_id, first_ns, last_ns, blocks
-    FROM _series_stats
+    FROM _merged_site_stats
     JOIN _sites USING (process_id, site_id)
-    SEMI JOIN _building_stacks USING (stack_id)
+    SEMI JOIN _model_building_stacks USING (stack_id)
     WHERE process_id IN (SELECT process_id FROM _growth)
 )
 SELECT

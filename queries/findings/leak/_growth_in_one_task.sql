@@ -2,7 +2,7 @@
 CREATE VIEW _growth_in_one_task AS
 WITH described AS (
     SELECT t.*, op, module, file, function, stack_id, origin, builds_graph
-    FROM _series_stats t
+    FROM _merged_site_stats t
     JOIN _sites USING (process_id, site_id)
     WHERE process_id IN (SELECT process_id FROM _growth WHERE period = 'tail')
 ),

@@ -6,7 +6,7 @@ WITH replacing AS (
 ),
 varying_work AS (
     SELECT DISTINCT process_id
-    FROM _series_stats
+    FROM _merged_site_stats
     JOIN _sites USING (process_id, site_id)
     ANTI JOIN _growth USING (process_id, device, site_id)
     WHERE size_varies AND module IS NOT NULL

@@ -2,22 +2,22 @@
 CREATE TABLE _site_minimums AS
 WITH changes AS (
     SELECT
-        process_id, device, series_id, window_id,
+        process_id, device, merged_id, window_id,
         floor_bytes - lag(floor_bytes, 1, 0) OVER own AS bytes,
         floor_blocks - lag(floor_blocks, 1, 0) OVER own AS blocks,
         greatest(allocations - lag(allocations, 1, 0) OVER own, 0) AS made,
         live_bytes - floor_bytes AS newest_bytes,
         live_blocks - floor_blocks AS newest_blocks
     FROM _raw_site_totals
-    JOIN _site_series USING (process_id, site_id)
+    JOIN _merged_sites USING (process_id, site_id)
     WINDOW own AS (PARTITION BY process_id, device, site_id ORDER BY window_id)
-    QUALIFY count(*) OVER (PARTITION BY process_id, device, series_id) >= 4
+    QUALIFY count(*) OVER (PARTITION BY process_id, device, merged_id) >= 4
 ),
 levels AS (
     SELECT
         process_id,
         _device_name(device) AS device,
-        series_id AS site_id,
+        merged_id AS site_id,
         window_id,
         (sum(sum(bytes)) OVER so_far)::BIGINT AS minimum_bytes,
         (sum(sum(blocks)) OVER so_far)::BIGINT AS minimum_blocks,
@@ -25,8 +25,8 @@ levels AS (
         sum(newest_bytes)::BIGINT AS newest_bytes,
         sum(newest_blocks)::BIGINT AS newest_blocks
     FROM changes
-    GROUP BY process_id, changes.device, series_id, window_id
-    WINDOW so_far AS (PARTITION BY process_id, changes.device, series_id ORDER BY window_id)
+    GROUP BY process_id, changes.device, merged_id, window_id
+    WINDOW so_far AS (PARTITION BY process_id, changes.device, merged_id ORDER BY window_id)
 )
 SELECT
     l.*, period, position, last_position, ts_ns, step,

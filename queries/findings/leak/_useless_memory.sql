@@ -7,9 +7,9 @@ WITH useless AS (
         _keeper_name(path, container, container_kind, category) AS name,
         if(via = 'view', k.bytes - shown_bytes, k.bytes) AS wasted
     FROM keepers k
-    JOIN _site_series USING (process_id, site_id)
-    LEFT JOIN _series_stats s ON (s.process_id, s.device, s.site_id) = (k.process_id, k.device, series_id)
-    ANTI JOIN _leaks l ON (l.process_id, l.device, l.site_id) = (k.process_id, k.device, series_id)
+    JOIN _merged_sites USING (process_id, site_id)
+    LEFT JOIN _merged_site_stats s ON (s.process_id, s.device, s.site_id) = (k.process_id, k.device, merged_id)
+    ANTI JOIN _leaks l ON (l.process_id, l.device, l.site_id) = (k.process_id, k.device, merged_id)
     WHERE NOT _is_model_state(category) AND CASE via
         WHEN 'view' THEN container_kind <> 'modules' AND container_length >= _leak_limits().least_entries
         WHEN 'graph' THEN backward_blocks = 0

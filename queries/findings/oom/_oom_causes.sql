@@ -75,7 +75,7 @@ SELECT
     CASE
         WHEN requested_bytes > total_bytes THEN 'too_large'
         -- Blocks that were not seen would pass for idle cache.
-        WHEN process_id IN (SELECT process_id FROM _processes WHERE _lacks(missing, ['cuda_allocations', 'cuda_blocks']))
+        WHEN process_id IN (SELECT process_id FROM _processes WHERE _not_recorded(missing, ['cuda_allocations', 'cuda_blocks']))
             THEN 'unrecorded'
         WHEN requester IS NOT NULL
             AND coalesce(device_free_bytes, total_bytes - reserved_bytes - others - coalesce(outside_bytes, 0))

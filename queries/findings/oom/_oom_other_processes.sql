@@ -5,17 +5,17 @@
 -- use before the job first touched the GPU is then blamed on other processes, and the rest is unexplained.
 CREATE TABLE _oom_other_processes AS
 WITH sampled AS (
-    SELECT oom_id, process_id AS failing_id, gpu_id, ts_ns AS failed_ns, _sample_near(gpu_id, ts_ns) AS ts_ns
+    SELECT oom_id, process_id AS failing_id, gpu_id, ts_ns AS failed_ns, _nearest_sample(gpu_id, ts_ns) AS ts_ns
     FROM ooms
     WHERE oom_id IN (SELECT oom_id FROM _moments)
 ),
 allocators AS (
     SELECT oom_id, process_id, rank, device, allocated, reserved
     FROM (
-        FROM sampled JOIN _devices USING (gpu_id) JOIN _lifetimes USING (process_id)
+        FROM sampled JOIN _devices USING (gpu_id) JOIN _process_ends USING (process_id)
         WHERE process_id <> failing_id AND failed_ns <= ended_ns
     ) p
-    ASOF JOIN (SELECT *, ts_ns AS failed_ns FROM _levels WHERE reserved IS NOT NULL) USING (process_id, ordinal, failed_ns)
+    ASOF JOIN (SELECT *, ts_ns AS failed_ns FROM _allocator_totals WHERE reserved IS NOT NULL) USING (process_id, ordinal, failed_ns)
 ),
 entries AS (
     SELECT oom_id, process_id, rank, device, part, bytes

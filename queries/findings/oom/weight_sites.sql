@@ -3,7 +3,7 @@ SELECT
     site_id,
     CASE
         WHEN list_contains(origins, 'module.to') THEN 'moved'
-        WHEN stack_id IN (FROM _building_stacks) THEN 'built'
+        WHEN stack_id IN (FROM _model_building_stacks) THEN 'built'
         WHEN list_contains(origins, 'torch.load') THEN 'loaded'
         WHEN list_has_any(origins, ['state_dict', 'torch.save', 'deepcopy']) THEN 'copied'
     END AS work

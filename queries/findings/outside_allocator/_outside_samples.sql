@@ -8,4 +8,4 @@ SELECT
     )::BIGINT AS bytes
 FROM _sample_usage
 WHERE settled AND NOT in_gap AND bytes IS NOT NULL
-    AND process_id NOT IN (SELECT process_id FROM _processes WHERE _lacks(missing, ['cuda_allocations', 'cuda_blocks']))
+    AND process_id NOT IN (SELECT process_id FROM _processes WHERE _not_recorded(missing, ['cuda_allocations', 'cuda_blocks']))

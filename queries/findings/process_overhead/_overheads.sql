@@ -2,7 +2,7 @@
 CREATE TABLE _overheads AS
 WITH outside AS (
     SELECT process_id, _device_name(ordinal) AS device, max(library_bytes) AS library_bytes
-    FROM _driver_levels
+    FROM _driver_totals
     GROUP BY ALL
 ),
 sampled AS (

@@ -8,7 +8,7 @@ WITH levels AS (
     JOIN (SELECT process_id, device, own FROM devices) USING (process_id, device)
     JOIN _rank_work USING (process_id)
     WHERE work IS NOT NULL AND (own OR device = 'cpu') AND process_id NOT IN (
-        SELECT process_id FROM _processes WHERE _lacks(missing, ['cuda_allocations', 'cuda_blocks']) AND own
+        SELECT process_id FROM _processes WHERE _not_recorded(missing, ['cuda_allocations', 'cuda_blocks']) AND own
     )
     QUALIFY row_number() OVER (PARTITION BY process_id ORDER BY own DESC) = 1
 ),

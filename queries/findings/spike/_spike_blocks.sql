@@ -4,7 +4,7 @@ WITH held AS (
     SELECT
         moment_id, process_id, device, gpu_id, allocation_id, site_id, op, phase, category, file, line, step, freed_ns, bytes,
         coalesce(requested_bytes, bytes) AS size
-    FROM _held
+    FROM _live_and_deferred_blocks
     WHERE moment = 'peak' AND device <> 'pinned' AND NOT deferred
 ),
 lifetimes AS (

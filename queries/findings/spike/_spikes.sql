@@ -31,7 +31,7 @@ pipeline_outputs AS (
     SELECT process_id, device, 'pipeline' AS cause, t.file, t.line, t.op, site_id, largest_bytes AS bytes
     FROM site_stats t
     JOIN _sites USING (process_id, site_id)
-    WHERE t.op = 'aten::cat' AND library_file LIKE '%distributed/pipelining/microbatch.py'
+    WHERE t.op = 'aten::cat' AND innermost_file LIKE '%distributed/pipelining/microbatch.py'
 ),
 unusual_steps AS (
     SELECT process_id, device, 'step' AS cause, file, line, op, site_id, peak_bytes - usual_bytes AS bytes

@@ -12,7 +12,7 @@ held AS (
         list(DISTINCT owner ORDER BY owner) AS owners,
         list(DISTINCT site_id ORDER BY site_id) AS site_ids,
         arg_max({'file': file, 'line': line, 'op': op}, (bytes, site_id)) AS origin
-    FROM _held
+    FROM _live_and_deferred_blocks
     SEMI JOIN idle USING (process_id, owner)
     WHERE category = 'gradient' AND NOT deferred
     GROUP BY ALL

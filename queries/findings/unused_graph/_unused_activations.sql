@@ -9,7 +9,7 @@ WITH reached AS (
         OR (process_id, site_id) IN (SELECT (process_id, site_id) FROM site_stats WHERE backward_blocks > 0)
 )
 SELECT
-    process_id, device, series_id AS site_id, call_id,
+    process_id, device, merged_id AS site_id, call_id,
     coalesce(call_file, s.file) AS file,
     coalesce(call_line, s.line) AS line,
     in_module OR regexp_matches(s.op, '^aten::(linear|matmul|mm|addmm|einsum|conv\dd)$') AS is_model,
@@ -22,7 +22,7 @@ SELECT
     max(last_ns) AS last_ns
 FROM site_stats t
 JOIN _sites s USING (process_id, site_id)
-JOIN _site_series USING (process_id, site_id)
+JOIN _merged_sites USING (process_id, site_id)
 JOIN _model_calls USING (stack_id)
 WHERE builds_graph AND s.phase = 'forward' AND t.category = 'activation' AND NOT in_pipeline
     AND process_id IN (SELECT process_id FROM _processes WHERE mode = 'native')

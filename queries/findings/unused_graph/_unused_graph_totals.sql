@@ -1,9 +1,9 @@
 -- One row per process, device and `with_training` of unused graphs, with the most that they held at once.
 CREATE TABLE _unused_graph_totals AS
 WITH at_peak AS (
-    SELECT process_id, device, series_id AS site_id, sum(bytes) AS peak_bytes
+    SELECT process_id, device, merged_id AS site_id, sum(bytes) AS peak_bytes
     FROM holders
-    JOIN _site_series USING (process_id, site_id)
+    JOIN _merged_sites USING (process_id, site_id)
     WHERE moment = 'peak' AND freed_in IS DISTINCT FROM 'backward' AND process_id IN (SELECT process_id FROM _unused_graphs)
     GROUP BY ALL
 ),

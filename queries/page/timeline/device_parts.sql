@@ -34,6 +34,6 @@ parts AS (
         unnest([reserved_bytes - allocated_bytes, context_bytes, library_bytes])
     FROM levels p
     LEFT JOIN _page_members USING (place, process_id)
-    ASOF LEFT JOIN _driver_levels d ON d.process_id = p.process_id AND d.ordinal = p.ordinal AND p.ts_ns >= d.ts_ns
+    ASOF LEFT JOIN _driver_totals d ON d.process_id = p.process_id AND d.ordinal = p.ordinal AND p.ts_ns >= d.ts_ns
 )
 SELECT * REPLACE (round(bytes)::BIGINT AS bytes) FROM parts

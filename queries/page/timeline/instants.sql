@@ -15,10 +15,10 @@ candidates AS (
     FROM placed
     UNION ALL
     SELECT place, (ts_ns - from_ns) // width_ns, ts_ns, process_id, seq, _never()
-    FROM _gpu_peak_instants
+    FROM _gpu_peak_times
     JOIN ranges ON place = 'gpu-' || gpu_id
     WHERE seq IS NOT NULL AND ts_ns BETWEEN from_ns AND to_ns
-        AND gpu_id IN (SELECT gpu_id FROM _gpu_peak_instants GROUP BY gpu_id HAVING count(*) > 1)
+        AND gpu_id IN (SELECT gpu_id FROM _gpu_peak_times GROUP BY gpu_id HAVING count(*) > 1)
 ),
 busy AS (
     SELECT DISTINCT ON (place, bucket) * EXCLUDE (swing) FROM candidates ORDER BY place, bucket, swing DESC, leader
@@ -27,7 +27,7 @@ changes AS (
     SELECT place, bucket, end_ns FROM placed WHERE bucket >= 0
     UNION ALL
     SELECT place, if(ts_ns < from_ns, -2, (ts_ns - from_ns) // width_ns), greatest(ts_ns, from_ns)
-    FROM _driver_levels
+    FROM _driver_totals
     JOIN _page_members USING (process_id, ordinal)
     JOIN ranges USING (place)
 ),

@@ -3,7 +3,7 @@ WITH wanted AS (
     SELECT i.*, process_id, ordinal
     FROM instants i
     JOIN _page_members USING (place)
-    LEFT JOIN _lifetimes USING (process_id)
+    LEFT JOIN _process_ends USING (process_id)
     WHERE process_id = leader OR position <= ended_ns OR ended_ns IS NULL
 ),
 found AS (
@@ -23,6 +23,6 @@ LEFT JOIN unsettled u USING (process_id, ordinal, bucket)
 LEFT JOIN found USING (process_id, ordinal, bucket)
 ASOF LEFT JOIN bucket_peaks before
     ON before.process_id = w.process_id AND before.ordinal = w.ordinal AND w.bucket > before.bucket
-ASOF LEFT JOIN (SELECT * FROM _levels WHERE ts_ns > 0) levels
+ASOF LEFT JOIN (SELECT * FROM _allocator_totals WHERE ts_ns > 0) levels
     ON levels.process_id = w.process_id AND levels.ordinal = w.ordinal AND w.position >= levels.ts_ns
 ORDER BY 1, 2, 3

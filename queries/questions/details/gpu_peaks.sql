@@ -1,7 +1,7 @@
 -- Each selected GPU at its peak, with its memory outside tensors and the contexts that came only afterwards.
 WITH made AS (
     SELECT gpu_id, process_id, min(_time(ts_ns)) AS created_ns, max(context_bytes) AS bytes
-    FROM _driver_levels
+    FROM _driver_totals
     JOIN _devices USING (process_id, ordinal)
     WHERE has_context
     GROUP BY ALL

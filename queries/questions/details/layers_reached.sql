@@ -12,7 +12,7 @@ siblings AS (
 ),
 kept AS (
     SELECT layer, sum(bytes) AS bytes
-    FROM _held_in_detail
+    FROM _live_blocks
     SEMI JOIN failing USING (process_id, trunk)
     WHERE moment = 'oom' AND oom_id = $oom_id AND category IN ('activation', 'kv_cache', 'temporary')
     GROUP BY layer

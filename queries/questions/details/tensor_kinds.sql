@@ -1,8 +1,8 @@
 -- Each kind of tensor that the selected call sites allocated at any time, in the order of their first use.
 SELECT op, pattern AS module, phase, dtype, shape, max(requested_bytes) AS bytes, min(site_id) AS site_id,
-    any_value(package_file) AS library_file, any_value(package_line) AS library_line, any_value(file) AS file,
+    any_value(library_file) AS library_file, any_value(library_line) AS library_line, any_value(file) AS file,
     any_value(line) AS line
-FROM _block_forms
+FROM _block_shapes
 JOIN _sites USING (process_id, site_id)
 JOIN (SELECT process_id, device, gpu_id FROM _devices) USING (process_id, device)
 LEFT JOIN (SELECT process_id, module, pattern FROM _modules) USING (process_id, module)

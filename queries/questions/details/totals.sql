@@ -1,7 +1,7 @@
 -- What each process has allocated on the selected devices at the selected moments, and how much of it is selected.
 WITH selected AS (
     SELECT process_id, device, sum(bytes) AS selected_bytes, count(*) AS selected_blocks
-    FROM _held_in_detail
+    FROM _live_blocks
     WHERE _at_moment() AND _selected_block()
     GROUP BY ALL
 )

@@ -1,7 +1,7 @@
 -- The files that cover the time range in which each shared GPU's peak may lie, or are the last before it.
 WITH files AS (
     SELECT *, lead(first_ns) OVER (PARTITION BY process_id ORDER BY file_id) AS next_ns
-    FROM _files
+    FROM _event_files
     WHERE source = 'events'
 )
 SELECT gpu_id, file_id, ordinal, until_ns

@@ -19,7 +19,7 @@ SELECT
     _freed_in(b.freed_in) AS freed_in,
     s.collective,
     s.caller_rank, s.caller_file, s.caller_line, s.stack_id, s.module_class,
-    s.package_file AS library_file, s.package_line AS library_line,
+    s.library_file, s.library_line,
     o.name AS owner, o.dtype AS owner_dtype, o.shape AS owner_shape, o.elements AS owner_elements,
     s.region,
     _known(b.address) AS address,

@@ -7,5 +7,5 @@ SELECT
     count(*) AS blocks, sum(bytes)::BIGINT AS bytes, max(bytes) AS largest_bytes,
     min(allocated_step) AS first_step, max(allocated_step) AS last_step,
     min(allocated_ns) AS first_ns, max(allocated_ns) AS last_ns
-FROM _unfreed
+FROM _unfreed_blocks
 GROUP BY 1, 2, 3, 4, 5

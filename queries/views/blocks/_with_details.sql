@@ -8,5 +8,5 @@ SELECT
     coalesce(f.dtype, if(requested_bytes = owner_elements * _item_bytes(owner_dtype), owner_dtype, NULL)) AS dtype,
     if(requested_bytes = owner_elements * _item_bytes(coalesce(f.dtype, owner_dtype)), owner_shape, f.shape) AS shape
 FROM query_table(blocks) b
-LEFT JOIN _block_forms f USING (process_id, device, site_id, requested_bytes)
+LEFT JOIN _block_shapes f USING (process_id, device, site_id, requested_bytes)
 LEFT JOIN _modules m USING (process_id, module)

@@ -15,7 +15,7 @@ WITH every_block AS (
         process_id, host, rank, device, allocation_id, site_id, bytes, requested_bytes,
         category, owner_id, allocated_ns, allocated_step, address, stream, pool, thread,
         NULL, NULL, NULL, end_state
-    FROM _unfreed
+    FROM _unfreed_blocks
     LEFT JOIN _processes USING (process_id)
 ),
 described_blocks AS (FROM _describe_blocks(every_block)),

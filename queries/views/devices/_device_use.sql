@@ -36,4 +36,4 @@ FROM _devices d
 LEFT JOIN blocks USING (process_id, ordinal)
 LEFT JOIN calls USING (process_id, ordinal)
 LEFT JOIN created USING (process_id, ordinal)
-LEFT JOIN _lifetimes USING (process_id)
+LEFT JOIN _process_ends USING (process_id)

@@ -25,7 +25,7 @@ files AS (
 -- A block that is older than the recording takes a seq when it is found, but no event is missing.
 found AS (
     SELECT file_id, count(DISTINCT allocation_id) AS blocks
-    FROM (SELECT * FROM _summary_closing UNION ALL SELECT * FROM _summary_frees)
+    FROM (SELECT * FROM _summary_open_blocks UNION ALL SELECT * FROM _summary_frees)
     LEFT JOIN files USING (file_id)
     WHERE site_id = 0 AND allocation_id > after_seq AND allocation_id <= first_seq
     GROUP BY ALL

@@ -13,7 +13,7 @@ SELECT
     pss_bytes,  -- resident memory, with shared pages divided among their users, so it can be summed over processes
     private_bytes,  -- private dirty pages
     shared_memory_bytes,  -- its share of /dev/shm and other shared mappings
-    if(_lacks(p.missing, ['cpu_tensors', 'allocations']), NULL, tensor_bytes) AS tensor_bytes,  -- the size of the live CPU tensors
+    if(_not_recorded(p.missing, ['cpu_tensors', 'allocations']), NULL, tensor_bytes) AS tensor_bytes,  -- the size of the live CPU tensors
     malloc_used_bytes,  -- memory in use through malloc
     malloc_free_bytes,  -- memory that was freed, but that malloc keeps
     pinned_bytes,  -- memory held by the pinned memory allocator

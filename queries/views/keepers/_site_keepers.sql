@@ -4,16 +4,16 @@
 CREATE TABLE _site_keepers AS
 WITH held AS (
     SELECT
-        process_id, device, census_id, series_id,
+        process_id, device, census_id, merged_id,
         _keeper_name(path, container, container_kind, category) AS name,
         sum(bytes)::BIGINT AS site_bytes,
         bool_and(reason = 'exit' AND via = 'cycle') AS is_left_behind
     FROM keepers
-    JOIN _site_series USING (process_id, site_id)
+    JOIN _merged_sites USING (process_id, site_id)
     WHERE path IS NOT NULL AND NOT (reason = 'exit' AND via = 'traceback' AND NOT named_by_user)
     GROUP BY ALL
 )
-SELECT DISTINCT ON (process_id, device, series_id) process_id, device, series_id AS site_id, site_bytes, keeper
+SELECT DISTINCT ON (process_id, device, merged_id) process_id, device, merged_id AS site_id, site_bytes, keeper
 FROM held
 JOIN _keeper_totals USING (process_id, device, census_id, name)
-ORDER BY process_id, device, series_id, is_left_behind, site_bytes DESC, census_id DESC, name
+ORDER BY process_id, device, merged_id, is_left_behind, site_bytes DESC, census_id DESC, name

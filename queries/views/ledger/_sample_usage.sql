@@ -7,12 +7,12 @@ WITH listed AS (
 unlisted AS (
     SELECT gpu_id, process_id, min(ts_ns) AS from_ns, any_value(ended_ns) AS ended_ns
     FROM (
-        SELECT process_id, ordinal, ts_ns FROM _driver_levels
+        SELECT process_id, ordinal, ts_ns FROM _driver_totals
         UNION ALL
-        SELECT process_id, ordinal, ts_ns FROM _levels WHERE reserved > 0 OR allocated > 0
+        SELECT process_id, ordinal, ts_ns FROM _allocator_totals WHERE reserved > 0 OR allocated > 0
     )
     LEFT JOIN _devices USING (process_id, ordinal)
-    LEFT JOIN _lifetimes USING (process_id)
+    LEFT JOIN _process_ends USING (process_id)
     ANTI JOIN listed USING (gpu_id, process_id)
     GROUP BY ALL
 ),
@@ -31,7 +31,7 @@ placed AS (
     FROM present p
     LEFT JOIN _devices USING (gpu_id, process_id)
     LEFT JOIN gpu_samples USING (gpu_id, ts_ns)
-    LEFT JOIN _lifetimes USING (process_id)
+    LEFT JOIN _process_ends USING (process_id)
 ),
 measured AS (
     SELECT
@@ -40,8 +40,8 @@ measured AS (
         if(l.ts_ns IS NULL AND has_events AND NOT in_gap, 0, reserved - allocated) AS cache_bytes,
         d.* EXCLUDE (process_id, ordinal, ts_ns)
     FROM placed p
-    ASOF LEFT JOIN _levels l ON l.process_id = p.process_id AND l.ordinal = p.ordinal AND p.ts_ns >= l.ts_ns
-    ASOF LEFT JOIN _driver_levels d ON d.process_id = p.process_id AND d.ordinal = p.ordinal AND p.ts_ns >= d.ts_ns
+    ASOF LEFT JOIN _allocator_totals l ON l.process_id = p.process_id AND l.ordinal = p.ordinal AND p.ts_ns >= l.ts_ns
+    ASOF LEFT JOIN _driver_totals d ON d.process_id = p.process_id AND d.ordinal = p.ordinal AND p.ts_ns >= d.ts_ns
 ),
 -- A context that was never measured is taken to be what is usually left over.
 guessed AS (

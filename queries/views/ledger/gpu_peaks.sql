@@ -23,7 +23,7 @@ sampled AS (
         -sum(if(part = 'unmapped', bytes, NULL)) AS unmapped_bytes,
         sum(if(part = 'unattributed', bytes, NULL)) AS unattributed_bytes
     FROM gpu_ledger
-    JOIN (SELECT gpu_id, _sample_near(held.gpu_id, held.ts_ns) AS ts_ns FROM held) USING (gpu_id, ts_ns)
+    JOIN (SELECT gpu_id, _nearest_sample(held.gpu_id, held.ts_ns) AS ts_ns FROM held) USING (gpu_id, ts_ns)
     JOIN gpu_samples USING (gpu_id, ts_ns)
     GROUP BY ALL
 )
@@ -45,7 +45,7 @@ SELECT
     unattributed_bytes,  -- the remainder, which can be negative; see `gpu_ledger`
     unmapped_bytes  -- memory that is counted in reserved_bytes, but is not on the GPU; NULL if there was none
 FROM held
-LEFT JOIN (SELECT DISTINCT gpu_id, joint_bytes, exact FROM _gpu_peak_instants) USING (gpu_id)
+LEFT JOIN (SELECT DISTINCT gpu_id, joint_bytes, exact FROM _gpu_peak_times) USING (gpu_id)
 LEFT JOIN sampled USING (gpu_id)
 JOIN _gpus USING (gpu_id)
 ORDER BY gpu_id

@@ -31,13 +31,13 @@ leaving AS (
     SELECT DISTINCT gpu_id, ts_ns, true AS is_leaving
     FROM _nvml_rows
     JOIN _nvml_pids USING (host, pid)
-    JOIN _lifetimes USING (process_id)
+    JOIN _process_ends USING (process_id)
     WHERE ts_ns > ended_ns
 ),
 tensors AS (
     SELECT gpu_id, s.ts_ns, sum(allocated) AS tensor_bytes
     FROM (SELECT * FROM samples JOIN _peaks USING (gpu_id)) s
-    ASOF JOIN _levels l ON l.process_id = s.process_id AND l.ordinal = s.ordinal AND s.ts_ns >= l.ts_ns
+    ASOF JOIN _allocator_totals l ON l.process_id = s.process_id AND l.ordinal = s.ordinal AND s.ts_ns >= l.ts_ns
     GROUP BY ALL
 ),
 judged AS (

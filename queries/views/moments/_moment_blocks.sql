@@ -11,7 +11,7 @@ WITH frees AS NOT MATERIALIZED (
         UNION ALL
         SELECT * FROM _moment_frees ANTI JOIN (SELECT file_id, seq FROM _summary_frees) USING (file_id, seq)
     ) f
-    LEFT JOIN _files USING (file_id)
+    LEFT JOIN _event_files USING (file_id)
 ),
 records AS (
     SELECT
@@ -19,8 +19,8 @@ records AS (
         if(is_final, _never(), last_seq) AS seen_seq,
         if(is_final, _never(), last_ns) AS seen_ns,
         leaves_live
-    FROM _summary_closing c
-    LEFT JOIN _files USING (file_id)
+    FROM _summary_open_blocks c
+    LEFT JOIN _event_files USING (file_id)
     WHERE source IS NOT NULL
     UNION ALL
     SELECT * EXCLUDE (is_only_row), seq - 1, ts_ns - 1, false FROM frees WHERE NOT is_only_row

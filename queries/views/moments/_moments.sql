@@ -15,11 +15,11 @@ usual AS (
     SELECT 'peak' AS moment, process_id, ordinal, peak_ns AS ts_ns, peak_seq AS seq, 0 AS lag_ns, NULL AS oom_id
     FROM _peaks
     UNION ALL
-    SELECT 'gpu_peak', process_id, ordinal, ts_ns, seq, lag_ns, NULL FROM _gpu_peak_instants
+    SELECT 'gpu_peak', process_id, ordinal, ts_ns, seq, lag_ns, NULL FROM _gpu_peak_times
     UNION ALL
     SELECT 'oom', process_id, ordinal, ts_ns, seq, 0, oom_id FROM failures
     UNION ALL
-    SELECT 'end', process_id, ordinal, last_ns, last_seq, 0, NULL FROM _peaks JOIN _files USING (process_id) WHERE is_last
+    SELECT 'end', process_id, ordinal, last_ns, last_seq, 0, NULL FROM _peaks JOIN _event_files USING (process_id) WHERE is_last
 ),
 instants AS (
     FROM usual WHERE (SELECT instants IS NULL FROM _chosen_instants)
@@ -27,7 +27,7 @@ instants AS (
     SELECT 'instant', process_id, ordinal, coalesce(ts_ns, -1), seq, 0, NULL
     FROM (SELECT unnest(instants, recursive := true) FROM _chosen_instants)
     JOIN _devices USING (process_id, device)
-    JOIN _lifetimes USING (process_id)
+    JOIN _process_ends USING (process_id)
     WHERE seq IS NOT NULL OR (ts_ns <= ended_ns AND has_events)  -- a process that had ended holds nothing
 ),
 cuts AS MATERIALIZED (
@@ -38,7 +38,7 @@ cuts AS MATERIALIZED (
 ),
 checkpoints AS (
     SELECT f.*, ordinal
-    FROM _files f
+    FROM _event_files f
     JOIN (SELECT DISTINCT file_id, ordinal FROM _summary_intervals) USING (file_id)
 ),
 located AS (

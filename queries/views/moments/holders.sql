@@ -2,7 +2,7 @@
 -- so filter on `moment`.
 -- Other columns are as in moments and allocations.
 CREATE VIEW holders AS
-WITH detailed_blocks AS (FROM _held_in_detail)
+WITH detailed_blocks AS (FROM _live_blocks)
 SELECT
     moment_id, moment, process_id, host, rank, device, gpu_id, gpu_uuid, ts_ns, oom_id, exact,
     allocation_id, site_id, bytes, requested_bytes, op, module, phase, category, step, file, line,

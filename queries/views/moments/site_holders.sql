@@ -9,6 +9,6 @@ SELECT
     max(bytes) AS largest_bytes,  -- the size of the largest block
     min(step) AS first_step,  -- the step in which the oldest block was allocated
     max(step) AS last_step  -- the step in which the newest block was allocated
-FROM _held
+FROM _live_and_deferred_blocks
 WHERE NOT deferred
 GROUP BY ALL

@@ -8,7 +8,7 @@
 -- own_part and own_trunk are part and trunk with the real numbers in place of *.
 CREATE TABLE _modules AS
 WITH listed AS (
-    SELECT process_id, coalesce(shown, module) AS module, module_class, coalesce(model_name, model) AS model
+    SELECT process_id, coalesce(new_name, module) AS module, module_class, coalesce(model_name, model) AS model
     FROM _raw_modules
     LEFT JOIN _renamed_modules USING (process_id, module)
     UNION ALL

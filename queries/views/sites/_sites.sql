@@ -2,13 +2,13 @@
 CREATE TABLE _sites AS
 SELECT
     s.* EXCLUDE (stack) REPLACE (
-        coalesce(shown, s.module) AS module,
+        coalesce(new_name, s.module) AS module,
         -- These make storage without any operator.
         coalesce(s.op, if(k.origin IN ('torch.load', 'deepcopy'), k.origin, NULL)) AS op
     ),
     stack_id,
-    k.file, k.line, k.function, k.library_file, k.library_line, k.library_function, k.origin,
-    k.package_file, k.package_line,
+    k.file, k.line, k.function, k.innermost_file, k.innermost_line, k.innermost_function, k.origin,
+    k.library_file, k.library_line, k.library_function,
     coalesce(k.origins, []) AS origins,
     coalesce(k.call, s.op) AS call,
     CASE

@@ -25,14 +25,17 @@ SELECT
     function,  -- the function of that frame
     call,  -- the torch function that this line called, such as Adam.step, or else the op
     origin,  -- the innermost torch feature on the stack, such as torch.load, ddp, fsdp or data_parallel.gather
-    library_file,  -- of the innermost frame in an installed package, which can be torch
-    library_line,  -- line in that file
-    library_function,  -- function of that frame
+    library_file,  -- the file of the innermost frame in an installed package other than torch, if the user's line called one
+    library_line,  -- the line in `library_file`
+    library_function,  -- the function of that frame
     caller_rank,  -- the rank whose RPC request was being served
     caller_file,  -- the file in which that RPC request was made
     caller_line,  -- the line on which that RPC request was made
     category,  -- the category of its blocks, unless the recorder labelled them otherwise
     stack_id,  -- the same for equal stacks, across processes too
-    coalesce(stack, []) AS stack  -- every frame, innermost first
+    coalesce(stack, []) AS stack,  -- every frame, innermost first
+    innermost_file,  -- the file of the innermost frame outside the user's code, which can be in torch
+    innermost_line,  -- the line in `innermost_file`
+    innermost_function  -- the function of that frame
 FROM _sites
 LEFT JOIN stacks USING (stack_id)

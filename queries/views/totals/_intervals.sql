@@ -2,7 +2,7 @@
 CREATE VIEW _intervals AS
 SELECT i.*, if(source = 'events', 'events', 'checkpoint') AS source
 FROM _summary_intervals i
-LEFT JOIN _files USING (file_id)
+LEFT JOIN _event_files USING (file_id)
 WHERE source IS NOT NULL
 UNION ALL BY NAME
 SELECT

@@ -22,7 +22,7 @@ points AS (
     FROM intervals WHERE source = 'events'
     UNION ALL
     SELECT gpu_id, process_id, file_id, until_ns, last_seq, 3, 0, 0, NULL
-    FROM _files JOIN sharers USING (process_id) WHERE until_ns IS NOT NULL
+    FROM _event_files JOIN sharers USING (process_id) WHERE until_ns IS NOT NULL
 ),
 changes AS (
     SELECT *, low - lag(low, 1, 0) OVER own AS low_change, high - lag(high, 1, 0) OVER own AS high_change

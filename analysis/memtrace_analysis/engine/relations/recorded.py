@@ -10,11 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from memtrace_analysis.engine.arrays import with_constants
-from memtrace_analysis.engine.caveats import is_damage
 from memtrace_analysis.engine.database import Database, Source
 from memtrace_analysis.engine.definitions import Definition
 from memtrace_analysis.engine.session import Stream
 from memtrace_analysis.engine.syntax import literal
+from memtrace_analysis.engine.trace_notes import is_damage
 from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
@@ -93,7 +93,7 @@ def table(name: str, database: Database, members: Sequence[Process] | None = Non
     owners = {file: process for process in chosen for file in process.files.get(name, [])}
 
     def report(file: trace_files.TraceFile, problem: str) -> None:
-        database.workspace.caveats.add_damage(owners[file], file.path.name, problem)
+        database.workspace.notes.add_damage(owners[file], file.path.name, problem)
 
     def batches() -> Iterator[pa.RecordBatch]:
         for file, batch in trace_files.read_many(list(owners), report):

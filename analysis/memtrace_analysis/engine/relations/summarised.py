@@ -9,19 +9,19 @@ import pyarrow as pa
 
 from memtrace_analysis.engine import arrays
 from memtrace_analysis.engine.cache import Tables
-from memtrace_analysis.engine.caveats import name_processes
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import definitions, load
 from memtrace_analysis.engine.relations import recorded
 from memtrace_analysis.engine.session import Stream
 from memtrace_analysis.engine.summaries.scan import EventFile, Scan
+from memtrace_analysis.engine.trace_notes import name_processes
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.text import units
 
 # The queries under scans/summaries/, in the order in which they run. The scan itself makes the other two summaries.
 _SUMMARY_QUERIES = (
-    "_summary_intervals", "_summary_phases", "_summary_closing", "_summary_frees", "_summary_site_frees",
+    "_summary_intervals", "_summary_phases", "_summary_open_blocks", "_summary_frees", "_summary_site_frees",
     "_summary_segment_events",
 )  # fmt: skip
 SUMMARIES = ["_summary_extents", "_summary_sampled_totals", *_SUMMARY_QUERIES]
@@ -76,14 +76,14 @@ def summary(name: str, database: Database) -> pa.Table:
 
 
 def _summaries(database: Database) -> Tables:
-    times = {row["host"]: row["times"] for row in database.remembered(load("scans/inputs/sample_times")).to_pylist()}
-    inputs = {"site_phases": database.remembered(load("scans/inputs/site_phases"))}
+    times = {row["host"]: row["times"] for row in database.cached_table(load("scans/inputs/sample_times")).to_pylist()}
+    inputs = {"site_phases": database.cached_table(load("scans/inputs/site_phases"))}
     queries = {name: load(f"scans/summaries/{name}") for name in ("cells", *_SUMMARY_QUERIES)}
     tables = _scan(database, queries, event_files(database.run, times).values(), inputs)
     for extent in tables["_summary_extents"].select(["process_id", "name", "problem"]).to_pylist():
         if extent["problem"]:
             process = database.run.processes[extent["process_id"]]
-            database.workspace.caveats.add_damage(process, extent["name"], extent["problem"])
+            database.workspace.notes.add_damage(process, extent["name"], extent["problem"])
     return tables
 
 
@@ -92,7 +92,7 @@ def gaps(database: Database) -> pa.Table:
     rows = database.table(definitions()["_gaps"].select)
     if len(rows):
         missing = units.count(sum(rows["missing_events"].to_pylist()), "event")
-        database.workspace.caveats.add(
+        database.workspace.notes.add(
             f"The trace lacks {missing} of {name_processes(_processes_in(rows, database.run))} (see the `gaps` view). "
             "Figures for those time ranges are lower bounds, and are marked as not exact."
         )

@@ -10,8 +10,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from memtrace_analysis.engine.caveats import is_damage
 from memtrace_analysis.engine.relations.recorded import launcher_notes
+from memtrace_analysis.engine.trace_notes import is_damage
 from memtrace_analysis.exports.bundle.redaction import Redaction
 from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.processes import Process
@@ -22,7 +22,7 @@ from torch_memtrace import schema
 
 def stage(run: Run, destination: Path, *, redact: bool, link_events: bool) -> None:
     """Event rows hold no text, so they can be linked if they are too many to be bundled whole."""
-    processes = sorted(run.everyone, key=lambda process: process.directory)
+    processes = sorted(run.all_processes, key=lambda process: process.directory)
     redaction = Redaction(processes) if redact else None
     folders = {folder: destination / f"run-{number:04d}" for number, folder in enumerate(sorted(run.folders))}
     for number, process in enumerate(processes):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from memtrace_analysis.engine.caveats import name_processes
 from memtrace_analysis.engine.database import Database
+from memtrace_analysis.engine.trace_notes import name_processes
 from memtrace_analysis.questions.answering import answer
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import units

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from memtrace_analysis.engine.caveats import name_processes
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.engine.trace_notes import name_processes
 from memtrace_analysis.exports.bundle.thinned_process import ThinnedProcess
 from memtrace_analysis.result import Row
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.findings import Evidence, Finding, Row, Subject
-from memtrace_analysis.text import censuses
+from memtrace_analysis.text import heap_scans
 
 _SUBJECTS = pa.schema({"process_id": pa.int32(), "device": pa.string(), "site_id": pa.int32()})
 _LEAST_SHARE = 0.1  # of a finding's memory; a heap scan that saw less ran at another time
@@ -36,7 +36,7 @@ def describe(keeper: Row) -> str:
 
 def fix(keeper: Row) -> str:
     variable, is_scalars = name(keeper), keeper["bytes"] <= _SCALAR_BYTES * keeper["blocks"]
-    for advice in censuses.of_notebooks([keeper["path"]]):
+    for advice in heap_scans.of_notebooks([keeper["path"]]):
         return advice[0].lower() + advice[1:].removesuffix(".")
     if keeper["on_ctx"]:
         return "pass the tensor to ctx.save_for_backward() in the Function's forward, instead of setting it on ctx"

@@ -17,7 +17,7 @@ def find(context: Context) -> Iterator[Finding]:
     if not context.has("_raw_collectives"):
         return
     evidence = Evidence.query(context, _KIND)
-    if context.database.workspace.caveats.damaged_tables() & {"collectives", "collective_ends"}:
+    if context.database.workspace.notes.damaged_tables() & {"collectives", "collective_ends"}:
         context.unchecked[_KIND].append("a file of collectives is damaged")
         return
     members = (group.rows for group in evidence.grouped("sequence_id", "seq"))

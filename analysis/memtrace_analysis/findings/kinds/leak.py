@@ -9,7 +9,7 @@ from memtrace_analysis.text import units, words
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif.changes import fixes
 
-TOO_SLOW = "too_slow"  # the `excuse` of a real leak that cannot matter
+TOO_SLOW = "too_slow"  # the `harmless_reason` of a real leak that cannot matter
 _FAR_OFF_STEPS = 10**7
 _FAR_OFF_SECONDS = 30 * 86_400
 _MORE_SPECIFIC = ("rpc_retained", "unused_graph", "gc_retained")
@@ -61,7 +61,7 @@ def _growing(evidence: Evidence, worst: Row) -> Finding:
     on_host = [Subject(row["process_id"], "cpu") for row in rows if _keeps_graphs_on_host(row)]
     return evidence.finding(
         severity="warning" if matters else "info",
-        excuse=None if matters else TOO_SLOW,
+        harmless_reason=None if matters else TOO_SLOW,
         title=title,
         details=list(_details(evidence, worst)),
         labels={"Kept by": map(_keepers.describe, keepers), "Allocated": map(words.allocations, lines)},
@@ -103,7 +103,7 @@ def _harmless(evidence: Evidence, worst: Row) -> Finding:
         evidence.context.unchecked["leak"].append("some memory grew, but too few times to judge")
     return evidence.finding(
         severity="info",
-        excuse=worst["harmless_reason"],
+        harmless_reason=worst["harmless_reason"],
         title=f"{what} grew by {evidence.amount('grown_bytes')} in {words.whose(evidence.rows)}, {verdict}",
         details=[why],
         labels={"Kept by": _keepers.describe(keeper), "Allocated by": words.call_site(worst)} if keeper else {},

@@ -65,7 +65,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
                 fix = "pass fused=True to the optimizer"
     elif worst["usual_bytes"] and worst["peak_bytes"] >= 1.2 * worst["usual_bytes"]:
         peak += f", in step {worst['peak_step']}; most steps stay within {evidence.size('usual_bytes')}"
-    library = words.where({"file": worst["library_file"], "line": worst["library_line"]})
+    library = words.where({"file": worst["called_file"], "line": worst["called_line"]})
     finding = evidence.finding(
         severity="info",
         title=f"{evidence.ranks_and('need')} {evidence.amount('bytes')} for {what}",

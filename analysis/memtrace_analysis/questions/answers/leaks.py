@@ -21,7 +21,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
         kinds.append("host_growth")
     found = diagnosed.findings(inquiry, *kinds)
     if not rows:
-        leaks = [finding for finding in found if finding.kind == "leak" and finding.excuse in (None, TOO_SLOW)]
+        leaks = [finding for finding in found if finding.kind == "leak" and finding.harmless_reason in (None, TOO_SLOW)]
         inquiry.note(
             'No leak matches the filters, but the job has one. Ask "leaks" alone.' if leaks else _none(inquiry)
         )

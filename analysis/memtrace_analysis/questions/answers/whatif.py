@@ -15,7 +15,7 @@ from memtrace_analysis.text import layout, words
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size
 from memtrace_analysis.whatif import settings
-from memtrace_analysis.whatif.changes import checkpoint, sequence
+from memtrace_analysis.whatif.changes import recompute, sequence
 from memtrace_analysis.whatif.predictor import LARGEST_BATCH, Changes, Prediction, Predictor, devices_of
 
 _MOST_DEVICES = 8  # each takes a replay of its own, and ranks are mostly alike
@@ -110,7 +110,7 @@ def _rows(predictor: Predictor, changes: Changes) -> Iterator[Row]:
 
 
 def _named(predictor: Predictor, changes: Changes) -> dict[str, str]:
-    patterns = checkpoint.patterns_in(predictor.history, changes.checkpoint) if changes.checkpoint else []
+    patterns = recompute.patterns_in(predictor.history, changes.checkpoint) if changes.checkpoint else []
     names = {
         "batch_size": f"batch size {changes.batch_size}",
         "sequence_length": f"sequence length {changes.sequence_length}",
@@ -124,8 +124,8 @@ def _named(predictor: Predictor, changes: Changes) -> dict[str, str]:
 
 
 def _row(predictor: Predictor, change: str, batch_size: int | None, prediction: Prediction) -> Row:
-    fits_unless_failed = None if predictor.is_partial or prediction.room is None else True
-    sizes = prediction.peak_allocated, prediction.peak_reserved, prediction.capacity, prediction.room
+    fits_unless_failed = None if predictor.is_partial or prediction.usable is None else True
+    sizes = prediction.peak_allocated, prediction.peak_reserved, prediction.capacity, prediction.usable
     return {
         **predictor.device,
         **dict(zip(_SIZES, sizes, strict=True)),

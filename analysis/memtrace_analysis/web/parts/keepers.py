@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.result import Row
-from memtrace_analysis.text import censuses, units
+from memtrace_analysis.text import heap_scans, units
 from memtrace_analysis.web.parts.places import Place
 
 _MOST_PROCESSES = 3
@@ -33,11 +33,11 @@ def _listing(scan: Row, all_scans: list[Row]) -> Row:
         label = "Last OOM" if "end" in scan["choices"] and "failure" not in scan["choices"] else "OOM"
     is_shared = any(other["process_id"] != scan["process_id"] for other in all_scans)
     total = f"{units.format_size(scan['census_bytes'])} on {scan['device']} of {scan['member']}"
-    note = f"{total}, in a heap scan taken {censuses.occasion(scan)}."
+    note = f"{total}, in a heap scan taken {heap_scans.occasion(scan)}."
     return {
         "name": f"{scan['process_id']}-{scan['census_id']}",
         "label": f"{label}, {scan['member']}" if is_shared else label,
-        "note": note if scan["complete"] else f"{note} {censuses.INCOMPLETE}",
+        "note": note if scan["complete"] else f"{note} {heap_scans.INCOMPLETE}",
         "bytes": scan["census_bytes"],
         "columns": _COLUMNS,
         "rows": [[row[name] for name in _COLUMNS] for row in scan["rows"]],

@@ -43,7 +43,7 @@ def curves(database: Database, answer: Answer, points: int) -> dict[str, Any]:
 
 def _step_at(history: History, time: float) -> tuple[int, float, float]:
     """Its number, its first allocation, and where the next one, or the events that were replayed, end it."""
-    stretch = next((each for each in history.stretches if time <= each.end_seq + 1), history.stretches[-1])
+    stretch = next((each for each in history.intervals if time <= each.end_seq + 1), history.intervals[-1])
     blocks = [block for block in history.blocks if block.born > stretch.start_seq] or history.blocks
     step = next((block for block in reversed(blocks) if block.born <= time), blocks[0]).step
     start = min(time, next(block.born for block in blocks if block.step == step))

@@ -1,7 +1,7 @@
 -- Which heap scan describes each process's device, for each `choice`. `peak` is the scan that found the most memory,
 -- and `end` is the last. `failure` is the scan at the OOM that ended the process, else at its first OOM, else the last.
 -- `usual` is the scan at that fatal OOM, else the one that found the most memory.
-CREATE TABLE _census_choices AS
+CREATE TABLE _chosen_heap_scans AS
 WITH totals AS (
     SELECT process_id, device, census_id, sum(bytes)::BIGINT AS bytes FROM keepers GROUP BY ALL
 ),

@@ -1,6 +1,6 @@
 -- Each GPU's peak, as a point in time in every process that allocates there. Only the process that set the peak has a
 -- seq for it. Events at equal times are ordered by process, so later processes lag by 1 ns.
-CREATE TABLE _gpu_peak_instants AS
+CREATE TABLE _gpu_peak_times AS
 WITH joint AS (
     SELECT * FROM _shared_peaks
     UNION ALL
@@ -19,5 +19,5 @@ SELECT
     if(shares_gpu, bool_and(complete) OVER (PARTITION BY gpu_id), exact) AS exact
 FROM joint
 JOIN _peaks p USING (gpu_id)
-LEFT JOIN _lifetimes l ON l.process_id = p.process_id
+LEFT JOIN _process_ends l ON l.process_id = p.process_id
 QUALIFY p.process_id = joint.process_id OR ts_ns - lag_ns < ended_ns

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from memtrace_analysis.engine.caveats import name_processes
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
+from memtrace_analysis.engine.trace_notes import name_processes
 from memtrace_analysis.findings.finding import Finding
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
@@ -159,12 +159,12 @@ def reasons_not_ruled_out(kind: str, database: Database) -> Iterator[str]:
     run = database.run
     if run.missing_ranks:
         yield f"the trace lacks {name_ranks(run.missing_ranks)}"
-    if database.workspace.caveats.damaged_tables() - {"", "heartbeats"}:
+    if database.workspace.notes.damaged_tables() - {"", "heartbeats"}:
         yield "files of the trace are damaged"
     if REQUIREMENTS[kind].ends_the_job and run.running:
         yield "the job is still running"
     for name in REQUIREMENTS[kind].unless:
-        ids = set(database.remembered(load(f"findings/cannot_check/{name}"))["process_id"].to_pylist())
+        ids = set(database.cached_table(load(f"findings/cannot_check/{name}"))["process_id"].to_pylist())
         if affected := [process for process in run.processes if process.does_work and process.process_id in ids]:
             yield _CANNOT_CHECK[name] + _whose(affected, run)
             return

@@ -1,5 +1,5 @@
 -- When each process stopped holding memory, as far as the trace can tell.
-CREATE TABLE _lifetimes AS
+CREATE TABLE _process_ends AS
 SELECT
     process_id,
     if(exit_state = 'running' OR mode = 'imported', _never(), greatest(last_seen_ns, last_event_ns)) AS ended_ns,

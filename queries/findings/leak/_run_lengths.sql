@@ -1,5 +1,5 @@
 -- Whether each process ran long enough for a leak to show: ten steps, or with no optimizer, ten iterations.
-CREATE TABLE _leak_evidence AS
+CREATE TABLE _run_lengths AS
 WITH repeats AS (
     -- Building a deep model takes many windows too, and repeats nothing.
     SELECT process_id, coalesce(median(blocks) FILTER (module IS NOT NULL), max(blocks - live_blocks)) AS iterations

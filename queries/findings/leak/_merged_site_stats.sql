@@ -1,9 +1,9 @@
--- `site_stats` for each series of sites, whatever the category.
-CREATE TABLE _series_stats AS
+-- `site_stats` for each merged call site, whatever the category.
+CREATE TABLE _merged_site_stats AS
 SELECT
     process_id,
     device,
-    series_id AS site_id,
+    merged_id AS site_id,
     sum(blocks) AS blocks,
     sum(bytes) AS bytes,
     max(largest_bytes) > 1.3 * sum(bytes) / sum(blocks) AS size_varies,
@@ -12,5 +12,5 @@ SELECT
     min(first_ns) AS first_ns,
     max(last_ns) AS last_ns
 FROM site_stats
-JOIN _site_series USING (process_id, site_id)
+JOIN _merged_sites USING (process_id, site_id)
 GROUP BY ALL

@@ -1,4 +1,4 @@
 -- The live blocks at each moment, with every column that a question can filter or group by.
-CREATE VIEW _held_in_detail AS
-WITH live_blocks AS (FROM _held WHERE NOT deferred)
+CREATE VIEW _live_blocks AS
+WITH live_blocks AS (FROM _live_and_deferred_blocks WHERE NOT deferred)
 FROM _with_details(live_blocks)

@@ -1,6 +1,6 @@
 -- The allocator's known totals on each GPU, for ASOF joins. `reserved` is exact at any time, and `allocated` at each
 -- NVML sample.
-CREATE TABLE _levels AS
+CREATE TABLE _allocator_totals AS
 SELECT process_id, ordinal, ts_ns, arg_max(allocated, seq) AS allocated, _known(arg_max(reserved, seq)) AS reserved
 FROM (
     SELECT process_id, ordinal, end_ns AS ts_ns, end_seq AS seq, end_bytes AS allocated, end_reserved AS reserved

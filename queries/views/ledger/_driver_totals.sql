@@ -1,5 +1,5 @@
 -- Running totals of what each process holds outside the allocator, for ASOF joins.
-CREATE TABLE _driver_levels AS
+CREATE TABLE _driver_totals AS
 SELECT
     process_id,
     device AS ordinal,

@@ -1,6 +1,6 @@
 -- The event files, and those `peak` and `oom` files that lie in gaps and so add something to them. The columns say
 -- what is known to follow each file.
-CREATE TABLE _files AS
+CREATE TABLE _event_files AS
 WITH files AS (
     SELECT
         * EXCLUDE (name, problem),
@@ -18,5 +18,5 @@ SELECT
     CASE WHEN g.process_id IS NOT NULL THEN last_ns WHEN is_last THEN nullif(ended_ns, _never()) END AS until_ns
 FROM files f
 LEFT JOIN _gaps g ON g.after_file_id = f.file_id
-LEFT JOIN _lifetimes l ON l.process_id = f.process_id
+LEFT JOIN _process_ends l ON l.process_id = f.process_id
 LEFT JOIN _processes p ON p.process_id = f.process_id

@@ -1,6 +1,6 @@
 -- The blocks that keep partly free segments from going back to the driver, by point in time and call site.
 -- A segment's free bytes are shared out among its blocks.
-CREATE TABLE _pins AS
+CREATE TABLE _segment_blockers AS
 WITH mostly_free AS (
     SELECT moment_id, address AS segment, bytes AS segment_bytes, free_bytes, blocks AS segment_blocks
     FROM segments
@@ -17,6 +17,6 @@ SELECT
     site_id, op, module, category, file, line,
     sum(bytes)::BIGINT AS bytes,
     count(*) AS blocks,
-    round(sum(share))::BIGINT AS pinned_free_bytes
+    round(sum(share))::BIGINT AS blocked_free_bytes
 FROM placed
 GROUP BY ALL
