@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -19,6 +20,10 @@ def pytest_configure(config):
         directory = tempfile.TemporaryDirectory(prefix="memtrace-forks-")
         os.environ[jobs.FORK_SERVERS] = directory.name
         config.add_cleanup(directory.cleanup)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk torch and all the other imports
 
 
 @pytest.fixture(scope="session")
