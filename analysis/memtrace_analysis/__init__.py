@@ -13,13 +13,6 @@ if TYPE_CHECKING:
 __all__ = ["MemtraceError", "Result", "Trace", "open"]
 
 
-def load_ipython_extension(shell: object) -> None:
-    """For `%load_ext memtrace_analysis`."""
-    import torch_memtrace
-
-    torch_memtrace.load_ipython_extension(shell)
-
-
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:

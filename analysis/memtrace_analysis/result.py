@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.text.document import Document
+from memtrace_analysis.text.sections import of_rows
 
 if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow as pa
 
-    from memtrace_analysis.text.sections import Section
-
 Row = dict[str, Any]
-_MOST_SHOWN = 60
+_NOTEBOOK_ROWS = 60
 
 
 @dataclass(frozen=True)
@@ -34,26 +34,22 @@ class Result:
     def to_polars(self) -> polars.DataFrame:
         return _imported("polars").from_arrow(self.rows)
 
-    def _repr_html_(self) -> str:
-        from memtrace_analysis.text import html
+    def to_json(self) -> dict[str, Any]:
+        return {"rows": self.rows.to_pylist(), "notes": self.notes}
 
-        return html.for_notebook(*self._shown())
+    def document(self, max_rows: int = _NOTEBOOK_ROWS) -> Document:
+        table = of_rows(self.rows[:max_rows])
+        if len(self.rows) > max_rows:
+            table.lines.append(f"These are the first {max_rows:,} of {len(self.rows):,} rows. The CSV has them all.")
+        elif not len(self.rows):
+            table.lines.append("No rows.")
+        return Document([table], self.notes)
+
+    def _repr_html_(self) -> str:
+        return self.document()._repr_html_()
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        from memtrace_analysis.text.sections import as_text
-
-        printer.text(as_text(*self._shown()))
-
-    def _shown(self) -> tuple[list[Section], list[str]]:
-        """The sections, and the notes below them."""
-        from memtrace_analysis.text.sections import of_rows
-
-        shown = of_rows(self.rows[:_MOST_SHOWN])
-        if len(self.rows) > _MOST_SHOWN:
-            shown.lines.append(f"{len(self.rows):,} rows, of which these are the first {_MOST_SHOWN}")
-        elif not len(self.rows):
-            shown.lines.append("0 rows")
-        return [shown], self.notes
+        printer.text(repr(self.document()))
 
 
 def _imported(name: str) -> Any:

@@ -30,7 +30,7 @@ def table(name):
 
 def shown(trace, question, **filters):
     answer = trace.query(question, **filters)
-    return re.sub(" +", " ", as_text(answer.sections, answer.caveats))
+    return re.sub(" +", " ", as_text(answer.sections, answer.footnotes))
 
 
 def total(trace, question="top_allocations", **filters):

@@ -11,6 +11,7 @@ from torch_memtrace import schema
 from torch_memtrace.channel import shared_memory as layout
 from torch_memtrace.channel.outbox import Outbox
 from torch_memtrace.common.codes import ROW, ROW_FIELDS
+from torch_memtrace.replay import live_blocks
 from torch_memtrace.writing import batches, daemonize
 
 
@@ -76,3 +77,7 @@ def test_packed_rows_become_the_same_events(events, repeats):
 def test_an_undecodable_path_and_a_number_for_a_flag_are_stored():
     batch = batches.batch_from_rows(schema.TABLES["frames"], [(1, "caf\udce9.py", None, "", 1)])
     assert [column[0].as_py() for column in batch.columns] == [1, "caf\\udce9.py", None, "", True]
+
+
+def test_replayed_rows_have_the_columns_of_the_format():
+    assert list(live_blocks.COLUMNS) == schema.EVENTS.names

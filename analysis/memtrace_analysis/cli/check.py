@@ -84,5 +84,5 @@ def check(
         print_notes(notes)
     else:
         rows = pa.Table.from_pylist([dataclasses.asdict(outcome) for outcome in outcomes])
-        show(Result(rows, notes), output, extra={"result": {0: "passed", 1: "failed", 3: "unknown"}[status]})
+        show(Result(rows, notes), output, result={0: "passed", 1: "failed", 3: "unknown"}[status])
     raise typer.Exit(status)

@@ -18,7 +18,7 @@ from memtrace_analysis.cli.options import (
     SchedulerOption,
     TraceArgument,
 )
-from memtrace_analysis.cli.output import console, print_json, print_notes, show
+from memtrace_analysis.cli.output import console, print_notes, show
 from memtrace_analysis.text import units
 from memtrace_analysis.text.formats import markdown_text
 
@@ -45,9 +45,7 @@ def diagnose(
         diagnosis = opened.diagnose()
     same_trace = [*([str(trace)] if trace else []), *([] if attempt is None else ["--attempt", str(attempt)])]
     same_trace += ["--packages", ",".join(packages)] if packages else []
-    if output is Format.json:
-        print_json(diagnosis.to_json())
-    elif output is Format.csv:
+    if output in (Format.json, Format.csv):
         show(diagnosis, output)
     elif output is Format.markdown:
         sys.stdout.write("\n\n".join(_markdown(diagnosis, same_trace, explain)) + "\n")

@@ -24,10 +24,8 @@ def diff(
 ) -> None:
     """Show what changed between two runs: each peak, and what is live there by call site, module and category."""
     from memtrace_analysis import comparison
-    from memtrace_analysis.cli.output import show_answer
+    from memtrace_analysis.cli.output import show
     from memtrace_analysis.trace import Trace
 
     with Trace(a, attempt=attempt, scheduler=scheduler) as old, Trace(b, attempt=attempt, scheduler=scheduler) as new:
-        show_answer(
-            comparison.diff(old._database, new._database, group_by, limit=limit, ranks=rank, devices=device), output
-        )
+        show(comparison.diff(old._database, new._database, group_by, limit=limit, ranks=rank, devices=device), output)

@@ -15,8 +15,6 @@ _STYLES = {"ok": "green", "note": "yellow", "problem": "bold red"}
 def doctor(output: FormatOption = Format.table) -> None:
     """Check that this environment can record, and compile the recorder's C++ part now. Exits with 1 on a problem."""
     import pyarrow as pa
-    from rich.table import Table
-    from rich.text import Text
 
     from memtrace_analysis.cli.output import console, show
     from memtrace_analysis.result import Result
@@ -24,13 +22,9 @@ def doctor(output: FormatOption = Format.table) -> None:
 
     checks = _run_checks()
     if output is Format.table:
-        table = Table.grid(padding=(0, 2))
-        for column in range(3):
-            table.add_column(overflow="fold", no_wrap=column < 2)
         for check in checks:
-            status = Text(check["status"], _STYLES[check["status"]])
-            table.add_row(status, Text(check["check"]), Text(plain(check["detail"])))
-        console().print(table)
+            console().print(f"{check['status']:<9}", style=_STYLES[check["status"]], end="")
+            console().print(f"{check['check']:<11}{plain(check['detail'])}", soft_wrap=True)
     else:
         show(Result(pa.Table.from_pylist(checks), []), output)
     if any(check["status"] == "problem" for check in checks):

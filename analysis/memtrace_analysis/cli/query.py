@@ -9,7 +9,7 @@ import typer
 from memtrace_analysis.cli import options
 from memtrace_analysis.cli.filter_flags import with_flags
 from memtrace_analysis.cli.options import Format
-from memtrace_analysis.cli.output import show, show_answer
+from memtrace_analysis.cli.output import show
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions import CATALOG, parse
 from memtrace_analysis.questions.filters import FILTERS
@@ -42,7 +42,8 @@ def query(
         )
     parse(question, **filters)  # so that a question that is not understood fails before the trace is read
     with Trace(trace, attempt=attempt, scheduler=scheduler, packages=packages or ()) as opened:
-        show_answer(opened.query(question, **filters), output, explain)
+        answer = opened.query(question, **filters)
+    show(answer, output, sql=answer.sql if explain else "")
 
 
 def _list(output: Format) -> None:

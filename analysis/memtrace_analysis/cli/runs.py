@@ -57,7 +57,7 @@ def runs(
     if rows or not is_table:
         extra = {"total_bytes": total, "deleted": [units.plain(run.path) for run in deleted]}
         layout = None if rows else pa.Table.from_pylist(described).schema
-        show(Result(pa.Table.from_pylist(rows, layout), list(dict.fromkeys(notes))), output, extra=extra)
+        show(Result(pa.Table.from_pylist(rows, layout), list(dict.fromkeys(notes))), output, **extra)
     if is_table:
         print(f"\n{summary}" if rows else summary)
 

@@ -11,7 +11,7 @@ from memtrace_analysis.cli.options import (
     SchedulerOption,
     TraceArgument,
 )
-from memtrace_analysis.cli.output import console, print_rows, show
+from memtrace_analysis.cli.output import console, show
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.result import Result
 
@@ -53,5 +53,5 @@ def _describe(name: str | None, output: Format) -> None:
     for view in views:
         console().print(view, style="bold")
         console().print(reference.summary(view), end="\n\n")
-        print_rows(columns.filter([owner == view for owner in owners]).drop_columns("view"))
+        show(Result(columns.filter([owner == view for owner in owners]).drop_columns("view"), []), output)
         console().print()

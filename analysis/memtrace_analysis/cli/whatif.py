@@ -7,7 +7,7 @@ import typer
 import memtrace_analysis
 from memtrace_analysis.cli import options
 from memtrace_analysis.cli.filter_flags import with_flags
-from memtrace_analysis.cli.output import show_answer
+from memtrace_analysis.cli.output import show
 from memtrace_analysis.questions.catalog import CHANGES
 
 
@@ -24,4 +24,4 @@ def whatif(
 ) -> None:
     """Predict the peak of a changed job, by replaying its allocations through a model of PyTorch's allocator."""
     with memtrace_analysis.open(trace, attempt=attempt, scheduler=scheduler) as opened:
-        show_answer(opened.whatif(ranks=ranks, devices=devices, limit=limit, **changes), output)
+        show(opened.whatif(ranks=ranks, devices=devices, limit=limit, **changes), output)

@@ -71,18 +71,18 @@ def diff(a: Database, b: Database, group_by: str | None = None, **filters: Any) 
     if keeper_section and not group_by:
         shown.append(keeper_section)
     shared = [note for note in a.notes if note in b.notes]
-    caveats = shared + [
+    footnotes = shared + [
         f"In {name}: {note}" for name, run in (("A", a), ("B", b)) for note in run.notes if note not in shared
     ]
     if number := sum(old.line != new.line for old, new in moves.items()):
-        caveats.append(f"{count(number, 'source line')} moved between the runs, matched by function, op and order.")
+        footnotes.append(f"{count(number, 'source line')} moved between the runs, matched by function, op and order.")
     return Difference(
         rows=tables[group_by or "site"],
-        notes=[*sentences(shown), *caveats],
+        notes=[*sentences(shown), *footnotes],
         reading=f"From A ({a.run.path}) to B ({b.run.path}), each rank at its own peak",
         sql=sql,
         sections=shown,
-        caveats=caveats,
+        footnotes=footnotes,
         peaks=peaks,
         grouped=grouped,
     )

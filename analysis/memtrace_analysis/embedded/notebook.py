@@ -11,25 +11,12 @@ import re
 from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.text import html, units
-from memtrace_analysis.text.sections import Section, as_text
+from memtrace_analysis.text import units
+from memtrace_analysis.text.document import Document
 
 _USUAL_QUESTION = "top allocations"
 _MAGIC = re.compile(r"%%memtrace(?:\s+(.*?))?\s*")
 _START = "_memtrace_start"
-
-
-class _Shown:
-    """What IPython draws: HTML in a notebook, and text in a terminal."""
-
-    def __init__(self, sections: list[Section], caveats: list[str]) -> None:
-        self._sections, self._caveats = sections, caveats
-
-    def _repr_html_(self) -> str:
-        return html.for_notebook(self._sections, self._caveats)
-
-    def __repr__(self) -> str:
-        return as_text(self._sections, self._caveats)
 
 
 def load(shell: Any) -> None:
@@ -91,18 +78,18 @@ def _record_this_cell(shell: Any, question: str) -> None:
     shell.events.register("post_run_cell", finish)
 
 
-def _answer(directory: str | None, question: str) -> _Shown:
+def _answer(directory: str | None, question: str) -> Document:
     from memtrace_analysis.questions import answering
     from memtrace_analysis.trace import Trace
 
     if directory is None:
-        return _Shown([], ["memtrace could not record this cell. `memtrace doctor` says why."])
+        return Document([], ["memtrace could not record this cell. `memtrace doctor` says why."])
     where = f"The trace is in {os.path.relpath(directory)}, for memtrace_analysis.open() or the command."
     try:
         with Trace(directory) as trace:
             diagnosis = trace.diagnose()
             answer = answering.answer(trace._open_database(), question)
     except Exception as error:  # which must not replace the cell's own value or error
-        return _Shown([], [*map(units.plain, str(error).splitlines()), where])
+        return Document([], [*map(units.plain, str(error).splitlines()), where])
     faults = [finding.section for finding in diagnosis.findings if finding.severity != "info"]
-    return _Shown([*faults, Section("", lines=[answer.reading]), *answer.sections], [*answer.caveats, where])
+    return Document([*faults, *answer.sections], [*answer.footnotes, where], answer.reading)

@@ -20,6 +20,7 @@ from memtrace_analysis.findings.finding import SCHEMA, SEVERITIES, Finding
 from memtrace_analysis.findings.ranking import ranked
 from memtrace_analysis.result import Result
 from memtrace_analysis.text import units
+from memtrace_analysis.text.document import Document
 from memtrace_analysis.text.sections import Section
 
 _RESULTS = ("found", "clear", "unknown")
@@ -64,8 +65,8 @@ class Diagnosis(Result):
             return f"{counts}. {checked}"
         return f"No memory fault found{f' ({counts})' if counts else ''}. {checked}"
 
-    def _shown(self) -> tuple[list[Section], list[str]]:
-        return [*(finding.section for finding in self.findings), Section(self.verdict)], self.notes
+    def document(self, max_rows: int = 0) -> Document:
+        return Document([*(finding.section for finding in self.findings), Section(self.verdict)], self.notes)
 
     def to_json(self) -> dict[str, Any]:
         findings = [finding.to_json() for finding in self.findings]

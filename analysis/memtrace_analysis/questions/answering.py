@@ -53,6 +53,6 @@ def _answer(database: Database, question: Question) -> Answer:
         reading=reading(question.name, inquiry.filters, inquiry.scope),
         sql=inquiry.sql,
         sections=sections,
-        caveats=notes,
+        footnotes=notes,
         question=Question(question.name, inquiry.filters, question.notes),
     )

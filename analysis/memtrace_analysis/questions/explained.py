@@ -5,23 +5,27 @@ from typing import Any
 
 from memtrace_analysis.questions.question import Question
 from memtrace_analysis.result import Result
+from memtrace_analysis.text.document import Document
 from memtrace_analysis.text.sections import Section
 
 
 @dataclass(frozen=True, repr=False)
 class Explained(Result):
-    """`caveats` are the notes that belong to no section. `notes` has the sections' sentences and then those."""
+    """`footnotes` are the notes that belong to no section. `notes` has the sections' sentences and then those."""
 
     reading: str
     sql: str
     sections: list[Section]
-    caveats: list[str]
+    footnotes: list[str]
 
-    def _shown(self) -> tuple[list[Section], list[str]]:
-        return [Section("", lines=[self.reading]), *self.sections], self.caveats
+    def document(self, max_rows: int = 0) -> Document:
+        return Document(self.sections, self.footnotes, self.reading)
 
     def to_json(self) -> dict[str, Any]:
-        return {"reading": self.reading, "sql": self.sql, "rows": self.rows.to_pylist(), "notes": self.notes}
+        return {
+            "reading": self.reading,
+            "sql": self.sql,
+        } | super().to_json()
 
 
 @dataclass(frozen=True, repr=False)

@@ -28,6 +28,7 @@ class Section:
     lines: list[str] = field(default_factory=list)
     right: set[str] = field(default_factory=set)  # the columns that hold figures
     chart: list[str] = field(default_factory=list)
+    may_cut: bool = True  # whether long text may be shortened to fit a terminal
 
 
 def sentences(sections: list[Section]) -> list[str]:
@@ -56,7 +57,7 @@ def of_rows(rows: pa.Table) -> Section:
         for name, column in zip(names, rows.columns, strict=True)
     ]
     figures = {c.name for c in rows.schema if str(c.type).startswith(("int", "uint", "float", "double", "decimal"))}
-    return Section("", names, [list(row) for row in zip(*cells, strict=True)], right=figures)
+    return Section("", names, [list(row) for row in zip(*cells, strict=True)], right=figures, may_cut=False)
 
 
 def _cell_text(column: str, value: Any) -> str:

@@ -1,4 +1,4 @@
-"""A section's table, in a terminal or in Markdown. html.py has it for the page."""
+"""A section's table in a terminal."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 
-from memtrace_analysis.text.formats import markdown_text
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import plain
 
@@ -19,27 +18,21 @@ _KEEP_THE_END = ("module", "line", "library line", "function")
 _Rows = Sequence[Sequence[str]]
 
 
-def as_markdown(section: Section) -> str:
-    head, *body = ([markdown_text(cell) for cell in row] for row in [section.columns, *section.rows])
-    rule = ["---:" if heading in section.right else "---" for heading in section.columns]
-    return "\n".join(f"| {' | '.join(line)} |" for line in [head, rule, *body])
-
-
-def print_table(terminal: Console, section: Section, *, may_cut: bool) -> None:
+def print_table(terminal: Console, section: Section) -> None:
     """To fit, long text is cut. Or, if nothing may be lost, it wraps, and columns continue in further tables."""
     rows = [[plain(cell) for cell in row] for row in [section.columns, *section.rows]]
     right, width = [heading in section.right for heading in section.columns], terminal.width
-    if may_cut and _span(_widths(rows)) > width:
+    if section.may_cut and _span(_widths(rows)) > width:
         rows = [[cell.removeprefix("aten::") for cell in row] for row in rows]
     wanted = _widths(rows)
     least = []
     for heading, size, is_figure in zip(rows[0], wanted, right, strict=True):
-        narrowest = _NARROWEST_CUT if may_cut else max(_NARROWEST_WRAPPED, cell_len(heading))
+        narrowest = _NARROWEST_CUT if section.may_cut else max(_NARROWEST_WRAPPED, cell_len(heading))
         least.append(size if is_figure or heading == "tensor" else min(size, narrowest))
     widths = [min(size, width) for size in wanted]
     while _span(widths) > width and (loose := [i for i, size in enumerate(widths) if size > least[i]]):
         widths[max(loose, key=widths.__getitem__)] -= 1
-    if may_cut:
+    if section.may_cut:
         rows = [list(map(_cut, row, widths, section.columns)) for row in rows]
         _print(terminal, rows, right, _widths(rows))
     elif _span(least) <= width:

@@ -43,7 +43,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {"version": __version__, "assets": assets.for_page, "served": True, "part_names": _PARTS}
-    environment.globals["answer_sections"] = lambda answer: Markup(html.of_sections(answer.sections, answer.caveats))
+    environment.globals["sections_of"] = lambda document: Markup(html.of_sections(document.sections, document.notes))
     environment.filters |= {
         "size": units.format_size,
         "duration": units.format_duration,

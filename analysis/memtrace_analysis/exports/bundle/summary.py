@@ -10,9 +10,9 @@ from memtrace_analysis.engine.trace_notes import name_processes
 from memtrace_analysis.questions.answering import answer
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import units
+from memtrace_analysis.text.document import Document
 from memtrace_analysis.text.formats import markdown_text
 from memtrace_analysis.text.sections import Section
-from memtrace_analysis.text.tables import as_markdown
 
 _MOST_FINDINGS, _MOST_NOTES, _MOST_VARIANTS = 10, 12, 4
 
@@ -76,10 +76,7 @@ def _environment(database: Database) -> Iterator[str]:
 
 
 def _tables(sections: list[Section]) -> str:
-    blocks = []
-    for section in filter(lambda section: section.rows, sections):
-        blocks += [f"**{markdown_text(section.title)}**", as_markdown(section), *map(markdown_text, section.lines)]
-    return "\n\n".join(blocks)
+    return Document([section for section in sections if section.rows], []).markdown()
 
 
 def _bullets(lines: Iterable[str]) -> str:

@@ -1,6 +1,5 @@
 """/api/v1: what the commands diagnose, query, whatif, sql and diff print. Each is computed once, for any format."""
 
-from types import SimpleNamespace
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Query, Response
@@ -12,7 +11,6 @@ from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions import answer
 from memtrace_analysis.result import Result
 from memtrace_analysis.text import formats, units
-from memtrace_analysis.text.sections import of_rows
 from memtrace_analysis.web.detail import FULL
 from memtrace_analysis.web.parts import prediction
 from memtrace_analysis.web.service import language, schemas
@@ -40,7 +38,7 @@ def query(opened: RequestedRun, body: schemas.QueryRequest, output: Format = "js
     """Answer a question, as `memtrace query` does."""
     with opened.connect() as database:
         found = answer(database, body.question, **body.filters)
-    return _respond(output, found, found.to_json(), "answer.html", answer=found, in_question_box=True)
+    return _respond(output, found, sql=found.sql, in_question_box=True)
 
 
 @router.post("/runs/{run}/whatif", response_model=schemas.Answer)
@@ -50,7 +48,7 @@ def whatif(opened: RequestedRun, body: schemas.WhatIfRequest, output: Format = "
     with opened.connect() as database:
         found = answer(database, "whatif", **dict(body))
         curves = prediction.curves(database, found, FULL.points) if output == "html" else None
-    return _respond(output, found, found.to_json(), "answer.html", answer=found, curves=curves)
+    return _respond(output, found, curves=curves)
 
 
 @router.post("/runs/{run}/sql", response_model=schemas.Table)
@@ -70,13 +68,7 @@ def sql(opened: RequestedRun, body: schemas.SqlRequest, store: Store, output: Fo
     if result.rows.nbytes > limits.sql_result_bytes:
         limit = units.format_size(limits.sql_result_bytes)
         raise MemtraceError(f"The result takes more than {limit}. Select less, or use `memtrace sql`.")
-    table = of_rows(result.rows[:_SHOWN_ROWS])
-    if len(result.rows) > _SHOWN_ROWS:
-        table.lines.append(f"This table has the first {_SHOWN_ROWS} rows. The CSV has {len(result.rows):,}.")
-    elif not table.rows:
-        table.lines.append("No rows.")
-    shown = SimpleNamespace(sections=[table], caveats=result.notes, reading=None, sql=None)
-    return _respond(output, result, vars(result), "answer.html", answer=shown, in_question_box=True)
+    return _respond(output, result, in_question_box=True)
 
 
 @router.post("/runs/{run}/language", include_in_schema=False)
@@ -99,19 +91,19 @@ def difference(
     first, second = store.open(a), store.open(b)
     with first.connect() as before, second.connect() as after:
         found = diff(before, after, group_by)
-    return _respond(output, found, found.to_json(), "answer.html", answer=found)
+    return _respond(output, found)
 
 
 @router.get("/schema", response_model=schemas.Table)
 def schema(output: Format = "json") -> Response:
     """Every view's columns, with their types and meanings."""
     result = Result(reference.describe(), [])
-    return _respond(output, result, vars(result), "schema.html", columns=result.rows, summary=reference.summary)
+    return _respond(output, result, "schema.html", columns=result.rows, summary=reference.summary)
 
 
-def _respond(output: str, result: Result, document: dict[str, Any], template: str, **context: Any) -> Response:
+def _respond(output: str, result: Result, template: str = "answer.html", **context: Any) -> Response:
     if output == "csv":
         return Response(formats.to_csv(result.rows), media_type="text/csv")
     if output == "html":
-        return HTMLResponse(render(template, **context))
-    return json_response(document)
+        return HTMLResponse(render(template, document=result.document(_SHOWN_ROWS), **context))
+    return json_response(result.to_json())

@@ -1,21 +1,22 @@
 """Turns history entries, steps and labels into what the native probe would have queued."""
 
-from collections import Counter
+import operator
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 
 import torch
 
 from torch_memtrace.channel import shared_memory as layout
 from torch_memtrace.channel.outbox import Outbox
-from torch_memtrace.common.codes import UNKNOWN, Kind
+from torch_memtrace.common.codes import CATEGORIES, ROW, ROW_FIELDS, UNKNOWN, Kind
 from torch_memtrace.environment import cuda_driver
 from torch_memtrace.probe.fallback.history import Entry
-from torch_memtrace.probe.fallback.live_blocks import Device, LiveBlocks
 from torch_memtrace.probe.fallback.sites import Sites
-from torch_memtrace.replay.address_space import Block
+from torch_memtrace.replay.address_space import Block, Ranges
 from torch_memtrace.replay.block_sizes import BlockSizes
+from torch_memtrace.replay.live_blocks import COLUMNS, LiveBlocks, Row
 
+_IN_CHANNEL_ORDER = operator.itemgetter(*map(COLUMNS.index, ROW_FIELDS))
 _SEGMENT_KINDS = {
     "segment_alloc": Kind.SEGMENT_ALLOC,
     "segment_free": Kind.SEGMENT_FREE,
@@ -30,102 +31,116 @@ def _limit(device: int) -> int | None:
     return round(fraction * capacity) if fraction < 1 and (capacity := cuda_driver.capacity(device)) else None
 
 
+def _packed(rows: Iterable[Row]) -> bytes:
+    return b"".join(ROW.pack(*_IN_CHANNEL_ORDER(row)) for row in rows)
+
+
 class Converter:
     def __init__(self, sites: Sites, outbox: Outbox) -> None:
-        self.live = LiveBlocks()
         self.sizes = BlockSizes({})
-        self._sites, self._outbox, self._note = sites, outbox, outbox.put
+        self._sites, self._outbox = sites, outbox
+        self._live = LiveBlocks(reserved=0)
+        self._by_address: defaultdict[int, Ranges] = defaultdict(Ranges)  # the live blocks of each device
+        self._rows: list[Row] = []
         self._numbers: dict[object, int] = {}
-        self._windows, self._next_window_step = 0, 1
-        self._at_window: dict[tuple[int, int], set[int]] = {}
-        self._floors: dict[tuple[int, int], tuple[int, int]] = {}
-        self._allocations: Counter[tuple[int, int]] = Counter()
 
     def apply(self, entry: Entry, ts_ns: int) -> None:
-        live, index, action = self.live, entry["device"], entry["action"]
+        live, device, action = self._live, entry["device"], entry["action"]
+        if action in ("alloc", "free_requested") and (freed := self._by_address[device].pop(entry["addr"])):
+            self._tick(ts_ns)
+            live.free(freed)
+            self._rows.append(live.event(Kind.FREE, freed))
         if action == "alloc":
-            live.free(index, entry["addr"], ts_ns)
-            span, device = self._span(entry, entry["addr"], 0, entry["size"], ts_ns), live.devices[index]
-            span.bytes = self.sizes.of(span, device.space, device.blocks)
-            live.alloc(span)
-            self._allocations[index, span.site_id] += 1
-        elif action == "free_requested":
-            live.free(index, entry["addr"], ts_ns)
+            block = self._block(entry, entry["addr"], 0, entry["size"], ts_ns)
+            block.bytes = self.sizes.of(block, live.spaces[device], self._by_address[device])
+            self._by_address[device].add(block)
+            live.add(block)
+            self._rows.append(live.event(Kind.ALLOC, block))
         elif action in _SEGMENT_KINDS:
-            span = self._span(entry, entry["addr"], entry["size"], entry["size"], ts_ns)
-            live.segment(_SEGMENT_KINDS[action], span)
+            segment = self._block(entry, entry["addr"], entry["size"], entry["size"], ts_ns)
+            live.change_segment(segment, _SEGMENT_KINDS[action])
+            self._rows.append(live.event(_SEGMENT_KINDS[action], segment))
         elif action == "oom":
-            self._oom(index, entry, ts_ns)
+            self._oom(device, entry, ts_ns)
+
+    def label(self, address: int, category: int, ts_ns: int) -> None:
+        for block in filter(None, (blocks.at(address) for blocks in self._by_address.values())):
+            if block.category not in (CATEGORIES[category], "parameter"):
+                self._tick(ts_ns)
+                block.category = CATEGORIES[category]
+                self._rows.append(self._live.event(Kind.LABEL, block))
 
     def resynchronise(self, segments: list[Entry], lost_events: int, ts_ns: int) -> None:
         """After a gap, take the allocator's state as it is. A block that is still there keeps its history."""
         self.send_events()
-        live, before = self.live, dict(self.live.devices)
+        live, before, self._by_address = self._live, self._by_address, defaultdict(Ranges)
         live.seq += lost_events
-        live.devices.clear()
+        live.spaces.clear()
+        live.reserved.clear()
         for segment in segments:
-            index, address = segment["device"], segment["address"]
+            device, address, size = segment["device"], segment["address"], segment["total_size"]
             kind = Kind.SEGMENT_MAP if segment.get("is_expandable") else Kind.SEGMENT_ALLOC
-            live.segment(kind, self._span(segment, address, segment["total_size"], segment["total_size"], ts_ns))
-            for block in segment["blocks"]:
-                if block["state"] == "active_allocated":
-                    span = self._span(
-                        segment | {"frames": ()} | block, address, block["size"], block["requested_size"], ts_ns
-                    )
-                    old = before.get(index, Device()).blocks.at(address)
-                    is_same = old and (old.site_id, old.requested_bytes) == (span.site_id, span.requested_bytes)
-                    live.alloc(replace(old, bytes=span.bytes) if old and is_same else span)
-                address += block["size"]
-        live.rows.clear()
+            live.change_segment(self._block(segment, address, size, size, ts_ns), kind)
+            for entry in segment["blocks"]:
+                if entry["state"] == "active_allocated":
+                    source = segment | {"frames": ()} | entry
+                    block = self._block(source, address, entry["size"], entry["requested_size"], ts_ns)
+                    self._by_address[device].add(self._old_or_new(before[device].at(address), block))
+                address += entry["size"]
+        for device, blocks in before.items():
+            for block in blocks:
+                if self._by_address[device].at(block.address) is not block:
+                    live.free(block)
+        for device, allocated in live.allocated.items():
+            live.windows.observe(device, allocated)
         self.checkpoint(ts_ns)
+
+    def _old_or_new(self, old: Block | None, new: Block) -> Block:
+        if old is None or (old.site_id, old.requested_bytes) != (new.site_id, new.requested_bytes):
+            self._live.add(new)
+            return new
+        if old.bytes != new.bytes:  # its size was an estimate
+            history = old.allocation_id, old.allocated_ns, old.allocated_step, old.category
+            self._live.add(new)
+            new.allocation_id, new.allocated_ns, new.allocated_step, new.category = history
+            return new
+        return old
 
     def checkpoint(self, ts_ns: int) -> None:
         self.send_events()
-        self.live.ts_ns = self.live.ts_ns or ts_ns
-        self._send_checkpoint("events", UNKNOWN, sorted(self.live.devices) or [0])
+        self._live.ts_ns = self._live.ts_ns or ts_ns
+        self._send_checkpoint("events", UNKNOWN, sorted(self._live.spaces) or [0])
 
     def finish_step(self, ts_ns: int) -> None:
-        self.live.step += 1
-        if self.live.step >= self._next_window_step:
-            self._next_window_step += max(1, self.live.step // 64)
-            self._close_window(ts_ns)
-
-    def _close_window(self, ts_ns: int) -> None:
-        """A site's minimum is estimated from its blocks that lived through the whole window."""
-        live, by_site = self.live, dict[tuple[int, int], list[Block]]()
-        for index, device in live.devices.items():
-            levels = device.floor, device.window_peak, device.blocks.total_bytes, device.space.reserved_bytes
-            self._note("windows", self._windows, ts_ns, live.seq, live.step, True, index, *levels)
-            device.floor = device.window_peak = device.blocks.total_bytes
-            for span in device.blocks:
-                by_site.setdefault((index, span.site_id), []).append(span)
-        for key in by_site.keys() | self._floors.keys():
-            spans = by_site.get(key, [])
-            old = [span for span in spans if span.allocation_id in self._at_window.get(key, ())]
-            floor = (sum(span.bytes for span in old), len(old))
-            if floor != self._floors.get(key, (0, 0)):
-                self._floors[key] = floor
-                now = sum(span.bytes for span in spans), len(spans), self._allocations[key]
-                self._note("site_totals", self._windows, *key, *floor, *now)
-        self._at_window = {key: {span.allocation_id for span in spans} for key, spans in by_site.items()}
-        self._windows += 1
-
-    def _oom(self, index: int, entry: Entry, ts_ns: int) -> None:
-        live, device = self.live, self.live.devices[index]
+        live, windows = self._live, self._live.windows
         live.ts_ns = max(live.ts_ns, ts_ns)
-        where = live.ts_ns, live.seq, live.step, index, self._site(entry.get("frames", ()))
-        state = device.blocks.total_bytes, device.space.reserved_bytes, device.largest_free(), entry.get("device_free")
-        self._note("ooms", *where, self._number("stream", entry["stream"]), entry["size"], *state, _limit(index), None)
-        self._send_checkpoint("oom", index, [index])
+        live.end_step()
+        for table, rows in (("windows", windows.windows), ("site_totals", windows.site_totals)):
+            for row in rows:
+                self._outbox.put(table, *row.values())
+            rows.clear()
 
-    def _span(self, source: Entry, address: int, size: int, requested: int, ts_ns: int) -> Block:
-        self.live.tick(ts_ns)
-        span = self.live.new_block(source["device"], address, size, requested)
-        span.site_id = self._site(source.get("frames", ()))
-        span.stream = self._number("stream", source["stream"])
+    def _oom(self, device: int, entry: Entry, ts_ns: int) -> None:
+        live = self._live
+        live.ts_ns = max(live.ts_ns, ts_ns)
+        where = live.ts_ns, live.seq, live.step, device, self._site(entry.get("frames", ()))
+        request = self._number("stream", entry["stream"]), entry["size"]
+        state = live.allocated[device], live.reserved[device], live.largest_free(device), entry.get("device_free")
+        self._outbox.put("ooms", *where, *request, *state, _limit(device), None)
+        self._send_checkpoint("oom", device, [device])
+
+    def _tick(self, ts_ns: int) -> None:
+        """Begin an event."""
+        self._live.seq, self._live.ts_ns = self._live.seq + 1, max(ts_ns, self._live.ts_ns + 1)
+
+    def _block(self, source: Entry, address: int, size: int, requested: int, ts_ns: int) -> Block:
+        self._tick(ts_ns)
+        block = Block(source["device"], address, size, requested, allocation_id=self._live.seq)
+        block.site_id = self._site(source.get("frames", ()))
+        block.stream = self._number("stream", source["stream"])
         pool = source.get("pool_id") or source.get("segment_pool_id") or ()
-        span.pool = self._number("pool", tuple(pool) if any(pool) else 0)
-        return span
+        block.pool = self._number("pool", tuple(pool) if any(pool) else 0)
+        return block
 
     def _site(self, frames: Iterable[Entry]) -> int:
         return self._sites.intern((frame["filename"], frame["line"], frame["name"]) for frame in frames)
@@ -134,11 +149,12 @@ class Converter:
         return self._numbers.setdefault((kind, value), len(self._numbers) + 1) if value else 0
 
     def send_events(self) -> None:
-        if self.live.rows:
-            rows, self.live.rows = self.live.rows, []
-            self._outbox.send(layout.EVENTS, b"".join(rows))
-        self._outbox.channel.words[layout.SEQ] = self.live.seq
+        if self._rows:
+            rows, self._rows = self._rows, []
+            self._outbox.send(layout.EVENTS, _packed(rows))
+        self._outbox.channel.words[layout.SEQ] = self._live.seq
 
     def _send_checkpoint(self, table: str, device: int, devices: list[int]) -> None:
         heading = layout.CHECKPOINT_HEADING.pack(0, device, table.encode())
-        self._outbox.send(layout.CHECKPOINT, b"".join([heading, *self.live.checkpoint(devices)]))
+        rows = (row for each in devices for row in self._live.checkpoint(each))
+        self._outbox.send(layout.CHECKPOINT, heading + _packed(rows))

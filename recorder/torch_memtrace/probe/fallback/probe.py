@@ -151,7 +151,7 @@ class FallbackProbe:
 
     def label(self, tensor: int, category: int, owner: int, owned_like: int, /) -> bool:
         if tensor:
-            self._marks.append((self._now(), partial(self._converter.live.label, tensor, category)))
+            self._marks.append((self._now(), partial(self._converter.label, tensor, category)))
         return True  # it cannot know yet
 
     def optimizer_depth(self) -> int:

@@ -1,4 +1,4 @@
-"""The `windows` and `site_totals` of an imported process. They end only at steps that the file really shows."""
+"""The tables `windows` and `site_totals` of a replayed history. A window ends only at a step."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch_memtrace.replay.address_space import Block
+
+_TOTALS = ("floor_bytes", "floor_blocks", "live_bytes", "live_blocks", "allocations")
 
 
 @dataclass(slots=True)
@@ -20,6 +22,8 @@ class _SiteTotals:
 
 
 class Windows:
+    """Each row has its keys in the order of its table's columns."""
+
     def __init__(self) -> None:
         self.windows: list[dict[str, Any]] = []
         self.site_totals: list[dict[str, Any]] = []
@@ -55,12 +59,12 @@ class Windows:
         end = {"window_id": self._window_id, "ts_ns": ts_ns, "seq": seq, "step": step, "at_step": True}
         for device, (lowest, peak) in self._ranges.items():
             levels = {"floor_bytes": lowest, "peak_bytes": peak, "live_bytes": allocated[device]}
-            self.windows.append({**end, **levels, "device": device, "reserved_bytes": reserved[device]})
+            self.windows.append({**end, "device": device, **levels, "reserved_bytes": reserved[device]})
         self._ranges = {device: (total, total) for device, total in allocated.items()}
         for (device, site_id), site in self._sites.items():
             if (site.floor_bytes, site.floor_blocks) != site.reported:
                 site.reported = (site.floor_bytes, site.floor_blocks)
-                totals = {name: getattr(site, name) for name in _SiteTotals.__slots__}
-                self.site_totals.append({**totals, "window_id": self._window_id, "device": device, "site_id": site_id})
+                totals = {name: getattr(site, name) for name in _TOTALS}
+                self.site_totals.append({"window_id": self._window_id, "device": device, "site_id": site_id, **totals})
             site.floor_bytes, site.floor_blocks = site.live_bytes, site.live_blocks
         self._window_id += 1
