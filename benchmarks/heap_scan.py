@@ -1,4 +1,4 @@
-"""What a census costs: time and memory for each million objects, and its share of a job that leaks for minutes."""
+"""What a heap scan costs: time and memory for each million objects, and its share of a job that leaks for minutes."""
 
 import argparse
 import subprocess
@@ -26,7 +26,7 @@ for _ in range(3):
     torch_memtrace.census()
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before, psutil.Process().memory_info().rss - before)
 """
-# A library's registry keeps the tensors, so no census ends early.
+# A library's registry keeps the tensors, so no scan ends early.
 LEAKING = """
 import sys, time, torch
 dataset = [[number] for number in range(500_000)]

@@ -29,7 +29,7 @@ PARTS = {
     "reading stacks": r"memtrace.*(stack|frame|origin|module|region)|PyGILState_GetThis|PyThread_tss_get",
     "following ops": r"memtrace.*(_op_|[Cc]allbacks|with_ours|running_node|nodes|periodic_tasks)|get_current_node",
     "sites": r"memtrace.*(current_site|intern_site|op_name|node_name|follow_link)",
-    "forms": r"memtrace.*(form|enter_op|leave_op|nested)",
+    "shapes": r"memtrace.*(form|enter_op|leave_op|nested)",
     "the table and rows": r"memtrace|clock_gettime",
     "torch's RecordFunction": r"RecordFunction|SlowPath|StepCallbacks|Dispatcher::|OperatorEntry|SmallVector|IValue",
     "the allocator's tracker": r"libc10_cuda",
@@ -40,7 +40,7 @@ PARTS = {
 
 
 def count(cases, directory):
-    """Instructions by library and function, under the name of each stretch that the worker counted."""
+    """Instructions by library and function, under the name of each section that the worker counted."""
     build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "switch.so"]
     subprocess.run(build, input=SWITCH, text=True, cwd=directory, check=True)
     *gpus, python, worker = machine.command("instructions_worker.py", directory=directory)
@@ -92,7 +92,7 @@ def describe(workload, counts, functions):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--functions", type=int, default=0, help="also list this many of the dearest functions")
+    parser.add_argument("--functions", type=int, default=0, help="also list this many of the most expensive functions")
     options = parser.parse_args()
     cases = ["{}:{}:{}:{}".format(name, each, *WORKLOADS[name]) for name in options.workloads for each in RECORDERS]
     with tempfile.TemporaryDirectory() as directory:

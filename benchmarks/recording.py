@@ -2,7 +2,7 @@
 
 Each recorder has a process of its own, and they take short turns in shuffled order. A round's figure is a process's
 CPU time over that of the unrecorded one in the same round. memtrace's writer works in arrears and by the
-clock, so its share is measured over a long unbroken stretch, and added to every round. Processes differ by a few
+clock, so its share is measured over a long unbroken run, and added to every round. Processes differ by a few
 percent for no reason but their memory layout, so all of them are restarted several times.
 """
 
@@ -19,7 +19,7 @@ import machine
 import memtrace_analysis
 
 GPU_PEERS = ["history, Python stacks", "history, default", "profiler"]
-# name: (iterations in a round, rounds, iterations in the long stretch, peers)
+# name: (iterations in a round, rounds, iterations in the long run, peers)
 WORKLOADS = {
     "micro": (15, 40, 1000, GPU_PEERS),
     "tiny": (8, 40, 1500, GPU_PEERS),

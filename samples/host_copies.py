@@ -4,7 +4,7 @@
 
 Needs no GPU. --fixed builds the model once, in shared memory.
 
---hang is a common attempt at a cure: rank 0 prepares the weights while the others wait at a barrier, and then only
+--hang is a common attempt at a fix: rank 0 prepares the weights while the others wait at a barrier, and then only
 the others call broadcast. The job hangs until --timeout. With --fixed as well, every rank calls broadcast.
 """
 

@@ -71,7 +71,7 @@ def test_a_corrupt_or_unusable_cache_is_only_slower_and_the_trace_is_never_writt
 
 
 def test_the_entries_used_longest_ago_go_first(summaries, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_BYTES", 3_000_000)
+    monkeypatch.setattr(cache, "MAX_BYTES", 3_000_000)
     store = cache.Cache(summaries)
     for age, key in enumerate("abcd"):
         store.put(key, {"rows": pa.table({"noise": [os.urandom(1_000_000)]})})

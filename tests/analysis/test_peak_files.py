@@ -14,7 +14,7 @@ def answer(trace, monkeypatch, least_bytes, *question, **filters):
     """The answer, and whether an event file was read for it."""
     read, load = [], scan._load
     with monkeypatch.context() as patch:
-        patch.setattr(peak_files, "_LEAST_BYTES", least_bytes)
+        patch.setattr(peak_files, "_MIN_BYTES", least_bytes)
         patch.setattr(scan, "_load", lambda each: read.append(each.file.table) or load(each))
         with memtrace_analysis.open(trace) as opened:
             return opened.query(*question, **filters), "events" in read

@@ -43,7 +43,7 @@ def read_tracks(path):
 
 @pytest.mark.parametrize("most_exact_events", [10**6, 0])
 def test_perfetto_counters_reach_the_peak(history_job, tmp_path, monkeypatch, most_exact_events):
-    monkeypatch.setattr(perfetto, "_MOST_EXACT_EVENTS", most_exact_events)
+    monkeypatch.setattr(perfetto, "_MAX_EXACT_EVENTS", most_exact_events)
     tracks = read_tracks(export(perfetto, history_job.trace, tmp_path / "trace"))
     highest = max(event.counter_value for _, event in tracks["rank 0", "cuda:0 allocated"])
     assert highest == history_job.truth[0]["whole"]["peak"]
@@ -85,7 +85,7 @@ def test_pytorchs_viewer_accepts_the_snapshot(history_job, tmp_path):
 @pytest.mark.parametrize("most_events", [10**6, 40])
 @pytest.mark.parametrize("source", ["memtrace-runs", "late.pickle", "profile.json"])
 def test_an_exported_snapshot_imports_back_to_the_same_peak(history_job, tmp_path, monkeypatch, source, most_events):
-    monkeypatch.setattr(snapshot, "MOST_EVENTS", most_events)
+    monkeypatch.setattr(snapshot, "MAX_EVENTS", most_events)
     (before,) = ask(history_job.directory / source, LEVELS)
     (after,) = ask(export(snapshot, history_job.directory / source, tmp_path / "s.pickle"), LEVELS)
     assert after == (before | {"end_reserved_bytes": after["end_reserved_bytes"]} if "json" in source else before)

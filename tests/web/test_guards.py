@@ -12,12 +12,12 @@ from support.command import memtrace
 from web import serving
 
 ENDLESS = "WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n FROM up) SELECT count(*) FROM up"
-MOST_UPLOADED = 100_000
+MAX_UPLOADED = 100_000
 
 
 @pytest.fixture(scope="module")
 def strict(tmp_path_factory, needles):
-    limits = ["--max-upload", MOST_UPLOADED, "--sql-timeout", 1]
+    limits = ["--max-upload", MAX_UPLOADED, "--sql-timeout", 1]
     with serving.serve(tmp_path_factory.mktemp("strict"), needles[0], *limits) as running:
         yield running
 
@@ -90,7 +90,7 @@ def test_sql_is_limited_in_rows_and_memory(service):
 
 
 def test_an_oversized_request_is_refused_whether_or_not_it_says_its_length(strict, run):
-    content = bytes(MOST_UPLOADED + 1)
+    content = bytes(MAX_UPLOADED + 1)
     assert "--max-upload" in refusal(strict.upload(content), 413)
     assert "--max-upload" in refusal(strict.upload(iter([content[:60_000], content[60_000:]])), 413)
     assert "1 MiB" in refusal(strict.sql(run, "SELECT 1" + " " * (1 << 20)), 413)
@@ -142,10 +142,10 @@ def test_a_port_in_use_and_a_missing_trace_are_explained(strict, needles, tmp_pa
 
 def test_of_files_sent_together_an_oversized_one_is_refused_by_name_and_a_short_body_adds_none(strict, tmp_path):
     snapshot = files.write_snapshot(tmp_path / "snapshot", [files.segment(512)], []).read_bytes()
-    manifest = {"name": ["large.bin", "small.pickle"], "size": [MOST_UPLOADED + 1, len(snapshot)]}
-    body = bytes(MOST_UPLOADED + 1) + snapshot
+    manifest = {"name": ["large.bin", "small.pickle"], "size": [MAX_UPLOADED + 1, len(snapshot)]}
+    body = bytes(MAX_UPLOADED + 1) + snapshot
     assert "incomplete" in refusal(strict.api.post("/uploads", params=manifest, content=body[:-1]))
-    assert "too large" in refusal(strict.api.post("/uploads", params={"name": "a", "size": 33 * MOST_UPLOADED}), 413)
+    assert "too large" in refusal(strict.api.post("/uploads", params={"name": "a", "size": 33 * MAX_UPLOADED}), 413)
     assert strict.uploaded_files() == []
     answer = strict.api.post("/uploads", params=manifest, content=body).json()
     (added,), (problem,) = answer["runs"], answer["problems"]

@@ -19,7 +19,7 @@ from memtrace_analysis.cli.options import (
     TraceArgument,
 )
 from memtrace_analysis.cli.output import console, print_notes, show
-from memtrace_analysis.text import units
+from memtrace_analysis.text import units, words
 from memtrace_analysis.text.formats import markdown_text
 
 if TYPE_CHECKING:
@@ -90,9 +90,7 @@ def _wrapped(text: str, first: str, rest: str, width: int) -> str:
 
 
 def _command(finding: Finding, same_trace: list[str]) -> str:
-    asked = f'query "{finding.question}"' if finding.question else "diagnose --explain"
-    if finding.question and set(finding.question) & set('"$`\\!'):
-        asked = f"query {shlex.quote(finding.question)}"
+    asked = f"query {words.quoted(finding.question)}" if finding.question else "diagnose --explain"
     return units.plain(f"memtrace {asked} {shlex.join(same_trace)}".rstrip())
 
 

@@ -12,7 +12,7 @@ from memtrace_analysis.result import Result
 from memtrace_analysis.text import formats, tables, units
 from memtrace_analysis.text.document import Document
 
-MOST_TABLE_ROWS = 1000
+MAX_TABLE_ROWS = 1000
 _UNLIMITED = 1_000_000
 _ASCII_CHART = str.maketrans("▁▂▃▄▅▆▇█░┤│└─", "___#####.+|+-")
 
@@ -29,7 +29,7 @@ def show(result: Result, output: Format, /, sql: str = "", **json_keys: Any) -> 
     elif output is Format.markdown:
         print(result.document(len(result.rows)).markdown())
     else:
-        _print_document(result.document(MOST_TABLE_ROWS))
+        _print_document(result.document(MAX_TABLE_ROWS))
     if sql and output in (Format.table, Format.markdown):
         print("", *(f"    {line}" for line in sql_lines), sep="\n")
 

@@ -18,7 +18,7 @@ from memtrace_analysis.result import Row
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size, parse_size
 
-_MOST_FAILURES = 10
+_MAX_FAILURES = 10
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,7 @@ def _unknown(check: str, reasons: list[str]) -> Outcome:
 
 
 def _shortened(failures: list[Outcome]) -> list[Outcome]:
-    if len(failures) <= _MOST_FAILURES:
+    if len(failures) <= _MAX_FAILURES:
         return failures
-    more = Outcome(failures[0].check, "failed", f"and {len(failures) - _MOST_FAILURES:,} more")
-    return [*failures[:_MOST_FAILURES], more]
+    more = Outcome(failures[0].check, "failed", f"and {len(failures) - _MAX_FAILURES:,} more")
+    return [*failures[:_MAX_FAILURES], more]

@@ -6,7 +6,7 @@ from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_size
 
 _USUAL_ROWS = 8
-_MOST_DETAILED = 2
+_MAX_DETAILED = 2
 _OTHER_MEMORY = {
     "contexts": "CUDA contexts",
     "extra_contexts": "CUDA contexts on another rank's GPU",
@@ -38,11 +38,11 @@ def of_peaks(
     before, after = detailed[0]["a_phase"], detailed[0]["b_phase"]
     if before and after and before != after:
         overview.lines.append(f"The peak moved from the {before} phase in A to the {after} phase in B.")
-    if len(detailed) > _MOST_DETAILED:
+    if len(detailed) > _MAX_DETAILED:
         overview.lines.append("Only the largest changes are shown below. Use --rank and --device for others.")
     sections = [overview]
     cells = {**_FIGURES, "op": "op", "module": "module", "category": "category", "line": _line}
-    for peak in detailed[:_MOST_DETAILED]:
+    for peak in detailed[:_MAX_DETAILED]:
         for grouping, rows in grouped.items():
             own = _rows_of(peak, rows)
             values = {row[name] for row in own for name in ("op", "module", "category", "file")}

@@ -19,7 +19,7 @@ from torch_memtrace import __version__
 
 Tables = dict[str, pa.Table]
 
-MOST_BYTES = 2 << 30
+MAX_BYTES = 2 << 30
 _LARGEST_ENTRY = 512 << 20  # before compression
 _TRIM_AFTER_BYTES = 16 << 20
 _TRIM_AFTER_SECONDS = 600
@@ -97,7 +97,7 @@ class Cache:
             kept = 0
             for entry in sorted(entries(self._directory), key=lambda entry: entry.stat().st_mtime, reverse=True):
                 kept += max(entry.stat().st_size, 65_536)  # which also bounds the number of files
-                if kept > MOST_BYTES:
+                if kept > MAX_BYTES:
                     os.unlink(entry)
 
 

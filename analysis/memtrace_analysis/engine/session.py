@@ -18,7 +18,7 @@ from memtrace_analysis.engine.arrays import with_integer_sums
 from memtrace_analysis.engine.definitions import Definition, definitions
 from memtrace_analysis.readers import address_space
 
-_MOST_THREADS = 8  # each can hold an event file in memory
+_MAX_THREADS = 8  # each can hold an event file in memory
 _BYTES_PER_THREAD = 900 << 20  # of a limited address space
 _BATCH_ROWS = 65_536
 _spare: queue.SimpleQueue[Session] = queue.SimpleQueue()
@@ -28,7 +28,7 @@ os.environ.setdefault("ACERO_ALIGNMENT_HANDLING", "ignore")
 
 def cores() -> int:
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(min(available, _MOST_THREADS, (address_space.limit() or 1 << 62) // _BYTES_PER_THREAD), 1)
+    return max(min(available, _MAX_THREADS, (address_space.limit() or 1 << 62) // _BYTES_PER_THREAD), 1)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import duckdb
 
 _PARSE = "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true, skip_default := true)"
-_MOST_REMEMBERED = 2000  # a service's visitors can send any number of statements
+_MAX_REMEMBERED = 2000  # a service's visitors can send any number of statements
 _PARAMETER = re.compile(r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|\$(?P<name>[A-Za-z_]\w*)""", re.DOTALL)
 
 
@@ -26,7 +26,7 @@ def mentions(connection: duckdb.DuckDBPyConnection, select: str) -> Mentions:
     """Nothing, if the text is not a SELECT. Running it then gives the error."""
     if known := _parsed.get(select):
         return known
-    if len(_parsed) > _MOST_REMEMBERED:
+    if len(_parsed) > _MAX_REMEMBERED:
         _parsed.clear()
     names: dict[str, None] = {}
     parameters = set()

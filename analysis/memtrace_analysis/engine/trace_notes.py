@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
-from memtrace_analysis.text import units
+from memtrace_analysis.text import units, words
 
-_MOST_DAMAGE_NOTES = 5
+_MAX_DAMAGE_NOTES = 5
 
 
 class TraceNotes:
@@ -19,6 +19,7 @@ class TraceNotes:
     def __init__(self, run: Run) -> None:
         self._fixed = [*run.notes, *_from_bundle(run), *_about_run(run), *_about_recording(run.processes)]
         self.found: dict[str, str] = {}  # for each, the name of the damaged file that it is about, if any
+        self._damaged_originals = {table for process in run.processes for table in process.damaged_originals}
         self.may_change = False  # a file could not be opened, and perhaps can be next time
         for process in run.processes:
             for file, problem in process.problems:
@@ -33,14 +34,14 @@ class TraceNotes:
             self.found[f"{file_name} of {process.name} {problem}, so some of what it recorded is missing."] = file_name
 
     def damaged_tables(self) -> set[str]:
-        return {file_name.rpartition("-")[0] for file_name in list(self.found.values())}
+        return {file_name.rpartition("-")[0] for file_name in list(self.found.values())} | self._damaged_originals
 
     def all(self) -> list[str]:
         found = dict(self.found)
         damage = sorted(note for note in found if found[note])
-        if len(damage) > _MOST_DAMAGE_NOTES:
-            more = len(damage) - _MOST_DAMAGE_NOTES + 1
-            damage[_MOST_DAMAGE_NOTES - 1 :] = [f"{more:,} more files are damaged or cut short."]
+        if len(damage) > _MAX_DAMAGE_NOTES:
+            more = len(damage) - _MAX_DAMAGE_NOTES + 1
+            damage[_MAX_DAMAGE_NOTES - 1 :] = [f"{more:,} more files are damaged or cut short."]
         return [*self._fixed, *(note for note in found if not found[note]), *damage]
 
 
@@ -49,14 +50,7 @@ def is_damage(process: Process, problem: str) -> bool:
 
 
 def name_processes(processes: Iterable[Process]) -> str:
-    """Such as `ranks 0-3 and 1 other process`."""
-    members = list(processes)
-    ranks = [process.rank for process in members if process.rank is not None]
-    others = [process for process in members if process.rank is None]
-    names = [units.name_ranks(ranks)] if ranks else []
-    if others:
-        names.append(others[0].name if len(others) == 1 else units.count(len(others), "other process"))
-    return " and ".join(names)
+    return words.whose([{"rank": process.rank, "process_name": process.name} for process in processes])
 
 
 def _from_bundle(run: Run) -> list[str]:
@@ -97,6 +91,6 @@ def _what_is_missing(process: Process) -> Iterator[tuple[str, str]]:
             "earlier peaks and CPU tensors are unknown, and earlier allocations have no source line",
         )
     if process.truncated:
-        yield "Rows were removed by the size cap or a write error", ", ".join(sorted(process.truncated))
+        yield "Rows were removed to fit a size limit, or lost to a write error", ", ".join(sorted(process.truncated))
     if process.text("mode") == "native" and ("sites" in process.files) != ("frames" in process.files):
         yield "Source lines are unknown", f"there is no {'frames' if 'sites' in process.files else 'sites'} file"

@@ -13,7 +13,7 @@ from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.exports.output_files import new_file
 from memtrace_analysis.exports.track_events import BEGIN, INSTANT, TrackEvents
 
-_MOST_EXACT_EVENTS = 500_000  # in all; Perfetto holds a trace in a browser tab
+_MAX_EXACT_EVENTS = 500_000  # in all; Perfetto holds a trace in a browser tab
 _DETAILS = ("bytes", "file", "line", "group_name", "seq", "caller_rank", "callee_rank", "outcome")
 _SAMPLED_GPUS = "FROM gpus SEMI JOIN gpu_samples USING (gpu_id) ORDER BY gpu_id"
 
@@ -26,7 +26,7 @@ def export(database: Database, path: Path, *, force: bool) -> list[str]:
         }
         gpus = {row["gpu_id"]: writer.group(_gpu_name(row)) for row in _rows(database, _SAMPLED_GPUS)}
         health = database.rows("SELECT process_id, events, missing_events FROM trace_health")
-        in_full = sum(row["events"] or 0 for row in health) <= _MOST_EXACT_EVENTS
+        in_full = sum(row["events"] or 0 for row in health) <= _MAX_EXACT_EVENTS
         exact = [row["process_id"] for row in health if in_full and not row["missing_events"]]
         counters: dict[tuple[int, str], int] = {}
         for point in _rows(database, load("exports/counters"), exact=[-1, *exact]):

@@ -23,7 +23,7 @@ from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.text import units
 from torch_memtrace.schema import Kind
 
-MOST_EVENTS = 500_000  # the viewer runs in a browser tab
+MAX_EVENTS = 500_000  # the viewer runs in a browser tab
 _COLUMNS = ["seq", "ts_ns", "kind", "device", "allocation_id", "site_id", "bytes", "address", "stream", "pool"]
 _GPU_PEAKS = """
     SELECT process_id, peak_seq FROM peaks
@@ -68,9 +68,9 @@ def _write(database: Database, process: Process, peak_seqs: list[int], path: Pat
         return histories[device]
 
     ranges, notes = [(0, log.last_seq)], []
-    if log.last_seq > MOST_EVENTS:
+    if log.last_seq > MAX_EVENTS:
         points = [*peak_seqs, *(oom["seq"] for oom in list(ooms)[-1:]), log.last_seq]
-        reach = MOST_EVENTS // len(points) // 4
+        reach = MAX_EVENTS // len(points) // 4
         ranges = [(seq - 3 * reach, seq + reach) for seq in points]
         notes.append("The run is long, so the snapshot has only the events around its peaks, its last OOM and its end.")
     # The files of peaks and OOMs give the state there even if the events are missing. A peak's has no segments.

@@ -15,7 +15,7 @@ class Context:
         self._predictors: dict[tuple[object, ...], Predictor] = {}
 
     def has(self, rows: str) -> bool:
-        """Whether `FROM rows` gives any. Asking first can spare a diagnosis the tables that only it would need."""
+        """Whether `FROM rows` gives any. Asking first avoids computing tables that only one diagnosis needs."""
         return len(self.database.cached_table(f"SELECT 1 FROM {rows} LIMIT 1")) > 0
 
     def predictor(self, process_id: int, device: str | None, oom_id: int | None = None) -> Predictor | None:

@@ -11,7 +11,7 @@ ACTIVITIES = {
     "train": "the backward pass, the optimizer's step, or a forward pass with gradients that is not evaluation",
     "loss": "the loss's ops, and a module or function that is named for it, with their backward passes",
 }
-_MOST_NAMES = 12
+_MAX_NAMES = 12
 _NOUNS = {"hosts": "host", "ranks": "rank", "call": "function"}
 # What a name can be if the trace has no such thing as it looks like: a model may compute its own layer norm.
 _INSTEAD = {"op": "module", "layer": "module", "module": "call", "file": "library"}
@@ -38,7 +38,7 @@ class Resolver:
 
 
 def meanings_in(database: Database, names: tuple[str, ...]) -> Meanings:
-    found = {name: database.rows(load("questions/scope/name"), name=name) for name in names[:_MOST_NAMES]}
+    found = {name: database.rows(load("questions/scope/name"), name=name) for name in names[:_MAX_NAMES]}
     return {name: {row["filter"]: row["value"] for row in rows} for name, rows in found.items() if rows}
 
 

@@ -12,7 +12,7 @@ from memtrace_analysis.text.units import format_ranks
 _COLUMNS = {"ranks": "rank", "local_ranks": "local_rank", "nodes": "node", "hosts": "host", "pids": "pid"}
 # A collective can be on the CPU, and the allocation that fails can be the first on its GPU.
 _ON_ANY_DEVICE = ("collectives", "failure", "host_memory", "rpc")
-_MOST_CHECKED = 4  # names of modules
+_MAX_CHECKED = 4  # names of modules
 
 
 def resolve(inquiry: Inquiry) -> None:
@@ -23,7 +23,7 @@ def resolve(inquiry: Inquiry) -> None:
         inquiry.parameters |= {"file": lists.get("file", [""]), "line": filters.get("line", 0)}
     if filters.get("last_dimension") == "logits":
         _resolve_logits(inquiry)
-    for module in [*lists.get("module", ()), *lists.get("exclude_module", ())][:_MOST_CHECKED]:
+    for module in [*lists.get("module", ()), *lists.get("exclude_module", ())][:_MAX_CHECKED]:
         if not inquiry.rows("scope/module", name=module):
             known = [row["part"] for row in inquiry.rows("scope/parts")]
             hint = f"There are: {_listed(known)}." if known else "No module ran."

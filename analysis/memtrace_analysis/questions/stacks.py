@@ -8,7 +8,7 @@ from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size
 
-_MOST_SHOWN = 30
+_MAX_SHOWN = 30
 
 
 def add(inquiry: Inquiry) -> list[Section]:
@@ -21,11 +21,11 @@ def add(inquiry: Inquiry) -> list[Section]:
     for row in inquiry.result.to_pylist():
         if frames := [_frame(frame) for frame in reversed(row["stack"] or ())]:
             shown.setdefault(repr((frames, row.get("op"), row.get("module"))), Section(_title(row), chart=frames))
-    if len(shown) > _MOST_SHOWN:
-        inquiry.note(f"{count(len(shown) - _MOST_SHOWN, 'more stack')} are only in --format json or csv.")
+    if len(shown) > _MAX_SHOWN:
+        inquiry.note(f"{count(len(shown) - _MAX_SHOWN, 'more stack')} are only in --format json or csv.")
     if len(inquiry.result) and not shown:
         inquiry.note("No row has a Python stack.")
-    return list(shown.values())[:_MOST_SHOWN]
+    return list(shown.values())[:_MAX_SHOWN]
 
 
 def _title(row: Row) -> str:

@@ -6,7 +6,7 @@ import resource
 
 from memtrace_analysis.errors import MemtraceError
 
-_LEAST_BYTES = 800 << 20  # the libraries' own code takes a third of this
+_MIN_BYTES = 800 << 20  # the libraries' own code takes a third of this
 _M_ARENA_MAX = -8
 _ADVICE = "Raise the limit, run the command in a job (as with srun), or copy the trace to another machine."
 
@@ -20,8 +20,8 @@ def fit_within_limit() -> None:
     """Call this before importing Arrow, and never in the user's process."""
     if (most := limit()) is None:
         return
-    if most < _LEAST_BYTES:
-        raise MemtraceError(f"`ulimit -v {most >> 10}` is too low: memtrace needs {_LEAST_BYTES >> 10}. {_ADVICE}")
+    if most < _MIN_BYTES:
+        raise MemtraceError(f"`ulimit -v {most >> 10}` is too low: memtrace needs {_MIN_BYTES >> 10}. {_ADVICE}")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own pool reserves 1 GiB
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start one for each core
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):

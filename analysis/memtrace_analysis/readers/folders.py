@@ -10,7 +10,7 @@ from memtrace_analysis.readers.trace_files import entries
 from torch_memtrace import schema
 
 _DEPTH = 4
-_MOST_VISITED = 20_000  # a path such as a home directory must fail quickly
+_MAX_VISITED = 20_000  # a path such as a home directory must fail quickly
 
 
 def is_process_directory(directory: Path) -> bool:
@@ -27,10 +27,10 @@ def find_folders(root: Path, depth: int = _DEPTH) -> list[Path]:
     found = []
     queue = deque([(root, depth)])
     visited = 0
-    while queue and visited < _MOST_VISITED:
+    while queue and visited < _MAX_VISITED:
         directory, remaining = queue.popleft()
         children = _subdirectories(directory)
-        if any(map(is_process_directory, children[:_MOST_VISITED])):
+        if any(map(is_process_directory, children[:_MAX_VISITED])):
             found.append(directory)
             if directory != root:
                 continue

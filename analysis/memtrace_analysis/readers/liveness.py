@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
+
+from torch_memtrace.environment import liveness
 
 _POLL_SECONDS = 0.01
 
@@ -30,29 +30,18 @@ def still_runs(pid: object, identity: dict[str, Any]) -> bool | None:
     """`identity` has the keys of the fact `liveness`. None where this system cannot tell."""
     if type(pid) is not int or not 0 < pid < 2**31:
         return None
-    if (identity.get("boot_id"), identity.get("pid_namespace")) != _this_system():
+    here = liveness.of(pid)
+    if here is None or any(here[key] != identity.get(key) for key in ("boot_id", "pid_namespace")):
         return None
-    try:
-        status = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return None if _hidden(pid) else False
-    except OSError:
+    if here["start_ticks"] is None and _is_hidden(pid):
         return None
-    state, start_ticks = status[0], status[19].decode()
-    return state not in (b"Z", b"X") and start_ticks == str(identity.get("start_ticks"))
+    return here["start_ticks"] is not None and here["start_ticks"] == identity.get("start_ticks")
 
 
-def _hidden(pid: int) -> bool:
+def _is_hidden(pid: int) -> bool:
     """/proc can be mounted so that it hides other users' processes."""
     try:
-        return os.getpgid(pid) >= 0
+        os.getpgid(pid)
     except OSError as error:
         return not isinstance(error, ProcessLookupError)
-
-
-@functools.cache
-def _this_system() -> tuple[str, str] | None:
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip(), os.readlink("/proc/self/ns/pid")
-    except OSError:
-        return None
+    return not os.access(f"/proc/{pid}/stat", os.R_OK)

@@ -14,6 +14,7 @@ from memtrace_analysis.readers import liveness, trace_files
 from memtrace_analysis.readers.trace_files import TraceFile
 from torch_memtrace.schema import EXIT_STATUS_FILE
 
+LOST_ROWS = "some rows of "  # with a table's name, a key of the fact `missing`
 _EXIT_STATES = ("clean", "exception", "running", "killed", "unknown")
 _HEARTBEAT_TIMEOUT_NS = 30 * 10**9  # heartbeats come every second, but clocks differ and shared file systems lag
 
@@ -81,6 +82,11 @@ class Process:
     def truncated(self) -> list[str]:
         tables = self.facts.get("truncated")
         return [str(table) for table in tables] if isinstance(tables, list) else []
+
+    @property
+    def damaged_originals(self) -> list[str]:
+        """In a bundle, the tables that were damaged in the trace that it was made from."""
+        return [key.removeprefix(LOST_ROWS) for key in self.mapping("missing") if key.startswith(LOST_ROWS)]
 
     @property
     def uses_gpus(self) -> bool:

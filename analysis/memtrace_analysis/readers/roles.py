@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from memtrace_analysis.readers.processes import Process
 
-_LEAST_WORK_BYTES = 1 << 20
-_LEAST_WORK_SHARE = 0.25  # of the highest peak of the launch
+_MIN_WORK_BYTES = 1 << 20
+_MIN_WORK_SHARE = 0.25  # of the highest peak of the launch
 _WRITER_LAG_NS = 500_000_000  # a writer's last rows can be this much later than its process's end
 
 
@@ -122,8 +122,8 @@ def _steps(process: Process) -> int:
 def _find_small_helpers(processes: list[Process]) -> None:
     """Sets `does_work`. If no process did much, none counts as small, except those that only start ranks."""
     highest = max(process.peak_bytes for process in processes)
-    all_idle = highest < _LEAST_WORK_BYTES and not any(map(_steps, processes))
-    least = max(_LEAST_WORK_BYTES, _LEAST_WORK_SHARE * highest)
+    all_idle = highest < _MIN_WORK_BYTES and not any(map(_steps, processes))
+    least = max(_MIN_WORK_BYTES, _MIN_WORK_SHARE * highest)
     launchers = {ancestor for p in processes if p.rank is not None for ancestor in _ancestors(p)}
     for process in processes:
         parent = process.parent

@@ -13,8 +13,8 @@ Cells = dict[str, Callable[[Row], str] | str]  # for each heading, a column's na
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
-MOST_ROWS = 24
-MOST_SECTIONS = 6
+MAX_ROWS = 24
+MAX_SECTIONS = 6
 FEW = 4  # so few processes each get their own row, alike or not
 _TOLERANCE = 0.05
 _NOISE = 1 << 16  # bytes
@@ -87,7 +87,7 @@ def columns(*entries: str | Cells) -> Cells:
     return cells
 
 
-def table(title: str, rows: Sequence[Row], cells: Cells, most: int = MOST_ROWS) -> Section:
+def table(title: str, rows: Sequence[Row], cells: Cells, most: int = MAX_ROWS) -> Section:
     """Columns with nothing in them are left out."""
     shown = rows[:most]
     texts = {heading: values for heading, how in cells.items() if any(values := [_cell(row, how) for row in shown])}

@@ -1,5 +1,6 @@
 """Phrases that findings share. Each stays short however many ranks a job has."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 
 from memtrace_analysis.text import units
@@ -7,7 +8,7 @@ from memtrace_analysis.text.layout import Row, capitalised, name_others, others,
 
 __all__ = ["capitalised", "listed", "ranks_of", "size_range", "total", "where", "who", "whose"]
 
-_MOST_RANGES = 4
+_MAX_RANGES = 4
 
 
 def ranks_of(rows: Iterable[Row]) -> list[int]:
@@ -22,9 +23,9 @@ def who(ranks: Iterable[int]) -> str:
     if not distinct:
         return "a process with no rank"
     ranges = units.format_ranks(distinct).split(", ")
-    if len(ranges) <= _MOST_RANGES:
+    if len(ranges) <= _MAX_RANGES:
         return units.name_ranks(distinct)
-    return f"{len(distinct):,} ranks ({', '.join(ranges[: _MOST_RANGES - 1])}, ...)"
+    return f"{len(distinct):,} ranks ({', '.join(ranges[: _MAX_RANGES - 1])}, ...)"
 
 
 def whose(rows: Sequence[Row]) -> str:
@@ -54,6 +55,11 @@ def allocations(row: Row) -> str:
     """Such as `8 MiB in 2 blocks from aten::mm at train.py:41`."""
     blocks = f" in {units.count(row['blocks'], 'block')}" if row["blocks"] else ""
     return f"{units.format_size(row['bytes'])}{blocks} from {call_site(row)}"
+
+
+def quoted(question: str) -> str:
+    """For a shell, in the double quotes that people would type where those are safe."""
+    return shlex.quote(question) if set(question) & set('"$`\\!') else f'"{question}"'
 
 
 def listed(items: Iterable[str], most: int = 4) -> str:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import re
-import shlex
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from memtrace_analysis.text import html, layout, units
+from memtrace_analysis.text import html, layout, units, words
 from memtrace_analysis.web import assets
 from torch_memtrace import __version__
 
@@ -49,23 +48,13 @@ def _environment() -> jinja2.Environment:
         "duration": units.format_duration,
         "position": lambda ns: f"{ns / 1e9:.4f} s",  # as formatPosition in static/common.js
         "time": units.format_time,
-        "ranks": _ranks,
+        "ranks": words.who,
         "count": units.count,
         "text": html.shortened,
         "prose": lambda text: Markup(html.prose(text)),
         "part": lambda part: _PARTS.get(part, part),
         "share": lambda part, whole: f"{100 * part / (whole or 1):.4g}%",
         "where": lambda row: html.shortened(layout.where(row)),
-        "quoted": _quoted,
+        "quoted": words.quoted,
     }
     return environment
-
-
-def _ranks(ranks: list[int]) -> str:
-    named = units.name_ranks(ranks)
-    return named if len(named) <= 60 else f"{named[:50].rpartition(',')[0]}, … ({len(ranks):,} in all)"
-
-
-def _quoted(question: str) -> str:
-    """For a shell, in the double quotes that people would type where those are safe."""
-    return f'"{question}"' if re.fullmatch(r"[\w :.,/-]*", question) else shlex.quote(question)

@@ -9,7 +9,7 @@ from memtrace_analysis.whatif.changes.calls import numbered, repeated_patterns
 from memtrace_analysis.whatif.changes.recompute import AUTOMATIC
 from memtrace_analysis.whatif.predictor import Changes, Predictor
 
-_LEAST_SAVING = 0.05  # of the peak; less is not worth a change
+_MIN_SAVING = 0.05  # of the peak; less is not worth a change
 _SETTINGS = ("expandable_segments:True", "max_split_size_mb:128")
 _SHARDS = 4  # to try for a job that has one rank
 
@@ -28,7 +28,7 @@ def better_setting(predictor: Predictor) -> Advice | None:
             combined = ",".join(filter(None, [predictor.recorded_settings, setting]))
             after = predictor.predict(Changes(allocator=combined))
             saves = before.peak_reserved - after.peak_reserved
-            if not after.fails and (before.fails or saves >= _LEAST_SAVING * before.peak_reserved):
+            if not after.fails and (before.fails or saves >= _MIN_SAVING * before.peak_reserved):
                 return Advice(f"set PYTORCH_CUDA_ALLOC_CONF={combined}", max(saves, 0), True)
     return None
 
@@ -39,7 +39,7 @@ def ways_to_shrink(predictor: Predictor, ranks: int) -> list[Advice]:
     for text, changes in _candidates(predictor, ranks):
         with contextlib.suppress(MemtraceError):
             before, after = predictor.recorded(), predictor.predict(changes)
-            if (saves := before.peak_allocated - after.peak_allocated) >= _LEAST_SAVING * before.peak_allocated:
+            if (saves := before.peak_allocated - after.peak_allocated) >= _MIN_SAVING * before.peak_allocated:
                 found.append(Advice(text, saves, not after.fails))
     return sorted(found, key=lambda advice: not advice.is_enough)
 

@@ -82,8 +82,8 @@ class Allocator:
         bin = self._bins.get((stream, pool, is_small)) or self.bin(stream, pool, is_small)
         self._searches += not (is_small or pool)
         piece = (None if is_retry else self._reuse(bin, size)) or self._reserve(bin, size)
-        spare = piece.size - size
-        if spare >= GRANULE and (is_small or self._splits(size, spare)):
+        remainder = piece.size - size
+        if remainder >= GRANULE and (is_small or self._splits(size, remainder)):
             self._list(piece.cut(size))
         piece.state = USED
         self.allocated += piece.size
@@ -144,8 +144,8 @@ class Allocator:
     def _prefer(self, bin: Bin, smallest: int) -> int:
         return smallest
 
-    def _splits(self, size: int, spare: int) -> bool:
-        return spare > SMALL_REQUEST and size < self.settings.max_split
+    def _splits(self, size: int, remainder: int) -> bool:
+        return remainder > SMALL_REQUEST and size < self.settings.max_split
 
     def _reserve(self, bin: Bin, size: int) -> Piece:
         if self.settings.collection_threshold and self._limit < math.inf:

@@ -40,7 +40,7 @@ class ExpandableAllocator(Allocator):
             smallest += 1
         return smallest
 
-    def _splits(self, size: int, spare: int) -> bool:
+    def _splits(self, size: int, remainder: int) -> bool:
         return True
 
     def _grow(self, bin: Bin, size: int, usable: float, limit: float) -> Piece | None:

@@ -113,7 +113,7 @@ class AddressSpace:
 
 
 def gaps(segment: Block, blocks: Ranges) -> Iterator[int]:
-    """The sizes of the free stretches of a segment."""
+    """The sizes of the free ranges of a segment."""
     position = segment.address
     for block in blocks.within(segment):
         yield block.address - position

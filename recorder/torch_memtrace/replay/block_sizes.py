@@ -20,7 +20,7 @@ def rounded(requested: int, divisions: Sequence[int]) -> int:
 
 
 def _count(value: Any) -> int | None:
-    """The settings can come from a stranger's file."""
+    """The settings can come from an untrusted file."""
     return value if type(value) is int and 0 <= value < 1 << 50 else None
 
 
@@ -37,12 +37,12 @@ class BlockSizes:
         return rounded(requested, self._divisions)
 
     def of(self, block: Block, space: AddressSpace, active: Ranges) -> int:
-        """A large block also takes the free stretch after it when that would be too small to use."""
+        """A large block also takes the free range after it when that would be too small to use."""
         size = self.rounded(block.requested_bytes)
         segment = space.segments.containing(block.address) if size > _MIB else None
         if segment is None:
             return size
         end = segment.address + segment.bytes
-        room = min(active.next_after(block.address) or end, end) - block.address
+        available = min(active.next_after(block.address) or end, end) - block.address
         unsplit = self._max_split_bytes is not None and size >= self._max_split_bytes
-        return room if room > size and (room - size <= _MIB or unsplit) else size
+        return available if available > size and (available - size <= _MIB or unsplit) else size

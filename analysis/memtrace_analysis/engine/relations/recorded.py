@@ -29,7 +29,7 @@ _PROCESSES = pa.schema(
     | dict.fromkeys(("started_ns", "last_seen_ns", "last_seq", "dropped_events"), _BIG)
     | {"truncated": _FLAG, "late_start": _FLAG, "does_work": _FLAG, "missing": pa.list_(_TEXT)}
 )
-_MOST_HELD_BYTES = 8 << 20  # on disk; a larger table is read again by each query
+_MAX_HELD_BYTES = 8 << 20  # on disk; a larger table is read again by each query
 _EVENT_STREAMS = 64
 
 
@@ -41,6 +41,7 @@ def processes(database: Database) -> pa.Table:
 def _describe(process: Process, run: Run) -> dict[str, Any]:
     ending = process.mapping("exit")
     line = ending.get("line")
+    damaged = {file for file, problem in process.problems if is_damage(process, problem)}
     in_this_attempt = process.parent is not None and process.parent.attempt in (None, run.attempt)
     return {
         **{key: process.number(key) for key in ("pid", "local_rank", "node_rank", "world_size")},
@@ -57,7 +58,7 @@ def _describe(process: Process, run: Run) -> dict[str, Any]:
         "last_seen_ns": process.last_seen_ns if process.last_seen_ns > 0 else None,
         "last_seq": process.heartbeat.get("seq"),
         "dropped_events": process.heartbeat.get("dropped_events"),
-        "damaged_files": len({file for file, problem in process.problems if is_damage(process, problem)}),
+        "damaged_files": len(damaged) + len(process.damaged_originals),
         "truncated": bool(process.truncated),
         "late_start": bool(process.facts.get("late_start")),
         "missing": [f"{what}: {why}" for what, why in process.mapping("missing").items()],
@@ -100,7 +101,7 @@ def table(name: str, database: Database, members: Sequence[Process] | None = Non
             yield with_constants(batch, process_id=pa.scalar(owners[file].process_id, _INT))
 
     layout = pa.schema([("process_id", _INT), *trace_files.layout_of(name)])
-    if name == "events" or sum(file.size for file in owners) > _MOST_HELD_BYTES:
+    if name == "events" or sum(file.size for file in owners) > _MAX_HELD_BYTES:
         return Stream(layout, lambda: pa.RecordBatchReader.from_batches(layout, batches()))
     return pa.Table.from_batches(batches(), layout).combine_chunks()
 

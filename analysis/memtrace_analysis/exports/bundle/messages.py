@@ -30,9 +30,9 @@ _SAFE_PHRASE = re.compile(
         ]
     )
 )
-_MOST_PHRASES = 12
+_MAX_PHRASES = 12
 
 
 def safe_phrases(message: str) -> str | None:
     """The known phrases of PyTorch and the system, in order, with an ellipsis between them."""
-    return " ... ".join(_SAFE_PHRASE.findall(message)[:_MOST_PHRASES]) or None
+    return " ... ".join(_SAFE_PHRASE.findall(message)[:_MAX_PHRASES]) or None

@@ -13,7 +13,7 @@ from memtrace_analysis.text.formats import markdown_text
 from torch_memtrace import __version__, schema
 
 SUMMARY, REPORT = "summary.md", "report.html"
-_MOST_SUMMARY_NOTES = 20
+_MAX_SUMMARY_NOTES = 20
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def write_zip(path: Path, documents: dict[str, str], redacted: bool, runs: Path,
     summary = documents[SUMMARY]
     if left_out:
         summary += "\n### Left out of the bundle to fit its size limit\n\n"
-        summary += "".join(f"- {markdown_text(sentence)}\n" for sentence in left_out[:_MOST_SUMMARY_NOTES])
+        summary += "".join(f"- {markdown_text(sentence)}\n" for sentence in left_out[:_MAX_SUMMARY_NOTES])
     if REPORT not in documents:
         left_out = [*left_out, f"{REPORT} is left out. `memtrace report` makes one from the bundle."]
     files = {file.relative_to(runs).as_posix(): file for file in sorted(runs.rglob("*")) if file.is_file()}

@@ -14,7 +14,7 @@ from memtrace_analysis.engine.relations.recorded import launcher_notes
 from memtrace_analysis.engine.trace_notes import is_damage
 from memtrace_analysis.exports.bundle.redaction import Redaction
 from memtrace_analysis.readers import trace_files
-from memtrace_analysis.readers.processes import Process
+from memtrace_analysis.readers.processes import LOST_ROWS, Process
 from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.readers.writing import write_table
 from torch_memtrace import schema
@@ -56,7 +56,7 @@ def write_process_facts(process: Process, directory: Path, facts: dict[str, Any]
 
 
 def _copy_tables(process: Process, directory: Path, redaction: Redaction | None, link_events: bool) -> dict[str, str]:
-    """Only intact rows are copied, so the damage is returned, in the form of the fact `missing`."""
+    """Only intact rows are copied, so the damage is returned, as entries for the fact `missing`."""
     problems = list(process.problems)
     for table, files in process.files.items():
         if table == "facts" or (redaction and table == "data_names"):
@@ -70,7 +70,7 @@ def _copy_tables(process: Process, directory: Path, redaction: Redaction | None,
                 batches = (redaction.rows(table, batch) for batch in batches)
             write_table(directory, table, batches, file.number)
     return {
-        f"some rows of {file.table}": f"a file {problem} in the original trace"
+        LOST_ROWS + file.table: f"a file {problem} in the original trace"
         for file, problem in problems
         if is_damage(process, problem)
     }

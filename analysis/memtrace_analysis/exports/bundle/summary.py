@@ -14,7 +14,7 @@ from memtrace_analysis.text.document import Document
 from memtrace_analysis.text.formats import markdown_text
 from memtrace_analysis.text.sections import Section
 
-_MOST_FINDINGS, _MOST_NOTES, _MOST_VARIANTS = 10, 12, 4
+_MAX_FINDINGS, _MAX_NOTES, _MAX_VARIANTS = 10, 12, 4
 
 
 def summarise(database: Database, findings: list[Row], verdict: str, notes: list[str]) -> str:
@@ -24,7 +24,7 @@ def summarise(database: Database, findings: list[Row], verdict: str, notes: list
         "GPU memory by process": _tables(answer(database, "breakdown").sections),
         "Largest allocations at the highest peak": _tables(largest),
         "Environment": _bullets(_environment(database)),
-        "Limits of this trace": _bullets(notes[:_MOST_NOTES]),
+        "Limits of this trace": _bullets(notes[:_MAX_NOTES]),
     }
     parts = ["## memtrace summary", markdown_text(_outcome(database))]
     parts += [f"### {title}\n\n{body.strip()}" for title, body in sections.items() if body]
@@ -40,7 +40,7 @@ def _outcome(database: Database) -> str:
     hosts = {process.host for process in database.run.processes} - {None}
     where = f" on {units.count(len(hosts), 'host')}" if hosts else ""
     endings = "; ".join(
-        f"{state} ({name_processes(members)})" for state, members in list(by_state.items())[:_MOST_NOTES]
+        f"{state} ({name_processes(members)})" for state, members in list(by_state.items())[:_MAX_NOTES]
     )
     ranks = database.run.ranks
     size = units.count(len(ranks), "rank") if ranks else units.count(len(database.run.processes), "process")
@@ -48,15 +48,15 @@ def _outcome(database: Database) -> str:
 
 
 def _findings(findings: list[Row]) -> Iterator[str]:
-    for finding in findings[:_MOST_FINDINGS]:
+    for finding in findings[:_MAX_FINDINGS]:
         title = markdown_text(f"{finding['severity']}: {finding['kind']}")
         yield f"- **{title}.** {markdown_text(finding['summary'])}"
         if finding["file"]:
             yield "  - Where: " + markdown_text(f"{finding['file']}:{finding['line']}")
         if finding["fix"]:
             yield "  - Fix: " + markdown_text(finding["fix"])
-    if len(findings) > _MOST_FINDINGS:
-        yield f"- `memtrace diagnose` on the bundle lists {len(findings) - _MOST_FINDINGS} more."
+    if len(findings) > _MAX_FINDINGS:
+        yield f"- `memtrace diagnose` on the bundle lists {len(findings) - _MAX_FINDINGS} more."
 
 
 def _environment(database: Database) -> Iterator[str]:
@@ -67,7 +67,7 @@ def _environment(database: Database) -> Iterator[str]:
             for p in processes
             if p.does_work
         )
-        yield from (f"{title}: {variant}" for variant, _ in variants.most_common(_MOST_VARIANTS) if variant)
+        yield from (f"{title}: {variant}" for variant, _ in variants.most_common(_MAX_VARIANTS) if variant)
     for gpus in database.rows(
         "SELECT name, total_bytes, count(*) AS n FROM gpus WHERE name IS NOT NULL GROUP BY ALL ORDER BY ALL"
     ):

@@ -10,7 +10,7 @@ from memtrace_analysis.findings import Evidence, Finding, Row, Subject
 from memtrace_analysis.text import heap_scans
 
 _SUBJECTS = pa.schema({"process_id": pa.int32(), "device": pa.string(), "site_id": pa.int32()})
-_LEAST_SHARE = 0.1  # of a finding's memory; a heap scan that saw less ran at another time
+_MIN_SHARE = 0.1  # of a finding's memory; a heap scan that saw less ran at another time
 _SCALAR_BYTES = 512  # the least that the caching allocator hands out
 
 
@@ -77,7 +77,7 @@ def with_keeper(evidence: Evidence, finding: Finding, sites: Sequence[Subject] =
         return finding
     subjects = pa.Table.from_pylist([subject._asdict() for subject in sites or finding.subjects], _SUBJECTS)
     rows = evidence.context.database.rows(load("findings/keeper_of_sites"), subjects=subjects)
-    if not rows or rows[0]["bytes"] < _LEAST_SHARE * (finding.bytes or 0):
+    if not rows or rows[0]["bytes"] < _MIN_SHARE * (finding.bytes or 0):
         return finding
     keeper = rows[0]["keeper"]
     labelled = [("Kept by", describe(keeper)), *finding.labelled]

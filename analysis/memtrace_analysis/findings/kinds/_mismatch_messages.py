@@ -10,7 +10,7 @@ from memtrace_analysis.text.units import count, format_duration, format_size
 
 _SAME_ORDER = "have every rank call the collectives of these groups in the same order"
 _BATCH_THEM = "put the sends and receives in one batch_isend_irecv, or have every other rank receive first"
-_MOST_WAITS = 4
+_MAX_WAITS = 4
 
 
 def _at(row: Row) -> str:
@@ -187,7 +187,7 @@ def deadlock(calls: list[GroupCall]) -> dict[str, Any]:
     details = [
         f"{words.subject(rows)} {words.either(rows, 'waits', 'wait')} for {words.whose(call.awaited)} in"
         f" {_named(rows[0])}, on {_group(rows[0])}."
-        for call, rows in waits[:_MOST_WAITS]
+        for call, rows in waits[:_MAX_WAITS]
     ]
     return _blaming(
         everyone[0],

@@ -27,7 +27,7 @@ _BY_VERDICT = {
     "deferred": WAIT_INSTEAD,
 }
 _BY_KIND = {"eval_mode": eval_mode.FIX, "unused_gradients": unused_gradients.FIX}
-_MOST_OPTIONS = 4
+_MAX_OPTIONS = 4
 _MANY_ENTRIES = 16
 
 
@@ -87,7 +87,7 @@ def _shrink_the_cache(oom: Row) -> str:
 def as_options(found: Sequence[advice.Advice], bound: str = "") -> dict[str, Any]:
     options = [
         f"{each.text} (saves {bound}{format_size(each.saves)}{'' if each.is_enough else ', which is not enough'})"
-        for each in found[:_MOST_OPTIONS]
+        for each in found[:_MAX_OPTIONS]
     ]
     return {"fix": "; or ".join(options), "options": options, "saves_bytes": found[0].saves}
 

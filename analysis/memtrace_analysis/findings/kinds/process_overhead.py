@@ -4,16 +4,16 @@ from memtrace_analysis.findings import Evidence, Finding, Row, rule
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import count, format_size
 
-_MOST_LISTED = 6
+_MAX_LISTED = 6
 
 
 @rule("process_overhead", only_if=["_device_use WHERE runs_modules HAVING count(DISTINCT process_id) > 1"])
 def find(evidence: Evidence, first: Row) -> Finding:
     rows = evidence.rows
     overhead, devices = words.total(rows, "overhead_bytes"), {device for row in rows for device in row["devices"]}
-    labels = {words.subject([row]): _breakdown(row) for row in rows[:_MOST_LISTED]}
-    if len(rows) > _MOST_LISTED:
-        labels[""] = f"and {count(len(rows) - _MOST_LISTED, 'more rank')}"
+    labels = {words.subject([row]): _breakdown(row) for row in rows[:_MAX_LISTED]}
+    if len(rows) > _MAX_LISTED:
+        labels[""] = f"and {count(len(rows) - _MAX_LISTED, 'more rank')}"
     if first["file"]:
         labels["Split by"] = f"{'the RPC' if first['link'] == 'rpc' else 'the send'} at {words.where(first)}"
     return evidence.finding(

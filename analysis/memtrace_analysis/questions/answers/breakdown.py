@@ -39,7 +39,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
         section,
         lambda gpu: len(gpu["members"]),
         lambda gpu: [gpu[f"{part}_bytes"] or 0 for part in _PARTS],
-        inquiry.filters.get("limit", layout.MOST_SECTIONS),
+        inquiry.filters.get("limit", layout.MAX_SECTIONS),
     )
     if inquiry.filters.get("at") == "end" and (cache := inquiry.rows("fragmentation", limit=None)):
         sections += fragmentation.sections(inquiry, cache, "at the end")  # why empty_cache() would not return it all

@@ -11,7 +11,7 @@ from memtrace_analysis.text import layout, words
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_ranks, format_size
 
-_MOST_SITES = 5
+_MAX_SITES = 5
 _SELECTIONS = ("module", "op", "dtype")
 
 
@@ -54,7 +54,7 @@ def _compare_peaks(inquiry: Inquiry, kind: str) -> list[Section]:
     sections[0].lines += lines
     if inquiry.group_by != "site":
         keys = ["module_pattern" if key == "module" else key for key in groupings.keys("site")]
-        if changed := [row for row in inquiry.rows("compare", keys=keys, limit=_MOST_SITES) if row["difference_bytes"]]:
+        if changed := [row for row in inquiry.rows("compare", keys=keys, limit=_MAX_SITES) if row["difference_bytes"]]:
             sections.append(_differences(inquiry, "The call sites that differ most", changed))
     return [*sections, _overview(every, kind)] if len(every) > 2 else sections
 

@@ -16,7 +16,7 @@ def each_device(
     section: Callable[[Row], Section],
     signature: Callable[[Row], Hashable],
     sizes: Callable[[Row], Sequence[Any]],
-    most: int = layout.MOST_SECTIONS,
+    most: int = layout.MAX_SECTIONS,
 ) -> list[Section]:
     """A section for each of the first `devices`. Those with one signature and similar sizes share a section."""
 

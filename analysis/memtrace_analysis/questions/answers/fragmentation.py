@@ -8,7 +8,7 @@ from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_size
 
-_MOST_BLOCKS = 6
+_MAX_BLOCKS = 6
 _LEGEND = "empty_cache() returns only what is releasable. Trapped memory is free, but shares a segment with tensors."
 
 
@@ -40,8 +40,8 @@ def sections(inquiry: Inquiry, rows: list[Row], at: str) -> list[Section]:
     shown = layout.merged(rows, (), ("reserved_bytes", "trapped_bytes"))
     cache = layout.table(f"The allocator {at}", shown, layout.columns("rank", "device", *sizes))
     cache.lines.append(_LEGEND)
-    if inquiry.moment not in ("oom", "end") or not (pins := inquiry.rows("details/pins")):
+    if inquiry.moment not in ("oom", "end") or not (blockers := inquiry.rows("details/segment_blockers")):
         return [cache]
-    shown = layout.merged(pins, ("op", "module", "file", "line"), ["trapped_bytes"], always=True)[:_MOST_BLOCKS]
+    shown = layout.merged(blockers, ("op", "module", "file", "line"), ["trapped_bytes"], always=True)[:_MAX_BLOCKS]
     cells = layout.columns("rank", "trapped_bytes", "bytes", "op", "module", "category", "line")
     return [cache, layout.table("Blocks that keep mostly free segments from being released", shown, cells)]

@@ -13,7 +13,7 @@ _MOST = 4
 _CODE_FILTERS = {"line", "file", "call", "op", "module", "category", "dtype", "last_dimension", "region"}
 _TENSOR_FILTERS = {"dtype", "exclude_dtype", "last_dimension"}  # which totals by call site cannot apply
 _UNFILTERED = dict.fromkeys(BLOCK_FILTERS)
-_MOST_SCANNED_EVENTS = 20_000_000  # for a figure that nobody asked for
+_MAX_SCANNED_EVENTS = 20_000_000  # for a figure that nobody asked for
 _STATE = ["parameter", "gradient", "optimizer_state"]
 
 
@@ -129,7 +129,7 @@ def categories(inquiry: Inquiry, device: Row | None) -> list[Section]:
 
 def _own_peaks(inquiry: Inquiry, processes: list[int], **parameters: object) -> dict[tuple[int, str], int]:
     recorded = inquiry.database.run.processes
-    if sum(recorded[process].heartbeat.get("seq") or 0 for process in processes) > _MOST_SCANNED_EVENTS:
+    if sum(recorded[process].heartbeat.get("seq") or 0 for process in processes) > _MAX_SCANNED_EVENTS:
         return {}
     found = inquiry.rows("details/own_peaks", process_ids=processes, **parameters)
     return {layout.device_of(row): row["bytes"] for row in found}

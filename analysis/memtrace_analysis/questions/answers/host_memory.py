@@ -7,7 +7,7 @@ from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size
 
-_MOST_HOSTS = 3
+_MAX_HOSTS = 3
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
@@ -29,9 +29,9 @@ def answer(inquiry: Inquiry) -> list[Section]:
     section.lines.append("PSS divides shared pages among their users; RSS counts them in full for each.")
     present = {row["host"] for row in rows}
     hosts = [host for host in inquiry.rows("details/host_limits") if host["host"] in present]
-    section.lines += map(_limits, hosts[:_MOST_HOSTS])
-    if len(hosts) > _MOST_HOSTS:
-        section.lines.append(f"The other {len(hosts) - _MOST_HOSTS:,} hosts had more memory available.")
+    section.lines += map(_limits, hosts[:_MAX_HOSTS])
+    if len(hosts) > _MAX_HOSTS:
+        section.lines.append(f"The other {len(hosts) - _MAX_HOSTS:,} hosts had more memory available.")
     return [section]
 
 

@@ -75,7 +75,8 @@ def _section(inquiry: Inquiry, scan: Row) -> Section:
 
 def _larger_block(inquiry: Inquiry, scan: Row, largest_here: float) -> list[str]:
     """The biggest tensor of all is often freed too soon for a heap scan to see it."""
-    for site in inquiry.rows("details/largest_block", **scope.only(scan)):
+    for row in inquiry.rows("details/site_totals", **scope.only(scan)):
+        site = row | row["largest"]
         if site["largest_bytes"] > 1.05 * largest_here:
             origin = " at ".join(filter(None, [site["op"], layout.where(site)])) or "before the recording"
             size, why = format_size(site["largest_bytes"]), _WHY_FREED.get(site["category"], "")

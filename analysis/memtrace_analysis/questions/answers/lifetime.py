@@ -10,15 +10,15 @@ from memtrace_analysis.text import layout, words
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_ranks, format_size
 
-_MOST_SCANNED = 4  # processes, unless some were named
-_MOST_ROWS = 14
+_MAX_SCANNED = 4  # processes, unless some were named
+_MAX_ROWS = 14
 _FIGURES = ("start_bytes", "peak_bytes", "allocated_bytes", "freed_bytes")
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
     made = inquiry.rows("details/site_totals") or inquiry.rows("details/site_totals", module=None)
     everyone = list(dict.fromkeys(row["process_id"] for row in made))
-    scanned = everyone if inquiry.parameters["process_ids"] is not None else everyone[:_MOST_SCANNED]
+    scanned = everyone if inquiry.parameters["process_ids"] is not None else everyone[:_MAX_SCANNED]
     if len(scanned) < len(everyone):
         inquiry.note(f"These are the {len(scanned)} processes that allocated the most of it. Name a rank for another.")
     if not (devices := layout.by_device(inquiry.answer_with("lifetime", process_ids=scanned))):
@@ -32,12 +32,12 @@ def _peak(steps: list[Row]) -> int:
 
 def _section(device: Row) -> Section:
     shown = [row for row in device["rows"] if row["start_bytes"] is not None] or device["rows"]
-    if len(shown) > _MOST_ROWS:  # then consecutive steps with the same figures share a row
+    if len(shown) > _MAX_ROWS:  # then consecutive steps with the same figures share a row
         runs = [list(run) for _, run in itertools.groupby(shown, lambda row: [row[name] for name in _FIGURES])]
         shown = [run[0] | {"step": format_ranks(row["step"] for row in run)} for run in runs]
     levels: layout.Cells = {"at its start": "start_bytes", "most at once": "peak_bytes"}
     cells = layout.columns("step", levels, "allocations", "allocated_bytes", "freed_bytes")
-    section = layout.table(f"{device['device']} of {words.whose([device])}", shown, cells, _MOST_ROWS)
+    section = layout.table(f"{device['device']} of {words.whose([device])}", shown, cells, _MAX_ROWS)
     section.lines += _summary(device["rows"])
     return section
 

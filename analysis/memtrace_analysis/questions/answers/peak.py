@@ -50,7 +50,7 @@ def _by_process(inquiry: Inquiry, rows: list[Row]) -> Section:
     shown = layout.merged([row | {"kind": row["device"][:4]} for row in rows], keys, ["peak_allocated_bytes"])
     sizes: layout.Cells = {"allocated": "peak_allocated_bytes", "reserved": "peak_reserved_bytes"}
     cells = layout.columns("rank", "device", sizes, "step", "phase", "region", {"reached by": "op"}, "line")
-    most = max(layout.MOST_ROWS, inquiry.filters.get("limit", 0))
+    most = max(layout.MAX_ROWS, inquiry.filters.get("limit", 0))
     return layout.table("Each process at its own peak", shown, cells, most)
 
 

@@ -8,7 +8,7 @@ from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_duration, format_size
 
 _INTERVALS = 3 * chart.WIDTH
-_MOST_CHARTS = 4
+_MAX_CHARTS = 4
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
@@ -28,7 +28,7 @@ def answer(inquiry: Inquiry) -> list[Section]:
         lambda peak: _section(peak, first, last, by_step),
         lambda peak: peak["device"][:4],
         lambda peak: (peak["allocated_bytes"], peak["rows"][-1]["end_bytes"]),
-        min(sum(peak["allocated_bytes"] >= devices[0]["allocated_bytes"] / 1000 for peak in devices), _MOST_CHARTS),
+        min(sum(peak["allocated_bytes"] >= devices[0]["allocated_bytes"] / 1000 for peak in devices), _MAX_CHARTS),
     )
 
 

@@ -9,8 +9,8 @@ from memtrace_analysis.text import layout, words
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size
 
-_MOST_SCANNED = 8  # processes whose events are read to find when a selection peaked
-_MOST_LAYERS = 200
+_MAX_SCANNED = 8  # processes whose events are read to find when a selection peaked
+_MAX_LAYERS = 200
 _OWN_PEAK = "when the selection held the most"  # then each process is at a different time, and has its own table
 _ROW_KEYS = (
     "op",
@@ -55,10 +55,10 @@ def _look_at_own_peaks(inquiry: Inquiry) -> bool:
     if "born_min_step" in inquiry.filters or "born_max_step" in inquiry.filters:
         return False
     owners = list(dict.fromkeys(row["process_id"] for row in inquiry.rows("details/site_totals")))
-    if not owners or not inquiry.rows("details/own_peaks", process_ids=owners[:_MOST_SCANNED]):
+    if not owners or not inquiry.rows("details/own_peaks", process_ids=owners[:_MAX_SCANNED]):
         return False
-    inquiry.look_at("details/own_peaks", process_ids=owners[:_MOST_SCANNED])
-    only = f" in the {_MOST_SCANNED} processes that allocated the most" if len(owners) > _MOST_SCANNED else ""
+    inquiry.look_at("details/own_peaks", process_ids=owners[:_MAX_SCANNED])
+    only = f" in the {_MAX_SCANNED} processes that allocated the most" if len(owners) > _MAX_SCANNED else ""
     inquiry.note(f"Nothing that was selected is live at the peak, so this is {_OWN_PEAK}{only}.")
     return True
 
@@ -93,7 +93,7 @@ def _signature(device: Row) -> object:
 def _section(inquiry: Inquiry, device: Row, at: str) -> Section:
     rows, members, group_by = device["rows"], device["members"], inquiry.group_by
     total, selected = _total(device), _total(device, "selected_bytes")
-    most = max(_MOST_LAYERS if group_by == "layer" else layout.MOST_ROWS, inquiry.filters.get("limit", 0) + 1)
+    most = max(_MAX_LAYERS if group_by == "layer" else layout.MAX_ROWS, inquiry.filters.get("limit", 0) + 1)
     cells = layout.columns("rank" if len(members) > 1 else {}, groupings.cells(group_by, rows, total))
     section = layout.table(_title(device, at), layout.merged(rows, _ROW_KEYS, ["bytes"]), cells, most)
     if group_by in ("site", "block") and any(row["op"] is None and row["file"] is None for row in rows):

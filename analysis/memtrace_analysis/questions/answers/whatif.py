@@ -18,9 +18,9 @@ from memtrace_analysis.whatif import settings
 from memtrace_analysis.whatif.changes import recompute, sequence
 from memtrace_analysis.whatif.predictor import LARGEST_BATCH, Changes, Prediction, Predictor, devices_of
 
-_MOST_DEVICES = 8  # each takes a replay of its own, and ranks are mostly alike
+_MAX_DEVICES = 8  # each takes a replay of its own, and ranks are mostly alike
 _SMALLEST_GPU = 64 << 20
-_MOST_SHARDS = 1 << 20
+_MAX_SHARDS = 1 << 20
 _SIZES = ("peak_allocated_bytes", "peak_reserved_bytes", "capacity_bytes", "room_bytes")
 _ROWS = pa.schema(
     {"process_id": pa.int32(), "host": pa.string(), "rank": pa.int32(), "device": pa.string(), "change": pa.string()}
@@ -61,8 +61,8 @@ def changes_in(filters: Row) -> Changes:
     changes = Changes(**{name: filters.get(name) for name in asdict(Changes())})
     if max(changes.batch_size or 0, changes.recorded_batch_size or 0, changes.sequence_length or 0) > LARGEST_BATCH:
         raise MemtraceError(f"A batch size or a sequence length can be at most {LARGEST_BATCH:,}.")
-    if (changes.shard or 0) > _MOST_SHARDS:
-        raise MemtraceError(f"The number of shards can be at most {_MOST_SHARDS:,}.")
+    if (changes.shard or 0) > _MAX_SHARDS:
+        raise MemtraceError(f"The number of shards can be at most {_MAX_SHARDS:,}.")
     if changes.gpu_memory is not None and changes.gpu_memory < _SMALLEST_GPU:
         raise MemtraceError(
             f"No GPU has only {format_size(changes.gpu_memory)}. Give a unit, as in --gpu-memory 40GiB."
@@ -77,7 +77,7 @@ def _devices(inquiry: Inquiry) -> list[Row]:
     if not found:
         lack = "Nothing that was selected allocated" if everywhere else "The trace has no allocation"
         raise MemtraceError(f"{lack} on a GPU, and only the GPU's allocator can be replayed.")
-    most = inquiry.filters.get("limit", _MOST_DEVICES)
+    most = inquiry.filters.get("limit", _MAX_DEVICES)
     if len(found) > most:
         inquiry.note(f"These are the {most} fullest of {len(found):,} GPUs. --rank and --limit choose others.")
     return sorted(found[:most], key=lambda device: (device["process_id"], device["ordinal"]))

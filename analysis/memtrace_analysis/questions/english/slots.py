@@ -11,7 +11,7 @@ from memtrace_analysis.text.units import parse_size
 _KINDS = ("devices", "ranks", "local_ranks", "nodes", "pids", "steps", "layer")
 _MILLISECONDS = {"ms": 1, "mil": 1, "s": 1000, "sec": 1000, "min": 60_000, "h": 3_600_000}  # by a unit's first letters
 _THROUGH = {"-", "to", "through", "thru"}
-_MOST_LISTED = 1000  # a longer range stays one value, to keep the parser quick
+_MAX_LISTED = 1000  # a longer range stays one value, to keep the parser quick
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000}
 _FACTORS = {"double~": 2, "twice": 2, "triple~": 3, "quadruple~": 4, "halve~": 0.5, "half": 0.5}
 
@@ -74,7 +74,7 @@ class Slots:
             low = high = self._whole(token)
             if found and isinstance(found[-1], int) and previous.labels & _THROUGH and "#" in token.labels:
                 low, high = sorted((found[-1], high))
-            found += range(low, high + 1) if high - low < _MOST_LISTED else [f"{low}-{high}"]
+            found += range(low, high + 1) if high - low < _MAX_LISTED else [f"{low}-{high}"]
         return ",".join(map(str, dict.fromkeys(found)))
 
     def seconds(self) -> list[Decimal]:

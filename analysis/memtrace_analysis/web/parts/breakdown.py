@@ -9,7 +9,7 @@ from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.result import Row
 
 _ORDER = ["tensors", "cache", "context", "libraries", "stray", "foreign", "pinned", "shared", "other", "unattributed"]
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 def breakdowns(database: Database, most: int) -> dict[str, Row]:
@@ -28,7 +28,7 @@ def _breakdown(entries: list[Row], most: int) -> Row:
     to_capacity = largest > capacity / (100 if is_one_host else 2)
     return {
         "entries": [entry for entry in entries if entry["place"] in kept],
-        "listed": entries if len(entries) <= _MOST_LISTED else [*fullest[:3], fullest[len(entries) // 2]],
+        "listed": entries if len(entries) <= _MAX_LISTED else [*fullest[:3], fullest[len(entries) // 2]],
         "scale_bytes": max(largest, capacity if to_capacity else 0, 1),
         "sources": {entry["source"] for entry in entries},
     }

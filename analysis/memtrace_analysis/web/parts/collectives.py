@@ -10,8 +10,8 @@ from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.findings import Finding
 from memtrace_analysis.result import Row
 
-_MOST_GROUPS = 6
-_MOST_ROWS = 32
+_MAX_GROUPS = 6
+_MAX_ROWS = 32
 
 
 def last_calls(database: Database, findings: Sequence[Finding]) -> Row | None:
@@ -35,7 +35,7 @@ def last_calls(database: Database, findings: Sequence[Finding]) -> Row | None:
         _limit_rows(group, {rank for finding in mismatches for rank in finding.ranks or ()})
     groups.sort(key=lambda group: (group["mismatch"] is None, not group["waits"], group["is_pairwise"]))
     is_stuck = bool(mismatches) or any(group["waits"] for group in groups)
-    return {"groups": groups[:_MOST_GROUPS], "left_out": len(groups[_MOST_GROUPS:]), "stuck": is_stuck}
+    return {"groups": groups[:_MAX_GROUPS], "left_out": len(groups[_MAX_GROUPS:]), "stuck": is_stuck}
 
 
 def _mark_minority(calls: list[tuple[Row, Row]]) -> None:
@@ -49,5 +49,5 @@ def _limit_rows(group: Row, blamed: set[int]) -> None:
     """The majority shows what is usual, and the smallest sets of ranks what is not."""
     largest = max(group["rows"], key=lambda row: len(row["ranks"]))
     rows = sorted(group["rows"], key=lambda r: (r is not largest, blamed.isdisjoint(r["ranks"]), len(r["ranks"])))
-    group["rows"] = sorted(rows[:_MOST_ROWS], key=lambda row: row["ranks"][0])
-    group["left_out"] = [rank for row in rows[_MOST_ROWS:] for rank in row["ranks"]]
+    group["rows"] = sorted(rows[:_MAX_ROWS], key=lambda row: row["ranks"][0])
+    group["left_out"] = [rank for row in rows[_MAX_ROWS:] for rank in row["ranks"]]

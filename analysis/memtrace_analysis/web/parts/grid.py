@@ -6,7 +6,7 @@ from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.result import Row
 
-_MOST_LABELLED = 16  # rows or columns; past that, a cell is a small square
+_MAX_LABELLED = 16  # rows or columns; past that, a cell is a small square
 
 
 def grid(database: Database, most_rows: int) -> Row | None:
@@ -21,5 +21,5 @@ def grid(database: Database, most_rows: int) -> Row | None:
         "hosts": [host for host in hosts if host["is_shown"]],
         "left_out": sum(not host["is_shown"] for host in hosts),
         "largest_bytes": max(host["largest_bytes"] or 1 for host in hosts),
-        "labelled": max(processes, *(len(host["gpus"]) for host in hosts)) <= _MOST_LABELLED,
+        "labelled": max(processes, *(len(host["gpus"]) for host in hosts)) <= _MAX_LABELLED,
     }

@@ -11,7 +11,7 @@ from memtrace_analysis.result import Row
 from memtrace_analysis.text import heap_scans, units
 from memtrace_analysis.web.parts.places import Place
 
-_MOST_PROCESSES = 3
+_MAX_PROCESSES = 3
 _COLUMNS = ("bytes", "blocks", "path", "via", "category", "file", "line")
 
 
@@ -21,7 +21,7 @@ def for_page(database: Database, places: Sequence[Place], most: int) -> dict[str
         return {}
     scans = defaultdict(list)
     keys = [place.key for place in places]
-    for scan in database.rows(load("page/keepers"), places=keys, processes=_MOST_PROCESSES, most=most):
+    for scan in database.rows(load("page/keepers"), places=keys, processes=_MAX_PROCESSES, most=most):
         scans[scan["place"]].append(scan)
     return {key: [_listing(scan, own) for scan in own] for key, own in scans.items()}
 

@@ -43,12 +43,12 @@ def curves(database: Database, answer: Answer, points: int) -> dict[str, Any]:
 
 def _step_at(history: History, time: float) -> tuple[int, float, float]:
     """Its number, its first allocation, and where the next one, or the events that were replayed, end it."""
-    stretch = next((each for each in history.intervals if time <= each.end_seq + 1), history.intervals[-1])
-    blocks = [block for block in history.blocks if block.born > stretch.start_seq] or history.blocks
+    interval = next((each for each in history.intervals if time <= each.end_seq + 1), history.intervals[-1])
+    blocks = [block for block in history.blocks if block.born > interval.start_seq] or history.blocks
     step = next((block for block in reversed(blocks) if block.born <= time), blocks[0]).step
     start = min(time, next(block.born for block in blocks if block.step == step))
     later = next((block.born for block in blocks if block.step > step and block.born > time), float("inf"))
-    return step, start, min(later, max(stretch.end_seq, time) + 1)
+    return step, start, min(later, max(interval.end_seq, time) + 1)
 
 
 def _thinned(levels: Sequence[Level], start: float, end: float, points: int) -> dict[str, list[float]]:

@@ -25,7 +25,7 @@ from memtrace_analysis.web.service.open_run import OpenRun
 from memtrace_analysis.web.service.settings import Settings
 
 _RUN_ID = re.compile(r"(?P<key>[0-9a-f]{12})(?:-(?P<attempt>[0-9]{1,6}))?")
-_MOST_OPEN = 6
+_MAX_OPEN = 6
 
 
 class RunStore:
@@ -126,4 +126,4 @@ class RunStore:
     def _keep_open(self, run_id: str, opened: OpenRun) -> None:
         with self._lock:
             others = [entry for entry in self._open.items() if entry[0] != run_id]
-            self._open = dict([*others, (run_id, opened)][-_MOST_OPEN:])
+            self._open = dict([*others, (run_id, opened)][-_MAX_OPEN:])

@@ -18,7 +18,7 @@ _STATE = ("parameter", "optimizer_state", "buffer", "workspace")
 _PARAMETER, _BUFFER = -CATEGORIES.index("parameter"), -CATEGORIES.index("buffer")
 _PRODUCTS = ("aten::mm", "aten::addmm", "aten::_scaled_mm")
 _FIRST_USES = 16  # of weights, among which the batch size is looked for
-_MOST_UNEXPLAINED = 0.02  # of the peak; the error that a prediction may have
+_MAX_UNEXPLAINED = 0.02  # of the peak; the error that a prediction may have
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ class _DataFlow:
                     unexplained.append(block)
             blocks.append(replace(block, degree=int(degree)) if degree else block)
         share = self._history.with_blocks(unexplained).peak_bytes() / max(self._history.peak_bytes(), 1)
-        if share > _MOST_UNEXPLAINED:
+        if share > _MAX_UNEXPLAINED:
             raise MemtraceError(
                 f"Tensors as large as {share:.0%} of the peak were allocated where no op could be seen, as in compiled "
                 "code, so whether they grow with the batch is unknown. Record two steps with TORCH_COMPILE_DISABLE=1."

@@ -12,7 +12,7 @@ from fractions import Fraction
 from memtrace_analysis.whatif.history import Block
 
 _WARP, _THREADS_A_BLOCK, _ACCUMULATOR_BYTES = 32, 512, 4
-_FEWEST_VALUES, _MOST_VALUES = 16, 256  # for each thread
+_FEWEST_VALUES, _MAX_VALUES = 16, 256  # for each thread
 
 
 def is_workspace(block: Block) -> bool:
@@ -38,7 +38,7 @@ def _size(rows: int, columns: int, gpu_threads: int, scale: Fraction) -> int:
     threads = _THREADS_A_BLOCK // vector
     values = math.ceil(rows * scale / (threads // width))
     grid, wanted = math.ceil(columns / vector / width), gpu_threads // threads
-    if values < _MOST_VALUES or grid > wanted:
+    if values < _MAX_VALUES or grid > wanted:
         return 1
-    parts = max(min(math.ceil(wanted / grid), math.ceil(values / _FEWEST_VALUES)), math.ceil(values / _MOST_VALUES))
+    parts = max(min(math.ceil(wanted / grid), math.ceil(values / _FEWEST_VALUES)), math.ceil(values / _MAX_VALUES))
     return _ACCUMULATOR_BYTES * columns * parts * width * vector if parts > 1 else 1

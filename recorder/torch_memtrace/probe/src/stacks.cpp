@@ -188,12 +188,12 @@ __attribute__((noinline)) Cached learn_stack(uint64_t hash) {
   if (tables.by_position.size() > kMaxCached) tables.by_position = {};
   walked.clear();
   for (Frame* frame = frames::top(); frame; frame = frames::caller(frame)) walked.push_back(frame);
-  bool room = has_space_for_notes(std::min(walked.size(), kInnerFrames + kOuterFrames) + 2);
-  if (!room) note_missing("stacks", "some stacks were dropped because the writer fell behind");
-  Cached cached = interpret_walk(room && !observe(header().stacks_are_full));
+  bool has_space = has_space_for_notes(std::min(walked.size(), kInnerFrames + kOuterFrames) + 2);
+  if (!has_space) note_missing("stacks", "some stacks were dropped because the writer fell behind");
+  Cached cached = interpret_walk(has_space && !observe(header().stacks_are_full));
   for (int32_t* depth : {&cached.innermost_module, &cached.outermost_module})
     if (*depth >= 0) *depth = count_frames_above(walked[*depth]);
-  if (room) tables.by_position[hash] = cached;
+  if (has_space) tables.by_position[hash] = cached;
   return cached;
 }
 
