@@ -81,7 +81,7 @@ def test_the_largest_batch_fits_and_a_tenth_more_does_not(job, record):
         ("decoder", "8-bit", {"optimizer": "8bit"}),
         ("decoder", "over 4 GPUs", {"shard": 4}),
         ("encoder", "from 12 to 6", {"batch_size": 6}),
-        ("encoder", "recompute bert.encoder.layer.*", {"checkpoint": "bert.encoder.layer.*"}),
+        ("encoder", "checkpointing on bert.encoder.layer.*", {"checkpoint": "bert.encoder.layer.*"}),
     ],
 )
 def test_advice_saves_what_it_promises(job, name, words, change):
