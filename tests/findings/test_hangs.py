@@ -108,7 +108,7 @@ def test_a_rank_that_is_only_slow_is_no_hang(tmp_path):
         diagnosis = diagnoses.diagnosed(tmp_path / "memtrace-runs", only=("collective_mismatch",))
         notes = " ".join(diagnosis.notes)
         assert diagnosis.findings == []
-        assert "Rank 1 has waited" in notes and "for rank 0, which may yet arrive" in notes
+        assert "Rank 1 has waited" in notes and "for rank 0, which may still call it" in notes
         (tmp_path / "looked").touch()
         assert job.wait(60) == 0
     finally:
