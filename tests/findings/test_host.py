@@ -11,7 +11,7 @@ from support.plays import place
 
 @pytest.fixture(scope="module")
 def scene(record):
-    return plays.as_runs(record, "host.py", check=False)
+    return plays.as_runs(record, "host.py", check=False, fresh=True)
 
 
 @pytest.mark.parametrize(("name", "advice"), [("kept_arrays", "only grows"), ("freed_arrays", "malloc_trim")])
@@ -43,7 +43,7 @@ def test_a_small_dev_shm_is_a_warning_when_nearly_full_and_an_error_when_it_ends
     mount = ["unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", "/dev/shm"]
     if subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("this system gives no process a /dev/shm of its own")
-    scene = plays.as_runs(record, "small_shm.py", check=False)
+    scene = plays.as_runs(record, "small_shm.py", check=False, fresh=True)
     assert scene("small_batches").alarms == []
     warning, error = scene("nearly_full").only_alarm("shm_pressure"), scene("too_small").only_alarm("shm_pressure")
     assert (warning.severity, place(warning)) == ("warning", scene("nearly_full").place("# loader"))

@@ -48,7 +48,7 @@ UNUSUAL = {
 def job(record):
     scenes = [*FAULTS, *FIXED, *ON_PURPOSE, *SPECIAL_CASES, *FIXED_TWINS.values(), FIRST_PASS]
     scenes.sort(key=lambda name: name.startswith(("serv", "llama")))
-    return record(HERE / "each.py", *scenes, gpus=1, simulator=(), env={"TORCH_MEMTRACE": None})
+    return record(HERE / "each.py", *scenes, gpus=1, simulator=(), env={"TORCH_MEMTRACE": None}, fresh=True)
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +117,7 @@ def test_what_a_backward_hook_allocates_has_the_hooks_line(runs):
 
 @pytest.fixture(scope="module")
 def scene(record):
-    return plays.as_runs(record, "keepers.py", "cpu")
+    return plays.as_runs(record, "keepers.py", "cpu", fresh=True)
 
 
 @pytest.mark.parametrize("name", UNUSUAL)

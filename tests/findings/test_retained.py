@@ -24,7 +24,7 @@ KEEPERS = {
 
 @pytest.fixture(scope="module")
 def scene(record):
-    return plays.as_runs(record, "retained.py", "cuda", gpus=1)
+    return plays.as_runs(record, "retained.py", "cuda", gpus=1, fresh=True)
 
 
 @pytest.mark.parametrize("name", FAULTS)

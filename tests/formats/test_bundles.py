@@ -103,7 +103,7 @@ def test_a_bundle_remembers_that_its_run_was_damaged(history_job, tmp_path):
         assert "cut short in the original" in " ".join(trace.sql("FROM peaks").notes)
         assert trace.sql("SELECT sum(damaged_files) FROM trace_health").rows[0][0].as_py() == 1
         assert {check.result for check in trace.diagnose().checks if check.kind == "leak"} == {"unknown"}
-    checked = command.memtrace("check", tmp_path / "b.zip", "--max-peak", "1TiB")
+    checked = memtrace("check", tmp_path / "b.zip", "--max-peak", "1TiB")
     assert checked.returncode != 0 and ("damaged" in checked.stdout or "died" in checked.stdout)
 
 

@@ -149,7 +149,7 @@ def test_an_explicit_filter_replaces_the_one_in_the_text_and_says_so():
         ({"ranks": "0-99999999999"}, "not a rank"),
         ({"devices": "tpu:0"}, "not a device"),
         ({"phase": "sideways"}, "Choose from: forward"),
-        ({"group_by": "colour"}, "one of site, block"),
+        ({"group_by": "colour"}, "one of pattern, site, block"),
         ({"min_bytes": "2GiB", "max_bytes": "1GiB"}, "nothing can match"),
         ({"role": "loader_worker"}, "no such filter"),
         ({"rnak": 1}, "no filter called"),

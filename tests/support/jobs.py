@@ -157,13 +157,15 @@ def _with_startup(path):
 def _can_fork(script, ranks, env):
     """Not jobs that look for harm, nor those with variables that Python, torch or the C library reads as it loads."""
     is_plain = not any(name.startswith(("PYTHON", "PYTORCH", "LD_", "MALLOC_", "OMP_")) for name in env or ())
-    return FORK_SERVERS in os.environ and not ranks and is_plain and Path(script).parent.name != "harm"
+    is_script = Path(script).is_file() and Path(script).parent.name != "harm"
+    return FORK_SERVERS in os.environ and not ranks and is_plain and is_script
 
 
 def start(directory, script, *arguments, gpus=0, ranks=None, simulator=None, env=None, launcher=(), fresh=True):
     """Start a job in `directory`, under torchrun if `ranks` is given. Its output goes to files there.
 
-    Unless it must be a `fresh` interpreter, it may be forked from one that has imported torch.
+    Unless it must be a `fresh` interpreter, it may be forked from one that has imported torch. A fork shares its
+    pages, has used no CPU time and collects garbage at other times, so a job that depends on those needs `fresh`.
     """
     directory.mkdir(parents=True, exist_ok=True)
     python = torchrun(ranks, *launcher) if ranks else [sys.executable]

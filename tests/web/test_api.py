@@ -96,7 +96,8 @@ def test_twenty_clients_at_once_get_right_answers(service, run, truth, needles):
                     return rows[0]["sum"], peak + number
                 case 1:
                     answer = api.post(f"/runs/{run}/query", json={"question": f"top {number // 4 + 1} on cuda:1"})
-                    return [len(rows := answer.json()["rows"]), rows[0]["bytes"]], [number // 4 + 1, 300 << 20]
+                    rows = [row for row in answer.json()["rows"] if not row["is_rest"]]
+                    return [len(rows), rows[0]["bytes"]], [number // 4 + 1, 300 << 20]
                 case 2:
                     timeline = api.get(f"/runs/{other}/timeline", params={"place": "gpu-0", "points": 10 + number})
                     return max(totals(timeline.json())), needles[1]

@@ -54,7 +54,7 @@ def test_a_comparison_counts_a_context_that_came_after_the_peak(service, new_tab
         units.format_size(sum(row["bytes"] for row in rows_of("query", "contexts", each))) for each in late_contexts
     )
     assert (old, new) == ("900 MiB", "600 MiB")
-    assert f"memory in contexts from {old} to {new}" in page.inner_text("#changes")
+    assert f"memory in CUDA contexts from {old} to {new}" in page.inner_text("#changes")
 
 
 def test_the_breakdown_and_a_finding_each_link_to_their_time(service, training, new_tab):

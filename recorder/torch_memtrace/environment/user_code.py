@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torch_memtrace.environment import launch, settings
 
-OWN_DIRECTORY = os.path.dirname(__file__) + os.sep
+OWN_DIRECTORY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _WRITTEN_BY_TORCH = (f"{os.sep}torchinductor_", f"{os.sep}_remote_module_")
 _GENERATED = (
