@@ -4,8 +4,15 @@ BIN := .venv/bin
 # The version that the simulated GPUs are known to work under.
 TORCH := torch==2.14.1
 RUN := PATH="$(CURDIR)/$(BIN):$$PATH"
+# The tests that need few jobs or none.
+QUICK := $(addprefix tests/, \
+	$(addprefix analysis/test_, cache.py engine.py gpu_ledger.py layout.py reference.py sql.py units.py views.py) \
+	$(addprefix formats/test_, refusals.py released_versions.py snapshots.py) \
+	$(addprefix questions/test_, english.py keepers.py reference.py) \
+	$(addprefix recorder/test_, attribution.py channel.py layers.py statements.py store.py) \
+	$(addprefix findings/test_, ranking.py verdicts.py) web/test_agreement.py whatif/test_allocator.py)
 
-.PHONY: demo demo-gpu0 test lint browser probe soak clusters gpu-check gpu-check-wheels bench matrix sanitize
+.PHONY: demo demo-gpu0 test quick lint browser probe soak clusters gpu-check gpu-check-wheels bench matrix sanitize
 
 # Python compiles the few modules that are imported, which is quicker than pip compiling them all.
 INSTALL := $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet --no-compile $(TORCH) numpy --editable
@@ -40,9 +47,13 @@ browser:
 probe: .venv/installed-test
 	$(RUN) memtrace doctor
 
+# One more worker than there are cores, since many jobs spend their time waiting.
 test:
 	@$(MAKE) --no-print-directory --jobs 2 --output-sync browser lint probe
-	$(RUN) pytest --numprocesses 2 --dist loadfile --durations 10
+	$(RUN) pytest --numprocesses 3 --dist worksteal --durations 10
+
+quick: lint
+	$(RUN) pytest --numprocesses 2 --dist worksteal --quiet $(QUICK)
 
 soak: .venv/installed-test
 	$(RUN) pytest --numprocesses 2 -m soak

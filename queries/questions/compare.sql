@@ -9,10 +9,10 @@ WITH selected AS (
     SELECT
         *,
         _among(moment_id, $a_moments::INTEGER[]) AND _from_op(op, $a_op, NULL) AND _one_of(dtype, $a_dtype, NULL)
-            AND _from_module(process_id, module, $a_module, NULL)
+            AND _from_module(process_id, module, $a_module)
             AS in_a,
         _among(moment_id, $b_moments::INTEGER[]) AND _from_op(op, $b_op, NULL) AND _one_of(dtype, $b_dtype, NULL)
-            AND _from_module(process_id, module, $b_module, NULL)
+            AND _from_module(process_id, module, $b_module)
             AS in_b
     FROM _live_blocks
     WHERE _at_moment() AND _selected_block()

@@ -12,7 +12,8 @@ CREATE MACRO _in_scope() AS true
 CREATE MACRO _selected_site() AS _in_scope()
     AND _from_source(process_id, site_id, $file, $line, $call, $region)
     AND _from_op(op, $op, $exclude_op)
-    AND _from_module(process_id, module, $module, $exclude_module)
+    AND _from_module(process_id, module, $module)
+    AND _not_from_module(process_id, module, $exclude_module)
     AND _one_of(phase, $phase, $exclude_phase)
     AND _one_of(category, $category, $exclude_category);
 

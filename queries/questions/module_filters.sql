@@ -87,6 +87,7 @@ SEMI JOIN (
         = len(list_distinct([_is_layer(one) FOR one IN names]))
 ) n ON m.module = n.module AND m.module_class IS NOT DISTINCT FROM n.module_class;
 
-CREATE MACRO _from_module(process, path, wanted, excluded) AS
-(wanted IS NULL OR (process, coalesce(path, '')) IN (FROM _modules_named(wanted::VARCHAR[])))
-AND (excluded IS NULL OR (process, coalesce(path, '')) NOT IN (FROM _modules_named(excluded::VARCHAR[])));
+CREATE MACRO _from_module(process, path, names) AS
+names IS NULL OR (process, coalesce(path, '')) IN (FROM _modules_named(names::VARCHAR[]));
+
+CREATE MACRO _not_from_module(process, path, names) AS names IS NULL OR NOT _from_module(process, path, names);

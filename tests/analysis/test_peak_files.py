@@ -20,14 +20,16 @@ def answer(trace, monkeypatch, least_bytes, *question, **filters):
             return opened.query(*question, **filters), "events" in read
 
 
-@pytest.mark.parametrize(("scene", "group_by"), [("llama", "pattern"), ("oom", "block"), ("lightning", "site")])
-def test_the_answer_is_that_of_the_events(record, monkeypatch, tmp_path, scene, group_by):
+@pytest.mark.parametrize(("scenario", "group_by"), [("llama", "pattern"), ("oom", "block"), ("lightning", "site")])
+def test_the_answer_is_that_of_the_events(record, monkeypatch, tmp_path, scenario, group_by):
     job = frameworks.recorded(record)
-    trace = shutil.copytree(frameworks.path_in(job, scene), tmp_path / "run")
+    trace = shutil.copytree(frameworks.path_in(job, scenario), tmp_path / "run")
     quick, has_read = answer(trace, monkeypatch, 0, "top allocations", group_by=group_by, limit=5000)
     whole, _ = answer(trace, monkeypatch, 1 << 60, "top allocations", group_by=group_by, limit=5000)
     assert not has_read and quick.rows.to_pylist() == whole.rows.to_pylist() and quick.notes == whole.notes
-    (peak,) = (said["peak"] for said in job.truth if said["scene"] == frameworks.SCENES[scene] and "peak" in said)
+    (peak,) = (
+        said["peak"] for said in job.truth if said["scenario"] == frameworks.SCENARIOS[scenario] and "peak" in said
+    )
     assert sum(quick.rows["bytes"].to_pylist()) == peak
 
 

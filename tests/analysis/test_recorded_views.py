@@ -1,13 +1,13 @@
 """What the views infer from torch's own files and functions, on a real job."""
 
-from support import jobs, plays
+from support import jobs, scenario_jobs
 
 WEIGHT_BYTES = 2048 * 2048 * 4
 
 
 def test_fsdps_buffers_are_told_from_activations(record, opened):
     sql = opened(
-        plays.forking(record)(jobs.ROOT / "tests/simgpu/examples/fsdp.py", gpus=2, ranks=2, simulator=[]).trace
+        scenario_jobs.forking(record)(jobs.ROOT / "tests/simgpu/examples/fsdp.py", gpus=2, ranks=2, simulator=[]).trace
     )
     large = "FROM allocations WHERE rank = 0 AND phase = 'forward' AND bytes = $size"
     # In each of 3 steps, each of 4 layers is gathered into a buffer and copied into its unsharded parameter.

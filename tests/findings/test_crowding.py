@@ -2,9 +2,9 @@
 
 import pytest
 
-from support import plays
+from support import scenario_jobs
 from support.jobs import MIB
-from support.plays import place
+from support.scenario_jobs import place
 
 UNSHARDED = {
     "sharded:root_only": ("warning", "fully_shard on each layer"),
@@ -12,56 +12,59 @@ UNSHARDED = {
     "sharded:no_sync": ("warning", "set_requires_gradient_sync"),
     "sharded:state_dict": ("warning", "cpu_offload=True"),
 }
-SCENES = ["two_faults", "two_faults:fixed", "output_device", "sharded", *UNSHARDED]
+SCENARIOS = ["two_faults", "two_faults:fixed", "output_device", "sharded", *UNSHARDED]
 MODEL = 12 * 2048 * 2048 * 4
 
 
 @pytest.fixture(scope="module")
-def scene(record):
-    return plays.as_attempts(record, "crowded.py", *SCENES, gpus=3)
+def scenario(record):
+    return scenario_jobs.as_attempts(record, "crowded.py", *SCENARIOS, gpus=3)
 
 
-def test_a_rank_with_larger_batches_stands_out_by_what_the_allocator_counted(scene):
-    faulty = scene("two_faults")
+def test_a_rank_with_larger_batches_stands_out_by_what_the_allocator_counted(scenario):
+    faulty = scenario("two_faults")
     finding = faulty.the("rank_imbalance")
     assert (finding.severity, finding.ranks, finding.device) == ("warning", [1], "cuda:1")
     assert finding.bytes == faulty.truth("peak", rank=1) - faulty.truth("peak", rank=0)
     assert place(finding) == faulty.place("model(batch).sum().backward()")
-    assert scene("two_faults:fixed").alarms == []
+    assert scenario("two_faults:fixed").problems == []
 
 
-def test_many_groups_of_the_same_ranks_are_one_finding(scene):
-    finding = scene("two_faults").the("communicator_overhead")
+def test_many_groups_of_the_same_ranks_are_one_finding(scenario):
+    finding = scenario("two_faults").the("communicator_overhead")
     assert (finding.severity, finding.ranks) == ("warning", [0, 1, 2])
-    assert place(finding) == scene("two_faults").place("group=group)")
+    assert place(finding) == scenario("two_faults").place("group=group)")
     assert "6 process groups" in finding.title
-    assert "communicator_overhead" not in scene("two_faults:fixed").kinds
+    assert "communicator_overhead" not in scenario("two_faults:fixed").kinds
 
 
-def test_data_parallel_is_followed_to_its_output_device(scene):
-    finding, peaks = scene("output_device").only_alarm("data_parallel_imbalance"), scene("output_device").truth("peaks")
+def test_data_parallel_is_followed_to_its_output_device(scenario):
+    finding, peaks = (
+        scenario("output_device").only_problem("data_parallel_imbalance"),
+        scenario("output_device").truth("peaks"),
+    )
     assert finding.device == "cuda:2"
     assert finding.bytes in (peaks[2] - peaks[0], peaks[2] - peaks[1])
 
 
 @pytest.mark.parametrize("name", UNSHARDED)
-def test_each_way_to_hold_a_sharded_model_whole_gets_its_own_fix(scene, name):
-    finding, (severity, fix) = scene(name).the("unsharded_state"), UNSHARDED[name]
+def test_each_way_to_hold_a_sharded_model_whole_gets_its_own_fix(scenario, name):
+    finding, (severity, fix) = scenario(name).the("unsharded_state"), UNSHARDED[name]
     assert (finding.severity, finding.ranks, fix in finding.fix) == (severity, [0, 1], True)
     assert 0.75 * MODEL <= finding.bytes <= 2 * MODEL
-    assert len(scene(name).alarms) == (severity == "warning")
+    assert len(scenario(name).problems) == (severity == "warning")
 
 
-def test_a_model_that_is_sharded_layer_by_layer_is_silent(scene):
-    assert "unsharded_state" not in scene("sharded").kinds
-    assert scene("sharded").alarms == []
+def test_a_model_that_is_sharded_layer_by_layer_is_silent(scenario):
+    assert "unsharded_state" not in scenario("sharded").kinds
+    assert scenario("sharded").problems == []
 
 
 def test_a_worker_holds_memory_for_the_rrefs_and_contexts_that_its_caller_keeps(record):
-    scene = plays.as_attempts(record, "rpc_holders.py", "keeps:rrefs", "keeps:contexts", "keeps")
-    rrefs, contexts = (scene(name).only_alarm("rpc_retained") for name in ("keeps:rrefs", "keeps:contexts"))
-    assert scene("keeps:rrefs").truth("rrefs") >= 24 + 12 > scene("keeps").truth("rrefs")
-    assert (rrefs.ranks, rrefs.bytes, place(rrefs)) == ([1], 24 * 4 * MIB, scene("keeps").place("# each step"))
-    assert (contexts.ranks, place(contexts)) == ([1], scene("keeps").place("# never released"))
+    scenario = scenario_jobs.as_attempts(record, "rpc_holders.py", "keeps:rrefs", "keeps:contexts", "keeps")
+    rrefs, contexts = (scenario(name).only_problem("rpc_retained") for name in ("keeps:rrefs", "keeps:contexts"))
+    assert scenario("keeps:rrefs").truth("rrefs") >= 24 + 12 > scenario("keeps").truth("rrefs")
+    assert (rrefs.ranks, rrefs.bytes, place(rrefs)) == ([1], 24 * 4 * MIB, scenario("keeps").place("# each step"))
+    assert (contexts.ranks, place(contexts)) == ([1], scenario("keeps").place("# never released"))
     assert contexts.bytes == pytest.approx(24 * 4 * MIB, rel=0.05)
-    assert scene("keeps").alarms == []
+    assert scenario("keeps").problems == []

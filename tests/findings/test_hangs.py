@@ -6,8 +6,8 @@ import time
 import pytest
 
 import memtrace_analysis
-from support import diagnoses, jobs, plays
-from support.plays import place
+from support import diagnoses, jobs, scenario_jobs
+from support.scenario_jobs import place
 
 SCRIPT = jobs.JOBS / "distributed_faults" / "hangs.py"
 ON_NCCL = ("skips", "sizes", "order", "pipeline", "ring", "types", "gathers", "slow", "splits")
@@ -18,13 +18,13 @@ FIXED = tuple(f"{name}:fixed" for name in (*ON_NCCL, *ON_GLOO))
 
 
 @pytest.fixture(scope="module")
-def scene(record):
-    return plays.as_attempts(record, "hangs.py", *FAULTY, *FIXED, gpus=3)
+def scenario(record):
+    return scenario_jobs.as_attempts(record, "hangs.py", *FAULTY, *FIXED, gpus=3)
 
 
-def the_finding(scene):
+def the_finding(scenario):
     """The abort or timeout that follows is no finding of its own."""
-    (finding,) = scene.among("collective_mismatch", "killed")
+    (finding,) = scenario.among("collective_mismatch", "killed")
     assert finding.kind == "collective_mismatch"
     return finding
 
@@ -56,42 +56,42 @@ def the_finding(scene):
         ("routes", "error", [0, 1], "# the overflow", ["inside the branch"], "agree on the condition"),
     ],
 )
-def test_the_line_and_the_fix_follow_the_cause(scene, name, severity, ranks, line, words, fix):
-    finding = the_finding(scene(name))
-    assert (finding.severity, finding.ranks, place(finding)) == (severity, ranks, scene(name).place(line))
+def test_the_line_and_the_fix_follow_the_cause(scenario, name, severity, ranks, line, words, fix):
+    finding = the_finding(scenario(name))
+    assert (finding.severity, finding.ranks, place(finding)) == (severity, ranks, scenario(name).place(line))
     assert [word for word in words if word not in finding.summary] == []
     assert fix in finding.fix
     assert ("join()" in finding.fix) == (name == "runs_out")
 
 
 @pytest.mark.parametrize("name", ON_NCCL2)
-def test_the_nccl2_backend_gives_the_same_findings(record, scene, name):
-    other = plays.as_attempts(record, "hangs.py", *ON_NCCL2, gpus=3, env={"TORCH_DIST_USE_NCCL2": 1})(name)
-    sides = [side.among("collective_mismatch", "killed") for side in (other, scene(name))]
+def test_the_nccl2_backend_gives_the_same_findings(record, scenario, name):
+    other = scenario_jobs.as_attempts(record, "hangs.py", *ON_NCCL2, gpus=3, env={"TORCH_DIST_USE_NCCL2": 1})(name)
+    sides = [side.among("collective_mismatch", "killed") for side in (other, scenario(name))]
     found, expected = ([(f.kind, f.severity, f.ranks, place(f), f.fix) for f in side] for side in sides)
     assert found == expected and other.truth("backend", rank=0) == "ProcessGroupNCCL2"
     assert ("completed",) in other.rows("SELECT DISTINCT outcome FROM collectives")
 
 
 @pytest.mark.parametrize("name", FIXED)
-def test_the_fixed_twin_ends_and_has_no_finding(scene, name):
-    assert scene(name).among("collective_mismatch", "killed") == []
-    assert scene(name).rows("SELECT DISTINCT exit_state FROM processes WHERE rank IS NOT NULL") == [("clean",)]
+def test_the_fixed_twin_ends_and_has_no_finding(scenario, name):
+    assert scenario(name).among("collective_mismatch", "killed") == []
+    assert scenario(name).rows("SELECT DISTINCT exit_state FROM processes WHERE rank IS NOT NULL") == [("clean",)]
 
 
-def test_the_watchdog_tells_which_calls_completed_and_which_timed_out(scene):
+def test_the_watchdog_tells_which_calls_completed_and_which_timed_out(scenario):
     calls = "SELECT op, outcome, timed_out, count(*) FROM collectives WHERE rank = 0 GROUP BY ALL ORDER BY min(seq)"
-    assert scene("skips").rows(calls) == [
+    assert scenario("skips").rows(calls) == [
         ("all_reduce", "completed", False, 2),
         ("barrier", "completed", False, 1),
         ("all_reduce", "failed", True, 1),
         ("broadcast", None, False, 50),
     ]
-    assert scene("ring:fixed").rows("SELECT DISTINCT outcome FROM collectives") == [("completed",)]
+    assert scenario("ring:fixed").rows("SELECT DISTINCT outcome FROM collectives") == [("completed",)]
 
 
-def test_a_timeout_is_explained_from_the_ranks_that_are_there(scene, tmp_path):
-    with memtrace_analysis.open(scene("slow").path, attempt=scene("slow").attempt) as trace:
+def test_a_timeout_is_explained_from_the_ranks_that_are_there(scenario, tmp_path):
+    with memtrace_analysis.open(scenario("slow").path, attempt=scenario("slow").attempt) as trace:
         (directory,) = [process.directory for process in trace._open_database().run.processes if process.rank == 1]
     shutil.copytree(directory, tmp_path / directory.name)
     (finding,) = diagnoses.diagnosed(tmp_path, only=("collective_mismatch", "killed")).findings

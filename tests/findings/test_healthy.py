@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import plays
+from support import scenario_jobs
 
 LOOPS = [
     "deep_model_only_built", "deep_model_one_pass", "dataset_then_training", "dataset_then_inference",
@@ -16,14 +16,14 @@ DISTRIBUTED = ["ddp", "ddp:gloo", "ddp:seeing_one_gpu", "tensor_parallel", "pipe
 
 @pytest.mark.parametrize("name", ["varying_lengths", "periodic_evaluation", "gpt2_training", "gpt2_generation"])
 def test_a_loop_on_the_cpu_is_silent(record, name):
-    assert plays.as_runs(record, "healthy_loops.py", "cpu")(name).alarms == []
+    assert scenario_jobs.as_runs(record, "healthy_loops.py", "cpu")(name).problems == []
 
 
 @pytest.mark.parametrize("name", [*LOOPS, "new_streams", "new_streams_in_training"])
 def test_a_loop_on_a_gpu_is_silent(record, name):
-    assert plays.as_runs(record, "healthy_loops.py", "cuda", gpus=1)(name).alarms == []
+    assert scenario_jobs.as_runs(record, "healthy_loops.py", "cuda", gpus=1)(name).problems == []
 
 
 @pytest.mark.parametrize("name", DISTRIBUTED)
 def test_a_distributed_job_is_silent(record, name):
-    assert plays.as_attempts(record, "healthy.py", *DISTRIBUTED, gpus=2)(name).alarms == []
+    assert scenario_jobs.as_attempts(record, "healthy.py", *DISTRIBUTED, gpus=2)(name).problems == []

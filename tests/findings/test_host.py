@@ -4,48 +4,51 @@ import subprocess
 
 import pytest
 
-from support import plays
+from support import scenario_jobs
 from support.jobs import MIB
-from support.plays import place
+from support.scenario_jobs import place
 
 
 @pytest.fixture(scope="module")
-def scene(record):
-    return plays.as_runs(record, "host.py", check=False, fresh=True)
+def scenario(record):
+    return scenario_jobs.as_runs(record, "host.py", check=False, fresh=True)
 
 
 @pytest.mark.parametrize(("name", "advice"), [("kept_arrays", "only grows"), ("freed_arrays", "malloc_trim")])
-def test_growth_outside_tensors_is_what_proc_shows_and_gets_the_fix_that_works(scene, name, advice):
-    faulty, fixed = scene(name), scene(f"{name}_fixed")
+def test_growth_outside_tensors_is_what_proc_shows_and_gets_the_fix_that_works(scenario, name, advice):
+    faulty, fixed = scenario(name), scenario(f"{name}_fixed")
     assert fixed.truth("growth") < faulty.truth("growth") / 10
-    finding = faulty.only_alarm("host_growth")
+    finding = faulty.only_problem("host_growth")
     assert faulty.truth("growth") / 3 < finding.bytes < 1.1 * faulty.truth("growth")
     assert advice in finding.fix
-    assert fixed.alarms == []
+    assert fixed.problems == []
 
 
-def test_workers_that_copy_a_list_are_named_with_their_loader(scene):
-    faulty, fixed = scene("workers"), scene("workers_fixed")
-    finding = faulty.only_alarm("host_growth")
+def test_workers_that_copy_a_list_are_named_with_their_loader(scenario):
+    faulty, fixed = scenario("workers"), scenario("workers_fixed")
+    finding = faulty.only_problem("host_growth")
     assert place(finding) == faulty.place("# workers")
     assert faulty.truth("private") / 3 < finding.bytes < 1.1 * faulty.truth("private")
     assert "NumPy arrays" in finding.fix
-    assert fixed.alarms == []
+    assert fixed.problems == []
 
 
-def test_a_request_that_the_host_refuses_is_an_oom(scene):
-    oom = scene("refused").only_alarm("oom")
+def test_a_request_that_the_host_refuses_is_an_oom(scenario):
+    oom = scenario("refused").only_problem("oom")
     assert (oom.severity, oom.device, oom.bytes) == ("error", "cpu", 1 << 50)
-    assert place(oom) == scene("refused").place("# refused")
+    assert place(oom) == scenario("refused").place("# refused")
 
 
 def test_a_small_dev_shm_is_a_warning_when_nearly_full_and_an_error_when_it_ends_the_job(record):
     mount = ["unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", "/dev/shm"]
     if subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("this system gives no process a /dev/shm of its own")
-    scene = plays.as_runs(record, "small_shm.py", check=False, fresh=True)
-    assert scene("small_batches").alarms == []
-    warning, error = scene("nearly_full").only_alarm("shm_pressure"), scene("too_small").only_alarm("shm_pressure")
-    assert (warning.severity, place(warning)) == ("warning", scene("nearly_full").place("# loader"))
+    scenario = scenario_jobs.as_runs(record, "small_shm.py", check=False, fresh=True)
+    assert scenario("small_batches").problems == []
+    warning, error = (
+        scenario("nearly_full").only_problem("shm_pressure"),
+        scenario("too_small").only_problem("shm_pressure"),
+    )
+    assert (warning.severity, place(warning)) == ("warning", scenario("nearly_full").place("# loader"))
     assert 48 * MIB <= warning.bytes <= 64 * MIB
     assert (error.severity, error.bytes) == ("error", 64 * MIB)

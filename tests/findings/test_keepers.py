@@ -4,10 +4,10 @@ import pytest
 
 import memtrace_analysis
 from memtrace_analysis.text.units import format_size
-from support import diagnoses, jobs, plays
+from support import diagnoses, jobs, scenario_jobs
 
 HERE = jobs.JOBS / "keepers"
-# scene: the kinds of its alarms, the keeper, a word of the fix
+# scenario: the kinds of its problems, the keeper, a word of the fix
 FAULTS = {
     "cls_view:3.7": (["oom", "leak"], "extract(): features[*]", ".clone()"),
     "cls_view:15": (["leak"], "extract(): features[*]", ".clone()"),
@@ -18,10 +18,10 @@ FAULTS = {
     "backward_hook_buffers:15": (["leak"], "history[*]", "limit the size of `history`"),
     "serving_cache:5.7": (["oom", "leak"], "conversations[*].layers[*].", "limit the size of `conversations`"),
 }
-FIXED = [f"{scene}:--fixed" for scene in FAULTS if scene != "cls_view:15"]
+FIXED = [f"{scenario}:--fixed" for scenario in FAULTS if scenario != "cls_view:15"]
 ON_PURPOSE = ["anchor_weights:0", "ensemble:0", "growing_network:0"]
 FIRST_PASS = "llama_trainer:15:--batch:16"
-# scene: the kinds of its findings, and words of the first one's fix
+# scenario: the kinds of its findings, and words of the first one's fix
 SPECIAL_CASES = {
     "ckpt_eval_mode:3.7": (["oom", "eval_mode"], "model.train()"),
     "ckpt_eval_mode:15": (["eval_mode"], "model.train()"),
@@ -29,8 +29,8 @@ SPECIAL_CASES = {
     "cast_after_move:0.95": (["oom"], "dtype=torch.bfloat16"),
     "cast_after_move:8": (["spike"], "dtype=torch.bfloat16"),
 }
-FIXED_TWINS = {scene.partition(":")[0]: f"{scene}:--fixed" for scene in reversed(SPECIAL_CASES)}
-# scene: a part of the keeper's path
+FIXED_TWINS = {scenario.partition(":")[0]: f"{scenario}:--fixed" for scenario in reversed(SPECIAL_CASES)}
+# scenario: a part of the keeper's path
 UNUSUAL = {
     "log_records": "handler.buffer[*].args[*]",
     "unread_queue": "results.queue[*]",
@@ -46,9 +46,9 @@ UNUSUAL = {
 
 @pytest.fixture(scope="module")
 def job(record):
-    scenes = [*FAULTS, *FIXED, *ON_PURPOSE, *SPECIAL_CASES, *FIXED_TWINS.values(), FIRST_PASS]
-    scenes.sort(key=lambda name: name.startswith(("serv", "llama")))
-    return record(HERE / "each.py", *scenes, gpus=1, simulator=(), env={"TORCH_MEMTRACE": None}, fresh=True)
+    scenarios = [*FAULTS, *FIXED, *ON_PURPOSE, *SPECIAL_CASES, *FIXED_TWINS.values(), FIRST_PASS]
+    scenarios.sort(key=lambda name: name.startswith(("serv", "llama")))
+    return record(HERE / "each.py", *scenarios, gpus=1, simulator=(), env={"TORCH_MEMTRACE": None}, fresh=True)
 
 
 @pytest.fixture(scope="module")
@@ -56,23 +56,23 @@ def runs(job):
     return job.directory / "runs"
 
 
-def alarms(path):
+def problems(path):
     return [finding for finding in diagnoses.diagnosed(path).findings if finding.severity != "info"]
 
 
-@pytest.mark.parametrize("scene", FAULTS)
-def test_a_fault_has_its_keeper_and_its_fix(runs, scene):
-    kinds, keeper, fix = FAULTS[scene]
-    found = alarms(runs / scene)
+@pytest.mark.parametrize("scenario", FAULTS)
+def test_a_fault_has_its_keeper_and_its_fix(runs, scenario):
+    kinds, keeper, fix = FAULTS[scenario]
+    found = problems(runs / scenario)
     assert [finding.kind for finding in found] == kinds
     assert all(finding.kept_by.startswith(keeper) for finding in found)
     assert fix in found[-1].fix
-    assert ("detach" in found[-1].fix) == scene.startswith("replay_buffer")
+    assert ("detach" in found[-1].fix) == scenario.startswith("replay_buffer")
 
 
-@pytest.mark.parametrize("scene", [*FIXED, *ON_PURPOSE])
-def test_a_fixed_job_and_growth_on_purpose_are_silent(runs, scene):
-    assert diagnoses.alarms(runs / scene) == []
+@pytest.mark.parametrize("scenario", [*FIXED, *ON_PURPOSE])
+def test_a_fixed_job_and_growth_on_purpose_are_silent(runs, scenario):
+    assert diagnoses.problems(runs / scenario) == []
 
 
 def test_an_ensemble_is_an_info_finding_that_names_its_list(runs):
@@ -81,7 +81,7 @@ def test_an_ensemble_is_an_info_finding_that_names_its_list(runs):
 
 
 def test_an_oom_in_the_first_forward_pass_is_no_leak_and_names_the_graph(runs):
-    assert diagnoses.only_alarm("oom", runs / FIRST_PASS).kept_by.endswith("hidden_states.grad_fn")
+    assert diagnoses.only_problem("oom", runs / FIRST_PASS).kept_by.endswith("hidden_states.grad_fn")
 
 
 def test_an_oom_under_trainer_has_the_querys_figures_by_op_and_replayed_advice(runs):
@@ -97,14 +97,17 @@ def test_an_oom_under_trainer_has_the_querys_figures_by_op_and_replayed_advice(r
     assert len(attention.rows) > 5  # every layer calls the one rotary function
 
 
-@pytest.mark.parametrize("scene", SPECIAL_CASES)
-def test_a_special_case_gets_its_own_fix_and_the_promised_saving(job, runs, scene):
-    (kinds, fix), fixed = SPECIAL_CASES[scene], FIXED_TWINS[scene.partition(":")[0]]
-    found, peaks = diagnoses.diagnosed(runs / scene).findings, {truth["scene"]: truth["peak"] for truth in job.truth}
+@pytest.mark.parametrize("scenario", SPECIAL_CASES)
+def test_a_special_case_gets_its_own_fix_and_the_promised_saving(job, runs, scenario):
+    (kinds, fix), fixed = SPECIAL_CASES[scenario], FIXED_TWINS[scenario.partition(":")[0]]
+    found, peaks = (
+        diagnoses.diagnosed(runs / scenario).findings,
+        {truth["scenario"]: truth["peak"] for truth in job.truth},
+    )
     assert [finding.kind for finding in found] == kinds
     assert fix in found[0].fix and "batch size" not in found[0].fix
     if "oom" not in kinds:
-        assert found[0].saves_bytes == pytest.approx(peaks[scene] - peaks[fixed], rel=0.02)
+        assert found[0].saves_bytes == pytest.approx(peaks[scenario] - peaks[fixed], rel=0.02)
     assert not {*kinds} & {*diagnoses.kinds(runs / fixed)}
 
 
@@ -116,34 +119,34 @@ def test_what_a_backward_hook_allocates_has_the_hooks_line(runs):
 
 
 @pytest.fixture(scope="module")
-def scene(record):
-    return plays.as_runs(record, "keepers.py", "cpu", fresh=True)
+def scenario(record):
+    return scenario_jobs.as_runs(record, "keepers.py", "cpu", fresh=True)
 
 
 @pytest.mark.parametrize("name", UNUSUAL)
 @pytest.mark.soak
-def test_an_unusual_keeper_is_named(scene, name):
-    assert UNUSUAL[name] in scene(name).only_alarm("leak").kept_by
-    assert scene(f"{name}_fixed").alarms == []
+def test_an_unusual_keeper_is_named(scenario, name):
+    assert UNUSUAL[name] in scenario(name).only_problem("leak").kept_by
+    assert scenario(f"{name}_fixed").problems == []
 
 
-def test_a_keeper_that_only_c_can_see_is_said_to_have_no_name(scene):
-    assert "no variable was found" in scene("exit_handlers").only_alarm("leak").fix
-    assert scene("exit_handlers_fixed").alarms == []
+def test_a_keeper_that_only_c_can_see_is_said_to_have_no_name(scenario):
+    assert "no variable was found" in scenario("exit_handlers").only_problem("leak").fix
+    assert scenario("exit_handlers_fixed").problems == []
 
 
-def test_a_window_that_is_still_filling_is_a_leak_only_if_its_limit_cannot_fit(scene):
-    assert "deque" in scene("window").only_alarm("leak").summary
-    assert scene("window_fixed").alarms == []
+def test_a_window_that_is_still_filling_is_a_leak_only_if_its_limit_cannot_fit(scenario):
+    assert "deque" in scenario("window").only_problem("leak").summary
+    assert scenario("window_fixed").problems == []
 
 
-def test_stored_exceptions_are_told_to_drop_their_tracebacks(scene):
-    leak = scene("stored_errors").only_alarm("leak")
+def test_stored_exceptions_are_told_to_drop_their_tracebacks(scenario):
+    leak = scenario("stored_errors").only_problem("leak")
     assert leak.kept_by.endswith("errors[*].__traceback__") and "str(error)" in leak.fix
-    assert scene("stored_errors_fixed").alarms == []
+    assert scenario("stored_errors_fixed").problems == []
 
 
 def test_without_a_heap_scan_a_leak_is_found_and_its_keeper_is_unknown(record):
-    scene = plays.as_runs(record, "keepers.py", "cpu", "unread_queue", env={"TORCH_MEMTRACE_KEEPERS": "0"})
-    leak = scene("unread_queue").the("leak")
+    scenario = scenario_jobs.as_runs(record, "keepers.py", "cpu", "unread_queue", env={"TORCH_MEMTRACE_KEEPERS": "0"})
+    leak = scenario("unread_queue").the("leak")
     assert leak.kept_by is None and "unknown" in leak.summary

@@ -5,66 +5,66 @@ from pathlib import Path
 import pyarrow
 import pytest
 
-from support import jobs, plays
+from support import jobs, scenario_jobs
 from support.command import memtrace
 from support.jobs import MIB
-from support.plays import place
+from support.scenario_jobs import place
 from support.traces import values
 
 GIB = 1 << 30
-SCENES = (
+SCENARIOS = (
     "library", "library:fixed", "library:fails", "rmm", "exits", "communicates", "communicates:full", "sleeps",
 )  # fmt: skip
 
 
 @pytest.fixture(scope="module")
-def scene(record):
-    return plays.as_attempts(record, "other_allocators.py", *SCENES, gpus=1, simulator=[])
+def scenario(record):
+    return scenario_jobs.as_attempts(record, "other_allocators.py", *SCENARIOS, gpus=1, simulator=[])
 
 
-def test_a_library_that_keeps_taking_memory_is_found(scene):
-    finding = scene("library").only_alarm("outside_allocator")
-    assert finding.bytes == pytest.approx(scene("library").truth("taken_13"), abs=520 * MIB)
+def test_a_library_that_keeps_taking_memory_is_found(scenario):
+    finding = scenario("library").only_problem("outside_allocator")
+    assert finding.bytes == pytest.approx(scenario("library").truth("taken_13"), abs=520 * MIB)
     assert "grows" in finding.summary
-    assert scene("library:fixed").alarms == []
+    assert scenario("library:fixed").problems == []
 
 
-def test_it_is_the_cause_of_the_oom_that_follows(scene):
-    (oom,) = [finding for finding in scene("library:fails").diagnosis.findings if finding.kind == "oom"]
+def test_it_is_the_cause_of_the_oom_that_follows(scenario):
+    (oom,) = [finding for finding in scenario("library:fails").diagnosis.findings if finding.kind == "oom"]
     assert "outside PyTorch's allocator" in oom.summary and "batch size" not in oom.fix
 
 
-def test_rmms_failure_is_on_the_gpu(scene):
-    oom = scene("rmm").only_alarm("oom")
+def test_rmms_failure_is_on_the_gpu(scenario):
+    oom = scenario("rmm").only_problem("oom")
     assert (oom.device, oom.bytes) == ("cuda:0", 2 * GIB) and "RMM" in oom.summary
 
 
 def test_cuda_malloc_asyncs_failure_is_found(record):
     env = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
-    overflows = plays.as_attempts(record, "other_allocators.py", "overflows", gpus=1, simulator=[], env=env)(
+    overflows = scenario_jobs.as_attempts(record, "other_allocators.py", "overflows", gpus=1, simulator=[], env=env)(
         "overflows"
     )
-    oom = overflows.only_alarm("oom")
+    oom = overflows.only_problem("oom")
     assert (oom.severity, oom.device, place(oom)) == ("error", "cuda:0", overflows.place("# overflows"))
 
 
-def test_a_native_exit_with_status_1_is_a_failure(scene):
-    assert memtrace("check", scene("exits").path, "--attempt", scene("exits").attempt).returncode == 1
+def test_a_native_exit_with_status_1_is_a_failure(scenario):
+    assert memtrace("check", scenario("exits").path, "--attempt", scenario("exits").attempt).returncode == 1
 
 
-def test_a_non_blocking_communicator_has_no_known_size_and_can_run_out_of_memory(scene):
-    oom = scene("communicates:full").only_alarm("oom")
+def test_a_non_blocking_communicator_has_no_known_size_and_can_run_out_of_memory(scenario):
+    oom = scenario("communicates:full").only_problem("oom")
     assert "not enough free memory for NCCL" in oom.summary
-    healthy = scene("communicates")
-    assert healthy.alarms == []
+    healthy = scenario("communicates")
+    assert healthy.problems == []
     checked = memtrace("check", healthy.path, "--attempt", healthy.attempt, "--fail-on", "communicator_overhead")
     assert checked.returncode == 3 and "non-blocking" in checked.stdout
 
 
-def test_an_unmapped_pool_is_shown_and_not_counted(scene):
-    sleeps = scene("sleeps")
+def test_an_unmapped_pool_is_shown_and_not_counted(scenario):
+    sleeps = scenario("sleeps")
     assert sleeps.truth("reserved") > 16 * GIB
-    assert "near_limit" not in sleeps.kinds and sleeps.alarms == []
+    assert "near_limit" not in sleeps.kinds and sleeps.problems == []
     ((unmapped, unattributed),) = sleeps.rows("SELECT unmapped_bytes, unattributed_bytes FROM gpu_peaks")
     assert (unmapped, unattributed) == (sleeps.truth("asleep"), 0)
     assert "unmapped" in " ".join(sleeps.diagnosis.notes)
@@ -72,9 +72,11 @@ def test_an_unmapped_pool_is_shown_and_not_counted(scene):
 
 def test_a_gpu_with_unified_memory_has_cudas_capacity(record):
     machine = ["--nvml", "unified"]
-    overflows = plays.as_attempts(record, "other_allocators.py", "overflows", gpus=1, simulator=machine)("overflows")
+    overflows = scenario_jobs.as_attempts(record, "other_allocators.py", "overflows", gpus=1, simulator=machine)(
+        "overflows"
+    )
     assert overflows.rows("SELECT total_bytes FROM gpus") == [(16 * GIB,)]
-    assert "15 GiB of 16 GiB" in overflows.only_alarm("oom").summary
+    assert "15 GiB of 16 GiB" in overflows.only_problem("oom").summary
 
 
 # What nvidia-ml-py3 7.352.0 has of the names that matter here.

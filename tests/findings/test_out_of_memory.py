@@ -1,32 +1,32 @@
 import pytest
 
-from support import diagnoses, jobs, plays
+from support import diagnoses, jobs, scenario_jobs
 from support.jobs import MIB
-from support.plays import place
+from support.scenario_jobs import place
 
 SMALL_GPU = ["--memory-gib", 2]
 DIRECTORY = jobs.JOBS / "findings"
 
 
 @pytest.fixture(scope="module")
-def scene(record):
-    return plays.as_runs(record, "out_of_memory.py", gpus=1, simulator=SMALL_GPU, check=False)
+def scenario(record):
+    return scenario_jobs.as_runs(record, "out_of_memory.py", gpus=1, simulator=SMALL_GPU, check=False)
 
 
-def test_the_oom_that_ended_the_job_is_an_error_and_one_that_it_survived_is_not(scene):
-    fatal = scene("fatal")
-    error = fatal.only_alarm("oom")
+def test_the_oom_that_ended_the_job_is_an_error_and_one_that_it_survived_is_not(scenario):
+    fatal = scenario("fatal")
+    error = fatal.only_problem("oom")
     assert (error.severity, error.ranks, error.device) == ("error", [0], "cuda:0")
     assert (error.bytes, place(error)) == (100_000 * 256 * 4, fatal.place("# fatal"))
     assert "The GPU was full" in error.summary and "activation" in error.summary and "batch size" in error.fix
     assert [(finding.severity, finding.bytes) for finding in fatal.diagnosis.findings if finding.kind == "oom"][1:] == [
         ("info", 5000 * MIB)
     ]
-    assert scene("fits").alarms == []
+    assert scenario("fits").problems == []
 
 
-def test_small_blocks_that_pin_a_segment_are_named_and_expandable_segments_fix_it(scene):
-    faulty, fixed = scene("pinned_segment"), scene("pinned_segment_fixed")
+def test_small_blocks_that_pin_a_segment_are_named_and_expandable_segments_fix_it(scenario):
+    faulty, fixed = scenario("pinned_segment"), scenario("pinned_segment_fixed")
     assert faulty.truth("failed") and not fixed.truth("failed")
     finding = faulty.the("fragmentation")
     assert finding.bytes == faulty.truth("reserved") - faulty.truth("allocated")
@@ -40,12 +40,12 @@ def test_small_blocks_that_pin_a_segment_are_named_and_expandable_segments_fix_i
     ("name", "size", "verdict"),
     [("limited", 200, "its own memory limit"), ("too_large", 5000, "more than the whole GPU")],
 )
-def test_an_oom_says_what_refused_the_request(scene, name, size, verdict):
-    oom = scene(name).the("oom")
-    assert scene(name).truth("failed")
-    assert (oom.severity, oom.bytes, place(oom)) == ("info", size * MIB, scene(name).place("# attempt"))
+def test_an_oom_says_what_refused_the_request(scenario, name, size, verdict):
+    oom = scenario(name).the("oom")
+    assert scenario(name).truth("failed")
+    assert (oom.severity, oom.bytes, place(oom)) == ("info", size * MIB, scenario(name).place("# attempt"))
     assert verdict in oom.summary
-    assert "fragmentation" not in scene(name).kinds
+    assert "fragmentation" not in scenario(name).kinds
 
 
 @pytest.mark.parametrize(
@@ -60,28 +60,28 @@ def test_an_oom_says_what_refused_the_request(scene, name, size, verdict):
         ("copied", "while parameters were being copied", "to the CPU"),
     ],
 )
-def test_a_special_case_comes_before_the_usual_advice(scene, name, cause, fix):
-    oom = scene(name).the("oom")
+def test_a_special_case_comes_before_the_usual_advice(scenario, name, cause, fix):
+    oom = scenario(name).the("oom")
     assert cause in oom.summary and fix in oom.fix
 
 
-def test_a_job_near_its_limit_is_told_what_would_free_memory(scene):
-    crowded, fixed = scene("crowded"), scene("crowded_fixed")
+def test_a_job_near_its_limit_is_told_what_would_free_memory(scenario):
+    crowded, fixed = scenario("crowded"), scenario("crowded_fixed")
     finding = crowded.the("near_limit")
     assert finding.fix.startswith("lower the batch size from 49,000 to 24,500")
     assert finding.saves_bytes == pytest.approx(crowded.truth("peak") - fixed.truth("peak"), rel=0.02)
     assert fixed.kinds == []
 
 
-def test_a_search_for_the_batch_size_gets_no_warning(scene):
-    assert scene("smaller_batches").truth("failures") > 0
-    assert "oom" in scene("smaller_batches").kinds
-    assert scene("smaller_batches").alarms == []
+def test_a_search_for_the_batch_size_gets_no_warning(scenario):
+    assert scenario("smaller_batches").truth("failures") > 0
+    assert "oom" in scenario("smaller_batches").kinds
+    assert scenario("smaller_batches").problems == []
 
 
 @pytest.mark.parametrize(("name", "verdict"), [("full", "The GPU was full"), ("pinned", "fragmented, not full")])
-def test_a_snapshot_is_explained_from_the_state_at_the_failure(scene, name, verdict):
-    assert verdict in diagnoses.the("oom", scene("fatal").path.parents[1] / f"{name}.pickle").summary
+def test_a_snapshot_is_explained_from_the_state_at_the_failure(scenario, name, verdict):
+    assert verdict in diagnoses.the("oom", scenario("fatal").path.parents[1] / f"{name}.pickle").summary
 
 
 def test_the_first_oom_is_blamed_on_the_rank_on_the_wrong_gpu_and_the_second_is_a_consequence(record):
@@ -92,7 +92,7 @@ def test_the_first_oom_is_blamed_on_the_rank_on_the_wrong_gpu_and_the_second_is_
     assert first.line == jobs.line_of(script, "# first")
     assert "rank 1 held" in first.summary
     assert (stray.ranks, stray.line) == ([1], jobs.line_of(script, "misplaced ="))
-    assert [kind for kind, _ in diagnoses.alarms(job.trace)] == ["oom", "stray_context"]
+    assert [kind for kind, _ in diagnoses.problems(job.trace)] == ["oom", "stray_context"]
 
 
 def test_an_oom_beside_another_job_blames_that_job(record):

@@ -15,7 +15,7 @@ from memtrace_analysis.readers.liveness import WaitBudget
 from memtrace_analysis.readers.processes import read_process
 from memtrace_analysis.readers.writing import write_facts
 from support.command import memtrace
-from support.diagnoses import diagnosed, kinds, only_alarm
+from support.diagnoses import diagnosed, kinds, only_problem
 from support.jobs import MIB
 from support.synthetic import Run
 
@@ -69,7 +69,7 @@ def joined(process):
 
 def test_a_leak_in_a_launched_job_names_its_script_and_pid(run):
     trace = launched(run, leak=True)
-    finding = only_alarm("leak", trace)
+    finding = only_problem("leak", trace)
     assert finding.title.startswith("Process 1001 (job.py) leaks 2 MiB per step")
     for question in ("top allocations", "peak", "leaks", finding.question):
         assert "1001" in command("query", question, trace)[1], question
@@ -80,7 +80,7 @@ def test_the_workers_of_a_pool_are_one_run_without_ranks(run):
     for _ in range(2):
         train(run.process(gpus=(), pool_worker=True, parent_pid=7, rank=0), leak=True)
     assert places(run) == [None, None]
-    assert only_alarm("leak", run.directory).title.startswith(
+    assert only_problem("leak", run.directory).title.startswith(
         "Process 1000 (train.py) and process 1001 (train.py) leak"
     )
     assert command("check", run.directory, "--max-peak", "1GiB")[0] == 0
@@ -94,7 +94,7 @@ def test_the_workers_of_a_pool_are_one_run_without_ranks(run):
 )
 def test_the_end_of_a_launched_job_is_reported_whatever_its_launcher_makes_of_it(tmp_path, parent):
     killed = launched(Run(tmp_path / "killed"), parent, **KILL)
-    assert only_alarm("killed", killed).title.startswith("Process 1001 (job.py) was killed (signal SIGKILL)")
+    assert only_problem("killed", killed).title.startswith("Process 1001 (job.py) was killed (signal SIGKILL)")
     crashed = launched(Run(tmp_path / "crashed"), parent, **CRASH)
     assert "ended with ValueError on process 1001 (job.py) at job.py:9" in " ".join(diagnosed(crashed).notes)
     status, output = command("check", crashed, "--max-peak", "1GiB")

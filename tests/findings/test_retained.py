@@ -2,9 +2,9 @@
 
 import pytest
 
-from support import plays
+from support import scenario_jobs
 from support.jobs import MIB
-from support.plays import place
+from support.scenario_jobs import place
 
 FAULTS = {
     "cycles": "gc_retained",
@@ -23,41 +23,43 @@ KEEPERS = {
 
 
 @pytest.fixture(scope="module")
-def scene(record):
-    return plays.as_runs(record, "retained.py", "cuda", gpus=1, fresh=True)
+def scenario(record):
+    return scenario_jobs.as_runs(record, "retained.py", "cuda", gpus=1, fresh=True)
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_what_is_retained_is_named_with_its_line_and_goes_with_the_fix(scene, name):
-    finding = scene(name).only_alarm(FAULTS[name])
-    assert (finding.ranks, finding.device, place(finding)) == ([0], "cuda:0", scene(name).place(f"# {name}"))
+def test_what_is_retained_is_named_with_its_line_and_goes_with_the_fix(scenario, name):
+    finding = scenario(name).only_problem(FAULTS[name])
+    assert (finding.ranks, finding.device, place(finding)) == ([0], "cuda:0", scenario(name).place(f"# {name}"))
     assert KEEPERS[name] in finding.kept_by
-    really = scene(name).truth("peak") - scene(f"{name}_fixed").truth("peak")
+    really = scenario(name).truth("peak") - scenario(f"{name}_fixed").truth("peak")
     assert finding.saves_bytes == pytest.approx(really, rel=0.15)
-    assert scene(f"{name}_fixed").alarms == []
-    assert FAULTS[name] not in scene(f"{name}_fixed").kinds
+    assert scenario(f"{name}_fixed").problems == []
+    assert FAULTS[name] not in scenario(f"{name}_fixed").kinds
 
 
-def test_garbage_is_what_piles_up_between_two_collections(scene):
-    assert scene("cycles").the("gc_retained").bytes == pytest.approx(20 * MIB, abs=MIB)
+def test_garbage_is_what_piles_up_between_two_collections(scenario):
+    assert scenario("cycles").the("gc_retained").bytes == pytest.approx(20 * MIB, abs=MIB)
 
 
-def test_optimizer_state_that_was_adopted_from_a_checkpoint_is_not_stale(scene):
-    assert scene("resume").the("stale_checkpoint").bytes == pytest.approx(scene("resume").truth("weight_bytes"), 0.01)
+def test_optimizer_state_that_was_adopted_from_a_checkpoint_is_not_stale(scenario):
+    assert scenario("resume").the("stale_checkpoint").bytes == pytest.approx(
+        scenario("resume").truth("weight_bytes"), 0.01
+    )
 
 
-def test_inference_with_autograd_on_is_pointed_out(scene):
-    assert place(scene("inference").the("unused_graph")) == scene("inference").place("# inference")
-    assert "unused_graph" not in scene("inference_fixed").kinds
+def test_inference_with_autograd_on_is_pointed_out(scenario):
+    assert place(scenario("inference").the("unused_graph")) == scenario("inference").place("# inference")
+    assert "unused_graph" not in scenario("inference_fixed").kinds
 
 
 def test_ddp_buckets_cost_what_the_profiler_sees_the_fix_save(record):
-    scene = plays.as_runs(plays.forking(record), "two_ranks.py", ranks=2)
-    faulty, fixed = scene("buckets"), scene("buckets_fixed")
+    scenario = scenario_jobs.as_runs(scenario_jobs.forking(record), "two_ranks.py", ranks=2)
+    faulty, fixed = scenario("buckets"), scenario("buckets_fixed")
     finding = faulty.the("ddp_bucket_copy")
     assert (finding.severity, finding.ranks, place(finding)) == ("info", [0, 1], faulty.place("# buckets"))
     assert finding.bytes == faulty.truth("trainable", rank=0)
     assert faulty.truth("held", rank=0) - fixed.truth("held", rank=0) == pytest.approx(finding.bytes, rel=0.05)
     assert 0.75 * finding.bytes < finding.saves_bytes <= finding.bytes
     assert "ddp_bucket_copy" not in fixed.kinds
-    assert faulty.alarms == fixed.alarms == []
+    assert faulty.problems == fixed.problems == []

@@ -6,9 +6,9 @@ import time
 import pytest
 
 import memtrace_analysis
-from support import diagnoses, jobs, plays
+from support import diagnoses, jobs, scenario_jobs
 from support.jobs import MIB, SAMPLES, line_of
-from support.plays import place
+from support.scenario_jobs import place
 from support.traces import values
 
 HOST_COPIES = SAMPLES / "host_copies.py"
@@ -16,7 +16,7 @@ HOST_COPIES = SAMPLES / "host_copies.py"
 
 @pytest.fixture(params=["forked", pytest.param("as_written", marks=pytest.mark.soak)])
 def sample(request, record):
-    return plays.forking(record) if request.param == "forked" else record
+    return scenario_jobs.forking(record) if request.param == "forked" else record
 
 
 def at(script, text):
@@ -35,32 +35,32 @@ def is_grant(event):
 def test_a_small_model_split_over_rpc_pays_for_three_contexts(sample):
     script = SAMPLES / "rpc_split_model.py"
     job = sample(script, gpus=1, simulator=[])
-    finding = diagnoses.only_alarm("process_overhead", job.trace)
+    finding = diagnoses.only_problem("process_overhead", job.trace)
     outside_tensors = [event for event in job.simulator_log if is_grant(event) and event["kind"] != "memory"]
     assert (finding.ranks, finding.device) == ([0, 1, 2], "cuda:0")
     assert finding.bytes == sum(event["bytes"] for event in outside_tensors)
     assert [label for label, _ in finding.labelled[:3]] == ["Rank 0", "Rank 1", "Rank 2"]
     assert finding.file == str(script)
-    assert diagnoses.alarms(sample(script, "--fixed", gpus=1).trace) == []
+    assert diagnoses.problems(sample(script, "--fixed", gpus=1).trace) == []
 
 
 def test_ddp_without_set_device_wastes_a_context_of_each_rank_on_gpu_0(sample):
     script = SAMPLES / "ddp_no_set_device.py"
     job = sample(script, gpus=3, simulator=[])
-    finding = diagnoses.only_alarm("stray_context", job.trace)
+    finding = diagnoses.only_problem("stray_context", job.trace)
     on_gpu_0 = [size for gpu, size in allocated(job, "context") if gpu == 0]
     assert (finding.ranks, finding.device, finding.bytes) == ([1, 2], "cuda:0", sum(on_gpu_0[1:]))
     assert place(finding) == at(script, "optimizer.step()")
     assert "no tensors" in finding.summary and "set_device" in finding.fix
-    assert diagnoses.alarms(sample(script, "--fixed", gpus=2).trace) == []
+    assert diagnoses.problems(sample(script, "--fixed", gpus=2).trace) == []
 
 
 def test_private_copies_of_a_model_count_and_shared_ones_do_not(sample):
-    finding = diagnoses.only_alarm("host_duplicate", sample(HOST_COPIES, "--mib", 64).trace)
+    finding = diagnoses.only_problem("host_duplicate", sample(HOST_COPIES, "--mib", 64).trace)
     assert (finding.ranks, finding.device, finding.bytes) == ([0, 1, 2, 3], "cpu", 3 * 64 * MIB)
     assert place(finding) == at(HOST_COPIES, "nn.EmbeddingBag")
     fixed = sample(HOST_COPIES, "--mib", 128, "--ranks", 2, "--hang", "--fixed")
-    assert diagnoses.alarms(fixed.trace) == []
+    assert diagnoses.problems(fixed.trace) == []
     assert "host_duplicate" not in diagnoses.kinds(fixed.trace)
 
 
@@ -89,20 +89,20 @@ def test_a_skipped_broadcast_is_named_while_the_job_hangs_and_afterwards(tmp_pat
 def test_a_bare_cuda_call_puts_contexts_and_tensors_on_gpu_0(sample):
     script = SAMPLES / "tensor_parallel_bare_cuda.py"
     job = sample(script, gpus=2, simulator=[])
-    finding, context = diagnoses.only_alarm("stray_context", job.trace), allocated(job, "context")[0][1]
+    finding, context = diagnoses.only_problem("stray_context", job.trace), allocated(job, "context")[0][1]
     assert (finding.ranks, finding.device, place(finding)) == ([1], "cuda:0", at(script, "prompts = "))
     assert finding.bytes == pytest.approx(context + 16_384 * 1024 * 4, abs=2 * MIB)
-    assert diagnoses.alarms(sample(script, "--fixed", gpus=2).trace) == []
+    assert diagnoses.problems(sample(script, "--fixed", gpus=2).trace) == []
 
 
 def test_data_parallel_fills_the_gpu_that_gathers_which_is_not_gpu_0(record):
     script = SAMPLES / "data_parallel_loss.py"
     job = record(script, gpus=2)
-    finding = diagnoses.only_alarm("data_parallel_imbalance", job.trace)
+    finding = diagnoses.only_problem("data_parallel_imbalance", job.trace)
     peaks = [int(size.replace(",", "")) for size in re.findall(r"peaked at ([\d,]+)", job.stdout)]
     assert (finding.device, finding.bytes, finding.file) == ("cuda:1", peaks[1] - peaks[0], str(script))
     assert {"Gathered outputs", "Loss", "Gradients", "Optimizer state"} <= {label for label, _ in finding.labelled}
-    assert diagnoses.alarms(record(script, "--fixed", gpus=2).trace) == []
+    assert diagnoses.problems(record(script, "--fixed", gpus=2).trace) == []
     if job.simulated:  # its communicators are made in one call for all GPUs
         assert values(job, "SELECT sum(bytes) FROM gpu_breakdown WHERE part = 'unattributed'") in ([0], [None])
 
@@ -111,7 +111,7 @@ def test_data_parallel_fills_the_gpu_that_gathers_which_is_not_gpu_0(record):
 def test_the_demo_ends_with_a_diagnosis_with_or_without_gpus(sample):
     script = SAMPLES / "train_ddp.py"
     for gpus, kind in [(0, "host_duplicate"), (2, "stray_context")]:
-        assert place(diagnoses.only_alarm(kind, sample(script, ranks=2, gpus=gpus).trace)) == at(
+        assert place(diagnoses.only_problem(kind, sample(script, ranks=2, gpus=gpus).trace)) == at(
             script, "table = torch.load"
         )
-    assert diagnoses.alarms(sample(script, "--fixed", ranks=2).trace) == []
+    assert diagnoses.problems(sample(script, "--fixed", ranks=2).trace) == []

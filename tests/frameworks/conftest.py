@@ -4,7 +4,7 @@ import pytest
 
 import memtrace_analysis
 from support import frameworks
-from support.frameworks import SCENES
+from support.frameworks import SCENARIOS
 
 
 @pytest.fixture(scope="session")
@@ -24,4 +24,6 @@ def opened(path_of):
 
 @pytest.fixture(scope="session")
 def truth(job):
-    return lambda name, key: next(said[key] for said in job.truth if said["scene"] == SCENES[name] and key in said)
+    return lambda name, key: next(
+        said[key] for said in job.truth if said["scenario"] == SCENARIOS[name] and key in said
+    )

@@ -37,13 +37,13 @@ def total(trace, question="top_allocations", **filters):
     return sum(trace.query(question, limit=10**6, **filters).rows["bytes"].to_pylist())
 
 
-@pytest.mark.parametrize(("scene", "question", "expected"), table("answers.tsv"), ids=lambda text: text[:40])
-def test_a_natural_question_gets_its_answer(opened, scene, question, expected):
+@pytest.mark.parametrize(("scenario", "question", "expected"), table("answers.tsv"), ids=lambda text: text[:40])
+def test_a_natural_question_gets_its_answer(opened, scenario, question, expected):
     if expected == "refused":
         with pytest.raises(NotUnderstood):
-            shown(opened(scene), question)
+            shown(opened(scenario), question)
         return
-    text = shown(opened(scene), question)
+    text = shown(opened(scenario), question)
     assert [part for part in expected.split(" | ") if not re.search(part, text)] == [], text
 
 

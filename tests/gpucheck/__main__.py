@@ -16,7 +16,7 @@ import dependencies
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-SECONDS_FOR_SCENES = 400  # the rest of the eight minutes is for reading their traces
+SECONDS_FOR_SCENARIOS = 400  # the rest of the eight minutes is for reading their traces
 
 
 def main():
@@ -37,10 +37,12 @@ def main():
     traces = arguments.output.resolve() / "traces"
     shutil.rmtree(traces, ignore_errors=True)
     traces.mkdir(parents=True)
-    scenes = dict.fromkeys(["machine", *(scene for topic in topics for scene in checks.TOPICS[topic].scenes)])
+    scenarios = dict.fromkeys(
+        ["machine", *(scenario for topic in topics for scenario in checks.TOPICS[topic].scenarios)]
+    )
     variables = {name: value for name, value in os.environ.items() if name != "TORCH_MEMTRACE"}
     with open(traces / "log", "w") as log:
-        command = [sys.executable, HERE / "stage.py", str(SECONDS_FOR_SCENES), *scenes]
+        command = [sys.executable, HERE / "runner.py", str(SECONDS_FOR_SCENARIOS), *scenarios]
         subprocess.run(command, cwd=traces, env=variables, stderr=log)
     results = {file.stem: json.loads(file.read_text()) for file in traces.glob("*.json")}
     if "gpu" not in results.get("machine", {}):

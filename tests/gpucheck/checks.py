@@ -1,4 +1,4 @@
-"""Each topic's claims, from what its scenes measured and what memtrace says of their traces."""
+"""Each topic's claims, from what its scenarios measured and what memtrace says of their traces."""
 
 import contextlib
 import traceback
@@ -18,13 +18,13 @@ TOPICS = {}
 
 @dataclass(frozen=True)
 class Topic:
-    scenes: tuple[str, ...]
+    scenarios: tuple[str, ...]
     about: str
     check: Callable
 
 
 @dataclass
-class Played:
+class Measured:
     truth: dict
     directory: Path
     resources: contextlib.ExitStack
@@ -43,26 +43,26 @@ class Played:
         return next(iter(self.trace.sql(sql).rows.column(0).to_pylist()), None)
 
 
-def topic(about, *scenes):
+def topic(about, *scenarios):
     def register(check):
-        TOPICS[check.__name__] = Topic(scenes, about, check)
+        TOPICS[check.__name__] = Topic(scenarios, about, check)
 
     return register
 
 
 def lines_of(name, results, traces):
     chosen, lines = TOPICS[name], []
-    truths = [results.get(scene, {"not_run": "the check was cut short"}) for scene in chosen.scenes]
+    truths = [results.get(scenario, {"not_run": "the check was cut short"}) for scenario in chosen.scenarios]
     if reason := next((truth["not_run"] for truth in truths if "not_run" in truth), None):
         return [Line(NOT_RUN, chosen.about, reason)]
     with contextlib.ExitStack() as resources:
         is_simulated = results["machine"]["simulated"]
-        played = [
-            Played(truth, traces / scene, resources, is_simulated)
-            for truth, scene in zip(truths, chosen.scenes, strict=True)
+        results = [
+            Measured(truth, traces / scenario, resources, is_simulated)
+            for truth, scenario in zip(truths, chosen.scenarios, strict=True)
         ]
         try:
-            lines.extend(chosen.check(*played))
+            lines.extend(chosen.check(*results))
         except Exception as error:
             traceback.print_exc()
             lines.append(Line(DIFFERS, chosen.about, f"memtrace raised {type(error).__name__}, and gave no answer"))

@@ -46,7 +46,7 @@ def test_the_job_prints_what_it_would_unrecorded(record, command, expected):
 
 @pytest.mark.parametrize("mode", [{"TORCH_MEMTRACE_SHAPES": "1"}, NO_COMPILER], ids=["native", "fallback"])
 def test_no_tracer_mode_or_subclass_sees_a_hook(record, mode):
-    traced, plain = (record(HARM / "onlookers.py", env=env) for env in (mode, OFF))
+    traced, plain = (record(HARM / "tracers.py", env=env) for env in (mode, OFF))
     assert traced.stdout == plain.stdout
     assert [int(line.split()[1]) > 0 for line in plain.stdout.splitlines()] == [True] * 6
     assert "cannot record" not in traced.stderr
@@ -100,20 +100,20 @@ def test_a_region_follows_its_task(record):
 
 
 @pytest.mark.core
-def test_censuses_do_not_race_with_threads_inside_ops_and_backward_passes(record):
+def test_heap_scans_do_not_race_with_threads_inside_ops_and_backward_passes(record):
     job = record(HARM / "census_threads.py", 40, env={"PYTHONMALLOC": "debug", "MALLOC_PERTURB_": 165})
     assert job.stdout == "done\n"
     assert values(job, "SELECT count(DISTINCT census_id) FROM keepers WHERE path LIKE 'box[*]%'")[0] >= 40
 
 
 @pytest.mark.parametrize("children", [2, pytest.param(200, marks=pytest.mark.soak)])
-def test_threads_that_train_survive_the_automatic_censuses(record, children):
+def test_threads_that_train_survive_the_automatic_heap_scans(record, children):
     job = record(HARM / "census_trials.py", children, timeout=1800)
     assert job.stdout == "0\n" * children
     assert values(job, "SELECT count(DISTINCT process_id) FROM keepers WHERE reason = 'growth'") == [children]
 
 
-def test_a_census_copies_no_inherited_heap_and_gets_through_a_large_cache(record):
+def test_a_heap_scan_copies_no_inherited_heap_and_gets_through_a_large_cache(record):
     job = record(HARM / "census_large_heap.py")
     (truth,) = job.truth
     assert truth["touched"] < truth["heap"] / 4

@@ -18,7 +18,7 @@ RESTRICTED = jobs.ROOT / "tests" / "support" / "restricted.py"
 KERNEL_TELLS = hasattr(os, "pidfd_open") and tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 15)
 
 
-def alarms(job):
+def problems(job):
     with memtrace_analysis.open(job.trace) as trace:
         return [finding for finding in trace.diagnose().findings if finding.severity != "info"]
 
@@ -34,14 +34,14 @@ def test_a_program_started_through_a_shell_joins_the_run_and_hides_nothing(recor
     job = record(script, role)
     assert len(job.runs) == len(memtrace_lines(job)) == 1
     assert values(job, "SELECT parent_process_id FROM processes ORDER BY started_ns") == [None, 0]
-    assert [(finding.kind, finding.line) for finding in alarms(job)] == [("leak", leak_line(script))]
+    assert [(finding.kind, finding.line) for finding in problems(job)] == [("leak", leak_line(script))]
 
 
 @pytest.mark.core
 def test_forked_children_that_train_are_recorded_from_their_first_op(record):
     script = HARM / "forked_workers.py"
     job = record(script)
-    assert [(finding.kind, finding.line) for finding in alarms(job)] == [("leak", leak_line(script))]
+    assert [(finding.kind, finding.line) for finding in problems(job)] == [("leak", leak_line(script))]
     weights = (
         "SELECT count(DISTINCT process_id), min(line) FROM allocations WHERE owner = 'weight' AND op = 'aten::empty'"
     )
@@ -68,7 +68,7 @@ def test_an_ordinary_end_without_python_s_clean_up_is_no_kill(record, ending, pr
     states = values(job, "SELECT exit_state FROM processes")
     assert len(job.runs) == 1 and len(states) in processes
     assert set(states) <= ({"clean"} if KERNEL_TELLS or ending != "pool" else {"clean", "unknown"})
-    assert alarms(job) == []
+    assert problems(job) == []
 
 
 @pytest.mark.core

@@ -49,6 +49,6 @@ def test_each_library_keeps_its_own_target_and_all_seven_arguments(built, how, b
     assert calls(built, how, *libraries, LD_PRELOAD=preloaded) == ("complete", unhooked, 4)
 
 
-def test_more_targets_than_a_hook_has_room_for_are_left_alone_and_reported(built):
+def test_more_targets_than_a_hook_has_space_for_are_left_alone_and_reported(built):
     libraries = [f"lazy{which}.so" for which in range(1, 5)]
     assert calls(built, "hooked", *libraries) == ("partial", calls(built, "plain", *libraries)[1], 6)

@@ -73,7 +73,7 @@ def test_overload_drops_and_counts_rows_and_makes_no_false_leak(record):
         assert [finding for finding in opened.diagnose().rows.to_pylist() if finding["kind"] == "leak"] == []
 
 
-def test_recording_resumes_when_a_full_disk_has_room_again(record):
+def test_recording_resumes_when_a_full_disk_has_space_again(record):
     job = record(TROUBLES, "full_disk", env=OFF)
     assert job.stdout == "trained\n"
     assert sum("cannot write" in line for line in memtrace_lines(job)) == 1

@@ -36,15 +36,15 @@ def kinds(path, attempt=None):
     return [finding.kind for finding in diagnosed(path, attempt).findings]
 
 
-def alarms(path, attempt=None):
+def problems(path, attempt=None):
     """Kind and summary of each warning and error."""
     found = diagnosed(path, attempt).findings
     return [(finding.kind, finding.summary) for finding in found if finding.severity != "info"]
 
 
-def only_alarm(kind, path, attempt=None):
+def only_problem(kind, path, attempt=None):
     """One cause gives one warning or error."""
-    raised = alarms(path, attempt)
+    raised = problems(path, attempt)
     assert [name for name, _ in raised] == [kind], raised
     return diagnosed(path, attempt).findings[0]
 

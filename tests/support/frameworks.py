@@ -2,7 +2,7 @@
 
 from support import jobs
 
-SCENES = {
+SCENARIOS = {
     "teacher": "teacher_and_student:0",
     "llama": "llama_trainer:0",
     "longer": "llama_trainer:0:--length:2048:--steps:2",
@@ -15,8 +15,8 @@ SCENES = {
 
 def recorded(record):
     each, options = jobs.JOBS / "keepers" / "each.py", ("--memory-gib", 40)
-    return record(each, *SCENES.values(), gpus=1, simulator=options, env={"TORCH_MEMTRACE": None})
+    return record(each, *SCENARIOS.values(), gpus=1, simulator=options, env={"TORCH_MEMTRACE": None})
 
 
 def path_in(job, name):
-    return job.directory / "runs" / SCENES[name]
+    return job.directory / "runs" / SCENARIOS[name]

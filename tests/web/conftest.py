@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from memtrace_analysis.engine import cache
-from support import browser, jobs, scenes
+from support import browser, jobs, page_runs
 from web import serving
 from web.tab import Tab
 
@@ -39,22 +39,24 @@ def runs(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def needles(runs):
-    return scenes.needles(runs / "needles")
+    return page_runs.needles(runs / "needles")
 
 
 @pytest.fixture(scope="session")
 def hostile(runs):
-    return scenes.hostile(runs / "hostile")
+    return page_runs.hostile(runs / "hostile")
 
 
 @pytest.fixture(scope="session")
 def plateaus(runs):
-    return scenes.plateaus(runs / "plateaus")
+    return page_runs.plateaus(runs / "plateaus")
 
 
 @pytest.fixture(scope="session")
 def late_contexts(runs):
-    return [scenes.late_context(runs / name, f"{name}.py", name == "late_stray") for name in ("late_stray", "no_stray")]
+    return [
+        page_runs.late_context(runs / name, f"{name}.py", name == "late_stray") for name in ("late_stray", "no_stray")
+    ]
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import pytest
 
 from formats import files
 from memtrace_analysis.text import units
-from support import frameworks, jobs, public, scenes
+from support import frameworks, jobs, page_runs, public
 from support.command import memtrace
 from web.pages import PHONE, report_of
 
@@ -38,7 +38,7 @@ def test_a_plateau_gives_its_own_level_however_near_the_next_point_is(service, p
 
 @pytest.mark.parametrize(("loading_mib", "skips"), [(0, True), (700, False)])
 def test_a_slow_start_is_skipped_only_up_to_the_first_pass_and_never_over_a_peak(new_tab, tmp_path, loading_mib, skips):
-    trace = scenes.plateaus(tmp_path / "run", loading_mib)
+    trace = page_runs.plateaus(tmp_path / "run", loading_mib)
     tab = new_tab()
     page = tab.open(report_of(trace, tmp_path).as_uri() + "#place=gpu-0&scope=tensors")
     start, _ = tab.time_range()
@@ -123,7 +123,7 @@ def test_a_fallback_trace_shows_what_it_lacks_as_unknown_and_not_as_trouble(reco
 
 
 def test_a_hang_has_a_column_for_each_number_though_one_rank_ran_on(new_tab, tmp_path):
-    trace = scenes.hang(tmp_path / "run", ranks=6, odd=4, ahead=2)
+    trace = page_runs.hang(tmp_path / "run", ranks=6, odd=4, ahead=2)
     page = new_tab().open(report_of(trace, tmp_path).as_uri())
     numbers = [int(text[1:]) for text in page.locator(".last-calls th[scope=col]").all_inner_texts()]
     calls = {(row["rank"], row["seq"]): row["op"] for row in rows_of("sql", "FROM collectives", trace)}

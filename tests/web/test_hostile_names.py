@@ -6,7 +6,7 @@ import io
 import memtrace_analysis
 from memtrace_analysis.web.report import render_report
 from support.command import memtrace
-from support.scenes import FORMULA, MARKUP
+from support.page_runs import FORMULA, MARKUP
 
 NAMES = "SELECT module, region, file, op FROM sites JOIN processes USING (process_id) ORDER BY processes.rank"
 

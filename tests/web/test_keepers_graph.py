@@ -3,7 +3,7 @@
 import memtrace_analysis
 from memtrace_analysis.web.report import render_report
 from support.kept import extraction
-from support.scenes import MARKUP
+from support.page_runs import MARKUP
 
 
 def test_paths_are_split_at_their_steps_and_stay_text(new_tab, tmp_path):

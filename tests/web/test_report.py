@@ -8,7 +8,7 @@ import pytest
 
 from formats import files
 from memtrace_analysis.text import units
-from support import jobs, public, scenes
+from support import jobs, page_runs, public
 from support.command import memtrace
 from web.pages import PHONE, report_of
 
@@ -85,7 +85,7 @@ def test_the_page_fits_a_phone_and_follows_its_dark_theme(report, new_tab):
 
 def test_an_oom_has_its_segment_map_and_its_mark(new_tab, tmp_path):
     tab = new_tab()
-    page = tab.open(report_of(scenes.fragmented(tmp_path / "run", segments=60), tmp_path).as_uri())
+    page = tab.open(report_of(page_runs.fragmented(tmp_path / "run", segments=60), tmp_path).as_uri())
     assert page.locator(".segments > span").count() == 60
     assert page.locator(".sizes b").all_inner_texts() == ["900 MiB", "264 MiB", "200 MiB"]
     request, segment = (page.locator(name).first.bounding_box()["width"] for name in (".request", ".segments > span"))
@@ -95,7 +95,7 @@ def test_an_oom_has_its_segment_map_and_its_mark(new_tab, tmp_path):
 
 @pytest.mark.parametrize("hosts", [6, pytest.param(64, marks=pytest.mark.soak)])
 def test_a_run_of_many_ranks_fits_in_10_mb_and_marks_those_on_the_wrong_gpu(new_tab, tmp_path, hosts):
-    path = report_of(scenes.large_job(tmp_path / "run", ranks=8 * hosts, stray_hosts=(1, 3), steps=1), tmp_path)
+    path = report_of(page_runs.large_job(tmp_path / "run", ranks=8 * hosts, stray_hosts=(1, 3), steps=1), tmp_path)
     assert path.stat().st_size < 10_000_000
     tab = new_tab(**PHONE)
     page = tab.open(path.as_uri())

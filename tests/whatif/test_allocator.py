@@ -26,25 +26,25 @@ SETTINGS = [
     "garbage_collection_threshold:0.7",
     "expandable_segments:True,roundup_power2_divisions:2",
 ]
-SCENES = [f"{seed}:{text}" for text in SETTINGS for seed in (1, 2)]
+SCENARIOS = [f"{seed}:{text}" for text in SETTINGS for seed in (1, 2)]
 
 
 @pytest.fixture(scope="module")
 def job(record):
     machine = ["--memory-gib", 0.8, "--late-events"]
-    return record(jobs.JOBS / "whatif" / "random_requests.py", *SCENES, gpus=1, simulator=machine)
+    return record(jobs.JOBS / "whatif" / "random_requests.py", *SCENARIOS, gpus=1, simulator=machine)
 
 
-def truth_of(job, scene):
-    (truth,) = [truth for truth in job.truth if truth["scene"] == scene]
+def truth_of(job, scenario):
+    (truth,) = [truth for truth in job.truth if truth["scenario"] == scenario]
     return truth
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("scene", SCENES)
-def test_random_requests_give_the_allocators_own_figures_after_each(job, scene):
-    truth, text = truth_of(job, scene), scene.partition(":")[2]
-    with memtrace_analysis.open(job.directory / "runs" / scene) as trace:
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_random_requests_give_the_allocators_own_figures_after_each(job, scenario):
+    truth, text = truth_of(job, scenario), scenario.partition(":")[2]
+    with memtrace_analysis.open(job.directory / "runs" / scenario) as trace:
         fidelity = Predictor(trace._database, devices_of(trace._database)[0]).fidelity
     assert fidelity.allocations > 50 and fidelity.misplaced == 0
 
@@ -63,7 +63,7 @@ def test_random_requests_give_the_allocators_own_figures_after_each(job, scene):
 
 
 def test_the_requests_made_the_allocator_release_and_retry(job):
-    assert sum(truth["num_alloc_retries"] > 0 for truth in job.truth) >= len(SCENES) / 2
+    assert sum(truth["num_alloc_retries"] > 0 for truth in job.truth) >= len(SCENARIOS) / 2
 
 
 @pytest.mark.parametrize("name", ["tiny", "train_context_128", "train_context_1024", "windows_python_stacks"])

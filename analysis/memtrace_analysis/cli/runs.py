@@ -55,9 +55,14 @@ def runs(
     if is_table:
         rows = [_table_row(row, directory) for row in rows]
     if rows or not is_table:
-        extra = {"total_bytes": total, "deleted": [units.plain(run.path) for run in deleted]}
+        paths = [units.plain(run.path) for run in deleted]
         layout = None if rows else pa.Table.from_pylist(described).schema
-        show(Result(pa.Table.from_pylist(rows, layout), list(dict.fromkeys(notes))), output, **extra)
+        show(
+            Result(pa.Table.from_pylist(rows, layout), list(dict.fromkeys(notes))),
+            output,
+            total_bytes=total,
+            deleted=paths,
+        )
     if is_table:
         print(f"\n{summary}" if rows else summary)
 

@@ -3,13 +3,13 @@
 import torch
 import torch._dynamo
 import torch.distributed as dist
-from forked import join, layers, play, scene, tell
+from forked import join, layers, run_scenarios, scenario, tell
 from torch import nn
 from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
 from torch.distributed.fsdp import fully_shard
 
 
-@scene(ranks=3)
+@scenario(ranks=3)
 def two_faults(rank, fixed=False):
     """The batches of rank 1 are larger, and six process groups have the same ranks."""
     device = join(rank, "nccl")
@@ -25,7 +25,7 @@ def two_faults(rank, fixed=False):
     dist.destroy_process_group()
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def output_device(rank):
     """The parameters are on cuda:0, and the outputs go to cuda:2."""
     join(rank, "gloo")
@@ -35,7 +35,7 @@ def output_device(rank):
     tell(rank, peaks=[torch.cuda.max_memory_allocated(gpu) for gpu in range(3)])
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def sharded(rank, root_only=False, no_reshard=False, no_sync=False, state_dict=False):
     """FSDP2, with a way to hold the whole model after all, or with none."""
     device = join(rank, "nccl")
@@ -55,4 +55,4 @@ def sharded(rank, root_only=False, no_reshard=False, no_sync=False, state_dict=F
     dist.destroy_process_group()
 
 
-play()
+run_scenarios()

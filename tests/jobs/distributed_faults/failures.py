@@ -9,7 +9,7 @@ import time
 import psutil
 import torch
 import torch.distributed as dist
-from forked import join, layers, play, scene, tell
+from forked import join, layers, run_scenarios, scenario, tell
 from torch.nn.parallel import DistributedDataParallel
 
 SHORT = datetime.timedelta(seconds=4)
@@ -23,7 +23,7 @@ def impatient_group(members=None):
     return group
 
 
-@scene(ranks=3)
+@scenario(ranks=3)
 def uneven(rank, joined=False):
     """Rank 0 runs out of batches first. `joined` is the cure."""
     join(rank, "gloo")
@@ -37,7 +37,7 @@ def uneven(rank, joined=False):
         time.sleep(60)
 
 
-@scene(ranks=4)
+@scenario(ranks=4)
 def subgroups(rank):
     """Rank 3 leaves rank 2 waiting in their pair, and so ranks 0 and 1 wait for both in the whole group."""
     join(rank, "gloo")
@@ -50,7 +50,7 @@ def subgroups(rank):
         dist.broadcast(torch.zeros(8), src=3)
 
 
-@scene(ranks=3)
+@scenario(ranks=3)
 def raises(rank):
     """Rank 0 waits for rank 1 in a collective, and rank 2 is elsewhere."""
     join(rank, "gloo")
@@ -63,7 +63,7 @@ def raises(rank):
     time.sleep(60)
 
 
-@scene(ranks=3)
+@scenario(ranks=3)
 def loads(rank):
     """Each rank builds the same model on the CPU, and rank 1 is killed before any can go on."""
     join(rank, "gloo")
@@ -78,7 +78,7 @@ def loads(rank):
     return model
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def dies(rank):
     """Nothing but the launcher's word tells the two ranks' ends apart."""
     join(rank, "gloo")
@@ -92,4 +92,4 @@ def dies(rank):
 if sys.argv[1].startswith("uneven"):
     import torch._dynamo
 
-play()
+run_scenarios()

@@ -1,8 +1,8 @@
 """Ranks for the jobs here. They are forked, so that torch is imported only once.
 
-    python JOB.py SCENE[:FLAG...]...
+    python JOB.py SCENARIO[:FLAG...]...
 
-A job plays its scenes in turn, each with new processes, and so each is one attempt of the trace.
+A job runs its scenarios in turn, each with new processes, and so each is one attempt of the trace.
 """
 
 import datetime
@@ -19,32 +19,32 @@ import torch.multiprocessing as mp
 from torch import nn
 
 MIB = 1 << 20
-_scenes = {}
+_scenarios = {}
 
 
-def scene(ranks):
+def scenario(ranks):
     """Register function(rank, **flags)."""
 
     def register(function):
-        _scenes[function.__name__] = function, ranks
+        _scenarios[function.__name__] = function, ranks
         return function
 
     return register
 
 
-def play(carry_on=False):
+def run_scenarios(carry_on=False):
     """When a rank fails the others are ended, as any launcher does. Under torchrun, this process is one rank."""
     gc.freeze()  # or a collection in each rank would copy all of torch
     for word in sys.argv[1:]:
         name, *flags = word.split(":")
-        function, ranks = _scenes[name]
+        function, ranks = _scenarios[name]
         main = functools.partial(function, **dict.fromkeys(flags, True))
         if "RANK" in os.environ:
             main(int(os.environ["RANK"]))
             continue
         with socket.socket() as listener:
             listener.bind(("127.0.0.1", 0))
-            os.environ.update(SCENE=word, WORLD_SIZE=str(ranks), MASTER_PORT=str(listener.getsockname()[1]))
+            os.environ.update(SCENARIO=word, WORLD_SIZE=str(ranks), MASTER_PORT=str(listener.getsockname()[1]))
         try:
             mp.start_processes(main, nprocs=ranks, start_method="fork")
         except (mp.ProcessExitedException, mp.ProcessRaisedException):
@@ -76,5 +76,5 @@ def train(model, batch, steps=4, optimizer=None):
 
 
 def tell(rank, **truth):
-    sys.stdout.write(f"TRUTH {json.dumps({'scene': os.environ.get('SCENE'), 'rank': rank, **truth})}\n")
+    sys.stdout.write(f"TRUTH {json.dumps({'scenario': os.environ.get('SCENARIO'), 'rank': rank, **truth})}\n")
     sys.stdout.flush()

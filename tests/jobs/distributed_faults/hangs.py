@@ -1,4 +1,4 @@
-"""Ways in which ranks part. Each scene has a `fixed` twin, and runs on NCCL unless it is given `gloo`."""
+"""Ways in which ranks part. Each scenario has a `fixed` twin, and runs on NCCL unless it is given `gloo`."""
 
 import datetime
 import os
@@ -7,7 +7,7 @@ import time
 
 import torch
 import torch.distributed as dist
-from forked import join, play, scene, tell
+from forked import join, run_scenarios, scenario, tell
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -39,7 +39,7 @@ def end(device):
     dist.destroy_process_group()
 
 
-@scene(ranks=3)
+@scenario(ranks=3)
 def skips(rank, fixed=False):
     """Rank 2 skips the reduction of a metric. Every rank then runs far ahead of its GPU."""
     (device,) = begin(rank)
@@ -51,7 +51,7 @@ def skips(rank, fixed=False):
     end(device)
 
 
-@scene(ranks=3)
+@scenario(ranks=3)
 def sizes(rank, fixed=False):
     (device,) = begin(rank)
     hurry(fixed)
@@ -59,7 +59,7 @@ def sizes(rank, fixed=False):
     end(device)
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def order(rank, fixed=False, gloo=False):
     device, first, second = begin(rank, gloo, groups=2)
     hurry(fixed or gloo, first, second)
@@ -73,7 +73,7 @@ def order(rank, fixed=False, gloo=False):
     end(device)
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def pipeline(rank, fixed=False, gloo=False):
     """The first stage skips its last batch."""
     (device,) = begin(rank, gloo)
@@ -90,7 +90,7 @@ def pipeline(rank, fixed=False, gloo=False):
     end(device)
 
 
-@scene(ranks=3)
+@scenario(ranks=3)
 def ring(rank, fixed=False):
     """Every rank sends before it receives, which works only while the tensors fit NCCL's buffers."""
     (device,) = begin(rank)
@@ -116,7 +116,7 @@ def ring(rank, fixed=False):
     end(device)
 
 
-@scene(ranks=3)
+@scenario(ranks=3)
 def types(rank, fixed=False):
     """The job survives, with rank 2's integers taken for floats."""
     (device,) = begin(rank)
@@ -126,7 +126,7 @@ def types(rank, fixed=False):
     end(device)
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def gathers(rank, fixed=False):
     """Rank 1's last batch is smaller, and so is what it gathers."""
     (device,) = begin(rank)
@@ -136,7 +136,7 @@ def gathers(rank, fixed=False):
     end(device)
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def slow(rank, fixed=False):
     """Rank 0 takes longer than the timeout to save, and then carries on."""
     os.environ["TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC"] = "700"
@@ -149,7 +149,7 @@ def slow(rank, fixed=False):
     end(device)
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def splits(rank, fixed=False):
     """In a mixture of experts, rank 1 expects twice as much as it is sent."""
     (device,) = begin(rank)
@@ -161,7 +161,7 @@ def splits(rank, fixed=False):
     end(device)
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def waits(rank):
     """Rank 0 is away until the test has had its look."""
     (device,) = begin(rank)
@@ -189,7 +189,7 @@ def validate(network):
     network.train()
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def validates(rank, fixed=False):
     (device,) = begin(rank, gloo=True)
     model, optimizer = classifier()
@@ -202,7 +202,7 @@ def validates(rank, fixed=False):
     end(device)
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def runs_out(rank, fixed=False):
     """As `validates`, one rank is in DDP's forward and the other in a barrier."""
     (device,) = begin(rank, gloo=True)
@@ -217,7 +217,7 @@ def runs_out(rank, fixed=False):
     end(device)
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def logs(rank, fixed=False):
     """With DDP, only rank 0 reduces the loss that it logs."""
     (device,) = begin(rank, gloo=True)
@@ -243,7 +243,7 @@ class Summed(torch.autograd.Function):
         return gradient
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def routes(rank, fixed=False):
     """Without DDP, a layer communicates only if some of its rows overflow."""
     (device,) = begin(rank, gloo=True)
@@ -261,4 +261,4 @@ def routes(rank, fixed=False):
 if any(word.startswith(("validates", "runs_out", "logs")) for word in sys.argv[1:]):
     import torch._dynamo
 
-play(carry_on=True)
+run_scenarios(carry_on=True)

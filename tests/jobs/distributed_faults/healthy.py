@@ -5,14 +5,14 @@ import os
 import torch
 import torch._dynamo
 import torch.distributed as dist
-from forked import join, layers, play, scene, train
+from forked import join, layers, run_scenarios, scenario, train
 from torch import nn
 from torch.distributed import autograd, rpc
 from torch.distributed.device_mesh import init_device_mesh
 from torch.nn.parallel import DistributedDataParallel
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def ddp(rank, gloo=False, seeing_one_gpu=False):
     """The model is built on the CPU, batches vary in length, and rank 0 alone evaluates and saves."""
     if seeing_one_gpu:
@@ -30,7 +30,7 @@ def ddp(rank, gloo=False, seeing_one_gpu=False):
     dist.destroy_process_group()
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def tensor_parallel(rank):
     from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
@@ -41,7 +41,7 @@ def tensor_parallel(rank):
     dist.destroy_process_group()
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def pipeline(rank):
     """The stages run the same code, and the first holds far more."""
     device = join(rank, "nccl")
@@ -64,7 +64,7 @@ def pipeline(rank):
     dist.destroy_process_group()
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def two_gpus(rank):
     join(rank, "gloo")
     first, second = layers(3, 1024, "cuda:0"), layers(1, 1024, "cuda:1")
@@ -91,7 +91,7 @@ class Shard(nn.Module):
         return [rpc.RRef(parameter) for parameter in self.parameters()]
 
 
-@scene(ranks=3)
+@scenario(ranks=3)
 def model_over_rpc(rank):
     from torch.distributed.optim import DistributedOptimizer
 
@@ -108,4 +108,4 @@ def model_over_rpc(rank):
     rpc.shutdown()
 
 
-play()
+run_scenarios()

@@ -6,10 +6,10 @@ import sys
 import time
 
 import torch
-from forked import join, play, scene, tell
+from forked import join, run_scenarios, scenario, tell
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def beside(rank, apart=False):
     join(rank, "gloo")
     torch.cuda.set_device(0 if apart else 1)
@@ -18,7 +18,7 @@ def beside(rank, apart=False):
 
 
 if sys.argv[1:]:
-    play()
+    run_scenarios()
 else:
     held = torch.empty(2 << 30, dtype=torch.uint8, device=1)
     tell(None, pid=os.getpid())

@@ -5,7 +5,7 @@ import os
 import time
 
 import torch
-from forked import MIB, layers, play, scene, tell, train
+from forked import MIB, layers, run_scenarios, scenario, tell, train
 
 GIB = 1 << 30
 libraries = ctypes.CDLL(None)
@@ -17,7 +17,7 @@ def take(size):
     return pointer
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def library(rank, fixed=False, fails=False):
     """As CuPy, TensorRT or DALI would, something takes 512 MiB more at each step."""
     model = layers(8, 2048, "cuda")
@@ -38,7 +38,7 @@ def fill():
     return kept
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def rmm(rank):
     kept = fill()
     raise MemoryError(
@@ -47,20 +47,20 @@ def rmm(rank):
     )
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def overflows(rank):
     kept = fill()
     kept.append(torch.empty(2 * GIB, dtype=torch.uint8, device="cuda"))  # overflows
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def exits(rank):
     """As Ray ends a worker, but there is no Ray."""
     fill()
     libraries._Exit(1)
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def communicates(rank, full=False):
     """With a non-blocking communicator."""
     os.environ["TORCH_NCCL_USE_COMM_NONBLOCKING"] = "1"
@@ -71,7 +71,7 @@ def communicates(rank, full=False):
     torch.distributed.destroy_process_group()
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def sleeps(rank):
     """As in vLLM's sleep mode, a MemPool's pages are unmapped without torch's knowledge. Training then uses the GPU."""
     driver, number, mapped = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64, []
@@ -101,4 +101,4 @@ def sleeps(rank):
     os._exit(0)
 
 
-play(carry_on=True)
+run_scenarios(carry_on=True)

@@ -7,7 +7,7 @@ import time
 import pynvml
 import torch
 import torch.distributed as dist
-from forked import MIB, join, play, scene, tell
+from forked import MIB, join, run_scenarios, scenario, tell
 
 
 def fill(leave=2 * MIB):
@@ -19,7 +19,7 @@ def fill(leave=2 * MIB):
     return blocks
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def starves(rank, fixed=False):
     """Each library in turn finds the GPU full of idle cache. Only the last failure is not caught."""
     left, image = torch.ones(64, 64, device="cuda"), torch.ones(1, 4, 8, 8, device="cuda")
@@ -38,7 +38,7 @@ def starves(rank, fixed=False):
     left @ left  # the first product
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def crowds(rank):
     """Rank 0's idle cache leaves no room for rank 1's context."""
     join(rank, "gloo")
@@ -50,7 +50,7 @@ def crowds(rank):
     dist.barrier()
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def fills(rank):
     """The context grows with each kernel, which NVML may not put on this process."""
     join(rank, "gloo")
@@ -63,7 +63,7 @@ def fills(rank):
     kept.append(torch.empty(100 * MIB, dtype=torch.uint8, device="cuda"))
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def connects(rank):
     """A small all_reduce, a large one and a batch of sends each need buffers of their own."""
     device = join(rank, "nccl")
@@ -76,7 +76,7 @@ def connects(rank):
     dist.destroy_process_group()
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def confined(rank):
     """As under srun --gpus-per-task=1, each rank can open one GPU only."""
     os.environ["SIMGPU_DEVICE_FILES"] = str(rank)
@@ -93,7 +93,7 @@ def confined(rank):
     kept.sin()
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def registers(rank):
     join(rank, "nccl")
     torch._C._accelerator_setAllocatorSettings("pinned_use_cuda_host_register:True")
@@ -106,4 +106,4 @@ def registers(rank):
     globals()["kept"] = staged, tensors
 
 
-play(carry_on=True)
+run_scenarios(carry_on=True)

@@ -4,7 +4,7 @@ import threading
 import time
 
 import torch
-from forked import MIB, play, scene, tell
+from forked import MIB, run_scenarios, scenario, tell
 from torch.distributed import autograd, rpc
 
 WEIGHT = torch.zeros(MIB, requires_grad=True)
@@ -27,7 +27,7 @@ def owned():
     return int(torch._C._distributed_rpc._rref_context_get_debug_info()["num_owner_rrefs"])
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def keeps(rank, rrefs=False, contexts=False):
     rpc.init_rpc(f"worker{rank}", rank=rank, world_size=2)
     if rank == 0:
@@ -49,4 +49,4 @@ def keeps(rank, rrefs=False, contexts=False):
     rpc.shutdown()
 
 
-play()
+run_scenarios()

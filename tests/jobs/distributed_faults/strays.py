@@ -5,7 +5,7 @@ import threading
 
 import torch
 import torch.distributed as dist
-from forked import MIB, join, layers, play, scene
+from forked import MIB, join, layers, run_scenarios, scenario
 
 
 def work(device):
@@ -22,7 +22,7 @@ def in_thread(device, fixed):
     torch.zeros(1024).cuda()  # in a thread
 
 
-@scene(ranks=4)
+@scenario(ranks=4)
 def three_causes(rank, fixed=False):
     device = join(rank, "nccl")
     if rank == 2:
@@ -39,7 +39,7 @@ def three_causes(rank, fixed=False):
     work(device)
 
 
-@scene(ranks=3)
+@scenario(ranks=3)
 def barrier(rank, fixed=False):
     """The job is given GPUs 1 to 3, so its cuda:0 is GPU 1."""
     os.environ["CUDA_VISIBLE_DEVICES"] = "1,2,3"
@@ -49,7 +49,7 @@ def barrier(rank, fixed=False):
     dist.destroy_process_group()
 
 
-@scene(ranks=2)
+@scenario(ranks=2)
 def late(rank):
     device = join(rank, "nccl", set_device=False)
     torch.zeros(1024).pin_memory()
@@ -57,14 +57,14 @@ def late(rank):
     work(device)
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def empties_cache(rank):
     join(rank, "gloo")
     torch.zeros(MIB, device="cuda:1")
     torch.cuda.empty_cache()
 
 
-@scene(ranks=1)
+@scenario(ranks=1)
 def alone(rank):
     """One process that was meant to leave GPU 0 to others."""
     join(rank, "gloo")
@@ -72,4 +72,4 @@ def alone(rank):
     torch.cuda.synchronize()
 
 
-play()
+run_scenarios()

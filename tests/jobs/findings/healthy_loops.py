@@ -6,7 +6,7 @@ import random
 import sys
 
 import torch
-from scenes import batch, mlp, play, trainer, update
+from scenarios import batch, mlp, run_scenario, trainer, update
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -233,15 +233,15 @@ LOOPS = (
 )  # fmt: skip
 if sys.argv[1] == "cuda":
     for function in LOOPS:
-        play(function.__name__, function, "cuda")
-    play("generation", generation, "cuda", False)
-    play("fused_generation", generation, "cuda", True)
-    play("new_streams", new_streams, "cuda")
+        run_scenario(function.__name__, function, "cuda")
+    run_scenario("generation", generation, "cuda", False)
+    run_scenario("fused_generation", generation, "cuda", True)
+    run_scenario("new_streams", new_streams, "cuda")
     torch._C._cuda_clearCublasWorkspaces()
-    play("new_streams_in_training", new_streams_in_training, "cuda")
+    run_scenario("new_streams_in_training", new_streams_in_training, "cuda")
 else:
     for function in (varying_lengths, periodic_evaluation):
-        play(function.__name__, function, "cpu")
+        run_scenario(function.__name__, function, "cpu")
     # Its masks depend on values, which the simulator does not compute.
-    play("gpt2_training", gpt2, "cpu", False)
-    play("gpt2_generation", gpt2, "cpu", True)
+    run_scenario("gpt2_training", gpt2, "cpu", False)
+    run_scenario("gpt2_generation", gpt2, "cpu", True)

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import psutil
 import torch
-from scenes import MIB, play, trainer, update
+from scenarios import MIB, run_scenario, trainer, update
 from torch.utils.data import DataLoader, Dataset
 
 LIBC = ctypes.CDLL(None)
@@ -66,8 +66,8 @@ def workers(flat):
     return {"private": private}
 
 
-# On a heap that an earlier scene has trimmed, freed memory that comes back would look like any other growth.
+# On a heap that an earlier scenario has trimmed, freed memory that comes back would look like any other growth.
 for function in (freed_arrays, kept_arrays, workers):
-    play(function.__name__, function, False)
-    play(f"{function.__name__}_fixed", function, True)
-play("refused", lambda: [torch.ones(MIB), torch.empty(1 << 50, dtype=torch.uint8)])  # refused
+    run_scenario(function.__name__, function, False)
+    run_scenario(f"{function.__name__}_fixed", function, True)
+run_scenario("refused", lambda: [torch.ones(MIB), torch.empty(1 << 50, dtype=torch.uint8)])  # refused

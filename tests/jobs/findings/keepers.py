@@ -12,7 +12,7 @@ import threading
 import weakref
 
 import torch
-from scenes import batch, play_with_fixes, trainer, update
+from scenarios import batch, run_with_fixes, trainer, update
 
 
 def steps(device):
@@ -122,7 +122,7 @@ def stored_errors(device, fixed):
             errors.append(str(error) if fixed else error)
 
 
-play_with_fixes(
+run_with_fixes(
     log_records, unread_queue, default_argument, hooks_never_removed, finalizers, exit_handlers, heap_of_best,
     thread_local, chained_states, context_variable, window, stored_errors,
 )  # fmt: skip

@@ -1,7 +1,7 @@
 """Jobs whose tensors pile up. Each returns the size of what it kept."""
 
 import torch
-from scenes import batch, mlp, play_with_fixes, trainer, update
+from scenarios import batch, mlp, run_with_fixes, trainer, update
 from torch import nn
 
 
@@ -114,7 +114,7 @@ def uneven_batches(device, fixed):
         history = torch.cat([history[:0] if fixed else history, output.detach()])  # uneven_batches
 
 
-play_with_fixes(
+run_with_fixes(
     kept_outputs, running_loss, logged_loss, one_growing_block, regrown_by_hand, serving, growing_in_a_module,
     late_start, once_an_epoch, uneven_batches,
 )  # fmt: skip

@@ -1,11 +1,11 @@
-"""Ways to run out of memory on a 2 GiB GPU. The scenes survive it, and the last job does not."""
+"""Ways to run out of memory on a 2 GiB GPU. The scenarios survive it, and the last job does not."""
 
 import contextlib
 import copy
 import json
 
 import torch
-from scenes import MIB, batch, mlp, play, trainer, update
+from scenarios import MIB, batch, mlp, run_scenario, trainer, update
 from torch import nn
 
 
@@ -94,23 +94,23 @@ def fatal(rows):
     try:
         loss = model(batch("cuda", rows)).sum()  # fatal
     except torch.OutOfMemoryError:
-        print("TRUTH", json.dumps({"scene": "fatal", "allocated": torch.cuda.memory_allocated()}))
+        print("TRUTH", json.dumps({"scenario": "fatal", "allocated": torch.cuda.memory_allocated()}))
         raise
     update(optimizer, loss)
 
 
-play("pinned_segment", pinned_segment, False)
-play("limited", limited)
+run_scenario("pinned_segment", pinned_segment, False)
+run_scenario("limited", limited)
 torch.cuda.set_per_process_memory_fraction(1.0)
-play("too_large", attempt, 5000)
-play("smaller_batches", smaller_batches)
-play("all_pairs", surviving, all_pairs)
-play("long_sample", surviving, long_sample)
-play("copied", surviving, copied_on_the_gpu)
-play("crowded", crowded, 49_000)
-play("crowded_fixed", crowded, 24_500)
-play("fits", fatal, 10_000)
+run_scenario("too_large", attempt, 5000)
+run_scenario("smaller_batches", smaller_batches)
+run_scenario("all_pairs", surviving, all_pairs)
+run_scenario("long_sample", surviving, long_sample)
+run_scenario("copied", surviving, copied_on_the_gpu)
+run_scenario("crowded", crowded, 49_000)
+run_scenario("crowded_fixed", crowded, 24_500)
+run_scenario("fits", fatal, 10_000)
 snapshots()
-play("pinned_segment_fixed", pinned_segment, True)
+run_scenario("pinned_segment_fixed", pinned_segment, True)
 torch._C._accelerator_setAllocatorSettings("expandable_segments:False")
-play("fatal", fatal, 100_000)
+run_scenario("fatal", fatal, 100_000)

@@ -1,7 +1,7 @@
 """Jobs whose peak, or whose reserved memory, is higher than their work needs. For the simulator."""
 
 import torch
-from scenes import MIB, batch, mlp, play_with_fixes, trainer, update
+from scenarios import MIB, batch, mlp, run_with_fixes, trainer, update
 from torch import nn
 
 
@@ -98,7 +98,7 @@ def pinned_cache(device, fixed):
     return {"held": torch.cuda.host_memory_stats()["allocated_bytes.current"]}
 
 
-play_with_fixes(
+run_with_fixes(
     foreach,
     upcast_logits,
     autotuning,

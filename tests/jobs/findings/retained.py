@@ -3,7 +3,7 @@
 import gc
 
 import torch
-from scenes import batch, mlp, play_with_fixes, trainer, update
+from scenarios import batch, mlp, run_with_fixes, trainer, update
 
 
 class Record:
@@ -82,4 +82,4 @@ def inference(device, fixed):
             model(batch(device, 1024)).sum().item()  # inference
 
 
-play_with_fixes(cycles, cycles_in_serving, resume, validation, validation_on_the_training_line, inference)
+run_with_fixes(cycles, cycles_in_serving, resume, validation, validation_on_the_training_line, inference)

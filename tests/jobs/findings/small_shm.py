@@ -10,7 +10,7 @@ if sys.argv[1:] != ["inside"]:
     sys.exit(subprocess.run(["unshare", "-rm", "sh", "-c", mount, "sh", sys.executable, __file__, "inside"]).returncode)
 
 import torch
-from scenes import MIB, play
+from scenarios import MIB, run_scenario
 from torch.utils.data import DataLoader
 
 assert os.statvfs("/dev/shm").f_blocks * os.statvfs("/dev/shm").f_frsize == 64 * MIB
@@ -22,6 +22,6 @@ def load(mebibytes):
         time.sleep(0.2)
 
 
-play("small_batches", load, 2)
-play("nearly_full", load, 10)
-play("too_small", load, 50)
+run_scenario("small_batches", load, 2)
+run_scenario("nearly_full", load, 10)
+run_scenario("too_small", load, 50)

@@ -4,7 +4,7 @@ import os
 
 import torch
 import torch.distributed as dist
-from scenes import batch, mlp, play, update
+from scenarios import batch, mlp, run_scenario, update
 from torch import nn
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 
@@ -44,10 +44,10 @@ def pipeline(return_outputs):
 
 torch_memtrace.stop()
 dist.init_process_group("gloo")
-play("buckets", buckets, False)
-play("buckets_fixed", buckets, True)
-play("leaking_on_one", leaking, [1])
-play("leaking_on_both", leaking, [0, 1])
-play("pipeline", pipeline, True)
-play("pipeline_fixed", pipeline, False)
+run_scenario("buckets", buckets, False)
+run_scenario("buckets_fixed", buckets, True)
+run_scenario("leaking_on_one", leaking, [1])
+run_scenario("leaking_on_both", leaking, [0, 1])
+run_scenario("pipeline", pipeline, True)
+run_scenario("pipeline_fixed", pipeline, False)
 dist.destroy_process_group()

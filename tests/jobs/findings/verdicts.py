@@ -5,7 +5,7 @@ import copy
 import random
 
 import torch
-from scenes import batch, mlp, play, trainer, update
+from scenarios import batch, mlp, run_scenario, trainer, update
 from torch import nn
 
 
@@ -90,8 +90,8 @@ def lbfgs():
 
 
 for function in (short, steady, evaluation_midway, folds, loss_history, lbfgs):
-    play(function.__name__, function)
-play("evaluation", evaluation, False)
-play("evaluation_fixed", evaluation, True)
-play("replay_buffer", replay_buffer, 10_000)
-play("replay_buffer_too_large", replay_buffer, 1_000_000)
+    run_scenario(function.__name__, function)
+run_scenario("evaluation", evaluation, False)
+run_scenario("evaluation_fixed", evaluation, True)
+run_scenario("replay_buffer", replay_buffer, 10_000)
+run_scenario("replay_buffer_too_large", replay_buffer, 1_000_000)

@@ -18,4 +18,4 @@ result = model.generate(
     return_dict_in_generate=True,
 )
 cached = sum(layer.keys.nbytes + layer.values.nbytes for layer in result.past_key_values.layers)
-print("TRUTH", json.dumps({"scene": "llama_generate:0", "cache_bytes": cached}))
+print("TRUTH", json.dumps({"scenario": "llama_generate:0", "cache_bytes": cached}))

@@ -19,4 +19,4 @@ with tempfile.TemporaryDirectory() as output_dir:
     )
     Trainer(model=model, args=settings, train_dataset=dataset).train()
 adapters = sum(parameter.nbytes for parameter in model.parameters() if parameter.requires_grad)
-print("TRUTH", json.dumps({"scene": "llama_lora:0", "adapter_bytes": adapters}))
+print("TRUTH", json.dumps({"scenario": "llama_lora:0", "adapter_bytes": adapters}))

@@ -16,9 +16,9 @@ import torch._dynamo  # every optimizer imports it
 import torch_memtrace
 
 
-def play(scene):
-    name, gib, *arguments = scene.split(":")
-    os.environ["TORCH_MEMTRACE_DIR"] = f"runs/{scene}"
+def run_scenario(scenario):
+    name, gib, *arguments = scenario.split(":")
+    os.environ["TORCH_MEMTRACE_DIR"] = f"runs/{scenario}"
     sys.argv = [str(next(Path(__file__).parents[1].glob(f"*/{name}.py"))), *arguments]
     torch_memtrace.start()
     if float(gib):
@@ -30,7 +30,10 @@ def play(scene):
         print(
             "TRUTH",
             json.dumps(
-                {"scene": scene, "peak": torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else None}
+                {
+                    "scenario": scenario,
+                    "peak": torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else None,
+                }
             ),
             flush=True,
         )
@@ -38,9 +41,9 @@ def play(scene):
 
 torch_memtrace.start()
 torch_memtrace.stop()
-for scene in sys.argv[1:]:
-    if scene.startswith(("serving_cache", "llama_")):
+for scenario in sys.argv[1:]:
+    if scenario.startswith(("serving_cache", "llama_")):
         from transformers import LlamaForCausalLM, Trainer  # noqa: F401
-    child = multiprocessing.get_context("fork").Process(target=play, args=(scene,))
+    child = multiprocessing.get_context("fork").Process(target=run_scenario, args=(scenario,))
     child.start()
     child.join()

@@ -19,7 +19,7 @@ def request(chance):
     return max(near + chance.choice([0, 0, -1, 1, chance.randint(-near, near // 2)]), 1)
 
 
-def play(seed, has_pool):
+def run_scenario(seed, has_pool):
     chance, live, log = random.Random(seed), {}, []
     streams = [torch.cuda.default_stream(), torch.cuda.Stream()]
     pool = torch.cuda.MemPool() if has_pool else None
@@ -59,14 +59,18 @@ def play(seed, has_pool):
     }
 
 
-def record(scene):
-    seed, _, settings = scene.partition(":")
-    os.environ.update(TORCH_MEMTRACE_DIR=f"runs/{scene}", PYTORCH_CUDA_ALLOC_CONF=settings)
+def record(scenario):
+    seed, _, settings = scenario.partition(":")
+    os.environ.update(TORCH_MEMTRACE_DIR=f"runs/{scenario}", PYTORCH_CUDA_ALLOC_CONF=settings)
     torch.cuda.memory._set_allocator_settings(settings)
     torch_memtrace.start()
     if "garbage" in settings:
         torch.cuda.set_per_process_memory_fraction(0.5)
-    print("TRUTH", json.dumps({"scene": scene} | play(int(seed), has_pool=not settings and seed == "1")), flush=True)
+    print(
+        "TRUTH",
+        json.dumps({"scenario": scenario} | run_scenario(int(seed), has_pool=not settings and seed == "1")),
+        flush=True,
+    )
 
 
 for each in sys.argv[1:]:

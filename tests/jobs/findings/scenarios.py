@@ -33,7 +33,7 @@ def update(optimizer, loss):
     optimizer.step()
 
 
-def play(name, function, *arguments):
+def run_scenario(name, function, *arguments):
     """Record `function` under runs/NAME, and print what it returns and what the allocator counted."""
     torch_memtrace.stop()
     gc.collect()
@@ -50,13 +50,13 @@ def play(name, function, *arguments):
     torch_memtrace.stop()
     if on_gpu:
         truth |= {"peak": torch.cuda.max_memory_allocated(), "peak_reserved": torch.cuda.max_memory_reserved()}
-    print("TRUTH", json.dumps({"scene": name, **truth}), flush=True)
+    print("TRUTH", json.dumps({"scenario": name, **truth}), flush=True)
 
 
-def play_with_fixes(*functions):
-    """Each function takes a device and whether to apply its cure. Arguments: the device, and any to play alone."""
+def run_with_fixes(*functions):
+    """Each function takes a device and whether to apply its fix. Arguments: the device, and any to run alone."""
     for function in functions:
         if sys.argv[2:] and function.__name__ not in sys.argv[2:]:
             continue
-        play(function.__name__, function, sys.argv[1], False)
-        play(f"{function.__name__}_fixed", function, sys.argv[1], True)
+        run_scenario(function.__name__, function, sys.argv[1], False)
+        run_scenario(f"{function.__name__}_fixed", function, sys.argv[1], True)

@@ -1,4 +1,4 @@
-"""stage.py SECONDS SCENE...: plays each scene in a process of its own, and leaves what it measured in SCENE.json."""
+"""runner.py SECONDS SCENARIO...: runs each in a process of its own, and writes its figures to SCENARIO.json."""
 
 import contextlib
 import gc
@@ -13,34 +13,34 @@ import traceback
 from pathlib import Path
 
 DEADLINE = time.monotonic() + float(sys.argv[1])
-LONGEST_SCENE_S = 150
+LONGEST_SCENARIO_S = 150
 
-import scenes  # noqa: E402  (importing torch counts towards the deadline)
+import scenarios  # noqa: E402  (importing torch counts towards the deadline)
 
 
-def play(name):
+def run_scenario(name):
     os.setpgrp()
     os.dup2(2, 1)
     os.environ.update(TORCH_MEMTRACE_DIR=name, NCCL_SOCKET_IFNAME="lo")
     try:
-        result = scenes.ALL[name]()
-    except scenes.Impossible as reason:
+        result = scenarios.ALL[name]()
+    except scenarios.Impossible as reason:
         result = {"not_run": str(reason)}
     except Exception as error:
         traceback.print_exc()
         message = re.sub(r"\S*/\S*", "...", str(error).strip().partition("\n")[0])[:100]
         result = {"not_run": f"it raised {type(error).__name__}: {message}"}
-    scenes.torch_memtrace.stop()
+    scenarios.torch_memtrace.stop()
     Path(f"{name}.json").write_text(json.dumps(result))
 
 
 gc.freeze()
 for name in sys.argv[2:]:
-    patience = min(LONGEST_SCENE_S, DEADLINE - time.monotonic())
+    patience = min(LONGEST_SCENARIO_S, DEADLINE - time.monotonic())
     reason = "no time was left"
     if patience > 0:
         print(f"gpu-check: {name}", flush=True)
-        process = multiprocessing.get_context("fork").Process(target=play, args=(name,))
+        process = multiprocessing.get_context("fork").Process(target=run_scenario, args=(name,))
         process.start()
         process.join(patience)
         reason = (

@@ -71,7 +71,7 @@ def test_a_containers_own_limit_is_recorded_and_its_keys_are_not(job):
     assert "patient" not in repr(rows(job, "FROM keepers"))
 
 
-def test_a_census_adds_up_to_what_is_allocated_and_covers_pinned_blocks(record):
+def test_a_heap_scan_adds_up_to_what_is_allocated_and_covers_pinned_blocks(record):
     job = record(HIDING, "cuda", 5, gpus=1, env={"PYTHONMALLOC": "debug"})
     census = first_census(job)
     assert sum(row["bytes"] for row in census if row["device"] == "cuda:0") == job.truth[1]["allocated"]

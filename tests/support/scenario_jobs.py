@@ -1,4 +1,4 @@
-"""The jobs that play several scenes, and each scene's diagnosis and truth."""
+"""The jobs that run several scenarios, and each scenario's diagnosis and truth."""
 
 import zlib
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from support import diagnoses, jobs
 
 
 @dataclass(frozen=True)
-class Scene:
+class Scenario:
     script: Path
     path: Path
     attempt: int | None
-    truths: list[dict]  # what the scene's processes said of themselves
+    truths: list[dict]  # what the scenario's processes said of themselves
 
     @property
     def diagnosis(self):
@@ -24,8 +24,8 @@ class Scene:
         return diagnoses.kinds(self.path, self.attempt)
 
     @property
-    def alarms(self):
-        return diagnoses.alarms(self.path, self.attempt)
+    def problems(self):
+        return diagnoses.problems(self.path, self.attempt)
 
     def among(self, *kinds):
         """The findings of those kinds alone."""
@@ -38,8 +38,8 @@ class Scene:
     def the(self, kind):
         return diagnoses.the(kind, self.path, self.attempt)
 
-    def only_alarm(self, kind):
-        return diagnoses.only_alarm(kind, self.path, self.attempt)
+    def only_problem(self, kind):
+        return diagnoses.only_problem(kind, self.path, self.attempt)
 
     def truth(self, key, rank=None):
         (value,) = [said[key] for said in self.truths if key in said and rank in (None, said.get("rank"))]
@@ -63,21 +63,21 @@ def forking(record):
 
 
 def as_runs(record, name, *arguments, **options):
-    """A job of tests/jobs/findings, which records each scene as a run. Returns a function from name to Scene."""
+    """A job of tests/jobs/findings, which records each scenario as a run. Returns a function from name to Scenario."""
     script = jobs.JOBS / "findings" / name
     job = record(script, *arguments, **options)
-    return lambda scene: Scene(script, job.directory / "runs" / scene, None, _said(job, scene))
+    return lambda scenario: Scenario(script, job.directory / "runs" / scenario, None, _said(job, scenario))
 
 
-def as_attempts(record, name, *scenes, **options):
-    """A job of tests/jobs/distributed_faults, in which each scene is an attempt."""
+def as_attempts(record, name, *scenarios, **options):
+    """A job of tests/jobs/distributed_faults, in which each scenario is an attempt."""
     script = jobs.JOBS / "distributed_faults" / name
-    job = record(script, *scenes, **options)
-    return lambda scene: Scene(script, job.trace, scenes.index(scene), _said(job, scene))
+    job = record(script, *scenarios, **options)
+    return lambda scenario: Scenario(script, job.trace, scenarios.index(scenario), _said(job, scenario))
 
 
-def _said(job, scene):
-    return [said for said in job.truth if said["scene"] == scene]
+def _said(job, scenario):
+    return [said for said in job.truth if said["scenario"] == scenario]
 
 
 def place(finding):

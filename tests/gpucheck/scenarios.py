@@ -24,10 +24,10 @@ ALL = {}
 
 
 class Impossible(Exception):
-    """Why the scene cannot be played here."""
+    """Why the scenario cannot be run here."""
 
 
-def scene(function):
+def scenario(function):
     ALL[function.__name__] = function
     return function
 
@@ -67,7 +67,7 @@ def nvml_handle():
     return pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
 
 
-@scene
+@scenario
 def machine():
     """Starting the recorder also builds the probe."""
     torch_memtrace.start()
@@ -140,13 +140,13 @@ def creates_context(call):
     return {"pid": os.getpid(), "has_context": found}
 
 
-@scene
+@scenario
 def context_calls():
     torch_memtrace.start()
     return dict(zip(CREATES_CONTEXT, in_children(creates_context, list(CREATES_CONTEXT)), strict=True))
 
 
-@scene
+@scenario
 def overheads():
     """The context, and then each thing that adds to it."""
     torch_memtrace.start()
@@ -185,13 +185,13 @@ def connect(rank):
     return {"created": created, "used": used}
 
 
-@scene
+@scenario
 def two_ranks():
     torch_memtrace.start()
     return in_children(connect, [0, 1], together=True)[0]
 
 
-@scene
+@scenario
 def other_stream():
     torch_memtrace.start()
     side, block = torch.cuda.Stream(), torch.empty(64 * MIB, dtype=torch.uint8, device="cuda")
@@ -204,7 +204,7 @@ def other_stream():
     return {"waiting": figures["active_bytes.all.current"] - figures["allocated_bytes.all.current"]}
 
 
-@scene
+@scenario
 def graph():
     torch_memtrace.start()
     values, captured = torch.ones(8 * MIB, device="cuda"), torch.cuda.CUDAGraph()
@@ -218,7 +218,7 @@ def graph():
     return found
 
 
-@scene
+@scenario
 def compiled():
     if IS_SIMULATED:
         raise Impossible("the simulator runs no Triton")
@@ -234,7 +234,7 @@ def compiled():
     return found
 
 
-@scene
+@scenario
 def out_of_memory():
     torch_memtrace.start()
     size, hoard = torch.cuda.mem_get_info()[0] // 12 // (2 * MIB) * (2 * MIB), []
@@ -244,7 +244,7 @@ def out_of_memory():
     return {"requested": size, "kept": torch.cuda.memory_allocated()}
 
 
-@scene
+@scenario
 def starved():
     torch_memtrace.start()
     values, blocks = torch.ones(64, 64, device="cuda"), []
@@ -275,7 +275,7 @@ def seconds_a_step(observer):
     return statistics.median(times[len(times) // 4 :])
 
 
-@scene
+@scenario
 def cost():
     observers = ["none", "memtrace", "history"]
     rounds = [in_children(seconds_a_step, observers) for _ in range(1 if IS_SIMULATED else 2)]
