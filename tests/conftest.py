@@ -23,6 +23,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_finish():
+    gc.set_threshold(20_000)
     gc.freeze()  # or every full collection would walk torch and all the other imports
 
 

@@ -13,6 +13,8 @@ WITH activity AS (
     SELECT device, NULL, _time(ts_ns), seq, true FROM _raw_ooms
     UNION ALL
     SELECT device, NULL, _time(end_ns), NULL, false FROM _raw_driver_calls WHERE bytes > 0
+    UNION ALL
+    SELECT 0, NULL, ts_ns, NULL, false FROM gpu_breakdown WHERE source = 'nvml'  -- the page links to that sample
 ),
 ranges AS (
     SELECT

@@ -113,6 +113,12 @@ def test_what_pytorch_would_refuse_is_refused(text, words):
         settings.parse(text)
 
 
+def test_an_advised_setting_replaces_its_recorded_value_and_keeps_the_others():
+    recorded = "expandable_segments:False, roundup_power2_divisions:[256:1,>:8]"
+    advised = "roundup_power2_divisions:[256:1,>:8],expandable_segments:True"
+    assert settings.with_option(recorded, "expandable_segments:True") == advised
+
+
 def test_settings_are_read_as_people_paste_them():
     pasted = 'export PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True, max_split_size_mb:128"'
     assert settings.parse(pasted) == settings.Settings(expandable=True, max_split=128 * MIB)

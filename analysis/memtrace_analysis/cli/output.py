@@ -23,9 +23,9 @@ def show(result: Result, output: Format, /, sql: str = "", **json_keys: Any) -> 
     if output is Format.json:
         print(formats.to_json(json_keys | result.to_json()))
     elif output is Format.csv:  # stdout has only the rows
+        sys.stdout.write(formats.to_csv(result.rows))
         for line in filter(None, [result.document(0).reading, *(f"Note: {note}" for note in result.notes), *sql_lines]):
             print(units.plain(line), file=sys.stderr)
-        sys.stdout.write(formats.to_csv(result.rows))
     elif output is Format.markdown:
         print(result.document(len(result.rows)).markdown())
     else:

@@ -19,6 +19,8 @@ from memtrace_analysis.engine.workspace import Workspace
 from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.result import Result
 
+_SMALL_RUN_BYTES = 1 << 20  # its queries take longer to plan than to run, so more threads only add overhead
+
 
 @dataclass(frozen=True)
 class Source:
@@ -39,7 +41,8 @@ class Database(Session):
         memory_limit: str | None = None,
         instants: list[dict[str, Any]] | None = None,
     ) -> None:
-        super().__init__(cores(), workspace.scratch / uuid.uuid4().hex, memory_limit)
+        threads = cores() if workspace.run.disk_bytes > _SMALL_RUN_BYTES else 1
+        super().__init__(threads, workspace.scratch / uuid.uuid4().hex, memory_limit)
         self.workspace, self.run = workspace, workspace.run
         self._relations, self._memory_limit, self.instants = relations, memory_limit, instants
 

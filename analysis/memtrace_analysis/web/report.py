@@ -6,6 +6,7 @@ from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import diagnose
 from memtrace_analysis.text import units
+from memtrace_analysis.web import assets
 from memtrace_analysis.web.detail import LEVELS
 from memtrace_analysis.web.page import Page
 from memtrace_analysis.web.templating import render
@@ -15,6 +16,9 @@ MAX_BYTES = 10_000_000
 
 def render_report(database: Database, max_bytes: int = MAX_BYTES) -> str:
     """The most detailed page that takes at most `max_bytes`. Less detail means fewer points, never lower peaks."""
+    static = assets.for_page(served=False)
+    if max_bytes < len(static.script) + len(static.style):
+        raise MemtraceError(f"No report fits in {units.format_size(max_bytes)}.")
     page = Page(database, diagnose(database))
     for detail in LEVELS:
         data = page.embedded(detail)  # first, because reading the events can add notes

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.whatif import settings
 from memtrace_analysis.whatif.changes.calls import numbered, repeated_patterns
 from memtrace_analysis.whatif.changes.recompute import AUTOMATIC
 from memtrace_analysis.whatif.predictor import Changes, Predictor
@@ -25,7 +26,7 @@ def better_setting(predictor: Predictor) -> Advice | None:
     with contextlib.suppress(MemtraceError):
         before = predictor.recorded()
         for setting in () if predictor.settings.expandable else _SETTINGS:
-            combined = ",".join(filter(None, [predictor.recorded_settings, setting]))
+            combined = settings.with_option(predictor.recorded_settings, setting)
             after = predictor.predict(Changes(allocator=combined))
             saves = before.peak_reserved - after.peak_reserved
             if not after.fails and (before.fails or saves >= _MIN_SAVING * before.peak_reserved):

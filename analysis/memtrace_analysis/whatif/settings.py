@@ -42,6 +42,12 @@ def parse(text: str) -> Settings:
     return settings
 
 
+def with_option(text: str, option: str) -> str:
+    """`text` with `option`, such as `expandable_segments:True`, in place of any other value for it."""
+    others = (":".join(pair) for pair in _OPTION.findall("".join(text.split())) if pair[0] != option.partition(":")[0])
+    return ",".join([*others, option])
+
+
 def _option(name: str, value: str) -> dict[str, Any]:
     match name:
         case "expandable_segments" if value in ("True", "False"):
