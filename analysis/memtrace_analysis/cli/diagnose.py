@@ -10,14 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import memtrace_analysis
-from memtrace_analysis.cli.options import (
-    AttemptOption,
-    Format,
-    FormatOption,
-    PackagesOption,
-    SchedulerOption,
-    TraceArgument,
-)
+from memtrace_analysis.cli import options
+from memtrace_analysis.cli.options import Format
 from memtrace_analysis.cli.output import console, print_notes, show
 from memtrace_analysis.text import units, words
 from memtrace_analysis.text.formats import markdown_text
@@ -31,14 +25,14 @@ _LABEL_WIDTH = 13
 
 
 def diagnose(
-    trace: TraceArgument = None,
+    trace: options.TraceArgument = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the SQL that returns each finding's figures.")
     ] = False,
-    output: FormatOption = Format.table,
-    attempt: AttemptOption = None,
-    scheduler: SchedulerOption = None,
-    packages: PackagesOption = None,
+    output: options.FormatOption = Format.table,
+    attempt: options.AttemptOption = None,
+    scheduler: options.SchedulerOption = None,
+    packages: options.PackagesOption = None,
 ) -> None:
     """Say what is wrong with the job's use of memory and how to fix it, worst first."""
     with memtrace_analysis.open(trace, attempt=attempt, scheduler=scheduler, packages=packages or ()) as opened:
@@ -100,13 +94,7 @@ def _indented_sql(finding: Finding) -> str:
 
 def _markdown(diagnosis: Diagnosis, same_trace: list[str], explain: bool) -> Iterator[str]:
     for finding in diagnosis.findings:
-        yield f"### {finding.severity}: {markdown_text(finding.kind)}"
-        yield " ".join([f"**{markdown_text(finding.title)}.**", *map(markdown_text, finding.details)])
-        rows = [*finding.labelled, *finding.remedy, ("Evidence", _command(finding, same_trace))]
-        yield "\n".join(
-            f"- **{markdown_text(label)}:** {markdown_text(text)}" if label else f"  - {markdown_text(text)}"
-            for label, text in rows
-        )
+        yield finding.markdown(("Evidence", _command(finding, same_trace)))
         if explain:
             yield "Its figures come from:"
             yield _indented_sql(finding)

@@ -3,14 +3,8 @@ from typing import Annotated
 import typer
 
 import memtrace_analysis
-from memtrace_analysis.cli.options import (
-    AttemptOption,
-    Format,
-    FormatOption,
-    PackagesOption,
-    SchedulerOption,
-    TraceArgument,
-)
+from memtrace_analysis.cli import options
+from memtrace_analysis.cli.options import Format
 from memtrace_analysis.cli.output import console, show
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.result import Result
@@ -20,14 +14,14 @@ def sql(
     statement: Annotated[
         str | None, typer.Argument(metavar="SQL", help="One SELECT, in DuckDB's dialect.", show_default=False)
     ] = None,
-    trace: TraceArgument = None,
+    trace: options.TraceArgument = None,
     schema: Annotated[
         bool, typer.Option("--schema", help="Describe all the views, or the one whose name is given in place of SQL.")
     ] = False,
-    output: FormatOption = Format.table,
-    attempt: AttemptOption = None,
-    scheduler: SchedulerOption = None,
-    packages: PackagesOption = None,
+    output: options.FormatOption = Format.table,
+    attempt: options.AttemptOption = None,
+    scheduler: options.SchedulerOption = None,
+    packages: options.PackagesOption = None,
 ) -> None:
     """Run one SELECT over the trace's views."""
     if schema:

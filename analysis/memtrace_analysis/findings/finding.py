@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from memtrace_analysis.text.formats import markdown_text
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif.changes.fixes import Fix
@@ -81,6 +82,15 @@ class Finding:
     def section(self) -> Section:
         labelled = [f"{label}: {text}" if label else text for label, text in [*self.labelled, *self.remedy]]
         return Section(f"{self.severity}: {self.title}", lines=list(filter(None, [" ".join(self.details), *labelled])))
+
+    def markdown(self, *more: tuple[str, str]) -> str:
+        """`more` are further labelled lines."""
+        explanation = " ".join([f"**{markdown_text(self.title)}.**", *map(markdown_text, self.details)])
+        lines = (
+            f"- **{markdown_text(label)}:** {markdown_text(text)}" if label else f"  - {markdown_text(text)}"
+            for label, text in [*self.labelled, *self.remedy, *more]
+        )
+        return "\n\n".join([f"### {self.severity}: {markdown_text(self.kind)}", explanation, "\n".join(lines)])
 
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in SCHEMA.names}

@@ -5,20 +5,14 @@ from typing import Any
 from memtrace_analysis.questions.filters import FILTERS, SIDES
 from memtrace_analysis.text.units import format_ranks, format_size
 
+# Where the question's own name does not read well.
 _SUBJECTS = {
-    "top_allocations": "top allocations",
     "peak": "peak memory",
     "breakdown": "breakdown of GPU memory",
     "contexts": "CUDA contexts",
-    "leaks": "leaks",
     "keepers": "what keeps memory alive",
     "failure": "the failure and its cause",
-    "fragmentation": "fragmentation",
-    "timeline": "timeline",
-    "compare": "compare",
     "lifetime": "each step's allocations",
-    "host_memory": "host memory",
-    "collectives": "collectives",
     "rpc": "RPC requests",
     "whatif": "a replay of the job",
 }
@@ -26,7 +20,7 @@ _WITHOUT_SCOPE = ("failure", "collectives", "contexts", "breakdown", "fragmentat
 
 
 def reading(name: str, filters: dict[str, Any], scope: str) -> str:
-    subject, filters = _SUBJECTS[name], dict(filters)
+    subject, filters = _SUBJECTS.get(name, name.replace("_", " ")), dict(filters)
     if kind := filters.pop("between", None):
         sides = _sides(kind, filters.pop(SIDES[kind], ()))
         subject += f" {sides}," if filters else f" {sides}"

@@ -13,6 +13,7 @@ from memtrace_analysis.exports.bundle.summary import summarise
 from memtrace_analysis.exports.bundle.thinning import Attempt, processes_to_keep
 from memtrace_analysis.findings import diagnose
 from memtrace_analysis.readers.runs import Run, find_run
+from memtrace_analysis.text.formats import markdown_text
 from memtrace_analysis.web.report import render_report
 
 
@@ -23,7 +24,7 @@ def analyse(
 
     def without_path(text: str) -> str:
         """Answers can name the trace's path, and a temporary directory can name its user."""
-        return text.replace(str(staged), "bundle")
+        return text.replace(str(staged), "bundle").replace(markdown_text(staged), "bundle")
 
     attempts, documents = [], {}
     for number in sorted(original.attempts, key=lambda number: (number != original.attempt, -number)):
@@ -34,7 +35,7 @@ def analyse(
             as_json = json.loads(without_path(json.dumps(diagnosis.to_json())))
             processes = processes_to_keep(database, as_json["findings"])
             if number == original.attempt:
-                documents[SUMMARY] = summarise(database, as_json["findings"], diagnosis.verdict, as_json["notes"])
+                documents[SUMMARY] = summarise(database, diagnosis)
                 with contextlib.suppress(MemtraceError):  # even the smallest is too large
                     documents[REPORT] = render_report(database, report_bytes)
             else:  # a process of no attempt, such as a parent, is in each of them

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.trace_notes import name_processes
+from memtrace_analysis.findings import Diagnosis, Finding
 from memtrace_analysis.questions.answering import answer
-from memtrace_analysis.result import Row
 from memtrace_analysis.text import units
 from memtrace_analysis.text.document import Document
 from memtrace_analysis.text.formats import markdown_text
@@ -17,14 +17,14 @@ from memtrace_analysis.text.sections import Section
 _MAX_FINDINGS, _MAX_NOTES, _MAX_VARIANTS = 10, 12, 4
 
 
-def summarise(database: Database, findings: list[Row], verdict: str, notes: list[str]) -> str:
+def summarise(database: Database, diagnosis: Diagnosis) -> str:
     largest = answer(database, "top_allocations", limit=5, group_by="pattern").sections[:1]
     sections = {
-        "Findings": "\n".join([*_findings(findings), "", markdown_text(verdict)]),
+        "Findings": "\n\n".join([*_findings(diagnosis.findings), markdown_text(diagnosis.verdict)]),
         "GPU memory by process": _tables(answer(database, "breakdown").sections),
         "Largest allocations at the highest peak": _tables(largest),
         "Environment": _bullets(_environment(database)),
-        "Limits of this trace": _bullets(notes[:_MAX_NOTES]),
+        "Limits of this trace": _bullets(diagnosis.notes[:_MAX_NOTES]),
     }
     parts = ["## memtrace summary", markdown_text(_outcome(database))]
     parts += [f"### {title}\n\n{body.strip()}" for title, body in sections.items() if body]
@@ -47,16 +47,12 @@ def _outcome(database: Database) -> str:
     return f"{size}{where}. Exit: {endings}."
 
 
-def _findings(findings: list[Row]) -> Iterator[str]:
+def _findings(findings: list[Finding]) -> Iterator[str]:
     for finding in findings[:_MAX_FINDINGS]:
-        title = markdown_text(f"{finding['severity']}: {finding['kind']}")
-        yield f"- **{title}.** {markdown_text(finding['summary'])}"
-        if finding["file"]:
-            yield "  - Where: " + markdown_text(f"{finding['file']}:{finding['line']}")
-        if finding["fix"]:
-            yield "  - Fix: " + markdown_text(finding["fix"])
+        where = [("Where", f"{finding.file}:{finding.line}")] if finding.file else []
+        yield f"#{finding.markdown(*where)}"  # one level below the section's heading
     if len(findings) > _MAX_FINDINGS:
-        yield f"- `memtrace diagnose` on the bundle lists {len(findings) - _MAX_FINDINGS} more."
+        yield f"`memtrace diagnose` on the bundle lists {len(findings) - _MAX_FINDINGS} more."
 
 
 def _environment(database: Database) -> Iterator[str]:
