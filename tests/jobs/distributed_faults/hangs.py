@@ -2,7 +2,9 @@
 
 import datetime
 import os
+import signal
 import sys
+import threading
 import time
 
 import torch
@@ -142,7 +144,11 @@ def slow(rank, fixed=False):
     os.environ["TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC"] = "700"
     (device,) = begin(rank)
     hurry(fixed)
-    time.sleep(3 * (rank == 0 and not fixed))
+    if rank == 0 and not fixed:
+        # The launcher's signal shows that the other rank has timed out, however late its watchdog polled.
+        timed_out = threading.Event()
+        signal.signal(signal.SIGTERM, lambda *_: timed_out.set())
+        timed_out.wait(60)
     dist.all_reduce(torch.zeros(16, device=device))  # after the save
     torch.cuda.synchronize()
     time.sleep(0 if fixed else 60)

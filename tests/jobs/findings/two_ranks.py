@@ -11,6 +11,8 @@ from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 import torch_memtrace
 
 RANK = int(os.environ["RANK"])
+# The profiler remembers the size of a block that is freed after it stops, and charges it to the next at that address.
+PROFILED = []
 
 
 def buckets(as_view):
@@ -19,6 +21,7 @@ def buckets(as_view):
     with torch.profiler.profile(profile_memory=True) as profile:
         for _ in range(3):
             update(optimizer, model(batch("cpu", 4, 512)).square().mean())
+    PROFILED.append(model)
     held = sum(event.self_cpu_memory_usage for event in profile.events())
     return {"trainable": sum(weight.nbytes for weight in model.parameters()), "held": held, "rank": RANK}
 
