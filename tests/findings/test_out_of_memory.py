@@ -38,13 +38,17 @@ def test_small_blocks_that_pin_a_segment_are_named_and_expandable_segments_fix_i
 
 @pytest.mark.parametrize(
     ("name", "size", "verdict"),
-    [("limited", 200, "its own memory limit"), ("too_large", 5000, "more than the whole GPU")],
+    [
+        ("limited", 200, "its own memory limit"),
+        ("too_large", 5000, "more than the whole GPU"),
+        ("large_request", 1700, "more than was free: tensors took 300 MiB"),
+    ],
 )
 def test_an_oom_says_what_refused_the_request(scenario, name, size, verdict):
     oom = scenario(name).the("oom")
     assert scenario(name).truth("failed")
     assert (oom.severity, oom.bytes, place(oom)) == ("info", size * MIB, scenario(name).place("# attempt"))
-    assert verdict in oom.summary
+    assert verdict in oom.summary and "native recorder" not in oom.fix
     assert "fragmentation" not in scenario(name).kinds
 
 
@@ -63,6 +67,10 @@ def test_an_oom_says_what_refused_the_request(scenario, name, size, verdict):
 def test_a_special_case_comes_before_the_usual_advice(scenario, name, cause, fix):
     oom = scenario(name).the("oom")
     assert cause in oom.summary and fix in oom.fix
+
+
+def test_the_layers_of_a_bare_sequential_are_described_since_they_have_no_name(scenario):
+    assert "activation checkpointing on each layer of the model" in scenario("bare_sequential").the("oom").fix
 
 
 def test_a_job_near_its_limit_is_told_what_would_free_memory(scenario):

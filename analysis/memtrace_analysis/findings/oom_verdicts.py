@@ -19,7 +19,7 @@ _VERDICTS = {
     "limit": "The process reached its own memory limit of {limit}, with {allocated} in tensors.",
     "outside": "The process held {outside} outside PyTorch's allocator, and {allocated} in tensors{free}.",
     "unrecorded": "Its CUDA tensors were not recorded, so the trace does not show what filled the GPU.",
-    "full": "The GPU was full: tensors took {allocated}{of_total}{free}.{unmapped}{also_outside}{unexplained}",
+    "full": "{full}: tensors took {allocated}{of_total}{free}.{unmapped}{also_outside}{unexplained}",
     "unknown": "Recorded tensors took {allocated}{free}; the trace does not show why the request failed.{unexplained}",
 }
 
@@ -33,7 +33,9 @@ def explain(oom: Mapping[str, Any]) -> str:
     size = {name.removesuffix("_bytes"): format_size(value) for name, value in oom.items() if name.endswith("_bytes")}
     outside = f" Another {size['outside']} was held outside PyTorch's allocator."
     unexplained = f" NVML does not say who held another {size['unexplained']}."
+    much_is_free = (oom["device_free_bytes"] or 0) > (oom["allocated_bytes"] or 0) / 4
     phrases = {
+        "full": "That is more than was free" if much_is_free else "The GPU was full",
         "free": "" if oom["device_free_bytes"] is None else f", with {size['device_free']} free",
         "of_total": "" if oom["total_bytes"] is None else f" of {size['total']}",
         "peer_cached": f", of which {size['peer_cached']} was unused cache" if oom["peer_cached_bytes"] else "",

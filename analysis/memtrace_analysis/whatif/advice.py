@@ -66,7 +66,8 @@ def _candidates(predictor: Predictor, ranks: int) -> Iterator[tuple[str, Changes
             yield f"lower the batch size from {recorded:,} to {size:,}{accumulate}", Changes(batch_size=size)
     if trains:
         patterns = ", ".join(repeated_patterns(history)[:4])
-        yield f"use activation checkpointing on {patterns}", Changes(checkpoint=AUTOMATIC)
+        layers = "each layer of the model" if patterns == "*" else patterns  # a Sequential's layers have no name
+        yield f"use activation checkpointing on {layers}", Changes(checkpoint=AUTOMATIC)
         yield "use an 8-bit optimizer", Changes(optimizer="8bit")
         shards = ranks if ranks > 1 else _SHARDS
         yield f"shard the model over {shards:,} GPUs with FSDP's fully_shard", Changes(shard=shards)

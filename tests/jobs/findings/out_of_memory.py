@@ -34,6 +34,11 @@ def limited():
     return attempt(200)
 
 
+def large_request():
+    _held = block(300)
+    return attempt(1700)
+
+
 def smaller_batches():
     model, optimizer = trainer("cuda")
     rows, failures = 1 << 21, 0
@@ -59,6 +64,11 @@ def long_sample():
     model, optimizer = trainer("cuda", depth=30)
     for length in (64, 80, 72, 30_000):
         update(optimizer, model(torch.randn(4, length, 256, device="cuda")).sum())
+
+
+def bare_sequential():
+    model = nn.Sequential(*(nn.Sequential(nn.Linear(256, 256), nn.GELU()) for _ in range(24))).cuda()
+    model(batch("cuda", 50_000))
 
 
 def copied_on_the_gpu():
@@ -103,9 +113,11 @@ run_scenario("pinned_segment", pinned_segment, False)
 run_scenario("limited", limited)
 torch.cuda.set_per_process_memory_fraction(1.0)
 run_scenario("too_large", attempt, 5000)
+run_scenario("large_request", large_request)
 run_scenario("smaller_batches", smaller_batches)
 run_scenario("all_pairs", surviving, all_pairs)
 run_scenario("long_sample", surviving, long_sample)
+run_scenario("bare_sequential", surviving, bare_sequential)
 run_scenario("copied", surviving, copied_on_the_gpu)
 run_scenario("crowded", crowded, 49_000)
 run_scenario("crowded_fixed", crowded, 24_500)

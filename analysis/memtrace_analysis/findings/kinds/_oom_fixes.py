@@ -23,7 +23,7 @@ _BY_VERDICT = {
     "neighbour": "end the other processes (nvidia-smi lists them), or choose a free GPU with CUDA_VISIBLE_DEVICES",
     "shared": "give each rank a GPU of its own with torch.cuda.set_device(local_rank), or run fewer ranks on this one",
     "outside": "free or limit that memory, as the outside_allocator finding describes",
-    "unrecorded": "record again with PyTorch's default allocator and the native probe, to see what holds the memory",
+    "unrecorded": "record again with PyTorch's default allocator and the native recorder, to see what holds the memory",
     "deferred": WAIT_INSTEAD,
 }
 _BY_KIND = {"eval_mode": eval_mode.FIX, "unused_gradients": unused_gradients.FIX}
@@ -102,7 +102,7 @@ def _without_replay(oom: Row, predictor: Predictor | None) -> str:
     else:
         largest = next((words.where(line) for line in oom["lines"] or () if line["file"]), None)
         fix = f"hold fewer or smaller tensors at once{f', beginning with those from {largest}' if largest else ''}"
-    if predictor is None or not predictor.history.tensors:
+    if oom["allocated_bytes"] != 0 and (predictor is None or not predictor.history.tensors):
         fix += (
             ". This trace lacks the tensor shapes needed to predict a smaller batch size or activation checkpointing;"
             " record with TORCH_MEMTRACE=1 and the native recorder for that"
