@@ -112,6 +112,7 @@ def become_job(streams, argv, directory, environment):
     os.chdir(directory)
     os.environ.clear()
     os.environ.update(environment)
+    sys.modules["tempfile"].tempdir = None  # or it would keep the server's TMPDIR
     sys.argv, sys.orig_argv, sys.path[0] = argv, [sys.executable, *argv], os.path.dirname(argv[0])
     sys.modules["__main__"].__file__ = argv[0]
     load_backends_at_import_of_torch()
