@@ -112,7 +112,7 @@ FILTERS = {
     "shard": Filter("count", "number of shards", "sharded over {} GPUs", "Shard the model over N GPUs, as FSDP2 does."),
     "allocator": Filter("text", "allocator's settings", "with {}", "A value for PYTORCH_CUDA_ALLOC_CONF."),
     "gpu_memory": Filter("size", "GPU's memory", "on a GPU of {}", "Another GPU's capacity, such as 40GiB."),
-    "limit": Filter("count", "number of rows", "the top {}", "How many rows; for top_allocations, on each GPU."),
+    "limit": Filter("count", "number of rows", "the top {}", "How many rows in each table; for whatif, GPUs."),
 }
 LISTS = frozenset(name for name, spec in FILTERS.items() if spec.kind in ("devices", "numbers", "names"))
 # Text filters that can have several values, which JSON gives as one string.
