@@ -16,7 +16,9 @@ PROFILED = []
 
 
 def buckets(as_view):
-    model = nn.parallel.DistributedDataParallel(mlp("cpu", 512, 7), gradient_as_bucket_view=as_view)  # buckets
+    # The first broadcast's buffer would set the peak whenever gloo's thread is late in freeing it.
+    options = {"gradient_as_bucket_view": as_view, "init_sync": False}
+    model = nn.parallel.DistributedDataParallel(mlp("cpu", 512, 7), **options)  # buckets
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     with torch.profiler.profile(profile_memory=True) as profile:
         for _ in range(3):
