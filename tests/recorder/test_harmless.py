@@ -106,12 +106,11 @@ def test_heap_scans_do_not_race_with_threads_inside_ops_and_backward_passes(reco
     assert values(job, "SELECT count(DISTINCT census_id) FROM keepers WHERE path LIKE 'box[*]%'")[0] >= 40
 
 
-@pytest.mark.parametrize("children", [4, pytest.param(200, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("children", [2, pytest.param(200, marks=pytest.mark.soak)])
 def test_threads_that_train_survive_the_automatic_heap_scans(record, children):
     job = record(HARM / "census_trials.py", children, timeout=1800)
     assert job.stdout == "0\n" * children
-    # On a busy machine a short-lived child can spend its time for scans in waiting for its threads.
-    assert values(job, "SELECT count(DISTINCT process_id) FROM keepers WHERE reason = 'growth'")[0] >= children / 2
+    assert values(job, "SELECT count(DISTINCT process_id) FROM keepers WHERE reason = 'growth'") == [children]
 
 
 def test_a_heap_scan_copies_no_inherited_heap_and_gets_through_a_large_cache(record):

@@ -1,7 +1,9 @@
 """Four threads each train a model, as Optuna's n_jobs=4 does, in each of N children. The censuses are automatic."""
 
 import faulthandler
+import glob
 import multiprocessing
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,8 +25,12 @@ def trial(seed):
 
 
 def job():
+    """On a busy machine a scan can be postponed while it waits for the threads, so they train until one is written."""
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(trial, range(4)))
+        for _ in range(20):
+            list(pool.map(trial, range(4)))
+            if glob.glob(f"memtrace-runs/*/*-{os.getpid()}-*/censuses-*"):
+                return
 
 
 faulthandler.enable()
