@@ -11,10 +11,10 @@ time. Every `device` is the process's own CUDA ordinal, or CPU, or PINNED.
 from __future__ import annotations
 
 import re
-from typing import Any
 
 import pyarrow as pa
 
+from torch_memtrace.common.arrow import compute
 from torch_memtrace.common.codes import CATEGORIES as CATEGORIES
 from torch_memtrace.common.codes import CPU as CPU
 from torch_memtrace.common.codes import EXIT_STATUS_FILE as EXIT_STATUS_FILE
@@ -346,57 +346,11 @@ def file_name(table: str, number: int) -> str:
     return f"{table}-{number:06d}.arrows"
 
 
-def checksum(rows: pa.RecordBatch | pa.Table) -> int:
-    """Sum the integers, text bytes, lengths and nulls of `rows`, modulo 2**64.
-
-    Neither Arrow nor its zstd frames notice a flipped byte. A table's sum is that of its batches. A length n counts
-    as n * (n + the row's first value), since a damaged offset moves bytes between rows and keeps the total.
-    """
-    return sum(_column_sum(column) + _length_sum(column, rows.column(0)) for column in rows.columns) % 2**64
-
-
-def _length_sum(column: Any, keys: Any) -> int:
-    is_list = pa.types.is_list(column.type)
-    if not is_list and not pa.types.is_string(column.type):
-        return 0
-    lengths = _call("list_value_length" if is_list else "binary_length", column)
-    lengths = _call("add", lengths, pa.scalar(0, _BIG))  # a cast, without pyarrow.compute
-    return _sum(_call("multiply", lengths, _call("add", lengths, keys)))
-
-
-def _column_sum(column: Any) -> int:
-    if isinstance(column, pa.ChunkedArray) and not pa.types.is_integer(column.type):
-        column = column.combine_chunks()
-    total: int = column.null_count
-    if pa.types.is_list(column.type):
-        return total + _column_sum(_call("list_flatten", column))
-    if pa.types.is_string(column.type):
-        if len(column) == 0 or column.buffers()[2] is None:
-            return total
-        _, offsets, text = column.buffers()
-        bounds = memoryview(offsets).cast("B")[: 4 * (column.offset + len(column) + 1)].cast("i")
-        size: int = bounds[-1] - bounds[column.offset]
-        as_bytes = pa.Array.from_buffers(pa.uint8(), size, [None, text], offset=bounds[column.offset])
-        return total + _sum(as_bytes)
-    return total + _sum(column)
-
-
-def _sum(column: Any) -> int:
-    return int(_call("sum", column).as_py() or 0)
-
-
-def _call(function: str, *arguments: Any) -> Any:
-    # pyarrow.compute builds hundreds of wrappers on import, which a short command would notice.
-    from pyarrow._compute import call_function
-
-    return call_function(function, list(arguments))
-
-
 def decode_events(stored: pa.RecordBatch) -> pa.RecordBatch:
     """Turn one STORED_EVENTS batch into EVENTS rows."""
-    columns = {name: _call("cumulative_sum", stored[delta]) for name, delta in _SINCE_PREVIOUS_ROW.items()}
+    columns = {name: compute("cumulative_sum", stored[delta]) for name, delta in _SINCE_PREVIOUS_ROW.items()}
     for name, (age, now) in _BEFORE_THIS_ROW.items():
-        columns[name] = _call("subtract", columns[now] if now in columns else stored[now], stored[age])
+        columns[name] = compute("subtract", columns[now] if now in columns else stored[now], stored[age])
     arrays = [columns[name] if name in columns else stored[name] for name in EVENTS.names]
     return pa.RecordBatch.from_arrays(arrays, schema=EVENTS)
 
@@ -406,8 +360,8 @@ def encode_events(events: pa.RecordBatch) -> pa.RecordBatch:
     columns = {}
     for name in _SINCE_PREVIOUS_ROW:
         column = events[name]
-        columns[name] = pa.concat_arrays([column[:1], _call("subtract", column[1:], column[:-1])])
+        columns[name] = pa.concat_arrays([column[:1], compute("subtract", column[1:], column[:-1])])
     for name, (_, now) in _BEFORE_THIS_ROW.items():
-        columns[name] = _call("subtract", events[now], events[name])
+        columns[name] = compute("subtract", events[now], events[name])
     arrays = [columns[name] if name in columns else events[name] for name in EVENTS.names]
     return pa.RecordBatch.from_arrays(arrays, schema=STORED_EVENTS)

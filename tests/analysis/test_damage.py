@@ -14,6 +14,7 @@ from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.writing import write_table
 from support.replay import random_run
 from torch_memtrace import schema
+from torch_memtrace.checksum import checksum
 
 DAMAGE = st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255))
 
@@ -154,7 +155,7 @@ def test_columns_from_a_later_release_are_ignored(tmp_path):
     batch = batch.append_column("novelty", pa.array([7]))
     path = tmp_path / "owners-000000.arrows"
     with pa.ipc.new_stream(str(path), batch.schema.with_metadata({schema.VERSION_KEY: b"1"})) as writer:
-        writer.write_batch(batch, custom_metadata={schema.CHECKSUM_KEY: str(schema.checksum(batch))})
+        writer.write_batch(batch, custom_metadata={schema.CHECKSUM_KEY: str(checksum(batch))})
     assert read(path) == ([dict.fromkeys(schema.TABLES["owners"].names) | {"owner_id": 1, "name": "w"}], [])
 
 

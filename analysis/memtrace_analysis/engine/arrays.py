@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 from pyarrow._compute import CastOptions, SetLookupOptions, call_function
 
+from torch_memtrace.common.arrow import compute
+
 _Rows = TypeVar("_Rows", pa.Table, pa.RecordBatch)
 _USUAL_ROWS = 1 << 16
-
-
-def call(function: str, *arguments: Any) -> Any:
-    return call_function(function, list(arguments))
 
 
 def with_integer_sums(rows: _Rows) -> _Rows:
@@ -37,7 +35,7 @@ def with_constants(batch: pa.RecordBatch, **constants: pa.Scalar) -> pa.RecordBa
 
 def rows_of_processes(rows: pa.Table, process_ids: list[int]) -> pa.Table:
     wanted = call_function("is_in", [rows["process_id"]], SetLookupOptions(pa.array(process_ids, pa.int32())))
-    return call("filter", rows, wanted).combine_chunks()
+    return compute("filter", rows, wanted).combine_chunks()
 
 
 def integers(column: pa.Array) -> memoryview:

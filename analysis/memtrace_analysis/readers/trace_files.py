@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from memtrace_analysis.errors import MemtraceError
 from torch_memtrace import schema
+from torch_memtrace.checksum import checksum
 
 # A running process's files can be in any of these states without being damaged.
 CUT, EMPTY, VANISHED = UNFINISHED = ("is cut short", "is empty", "has vanished")
@@ -191,7 +192,7 @@ def _intact(group: list[_Batch]) -> bool:
     try:
         rows = pa.Table.from_batches([batch.rows for batch in group])
         rows.validate(full=True)  # summing a column with invalid offsets would crash
-        return schema.checksum(rows) == sum(batch.checksum for batch in group) % 2**64
+        return checksum(rows) == sum(batch.checksum for batch in group) % 2**64
     except _ARROW_ERRORS:
         return False
 

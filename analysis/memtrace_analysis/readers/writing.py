@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from torch_memtrace import schema
+from torch_memtrace.checksum import checksum
 
 _BATCH_ROWS = 65_536
 
@@ -29,7 +30,7 @@ def write_table(directory: Path, table: str, rows: Any, number: int = 0) -> Path
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with path.open("wb") as sink, pa.ipc.new_stream(sink, stored, options=options) as writer:
         for batch in batches:
-            writer.write_batch(batch, custom_metadata={schema.CHECKSUM_KEY: str(schema.checksum(batch))})
+            writer.write_batch(batch, custom_metadata={schema.CHECKSUM_KEY: str(checksum(batch))})
     return path
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from torch_memtrace import schema
+from torch_memtrace.checksum import checksum
 
 # Threads would compete with the job. On columns of eight-byte values, level 3 is smaller than level 1 and also faster,
 # because it looks for matches of that length first.
@@ -28,7 +29,7 @@ class Stream:
     def write(self, batch: pa.RecordBatch) -> None:
         """After an error the stream is closed, because whatever followed half a batch would be unreadable."""
         try:
-            self._writer.write_batch(batch, custom_metadata={schema.CHECKSUM_KEY: str(schema.checksum(batch))})
+            self._writer.write_batch(batch, custom_metadata={schema.CHECKSUM_KEY: str(checksum(batch))})
         except OSError:
             self.close()
             raise

@@ -17,6 +17,7 @@ from memtrace_analysis.engine.session import borrow_session
 from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.trace_files import TraceFile
 from torch_memtrace import schema
+from torch_memtrace.common.arrow import compute
 
 _ID = {"file_id": pa.int64(), "process_id": pa.int32()}
 _ROWS = pa.schema([*_ID.items(), *schema.EVENTS])
@@ -97,11 +98,11 @@ def _totals_at(batch: pa.RecordBatch, times: Sequence[int]) -> pa.RecordBatch:
     within = times[bisect.bisect_left(times, clock[0]) : bisect.bisect_left(times, clock[-1])]
     ends = [*(bisect.bisect_right(clock, time) for time in within), len(batch)]
     ordinals, picked = bytes(devices), set()
-    gpus = [ordinal for ordinal in arrays.call("unique", batch["device"]).to_pylist() if ordinal >= 0]
+    gpus = [ordinal for ordinal in compute("unique", batch["device"]).to_pylist() if ordinal >= 0]
     for ordinal in gpus:
         for start, end in itertools.pairwise([0, *ends]):
             index = ordinals.rfind(ordinal, start, end)
             while index >= 0 and kinds[index] > schema.Kind.CHECKPOINT:  # these rows carry no totals
                 index = ordinals.rfind(ordinal, start, index)
             picked.add(index)
-    return arrays.call("take", batch.select(_TOTALS.names), pa.array(sorted(picked - {-1}), pa.int64()))
+    return compute("take", batch.select(_TOTALS.names), pa.array(sorted(picked - {-1}), pa.int64()))
