@@ -251,6 +251,8 @@ TABLES: dict[str, pa.Schema] = {
         estimated=_FLAG,  # taken from the whole GPU's change, which other processes can disturb
         nvml_pid=_BIG,  # for a context: our own pid if NVML lists it, else the only pid that appeared
     ),
+    # The driver took over a millisecond to allocate or free a segment. The span includes the segment's event.
+    "slow_segments": _table(ts_ns=_BIG, end_ns=_BIG, device=_INT),
     "groups": _table(ts_ns=_BIG, group_name=_TEXT, description=_TEXT, backend=_TEXT, ranks=pa.list_(_INT)),
     # Written on entry.
     "collectives": _table(
@@ -338,7 +340,7 @@ TABLES: dict[str, pa.Schema] = {
 # The size cap removes the oldest files of these tables. The others stay.
 ROLLING_TABLES = frozenset({
     "heartbeats", "events", "collectives", "collective_ends", "rpc_calls", "rpc_ends", "rpc_state",
-    "gpu_samples", "host_samples", "host_limits",
+    "gpu_samples", "slow_segments", "host_samples", "host_limits",
 })  # fmt: skip
 
 

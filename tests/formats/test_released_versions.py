@@ -50,7 +50,8 @@ def empty_views(trace):
 def test_the_newer_tables_give_their_answers(released):
     trace, directory = released
     stored = {file.name.rpartition("-")[0] for file in directory.rglob("*.arrows")}
-    assert schema.TABLES.keys() - stored == {"data_names", "terminations"}  # which came after that commit
+    added_since = {"data_names", "slow_segments", "terminations"}
+    assert schema.TABLES.keys() - stored == added_since
     assert empty_views(trace) == {"gaps"}
     kept = "SELECT sum(bytes) AS bytes FROM keepers WHERE rank = 0 AND reason = 'exit' AND path = 'kept[*]'"
     assert ask(trace, kept) == [{"bytes": 18 * MIB}]

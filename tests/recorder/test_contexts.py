@@ -66,6 +66,23 @@ def test_an_nvml_that_tells_less_costs_only_what_it_hides(record, nvml):
         assert parts["context"] == CONTEXT
 
 
+@pytest.mark.parametrize("expandable", [False, True])
+def test_a_segment_that_the_driver_is_still_allocating_or_freeing_is_not_unattributed(record, expandable):
+    job = record(
+        jobs.JOBS / "recorder" / "slow_driver.py",
+        gpus=1,
+        simulator=("--driver-delay-ms", "1100"),  # NVML is read at least once a second
+        env={"PYTORCH_CUDA_ALLOC_CONF": f"expandable_segments:{expandable}"},
+    )
+    query = """SELECT ts_ns, settled, sum(abs(bytes)) FROM gpu_ledger JOIN gpu_samples USING (gpu_id, ts_ns)
+               WHERE part = 'unattributed' GROUP BY ALL"""
+    samples = values(job, query)
+    assert {remainder for _, settled, remainder in samples if settled} == {0}
+    assert 20 * jobs.MIB in {remainder for _, settled, remainder in samples if not settled}
+    (idle,) = job.truth
+    assert {settled for ts_ns, settled, _ in samples if idle["from_ns"] < ts_ns < idle["until_ns"]} == {True}
+
+
 def test_one_process_polls_and_another_takes_over_when_it_ends(record):
     job = record(jobs.JOBS / "recorder" / "pollers.py", gpus=3, ranks=2, simulator=())
     (truth,) = job.truth

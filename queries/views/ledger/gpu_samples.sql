@@ -9,11 +9,13 @@ WITH samples AS (
     FROM _nvml_rows
     GROUP BY gpu_id, ts_ns
 ),
--- A segment's event is written just after the driver has allocated it.
 changes AS (
     SELECT process_id, device AS ordinal, ts_ns AS start_ns, coalesce(end_ns, ts_ns) AS end_ns FROM _raw_driver_calls
     UNION ALL
-    SELECT process_id, ordinal, ts_ns - 1000000, ts_ns FROM _summary_segment_events WHERE _is_segment_change(kind)
+    -- The driver allocates or frees a segment within a millisecond of its event, unless the probe measured longer.
+    SELECT process_id, ordinal, ts_ns - 1000000, ts_ns + 1000000 FROM _summary_segment_events WHERE _is_segment_change(kind)
+    UNION ALL
+    SELECT process_id, device, ts_ns, end_ns FROM _raw_slow_segments
     UNION ALL
     -- Where events are missing, only the windows show that segments came or went.
     SELECT process_id, ordinal, start_ns, end_ns

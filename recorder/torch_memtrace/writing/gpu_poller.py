@@ -24,7 +24,7 @@ class GpuPoller:
         self._inbox, self._run_directory, self._root_pid = inbox, run_directory, root_pid
         self._lock: TextIO | None = None
         self._is_poller = False
-        self._last: dict[str, tuple[nvml.Usage, int]] = {}
+        self._last: dict[str, tuple[nvml.Usage, int, int]] = {}  # the reading, and when it was first and last written
         self._in_job: dict[int, bool | None] = {}
 
     def identify(self, gpus: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -75,10 +75,13 @@ class GpuPoller:
         started = self._inbox.now_ns()
         usage = nvml.usage(gpu)
         now = self._inbox.now_ns()
-        last_usage, last_ns = self._last.get(gpu.uuid, (None, 0))
-        if usage == last_usage and now - last_ns < _REPEAT_NS and not always:
+        last_usage, first_ns, last_ns = self._last.get(gpu.uuid, (None, 0, 0))
+        if usage != last_usage:
+            first_ns = now
+        # A new reading may fall inside the driver call that changed it, so it is repeated at doubling intervals.
+        elif now - last_ns < min(last_ns - first_ns, _REPEAT_NS) and not always:
             return
-        self._last[gpu.uuid] = usage, now
+        self._last[gpu.uuid] = usage, first_ns, now
         if usage.used_bytes is None:
             self._inbox.missing("gpu_totals", "NVML does not report this GPU's memory")
         if usage.by_pid is None or None in usage.by_pid.values():

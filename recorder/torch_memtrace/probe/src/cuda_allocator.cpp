@@ -9,6 +9,7 @@
 
 #include "callbacks.h"
 #include "cuda_nvml.h"
+#include "cuda_segment_times.h"
 #include "hooks.h"
 #include "live_blocks.h"
 #include "slots.h"
@@ -86,7 +87,11 @@ void track(const Entry& entry) {
   if (entry.device_ >= kMaxGpus) return;
   notice_unnamed_pool(entry);
   if (entry.action_ == Entry::SEGMENT_ALLOC || entry.action_ == Entry::SEGMENT_MAP) notice_limit(entry);
-  auto segment = [&](Kind kind) { locked_if(g_allocations, [&] { on_segment(kind, place(entry)); }); };
+  auto segment = [&](Kind kind) {
+    if (kind == Kind::SegmentFree) before_segment_freed(entry.device_);
+    locked_if(g_allocations, [&] { on_segment(kind, place(entry)); });
+    if (kind != Kind::SegmentFree) after_segment_added_or_unmapped(entry.device_);
+  };
   switch (entry.action_) {
     case Entry::ALLOC:
     case Entry::FREE_REQUESTED:

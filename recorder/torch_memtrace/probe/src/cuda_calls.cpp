@@ -6,6 +6,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include "cuda_segment_times.h"
+
 namespace memtrace {
 namespace {
 
@@ -52,9 +54,16 @@ cudaError_t on_device(const char* function, std::atomic<int>& misses, int device
 Coverage watch_implicit_contexts() {
   auto allocate = [](auto real, void** pointer, size_t size) {
     static std::atomic<int> misses;
+    before_cuda_malloc();
     return on_current_device("cudaMalloc", misses, size, [&] { return real(pointer, size); });
   };
-  return REDIRECT_IN_TORCH(cudaMalloc, allocate) | IMPLICIT(cudaFree) | IMPLICIT(cudaMemGetInfo) |
+  auto release = [](auto real, void* pointer) {
+    static std::atomic<int> misses;
+    cudaError_t status = on_current_device("cudaFree", misses, 0, [&] { return real(pointer); });
+    after_cuda_free();
+    return status;
+  };
+  return REDIRECT_IN_TORCH(cudaMalloc, allocate) | REDIRECT_IN_TORCH(cudaFree, release) | IMPLICIT(cudaMemGetInfo) |
          IMPLICIT(cudaDeviceSynchronize) | IMPLICIT(cudaHostRegister) | IMPLICIT(cudaPointerGetAttributes) |
          IMPLICIT(cudaMemcpy) | IMPLICIT(cudaMemcpyAsync) | IMPLICIT(cudaMemcpyPeerAsync) | IMPLICIT(cudaMemsetAsync) |
          IMPLICIT(cudaStreamCreateWithPriority) | IMPLICIT(cudaStreamCreateWithFlags) | IMPLICIT(cudaStreamQuery) |
@@ -77,6 +86,7 @@ void watch_cuda_calls(std::vector<std::string>& absent) {
   if (choosing != Coverage::Complete || switching != Coverage::Complete || others != Coverage::Complete)
     absent.push_back("context_lines");
   watch_external_ooms();
+  watch_expandable_segments();
   if (!is_watched(watch_nccl)) absent.push_back("communicators");
   bool cublas = is_watched(watch_cublas_handles), cudnn = is_watched(watch_cudnn_handles);
   if (!cublas || !cudnn) absent.push_back("library_memory");
