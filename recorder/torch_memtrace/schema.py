@@ -325,6 +325,8 @@ TABLES: dict[str, pa.Schema] = {
         pinned_bytes=_BIG,
         pinned_active_bytes=_BIG,
     ),
+    # The resident memory that each forked DataLoader worker started with.
+    "forked_workers": _table(ts_ns=_BIG, pid=_BIG, inherited_bytes=_BIG),
     "host_limits": _table(
         ts_ns=_BIG,
         total_bytes=_BIG,
@@ -340,7 +342,7 @@ TABLES: dict[str, pa.Schema] = {
 # The size cap removes the oldest files of these tables. The others stay.
 ROLLING_TABLES = frozenset({
     "heartbeats", "events", "collectives", "collective_ends", "rpc_calls", "rpc_ends", "rpc_state",
-    "gpu_samples", "slow_segments", "host_samples", "host_limits",
+    "gpu_samples", "slow_segments", "host_samples", "forked_workers", "host_limits",
 })  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """A GPU's ledger adds up to what NVML reported, and calls nothing foreign without proof."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -52,6 +53,20 @@ def test_tensors_are_exact_at_a_sample_in_the_midst_of_a_busy_file(run, opened):
             expected.append((run.sample("GPU-0", 1340, {process.pid: 1340}), 600 + size % 400))
         process.free(block)
     assert opened(run.write())("SELECT ts_ns, bytes FROM gpu_ledger WHERE part = 'tensors' ORDER BY ALL") == expected
+
+
+@pytest.mark.parametrize(
+    ("sampled", "last_rise", "grows"),
+    [(range(12), 11, True), (range(12), 5, False), ([0, *range(5, 12)], 11, None), ([*range(6), 11], 11, None)],
+)
+def test_growth_outside_the_allocator_is_not_denied_for_lack_of_samples(run, opened, sampled, last_rise, grows):
+    process = trainer(run)
+    for second in range(12):
+        run.advance(1000 * MS)
+        if second in sampled:
+            used = 1340 + (min(second, last_rise) << 29)
+            run.sample("GPU-0", used, {process.pid: used})
+    assert opened(run.write())("SELECT grows FROM _outside_totals") == [(grows,)]
 
 
 def test_the_representative_sample_is_the_fullest_that_nothing_disturbed(run, opened):

@@ -33,6 +33,12 @@ def test_workers_that_copy_a_list_are_named_with_their_loader(scenario):
     assert fixed.problems == []
 
 
+def test_what_a_worker_allocates_is_not_a_copy_of_the_dataset(scenario):
+    job = scenario("large_samples")
+    assert job.rows("SELECT max(private_bytes) >= 100 << 20 FROM host_memory WHERE role = 'loader_worker'") == [(True,)]
+    assert job.problems == []
+
+
 def test_a_request_that_the_host_refuses_is_an_oom(scenario):
     oom = scenario("refused").only_problem("oom")
     assert (oom.severity, oom.device, oom.bytes) == ("error", "cpu", 1 << 50)

@@ -11,7 +11,7 @@ import pytest
 
 from formats.files import MIB, ask, findings, peaks
 from memtrace_analysis.engine.definitions import public_views
-from support import jobs
+from support import diagnoses, jobs
 from torch_memtrace import schema
 
 pytestmark = pytest.mark.core  # it runs every view, and an older Python comes with an older DuckDB
@@ -50,9 +50,10 @@ def empty_views(trace):
 def test_the_newer_tables_give_their_answers(released):
     trace, directory = released
     stored = {file.name.rpartition("-")[0] for file in directory.rglob("*.arrows")}
-    added_since = {"data_names", "slow_segments", "terminations"}
+    added_since = {"data_names", "forked_workers", "slow_segments", "terminations"}
     assert schema.TABLES.keys() - stored == added_since
     assert empty_views(trace) == {"gaps"}
+    assert [note for note in diagnoses.diagnosed(trace).notes if "damaged" in note or "is missing" in note] == []
     kept = "SELECT sum(bytes) AS bytes FROM keepers WHERE rank = 0 AND reason = 'exit' AND path = 'kept[*]'"
     assert ask(trace, kept) == [{"bytes": 18 * MIB}]
     assert ask(trace, "SELECT DISTINCT file, line FROM allocations WHERE bytes = 4 << 20") == [

@@ -55,8 +55,7 @@ HAVING count(slope) >= 2
     AND growth_bytes >= if(by_step, _growth_limits().least_bytes, _growth_limits().least_stepless_bytes)
     AND min(slope) >= _growth_limits().least_slope_share * rate_bytes
     AND arg_max(rss_bytes, part) - arg_min(rss_bytes, part) >= growth_bytes / 2
-    -- What one step's tensors give back, the next step's take again.
     AND (measure <> 'freed' OR (
         max(free_bytes) - arg_min(free_bytes, part) >= growth_bytes / 2
-        AND growth_bytes > (SELECT coalesce(max(peak_bytes), 0) FROM windows w WHERE w.process_id = slopes.process_id AND device = 'cpu')
+        AND growth_bytes >= (SELECT _usually_kept_by_malloc(max(peak_bytes)) FROM windows w WHERE w.process_id = slopes.process_id AND device = 'cpu')
     ))

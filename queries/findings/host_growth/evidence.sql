@@ -9,10 +9,11 @@ copied AS (
     SELECT
         process_id,
         'copied' AS cause,
-        max(private_bytes) - arg_min(private_bytes, ts_ns)
-            - greatest(arg_max(rss_bytes, private_bytes) - arg_min(rss_bytes, ts_ns), 0) AS growth_bytes
+        max(private_bytes - rss_bytes) + least(min(rss_bytes), min(inherited_bytes)) - arg_min(private_bytes, ts_ns)
+            AS growth_bytes
     FROM host_memory
-    WHERE role = 'loader_worker'
+    JOIN _loader_workers USING (process_id, parent_process_id)
+    LEFT JOIN (SELECT process_id AS parent_process_id, pid, inherited_bytes FROM _raw_forked_workers) USING (parent_process_id, pid)
     GROUP BY process_id
     HAVING growth_bytes >= _growth_limits().least_copied_bytes
 ),
@@ -27,7 +28,7 @@ kept AS (
     )
     LEFT JOIN (SELECT process_id, peak_allocated_bytes FROM peaks WHERE device = 'cpu') USING (process_id)
     GROUP BY process_id
-    HAVING growth_bytes >= greatest(_growth_limits().least_kept_bytes, 2 * max(peak_allocated_bytes))
+    HAVING growth_bytes >= _usually_kept_by_malloc(max(peak_allocated_bytes))
 ),
 members AS (
     SELECT

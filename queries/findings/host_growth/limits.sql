@@ -1,6 +1,5 @@
 CREATE MACRO _growth_limits() AS {
     'least_copied_bytes': 48 << 20,  -- for each worker; any forked worker copies some 10 MiB
-    'least_kept_bytes': 128 << 20,  -- malloc keeps less in any job
     'first_step': 2,  -- imports and first calls take memory too
     'parts': 6,  -- enough to tell a slope from one jump
     'least_bytes': 48 << 20,  -- Python's own heap drifts by less

@@ -21,20 +21,21 @@ samples AS (
 trends AS (
     SELECT
         process_id, device,
-        count(*) AS samples,
+        count(rise) FILTER (is_late) >= _outside_limits().least_rises AS has_late_samples,
+        count(*) FILTER (rise >= _outside_limits().rise_bytes AND NOT is_late) >= _outside_limits().least_rises AS rose_early,
         sum(rise)::BIGINT AS growth_bytes,
         growth_bytes // nullif(max(step) - min(step), 0) AS bytes_per_step,
         (growth_bytes * 1e9 / nullif(max(ts_ns) - min(ts_ns), 0))::BIGINT AS bytes_per_second,
         growth_bytes >= _outside_limits().least_growth_bytes
             AND count(*) FILTER (rise >= _outside_limits().rise_bytes AND is_late) >= _outside_limits().least_rises
-            AND count(*) FILTER (rise >= _outside_limits().rise_bytes AND NOT is_late) >= _outside_limits().least_rises
-            AND sum(rise) FILTER (is_late) >= _outside_limits().least_late_share * sum(rise) FILTER (NOT is_late) AS grows
+            AND sum(rise) FILTER (is_late) >= _outside_limits().least_late_share * sum(rise) FILTER (NOT is_late) AS rose_late
     FROM samples
     GROUP BY process_id, device
 )
 SELECT
     process_id, rank, device, gpu_id, total_bytes, outside_bytes, growth_bytes, bytes_per_step, bytes_per_second,
-    if(samples > 2 * _outside_limits().least_rises, grows, NULL) AS grows
+    -- One early rise can be a single jump, or many between samples that are far apart.
+    CASE WHEN rose_late AND rose_early THEN true WHEN NOT rose_late AND has_late_samples THEN false END AS grows
 FROM (SELECT process_id, rank, device, gpu_id, max(bytes) AS outside_bytes FROM _outside_samples GROUP BY ALL)
 LEFT JOIN trends USING (process_id, device)
 JOIN (SELECT gpu_id, total_bytes FROM _gpus) USING (gpu_id)

@@ -15,6 +15,14 @@ def resident_bytes(pid: int) -> int:
     return 0
 
 
+def anonymous_bytes() -> int | None:
+    """This process's resident pages that are neither a file's nor shared. A forked child starts with these."""
+    with ignoring(OSError), open("/proc/self/statm", "rb", buffering=0) as file:
+        _, resident, shared, *_ = map(int, file.read(256).split())
+        return (resident - shared) * mmap.PAGESIZE
+    return None
+
+
 def detailed_bytes(pid: int) -> tuple[int, int | None, int | None, int | None] | None:
     """RSS, PSS, private dirty and shared memory, which take a walk over every page. psutil has only the first two."""
     with ignoring(OSError), open(f"/proc/{pid}/smaps_rollup", "rb", buffering=0) as file:

@@ -10,7 +10,7 @@ from torch.utils.data import dataloader, get_worker_info
 
 from torch_memtrace import state
 from torch_memtrace.common.patching import Function, around
-from torch_memtrace.environment.process_memory import detailed_bytes, resident_bytes
+from torch_memtrace.environment.process_memory import anonymous_bytes, detailed_bytes, resident_bytes
 from torch_memtrace.environment.user_code import calling_line
 from torch_memtrace.recording import Recording
 
@@ -34,6 +34,7 @@ class Loaders:
         self._outbox.tell("loader_worker", pid)
         if forked:  # it starts with no pages of its own, and may have copied its dataset by the first sample
             self._put(self._outbox.now_ns(), pid, (None, None, 0, None))
+            self._outbox.put("forked_workers", self._outbox.now_ns(), pid, anonymous_bytes())
 
     def sample_workers_before_exit(self) -> None:
         """They use the most memory at their end. The job waits for this sample, so it is taken only if it is quick."""

@@ -27,7 +27,7 @@ def library(rank, fixed=False, fails=False):
         torch.cuda.empty_cache()
         taken = take(512 * MIB)
         tell(rank, **{f"taken_{step}": 512 * MIB * (step + 1)})
-        time.sleep(0.05 if fails else 0.2)  # for NVML's samples
+        time.sleep(0.05 if fails else 0.4)  # for NVML's samples, and not in step with them
         if fixed:
             libraries.cudaFree(taken)
 
@@ -95,6 +95,7 @@ def sleeps(rank):
     time.sleep(0.5)
     for address, size, handle in mapped:
         assert driver.cuMemUnmap(address, size) == driver.cuMemRelease(handle) == 0
+    time.sleep(1.5)  # so that the samples on both sides of the peak are from after that
     train(layers(16, 4096, "cuda"), lambda: torch.randn(8192, 4096, device="cuda"), 2)
     time.sleep(1.5)
     tell(rank, asleep=len(cache) * GIB, reserved=torch.cuda.max_memory_reserved())

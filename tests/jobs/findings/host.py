@@ -35,7 +35,7 @@ def freed_arrays(fixed):
     kept = []
 
     def each_step():
-        arrays = [np.ones(64_000, np.uint8) for _ in range(100 * (len(kept) + 1))]
+        arrays = [np.ones(64_000, np.uint8) for _ in range(150 * (len(kept) + 1))]
         kept.append(arrays[-1])
         arrays.clear()
         if fixed:
@@ -66,8 +66,24 @@ def workers(flat):
     return {"private": private}
 
 
+class Volumes(Dataset):
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        volume = np.ones(100 * MIB, np.uint8)
+        time.sleep(2)
+        return volume[0]
+
+
+def large_samples():
+    LIBC.malloc_trim(0)  # or the workers would copy the freed heap of earlier scenarios by reusing it
+    list(DataLoader(Volumes(), num_workers=2, multiprocessing_context="fork"))
+
+
 # On a heap that an earlier scenario has trimmed, freed memory that comes back would look like any other growth.
 for function in (freed_arrays, kept_arrays, workers):
     run_scenario(function.__name__, function, False)
     run_scenario(f"{function.__name__}_fixed", function, True)
+run_scenario("large_samples", large_samples)
 run_scenario("refused", lambda: [torch.ones(MIB), torch.empty(1 << 50, dtype=torch.uint8)])  # refused

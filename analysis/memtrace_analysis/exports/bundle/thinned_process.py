@@ -100,7 +100,7 @@ class ThinnedProcess:
                     rows = rows.filter(pc.greater_equal(rows["ts_ns"], first_call_ns))
                 elif table in ("censuses", "keepers"):
                     rows = _where_in(rows, "census_id", self.census_ids)
-                elif table in ("heartbeats", "slow_segments", *_CALLS_OF.values()):
+                elif table in ("heartbeats", "slow_segments", "forked_workers", *_CALLS_OF.values()):
                     rows = rows[-most_rows:]
             if table == "ooms" and len(rows) > 2 * most_rows:
                 rows = pa.concat_tables([rows[:most_rows], rows[-most_rows:]])
