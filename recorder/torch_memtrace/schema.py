@@ -203,7 +203,7 @@ TABLES: dict[str, pa.Schema] = {
         ts_ns=_BIG,
         seq=_BIG,  # of the last event before it
         step=_INT,
-        reason=_TEXT,  # oom, growth, exit or asked
+        reason=_TEXT,  # oom, growth, peak, exit or asked
         objects=_BIG,  # how many it visited; it stops once every block is explained
         duration_ns=_BIG,
         complete=_FLAG,  # false if it gave up, so that `native` also means "not reached"
@@ -219,7 +219,7 @@ TABLES: dict[str, pa.Schema] = {
         bytes=_BIG,
         blocks=_BIG,
         shown_bytes=_BIG,  # how much of the blocks some tensor covers
-        read_bytes=_BIG,  # in blocks that an op of a later step than their own was seen to read
+        read_bytes=_BIG,  # in blocks that were seen to be read in a later step, or after two more of their site
         oldest_ns=_BIG,  # when the first and the last of them were allocated
         newest_ns=_BIG,
         has_graph=_FLAG,  # a tensor at the end of the path has a grad_fn
@@ -230,6 +230,50 @@ TABLES: dict[str, pa.Schema] = {
         container_length=_BIG,
         container_limit=_BIG,  # its maxlen or maxsize
     ),
+    # Of the blocks that a scan found in the collection `container`, `bytes` are kept alive by `other` too: another
+    # collection or variable, or null for a holder that only a reference count shows.
+    "other_keepers": _table(census_id=_INT, device=_INT, container=_TEXT, other=_TEXT, bytes=_BIG),
+    # The periods in which every op's arguments were observed. The last row with one first_seq wins.
+    "observations": _table(ts_ns=_BIG, first_seq=_BIG, last_seq=_BIG, first_step=_INT, last_step=_INT),
+    # How a block of 64 KiB or more was used, as known at `seq`. A block's last row wins. A site gets rows once one of
+    # its blocks was idle while others were allocated, was mostly unread, or was a copy.
+    "block_usage": _table(
+        allocation_id=_BIG,
+        seq=_BIG,
+        ts_ns=_BIG,
+        step=_INT,
+        device=_INT,
+        site_id=_INT,
+        requested_bytes=_BIG,
+        allocated_step=_INT,
+        # freed: it was watched until then. watched: a later use would give another row. unwatched: later uses are
+        # unknown. needed: code other than ops can read it, or it was used after a long pause.
+        status=_TEXT,
+        last_use_seq=_BIG,  # nothing read or wrote it after this event
+        last_use_ns=_BIG,
+        last_use_step=_INT,
+        last_use_site_id=_INT,  # null if that use was only assumed, or was not an op's
+        reads=_INT,
+        read_interval=_BIG,  # the most events before a use by a site that had used it before; 0 if none had
+        read_bytes=_BIG,  # at most this much was read. Null, as are the next two, unless it was observed from birth
+        first_read_byte=_BIG,
+        last_read_byte=_BIG,
+        dtype=_TEXT,
+        shape=pa.list_(_INT),  # null unless an op returned it whole and contiguous
+        source_bytes=_BIG,  # for an unmodified copy of something at most half its size: that size and dtype,
+        source_dtype=_TEXT,
+        copy_site_id=_INT,  # and the first site that made it larger
+        original_id=_BIG,  # the live block of which it is an unmodified copy
+    ),
+    # For the row of `block_usage` with that block and seq: every variable or attribute that kept the block alive, when
+    # that was last looked up, near a peak. A null path is a holder that has no name, such as an autograd graph.
+    "block_keepers": _table(allocation_id=_BIG, seq=_BIG, path=_TEXT, named_by_user=_FLAG),
+    # The observed backward passes that kept their graph, by the site of their call. The last row with one site and
+    # first_seq wins. last_seq is null while the pass runs.
+    "retained_graphs": _table(site_id=_INT, first_seq=_BIG, last_seq=_BIG, creates_graph=_FLAG, used_again=_FLAG),
+    # The process's anonymous memory, less its CPU tensors, reached a new maximum: inside that site's op, or else in
+    # the code before it. The site is 0 where ops were not being timed.
+    "host_rises": _table(ts_ns=_BIG, step=_INT, site_id=_INT, in_op=_FLAG, bytes=_BIG),
     # The parts of keepers' paths and of the names of modules, parameters and regions that do not occur in the job's
     # code, and so may be its data. Written before the rows that have them.
     "data_names": _table(ts_ns=_BIG, name=_TEXT),

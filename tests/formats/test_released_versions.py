@@ -50,7 +50,8 @@ def empty_views(trace):
 def test_the_newer_tables_give_their_answers(released):
     trace, directory = released
     stored = {file.name.rpartition("-")[0] for file in directory.rglob("*.arrows")}
-    added_since = {"data_names", "forked_workers", "slow_segments", "terminations"}
+    added_since = {"data_names", "forked_workers", "slow_segments", "terminations", "other_keepers", "host_rises"}
+    added_since |= {"observations", "block_usage", "block_keepers", "retained_graphs"}
     assert schema.TABLES.keys() - stored == added_since
     assert empty_views(trace) == {"gaps"}
     assert [note for note in diagnoses.diagnosed(trace).notes if "damaged" in note or "is missing" in note] == []

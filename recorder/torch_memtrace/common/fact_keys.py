@@ -37,6 +37,7 @@ FACT_KEYS = {
     " figures are of whole, unsharded parameters",
     "optimizers": "[{class, options}] for the optimizers that stepped; options holds foreach and fused",
     "loaders": "[{workers, prefetch_factor, pin_memory, file, line}] for the DataLoaders with workers",
+    "file_limit": "how many files the process may have open",
     "gc": "{enabled, thresholds} of the cycle collector",
     "exit": "how it ended: {state: clean or exception, type, message, file, line}. The last four describe the"
     " exception. stop() writes {state: clean, stopped: true}, and a later start() writes null. The state is"

@@ -15,12 +15,14 @@ class Probe(Protocol):
         name_modules: Callable[[list[Any]], None],
         run_periodic_tasks: Callable[[], None],
         at_oom: Callable[[], None],
+        scan_heap: Callable[[str], None],
         /,
     ) -> None:
         """Forget everything, and send to the channel of `outbox` from now on.
 
         `name_modules` is called before an op that runs in a module with no name yet. `run_periodic_tasks` is called on
         the main thread, soon after the writer asks. `at_oom` is called before a failed allocation raises.
+        `scan_heap` is called between ops near a peak, with a reason for the method of that name.
         """
 
     def start(self, allocations: bool, shapes: bool, /) -> None: ...
@@ -65,7 +67,10 @@ class Probe(Protocol):
         seconds: float,
         /,
     ) -> bool:
-        """Record what keeps each block alive. False if that was unsafe, because another thread stayed inside torch."""
+        """Record what keeps each block alive. False if that was unsafe, because another thread stayed inside torch.
+
+        The reason `variables` asks only for the variables that keep large blocks, as their usage is recorded with.
+        """
 
     def ends_at_oom(self) -> bool:
         """Whether it has recorded a failed request for GPU memory, and none that succeeded since."""

@@ -1,7 +1,7 @@
 """The functions of torch whose presence on a stack shows what the thread is doing."""
 
-# As Landmark in src/stacks.h.
-MODULE_CALL, OPTIMIZER_STEP, BACKWARD, DATA_PARALLEL, REPLICA, FUNCTION_BACKWARD = range(1, 7)
+# As KnownFrame in src/stacks.h.
+MODULE_CALL, OPTIMIZER_STEP, BACKWARD, DATA_PARALLEL, REPLICA, FUNCTION_BACKWARD, COMPILED_CALL = range(1, 8)
 
 # Of a deeper stack only the two ends are stored, as in src/stacks.cpp.
 INNER_FRAMES, OUTER_FRAMES = 192, 64
@@ -19,4 +19,6 @@ KNOWN_FRAMES = (
     ("torch/nn/parallel/data_parallel.py", "forward", DATA_PARALLEL),
     ("torch/nn/parallel/data_parallel.py", "data_parallel", DATA_PARALLEL),
     ("torch/nn/parallel/parallel_apply.py", "_worker", REPLICA),
+    ("torch/_inductor/output_code.py", "__call__", COMPILED_CALL),
+    ("torch/export/pt2_archive/_package.py", "__call__", COMPILED_CALL),
 )

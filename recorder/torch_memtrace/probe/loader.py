@@ -47,5 +47,5 @@ def install(library: Path) -> tuple[Probe, tuple[str, ...]]:
     """Load the library for good, since torch's hooks cannot be removed. Also says what it could not attach to."""
     loader = importlib.machinery.ExtensionFileLoader("_memtrace_probe", str(library))
     module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(loader.name, loader, origin=str(library)))
-    absent = module.install(torch.nn.Module, torch._C.TensorBase, OWN_DIRECTORY, KNOWN_FRAMES)
+    absent = module.install(torch.nn.Module, torch._C.TensorBase, torch._C.StorageBase, OWN_DIRECTORY, KNOWN_FRAMES)
     return cast(Probe, module), absent

@@ -23,7 +23,7 @@ Root = tuple[bytes, object]  # the start of a path, and a frame, a module's dict
 _MAX_OBJECTS = 5_000_000
 _GRACE_S, _TIME_SHARE = 0.5, 0.005  # the budget for all scans that growth triggers
 _SHARE_OF_CPU_TIME, _MIN_S = 0.25, 0.01  # in place of the grace, for a worker that is forked for one small task
-_MAX_S = {"growth": 2.0, "exit": 2.0, "oom": 2.0, "asked": 10.0}
+_MAX_S = {"growth": 2.0, "exit": 2.0, "oom": 2.0, "asked": 10.0, "peak": 0.2, "variables": 0.1}
 _FIRST_OOMS = 3  # that get a scan even if the budget is spent
 _TYPES = (torch._C.TensorBase, torch._C.StorageBase, torch.nn.Module, torch.optim.Optimizer, torch._C._FunctionBase)
 
@@ -53,7 +53,13 @@ class HeapScan:
         """While the failing frames are alive."""
         self._ooms += 1
         if self._ooms <= _FIRST_OOMS or self._budget_s() > 0:
+            self.take("variables")
             self.take("oom")
+
+    def take_at_peak(self, reason: str) -> None:
+        """The probe limits the time of its lookups of variables. A whole scan leaves most of the budget to growth."""
+        if reason == "variables" or self._budget_s() > _GRACE_S / 2:
+            self.take(reason)
 
     def take(self, reason: str) -> bool:
         recorder = self._recorder
@@ -67,13 +73,15 @@ class HeapScan:
             gc.disable()  # or listing the roots could trigger a collection
             with recorder.guard("keepers"), torch._C.DisableTorchFunction():
                 names = self._code_names.of_user(is_fresh=True)
-                was_taken = recorder.probe.scan_heap(reason, _roots, names, _TYPES, _MAX_OBJECTS, seconds)
+                roots = _running_roots if reason == "variables" else _own_roots if reason == "peak" else _roots
+                was_taken = recorder.probe.scan_heap(reason, roots, names, _TYPES, _MAX_OBJECTS, seconds)
         finally:
             if collects:
                 gc.enable()
             self._is_taking = False
-            self._spent_s += time.thread_time() - started_cpu if was_taken else time.monotonic() - started
-        if not was_taken and reason != "growth":  # one for growth is tried again
+            if reason != "variables":
+                self._spent_s += time.thread_time() - started_cpu if was_taken else time.monotonic() - started
+        if not was_taken and reason in ("oom", "exit", "asked"):  # the others have another chance
             recorder.outbox.missing("keepers", "a heap scan was skipped, because another thread stayed inside torch")
         return was_taken
 
@@ -87,12 +95,23 @@ def _grace_s() -> float:
     return min(_GRACE_S, max(_MIN_S, _SHARE_OF_CPU_TIME * time.process_time()))
 
 
-def _roots() -> list[list[Root]]:
+def _running_roots() -> list[list[Root]]:
+    """Only what the running frames can name."""
+    return _roots(with_modules=False)[:2]
+
+
+def _own_roots() -> list[list[Root]]:
+    return _roots()[:2]
+
+
+def _roots(with_modules: bool = True) -> list[list[Root]]:
     """The user's names, and then the libraries'. Within each, those that outlast the others come first."""
     own: list[Root] = [*notebook.namespaces()]
     foreign: list[Root] = []
     frames = _frames()
-    modules = [(name, attributes(module)) for name, module in list(sys.modules.items()) if is_a(module, ModuleType)]
+    wanted = sys.modules if with_modules else {str(frame.f_globals.get("__name__")): None for frame in frames}
+    found = [(name, sys.modules.get(name)) for name in list(wanted)]
+    modules = [(name, attributes(module)) for name, module in found if is_a(module, ModuleType)]
     for name, names in sorted(modules, key=lambda module: module[0] != "__main__"):
         file = names.get("__file__")
         is_own = name == "__main__" or (type(file) is str and is_user_file(file))
@@ -126,6 +145,5 @@ def _frames() -> list[FrameType]:
     return frames[::-1]
 
 
-hide_from_compiler(_roots)
-hide_from_compiler(HeapScan.take)
-hide_from_compiler(HeapScan.take_at_oom)
+for _function in (_roots, _own_roots, _running_roots, HeapScan.take, HeapScan.take_at_oom, HeapScan.take_at_peak):
+    hide_from_compiler(_function)

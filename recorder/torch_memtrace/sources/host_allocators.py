@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import resource
 import time
 
 import torch
@@ -56,6 +57,7 @@ class HostAllocators:
             words[layout.HEAP_ANSWERED] = time.monotonic_ns() + (10**9 if self._is_last else 0)
             self._is_last = False
         self._outbox.set_facts(gc={"enabled": gc.isenabled(), "thresholds": list(gc.get_threshold())})
+        self._outbox.set_facts(file_limit=resource.getrlimit(resource.RLIMIT_NOFILE)[0])
 
     def _malloc_memory(self) -> tuple[int, int]:
         if _mallinfo is None or time.monotonic() < self._malloc_is_due:

@@ -43,12 +43,15 @@ COLUMN_RULES = {
     "host_samples": {"role": "keyword"},
     "censuses": {"reason": "keyword"},
     "keepers": {"path": "keeper", "container": "keeper", "via": "keyword", "container_kind": "keyword"},
+    "other_keepers": {"container": "keeper", "other": "keeper"},
+    "block_keepers": {"path": "keeper"},
+    "block_usage": {"status": "keyword", "dtype": "keyword", "source_dtype": "keyword"},
 }  # fmt: skip
 _VERSIONS = ("memtrace", "python", "torch", "cuda", "nccl", "cudnn", "driver", "platform")
 # A rule's name, a list of one rule, or a dictionary of rules in which "*" stands for any keyword.
 FACT_RULES: dict[str, Any] = {
     **dict.fromkeys(("pid", "parent_pid", "started_ns", "late_start", "attempt"), "number"),
-    **dict.fromkeys(("started_by", "pool_worker", "exit_status"), "number"),
+    **dict.fromkeys(("started_by", "pool_worker", "exit_status", "file_limit"), "number"),
     **dict.fromkeys(("rank", "local_rank", "world_size", "node_rank"), "number"),
     "launch": "launch", "ray_job": "launch", "gpu_libraries": ["keyword"],
     "host": "host", "endpoint": "address", "rpc_name": "worker", "script": "script",

@@ -98,7 +98,7 @@ class ThinnedProcess:
                 if table in _CALLS_OF:
                     first_call_ns = pc.min(kept.get(_CALLS_OF[table], rows[:0])["ts_ns"])
                     rows = rows.filter(pc.greater_equal(rows["ts_ns"], first_call_ns))
-                elif table in ("censuses", "keepers"):
+                elif table in ("censuses", "keepers", "other_keepers"):
                     rows = _where_in(rows, "census_id", self.census_ids)
                 elif table in ("heartbeats", "slow_segments", "forked_workers", *_CALLS_OF.values()):
                     rows = rows[-most_rows:]

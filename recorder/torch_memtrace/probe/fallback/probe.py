@@ -45,6 +45,7 @@ class FallbackProbe:
         name_modules: Callable[[list[Any]], None],
         run_periodic_tasks: Callable[[], None],
         at_oom: Callable[[], None],
+        scan_heap: Callable[[str], None],
         /,
     ) -> None:
         self._outbox, self._offset, self._run_periodic_tasks = outbox, clock_offset_ns, run_periodic_tasks

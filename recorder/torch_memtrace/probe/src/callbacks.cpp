@@ -4,13 +4,15 @@
 
 #include "callbacks.h"
 #include "channel.h"
+#include "retained_graphs.h"
 #include "safepoints.h"
 #include "stacks.h"
+#include "usage.h"
 
 namespace memtrace {
 namespace {
 
-PyObject *module_namer, *periodic_tasks, *oom_callback;
+PyObject *module_namer, *periodic_tasks, *oom_callback, *heap_scanner;
 std::atomic<PyObject*> waker;
 std::atomic<int64_t> tasks_scheduled;
 std::atomic<bool> tasks_are_pending;
@@ -72,7 +74,8 @@ int run_periodic_tasks(void*) {
 
 }  // namespace
 
-void set_callbacks(PyObject* name_modules, PyObject* run_periodic_tasks, PyObject* at_oom) {
+void set_callbacks(PyObject* name_modules, PyObject* run_periodic_tasks, PyObject* at_oom, PyObject* scan_heap) {
+  Py_XSETREF(heap_scanner, Py_NewRef(scan_heap));
   Py_XSETREF(oom_callback, Py_NewRef(at_oom));
   Py_XSETREF(module_namer, Py_NewRef(name_modules));
   Py_XSETREF(periodic_tasks, Py_NewRef(run_periodic_tasks));
@@ -96,7 +99,19 @@ void wake_if_on_standby() {
 }
 
 void call_at_oom() {
+  locked_if(g_allocations, [] { notice_running_op(this_thread()); });
   if (g_recording) inside_op([] { return g_recording ? call_unseen(oom_callback) : nullptr; });
+  locked_if(g_allocations, [] { write_usage_at_oom(), note_running_pass(), request_flush(); });
+}
+
+void call_heap_scan(const char* reason) {
+  if (!g_recording) return;
+  inside_op([&]() -> PyObject* {
+    PyObject* text = g_recording ? PyUnicode_FromString(reason) : nullptr;
+    PyObject* result = text ? call_unseen(heap_scanner, text) : nullptr;
+    Py_XDECREF(text);
+    return result;
+  });
 }
 
 void schedule_periodic_tasks() {

@@ -1,4 +1,5 @@
 // Copies of the live blocks for the trace: at the start of an event file, at a peak, and at an OOM.
+#include "peak_scans.h"
 #include "shapes.h"
 #include "sites.h"
 #include "tables.h"
@@ -89,7 +90,7 @@ void checkpoint_peaks() {
 void checkpoint_everything() {
   checkpoint_peaks();
   publish(header().seq, g_live.seq);
-  publish(header().cpu_bytes, allocated_bytes(kCpu));
+  publish(header().cpu_bytes, private_cpu_bytes());
   std::vector<Row> rows;
   for (int index = kPinned; index < kMaxGpus; ++index)
     if (index == kCpu || g_live.device(index).used) append_device(rows, index);
@@ -114,6 +115,7 @@ void on_oom(const Placement& request, int64_t device_free_bytes, const Value& li
     }
   }
   g_live.ends_at_oom = true;
+  scan_next_on(request.device);
   note("ooms", {now, g_live.seq, g_step, request.device, site, request.stream, request.bytes, allocated, reserved,
                 largest_free, device_free_bytes, limit_bytes, requester ? Value(requester) : Value()});
   request_flush();

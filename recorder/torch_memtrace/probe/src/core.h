@@ -34,12 +34,16 @@ struct BackwardNode {
   uint64_t forward_thread, number;
 };
 
+struct OpAccess;
+
 struct Thread {
   int32_t os_id;
   int32_t op_depth;
   Watch watch;          // of the outermost running operator
   int32_t watched_ops;  // how many of the running operators are watched for shapes
   const char* op;  // the outermost running operator
+  OpAccess* access;      // its arguments, if they are observed
+  bool observes_nested;  // because it may run ops on other tensors than those
   uint32_t op_count;
   uint64_t nodes_before_op;  // autograd's sequence number when it began
   Name shapes, region, caller, collective, group;
@@ -52,7 +56,7 @@ struct Thread {
   bool device_is_known;  // the current CUDA device's context has been recorded
 
   // The stack is read once per op, and holds while the top frame stays at the same instruction.
-  bool origin_is_fresh, recomputing;
+  bool origin_is_fresh, recomputing, is_compiled;
   uint64_t top_frame;
   Origin origin;
   Phase phase;

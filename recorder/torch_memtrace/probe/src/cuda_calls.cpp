@@ -3,6 +3,7 @@
 // No supported hook tells when a context is created. CUPTI could, but it has one subscriber, and holding
 // that place leaves torch.profiler without GPU events.
 #include "cuda_calls.h"
+#include "usage.h"
 
 #include <cuda_runtime_api.h>
 
@@ -85,6 +86,11 @@ void watch_cuda_calls(std::vector<std::string>& absent) {
   Coverage others = watch_implicit_contexts() | EXPLICIT(cudaDeviceEnablePeerAccess);
   if (choosing != Coverage::Complete || switching != Coverage::Complete || others != Coverage::Complete)
     absent.push_back("context_lines");
+  // A graph's replays read whatever its ops did, with no op.
+  REDIRECT_IN_TORCH(cudaStreamEndCapture, [](auto real, auto... arguments) {
+    locked_if(g_allocations, [] { mark_all_needed(true, true); });
+    return real(arguments...);
+  });
   watch_external_ooms();
   watch_expandable_segments();
   if (!is_watched(watch_nccl)) absent.push_back("communicators");

@@ -1,5 +1,7 @@
 #include "events.h"
 
+#include "live_blocks.h"
+
 #include <cstring>
 
 #include "live_blocks.h"
@@ -17,7 +19,7 @@ int64_t unread_rows() { return head - observe(header().events_tail); }
 void queue_row(const Row& row) {
   Header& shared = header();
   publish(shared.seq, row.seq);
-  if (row.span.device == kCpu) publish(shared.cpu_bytes, row.allocated);
+  if (row.span.device == kCpu) publish(shared.cpu_bytes, private_cpu_bytes());
   if (in_gap || unread_rows() == kEventRows) {
     in_gap = true;
     return publish(shared.dropped, ++dropped);

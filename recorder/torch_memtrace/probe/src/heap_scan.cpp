@@ -1,9 +1,10 @@
-#include "paths.h"
+#include "heap_cuts.h"
 // Python.h must come first.
 #include <algorithm>
 #include <set>
 
 #include "heap_scan.h"
+#include "peak_scans.h"
 #include "safepoints.h"
 #include "tables.h"
 
@@ -15,6 +16,8 @@ using heap::Via;
 
 constexpr size_t kMaxRows = 4000;
 constexpr int64_t kTinyBytes = 64 << 10, kOperandEvents = 64;
+constexpr size_t kObjectsForVariables = 30'000, kObjectsForOtherKeepers = 100'000;
+constexpr int64_t kLeastEntries = 4;  // of a collection whose other keepers are sought
 constexpr const char* kViaNames[] = {"tensor", "view", "grad", "graph", "traceback", "cycle", "native"};
 
 // Scan once the minimum between steps has risen three times in a model's loop, and then after twice as many rises each time.
@@ -41,24 +44,55 @@ struct Kept {
 };
 using Key = std::tuple<int, std::string, Via, int32_t, Category>;  // device, path, via, site, category
 
-void walk_from_roots(heap::Walk& walk, PyObject* tiers) {
-  auto for_each_root = [&](PyObject* tier, auto each) {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(tier); ++i)
-      each(PyTuple_GET_ITEM(PyList_GET_ITEM(tier, i), 0), PyTuple_GET_ITEM(PyList_GET_ITEM(tier, i), 1));
-  };
+template <class Each>
+void for_each_root(PyObject* tier, Each each) {
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(tier); ++i)
+    each(PyTuple_GET_ITEM(PyList_GET_ITEM(tier, i), 0), PyTuple_GET_ITEM(PyList_GET_ITEM(tier, i), 1));
+}
+
+void exclude_roots(heap::Walk& walk, PyObject* tiers) {
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(tiers); ++i)
     for_each_root(PyList_GET_ITEM(tiers, i), [&](PyObject*, PyObject* root) { walk.exclude(root); });
+}
+
+void walk_from_roots(heap::Walk& walk, PyObject* tiers) {
+  std::vector<std::pair<PyObject*, PyObject*>> skipped;  // of the user's
+  exclude_roots(walk, tiers);
   // One root after another, so that a block goes by the name that outlasts the others.
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(tiers); ++i) {
     walk.seeks_all = i + 1 < PyList_GET_SIZE(tiers);
     for_each_root(PyList_GET_ITEM(tiers, i), [&](PyObject* name, PyObject* root) {
-      if (walk.is_done()) return;
+      if (walk.is_done()) {
+        if (i == 0) skipped.emplace_back(name, root);
+        return;
+      }
       walk.add_root(root, PyBytes_AS_STRING(name), Via::Tensor, i == 0);
       walk.follow_plain();
     });
     walk.follow_deferred();
   }
-  walk.follow_unreached();
+  if (PyList_GET_SIZE(tiers) > 2) walk.follow_unreached();  // without the libraries, most of the heap is unreached
+  if (walk.gave_up()) return;
+  // A little further, since a block's other keepers are mostly as near to a variable as its first.
+  walk.goes_on = true, walk.stops_at = walk.nodes.size() + kObjectsForOtherKeepers, walk.follows_graphs = false;
+  for (auto [name, root] : skipped) walk.add_root(root, PyBytes_AS_STRING(name), Via::Tensor, true);
+  walk.follow_plain();
+}
+
+using Others = std::map<std::tuple<int, std::string, std::string>, int64_t>;  // bytes by device, collection and other keeper
+
+Others find_other_keepers(const std::vector<Live>& blocks, heap::Walk& walk, heap::Paths& paths, heap::TimeLimit& time) {
+  heap::Cuts cuts(walk, paths);
+  Others others;
+  for (size_t i = 0; i < blocks.size() && others.size() < kMaxRows && !time.check(); ++i) {
+    const heap::Claim& claim = walk.claims[i];
+    if (claim.node == UINT32_MAX || claim.is_parameter || claim.edge == Edge::Grad || walk.nodes[claim.node].via != Via::Tensor) continue;
+    const heap::Container& container = paths.of(claim.node).container;
+    if (container.length < kLeastEntries || container.kind == "modules" || blocks[i].span.category == Category::OptimizerState) continue;
+    for (const Keeper& keeper : cuts.collections_of(i, std::max(kLeastEntries, container.length / 2)))
+      if (keeper.path != container.path) others[{blocks[i].span.device, container.path, keeper.path}] += blocks[i].span.bytes;
+  }
+  return others;
 }
 
 std::map<Key, Kept> tally(const std::vector<Live>& blocks, const heap::Walk& walk, heap::Paths& paths,
@@ -103,7 +137,7 @@ void send(const Key& key, const Kept& kept) {
 // or, in the middle of the job's work, for the operands of the expression that it is evaluating.
 bool is_worth_searching_for(const Block& block, std::string_view reason) {
   bool is_tiny = block.total->blocks == 1 && block.span.bytes < kTinyBytes;
-  bool is_operand = reason == "growth" && block.span.id > g_live.seq - kOperandEvents;
+  bool is_operand = (reason == "growth" || reason == "peak") && block.span.id > g_live.seq - kOperandEvents;
   return block.span.category != Category::Workspace && (reason == "asked" || !(is_tiny || is_operand));
 }
 
@@ -125,6 +159,7 @@ void count(const Request& request, PyObject* tiers, std::optional<Pause>& pause)
     for (const Block& block : g_live.blocks)
       if (block.total) blocks.push_back({block.span, block.was_read, is_worth_searching_for(block, reason)});
     started_ns = now_ns(), seq = g_live.seq, step = g_step;
+    if (std::string_view(reason) == "peak") return;
     for (auto& floor : schedule.floors) floor.at_heap_scan = floor.highest, floor.rises = 0;
   });
   if (blocks.empty()) return;
@@ -138,17 +173,53 @@ void count(const Request& request, PyObject* tiers, std::optional<Pause>& pause)
   walk_from_roots(walk, tiers);
   heap::Paths paths(walk, request.users_names);
   std::map<Key, Kept> rows = tally(blocks, walk, paths, time);
+  bool is_complete = !walk.gave_up() && !time.is_reached();
+  Others others = find_other_keepers(blocks, walk, paths, time);
   pause.reset();
-  std::set<std::string> data_names;
+  std::set<std::string>& data_names = paths.data_names;
   for (const auto& [key, kept] : rows)
     if (kept.path) data_names.insert(kept.path->data_names.begin(), kept.path->data_names.end());
   locked_if(g_allocations, [&] {
-    if (!has_space_for_notes(2 * rows.size() + data_names.size())) return;
+    if (!has_space_for_notes(2 * rows.size() + others.size() + data_names.size())) return;
     for (const std::string& name : data_names) note("data_names", {now_ns(), name});
     for (const auto& [key, kept] : rows) send(key, kept);
-    note("censuses", {schedule.censuses++, started_ns, seq, step, reason, int64_t(walk.nodes.size()), now_ns() - started_ns,
-                      !walk.gave_up() && !time.is_reached()});
+    for (const auto& [key, bytes] : others) {
+      const auto& [device, container, other] = key;
+      note("other_keepers", {schedule.censuses, device, container, other.empty() ? Value() : Value(other), bytes});
+    }
+    note("censuses", {schedule.censuses++, started_ns, seq, step, reason, int64_t(walk.nodes.size()), now_ns() - started_ns, is_complete});
     request_flush();
+  });
+}
+
+// Gives each large block of one device the variables that keep it now. It goes only a short way from the running frames.
+void look_up_variables(const Request& request, PyObject* tiers, std::optional<Pause>& pause) {
+  std::vector<Span> blocks;
+  locked_if(g_allocations, [&] {
+    for (const Block& block : g_live.blocks)
+      if (block.total && block.usage && !block.is_needed && block.span.device == device_to_scan()) blocks.push_back(block.span);
+  });
+  heap::TimeLimit time(request.seconds * 1e9);
+  heap::Walk walk(request.torch, 4 * kObjectsForVariables, request.seconds * 1e9 / 2);
+  walk.goes_on = true, walk.follows_graphs = false;
+  for (const Span& span : blocks) walk.addresses[span.address] = walk.claims.size(), walk.claims.emplace_back();
+  exclude_roots(walk, tiers);
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(tiers); ++i) {
+    walk.stops_at = walk.nodes.size() + kObjectsForVariables;
+    for_each_root(PyList_GET_ITEM(tiers, i), [&](PyObject* name, PyObject* root) { walk.add_root(root, PyBytes_AS_STRING(name), Via::Tensor, i == 0); });
+    walk.follow_plain();
+    walk.drop_plain();
+  }
+  heap::Paths paths(walk, request.users_names);
+  heap::Cuts cuts(walk, paths);
+  std::vector<std::vector<Keeper>> keepers;
+  for (size_t i = 0; i < blocks.size() && !time.check(); ++i) keepers.push_back(cuts.variables_of(i));
+  pause.reset();
+  locked_if(g_allocations, [&] {
+    if (!has_space_for_notes(paths.data_names.size())) return;
+    for (const std::string& name : paths.data_names) note("data_names", {now_ns(), name});
+    for (size_t i = 0; i < keepers.size(); ++i)
+      if (Block* block = find_block(blocks[i].address); block && block->span.id == blocks[i].id) usage_of(*block)->keepers = std::move(keepers[i]);
   });
 }
 
@@ -171,7 +242,7 @@ PyObject* scan_heap(PyObject*, PyObject* arguments) {
   if (!tiers) return nullptr;
   bool is_held = pause->hold();
   try {
-    if (is_held) count(request, tiers, pause);
+    if (is_held) (std::string_view(request.reason) == "variables" ? look_up_variables : count)(request, tiers, pause);
   } catch (const std::bad_alloc&) {  // the host is out of memory too
   }
   pause.reset();

@@ -8,6 +8,10 @@
 namespace memtrace::heap {
 namespace {
 
+// An object with more holders than this has some that will not be named.
+constexpr Py_ssize_t kMaxHolders = 16;
+constexpr size_t kMaxReferences = 200'000;
+
 void* address_in(PyObject* number) {
   void* address = number ? PyLong_AsVoidPtr(number) : nullptr;
   Py_XDECREF(number);
@@ -62,7 +66,14 @@ Walk::~Walk() {
 
 PyObject* Walk::keep(PyObject* owned) {
   if (owned) owned_.push_back(owned);
+  if (owned && sort_of(owned) == Sort::Tensor) ++owned_tensors_[owned];
   return owned;
+}
+
+// From torch 2.10, a tensor that C++ holds too keeps its Python object by a reference.
+int Walk::hidden_references(PyObject* object) {
+  void* fields = sort_of(object) == Sort::Tensor ? address_in(c_field(object, torch.tensor, "_cdata")) : nullptr;
+  return fields ? owned_tensors_[object] + (MEMTRACE_TORCH >= 210 && references_to(fields).to_tensor > 1) : 0;
 }
 
 void Walk::add_root(PyObject* object, std::string name, Via via, bool is_users) {
@@ -92,7 +103,12 @@ void Walk::visit(PyObject* object, Edge edge) {
   if ((sort == Sort::Leaf && edge != Edge::Graph) || gave_up()) return;
   const Node parent = nodes[current_];
   // A class is named by its module, and not by way of one of its instances.
-  if ((sort == Sort::Class && !PyDict_Check(parent.object)) || !seen_.insert(object)) return;
+  if (sort == Sort::Class && !PyDict_Check(parent.object)) return;
+  if (!seen_.insert(object)) {
+    if (edge != Edge::Graph && Py_REFCNT(object) <= kMaxHolders && further_references.size() < kMaxReferences)
+      further_references.push_back({object, current_, edge});
+    return;
+  }
   if (PyTraceBack_Check(object)) edge = Edge::Traceback;
   Via via = edge == Edge::Traceback ? Via::Traceback : edge == Edge::Graph ? Via::Graph : Via::Tensor;
   // An optimizer comes later, so that a parameter goes by its model's name.
@@ -105,10 +121,11 @@ void Walk::visit_referents(PyObject* object) {
   for_each_referent(object, [&](PyObject* child) { return visit(child, Edge::Plain), gave_up(); });
 }
 
-void Walk::claim(uintptr_t address, Edge edge, int64_t shown_bytes, bool has_graph) {
+void Walk::claim(uintptr_t address, Edge edge, int64_t shown_bytes, bool has_graph, void* tensor) {
   auto found = addresses.find(address);
   if (found == addresses.end()) return;
   Claim& claim = claims[found->second];
+  holdings.push_back({found->second, current_, tensor});
   // A view's base lives on, out of the job's reach, and shows nothing to anyone.
   if (claim.node == UINT32_MAX || nodes[claim.node].via == nodes[current_].via) claim.shown_bytes += shown_bytes;
   // A graph saves the weights too, but is seldom all that keeps them.
@@ -122,9 +139,9 @@ void Walk::expand_tensor(PyObject* tensor) {
   void* fields = address_in(c_field(tensor, torch.tensor, "_cdata"));
   if (!fields) return;
   Autograd autograd = autograd_of(fields);
-  claim(storage_address(fields), Edge::Plain, tensor_bytes(fields), autograd.has_graph);
+  claim(storage_address(fields), Edge::Plain, tensor_bytes(fields), autograd.has_graph, fields);
   claim(autograd.gradient_address, Edge::Grad, autograd.gradient_bytes, false);
-  if (autograd.has_graph || autograd.gradient_holds_tensors) {
+  if (follows_graphs && (autograd.has_graph || autograd.gradient_holds_tensors)) {
     // Asking a view for its node can rebuild that node, or raise.
     PyObject* whole = autograd.is_view ? keep(c_field(tensor, torch.tensor, "_base")) : tensor;
     if (whole && PyObject_TypeCheck(whole, torch.tensor)) visit(keep(c_field(whole, torch.tensor, "grad_fn")), Edge::Graph);
@@ -184,7 +201,7 @@ void Walk::expand(uint32_t index) {
   if (sort == Sort::Tensor) {
     expand_tensor(object);
   } else if (nodes[index].edge == Edge::Graph || sort == Sort::Context) {
-    expand_graph(object);
+    if (follows_graphs) expand_graph(object);
   } else if (PyFrame_Check(object)) {  // the collector is shown nothing of one that runs
     frames::for_each_local(reinterpret_cast<PyFrameObject*>(object), [&](PyObject*, PyObject* value) { plain(value); });
   } else if (PyFunction_Check(object)) {  // but not its globals, which are a module's

@@ -33,6 +33,20 @@ struct Claim {
   int64_t shown_bytes = 0;  // by all the tensors that view it
 };
 
+// One beyond the first that the walk met.
+struct Reference {
+  PyObject* key;
+  uint32_t parent;
+  Edge edge;
+};
+
+// A tensor or another object that holds a block.
+struct Holding {
+  uint32_t key;  // the index of the block's claim
+  uint32_t node;
+  void* tensor;  // null unless the object is itself a tensor of that block
+};
+
 // The types and getters of torch that the walk needs, as sources/heap_scan.py gives them.
 struct Torch {
   PyTypeObject *tensor, *storage, *module, *optimizer, *python_node;
@@ -85,19 +99,26 @@ class Walk {
   std::vector<Claim> claims;
   size_t unclaimed = 0, claimed = 0;  // of those that are sought, and of all
   bool seeks_all = true;
+  bool goes_on = false;        // when every block has a path, to find the others
+  bool follows_graphs = true;
+  size_t stops_at = SIZE_MAX;  // objects
 
   void exclude(PyObject* object) { seen_.insert(object); }  // it is a root, which may be expanded later
   void add_root(PyObject* object, std::string name, Via via, bool is_users);
   void follow_plain();
+  void drop_plain() { plain_.clear(); }
   void follow_deferred();  // and all that is plain beneath
   void follow_unreached();
 
-  bool is_done() const { return (seeks_all ? claimed == claims.size() : !unclaimed) || gave_up(); }
+  bool is_done() const { return (!goes_on && (seeks_all ? claimed == claims.size() : !unclaimed)) || nodes.size() >= stops_at || gave_up(); }
   bool gave_up() const { return nodes.size() >= max_objects_ || time_.is_reached(); }
 
   const Torch torch;
   std::vector<Node> nodes;
   std::vector<std::string> root_names;
+  std::vector<Reference> further_references;
+  std::vector<Holding> holdings;
+  int hidden_references(PyObject* object);  // that say nothing of who holds it
 
  private:
   enum class Sort : uint8_t { Leaf, Other, Class, Tensor, Storage, Array, Optimizer, Context };
@@ -108,7 +129,7 @@ class Walk {
   void expand_tensor(PyObject* tensor);
   void expand_graph(PyObject* node);
   void expand_saved(PyObject* saved);
-  void claim(uintptr_t address, Edge edge, int64_t shown_bytes, bool has_graph);
+  void claim(uintptr_t address, Edge edge, int64_t shown_bytes, bool has_graph, void* tensor = nullptr);
   PyObject* keep(PyObject* owned);
 
   size_t max_objects_;
@@ -117,6 +138,7 @@ class Walk {
   ObjectSet seen_;
   std::deque<uint32_t> plain_, large_, indirect_, graphs_;
   std::vector<PyObject*> owned_;  // the wrappers that autograd makes for its nodes
+  ska::flat_hash_map<PyObject*, int> owned_tensors_;
   uint32_t current_ = 0;
 };
 

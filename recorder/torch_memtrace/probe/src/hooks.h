@@ -4,7 +4,7 @@
 
 #include "core.h"
 
-struct _object;  // PyObject
+struct _typeobject;  // PyTypeObject
 
 namespace memtrace {
 
@@ -24,6 +24,14 @@ struct Autograd {
 Autograd autograd_of(void* tensor_impl);  // needs a Pause
 bool has_gradient(void* tensor_impl);     // never touches the gradient, which another thread may be freeing
 
+bool is_trained(const void* tensor_impl);  // it is a leaf that requires a gradient, or a view of one
+
+struct TensorReferences {
+  int64_t to_tensor, to_storage;
+  void* base;  // of a view
+};
+TensorReferences references_to(void* tensor_impl);
+
 struct SavedTensor {
   uintptr_t address;
   int64_t bytes;
@@ -32,8 +40,10 @@ struct SavedTensor {
 SavedTensor read_saved(const void* saved_variable);
 void unless_node_is_running(void* node, const std::function<void()>& read);  // backward frees what a node saved
 
-void watch_reads(int32_t step);  // needs the lock
+bool watch_hidden_reads(_typeobject* tensor_type, _typeobject* storage_type);
+void watch_new_extensions();
 bool watch_cpu_allocator();
+void watch_shared_memory();
 bool watch_collectives();
 void stop_following_collectives();  // needs the lock
 void reset_collectives();

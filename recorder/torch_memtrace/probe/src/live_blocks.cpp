@@ -1,9 +1,12 @@
 #include "heap_scan.h"
 #include "shapes.h"
 #include "hooks.h"
+#include "host_rises.h"
+#include "peak_scans.h"
 #include "sites.h"
 #include "stacks.h"
 #include "tables.h"
+#include "usage.h"
 
 namespace memtrace {
 
@@ -15,11 +18,6 @@ namespace {
 constexpr int64_t kLargeBytes = 64 << 20;
 // Finer times are noise that would not compress. No two events share one, so time alone can order them.
 constexpr int64_t kTickNs = 256;
-
-Block* find(uintptr_t address) {
-  auto found = g_live.slot_of.find(address);
-  return found == g_live.slot_of.end() ? nullptr : &g_live.blocks[found->second];
-}
 
 void begin_event() {
   ++g_live.seq;
@@ -104,7 +102,17 @@ void on_alloc(const Placement& at) {
   g_live.free_slots.pop_back();
   SiteTotal& total = site_total(site.id, at.device);
   total.add(at.bytes);
-  g_live.blocks[slot] = {span, &total, thread.op_count, site.phase == Phase::Forward && !thread.collective};
+  Block& block = g_live.blocks[slot] = {span, &total, thread.op_count, site.phase == Phase::Forward && !thread.collective};
+  block.turn = total.allocations;
+  if (total.allocations == 1 && at.requested >= kSmallestTracked) observe_new_code();
+  g_live.last_allocation_seq = span.id;
+  if ((block.is_shared = at.is_shared)) g_live.shared_bytes += at.bytes;
+  Observing observing = g_observing.load(std::memory_order_relaxed);
+  if (observing == Observing::Everything && at.requested >= kSmallestTracked) begin_usage(block);
+  // A compiled kernel reads its arguments with no op, and the stack of its allocations is all that shows it.
+  block.is_needed = at.is_shared || site.is_compiled;
+  if (site.is_compiled && observing != Observing::Nothing && std::exchange(g_live.compiled_call, thread.op_count) != thread.op_count)
+    mark_all_needed(at.device < 0, at.device >= 0);
   if (may_have_new_form(thread, span)) notice_form(thread, span);
 
   Device& device = g_live.device(at.device);
@@ -115,7 +123,10 @@ void on_alloc(const Placement& at) {
     device.peak = make_row(Kind::Checkpoint, span);
     device.freed_since_peak.clear();
     device.peak_changed = true;
+    if (at.device >= 0) g_live.highest_gpu_peak = std::max(g_live.highest_gpu_peak, device.allocated);
+    observe_after_peak(at.device);
   }
+  if (observing == Observing::Everything) notice_level(at.device);
   emit(Kind::Alloc, span);
   if (at.bytes >= kLargeBytes && (at.device < 0 || device.peak.seq == span.id)) request_flush();
   if (!g_allocations.load(std::memory_order_relaxed)) return;
@@ -138,6 +149,8 @@ void on_free(uintptr_t address, bool deferred) {
     if (block.from_forward && span.category == Category::None && freed_in == FreedIn::None && was_temporary(block, thread))
       span.category = Category::Temporary;
   }
+  if (block.usage) end_usage(block);
+  if (block.is_shared) g_live.shared_bytes -= span.bytes;
   std::exchange(block.total, nullptr)->remove(span.bytes);
   Device& device = g_live.device(span.device);
   device.allocated -= span.bytes;
@@ -159,10 +172,6 @@ void on_free_completed(uintptr_t address) {
   }
 }
 
-void on_read(uintptr_t address) {
-  if (Block* block = find(address); block && block->span.allocated_step < g_step) block->was_read = true;
-}
-
 void on_segment(Kind kind, const Placement& at) {
   Device& device = g_live.device(at.device);
   Site site{};
@@ -178,7 +187,7 @@ void on_segment(Kind kind, const Placement& at) {
 }
 
 void label(uintptr_t address, Category category, int32_t owner) {
-  Block* block = find(address);
+  Block* block = find_block(address);
   if (!block) return;
   Span& span = block->span;
   // Several tensors can share a block: the first owner stays, and a parameter stays a parameter.
@@ -194,14 +203,14 @@ void label(uintptr_t address, Category category, int32_t owner) {
 }
 
 void label_gradient(uintptr_t gradient, uintptr_t variable) {
-  const Block* block = find(variable);
+  const Block* block = find_block(variable);
   // Reentrant checkpointing makes leaves of activations, and their gradients are temporaries.
   if (block && block->from_forward && block->span.category == Category::None) return;
   label(gradient, Category::Gradient, block ? block->span.owner : 0);
 }
 
 int32_t owner_of(uintptr_t address) {
-  const Block* block = find(address);
+  const Block* block = find_block(address);
   return block ? block->span.owner : 0;
 }
 
@@ -214,7 +223,7 @@ void forget_segments() {
 
 void finish_step() {
   publish(header().step, ++g_step);
-  watch_reads(g_step);
+  if (g_allocations) observe_after_step();
   watch_forms(g_step);
   if (window_ends_with_step(g_step)) close_window(true);
 }
@@ -232,12 +241,15 @@ void close_window(bool at_step) {
     device.window_floor = device.window_peak = device.allocated;
   }
   g_live.window_seq = g_live.seq;
+  if (!g_allocations) return;
+  if (!at_step) observe_after_window();
+  check_host_memory();
 }
 
-bool is_live(uintptr_t address) { return find(address); }
+bool is_live(uintptr_t address) { return find_block(address); }
 
 std::optional<Placement> placement_of(uintptr_t address) {
-  Block* block = find(address);
+  Block* block = find_block(address);
   if (!block) return std::nullopt;
   return Placement{block->span.device, address, block->span.bytes, block->span.requested};
 }
@@ -246,13 +258,16 @@ int64_t labels_changed() { return g_live.labels_changed; }
 bool ends_at_oom() { return g_live.ends_at_oom; }
 int64_t last_seq() { return g_live.seq; }
 int64_t allocated_bytes(int device) { return g_live.device(device).allocated; }
+int64_t private_cpu_bytes() { return g_live.device(kCpu).allocated - g_live.shared_bytes; }
 int64_t reserved_bytes(int device) { return g_live.device(device).reserved; }
 void mark_gap() { begin_event(); }
 
 void reset_live_blocks() {
   g_live = LiveBlocks();
   g_step = 0;
-  watch_reads(0);
+  reset_usage();
+  reset_peak_scans();
+  reset_host_rises();
   reset_windows();
   reset_heap_scan();
   reset_forms();

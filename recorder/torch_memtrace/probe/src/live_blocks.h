@@ -12,12 +12,12 @@ struct Placement {
   uintptr_t address;
   int64_t bytes, requested;
   int32_t stream, pool;
+  bool is_shared;
 };
 
 void on_alloc(const Placement& block);
 void on_free(uintptr_t address, bool deferred = false);
 void on_free_completed(uintptr_t address);
-void on_read(uintptr_t address);
 void on_segment(Kind kind, const Placement& segment);
 void on_oom(const Placement& request, int64_t device_free_bytes, const Value& limit_bytes, const char* requester = nullptr);
 
@@ -34,6 +34,7 @@ std::optional<Placement> placement_of(uintptr_t address);
 bool ends_at_oom();
 int64_t last_seq();
 int64_t allocated_bytes(int device);
+int64_t private_cpu_bytes();
 int64_t reserved_bytes(int device);
 void finish_step();
 void close_window(bool at_step);

@@ -9,11 +9,13 @@
 #include "code_names.h"
 #include "shapes.h"
 #include "hooks.h"
+#include "host_rises.h"
 #include "live_blocks.h"
 #include "regions.h"
 #include "safepoints.h"
 #include "sites.h"
 #include "stacks.h"
+#include "usage.h"
 
 namespace memtrace {
 namespace {
@@ -40,8 +42,9 @@ std::optional<std::string> text_from(PyObject* object) {
 
 PyObject* install(PyObject*, PyObject* arguments) {
   PyObject *module_type, *directory, *known_frames;
-  PyTypeObject* tensor_type;
-  if (!PyArg_ParseTuple(arguments, "O!O!UO!", &PyType_Type, &module_type, &PyType_Type, &tensor_type, &directory, &PyTuple_Type, &known_frames))
+  PyTypeObject *tensor_type, *storage_type;
+  if (!PyArg_ParseTuple(arguments, "O!O!O!UO!", &PyType_Type, &module_type, &PyType_Type, &tensor_type, &PyType_Type, &storage_type,
+                        &directory, &PyTuple_Type, &known_frames))
     return nullptr;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(known_frames); ++i) {
     const char *file, *function;
@@ -54,7 +57,8 @@ PyObject* install(PyObject*, PyObject* arguments) {
   watch_ops();
   std::vector<std::string> absent;
   if (!watch_threads(tensor_type)) absent.push_back("keepers");
-  if (!watch_cpu_allocator()) absent.push_back("cpu_tensors");
+  if (!watch_hidden_reads(tensor_type, storage_type)) absent.push_back("block_usage");
+  watch_cpu_allocator() ? watch_shared_memory() : absent.push_back("cpu_tensors");
   if (!watch_collectives()) absent.push_back("collectives");
 #ifdef MEMTRACE_CUDA
   if (!watch_cuda_allocator()) absent.push_back("cuda_allocations");
@@ -66,15 +70,15 @@ PyObject* install(PyObject*, PyObject* arguments) {
 
 PyObject* reset(PyObject*, PyObject* arguments) {
   long long offset;
-  PyObject *outbox, *namer, *periodic_tasks, *at_oom;
-  if (!PyArg_ParseTuple(arguments, "OLOOO", &outbox, &offset, &namer, &periodic_tasks, &at_oom)) return nullptr;
+  PyObject *outbox, *namer, *periodic_tasks, *at_oom, *scanner;
+  if (!PyArg_ParseTuple(arguments, "OLOOOO", &outbox, &offset, &namer, &periodic_tasks, &at_oom, &scanner)) return nullptr;
   PyObject* channel = PyObject_GetAttrString(outbox, "channel");
   PyObject* number = channel ? PyObject_GetAttrString(channel, "address") : nullptr;
   void* address = number ? PyLong_AsVoidPtr(number) : nullptr;
   Py_XDECREF(number);
   Py_XDECREF(channel);
   if (PyErr_Occurred()) return nullptr;
-  set_callbacks(namer, periodic_tasks, at_oom);
+  set_callbacks(namer, periodic_tasks, at_oom, scanner);
   std::lock_guard guard(g_lock);
   set_clock_offset(offset);
   use_channel(address);
@@ -99,6 +103,8 @@ PyObject* start(PyObject*, PyObject* arguments) {
     if (allocations) checkpoint_everything();
     g_recording = true;
     g_allocations = allocations;
+    if (allocations) restart_usage();
+    g_times_host_memory = allocations;
   });
   Py_RETURN_NONE;
 }
@@ -107,11 +113,13 @@ PyObject* start(PyObject*, PyObject* arguments) {
 PyObject* stop(PyObject*, PyObject*) {
   locked_if(g_allocations, [] {
     close_window(false);
+    write_usage_of_live_blocks();
     checkpoint_is_due(true) ? checkpoint_everything() : checkpoint_peaks();
   });
   locked_if(g_recording, stop_following_collectives);
   std::lock_guard guard(g_lock);
   g_recording = g_allocations = false;
+  g_observing = Observing::Nothing;
   Py_RETURN_NONE;
 }
 
@@ -235,7 +243,7 @@ PyObject* locked_action(PyObject*, PyObject*) {
   Py_RETURN_NONE;
 }
 
-void stop_allocations() { g_allocations = false; }
+void stop_allocations() { g_allocations = g_times_host_memory = false, g_observing = Observing::Nothing; }
 
 PyObject* optimizer_depth(PyObject*, PyObject*) { return PyLong_FromLong(optimizer_steps_on_stack()); }
 

@@ -12,10 +12,14 @@
 #include "callbacks.h"
 #include "shapes.h"
 #include "hooks.h"
+#include "host_rises.h"
 #include "live_blocks.h"
+#include "op_access.h"
+#include "peak_scans.h"
 #include "safepoints.h"
 #include "sites.h"
 #include "slots.h"
+#include "stacks.h"
 #include "tensors.h"
 
 namespace memtrace {
@@ -24,9 +28,9 @@ namespace {
 using AskForCallbacks = decltype(at::getStepCallbacksUnlessEmpty);
 
 std::atomic<bool> shapes_wanted;
-// An op's inputs cost too much to look at always, so only those of steps 1, 2, 4, 8 and so on are.
-constexpr int32_t kMaxWatchedOps = 50'000;
-std::atomic<int32_t> ops_to_watch;
+
+bool observes_usage() { return g_observing.load(std::memory_order_relaxed) != Observing::Nothing; }
+bool describes_nested(const Thread& thread) { return thread.watch == Watch::Nested && thread.watched_ops; }
 
 void append_shape(std::string& out, const c10::IValue& input) {
   if (input.isTensorList()) out += (out.empty() ? "" : ", ") + std::to_string(input.toListRef().size()) + " tensors";
@@ -44,12 +48,6 @@ void read_shapes(Thread& thread, const at::RecordFunction& op) noexcept try {
   for (const c10::IValue& input : op.inputs()) append_shape(shapes, input);
   locked_if(g_recording, [&] { thread.shapes = intern(shapes); });
 } catch (...) {  // an exotic tensor has no shape to give
-}
-
-void notice_read(const c10::IValue& input) {
-  if (input.isTensorList())
-    for (const c10::IValue& item : input.toListRef()) notice_read(item);
-  if (input.isTensor() && input.toTensor().defined()) on_read(storage_address(input.toTensor().unsafeGetTensorImpl()));
 }
 
 // AccumulateGrad keeps the incoming gradient by detaching it, or a copy by copying into it.
@@ -97,10 +95,6 @@ std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
   ++thread.op_count;
   thread.nodes_before_op = nodes_made();
   if (shapes_wanted.load(std::memory_order_relaxed) && op.needsInputs()) read_shapes(thread, op);
-  if (ops_to_watch.load(std::memory_order_relaxed) > 0 && op.needsInputs()) {
-    --ops_to_watch;
-    locked_if(g_allocations, [&] { std::for_each(op.inputs().begin(), op.inputs().end(), notice_read); });
-  }
   thread.node = find_running_node(thread);
   bool in_backward = thread.node.type;
   if (!in_backward)
@@ -109,14 +103,23 @@ std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
     notice_gradient(op);
   if (c10::GradMode::is_enabled() || !(in_backward || rarely_allocates(thread.op))) read_op_origin(thread);
   if (thread.watch != Watch::None && op.needsInputs() && op.needsOutputs()) enter_op(thread, op);
-  return nullptr;
+  if (g_times_host_memory.load(std::memory_order_relaxed)) time_host_memory(thread, false);
+  if (!observes_usage() || !op.needsInputs() || !op.needsOutputs()) return nullptr;
+  watch_new_extensions();
+  return before_op(thread, op);
 }
 
 void on_op_end(const at::RecordFunction& op, at::ObserverContext*) {
   Thread& thread = this_thread();
   if (thread.op_depth == 1 && thread.watched_ops) leave_op(thread, op);
-  if (--thread.op_depth > 0) return;
+  if (thread.op_depth > 1) return void(--thread.op_depth);
+  thread.observes_nested = false;
+  if (OpAccess* access = std::exchange(thread.access, nullptr)) after_op(thread, op, *access);
+  if (g_times_host_memory.load(std::memory_order_relaxed)) time_host_memory(thread, true);
   thread.watch = Watch::None;
+  // A backward node holds a lock, so there the scan waits for the node's end.
+  if (g_peak_scan_is_due.load(std::memory_order_relaxed) && !thread.node.type && top_frame_position()) scan_at_peak();
+  --thread.op_depth;
   if (g_recording.load(std::memory_order_relaxed)) schedule_periodic_tasks();
   if (uint64_t made = thread.origin_is_fresh ? nodes_made() : thread.nodes_before_op; made != thread.nodes_before_op) {
     if (thread.node.type && !thread.recomputing && thread.last_forward.stack) thread.origin = thread.last_forward;
@@ -129,11 +132,15 @@ void on_op_end(const at::RecordFunction& op, at::ObserverContext*) {
 }
 
 std::unique_ptr<at::ObserverContext> on_nested_start(const at::RecordFunction& op) {
-  enter_op(this_thread(), op);
+  Thread& thread = this_thread();
+  if (thread.observes_nested) before_nested_op(op);
+  if (describes_nested(thread)) enter_op(thread, op);
   return nullptr;
 }
 
-void on_nested_end(const at::RecordFunction& op, at::ObserverContext*) { leave_op(this_thread(), op); }
+void on_nested_end(const at::RecordFunction& op, at::ObserverContext*) {
+  if (describes_nested(this_thread())) leave_op(this_thread(), op);
+}
 
 std::unique_ptr<at::ObserverContext> on_remote_node_start(const at::RecordFunction& range) {
   this_thread().remote_node = {&typeid(torch::autograd::Node), range.forwardThreadId(), uint64_t(range.seqNr())};
@@ -160,9 +167,8 @@ __attribute__((noinline)) std::optional<at::StepCallbacks> with_ours(AskForCallb
   if (scope == at::RecordScope::FUNCTION) {
     add({on_op_start, on_op_end});
     thread.watch = g_ops_to_describe.load(std::memory_order_relaxed) > 0 && g_allocations ? watch_next_op() : Watch::None;
-    if (thread.watch != Watch::None) callbacks->needs_inputs_ = callbacks->needs_outputs_ = true;
-    callbacks->needs_inputs_ |= thread.accumulating || shapes_wanted.load(std::memory_order_relaxed) ||
-                                ops_to_watch.load(std::memory_order_relaxed) > 0;
+    if (thread.watch != Watch::None || observes_usage()) callbacks->needs_inputs_ = callbacks->needs_outputs_ = true;
+    callbacks->needs_inputs_ |= thread.accumulating || shapes_wanted.load(std::memory_order_relaxed);
   } else if (scope == at::RecordScope::BACKWARD_FUNCTION) {
     BackwardNode node = find_running_node(thread);
     thread.accumulating = node.number == UINT64_MAX;
@@ -174,7 +180,7 @@ __attribute__((noinline)) std::optional<at::StepCallbacks> with_ours(AskForCallb
 // Most calls are for nested ops, and pass straight through.
 std::optional<at::StepCallbacks> choose_callbacks(AskForCallbacks* other_callbacks, at::RecordScope scope) {
   Thread& thread = this_thread();
-  if (thread.op_depth > 0 && (thread.watch != Watch::Nested || !thread.watched_ops)) return other_callbacks(scope);
+  if (thread.op_depth > 0 && !describes_nested(thread) && !thread.observes_nested) return other_callbacks(scope);
   return with_ours(other_callbacks, scope, thread);
 }
 
@@ -186,7 +192,7 @@ std::unique_ptr<at::ObserverContext> on_range_start(const at::RecordFunction& ra
   wake_if_on_standby();
   this_thread().accumulating = find_running_node(this_thread()).number == UINT64_MAX;
   if (!this_thread().op_depth) this_thread().watch = g_ops_to_describe > 0 ? watch_next_op() : Watch::None;
-  if (this_thread().watched_ops && this_thread().watch == Watch::Nested) enter_op(this_thread(), range);
+  if (this_thread().op_depth) on_nested_start(range);
   return on_op_start(range);
 }
 
@@ -238,6 +244,28 @@ Autograd autograd_of(void* tensor_impl) {
   return result;
 }
 
+bool is_trained(const void* tensor_impl) {
+  const auto* meta = static_cast<torch::autograd::AutogradMeta*>(static_cast<const c10::TensorImpl*>(tensor_impl)->autograd_meta());
+  if (meta && meta->is_view_)
+    if (void* base = references_to(const_cast<void*>(tensor_impl)).base) return meta->requires_grad_ || is_trained(base);
+  return meta && meta->requires_grad_;
+}
+
+TensorReferences references_to(void* tensor_impl) {
+  auto* tensor = static_cast<c10::TensorImpl*>(tensor_impl);
+  TensorReferences result{int64_t(c10::raw::intrusive_ptr::use_count(tensor))};
+  if (const c10::Storage& storage = tensor->unsafe_storage()) {
+    result.to_storage = storage.use_count();
+#if MEMTRACE_TORCH >= 210  // a storage's Python object outlives its last reference, and counts as one
+    result.to_storage -= storage.unsafeGetStorageImpl()->pyobj_slot()->has_unique_reference();
+#endif
+  }
+  const auto* meta = static_cast<torch::autograd::AutogradMeta*>(tensor->autograd_meta());
+  const auto* view = meta && meta->is_view_ ? static_cast<const torch::autograd::DifferentiableViewMeta*>(meta) : nullptr;
+  if (view && view->has_bw_view()) result.base = view->get_backward_view().base_.unsafeGetTensorImpl();
+  return result;
+}
+
 bool has_gradient(void* tensor_impl) {
   const c10::AutogradMetaInterface* meta = static_cast<c10::TensorImpl*>(tensor_impl)->autograd_meta();
   return meta && meta->grad().defined();
@@ -256,8 +284,6 @@ void unless_node_is_running(void* node, const std::function<void()>& read) {
   };
   if (std::unique_lock held{static_cast<torch::autograd::Node*>(node)->*&Access::mutex_, std::try_to_lock}) read();
 }
-
-void watch_reads(int32_t step) { ops_to_watch = step > 0 && !(step & (step - 1)) ? kMaxWatchedOps : 0; }
 
 void record_shapes(bool on) { shapes_wanted = on; }
 

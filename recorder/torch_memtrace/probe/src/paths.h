@@ -2,6 +2,7 @@
 #pragma once
 #include <map>
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "code_names.h"
@@ -31,14 +32,16 @@ class Paths {
   Paths(const Walk& walk, PyObject* users_names) : walk_(walk), code_names_(users_names) {}
   ~Paths();
   const Path& of(uint32_t node);
+  Path extended(Path path, const Node& parent, const Node& child);
+  std::optional<Container> container_of(PyObject* object);
+
+  std::set<std::string> data_names;  // of the paths that are to be written
 
  private:
   Path of_root(const Node& node) const;
-  Path extended(Path path, const Node& parent, const Node& child);
   std::optional<std::string> attribute_name(Path& path, PyObject* owner, PyObject* value);
   std::optional<std::string> name_of_key(Path& path, PyObject* key, PyObject* holder);
   PyObject* key_of(PyObject* dictionary, PyObject* value);
-  std::optional<Container> container_of(PyObject* object);
 
   const Walk& walk_;
   CodeNames code_names_;

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <functional>
 
+#include "peak_scans.h"
+#include "retained_graphs.h"
 #include "safepoints.h"
 #include "slots.h"
 
@@ -77,6 +79,7 @@ void watch_backward() {
   auto evaluate = [](auto real, auto... arguments) {
     InTorch counted;
     real(arguments...);
+    if (g_peak_scan_is_due.load(std::memory_order_relaxed)) scan_at_peak();
   };
   auto queue = [](auto real, void* engine, std::function<void()> callback) {
     real(engine, [callback = std::move(callback)] {
@@ -84,9 +87,10 @@ void watch_backward() {
       callback();
     });
   };
-  auto execute = [](auto real, auto... arguments) {
+  auto execute = [](auto real, void* engine, void* roots, void* gradients, bool keeps_graph, bool creates_graph, auto... others) {
+    BackwardPass pass(keeps_graph, creates_graph);
     OutsideTorch uncounted;
-    return real(arguments...);
+    return real(engine, roots, gradients, keeps_graph, creates_graph, others...);
   };
   constexpr char kEvaluate[] =
       "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE";

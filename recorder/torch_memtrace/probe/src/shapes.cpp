@@ -104,11 +104,6 @@ std::string sizes_text(const Shape& shape) {
 
 std::string dtype_text(const Shape& shape) { return std::string(c10::getDtypeNames(shape.dtype).first); }
 
-const Block* block_at(uintptr_t address) {
-  auto found = g_live.slot_of.find(address);
-  return found == g_live.slot_of.end() ? nullptr : &g_live.blocks[found->second];
-}
-
 // A form, or minus the category of a block that is model state, or 0.
 int32_t source_of(const Block* block) {
   if (!block) return 0;
@@ -121,7 +116,7 @@ Description describe(const Span& span, const Shape& shape, const RunningOp& op, 
   Description result{span, op.name, {}, {}, shape, is_nested};
   for (const Input& input : c10::ArrayRef(op.inputs, op.input_count)) {
     result.inputs += (result.inputs.empty() ? "" : ", ") + dtype_text(input.shape) + sizes_text(input.shape);
-    result.sources.push_back(source_of(block_at(input.address)));
+    result.sources.push_back(source_of(find_block(input.address)));
   }
   return result;
 }
@@ -141,7 +136,7 @@ void write_once(int32_t id) {
 uint64_t identity_of(const NewBlock& block, const RunningOp& op) {
   uint64_t hash = mix(std::hash<std::string_view>()(op.name), block.shape);
   for (const Input& input : c10::ArrayRef(op.inputs, op.input_count)) {
-    const Block* source = block_at(input.address);
+    const Block* source = find_block(input.address);
     hash = mix(hash, input.shape);
     if (source && source_of(source) >= 0) hash = mix(mix(hash, size_key(source->span)), source->form_turn);
   }
@@ -156,7 +151,7 @@ void assign_form(NewBlock& block, const RunningOp& op, bool is_nested) {
     form = forms.insert(form, {block.form = ++last_form_id, identity});
     unwritten[block.form] = describe(block.span, block.shape, op, is_nested);
   }
-  auto* live = const_cast<Block*>(block_at(block.span.address));
+  auto* live = find_block(block.span.address);
   if (form == forms.end() || !live || live->span.id != block.span.id) return;
   live->form = form->id;
   live->form_turn = form - forms.begin();

@@ -82,6 +82,11 @@ int32_t intern_site(const Key& key) {
   return sites[key] = last_site_id;
 }
 
+bool is_compiled_on_stack() {
+  uint64_t position;
+  return top_frame_position() && read_stack(position).is_compiled;
+}
+
 // A node with no forward op, such as AccumulateGrad, runs right after the node that fed it.
 void follow_link(Thread& thread, const BackwardNode& node) {
   const Link& link = link_for(node.forward_thread, node.number);
@@ -98,7 +103,7 @@ bool read_origin(Thread& thread) {
   thread.origin = {stack.id, stack.module, stack.is_replica ? driver.region : current_region(thread), thread.caller};
   if (stack.drives_replicas) driver = thread.origin;
   thread.phase = stack.phase;
-  thread.recomputing = stack.recomputing;
+  thread.recomputing = stack.recomputing, thread.is_compiled = stack.is_compiled;
   thread.origin_is_fresh = thread.op_depth > 0;
   return !stack.has_unnamed_module;
 }
@@ -150,7 +155,7 @@ Site current_site(Thread& thread) {
   key.op = op_name(thread.op);
   key.collective = thread.collective;
   key.shapes = thread.shapes;
-  return {intern_site(key), Phase(key.phase), recomputing};
+  return {intern_site(key), Phase(key.phase), recomputing, !thread.op_depth && (node.type ? is_compiled_on_stack() : thread.is_compiled)};
 }
 
 void reset_sites() {

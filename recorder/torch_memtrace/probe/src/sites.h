@@ -8,6 +8,7 @@ struct Site {
   int32_t id;
   Phase phase;
   bool recomputing;
+  bool is_compiled;  // Inductor's code allocates with no op
 };
 
 // These need the lock.

@@ -5,9 +5,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdint>
 #include <cstring>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -172,6 +174,30 @@ bool overwrite_pointer(void** place, void* value) {
   __atomic_store_n(place, value, __ATOMIC_RELEASE);
   if (read_only) mprotect(page, page_size, PROT_READ);
   return true;
+}
+
+bool redirect_in_new_libraries(const char* symbol, void* entry) {
+  static auto& seen = *new std::set<std::string>;
+  static std::atomic<bool> is_busy;
+  if (is_busy.exchange(true)) return true;
+  std::vector<std::string> names;
+  auto list = [](dl_phdr_info* info, size_t, void* names) {
+    if (!strstr(info->dlpi_name, "/libtorch_") && *info->dlpi_name && seen.insert(info->dlpi_name).second)
+      static_cast<std::vector<std::string>*>(names)->push_back(info->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(list, &names);
+  bool has_slots = false;
+  for (const std::string& name : names) {
+    void* handle = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD);  // waits for another thread that is still loading it
+    Library library = handle && dlsym(handle, symbol) ? read_library(name.c_str()) : Library();
+    for (const auto* slots : {&library.jump_slots, &library.address_slots})
+      for (const Slot& slot : named(*slots, symbol)) has_slots |= overwrite_pointer(slot.place, entry);
+    if (handle) dlclose(handle);
+  }
+  dlerror();  // or the job would find our failed lookup there
+  is_busy = false;
+  return has_slots;
 }
 
 Coverage redirect_slots(Libraries names, const char* symbol, const Addresses& entries, Addresses& targets) {

@@ -48,6 +48,9 @@ Coverage redirect(Libraries libraries, const char* symbol, Hook hook) {
   return redirect_slots(libraries, symbol, Chosen::entries(std::make_index_sequence<kMaxTargets>()), Chosen::targets);
 }
 
+// Points the slots of every library that no call has looked at yet, other than torch's own. True if there was one.
+bool redirect_in_new_libraries(const char* symbol, void* entry);
+
 // Stores a pointer in memory that the loader may have made read-only.
 bool overwrite_pointer(void** place, void* value);
 

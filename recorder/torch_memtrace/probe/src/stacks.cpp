@@ -159,6 +159,7 @@ Cached interpret_walk(bool define) {
       stack.recomputing |= !beneath_backward;
       phase = Phase::Forward;
     }
+    stack.is_compiled |= code.role == KnownFrame::CompiledCall;
     if (code.role == KnownFrame::OptimizerStep) phase = Phase::Optimizer;
     if (code.role == KnownFrame::Backward) phase = Phase::Backward, beneath_backward = true;
     if (stack.phase == Phase::Other) stack.phase = phase;

@@ -7,7 +7,7 @@ struct _object;  // PyObject
 namespace memtrace {
 
 // What it means when a function of torch is on the stack. probe/known_frames.py lists the functions.
-enum class KnownFrame : int8_t { None, ModuleCall, OptimizerStep, Backward, DataParallel, Replica, FunctionBackward };
+enum class KnownFrame : int8_t { None, ModuleCall, OptimizerStep, Backward, DataParallel, Replica, FunctionBackward, CompiledCall };
 
 struct Stack {
   int32_t id;  // 0 if there are no frames, or no space to define them
@@ -15,7 +15,7 @@ struct Stack {
   Name module;
   bool has_unnamed_module;
   bool recomputing;  // a module is running beneath backward
-  bool is_replica, drives_replicas;
+  bool is_replica, drives_replicas, is_compiled;
   int32_t hook;  // the frames above backward, if they are a hook with code of the job's
 };
 

@@ -14,9 +14,13 @@ struct Block {
   SiteTotal* total;
   uint32_t op_count;  // the allocating thread's
   bool from_forward;
-  bool was_read;  // by an op of a later step than its own
+  bool was_read;   // in a later step than its own, or after its site had allocated twice more
+  bool is_needed;  // whatever its ops suggest
+  bool is_shared;  // another process made it
   int8_t form_turn;  // which of the forms of its site and size it has
   int32_t form;
+  int32_t usage;  // see usage.h; 0 for none
+  uint32_t turn;  // its site's count of allocations, itself included
 };
 
 struct Segment {
@@ -44,11 +48,21 @@ struct LiveBlocks {
   std::vector<uint32_t> free_slots;
   Device devices[kMaxGpus - kPinned] = {};
   int64_t seq = 0, ts_ns = 0, last_backward_seq = 0, last_forward_seq = 0, window_seq = 0, labels_changed = 0;
+  int64_t last_allocation_seq = 0, highest_gpu_peak = 0, shared_bytes = 0;
+  uint32_t compiled_call = UINT32_MAX;  // the thread's count of ops when compiled code last allocated
   bool ends_at_oom = false;  // nothing has been allocated on a GPU since one
 
   Device& device(int index) { return devices[index - kPinned]; }
   int64_t reserved(int index) { return index < 0 ? kUnknown : device(index).reserved; }
 };
 extern LiveBlocks& g_live;
+
+inline Block* find_block(uintptr_t address) {
+  auto found = g_live.slot_of.find(address);
+  return found == g_live.slot_of.end() ? nullptr : &g_live.blocks[found->second];
+}
+
+// A job on a GPU has a few CPU tensors too, and may have little on a second GPU.
+inline bool is_main_device(int index) { return index != kPinned && g_live.device(index).peak.allocated >= g_live.highest_gpu_peak / 4; }
 
 }  // namespace memtrace

@@ -1,0 +1,74 @@
+#include "peak_scans.h"
+
+#include "callbacks.h"
+#include "tables.h"
+#include "usage.h"
+
+namespace memtrace {
+
+std::atomic<bool> g_peak_scan_is_due;
+
+namespace {
+
+constexpr int64_t kLeastPeakBytes = 8 << 20;
+constexpr double kRise = 0.05, kRisePerSecond = 2;  // between lookups; it grows with the time that they have taken
+constexpr double kIdleShare = 0.08;                 // less cannot lower the peak by a tenth
+constexpr double kDip = 0.9, kReturn = 0.98, kRiseForAnotherScan = 1.1;
+constexpr int kMaxWholeScans = 2;
+
+struct State {
+  struct {
+    int64_t looked_up, scanned;  // the levels at which that was last done
+    bool has_dipped;
+  } devices[kMaxGpus - kPinned] = {};
+  int device = 0, whole_scans = 0;
+  bool wants_variables = false, wants_whole = false;
+  int64_t spent_ns = 0;
+} state;
+
+// While a model is being built all its weights are idle, and none has a label yet.
+bool has_idle_blocks(int device) {
+  int64_t total = 0, largest = 0, peak_seq = g_live.device(device).peak.seq;
+  for (const Block& block : g_live.blocks) {
+    const Usage* usage = block.total && block.span.device == device && !block.is_needed ? usage_of(block) : nullptr;
+    if (!usage || usage->last_seq >= peak_seq || block.span.category == Category::OptimizerState) continue;
+    if (block.span.category == Category::Parameter && usage->is_modified && !usage->keepers.empty()) continue;
+    total += block.span.bytes, largest = std::max(largest, block.span.bytes);
+  }
+  return (g_live.last_forward_seq ? total : largest) >= kIdleShare * g_live.device(device).peak.allocated;
+}
+
+}  // namespace
+
+void notice_level(int index) {
+  const Device& device = g_live.device(index);
+  auto& own = state.devices[index - kPinned];
+  int64_t peak = device.peak.allocated;
+  own.has_dipped |= device.allocated < kDip * peak;
+  if (peak < kLeastPeakBytes || device.allocated < kReturn * peak || !is_main_device(index)) return;
+  bool has_risen = device.allocated == peak && peak >= own.looked_up * (1 + kRise + kRisePerSecond * state.spent_ns * 1e-9);
+  bool is_repeat = own.has_dipped && device.peak.seq != g_live.seq && state.whole_scans < kMaxWholeScans && peak >= kRiseForAnotherScan * own.scanned;
+  own.has_dipped = false;
+  if (has_risen) own.looked_up = peak, state.wants_variables = true;
+  if (is_repeat) own.scanned = peak, state.wants_whole = true, ++state.whole_scans;
+  if (has_risen || is_repeat) state.device = index, g_peak_scan_is_due = true;
+}
+
+void scan_at_peak() {
+  if (!g_peak_scan_is_due.exchange(false)) return;
+  bool variables = false, whole = false;
+  locked_if(g_allocations, [&] {
+    variables = std::exchange(state.wants_variables, false) && has_idle_blocks(state.device);
+    whole = std::exchange(state.wants_whole, false);
+  });
+  int64_t started_ns = now_ns();
+  if (variables) call_heap_scan("variables");
+  locked_if(g_allocations, [&] { state.spent_ns += now_ns() - started_ns; });
+  if (whole) call_heap_scan("peak");
+}
+
+int device_to_scan() { return state.device; }
+void scan_next_on(int device) { state.device = device; }
+void reset_peak_scans() { state = {}, g_peak_scan_is_due = false; }
+
+}  // namespace memtrace
