@@ -255,6 +255,7 @@ TABLES: dict[str, pa.Schema] = {
         last_use_site_id=_INT,  # null if that use was only assumed, or was not an op's
         reads=_INT,
         read_interval=_BIG,  # the most events before a use by a site that had used it before; 0 if none had
+        backward_seq=_BIG,  # when backward last reached an op that used it: 0 if never, null if none built a graph
         read_bytes=_BIG,  # at most this much was read. Null, as are the next two, unless it was observed from birth
         first_read_byte=_BIG,
         last_read_byte=_BIG,

@@ -1,6 +1,7 @@
 """What the kinds of finding share during one diagnosis: the trace, its replays, and the notes."""
 
 from collections import defaultdict
+from typing import Any
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.whatif.predictor import Predictor, devices_of
@@ -12,6 +13,7 @@ class Context:
         self.notes: list[str] = []
         self.unchecked: dict[str, list[str]] = defaultdict(list)  # by kind; each completes "Not checked, because ..."
         self.broken: list[str] = []  # kinds whose diagnosis raised
+        self.savings: dict[tuple[int, str], list[Any]] = {}  # of waste, by process and device
         self._predictors: dict[tuple[object, ...], Predictor] = {}
 
     def has(self, rows: str) -> bool:

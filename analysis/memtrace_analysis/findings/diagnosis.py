@@ -93,6 +93,7 @@ def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnos
     if (stored := _stored(database, "findings", SCHEMA)) is None:
         found = [finding for kind in searched for finding in _find(context, kind)]
         findings = ranked(_with_saving(context, finding) for finding in ranked(found))
+        findings = [_with_fix_of_cause(finding, findings) for finding in findings]
     else:
         found = findings = [_restored(row) for row in stored if row["severity"] in SEVERITIES and row["kind"] in asked]
 
@@ -157,6 +158,15 @@ def _with_saving(context: Context, finding: Finding) -> Finding:
     same = context.database.rows(_SAME_SITES, process_id=process_id, sites=named) if named else []
     fixed = finding.replayed_fix(predictor.history, {*named, *(row["site_id"] for row in same)})
     return replace(finding, saves_bytes=max(predictor.history.peak_bytes() - fixed.peak_bytes(), 0))
+
+
+def _with_fix_of_cause(finding: Finding, findings: list[Finding]) -> Finding:
+    processes = {subject.process_id for subject in finding.subjects}
+    for cause in (each for each in findings if each.kind == finding.takes_fix_of and each.harmless_reason is None):
+        if any(subject.process_id in processes for subject in cause.subjects):
+            fix = f"{cause.fix} (see the {cause.kind} finding, which explains what used up the memory)"
+            return replace(finding, fix=fix, saves_bytes=cause.saves_bytes)
+    return finding
 
 
 def _check(context: Context, kind: str, found: list[Finding], shown: list[Finding]) -> Check:

@@ -52,6 +52,7 @@ class Finding:
     evidence_sql: str
     kept_by: str | None = None  # the reference that keeps the memory alive, as in the view `keepers`
     saves_bytes: int | None = None  # how far the fix lowers the peak in a replay
+    peak_bytes: int | None = None  # before that, if it is to be shown
     replayed_fix: Fix | None = None  # the fix as a change to the recorded blocks, which gives `saves_bytes`
     options: Sequence[str] = ()  # the parts of a fix that offers several, each with its saving
     details: Sequence[str] = ()  # sentences that say why
@@ -60,6 +61,7 @@ class Finding:
     failed_ns: int | None = None  # when it ended or hung the job
     seen_ns: int | None = None  # when it happened, if it is about one call
     caused_by: str | None = None  # of an OOM: the kind of finding that used up the memory
+    takes_fix_of: str | None = None  # the kind of finding whose fix, if it is found, is added to this one's
     harmless_reason: str | None = None  # of an info finding: why what it describes is not a fault
     subjects: Collection[Subject] = ()
     explained_by: Collection[str] = ()  # kinds that, when about the same subjects, are this finding's cause
@@ -75,8 +77,13 @@ class Finding:
         """The fix and its saving, as labelled lines."""
         if self.options:
             return [("Or" if index else "Fix", option) for index, option in enumerate(self.options)]
-        saving = [("Saves", f"{format_size(self.saves_bytes)} of peak memory")] if self.saves_bytes else []
-        return [("Fix", self.fix), *saving]
+        if not self.saves_bytes:
+            return [("Fix", self.fix)]
+        effect = " of peak memory"
+        if self.peak_bytes:
+            before, after = map(format_size, (self.peak_bytes, self.peak_bytes - self.saves_bytes))
+            effect = f": the peak falls from {before} to {after}"
+        return [("Fix", self.fix), ("Saves", format_size(self.saves_bytes) + effect)]
 
     @property
     def section(self) -> Section:

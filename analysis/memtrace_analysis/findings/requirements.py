@@ -14,6 +14,7 @@ from memtrace_analysis.text.units import name_ranks
 _CUDA = ("cuda_allocations", "cuda_blocks")
 _TENSORS = (*_CUDA, "cpu_tensors")
 _EVENTS = ("allocations", "disk", "writer", "history")  # a process that recorded none has no findings about them either
+_USAGE = ("no_usage_facts", "hidden_reads")
 _MODES = ("imported", "fallback", "native")  # each records more than the one before
 _WHY_MODE_IS_NEEDED = {
     "fallback": "an imported file shows only the allocator; record with TORCH_MEMTRACE=1 for these",
@@ -48,6 +49,9 @@ _CANNOT_CHECK = {
     "unknown_capacity": "it is unknown how much of the GPU was in use",
     "unknown_ending": "the exit status is unknown",
     "unmeasured_communicators": "an NCCL communicator could not be measured, as happens with a non-blocking one",
+    "no_usage_facts": "the trace does not show how tensors were used, which only this version's native recorder sees",
+    "hidden_reads": "compiled code or a CUDA graph read tensors unseen",
+    "unseen_later_reads": "the job did not finish two steps, or its heap was not scanned",
     "unseen_completion": "the trace does not show whether collectives completed",
 }
 REQUIREMENTS = {
@@ -89,6 +93,9 @@ REQUIREMENTS = {
         "no line's tensors keep growing, over ten or more iterations",
         (*_TENSORS, "pinned_blocks"), (*_EVENTS, "windows", "site_totals"), "imported", unless=("few_iterations",),
     ),
+    "mostly_unread": Requirements(
+        "no result that is mostly unread sets the peak", (*_TENSORS, "block_usage"), unless=_USAGE
+    ),
     "near_limit": Requirements("no process comes close to its limit", _CUDA, unless=("unknown_capacity",)),
     "oom": Requirements(
         "no allocation failed", (), (*_EVENTS, "cuda_allocations", "ooms"), "imported", ends_the_job=True
@@ -103,6 +110,9 @@ REQUIREMENTS = {
         (*_CUDA, "library_memory", "workspaces"), (*_EVENTS, "nvml", "context_lines", "collectives"),
     ),
     "rank_imbalance": Requirements("ranks that do the same work have similar peaks", between_ranks=True),
+    "redundant_copy": Requirements(
+        "no copy of something smaller sets the peak", (*_TENSORS, "block_usage"), unless=_USAGE
+    ),
     "rpc_retained": Requirements("no RPC worker keeps the results of many requests", (*_TENSORS, "workspaces")),
     "shm_pressure": Requirements(
         "/dev/shm has enough free space", (), ("host_limits",), "imported", unless=("no_host_limits",)
@@ -116,6 +126,10 @@ REQUIREMENTS = {
     "stray_context": Requirements("no process uses a GPU that is not its own", _CUDA, (*_EVENTS, "context_lines")),
     "unsharded_state": Requirements(
         "no sharded model holds most of its state unsharded", to_rule_out=(*_EVENTS, "ops"), between_ranks=True
+    ),
+    "unused_at_peak": Requirements(
+        "freeing what is not read again would not lower the peak by a tenth",
+        (*_TENSORS, "block_usage"), (*_EVENTS, "keepers"), unless=(*_USAGE, "unseen_later_reads"),
     ),
     "unused_gradients": Requirements(
         "nearly all gradients are used by an optimizer", mode="native", unless=("backward_without_steps",)

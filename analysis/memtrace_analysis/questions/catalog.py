@@ -90,6 +90,12 @@ _ENTRIES = (
         ("failure", "peak", "end"),
     ),
     Entry(
+        "waste",
+        "what the peak holds and does not need, and the fixes that lower it, largest saving first",
+        ("how can I reduce peak memory?", "how much memory is wasted"),
+        _WHERE | _SIZE,
+    ),
+    Entry(
         "failure",
         "why the job failed: the first out-of-memory error, what was live then, and what followed",
         ("why did it run out of memory", "why did rank 1 crash"),

@@ -17,6 +17,7 @@ from memtrace_analysis.web.parts import (
     keepers,
     segments,
     timeline,
+    waste,
 )
 from memtrace_analysis.web.parts.places import find_places
 
@@ -47,6 +48,7 @@ class Page:
             "about_hosts": not self._ranked or self._ranked[0].kind != "gpu",
             "grid": grid.grid(database, detail.rows),
             "breakdowns": breakdown.breakdowns(database, detail.rows),
+            "waste": waste.largest(database),
             "ooms": segments.ooms_with_segments(database, detail.segments),
             "collectives": collectives.last_calls(database, self._diagnosis.findings),
             "notes": list(dict.fromkeys([*self._diagnosis.notes, *database.notes]))[: detail.rows],

@@ -14,6 +14,7 @@ faults AS (
     UNION ALL SELECT process_id, device, 'stale_checkpoint', stale_bytes FROM _stale_checkpoints
     UNION ALL SELECT process_id, device, 'eval_mode', extra_bytes FROM _eval_steps
     UNION ALL SELECT process_id, device, 'unused_gradients', gradient_bytes FROM _unused_gradients
+    UNION ALL SELECT process_id, device, 'unsharded_state', held_bytes FROM _unsharded_state WHERE failed
 ),
 -- The failing op's own row has its inputs. An earlier block of that site and size may have the result's dtype and shape.
 requests AS (

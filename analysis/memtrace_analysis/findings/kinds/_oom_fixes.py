@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from memtrace_analysis.findings import Context, Row
-from memtrace_analysis.findings.kinds import _keepers, _oom_special_cases, eval_mode, unused_gradients
+from memtrace_analysis.findings.kinds import _keepers, _one_call, _oom_special_cases, _waste
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif import advice
@@ -26,7 +26,6 @@ _BY_VERDICT = {
     "unrecorded": "record again with PyTorch's default allocator and the native recorder, to see what holds the memory",
     "deferred": WAIT_INSTEAD,
 }
-_BY_KIND = {"eval_mode": eval_mode.FIX, "unused_gradients": unused_gradients.FIX}
 _MAX_OPTIONS = 4
 _MANY_ENTRIES = 16
 
@@ -44,13 +43,23 @@ def choose(context: Context, oom: Row) -> dict[str, Any]:
             return {"fix": _keepers.fix(keeper)}
     kind = oom["underlying_kind"]
     if kind and oom["verdict"] not in ("fragmented", "too_large"):
-        fix = f"see the {kind} finding, which explains what used up the memory"
-        return {"fix": f"{fix}: {_BY_KIND[kind]}" if kind in _BY_KIND else fix}
+        return {"fix": f"see the {kind} finding, which explains what used up the memory", "takes_fix_of": kind}
     if keepers and _collects_results(keepers[0], oom):
         return {"fix": _keepers.fix(keepers[0])}
     predictor = context.predictor(oom["process_id"], oom["device"], oom["oom_id"])
     if predictor is None or oom["requester"]:  # the allocator was refused nothing, so a replay cannot tell what helps
         return {"fix": _without_replay(oom, predictor)}
+    usual = _usual(context, oom, predictor)
+    found = sorted([*_waste.at_oom(context, oom), *_one_call.at_oom(context, oom)], key=lambda fix: -fix[1])
+    if not found:
+        return usual
+    # These come first because they change no result. They are not known to be enough: the step did not finish.
+    options = [f"{fix} (saves at least {format_size(saves)})" for fix, saves in found]
+    options = [*options, *usual.get("options", [usual["fix"]])][:_MAX_OPTIONS]
+    return usual | {"fix": "; or ".join(options), "options": options, "saves_bytes": found[0][1]}
+
+
+def _usual(context: Context, oom: Row, predictor: Predictor) -> dict[str, Any]:
     if oom["verdict"] == "fragmented" and (setting := advice.better_setting(predictor)):
         return as_options([setting], "at least ")
     special = _oom_special_cases.find(context, oom, predictor.history)

@@ -3,7 +3,7 @@
 from memtrace_analysis.findings import Evidence, Finding, Row, rule
 from memtrace_analysis.text import words
 
-FIX = "call model.train() after each evaluation, to return to training mode"
+_FIX = "call model.train() after each evaluation, to return to training mode"
 
 
 @rule("eval_mode", "module", only_if=["_raw_modes WHERE NOT training"])
@@ -19,7 +19,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
         ],
         labels={"Peak at": words.call_site(worst)},
         bytes=worst["extra_bytes"],
-        fix=FIX,
+        fix=_FIX,
         saves_bytes=worst["extra_bytes"],
         question=evidence.on_rank(f"top allocations on {worst['device']} in step {worst['step']}"),
     )

@@ -10,6 +10,10 @@ from memtrace_analysis.whatif import advice
 
 _HALF_FULL = """_peaks JOIN _gpus USING (gpu_id)
 WHERE peak_bytes > total_bytes / 2 OR process_id IN (SELECT process_id FROM _raw_allocator_limits)"""
+_CAUSES = (
+    "leak", "unused_graph", "gc_retained", "stale_checkpoint", "eval_mode", "unused_gradients", "unused_at_peak",
+    "mostly_unread", "redundant_copy",
+)  # fmt: skip
 _UNMAPPED = "SELECT device, -min(bytes) AS bytes FROM gpu_ledger WHERE part = 'unmapped' GROUP BY ALL ORDER BY ALL"
 
 
@@ -39,6 +43,6 @@ def _near_limit(evidence: Evidence, worst: Row) -> Finding | None:
         labels={"Peak at": words.call_site(worst)},
         bytes=worst["mapped_peak_bytes"],
         question=evidence.on_rank("peak memory"),
-        explained_by=("leak", "unused_graph", "gc_retained", "stale_checkpoint", "eval_mode", "unused_gradients"),
+        explained_by=_CAUSES,
         **as_options(options),
     )

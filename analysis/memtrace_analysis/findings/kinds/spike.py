@@ -1,7 +1,7 @@
 """Something short-lived sets the peak."""
 
-from memtrace_analysis.findings import Evidence, Finding, Row, Subject, rule
-from memtrace_analysis.findings.kinds import _keepers
+from memtrace_analysis.findings import Context, Evidence, Finding, Row, Subject, rule
+from memtrace_analysis.findings.kinds import _keepers, _one_call
 from memtrace_analysis.findings.kinds._oom_special_cases import CAST_FIRST
 from memtrace_analysis.text import words
 from memtrace_analysis.whatif.changes import fixes
@@ -47,13 +47,20 @@ _CAUSES = {
 _REPLAYED_FIXES = {"optimizer": fixes.fuse_optimizer, "loading": fixes.cast_before_moving}
 _EXPLAINED_BY = (
     "unsharded_state", "data_parallel_imbalance", "process_overhead", "leak", "gc_retained", "unused_graph",
-    "eval_mode",
+    "eval_mode", "unused_at_peak", "mostly_unread", "redundant_copy",
 )  # fmt: skip
 _COULD_FUSE = "optimizers WHERE process_id = {:d} AND (options::JSON -> 'fused')::VARCHAR IN ('null', 'false')"
 
 
+def find(context: Context) -> list[Finding]:
+    """Splitting a call shrinks all that it allocates, so that replaces what else is found on its device."""
+    calls = list(_one_call.find(context))
+    covered = {subject[:2] for finding in calls for subject in finding.subjects}
+    return calls + [each for each in _by_cause(context) if not {s[:2] for s in each.subjects} <= covered]
+
+
 @rule("spike", "cause", "file", "line", causes=list(_CAUSES))
-def find(evidence: Evidence, worst: Row) -> Finding:
+def _by_cause(evidence: Evidence, worst: Row) -> Finding:
     what, why, fix = _CAUSES[worst["cause"]]
     peak = f"The peak is {evidence.size('peak_bytes')}"
     if worst["cause"] == "optimizer":

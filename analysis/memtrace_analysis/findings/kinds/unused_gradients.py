@@ -7,7 +7,7 @@ from memtrace_analysis.findings.kinds import _keepers
 from memtrace_analysis.text import units, words
 from memtrace_analysis.whatif.changes import fixes
 
-FIX = "freeze the parameters that are not trained with requires_grad_(False), or give them to the optimizer"
+_FIX = "freeze the parameters that are not trained with requires_grad_(False), or give them to the optimizer"
 
 
 @rule("unused_gradients", "file", "line", only_if=["_raw_idle_parameters"])
@@ -22,7 +22,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
         ],
         labels={"Parameters": words.listed(re.sub(r"(?<![^.])\d+(?=\.)", "*", name) for name in worst["owners"])},
         bytes=worst["gradient_bytes"],
-        fix=FIX,
+        fix=_FIX,
         replayed_fix=lambda history, _: fixes.freeze(history, owners),
         question=evidence.on_rank(f"top allocations of gradients on {worst['device']} by module"),
     )

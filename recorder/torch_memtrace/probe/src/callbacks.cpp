@@ -4,7 +4,7 @@
 
 #include "callbacks.h"
 #include "channel.h"
-#include "retained_graphs.h"
+#include "graphs.h"
 #include "safepoints.h"
 #include "stacks.h"
 #include "usage.h"

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "hooks.h"
-#include "retained_graphs.h"
+#include "graphs.h"
 #include "sites.h"
 #include "tables.h"
 #include "tensors.h"
@@ -125,10 +125,15 @@ void apply(Thread& thread, const OpAccess& access, const Results& results) {
                  !(kind.is_in_place || kind.is_opaque || kind.reads_first_if_unchanged) && g_live.last_allocation_seq <= access.seq;
   if (is_view) return;
 
+  auto link = [&, made = nodes_made()](Block& block) {
+    bool builds_graph = made != thread.nodes_before_op && g_observing == Observing::Everything;
+    if (builds_graph && block.usage && block.span.category != Category::Parameter) link_to_node(block, autograd_thread_id(thread), made - 1);
+  };
   int32_t site = -1;
   for (const Input& input : inputs) {
     Block* block = find_block(input.address);
     if (!block) continue;
+    link(*block);
     if (site < 0 && block->usage) site = current_site(thread).id;
     // An in-place op that returns nothing works on lists, and may change any of them.
     bool is_target = kind.is_in_place ? !input.position : input.position && is_returned(input);
@@ -148,6 +153,7 @@ void apply(Thread& thread, const OpAccess& access, const Results& results) {
     Block* block = find_block(storage_address(result));
     Usage* usage = block && block->span.id > access.seq ? usage_of(*block) : nullptr;
     if (!usage) continue;
+    link(*block);
     usage->last_seq = g_live.seq;
     usage->dtype = c10::typeMetaToScalarType(result->dtype());
     if (auto sizes = plain_sizes(*result); sizes && is_row_major(*result) && plain_bytes(*result) == block->span.requested)
@@ -173,7 +179,6 @@ std::unique_ptr<OpAccess> before_op(Thread& thread, const at::RecordFunction& op
     count_observed_op();
     access->seq = g_live.seq, access->kind = kind_of(op.name());
     thread.observes_nested = is_python || access->kind->is_opaque;
-    if (thread.node.type) notice_node(thread.node);
     // Between observations few ops touch a suspect.
     auto is_watched = [](const Input& input) {
       const Block* block = find_block(input.address);

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "callbacks.h"
+#include "graphs.h"
 #include "shapes.h"
 #include "hooks.h"
 #include "host_rises.h"
@@ -172,6 +173,7 @@ __attribute__((noinline)) std::optional<at::StepCallbacks> with_ours(AskForCallb
   } else if (scope == at::RecordScope::BACKWARD_FUNCTION) {
     BackwardNode node = find_running_node(thread);
     thread.accumulating = node.number == UINT64_MAX;
+    if (node.type && g_observing.load(std::memory_order_relaxed) == Observing::Everything) locked_if(g_allocations, [&] { notice_node(node); });
     if (!node.type) add({on_remote_node_start, on_remote_node_end});
   }
   return callbacks;
@@ -190,7 +192,9 @@ bool is_operator(const at::RecordFunction& range) { return !range.isAsync() && s
 std::unique_ptr<at::ObserverContext> on_range_start(const at::RecordFunction& range) {
   if (!is_operator(range)) return nullptr;
   wake_if_on_standby();
-  this_thread().accumulating = find_running_node(this_thread()).number == UINT64_MAX;
+  BackwardNode node = find_running_node(this_thread());
+  this_thread().accumulating = node.number == UINT64_MAX;
+  if (node.type && observes_usage()) locked_if(g_allocations, [&] { notice_node(node); });
   if (!this_thread().op_depth) this_thread().watch = g_ops_to_describe > 0 ? watch_next_op() : Watch::None;
   if (this_thread().op_depth) on_nested_start(range);
   return on_op_start(range);

@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "peak_scans.h"
-#include "retained_graphs.h"
+#include "graphs.h"
 #include "safepoints.h"
 #include "slots.h"
 

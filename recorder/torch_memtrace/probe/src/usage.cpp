@@ -1,6 +1,6 @@
 #include "usage.h"
 
-#include "retained_graphs.h"
+#include "graphs.h"
 #include "tables.h"
 
 namespace memtrace {
@@ -68,7 +68,7 @@ void write_row(const Block& block, Usage& usage, const char* status) {
   note("block_usage",
        {span.id, g_live.seq, g_live.ts_ns, g_step, span.device, span.site, span.requested, span.allocated_step,
         block.is_needed ? "needed" : status, usage.last_seq, usage.last_ns, usage.last_step, known(usage.last_site, usage.last_site),
-        usage.reads, usage.read_interval, known(is_whole, std::min(usage.read.bytes, span.requested)),
+        usage.reads, usage.read_interval, known(usage.is_in_graph, usage.backward_seq), known(is_whole, std::min(usage.read.bytes, span.requested)),
         known(is_whole && usage.reads, usage.read.first_byte), known(is_whole && usage.reads, usage.read.last_byte),
         dtype_or_null(usage.dtype), known(!usage.shape.empty(), usage.shape), known(is_copy, usage.source.bytes),
         known(is_copy, dtype_or_null(usage.source.dtype)), known(is_copy, usage.source.site),
@@ -113,12 +113,13 @@ void stop_observing(int64_t since_seq) {
   for_each_tracked([&](Block& block, Usage& usage) {
     bool matters = is_main_device(block.span.device) && suspect_bytes[block.span.device - kPinned] >= peak_of(block) / kSuspectParts;
     state.suspects += usage.is_watched = matters && is_suspect(block, usage);
+    usage.is_in_graph = false;  // backward is not followed from here on
     bool is_copy = !usage.has_row && !block.is_needed && (is_expanded(block, usage) || original_of(usage));
     if (usage.is_watched || usage.has_row || is_copy) write_row(block, usage, usage.is_watched ? "watched" : "unwatched");
   });
   for (int index = kPinned; index < kMaxGpus; ++index) state.observed_peaks[index - kPinned] = g_live.device(index).peak.allocated;
   state.next_seq = 4 * g_live.seq;
-  forget_retained_nodes();
+  forget_graphs();
   note_observation();
   g_observing = state.suspects ? Observing::Suspects : Observing::Nothing;
 }
@@ -257,7 +258,7 @@ void restart_usage() {
 void reset_usage() {
   state = State();
   g_observing = Observing::Nothing;
-  forget_retained_nodes();
+  forget_graphs();
 }
 
 }  // namespace memtrace

@@ -38,10 +38,11 @@ struct Keeper {
 
 struct Usage {
   int64_t last_seq, last_ns, read_interval;
+  int64_t backward_seq;  // when backward last reached an op that used it
   int32_t last_step, last_site, reads;
   uint64_t reading_sites;  // a bit for each, by its id
   Access read;             // of all reads together
-  bool is_seen_from_birth, is_watched, is_modified, has_row;
+  bool is_seen_from_birth, is_watched, is_modified, is_in_graph, has_row;
   c10::ScalarType dtype = c10::ScalarType::Undefined;
   std::vector<int32_t> shape;
   Source source;

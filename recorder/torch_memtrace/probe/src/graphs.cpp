@@ -1,11 +1,11 @@
-#include "retained_graphs.h"
+#include "graphs.h"
 
-#include <c10/util/flat_hash_map.h>
+#include <c10/util/SmallVector.h>
 
 #include <map>
 
-#include "live_blocks.h"
 #include "sites.h"
+#include "tables.h"
 #include "usage.h"
 
 namespace memtrace {
@@ -19,6 +19,7 @@ struct Pass {
 
 auto& passes = *new std::map<int64_t, Pass>;                    // that keep their graph, in this observation
 auto& pass_of_node = *new ska::flat_hash_map<uint64_t, int64_t>;  // the one that ran or made it
+auto& blocks_of_node = *new ska::flat_hash_map<uint64_t, c10::SmallVector<std::pair<uintptr_t, int64_t>, 3>>;  // address and id
 int64_t last_id, running;
 
 uint64_t node_key(uint64_t thread, uint64_t number) { return thread << 44 ^ number; }
@@ -47,9 +48,20 @@ BackwardPass::~BackwardPass() {
   });
 }
 
+void link_to_node(Block& block, uint64_t thread, uint64_t number) {
+  blocks_of_node[node_key(thread, number)].emplace_back(block.span.address, block.span.id);
+  usage_of(block)->is_in_graph = true;
+}
+
 void notice_node(const BackwardNode& node) {
-  if (passes.empty() || node.number == UINT64_MAX) return;
+  if (node.number == UINT64_MAX) return;
   uint64_t key = node_key(node.forward_thread, node.number);
+  if (auto linked = blocks_of_node.find(key); linked != blocks_of_node.end()) {
+    for (auto [address, id] : linked->second)
+      if (Block* block = find_block(address); block && block->span.id == id) usage_of(*block)->backward_seq = g_live.seq;
+    blocks_of_node.erase(linked);
+  }
+  if (passes.empty()) return;
   if (auto earlier = pass_of_node.find(key); earlier != pass_of_node.end() && earlier->second != running)
     if (Pass& pass = passes.at(earlier->second); !std::exchange(pass.is_used_again, true)) note_pass(pass);
   if (passes.count(running)) pass_of_node[key] = running;
@@ -64,6 +76,6 @@ void note_running_pass() {
   if (auto pass = passes.find(running); pass != passes.end()) note_pass(pass->second);
 }
 
-void forget_retained_nodes() { passes.clear(), pass_of_node = {}; }
+void forget_graphs() { passes.clear(), pass_of_node = {}, blocks_of_node = {}; }
 
 }  // namespace memtrace

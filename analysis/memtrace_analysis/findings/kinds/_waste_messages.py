@@ -1,0 +1,172 @@
+"""Put waste and its fix into words, from the recorded variables, lines, ops and dtypes. The rows are `_waste_groups`."""
+
+import math
+import os.path
+import re
+from collections.abc import Sequence
+
+from memtrace_analysis.findings import Row
+from memtrace_analysis.findings.evidence import Labels
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
+from memtrace_analysis.whatif.shapes import item_bytes
+
+_CASTS = ("aten::to", "aten::_to_copy", "aten::type_as", "aten::copy_")
+# By the op that made a copy larger: what gives the same values without it.
+_INSTEAD = {
+    "aten::one_hot": "keep the indices: cross_entropy, embedding, gather and scatter take them as they are",
+    "aten::diag": "keep the diagonal as a vector, and multiply by it with broadcasting",
+    "aten::diag_embed": "keep the diagonal as a vector, and multiply by it with broadcasting",
+}
+
+
+def describe(rows: Sequence[Row], place: str) -> tuple[str, list[str], Labels]:
+    """The title, the details and the labelled lines. `place` is such as `on cuda:0 in rank 0`."""
+    row, size = rows[0], sum(each["wasted_bytes"] for each in rows)
+    moment = "the peak" if row["oom_id"] is None else "the failure"
+    amount = f"{format_size(size)} {place} at {moment} ({size / row['peak_bytes']:.0%})"
+    labels = {"Allocated by": _site(row["made_at"]), "Kept by": keepers(rows)}
+    if row["kind"] == "mostly_unread":
+        part = f"{_index(row)}, " if _index(row) else ""
+        detail = f"Of {_tensor(row)}, only {part}{row['read_bytes'] / row['block_bytes']:.2%} is read."
+        return f"{amount} is computed and never read", [detail], labels | {"Read by": _site(row["read_at"])}
+    if row["cause"] == "duplicate":
+        detail = "Neither these parameters nor the ones that they were copied from changed in the observed steps."
+        return f"{amount} is a copy of other live parameters", [detail], labels
+    if row["kind"] == "redundant_copy":
+        source = f"{format_size(row['source_bytes'])} of {row['source_dtype']}"
+        detail = f"The largest block, {_tensor(row)}, is copied from {source}, and was not seen to change afterwards."
+        return f"{amount} is a larger copy of something smaller", [detail], labels | {"Copied by": _site(row["fix_at"])}
+    subject = {
+        "gradients": "The previous step's gradients hold",
+        "optimizer_state": "The optimizer's state holds",
+        "retained_graph": "A graph that is kept for another backward pass holds",
+        "unvisited_graph": "A graph that backward never visits holds",
+    }.get(row["cause"]) or f"{words.listed(_names(rows))} hold{'s' if len(_names(rows)) == 1 else ''}"
+    is_certain = all(each["is_certain"] for each in rows)
+    verdict = "is never read again" if is_certain else "was not read again in what was recorded"
+    last = _site(row["read_at"]) if row["reads"] else "never, in the observed steps"
+    return f"{subject} {amount} that {verdict}", [], labels | {"Last read": last}
+
+
+def keepers(rows: Sequence[Row]) -> list[str]:
+    if rows[0]["cause"] in ("gradients", "optimizer_state", "retained_graph", "unvisited_graph"):
+        return []
+    paths = list(dict.fromkeys(path for row in rows for path in row["paths"]))
+    return _common_part(paths) if rows[0]["cause"] in ("weights", "widening", "duplicate") else paths
+
+
+def fix(rows: Sequence[Row]) -> str:
+    row, names = rows[0], words.listed(_names(rows))
+    line, op = words.where(row) or "that line", _op(row["fix_at"])
+    unless = "" if all(each["is_certain"] for each in rows) else ", unless later code needs it"
+    match row["cause"]:
+        case "variable":
+            return f"{_release(rows)} {_when(row)}{unless}"
+        case "weights":
+            return f"delete {names} or move it to the CPU {_when(row)}{unless}: those weights are not used there"
+        case "gradients":
+            return "call optimizer.zero_grad() right after optimizer.step(), before the next forward pass"
+        case "optimizer_state":
+            return f"delete the optimizer once training is over, {_when(row)}"
+        case "retained_graph":
+            flag, use = ("create_graph", "differentiates") if row["creates_graph"] else ("retain_graph", "goes through")
+            why = f"no later backward pass {use} {'its result' if row['creates_graph'] else 'that graph'}"
+            return f"pass {flag}=False at {line}{f': {why}' if row['is_certain'] else f' if {why}'}"
+        case "unvisited_graph":
+            return f"run {line} under torch.no_grad(), or detach its input: no gradient flows through it"
+        case "part":
+            return _compute_less(row, line)
+        case "duplicate":
+            return f"share the frozen parameters instead of copying them at {line}"
+    if row["fix_at"]["op"] in _CASTS:
+        call, what = _library_call(row["fix_at"]), names or "these tensors"
+        instead = f"do not let {call} at {line} upcast them" if call else f"do not upcast them at {line}"
+        later = "" if row["cause"] == "widening" else ", or convert only the part that each op needs"
+        return f"keep {what} in {row['source_dtype']}: {instead} to {row['dtype']}{later}"
+    if instead := _INSTEAD.get(row["fix_at"]["op"]):
+        return f"replace {op} at {line}: {instead}"
+    return (
+        f"replace {op} at {line} with broadcasting (expand, or an index of None), and apply what follows to the"
+        f" {format_size(row['source_bytes'])} before it is repeated"
+    )
+
+
+def _compute_less(row: Row, line: str) -> str:
+    made, index = row["made_at"], _index(row)
+    what = f"`{made['module']}`" if made["module"] and made["op"] == "aten::linear" else _op(made)
+    if not index:
+        return f"at {line}, select what {_op(row['read_at'])} reads before applying {what}, or work in chunks"
+    position = " (the last position)" if index.endswith("-1:]") else ""
+    return f"at {line}, apply {what} only to the part that is read: take {index}{position} of its input first"
+
+
+def _index(row: Row) -> str | None:
+    """Such as `[:, -1:]`, if all that was read is a slice that leaves the last dimension whole."""
+    if not row["shape"] or row["first_read_byte"] is None or not all(size and size > 0 for size in row["shape"]):
+        return None
+    item = item_bytes(row["dtype"] or "")
+    first, last, slices, elements = row["first_read_byte"] // item, row["last_read_byte"] // item, [], 1
+    for dimension, size in enumerate(row["shape"]):
+        stride = math.prod(row["shape"][dimension + 1 :])
+        start, stop = first // stride % size, last // stride % size + 1
+        slices.append(f"{start - size if start and stop == size else start or ''}:{'' if stop == size else stop}")
+        elements *= stop - start
+    if elements * item != row["read_bytes"] or slices[-1] != ":":
+        return None
+    return f"[{re.sub('(, :)+$', '', ', '.join(slices))}]"
+
+
+def _release(rows: Sequence[Row]) -> str:
+    names = [name.strip("`") for name in _names(rows)]
+    variables, attributes = [name for name in names if name.isidentifier()], [n for n in names if not n.isidentifier()]
+    parts = [f"del {', '.join(variables)}"] if variables else []
+    parts += [f"clear {words.listed(attributes)} or set it to None"] if attributes else []
+    return ", and ".join(parts)
+
+
+def _when(row: Row) -> str:
+    """By the lines of the variable's own function, since a fix can go only there."""
+    function = row["paths"][0].rpartition("(): ")[0] if row["paths"] else ""
+    peak, made = (_frame_in(row[name], function) for name in ("peak_at", "made_at"))
+    if (phase := (row["peak_at"] or {}).get("phase")) in ("backward", "optimizer"):
+        return f"before {'the backward pass' if phase == 'backward' else 'optimizer.step()'}"
+    if peak and peak == made:
+        return f"before {peak} runs again"
+    return f"before {peak}" if peak else "after its last use"
+
+
+def _frame_in(site: Row | None, function: str) -> str | None:
+    frames = (site or {}).get("frames") or []
+    own = [frame for frame in frames if (frame["function"] or "").endswith(function or "<module>")]
+    return words.where((own or frames[-1:])[0]) if frames else None
+
+
+def _names(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(f"`{path.rpartition('(): ')[2]}`" for path in keepers(rows)))
+
+
+def _common_part(paths: Sequence[str]) -> list[str]:
+    """The module that has them all."""
+    paths = [re.sub(r"\.\w+\.__self__", "", path) for path in paths]  # the shortest way can lead through a method
+    parts = os.path.commonprefix([re.split(r"(?=[.\[])(?![^ ]*\(\): )", path) for path in paths])
+    common = "".join(parts).removesuffix(".weight")
+    return [re.sub(r"(\[\*\])+$", "", common)] if common else []
+
+
+def _tensor(row: Row) -> str:
+    return f"{row['dtype'] or 'a tensor'}{row['shape'] or ''}"
+
+
+def _op(site: Row | None) -> str:
+    return str((site or {}).get("op") or "the op").removeprefix("aten::")
+
+
+def _library_call(site: Row) -> str | None:
+    return site["call"] if site["call"] and "::" not in site["call"] else None
+
+
+def _site(site: Row | None) -> str | None:
+    if not site:
+        return None
+    return words.call_site(site) + (", in backward" if site["phase"] == "backward" else "")

@@ -1,0 +1,38 @@
+-- What one fix does to a process's blocks: when each could be freed, or what share of its size it needs. A row with no
+-- allocation_id stands for the other blocks of its site, and has the events from a block's birth to its last use.
+WITH own AS (
+    FROM _wasted_blocks WHERE process_id = $process_id AND device = $device AND fix_key = $fix_key
+),
+code AS (
+    SELECT site_id, (stack_id, op, phase, backward_node) AS code, concat(file, ':', line) AS line FROM _sites WHERE process_id = $process_id
+),
+-- A fix changes code, which other layers and later parts of the step run too.
+freed_sites AS (
+    SELECT site_id FROM code
+    WHERE code IN (SELECT code FROM code SEMI JOIN (FROM own WHERE cause IN ('variable', 'gradients', 'unvisited_graph')) USING (site_id))
+    UNION
+    SELECT site_id FROM _block_usage
+    WHERE process_id = $process_id AND retaining_pass.site_id IN (SELECT fix_site_id FROM own WHERE cause = 'retained_graph')
+        AND NOT is_long_lived AND coalesce(len(paths), 0) = 0
+),
+usage AS (
+    FROM _block_usage WHERE process_id = $process_id AND device = $device
+)
+SELECT site_id, allocation_id, if(starts_with($fix_key, 'retained_graph'), release_seq, last_use_seq) AS last_use_seq, NULL::DOUBLE AS share
+FROM usage
+SEMI JOIN freed_sites USING (site_id)
+WHERE is_complete OR (status IN ('freed', 'watched') AND allocation_id IN (SELECT allocation_id FROM own WHERE example.allocation_id = own.allocation_id))
+UNION ALL
+SELECT site_id, NULL, if(starts_with($fix_key, 'retained_graph'), events_in_graph, events_in_use), NULL
+FROM _site_usage
+SEMI JOIN freed_sites USING (site_id)
+WHERE process_id = $process_id AND device = $device AND NOT is_needed AND events_in_use IS NOT NULL
+UNION ALL
+SELECT site_id, allocation_id, example.last_use_seq, NULL FROM own WHERE cause IN ('weights', 'optimizer_state')
+UNION ALL
+SELECT site_id, allocation_id, NULL, coalesce(example.source_bytes / example.requested_bytes, 0) FROM own WHERE cause IN ('widening', 'duplicate')
+UNION ALL
+SELECT o.site_id, NULL, NULL, share
+FROM _oversized_sites o
+JOIN code ON code.site_id = fix_site_id
+WHERE process_id = $process_id AND device = $device AND cause || ' ' || line = $fix_key
