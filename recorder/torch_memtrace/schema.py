@@ -264,7 +264,7 @@ TABLES: dict[str, pa.Schema] = {
         source_bytes=_BIG,  # for an unmodified copy of something at most half its size: that size and dtype,
         source_dtype=_TEXT,
         copy_site_id=_INT,  # and the first site that made it larger
-        original_id=_BIG,  # the live block of which it is an unmodified copy
+        original_id=_BIG,  # the block of which it is a copy, if neither was modified
     ),
     # For the row of `block_usage` with that block and seq: every variable or attribute that kept the block alive, when
     # that was last looked up, near a peak. A null path is a holder that has no name, such as an autograd graph.

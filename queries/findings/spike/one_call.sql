@@ -17,7 +17,7 @@ calls AS (
     WHERE NOT regexp_matches(file, '[/\\]torch[/\\]') OR is_user
 ),
 work AS (
-    SELECT process_id, device, site_id, stack_id, s.module, builds_graph, sum(blocks) AS blocks
+    SELECT process_id, device, site_id, stack_id, s.module, module_class, builds_graph, sum(blocks) AS blocks
     FROM (SELECT process_id, device, site_id, blocks FROM site_stats UNION ALL SELECT process_id, device, site_id, 0 FROM points)
     JOIN _sites s USING (process_id, site_id)
     SEMI JOIN points USING (process_id, device)
@@ -39,7 +39,7 @@ inside AS (
     JOIN work USING (process_id, device, stack_id)
     LEFT JOIN held USING (process_id, device, site_id)
     GROUP BY process_id, device, c.depth, c.file, c.line
-    HAVING NOT bool_or(builds_graph) AND min(module) < max(module)  -- all that a single layer allocates is its result
+    HAVING NOT bool_or(builds_graph) AND min(module_class) < max(module_class)  -- a model, and not one layer or function
 )
 SELECT
     process_id, rank, device, oom_id, oom_id IS NOT NULL AS is_failure, peak_bytes, bytes, i.call, s.file, s.line, site_ids,

@@ -9,7 +9,7 @@ WITH totals AS (
         list(allocation_id ORDER BY allocation_id) FILTER (allocation_id IS NOT NULL) AS allocation_ids,
         list_sort(list_distinct(list(site_id))) AS site_ids,
         coalesce(list_sort(list_distinct(flatten(list(paths)))), []) AS paths,
-        arg_max({'example': example, 'site_id': site_id, 'fix_site_id': fix_site_id}, (w.wasted_bytes, allocation_id)) AS largest
+        arg_max({'example': example, 'fix_site_id': fix_site_id}, (w.wasted_bytes, allocation_id)) AS largest
     FROM _wasted_blocks w
     WHERE cause IS NOT NULL
     GROUP BY process_id, device, fix_key, kind, cause
@@ -32,12 +32,12 @@ SELECT
     fix.place AS fix_at, made.place AS made_at, reader.place AS read_at, peak.place AS peak_at,
     largest.example.dtype, largest.example.shape, largest.example.source_dtype,
     largest.example.requested_bytes AS block_bytes, largest.example.read_bytes, largest.example.source_bytes,
-    largest.example.first_read_byte, largest.example.last_read_byte, largest.example.reads,
+    largest.example.first_read_byte, largest.example.last_read_byte, largest.example.reads, largest.example.is_long_lived,
     largest.example.retaining_pass.creates_graph
 FROM totals t
 JOIN _waste_moments m USING (process_id, device)
 LEFT JOIN places fix ON fix.process_id = t.process_id AND fix.site_id = largest.fix_site_id
-LEFT JOIN places made ON made.process_id = t.process_id AND made.site_id = largest.site_id
+LEFT JOIN places made ON made.process_id = t.process_id AND made.site_id = largest.example.site_id
 LEFT JOIN places reader ON reader.process_id = t.process_id AND reader.site_id = largest.example.last_use_site_id
 LEFT JOIN places peak ON peak.process_id = t.process_id AND peak.site_id = m.site_id
 WHERE wasted_bytes >= _waste_limits().replayed_share * peak_bytes

@@ -6,7 +6,7 @@ WITH marked AS (
         *,
         u AS block,
         is_complete AND status = 'freed' AND NOT is_long_lived AS is_usual,
-        allocation_id >= quantile_disc(allocation_id, 0.5) FILTER (is_usual) OVER own AS is_late,
+        allocation_id >= quantile_cont(allocation_id, 0.5) FILTER (is_usual) OVER own AS is_late,
         2 * requested_bytes >= max(requested_bytes) FILTER (is_complete) OVER own AS is_large,
         2 * requested_bytes >= max(requested_bytes) OVER own AS is_large_so_far
     FROM _block_usage u

@@ -1,15 +1,17 @@
 -- The blocks that are live at each `_waste_moments` and are not used again. `cause` says why they are, if that is known.
 CREATE TABLE _unused_blocks AS
-WITH looked_up AS (  -- near a peak; one block of a site stands for those that were not
-    SELECT DISTINCT ON (process_id, device, u.site_id) process_id, device, u.site_id, paths, is_users_alone, is_users
+WITH looked_up AS (  -- near a peak; one block stands for those that the same code made, in any layer
+    SELECT DISTINCT ON (process_id, device, s.stack_id, s.op, s.phase)
+        process_id, device, s.stack_id, s.op, s.phase, paths, is_users_alone, is_users
     FROM _block_usage u
+    JOIN _sites s USING (process_id, site_id)
     JOIN _waste_moments m USING (process_id, device)
     WHERE paths IS NOT NULL AND NOT is_long_lived
-    ORDER BY process_id, device, u.site_id, abs(allocation_id - m.seq), allocation_id
+    ORDER BY process_id, device, s.stack_id, s.op, s.phase, abs(allocation_id - m.seq), allocation_id
 ),
 candidates AS (
     SELECT
-        b.*, m.oom_id, m.is_cut_short, m.last_step, m.phase AS peak_phase,
+        b.*, m.oom_id, m.is_cut_short, m.last_step, m.phase AS peak_phase, m.step AS peak_step, m.stack_id AS peak_stack_id,
         coalesce(u.paths, k.paths) AS paths,
         coalesce(u.is_users_alone, k.is_users_alone) AS is_users_alone,
         coalesce(u.is_users, k.is_users) AS is_users,
@@ -30,34 +32,32 @@ candidates AS (
     JOIN _waste_moments m USING (process_id, device)
     JOIN _site_usage s ON (s.process_id, s.device, s.site_id) = (b.process_id, b.device, b.site_id)
     LEFT JOIN _block_usage u ON u.process_id = b.process_id AND u.allocation_id = b.allocation_id
-    LEFT JOIN looked_up k ON (k.process_id, k.device, k.site_id) = (b.process_id, b.device, b.site_id)
+    LEFT JOIN looked_up k ON (k.process_id, k.device, k.stack_id, k.op, k.phase) = (b.process_id, b.device, b.stack_id, b.op, b.phase)
     WHERE b.allocation_id IS NOT NULL
 ),
 described AS (
     SELECT
         c.*,
         regexp_extract(paths[1], '^(.*?\(\): )?(self\.)?[^.\[]*') AS variable,
-        coalesce(usage.last_use_phase, 'other') = 'other' AS was_never_called,
-        last_step - usage.last_use_step >= _waste_limits().long_steps AS missed_a_step
+        last_step - usage.last_use_step >= _waste_limits().long_steps AS missed_a_step,
+        -- A model that runs has used its first layers for the last time before its last layers. That is no waste.
+        coalesce(reading.call_id = running.call_id, false) AS is_running
     FROM candidates c
-    WHERE is_unused
-),
--- A model that runs has used its first layers for the last time before its last layers. That is no waste.
-running AS (
-    SELECT process_id, device, model FROM _waste_candidates ANTI JOIN described USING (process_id, allocation_id) WHERE category = 'parameter'
+    LEFT JOIN _sites reader ON reader.process_id = c.process_id AND reader.site_id = usage.last_use_site_id
+    LEFT JOIN _model_calls reading ON reading.stack_id = reader.stack_id
+    LEFT JOIN _model_calls running ON running.stack_id = peak_stack_id
+    WHERE is_unused AND c.category <> 'workspace'  -- which a library reads with no op
 )
 SELECT
-    * EXCLUDE (is_idle, is_unused, was_never_called, missed_a_step, by_own_record),
+    * EXCLUDE (is_idle, is_unused, is_running, missed_a_step, by_own_record),
     CASE
         WHEN category = 'gradient' THEN if(usage.last_use_phase = 'optimizer' AND peak_phase <> 'optimizer', 'gradients', NULL)
         WHEN usage.retaining_pass IS NOT NULL AND NOT is_weight AND coalesce(len(paths), 0) = 0 THEN 'retained_graph'
         -- A job that was cut short might have read it next. Not so a result of a pass that is over.
         WHEN NOT (is_certain OR missed_a_step OR (phase = 'forward' AND usage.reads > 0 AND (step < last_step OR peak_phase IN ('backward', 'optimizer'))))
             THEN NULL
-        WHEN category = 'optimizer_state' THEN if(peak_phase <> 'optimizer' AND NOT is_cut_short, 'optimizer_state', NULL)
-        WHEN is_weight THEN if(
-            is_users AND (was_never_called OR (process_id, device, model) NOT IN (SELECT (process_id, device, model) FROM running)), 'weights', NULL
-        )
+        WHEN category = 'optimizer_state' THEN if(missed_a_step OR (peak_phase <> 'optimizer' AND NOT is_cut_short), 'optimizer_state', NULL)
+        WHEN is_weight THEN if(is_users AND NOT is_running, 'weights', NULL)
         WHEN is_users_alone THEN 'variable'
         WHEN len(paths) = 0 AND category = 'activation' AND usage.backward_seq = 0 AND is_certain
             AND process_id IN (SELECT process_id FROM _sites WHERE phase = 'backward') THEN 'unvisited_graph'

@@ -13,6 +13,19 @@ oversized AS (
     SELECT process_id, device, allocation_id, site_id, kind, cause, (bytes * (1 - share))::BIGINT AS wasted_bytes, example, fix_site_id
     FROM _waste_candidates
     JOIN _oversized_sites USING (process_id, device, site_id)
+    UNION ALL
+    -- Its gradient has its size, and can set the peak after the block itself is gone.
+    SELECT DISTINCT ON (b.process_id, b.device, allocation_id, kind)
+        b.process_id, b.device, allocation_id, b.site_id, kind, cause, (bytes * (1 - share))::BIGINT, example, fix_site_id
+    FROM _waste_candidates b
+    JOIN _oversized_sites o ON (o.process_id, o.device, example.requested_bytes) = (b.process_id, b.device, b.requested_bytes)
+    WHERE phase = 'backward' AND category <> 'gradient' AND example.backward_seq IS NOT NULL
+        AND NOT EXISTS (  -- unless other tensors have that size too
+            FROM _raw_forms f
+            JOIN _sites s USING (process_id, site_id)
+            ANTI JOIN _oversized_sites USING (process_id, site_id)
+            WHERE f.process_id = b.process_id AND f.requested_bytes = b.requested_bytes AND s.phase <> 'backward'
+        )
 ),
 -- What lasts is judged block by block: one line casts or copies trained and frozen weights alike.
 lasting AS (

@@ -8,6 +8,7 @@ from memtrace_analysis.whatif.changes.waste import one_sample_at_a_time
 
 _LEAST_SAVING = 1 / 3  # of the peak; any call needs somewhat less in parts
 _LEAST_BYTES = 128 << 20  # less is not worth a slower call
+_LARGE = f"_raw_forms WHERE device >= 0 AND requested_bytes >= {_LEAST_BYTES // 8}"  # or no call holds that much
 _SMALL_PARTS = 100  # of the call's largest block; a workspace or a weight's copy does not have the batch's rows
 
 
@@ -19,12 +20,12 @@ class Split(NamedTuple):
 
 def at_oom(context: Context, oom: Row) -> list[tuple[str, int]]:
     """The fix, if it applies, and the least that it saves."""
-    rows = Evidence.query(context, "spike/one_call").rows if context.has("_raw_forms") else []
+    rows = Evidence.query(context, "spike/one_call").rows if context.has(_LARGE) else []
     splits = (_split(context, row) for row in rows if row["oom_id"] == oom["oom_id"])
     return [(split.fix, split.saves) for split in splits if split]
 
 
-@rule("spike/one_call", "file", "line", "is_failure", only_if=["_raw_forms"])
+@rule("spike/one_call", "file", "line", "is_failure", only_if=[_LARGE])
 def find(evidence: Evidence, worst: Row) -> Finding | None:
     if worst["is_failure"] or not (split := _split(evidence.context, worst)):
         return None
@@ -61,7 +62,7 @@ def _split(context: Context, row: Row) -> Split | None:
         return None
     called = f"`{row['module']}`" if row["module"] else "the model"
     fix = (
-        f"at {words.where(row['call'])}, call {called} on slices of its {samples:,} samples, as few as one at a time, and"
-        " concatenate the results; the batch size elsewhere can stay"
+        f"at {words.where(row['call'])}, call {called} on slices of its batch of {samples:,}, down to one sample at a"
+        " time, and concatenate the results; the batch size elsewhere can stay"
     )
     return Split(fix, saves, peak)

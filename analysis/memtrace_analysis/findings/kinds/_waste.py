@@ -26,7 +26,7 @@ class Saving(NamedTuple):
 
 def find(context: Context, kind: str) -> Iterator[Finding]:
     """Ranks that run the same code share a finding, so only one of them is replayed."""
-    if not context.has("_raw_block_usage"):
+    if not context.has("_possible_waste"):
         return
     evidence = replace(Evidence.query(context, "waste"), kind=kind)
     settled: set[str] = set()
@@ -42,7 +42,7 @@ def find(context: Context, kind: str) -> Iterator[Finding]:
 
 def at_oom(context: Context, oom: Row) -> list[tuple[str, int]]:
     """Each fix, and the least that it saves."""
-    rows = Evidence.query(context, "waste").rows if context.has("_raw_block_usage") else []
+    rows = Evidence.query(context, "waste").rows if context.has("_possible_waste") else []
     own = [row for row in rows if row["oom_id"] == oom["oom_id"]]
     return [(_waste_messages.fix(saving.rows), saving.saves) for saving in savings(context, own)] if own else []
 
@@ -72,7 +72,7 @@ def _replayed(context: Context, rows: Sequence[Row]) -> Iterator[Saving]:
         return Saving(chosen, peak - fixed.peak_bytes(), peak)
 
     small = []
-    for row in rows:
+    for row in filter(_waste_messages.can_be_fixed, rows):
         if 2 * row["wasted_bytes"] >= least and (saving := replay([row])).saves >= least:
             yield saving
         elif row["cause"] == "variable":

@@ -27,8 +27,8 @@ def describe(rows: Sequence[Row], place: str) -> tuple[str, list[str], Labels]:
     amount = f"{format_size(size)} {place} at {moment} ({size / row['peak_bytes']:.0%})"
     labels = {"Allocated by": _site(row["made_at"]), "Kept by": keepers(rows)}
     if row["kind"] == "mostly_unread":
-        part = f"{_index(row)}, " if _index(row) else ""
-        detail = f"Of {_tensor(row)}, only {part}{row['read_bytes'] / row['block_bytes']:.2%} is read."
+        part = f" ({_index(row)})" if _index(row) else ""
+        detail = f"Of {_tensor(row)}, one element in {row['block_bytes'] // max(row['read_bytes'], 1):,} is read{part}."
         return f"{amount} is computed and never read", [detail], labels | {"Read by": _site(row["read_at"])}
     if row["cause"] == "duplicate":
         detail = "Neither these parameters nor the ones that they were copied from changed in the observed steps."
@@ -62,13 +62,13 @@ def fix(rows: Sequence[Row]) -> str:
     unless = "" if all(each["is_certain"] for each in rows) else ", unless later code needs it"
     match row["cause"]:
         case "variable":
-            return f"{_release(rows)} {_when(row)}{unless}"
+            return f"{_release(rows)}{unless}"
         case "weights":
-            return f"delete {names} or move it to the CPU {_when(row)}{unless}: those weights are not used there"
+            return f"delete {names} or move it to the CPU {_when(row)}{unless}: those weights are not used again"
         case "gradients":
             return "call optimizer.zero_grad() right after optimizer.step(), before the next forward pass"
         case "optimizer_state":
-            return f"delete the optimizer once training is over, {_when(row)}"
+            return "delete an optimizer, or move its state to the CPU, once it has made its last step"
         case "retained_graph":
             flag, use = ("create_graph", "differentiates") if row["creates_graph"] else ("retain_graph", "goes through")
             why = f"no later backward pass {use} {'its result' if row['creates_graph'] else 'that graph'}"
@@ -96,7 +96,10 @@ def _compute_less(row: Row, line: str) -> str:
     made, index = row["made_at"], _index(row)
     what = f"`{made['module']}`" if made["module"] and made["op"] == "aten::linear" else _op(made)
     if not index:
-        return f"at {line}, select what {_op(row['read_at'])} reads before applying {what}, or work in chunks"
+        return (
+            f"at {line}, compute {what} and {_op(row['read_at'])} together in chunks of rows, or apply {what} only to the"
+            " rows that are read"
+        )
     position = " (the last position)" if index.endswith("-1:]") else ""
     return f"at {line}, apply {what} only to the part that is read: take {index}{position} of its input first"
 
@@ -119,16 +122,33 @@ def _index(row: Row) -> str | None:
 
 def _release(rows: Sequence[Row]) -> str:
     names = [name.strip("`") for name in _names(rows)]
-    variables, attributes = [name for name in names if name.isidentifier()], [n for n in names if not n.isidentifier()]
+    variables = [name for name in names if name.isidentifier()]
+    collections = [name.partition("[*]")[0] for name in names if name.endswith("[*]")]
+    attributes = [name for name in names if not name.isidentifier() and not name.endswith("[*]")]
     parts = [f"del {', '.join(variables)}"] if variables else []
-    parts += [f"clear {words.listed(attributes)} or set it to None"] if attributes else []
-    return ", and ".join(parts)
+    parts += [f"set {words.listed(attributes)} to None"] if attributes else []
+    whole = [f"{', and '.join(parts)} {_when(rows[0])}"] if parts else []
+    entries = f"remove or replace each entry of {words.listed(collections)} as soon as it has been read"
+    return ", and ".join([*whole, entries] if collections else whole)
+
+
+def can_be_fixed(row: Row) -> bool:
+    """A variable cannot be deleted in the middle of the statement that last reads it."""
+    peak, made, read = _own_lines(row)
+    is_one_statement = read == peak != made and (row["peak_at"] or {}).get("phase") != "backward"
+    return not (row["cause"] == "variable" and is_one_statement and not row["paths"][0].endswith("[*]"))
+
+
+def _own_lines(row: Row) -> list[str | None]:
+    """Where the variable's function was at the peak, at the block's birth and at its last read. A fix can go only there."""
+    function = row["paths"][0].rpartition("(): ")[0] if row["paths"] else ""
+    return [_frame_in(row[name], function) for name in ("peak_at", "made_at", "read_at")]
 
 
 def _when(row: Row) -> str:
-    """By the lines of the variable's own function, since a fix can go only there."""
-    function = row["paths"][0].rpartition("(): ")[0] if row["paths"] else ""
-    peak, made = (_frame_in(row[name], function) for name in ("peak_at", "made_at"))
+    peak, made, read = _own_lines(row)
+    if row["is_long_lived"] and (read or made):
+        return f"after {read or made}"
     if (phase := (row["peak_at"] or {}).get("phase")) in ("backward", "optimizer"):
         return f"before {'the backward pass' if phase == 'backward' else 'optimizer.step()'}"
     if peak and peak == made:

@@ -14,7 +14,8 @@ def without_waste(history: History, changes: Iterable[Row]) -> History:
     by_site = {row["site_id"]: row for row in changes if row["allocation_id"] is None}
     ends, shares = {}, {}
     for block in history.blocks:
-        if row := by_block.get(block.born) or by_site.get(block.site.site_id):
+        row = by_block.get(block.born) or by_site.get(block.site.site_id)
+        if row and block.category != "workspace":  # which the first of an op's calls allocates beside its result
             if row["share"] is not None:
                 shares[block] = row["share"]
             elif (end := row["last_use_seq"] + (0 if row["allocation_id"] else block.born) + 0.5) < block.freed:

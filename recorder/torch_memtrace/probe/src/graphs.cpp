@@ -19,10 +19,18 @@ struct Pass {
 
 auto& passes = *new std::map<int64_t, Pass>;                    // that keep their graph, in this observation
 auto& pass_of_node = *new ska::flat_hash_map<uint64_t, int64_t>;  // the one that ran or made it
-auto& blocks_of_node = *new ska::flat_hash_map<uint64_t, c10::SmallVector<std::pair<uintptr_t, int64_t>, 3>>;  // address and id
+using Blocks = c10::SmallVector<std::pair<uintptr_t, int64_t>, 3>;  // address and id
+auto& blocks_of_node = *new ska::flat_hash_map<uint64_t, Blocks>;
+auto& blocks_of_last_node = *new Blocks;
 int64_t last_id, running;
 
 uint64_t node_key(uint64_t thread, uint64_t number) { return thread << 44 ^ number; }
+
+// At both its start and its end, which is when a node lets go of what it saved.
+void stamp_last_node() {
+  for (auto [address, id] : blocks_of_last_node)
+    if (Block* block = find_block(address); block && block->span.id == id) usage_of(*block)->backward_seq = g_live.seq;
+}
 
 void note_pass(const Pass& pass) {
   note("retained_graphs", {pass.site, pass.first_seq, pass.last_seq ? Value(pass.last_seq) : Value(), pass.creates_graph, pass.is_used_again});
@@ -42,6 +50,8 @@ BackwardPass::BackwardPass(bool keeps_graph, bool creates_graph) {
 BackwardPass::~BackwardPass() {
   if (!id_) return;
   locked_if(g_started, [&] {
+    stamp_last_node();
+    blocks_of_last_node.clear();
     running = running == id_ ? outer_ : 0;
     auto pass = passes.find(id_);
     if (pass != passes.end() && g_allocations) pass->second.last_seq = last_seq(), note_pass(pass->second);
@@ -56,10 +66,12 @@ void link_to_node(Block& block, uint64_t thread, uint64_t number) {
 void notice_node(const BackwardNode& node) {
   if (node.number == UINT64_MAX) return;
   uint64_t key = node_key(node.forward_thread, node.number);
+  stamp_last_node();
+  blocks_of_last_node.clear();
   if (auto linked = blocks_of_node.find(key); linked != blocks_of_node.end()) {
-    for (auto [address, id] : linked->second)
-      if (Block* block = find_block(address); block && block->span.id == id) usage_of(*block)->backward_seq = g_live.seq;
+    blocks_of_last_node = std::move(linked->second);
     blocks_of_node.erase(linked);
+    stamp_last_node();
   }
   if (passes.empty()) return;
   if (auto earlier = pass_of_node.find(key); earlier != pass_of_node.end() && earlier->second != running)
@@ -76,6 +88,6 @@ void note_running_pass() {
   if (auto pass = passes.find(running); pass != passes.end()) note_pass(pass->second);
 }
 
-void forget_graphs() { passes.clear(), pass_of_node = {}, blocks_of_node = {}; }
+void forget_graphs() { passes.clear(), pass_of_node = {}, blocks_of_node = {}, blocks_of_last_node.clear(); }
 
 }  // namespace memtrace

@@ -85,9 +85,19 @@ std::vector<Keeper> Cuts::climb(uint32_t claim, Cut cut) {
 }
 
 std::vector<Keeper> Cuts::variables_of(uint32_t claim) {
-  std::vector<Keeper> keepers = climb(claim, [](PyObject*, const Path& above, const Path& below) {
-    return below.text != above.text && below.text.back() != ']' ? &below : nullptr;
+  std::vector<Keeper> keepers = climb(claim, [&](PyObject* holder, const Path& above, const Path& below) {
+    // A collection with attributes, such as a model's output, has its entries by another way too.
+    bool is_named = below.text != above.text && below.text.back() != ']' && (above.has_names || !paths_.container_of(holder));
+    return is_named ? &below : nullptr;
   });
+  auto is_users = [](const std::vector<Keeper>& all) { return std::all_of(all.begin(), all.end(), [](const Keeper& each) { return each.is_users; }); };
+  // A collection that is in use has holders that cannot be cut, such as an iterator. Its entry can be.
+  if (!is_users(keepers)) {
+    std::vector<Keeper> entries = climb(claim, [&](PyObject* holder, const Path& above, const Path& below) {
+      return PyList_Check(holder) || (PyDict_Check(holder) && !above.has_names) ? &below : nullptr;
+    });
+    if (is_users(entries)) keepers = entries;
+  }
   if (keepers.empty() || (!keepers[0].path.empty() && is_held_in_cpp(claim))) keepers.insert(keepers.begin(), Keeper{});
   return keepers;
 }

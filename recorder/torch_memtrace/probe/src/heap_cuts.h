@@ -12,7 +12,7 @@ class Cuts {
  public:
   Cuts(Walk& walk, Paths& paths);
 
-  // The nearest variables and attributes.
+  // The nearest variables and attributes, or else entries of lists and dicts.
   std::vector<Keeper> variables_of(uint32_t claim);
   // The collections of at least that many entries, and the variables that reach the block through none.
   std::vector<Keeper> collections_of(uint32_t claim, int64_t entries);

@@ -35,7 +35,8 @@ OpKind classify(std::string_view full) {
   auto ends = [&](std::string_view text) { return name.size() >= text.size() && name.substr(name.size() - text.size()) == text; };
   OpKind kind{std::string(full)};
   kind.reads_no_data = ends("_like") || starts("new_") || starts("sym_") ||
-                       is({"record_stream", "_has_compatible_shallow_copy_type", "is_same_size", "is_pinned", "result_type", "detach_"});
+                       is({"record_stream", "_has_compatible_shallow_copy_type", "is_same_size", "is_pinned", "result_type",
+                           "detach_", "requires_grad_", "set_data", "squeeze_", "unsqueeze_", "transpose_", "t_"});
   kind.is_in_place = ends("_") && (!ends("__") || (starts("__i") && name != "__invert__"));
   kind.reads_only_first = is({"to", "type_as", "reshape_as"});
   kind.reads_first_if_unchanged = is({"resolve_conj", "resolve_neg"});  // all that is seen of `tolist`

@@ -19,6 +19,7 @@ constexpr int kMaxWholeScans = 2;
 struct State {
   struct {
     int64_t looked_up, scanned;  // the levels at which that was last done
+    int64_t unanswered;          // new peaks since one that had no idle blocks yet
     bool has_dipped;
   } devices[kMaxGpus - kPinned] = {};
   int device = 0, whole_scans = 0;
@@ -26,16 +27,16 @@ struct State {
   int64_t spent_ns = 0;
 } state;
 
-// While a model is being built all its weights are idle, and none has a label yet.
+// While a model is being built all its weights are idle and none has a label, but none has been read either.
 bool has_idle_blocks(int device) {
   int64_t total = 0, largest = 0, peak_seq = g_live.device(device).peak.seq;
   for (const Block& block : g_live.blocks) {
     const Usage* usage = block.total && block.span.device == device && !block.is_needed ? usage_of(block) : nullptr;
     if (!usage || usage->last_seq >= peak_seq || block.span.category == Category::OptimizerState) continue;
     if (block.span.category == Category::Parameter && usage->is_modified && !usage->keepers.empty()) continue;
-    total += block.span.bytes, largest = std::max(largest, block.span.bytes);
+    total += usage->reads || g_live.last_forward_seq ? block.span.bytes : 0, largest = std::max(largest, block.span.bytes);
   }
-  return (g_live.last_forward_seq ? total : largest) >= kIdleShare * g_live.device(device).peak.allocated;
+  return std::max(total, largest) >= kIdleShare * g_live.device(device).peak.allocated;
 }
 
 }  // namespace
@@ -46,10 +47,15 @@ void notice_level(int index) {
   int64_t peak = device.peak.allocated;
   own.has_dipped |= device.allocated < kDip * peak;
   if (peak < kLeastPeakBytes || device.allocated < kReturn * peak || !is_main_device(index)) return;
-  bool has_risen = device.allocated == peak && peak >= own.looked_up * (1 + kRise + kRisePerSecond * state.spent_ns * 1e-9);
-  bool is_repeat = own.has_dipped && device.peak.seq != g_live.seq && state.whole_scans < kMaxWholeScans && peak >= kRiseForAnotherScan * own.scanned;
+  bool is_new = device.peak.seq == g_live.seq;
+  // One block may be nearly all of the peak, and be idle only at a later one that is hardly higher.
+  own.unanswered += is_new && own.unanswered;
+  bool is_retry = is_new && own.unanswered && !(own.unanswered & (own.unanswered - 1));
+  bool has_risen = is_retry || (is_new && peak >= own.looked_up * (1 + kRise + kRisePerSecond * state.spent_ns * 1e-9));
+  bool is_repeat = own.has_dipped && !is_new && state.whole_scans < kMaxWholeScans && peak >= kRiseForAnotherScan * own.scanned;
   own.has_dipped = false;
-  if (has_risen) own.looked_up = peak, state.wants_variables = true;
+  if (has_risen && !is_retry) own.looked_up = peak, own.unanswered = 1;
+  state.wants_variables |= has_risen;
   if (is_repeat) own.scanned = peak, state.wants_whole = true, ++state.whole_scans;
   if (has_risen || is_repeat) state.device = index, g_peak_scan_is_due = true;
 }
@@ -59,6 +65,7 @@ void scan_at_peak() {
   bool variables = false, whole = false;
   locked_if(g_allocations, [&] {
     variables = std::exchange(state.wants_variables, false) && has_idle_blocks(state.device);
+    if (variables) state.devices[state.device - kPinned].unanswered = 0;
     whole = std::exchange(state.wants_whole, false);
   });
   int64_t started_ns = now_ns();

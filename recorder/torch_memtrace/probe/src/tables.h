@@ -14,7 +14,7 @@ struct Block {
   SiteTotal* total;
   uint32_t op_count;  // the allocating thread's
   bool from_forward;
-  bool was_read;   // in a later step than its own, or after its site had allocated twice more
+  bool was_read;   // in a later step than its own, or after a model had run and its site had allocated twice more
   bool is_needed;  // whatever its ops suggest
   bool is_shared;  // another process made it
   int8_t form_turn;  // which of the forms of its site and size it has

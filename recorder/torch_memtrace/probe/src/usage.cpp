@@ -48,11 +48,13 @@ bool is_expanded(const Block& block, const Usage& usage) {
   return !usage.is_modified && usage.source.bytes && 2 * usage.source.bytes <= block.span.requested;
 }
 
-// The live block that it was copied from whole, if neither has changed.
-const Block* original_of(const Usage& usage) {
-  const Block* original = usage.is_modified ? nullptr : find_block(usage.source.address);
-  bool is_same = original && original->span.id == usage.source.id && !original->is_needed;
-  return is_same && !usage_of(*original)->is_modified ? original : nullptr;
+// Whether it was copied whole from another block, and neither has changed. What a row has said of one that is gone stands.
+bool is_duplicate(const Block& copy, Usage& usage) {
+  const Block* original = find_block(usage.source.address);
+  bool is_live = original && original->span.id == usage.source.id;
+  if (usage.is_modified || (is_live ? original->is_needed || usage_of(*original)->write_seq >= copy.span.id : !usage.has_row))
+    usage.source.id = 0;
+  return usage.source.id;
 }
 
 bool is_mostly_unread(const Block& block, const Usage& usage) {
@@ -62,9 +64,9 @@ bool is_mostly_unread(const Block& block, const Usage& usage) {
 void write_row(const Block& block, Usage& usage, const char* status) {
   if (++state.rows > kMaxRows) return note_missing("block_usage", "the limit of 300,000 rows was reached");
   const Span& span = block.span;
-  const Block* original = original_of(usage);
   auto known = [](bool is_known, Value value) { return is_known ? value : Value(); };
   bool is_whole = usage.is_seen_from_birth, is_copy = is_expanded(block, usage);
+  Value original = is_duplicate(block, usage) ? Value(usage.source.id) : Value();
   note("block_usage",
        {span.id, g_live.seq, g_live.ts_ns, g_step, span.device, span.site, span.requested, span.allocated_step,
         block.is_needed ? "needed" : status, usage.last_seq, usage.last_ns, usage.last_step, known(usage.last_site, usage.last_site),
@@ -72,7 +74,7 @@ void write_row(const Block& block, Usage& usage, const char* status) {
         known(is_whole && usage.reads, usage.read.first_byte), known(is_whole && usage.reads, usage.read.last_byte),
         dtype_or_null(usage.dtype), known(!usage.shape.empty(), usage.shape), known(is_copy, usage.source.bytes),
         known(is_copy, dtype_or_null(usage.source.dtype)), known(is_copy, usage.source.site),
-        known(original, original ? original->span.id : 0)});
+        original});
   for (const Keeper& keeper : usage.keepers)
     note("block_keepers", {span.id, g_live.seq, known(!keeper.path.empty(), keeper.path), keeper.is_users});
   usage.has_row = true;
@@ -114,7 +116,7 @@ void stop_observing(int64_t since_seq) {
     bool matters = is_main_device(block.span.device) && suspect_bytes[block.span.device - kPinned] >= peak_of(block) / kSuspectParts;
     state.suspects += usage.is_watched = matters && is_suspect(block, usage);
     usage.is_in_graph = false;  // backward is not followed from here on
-    bool is_copy = !usage.has_row && !block.is_needed && (is_expanded(block, usage) || original_of(usage));
+    bool is_copy = !usage.has_row && !block.is_needed && (is_expanded(block, usage) || is_duplicate(block, usage));
     if (usage.is_watched || usage.has_row || is_copy) write_row(block, usage, usage.is_watched ? "watched" : "unwatched");
   });
   for (int index = kPinned; index < kMaxGpus; ++index) state.observed_peaks[index - kPinned] = g_live.device(index).peak.allocated;
@@ -152,10 +154,11 @@ void mark_needed(Block& block) {
 Usage* usage_of(const Block& block) { return block.usage ? &state.usages[block.usage] : nullptr; }
 
 void notice_read(Block& block, const Access& access, int32_t site) {
-  block.was_read |= block.span.allocated_step < g_step || uint32_t(block.total->allocations) - block.turn >= 2;
+  bool is_superseded = uint32_t(block.total->allocations) - block.turn >= 2 && g_live.last_forward_seq > block.span.id;
+  block.was_read |= block.span.allocated_step < g_step || is_superseded;
   Usage* usage = use(block, site);
   if (!usage) return;
-  usage->is_modified |= access.is_trained;  // or it will be, if the job gets as far as a step
+  if (access.is_trained) usage->is_modified = true, usage->write_seq = INT64_MAX;  // or will be, if the job gets as far as a step
   Access& all = usage->read;
   // An upper bound of the union, which is exact for one part that is read repeatedly.
   bool is_repeat = usage->reads && access.first_byte == all.first_byte && access.last_byte == all.last_byte;
@@ -165,7 +168,7 @@ void notice_read(Block& block, const Access& access, int32_t site) {
 }
 
 void notice_write(Block& block, int32_t site) {
-  if (Usage* usage = usage_of(block)) usage->is_modified = true;
+  if (Usage* usage = usage_of(block)) usage->is_modified = true, usage->write_seq = std::max(usage->write_seq, g_live.seq);
   use(block, site);
 }
 
@@ -209,7 +212,7 @@ void end_usage(Block& block) {
 void write_usage_of_live_blocks() {
   for_each_tracked([](Block& block, Usage& usage) {
     bool is_idle = usage.is_watched && (g_live.ends_at_oom || usage.last_seq < g_live.device(block.span.device).peak.seq);
-    bool is_notable = is_idle || is_expanded(block, usage) || original_of(usage) || is_mostly_unread(block, usage);
+    bool is_notable = is_idle || is_expanded(block, usage) || is_duplicate(block, usage) || is_mostly_unread(block, usage);
     if (!block.is_needed && (usage.has_row || is_notable)) write_row(block, usage, usage.is_watched ? "watched" : "unwatched");
   });
   if (is_observing()) note_observation();

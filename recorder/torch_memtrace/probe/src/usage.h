@@ -39,6 +39,7 @@ struct Keeper {
 struct Usage {
   int64_t last_seq, last_ns, read_interval;
   int64_t backward_seq;  // when backward last reached an op that used it
+  int64_t write_seq;     // when it last changed; never over for what is trained
   int32_t last_step, last_site, reads;
   uint64_t reading_sites;  // a bit for each, by its id
   Access read;             // of all reads together
