@@ -49,7 +49,7 @@ _CANNOT_CHECK = {
     "unknown_capacity": "it is unknown how much of the GPU was in use",
     "unknown_ending": "the exit status is unknown",
     "unmeasured_communicators": "an NCCL communicator could not be measured, as happens with a non-blocking one",
-    "no_usage_facts": "the trace does not show how tensors were used, which only this version's native recorder sees",
+    "no_usage_facts": "the trace lacks the native recorder's facts on how tensors were used",
     "hidden_reads": "compiled code or a CUDA graph read tensors unseen",
     "unseen_later_reads": "the job did not finish two steps, or its heap was not scanned",
     "unseen_completion": "the trace does not show whether collectives completed",
@@ -94,7 +94,7 @@ REQUIREMENTS = {
         (*_TENSORS, "pinned_blocks"), (*_EVENTS, "windows", "site_totals"), "imported", unless=("few_iterations",),
     ),
     "mostly_unread": Requirements(
-        "no result that is mostly unread sets the peak", (*_TENSORS, "block_usage"), unless=_USAGE
+        "no result that is mostly unread sets the peak", unless=_USAGE
     ),
     "near_limit": Requirements("no process comes close to its limit", _CUDA, unless=("unknown_capacity",)),
     "oom": Requirements(
@@ -111,7 +111,7 @@ REQUIREMENTS = {
     ),
     "rank_imbalance": Requirements("ranks that do the same work have similar peaks", between_ranks=True),
     "redundant_copy": Requirements(
-        "no copy of something smaller sets the peak", (*_TENSORS, "block_usage"), unless=_USAGE
+        "no copy of something smaller sets the peak", unless=_USAGE
     ),
     "rpc_retained": Requirements("no RPC worker keeps the results of many requests", (*_TENSORS, "workspaces")),
     "shm_pressure": Requirements(
@@ -129,7 +129,7 @@ REQUIREMENTS = {
     ),
     "unused_at_peak": Requirements(
         "freeing what is not read again would not lower the peak by a tenth",
-        (*_TENSORS, "block_usage"), (*_EVENTS, "keepers"), unless=(*_USAGE, "unseen_later_reads"),
+        to_rule_out=(*_EVENTS, "keepers"), unless=(*_USAGE, "unseen_later_reads"),
     ),
     "unused_gradients": Requirements(
         "nearly all gradients are used by an optimizer", mode="native", unless=("backward_without_steps",)

@@ -1,1 +1,1 @@
-SELECT process_id FROM _processes ANTI JOIN _raw_observations USING (process_id)
+SELECT process_id FROM _processes ANTI JOIN _observed_processes USING (process_id)

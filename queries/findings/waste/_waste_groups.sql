@@ -5,6 +5,7 @@ WITH totals AS (
         process_id, device, fix_key, kind, cause,
         sum(wasted_bytes)::BIGINT AS wasted_bytes,
         count(*) AS blocks,
+        bool_and(example.reads = 0 AND example.is_complete AND example.is_long_lived) AS is_never_read,
         bool_and(is_certain) AS is_certain,
         list(allocation_id ORDER BY allocation_id) FILTER (allocation_id IS NOT NULL) AS allocation_ids,
         list_sort(list_distinct(list(site_id))) AS site_ids,
@@ -32,7 +33,7 @@ SELECT
     fix.place AS fix_at, made.place AS made_at, reader.place AS read_at, peak.place AS peak_at,
     largest.example.dtype, largest.example.shape, largest.example.source_dtype,
     largest.example.requested_bytes AS block_bytes, largest.example.read_bytes, largest.example.source_bytes,
-    largest.example.first_read_byte, largest.example.last_read_byte, largest.example.reads, largest.example.is_long_lived,
+    largest.example.first_read_byte, largest.example.last_read_byte, largest.example.is_long_lived,
     largest.example.retaining_pass.creates_graph
 FROM totals t
 JOIN _waste_moments m USING (process_id, device)

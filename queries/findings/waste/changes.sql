@@ -1,5 +1,6 @@
 -- What one fix does to a process's blocks: when each could be freed, or what share of its size it needs. A row with no
 -- allocation_id stands for the other blocks of its site, and has the events from a block's birth to its last use.
+-- A lasting block that is never read need not be made at all.
 WITH own AS (
     FROM _wasted_blocks WHERE process_id = $process_id AND device = $device AND fix_key = $fix_key
 ),
@@ -18,7 +19,8 @@ freed_sites AS (
 usage AS (
     FROM _block_usage WHERE process_id = $process_id AND device = $device
 )
-SELECT site_id, allocation_id, if(starts_with($fix_key, 'retained_graph'), release_seq, last_use_seq) AS last_use_seq, NULL::DOUBLE AS share
+SELECT site_id, allocation_id, if(starts_with($fix_key, 'retained_graph'), release_seq, last_use_seq) AS last_use_seq,
+    if(starts_with($fix_key, 'variable') AND reads = 0 AND is_complete AND is_long_lived, 0, NULL)::DOUBLE AS share
 FROM usage
 SEMI JOIN freed_sites USING (site_id)
 WHERE is_complete OR (status IN ('freed', 'watched') AND allocation_id IN (SELECT allocation_id FROM own WHERE example.allocation_id = own.allocation_id))
@@ -28,7 +30,8 @@ FROM _site_usage
 SEMI JOIN freed_sites USING (site_id)
 WHERE process_id = $process_id AND device = $device AND NOT is_needed AND events_in_use IS NOT NULL
 UNION ALL
-SELECT site_id, allocation_id, example.last_use_seq, NULL FROM own WHERE cause IN ('weights', 'optimizer_state')
+SELECT site_id, allocation_id, example.last_use_seq, if(example.reads = 0 AND example.is_complete, 0, NULL)
+FROM own WHERE cause IN ('weights', 'optimizer_state')
 UNION ALL
 SELECT site_id, allocation_id, NULL, coalesce(example.source_bytes / example.requested_bytes, 0) FROM own WHERE cause IN ('widening', 'duplicate')
 UNION ALL

@@ -28,9 +28,9 @@ SELECT
     coalesce(m.ts_ns, if(exit_state = 'clean', _never(), last_allocation_ns)) AS end_ns
 FROM (FROM failures UNION ALL BY NAME FROM highest) m
 JOIN _devices d USING (process_id, device)
-JOIN (SELECT process_id, exit_state FROM _processes WHERE NOT _not_recorded(missing, ['block_usage'])) USING (process_id)
+JOIN (SELECT process_id, exit_state FROM _processes) USING (process_id)
 LEFT JOIN progress USING (process_id)
 LEFT JOIN _sites s USING (process_id, site_id)
 LEFT JOIN _merged_sites USING (process_id, site_id)
 LEFT JOIN first_uses USING (process_id, merged_id)
-WHERE process_id IN (SELECT process_id FROM _raw_observations) AND device <> 'pinned'
+WHERE process_id IN (FROM _observed_processes) AND device <> 'pinned'

@@ -31,7 +31,7 @@ def idle_encoder(device, fixed):
 
 def two_names(device, fixed):
     model, optimizer = trainer(device)
-    raw = batch(device, 100_000)  # two_names
+    raw = torch.randn(100_000, 256, device=device)  # two_names
     parts = {"raw": raw}
     mean = raw.mean(0)
     if fixed:
@@ -68,7 +68,7 @@ def rebuilt_cache(device, fixed):
             cache[index] = cache[index][1:].clone()
         return cache
 
-    cache = [batch(device, 4096, 1024) for _ in range(12)]  # rebuilt_cache
+    cache = [torch.randn(4096, 1024, device=device) for _ in range(12)]  # rebuilt_cache
     cache = shorten(cache)
     sum(layer.sum() for layer in cache)
 
@@ -79,7 +79,7 @@ def late_long_batch(device, fixed):
     model = mlp(device)
     optimizer = torch.optim.SGD(model.parameters())
     for step in range(14):
-        inputs = batch(device, 52_000 if step == 12 else 50_000)  # late_long_batch
+        inputs = torch.randn(52_000 if step == 12 else 50_000, 256, device=device)  # late_long_batch
         hidden = inputs.exp()
         if fixed:
             del inputs

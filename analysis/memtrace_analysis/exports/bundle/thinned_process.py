@@ -24,15 +24,17 @@ _FEWEST_EVENTS = 200  # before each peak, each OOM and the end
 _BYTES_PER_EVENT = 32  # a first guess, for a few such points together
 _MEMBER_BYTES = 250  # a file's two zip headers, and its entry in the manifest
 _CALLS_OF = {"collective_ends": "collectives", "rpc_ends": "rpc_calls"}
+_USAGE = ("block_usage", "block_keepers")  # a block keeps all its rows or none, so what is left stays true
 _SAMPLED = ("host_samples", "host_limits", "rpc_state")
 
 
 @dataclass(eq=False)
 class ThinnedProcess:
     process: Process
-    sample_times: list[int]  # these three are from the queries in exports/bundle
+    sample_times: list[int]  # these four are from the queries in exports/bundle
     points: list[Row] = field(default_factory=list)
     census_ids: list[int] = field(default_factory=list)
+    block_ids: list[int] = field(default_factory=list)
     shortened_tables: set[str] = field(default_factory=set)  # by the latest write
 
     def write(self, directory: Path, target_bytes: int, most_bytes: int) -> int:
@@ -100,6 +102,8 @@ class ThinnedProcess:
                     rows = rows.filter(pc.greater_equal(rows["ts_ns"], first_call_ns))
                 elif table in ("censuses", "keepers", "other_keepers"):
                     rows = _where_in(rows, "census_id", self.census_ids)
+                elif table in _USAGE:
+                    rows = _where_in(rows, "allocation_id", self.block_ids)
                 elif table in ("heartbeats", "slow_segments", "forked_workers", *_CALLS_OF.values()):
                     rows = rows[-most_rows:]
             if table == "ooms" and len(rows) > 2 * most_rows:
@@ -112,7 +116,7 @@ class ThinnedProcess:
             kept[table] = rows
             if len(rows):
                 write_table(directory, table, rows)
-            if len(rows) < total:
+            if len(rows) < total and table not in _USAGE:
                 self.shortened_tables.add(table)
 
 

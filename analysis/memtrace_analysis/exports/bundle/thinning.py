@@ -42,6 +42,8 @@ def processes_to_keep(database: Database, findings: list[Row]) -> list[ThinnedPr
         thinned[processes[row["process_id"]]].points.append(row)
     for row in database.rows(load("exports/bundle/kept_censuses")):
         thinned[processes[row["process_id"]]].census_ids.append(row["census_id"])
+    for row in database.rows(load("exports/bundle/kept_usage")):
+        thinned[processes[row["process_id"]]].block_ids.append(row["allocation_id"])
     return list(thinned.values())
 
 

@@ -15,7 +15,6 @@ _SMALL_PARTS = 100  # of the call's largest block; a workspace or a weight's cop
 class Split(NamedTuple):
     fix: str
     saves: int
-    peak: int
 
 
 def at_oom(context: Context, oom: Row) -> list[tuple[str, int]]:
@@ -37,7 +36,7 @@ def find(evidence: Evidence, worst: Row) -> Finding | None:
         bytes=worst["bytes"],
         fix=split.fix,
         saves_bytes=split.saves,
-        peak_bytes=split.peak,
+        peak_bytes=worst["peak_bytes"],
         question=evidence.on_rank(f"top allocations on {worst['device']}"),
         explained_by=("leak", "gc_retained", "unused_graph", "mostly_unread", "redundant_copy"),
     )
@@ -65,4 +64,4 @@ def _split(context: Context, row: Row) -> Split | None:
         f"at {words.where(row['call'])}, call {called} on slices of its batch of {samples:,}, down to one sample at a"
         " time, and concatenate the results; the batch size elsewhere can stay"
     )
-    return Split(fix, saves, peak)
+    return Split(fix, saves)

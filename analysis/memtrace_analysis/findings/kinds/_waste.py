@@ -21,7 +21,6 @@ _MORE_SPECIFIC = (
 class Saving(NamedTuple):
     rows: Sequence[Row]  # of one process and device: one fix, or several variables that matter only together
     saves: int
-    peak: int
 
 
 def find(context: Context, kind: str) -> Iterator[Finding]:
@@ -63,13 +62,17 @@ def _replayed(context: Context, rows: Sequence[Row]) -> Iterator[Saving]:
         return
     history = predictor.history
     peak = history.peak_bytes()
+    if peak < (1 - _LEAST_SAVING) * rows[0]["peak_bytes"]:
+        for kind in {row["kind"] for row in rows}:
+            context.unchecked[kind].append("the events around the peak are missing, so no fix can be replayed")
+        return
     changes: dict[str, list[Row]] = {}
 
     def replay(chosen: Sequence[Row]) -> Saving:
         for key in {row["fix_key"] for row in chosen} - changes.keys():
             changes[key] = context.database.rows(load("findings/waste/changes"), fix_key=key, **place)
         fixed = without_waste(history, [change for row in chosen for change in changes[row["fix_key"]]])
-        return Saving(chosen, peak - fixed.peak_bytes(), peak)
+        return Saving(chosen, peak - fixed.peak_bytes())
 
     small = []
     for row in filter(_waste_messages.can_be_fixed, rows):
@@ -108,7 +111,7 @@ def _finding(everything: Evidence, saving: Saving) -> Finding:
         fix=_waste_messages.fix(rows),
         kept_by=", ".join(_waste_messages.keepers(rows)) or None,
         saves_bytes=saving.saves,
-        peak_bytes=saving.peak if worst["oom_id"] is None else None,
+        peak_bytes=worst["peak_bytes"] if worst["oom_id"] is None else None,
         question=shared.on_rank("waste"),
         explained_by=_MORE_SPECIFIC,
     )

@@ -45,7 +45,9 @@ def describe(rows: Sequence[Row], place: str) -> tuple[str, list[str], Labels]:
     }.get(row["cause"]) or f"{words.listed(_names(rows))} hold{'s' if len(_names(rows)) == 1 else ''}"
     is_certain = all(each["is_certain"] for each in rows)
     verdict = "is never read again" if is_certain else "was not read again in what was recorded"
-    last = _site(row["read_at"]) if row["reads"] else "never, in the observed steps"
+    if all(each["is_never_read"] for each in rows):
+        return f"{subject} {amount} that is never read", [], labels
+    last = _site(row["read_at"]) or "before the steps in which it was watched"
     return f"{subject} {amount} that {verdict}", [], labels | {"Last read": last}
 
 
@@ -61,6 +63,8 @@ def fix(rows: Sequence[Row]) -> str:
     line, op = words.where(row) or "that line", _op(row["fix_at"])
     unless = "" if all(each["is_certain"] for each in rows) else ", unless later code needs it"
     match row["cause"]:
+        case "variable" | "weights" if all(each["is_never_read"] for each in rows):
+            return f"do not create {names} on {row['device']} at {line}: nothing reads it"
         case "variable":
             return f"{_release(rows)}{unless}"
         case "weights":
@@ -147,7 +151,7 @@ def _own_lines(row: Row) -> list[str | None]:
 
 def _when(row: Row) -> str:
     peak, made, read = _own_lines(row)
-    if row["is_long_lived"] and (read or made):
+    if row["is_long_lived"] and (row["made_at"] or {}).get("phase") != "forward" and (read or made):
         return f"after {read or made}"
     if (phase := (row["peak_at"] or {}).get("phase")) in ("backward", "optimizer"):
         return f"before {'the backward pass' if phase == 'backward' else 'optimizer.step()'}"

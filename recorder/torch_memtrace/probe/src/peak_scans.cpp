@@ -12,14 +12,14 @@ namespace {
 
 constexpr int64_t kLeastPeakBytes = 8 << 20;
 constexpr double kRise = 0.05, kRisePerSecond = 2;  // between lookups; it grows with the time that they have taken
-constexpr double kIdleShare = 0.08;                 // less cannot lower the peak by a tenth
+constexpr double kWasteShare = 0.08;                // less cannot lower the peak by a tenth
 constexpr double kDip = 0.9, kReturn = 0.98, kRiseForAnotherScan = 1.1;
 constexpr int kMaxWholeScans = 2;
 
 struct State {
   struct {
     int64_t looked_up, scanned;  // the levels at which that was last done
-    int64_t unanswered;          // new peaks since one that had no idle blocks yet
+    int64_t unanswered;          // new peaks since one that had no possible waste yet
     bool has_dipped;
   } devices[kMaxGpus - kPinned] = {};
   int device = 0, whole_scans = 0;
@@ -28,15 +28,16 @@ struct State {
 } state;
 
 // While a model is being built all its weights are idle and none has a label, but none has been read either.
-bool has_idle_blocks(int device) {
+bool may_have_waste(int device) {
   int64_t total = 0, largest = 0, peak_seq = g_live.device(device).peak.seq;
   for (const Block& block : g_live.blocks) {
     const Usage* usage = block.total && block.span.device == device && !block.is_needed ? usage_of(block) : nullptr;
-    if (!usage || usage->last_seq >= peak_seq || block.span.category == Category::OptimizerState) continue;
+    if (!usage || block.span.category == Category::OptimizerState) continue;
+    if (usage->last_seq >= peak_seq && !is_expanded(block, *usage)) continue;
     if (block.span.category == Category::Parameter && usage->is_modified && !usage->keepers.empty()) continue;
     total += usage->reads || g_live.last_forward_seq ? block.span.bytes : 0, largest = std::max(largest, block.span.bytes);
   }
-  return std::max(total, largest) >= kIdleShare * g_live.device(device).peak.allocated;
+  return std::max(total, largest) >= kWasteShare * g_live.device(device).peak.allocated;
 }
 
 }  // namespace
@@ -64,7 +65,7 @@ void scan_at_peak() {
   if (!g_peak_scan_is_due.exchange(false)) return;
   bool variables = false, whole = false;
   locked_if(g_allocations, [&] {
-    variables = std::exchange(state.wants_variables, false) && has_idle_blocks(state.device);
+    variables = std::exchange(state.wants_variables, false) && may_have_waste(state.device);
     if (variables) state.devices[state.device - kPinned].unanswered = 0;
     whole = std::exchange(state.wants_whole, false);
   });

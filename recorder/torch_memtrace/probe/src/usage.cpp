@@ -44,10 +44,6 @@ Value dtype_or_null(c10::ScalarType dtype) {
   return dtype == c10::ScalarType::Undefined ? Value() : Value(std::string(c10::getDtypeNames(dtype).first));
 }
 
-bool is_expanded(const Block& block, const Usage& usage) {
-  return !usage.is_modified && usage.source.bytes && 2 * usage.source.bytes <= block.span.requested;
-}
-
 // Whether it was copied whole from another block, and neither has changed. What a row has said of one that is gone stands.
 bool is_duplicate(const Block& copy, Usage& usage) {
   const Block* original = find_block(usage.source.address);
@@ -152,6 +148,10 @@ void mark_needed(Block& block) {
 }  // namespace
 
 Usage* usage_of(const Block& block) { return block.usage ? &state.usages[block.usage] : nullptr; }
+
+bool is_expanded(const Block& block, const Usage& usage) {
+  return !usage.is_modified && usage.source.bytes && 2 * usage.source.bytes <= block.span.requested;
+}
 
 void notice_read(Block& block, const Access& access, int32_t site) {
   bool is_superseded = uint32_t(block.total->allocations) - block.turn >= 2 && g_live.last_forward_seq > block.span.id;

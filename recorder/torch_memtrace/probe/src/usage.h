@@ -54,6 +54,7 @@ struct Block;
 
 // These need the lock.
 Usage* usage_of(const Block& block);  // null if it has none
+bool is_expanded(const Block& block, const Usage& usage);  // an unmodified copy of at most half as much
 void notice_read(Block& block, const Access& access, int32_t site);
 void notice_write(Block& block, int32_t site);
 void mark_needed(uintptr_t address);  // for good: something can read it unseen
