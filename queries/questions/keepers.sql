@@ -10,7 +10,7 @@
 -- lines        how many lines allocated them
 -- is_rest      true in one last row, which adds up what the limit and the size filters left out
 -- census_id    the heap scan, as in the view `keepers`
--- reason       why it was taken: oom, growth, exit or asked
+-- reason       why it was taken: oom, growth, peak, exit or asked
 -- step         optimizer steps finished before it
 -- ts_ns        when it was taken
 -- complete     false if it stopped early

@@ -1,5 +1,6 @@
 """Host RAM outside tensors, and /dev/shm."""
 
+import resource
 import subprocess
 
 import pytest
@@ -14,6 +15,10 @@ def scenario(record):
     return scenario_jobs.as_runs(record, "host.py", check=False, fresh=True)
 
 
+def warnings(scenario, kind):
+    return [finding for finding in scenario.among(kind) if finding.severity != "info"]
+
+
 @pytest.mark.parametrize(("name", "advice"), [("kept_arrays", "only grows"), ("freed_arrays", "malloc_trim")])
 def test_growth_outside_tensors_is_what_proc_shows_and_gets_the_fix_that_works(scenario, name, advice):
     faulty, fixed = scenario(name), scenario(f"{name}_fixed")
@@ -22,6 +27,38 @@ def test_growth_outside_tensors_is_what_proc_shows_and_gets_the_fix_that_works(s
     assert faulty.truth("growth") / 3 < finding.bytes < 1.1 * faulty.truth("growth")
     assert advice in finding.fix
     assert fixed.problems == []
+
+
+@pytest.mark.parametrize(
+    ("name", "where", "advice"),
+    [
+        ("kept_bytes", "Grew before: aten::zeros", "only grows"),
+        ("changing_shapes", "Grew in: aten::conv2d", "few shapes"),
+    ],
+)
+def test_growth_in_a_short_job_has_the_op_under_which_it_grew(scenario, name, where, advice):
+    faulty, fixed = scenario(name), scenario(f"{name}_fixed")
+    if name == "changing_shapes" and faulty.truth("growth") < 100 * MIB:
+        pytest.skip("this build of torch caches no large kernels for convolutions")
+    (finding,) = warnings(faulty, "host_growth")
+    assert where in finding.summary and advice in finding.fix and place(finding) == faulty.place(f"# {name}")
+    assert faulty.truth("growth") / 3 < finding.bytes < 1.1 * faulty.truth("growth")
+    assert fixed.truth("growth") < faulty.truth("growth") / 5 and warnings(fixed, "host_growth") == []
+
+
+def test_freed_tensors_that_malloc_keeps_are_no_growth_in_a_short_job(scenario):
+    assert warnings(scenario("longer_batches"), "host_growth") == []
+
+
+def test_kept_tensors_from_a_loaders_workers_hold_a_file_descriptor_each(scenario):
+    faulty, fixed = scenario("kept_batches"), scenario("kept_batches_fixed")
+    assert faulty.truth("files") >= 140 and fixed.truth("files") < 10
+    (leak,) = warnings(faulty, "leak")
+    assert (leak.kept_by, place(leak)) == ("kept_batches(): positions[*]", faulty.place("# kept_batches"))
+    assert "shared memory and a file descriptor" in leak.summary and "of the 256 " in leak.summary
+    assert leak.bytes == pytest.approx(faulty.truth("files") * resource.getpagesize(), rel=0.1)
+    assert ".clone()" in leak.fix and "`positions`" in leak.fix
+    assert fixed.among("leak") == []
 
 
 def test_workers_that_copy_a_list_are_named_with_their_loader(scenario):

@@ -75,6 +75,10 @@ def test_a_fixed_job_and_growth_on_purpose_are_silent(runs, scenario):
     assert diagnoses.problems(runs / scenario) == []
 
 
+def test_small_views_are_a_leak_even_if_they_are_concatenated_in_the_end(runs):
+    assert "grows by" in diagnoses.the("leak", runs / "cls_view:15").title
+
+
 def test_an_ensemble_is_an_info_finding_that_names_its_list(runs):
     finding = diagnoses.the("leak", runs / "ensemble:0")
     assert (finding.severity, finding.kept_by) == ("info", "members[*].weight")

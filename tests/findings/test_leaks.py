@@ -50,6 +50,40 @@ def test_the_fix_for_a_kept_graph_is_to_keep_a_number(scenario):
     assert ".item()" in scenario("logged_loss").the("leak").fix
 
 
+def test_objects_that_two_hooks_keep_need_both_hooks_removed(scenario):
+    faulty = scenario("hooked_objects")
+    (leak,) = faulty.among("leak")
+    assert (leak.severity, place(leak)) == ("warning", faulty.place("# hooked_objects"))
+    for hooks in ("_forward_hooks", "_backward_hooks"):
+        assert hooks in leak.title and hooks in leak.fix
+    assert "handle.remove()" in leak.fix and f"leaks.py:{faulty.place('# slopes')[1]}" in leak.summary
+    assert leak.bytes == 30 * 2 * 32 * OUTPUT
+    really = faulty.truth("peak") - scenario("hooked_objects_fixed").truth("peak")
+    assert leak.saves_bytes == pytest.approx(really, rel=0.05)
+    assert scenario("hooked_objects_fixed").among("leak") == []
+
+
+def test_each_keeper_is_judged_alone_and_the_fix_names_every_list_that_holds_its_tensors(scenario):
+    faulty = scenario("two_lists")
+    shared, alone = faulty.among("leak")
+    assert (place(shared), place(alone)) == (faulty.place("# two_lists"), faulty.place("# snapshots"))
+    assert "256 KiB per step" in shared.title and "128 KiB per step" in alone.title
+    assert "`recent`" in shared.fix and "`everything`" in shared.fix and "losses" not in shared.summary + alone.summary
+    listed = "SELECT DISTINCT container, unnest(other_keepers) FROM keepers WHERE container_length > 20"
+    assert [sorted(row) for row in faulty.rows(listed)] == [["two_lists(): everything", "two_lists(): recent"]]
+    assert [each.severity for each in scenario("two_lists_fixed").among("leak")] == ["info"]
+
+
+def test_no_saving_is_promised_for_tensors_that_something_unnamed_also_keeps(scenario):
+    (leak,), (alone,) = scenario("held_from_c").among("leak"), scenario("held_from_c_fixed").among("leak")
+    assert leak.saves_bytes is None and "did not find" in leak.summary
+    assert alone.saves_bytes > 0
+
+
+def test_a_leak_says_that_its_old_entries_are_not_read(scenario):
+    assert "No op was seen to read its old entries" in scenario("kept_outputs").the("leak").summary
+
+
 def test_ranks_that_leak_alike_share_one_finding(record):
     scenario = scenario_jobs.as_runs(scenario_jobs.forking(record), "two_ranks.py", ranks=2)
     for name, ranks in [("leaking_on_one", [1]), ("leaking_on_both", [0, 1])]:

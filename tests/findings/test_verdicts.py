@@ -1,6 +1,7 @@
 """Each kind is found, clear or unknown, and `check` goes by that."""
 
 import json
+import re
 
 import pytest
 
@@ -63,3 +64,11 @@ def test_harmless_growth_is_shown_with_the_reason(scenario):
     assert bounded.severity == "info" and "10,000" in bounded.summary
     assert scenario("replay_buffer_too_large").only_problem("leak").kept_by == "replay_buffer(): replay[*]"
     assert "model" not in scenario("lbfgs").the("leak").summary
+
+
+def test_a_buffer_that_is_read_and_cannot_fit_is_told_how_many_entries_do(scenario):
+    leak = scenario("replay_buffer_too_large").the("leak")
+    assert "reads its old entries" in leak.summary and leak.saves_bytes is None
+    entries = int(re.search(r"([\d,]+) entries that fit", leak.fix)[1].replace(",", ""))
+    ((total,),) = scenario("replay_buffer_too_large").rows("SELECT total_bytes FROM gpus")
+    assert 0.8 * total < entries * 2 * 28_224 * 4 < total

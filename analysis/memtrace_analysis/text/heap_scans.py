@@ -8,6 +8,7 @@ from memtrace_analysis.text.units import count
 _OCCASIONS = {
     "oom": "at a failed allocation",
     "growth": "because memory had grown",
+    "peak": "in the middle of a step, near the peak",
     "exit": "at exit",
     "asked": "when the job called torch_memtrace.census()",
 }

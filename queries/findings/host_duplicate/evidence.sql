@@ -1,6 +1,5 @@
 -- One row per host, line and `usage`: CPU tensors that several ranks hold at once, each from the same line and of
--- the same size. Contents are not recorded. Shared memory and mapped files never pass through the CPU allocator,
--- so they are not here.
+-- the same size. Contents are not recorded. Tensors in shared memory and in mapped files are no copies, and are not here.
 WITH made AS (
     SELECT process_id, site_id, sum(blocks) AS made FROM site_stats WHERE device = 'cpu' GROUP BY ALL
 ),
@@ -30,6 +29,7 @@ blocks AS (
     ) USING (process_id)
     WHERE moment = 'peak' AND device = 'cpu' AND h.category IN ('parameter', 'buffer', 'loaded', 'unknown')
         AND h.phase = 'other' AND h.collective IS NULL AND s.caller_rank IS NULL
+        AND NOT list_has_any(origins, ['shared_memory.fd', 'shared_memory.file'])
         AND (NOT list_has_any(origins, ['fsdp', 'dtensor', 'dataloader']) OR list_contains(origins, 'state_dict'))
         AND (usage <> 'trained' OR (reduces AND NOT is_stage))
         AND (usage <> 'model' OR NOT is_stage)

@@ -11,7 +11,7 @@ WITH stepping AS (
 )
 SELECT
     process_id, by_step,
-    if(by_step, first_step_ns, first_forward_ns + (last_forward_ns - first_forward_ns) // 4) AS from_ns,
+    if(by_step, first_step_ns, first_forward_ns + ((last_forward_ns - first_forward_ns) * _growth_limits().warm_up_share)::BIGINT) AS from_ns,
     if(by_step, last_step_ns, last_forward_ns) AS until_ns
 FROM stepping
 LEFT JOIN _activity USING (process_id)

@@ -3,6 +3,10 @@ WITH steady AS (
     SELECT process_id, if(role = 'loader_worker', 'worker', measure) AS cause, growth_bytes, rate_bytes, by_step
     FROM _host_growth
     JOIN processes USING (process_id)
+    WHERE measure <> 'private' OR process_id NOT IN (SELECT process_id FROM _growth_by_op)  -- which measures it exactly
+    UNION ALL
+    SELECT process_id, CASE WHEN is_cache THEN 'op_cache' WHEN in_op THEN 'in_op' ELSE 'new_highs' END, growth_bytes, rate_bytes, by_step
+    FROM _growth_by_op
 ),
 -- Reading a Python object writes to its reference count. The page turns private, and the resident total does not change.
 copied AS (
@@ -47,14 +51,17 @@ together AS (
         AND (b.process_id = a.process_id OR a.from_ns BETWEEN b.from_ns AND b.until_ns)
     GROUP BY a.owner_id, a.cause, a.process_id
 )
-SELECT t.*, rank, host, 'cpu' AS device, least_free_bytes AS free_bytes, workers, l.file, l.line
+SELECT
+    t.*, rank, host, 'cpu' AS device, least_free_bytes AS free_bytes, workers, in_op, op,
+    coalesce(l.file, o.file) AS file, coalesce(l.line, o.line) AS line
 FROM together t
 JOIN _processes USING (process_id)
 LEFT JOIN _host_pressure USING (host)
 LEFT JOIN _busiest_loaders l ON l.process_id = t.process_id AND cause IN ('copied', 'worker')
--- `private` overlaps the other measures, and says less, so it is chosen only if it is far larger.
+LEFT JOIN _growth_by_op o ON o.process_id = t.process_id AND cause NOT IN ('copied', 'worker')
+-- `private` and the new highs overlap the other measures, and say less, so they are chosen only if they are far larger.
 QUALIFY row_number() OVER (
     PARTITION BY t.process_id, cause IN ('copied', 'worker')
-    ORDER BY cause = 'kept', growth_bytes * if(cause = 'private', 0.5, 1) DESC, cause
+    ORDER BY cause = 'op_cache' DESC, cause = 'kept', t.growth_bytes * if(cause IN ('private', 'new_highs', 'in_op'), 0.5, 1) DESC, cause
 ) = 1
-ORDER BY growth_bytes DESC, t.process_id
+ORDER BY t.growth_bytes DESC, t.process_id

@@ -1,3 +1,5 @@
--- One row per process, device and site that keeps growing for no good reason.
+CREATE MACRO _is_leak(harmless_reason) AS coalesce(harmless_reason = 'too_slow', true);
+
+-- One row per process, device and call site that leaks, however slowly.
 CREATE VIEW _leaks AS
-SELECT * EXCLUDE (harmless_reason) FROM _classified_growth WHERE harmless_reason IS NULL
+SELECT * FROM _classified_growth WHERE _is_leak(harmless_reason)

@@ -1,4 +1,4 @@
--- Whether each process ran long enough for a leak to show: ten steps, or with no optimizer, ten iterations.
+-- Whether each process ran long enough for a leak to show: in steps, or with no optimizer, in iterations.
 CREATE TABLE _run_lengths AS
 WITH repeats AS (
     -- Building a deep model takes many windows too, and repeats nothing.
@@ -9,9 +9,9 @@ WITH repeats AS (
 SELECT
     process_id,
     max(step) AS steps,
-    coalesce(if(
-        steps > 0, steps >= 9, count(DISTINCT window_id) FILTER (period = 'tail') >= 10 AND any_value(iterations) >= 10
-    ), false) AS sufficient
+    coalesce(any_value(iterations), 0) AS passes,
+    if(steps > 0, steps + 1, least(passes, count(DISTINCT window_id) FILTER (period = 'tail')))
+        >= _leak_limits().least_iterations AS sufficient
 FROM _peaks
 LEFT JOIN _window_positions USING (process_id)
 LEFT JOIN repeats USING (process_id)

@@ -11,7 +11,7 @@ WITH changes AS (
     FROM _raw_site_totals
     JOIN _merged_sites USING (process_id, site_id)
     WINDOW own AS (PARTITION BY process_id, device, site_id ORDER BY window_id)
-    QUALIFY count(*) OVER (PARTITION BY process_id, device, merged_id) >= 4
+    QUALIFY count(*) OVER (PARTITION BY process_id, device, merged_id) >= _leak_limits().least_rises
 ),
 levels AS (
     SELECT

@@ -1,75 +1,55 @@
--- One row per process and device that leaks, with the variables that grow and the lines that allocate what they keep.
-WITH collected AS (
-    SELECT process_id, device, unnest(site_ids) AS site_id FROM _gc_totals
-),
--- An unused graph also keeps its inputs, which grow at the same steps.
-unused AS (
-    SELECT DISTINCT process_id, separate_rises, bytes_per_step IS NULL AS after_steps
-    FROM _leaks
-    JOIN _unused_graphs USING (process_id, device, site_id)
-    JOIN _unused_graph_totals USING (process_id, device, with_training)
-    WHERE is_fault
-),
-remaining AS (
-    SELECT *
-    FROM _leaks l
-    ANTI JOIN collected USING (process_id, device, site_id)
-    ANTI JOIN unused u
-        ON u.process_id = l.process_id AND after_steps = (bytes_per_step IS NULL)
-        AND (after_steps OR u.separate_rises = l.separate_rises)
+-- One row per process, device and keeper that leaks, with the lines that allocate what it keeps. Leaking lines that have
+-- no keeper share a row, since they may have the same cause. Growth that is no leak has one row for each reason.
+WITH growing AS (
+    SELECT *, if(_is_leak(harmless_reason), keeper.name, NULL) AS name, dense_rank() OVER (ORDER BY process_id, device, harmless_reason, name) AS id
+    FROM _classified_growth
+    ANTI JOIN (SELECT process_id, device, unnest(site_ids) AS site_id FROM _gc_totals) USING (process_id, device, site_id)
 ),
 lines AS (
     SELECT
-        process_id, rank, device, file, line,
-        arg_max(op, (growth_bytes, -site_id)) AS op,
-        arg_max(grows, (growth_bytes, site_id)) AS grows,
-        bool_or(builds_graph) AS builds_graph,
-        sum(growth_bytes)::BIGINT AS bytes,
-        sum(held_bytes) AS held_bytes,
-        sum(growth_blocks)::BIGINT AS blocks,
-        sum(bytes_per_step) AS bytes_per_step,
-        sum(bytes_per_second) AS bytes_per_second,
-        min(first_step) AS first_step,
-        max(last_step) AS last_step,
-        list(site_id) AS site_ids
-    FROM remaining
-    GROUP BY ALL
+        id, file, line, arg_max(op, (growth_bytes, -site_id)) AS op, sum(growth_bytes)::BIGINT AS bytes, sum(growth_blocks)::BIGINT AS blocks,
+        -- The inputs of a graph are kept only because the graph is, so they come first only if they are far larger.
+        bytes * if(bool_or(builds_graph), 1, _leak_limits().large_share) AS weight
+    FROM growing
+    GROUP BY id, file, line
 ),
 totals AS (
     SELECT
-        process_id, rank, device,
-        -- The inputs of a graph are kept only because the graph is.
-        list({'file': file, 'line': line, 'op': op, 'grows': grows, 'builds_graph': builds_graph, 'bytes': bytes, 'blocks': blocks}
-            ORDER BY bytes * if(builds_graph, 4, 1) DESC, line)[:4] AS lines,
-        sum(bytes)::BIGINT AS growth_bytes,
-        sum(held_bytes)::BIGINT AS held_bytes,
-        sum(blocks)::BIGINT AS growth_blocks,
-        round(sum(bytes_per_step))::BIGINT AS bytes_per_step,
-        round(sum(bytes_per_second))::BIGINT AS bytes_per_second,
-        min(first_step) AS first_step,
-        max(last_step) AS last_step,
-        list_sort(flatten(list(site_ids))) AS site_ids
-    FROM lines
+        id, process_id, host, rank, device, gpu_id, name, harmless_reason,
+        arg_max(keeper, keeper.bytes) AS keeper, list_sort(list_distinct(flatten(list(collections)))) AS collections,
+        sum(COLUMNS('^(growth_bytes|growth_blocks|kept_bytes|bytes_per_step|bytes_per_second)$'))::BIGINT,
+        min(COLUMNS('^(first_step|free_bytes|block_limit)$')), max(COLUMNS('^(last_step|scan_step|holds_files|builds_graph)$')),
+        arg_max(adds_blocks, (growth_bytes, site_id)) AS adds_blocks, list(site_id ORDER BY site_id) AS site_ids
+    FROM growing
+    -- `unused_graph` reports its own graphs, and so the inputs that they keep.
+    WHERE id NOT IN (
+        SELECT id FROM growing JOIN _unused_graphs USING (process_id, device, site_id)
+        JOIN _unused_graph_totals USING (process_id, device, with_training) WHERE is_fault
+    )
     GROUP BY ALL
 ),
-by_keeper AS (
-    SELECT process_id, device, arg_max(keeper, keeper.bytes) AS keeper, sum(growth_bytes) AS bytes
-    FROM remaining
-    WHERE keeper IS NOT NULL
-    GROUP BY process_id, device, keeper.name
-    QUALIFY bytes >= max(bytes) OVER (PARTITION BY process_id, device) / 100
-),
-named AS (
-    SELECT process_id, device, list(keeper ORDER BY bytes DESC, keeper.name)[:3] AS keepers FROM by_keeper GROUP BY ALL
-)
+observed AS (SELECT process_id, min(first_step) AS first, max(last_step) AS last FROM _raw_observations GROUP BY process_id, first_seq)
 SELECT
-    t.*, lines[1].file AS file, lines[1].line AS line, keepers, pools, pool_bytes, free_bytes, steps_left, seconds_left, could_fill,
-    if(lines[1].grows = 'blocks', keepers[1].bytes // keepers[1].entries, NULL) AS bytes_per_entry,
-    (SELECT max(growth_bytes) FROM _host_growth h WHERE h.process_id = t.process_id AND measure = 'heap') AS heap_growth_bytes
+    t.* EXCLUDE (id), lines, lines[1].file AS file, lines[1].line AS line, pools, pool_bytes,
+    if(adds_blocks, keeper.bytes // keeper.entries, NULL) AS bytes_per_entry,
+    (free_bytes // nullif(sum(bytes_per_step) OVER sharing, 0))::BIGINT AS steps_left,
+    free_bytes / nullif(sum(bytes_per_second) OVER sharing, 0) AS seconds_left,
+    (SELECT max(h.growth_bytes) FROM _host_growth h WHERE h.process_id = t.process_id AND measure = 'heap' AND builds_graph) AS heap_growth_bytes,
+    -- A result is often read once just after its own step, so a buffer or a cache must show more than one read in each.
+    (
+        SELECT CASE WHEN keeper.read_share = 0 THEN false WHEN keeper.read_share * keeper.entries > sum(last - first + 1) THEN true END
+        FROM observed o
+        WHERE o.process_id = t.process_id AND last >= first_step AND first <= scan_step AND keeper.kind IS NOT NULL
+        HAVING count(*) > 0
+    ) AS is_read
 FROM totals t
-LEFT JOIN named USING (process_id, device)
+JOIN (SELECT id, list(l ORDER BY weight DESC, line)[:4] AS lines FROM lines l GROUP BY id) USING (id)
 LEFT JOIN _private_pools USING (process_id, device)
-JOIN _leak_rates USING (process_id, device)
--- A graph on a GPU also keeps a few scalars on the CPU.
-QUALIFY t.growth_bytes >= least(1 << 20, max(t.growth_bytes) OVER (PARTITION BY process_id))
-ORDER BY t.growth_bytes DESC, process_id, device
+WINDOW sharing AS (PARTITION BY host, gpu_id, name, harmless_reason)
+-- A small leak is shown if it is its keeper's largest fault, or its process's largest leak: a graph on a GPU also keeps a
+-- few scalars on the CPU.
+QUALIFY growth_bytes >= least(_leak_limits().least_bytes, CASE
+    WHEN harmless_reason IS NULL THEN max(growth_bytes) OVER (PARTITION BY process_id, name, harmless_reason)
+    WHEN harmless_reason = 'too_slow' THEN max(growth_bytes) FILTER (_is_leak(harmless_reason)) OVER (PARTITION BY process_id)
+END)
+ORDER BY growth_bytes DESC, id

@@ -28,7 +28,7 @@ SELECT
     list(DISTINCT site_id) AS site_ids,
     arg_max({
         'name': name, 'path': path, 'via': via, 'kind': _collection(container_kind, category),
-        'entries': container_length, 'limit': container_limit,
+        'entries': container_length, 'limit': container_limit, 'others': other_keepers,
         'is_model_state': _is_model_state(category), 'is_users': named_by_user
     }, (path_bytes, path)) AS main,
     struct_insert(
@@ -36,6 +36,7 @@ SELECT
         bytes := sum(bytes)::BIGINT,
         blocks := coalesce(sum(blocks) FILTER (via = 'view'), sum(blocks))::BIGINT,
         shown_share := sum(shown_bytes) FILTER (via = 'view') / sum(bytes) FILTER (via = 'view'),
+        read_share := sum(read_bytes) / sum(bytes),
         has_graph := bool_or(has_graph OR via = 'graph'),
         on_ctx := bool_or(on_ctx)
     ) AS keeper

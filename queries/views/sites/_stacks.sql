@@ -33,6 +33,8 @@ meanings AS (
             WHEN path = 'utils/checkpoint.py' THEN 'checkpoint'
             WHEN path LIKE 'optim/%' OR path LIKE 'distributed/optim/%' THEN 'optimizer'
             WHEN path LIKE 'utils/data/%' THEN 'dataloader'
+            WHEN path = 'multiprocessing/reductions.py' AND name = 'rebuild_storage_fd' THEN 'shared_memory.fd'
+            WHEN path = 'multiprocessing/reductions.py' AND name = 'rebuild_storage_filename' THEN 'shared_memory.file'
             WHEN path LIKE 'distributed/rpc/%' THEN 'rpc'
             WHEN path = 'nn/modules/module.py' AND name = '_apply' THEN 'module.to'
             WHEN name = '__deepcopy__' THEN 'deepcopy'

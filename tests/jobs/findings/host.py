@@ -1,18 +1,23 @@
-"""Jobs whose host memory grows outside tensors. Their steps are slow enough to be sampled."""
+"""Jobs whose host memory grows outside tensors, and jobs that keep their loader's tensors."""
 
 import ctypes
+import resource
 import time
 
 import numpy as np
 import psutil
 import torch
-from scenarios import MIB, run_scenario, trainer, update
+from scenarios import MIB, mlp, run_scenario, trainer, update
+from torch import nn
 from torch.utils.data import DataLoader, Dataset
+
+import torch_memtrace
 
 LIBC = ctypes.CDLL(None)
 
 
 def training(each_step, steps=30):
+    """Its steps are slow enough to be sampled."""
     model, optimizer = trainer("cpu", width=8)
     for step in range(steps):
         update(optimizer, model(torch.zeros(4, 8)).sum())
@@ -81,9 +86,68 @@ def large_samples():
     list(DataLoader(Volumes(), num_workers=2, multiprocessing_context="fork"))
 
 
+class Tiles(Dataset):
+    def __len__(self):
+        return 150
+
+    def __getitem__(self, index):
+        return torch.ones(3, 256, 256), index
+
+
+@torch.no_grad()
+def kept_batches(fixed):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    model, positions, scores = nn.AdaptiveAvgPool2d(1), [], []
+    before = psutil.Process().num_fds()
+    for tiles, where in DataLoader(Tiles(), num_workers=1, multiprocessing_context="fork"):  # kept_batches
+        scores.append(model(tiles))
+        positions.append(where.clone() if fixed else where)
+    torch.cat(positions)
+    torch_memtrace.stop()  # while the limit holds
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    return {"files": psutil.Process().num_fds() - before}
+
+
+def briefly(each_iteration, iterations):
+    """With no optimizer, and too quick to be sampled."""
+    before = psutil.Process().memory_info().rss
+    with torch.no_grad():
+        for iteration in range(iterations):
+            each_iteration(iteration)
+    return {"growth": psutil.Process().memory_info().rss - before}
+
+
+def kept_bytes(fixed):
+    model, kept = mlp("cpu", width=8), []
+
+    def answer(request):
+        kept[0 if fixed else request :] = [b"x" * 6 * MIB]
+        model(torch.zeros(4, 8))  # kept_bytes
+
+    return briefly(answer, 20)
+
+
+def changing_shapes(fixed):
+    layer = nn.Conv2d(32, 32, 3)
+    return briefly(lambda width: layer(torch.ones(2, 32, 8, 420 if fixed else 20 + width)), 400)  # changing_shapes
+
+
+def longer_batches():
+    """malloc keeps the tensors that were too small for the next batch."""
+    model = mlp("cpu", width=16)
+    return briefly(lambda iteration: model(torch.ones(15_000 * (iteration + 1), 16)), 20)
+
+
 # On a heap that an earlier scenario has trimmed, freed memory that comes back would look like any other growth.
 for function in (freed_arrays, kept_arrays, workers):
     run_scenario(function.__name__, function, False)
     run_scenario(f"{function.__name__}_fixed", function, True)
 run_scenario("large_samples", large_samples)
+for function in (kept_batches, kept_bytes, changing_shapes):
+    for name, fixed in ((function.__name__, False), (f"{function.__name__}_fixed", True)):
+        LIBC.malloc_trim(0)  # before the recording, or growth would stay below the level at which it began
+        run_scenario(name, function, fixed)
+LIBC.malloc_trim(0)
+run_scenario("longer_batches", longer_batches)
 run_scenario("refused", lambda: [torch.ones(MIB), torch.empty(1 << 50, dtype=torch.uint8)])  # refused

@@ -1,8 +1,12 @@
 """Jobs whose tensors pile up. Each returns the size of what it kept."""
 
+import atexit
+
 import torch
 from scenarios import batch, mlp, run_with_fixes, trainer, update
 from torch import nn
+
+import torch_memtrace
 
 
 def sizes(tensors):
@@ -114,7 +118,58 @@ def uneven_batches(device, fixed):
         history = torch.cat([history[:0] if fixed else history, output.detach()])  # uneven_batches
 
 
+class ActivationMap:
+    def __init__(self, layer):
+        self.handles = [
+            layer.register_forward_hook(self.keep_output),
+            layer.register_full_backward_hook(self.keep_slope),
+        ]
+
+    def keep_output(self, module, inputs, output):
+        self.features = output.detach().clone()  # hooked_objects
+
+    def keep_slope(self, module, inputs, outputs):
+        self.slopes = outputs[0].detach().clone()  # slopes
+
+
+def hooked_objects(device, fixed):
+    """Every hook runs in every later iteration, so the iterations get longer."""
+    model = mlp(device, depth=1)
+    for _ in range(30):
+        handles = ActivationMap(model[-1]).handles
+        model(batch(device, 8192)).sum().backward()
+        for handle in handles if fixed else ():
+            handle.remove()
+    torch_memtrace.census()  # the job's variables are gone when its recording stops
+
+
+def two_lists(device, fixed):
+    model, optimizer = trainer(device)
+    recent, everything, losses, snapshots = [], [], [], []
+    for _ in range(30):
+        output = model(batch(device))
+        update(optimizer, loss := output.square().mean())
+        losses.append(loss.detach())
+        if not fixed:
+            recent.append(output.detach().clone())  # two_lists
+            everything.append(recent[-1])
+            snapshots.append(torch.zeros(128, 256, device=device))  # snapshots
+
+
+def held_from_c(device, fixed):
+    def save(output):
+        pass
+
+    model, optimizer = trainer(device)
+    outputs = []
+    for _ in range(30):
+        update(optimizer, model(batch(device)).square().mean())
+        outputs.append(batch(device))
+        atexit.register(save, None if fixed else outputs[-1])
+    atexit.unregister(save)
+
+
 run_with_fixes(
     kept_outputs, running_loss, logged_loss, one_growing_block, regrown_by_hand, serving, growing_in_a_module,
-    late_start, once_an_epoch, uneven_batches,
+    late_start, once_an_epoch, uneven_batches, hooked_objects, two_lists, held_from_c,
 )  # fmt: skip

@@ -1,22 +1,33 @@
 """Describe the reference that keeps memory alive (a `keeper` of `_keeper_totals`), and the fix that follows from it."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 
 import pyarrow as pa
 
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.findings import Evidence, Finding, Row, Subject
-from memtrace_analysis.text import heap_scans
+from memtrace_analysis.text import heap_scans, words
 
 _SUBJECTS = pa.schema({"process_id": pa.int32(), "device": pa.string(), "site_id": pa.int32()})
 _MIN_SHARE = 0.1  # of a finding's memory; a heap scan that saw less ran at another time
 _SCALAR_BYTES = 512  # the least that the caching allocator hands out
+_HOOKS = re.compile(r"\._((?:forward|backward)(?:_pre)?_hook)s$")
 
 
 def name(keeper: Row) -> str:
     """In backquotes, and without the function that it is a variable of."""
-    return f"`{keeper['name'].partition('(): ')[2] or keeper['name'] or keeper['path']}`"
+    return _quoted(keeper["name"] or keeper["path"])
+
+
+def names(keeper: Row) -> list[str]:
+    """Its name, and those of the others that keep the same tensors alive."""
+    return list(dict.fromkeys([name(keeper), *(_quoted(other) for other in keeper["others"] or () if other)]))
+
+
+def _quoted(path: str) -> str:
+    return f"`{path.partition('(): ')[2] or path}`"
 
 
 def describe(keeper: Row) -> str:
@@ -34,10 +45,22 @@ def describe(keeper: Row) -> str:
     return f"{keeper['path']} ({'; '.join(notes)})" if notes else str(keeper["path"])
 
 
-def fix(keeper: Row) -> str:
-    variable, is_scalars = name(keeper), keeper["bytes"] <= _SCALAR_BYTES * keeper["blocks"]
+def fix(keeper: Row, own_fix: str | None = None) -> str:
+    """Cut every path to the tensors. `own_fix` replaces the advice for the keeper's own."""
     for advice in heap_scans.of_notebooks([keeper["path"]]):
         return advice[0].lower() + advice[1:].removesuffix(".")
+    hooks = {path: found[1] for path in names(keeper) if (found := _HOOKS.search(path.strip("`")))}
+    parts = [] if name(keeper) in hooks else [own_fix or _own_fix(keeper)]
+    if others := [path for path in names(keeper)[1:] if path not in hooks]:
+        parts.append(f"{'do the same for' if parts else 'clear'} {words.listed(others, len(others))}")
+    if hooks:
+        calls = words.listed(f"register_{hook.replace('backward', 'full_backward')}()" for hook in hooks.values())
+        parts.append(f"call handle.remove() on what {calls} returned, to take each hook out of {words.listed(hooks)}")
+    return "; and ".join(parts)
+
+
+def _own_fix(keeper: Row) -> str:
+    variable, is_scalars = name(keeper), keeper["bytes"] <= _SCALAR_BYTES * keeper["blocks"]
     if keeper["on_ctx"]:
         return "pass the tensor to ctx.save_for_backward() in the Function's forward, instead of setting it on ctx"
     if keeper["via"] == "traceback":

@@ -16,6 +16,19 @@ _OUTSIDE = (
 _CAUSES = {
     "heap": _OUTSIDE,
     "private": _OUTSIDE,
+    "new_highs": _OUTSIDE,
+    "in_op": (
+        _OUTSIDE[0],
+        "A library that the op calls holds it, or small live objects keep malloc from reusing freed tensors.",
+        "give the op inputs of fewer distinct shapes, or preload jemalloc or tcmalloc; memray --native will name the"
+        " code that allocates it",
+    ),
+    "op_cache": (
+        _OUTSIDE[0],
+        "It grows inside an op whose library, such as oneDNN, caches a kernel for each shape of input.",
+        "pad or bucket the inputs to a few shapes, or limit oneDNN's caches: set ONEDNN_PRIMITIVE_CACHE_CAPACITY and"
+        " LRU_CACHE_CAPACITY to a small number",
+    ),
     "freed": (_KEPT, "Small live objects keep glibc's heap from shrinking, so gc.collect() cannot help.", _TRIM),
     "kept": (_KEPT, "It counts towards RSS, and only this process can use it again.", _TRIM),
     "copied": (
@@ -32,17 +45,20 @@ _CAUSES = {
 }
 
 
-@rule("host_growth", "cause", only_if=["_raw_host_samples"])
+@rule("host_growth", "cause", only_if=["(SELECT 1 FROM _raw_host_samples UNION ALL SELECT 1 FROM _raw_host_rises)"])
 def find(evidence: Evidence, worst: Row) -> Finding:
     what, why, fix = _CAUSES[worst["cause"]]
     in_workers = worst["cause"] in ("copied", "worker")
-    # `private` also grows with whatever else a leaking process keeps, on any device.
-    device = None if worst["cause"] == "private" else "cpu"
+    # These also grow with whatever else a leaking process keeps, on any device.
+    device = None if worst["cause"] in ("private", "new_highs", "in_op") else "cpu"
+    labels = {"Grew in" if worst["in_op"] else "Grew before": words.call_site(worst)}
+    if in_workers:
+        labels = {"DataLoader": f"{worst['workers']} workers, read at {words.where(worst)}"}
     return evidence.finding(
         severity="info" if worst["cause"] == "kept" else "warning",
         title=f"{words.subject(evidence.rows)} gained {evidence.sizes('growth_bytes')} {what}",
         details=[why, *_rate(evidence, worst)],
-        labels={"DataLoader": f"{worst['workers']} workers, read at {words.where(worst)}" if worst["file"] else None},
+        labels=labels if worst["file"] else None,
         bytes=worst["growth_bytes"],
         fix=fix,
         question=evidence.on_rank("host memory of dataloader workers" if in_workers else "host memory"),
@@ -56,7 +72,7 @@ def _rate(evidence: Evidence, worst: Row) -> Iterator[str]:
         return
     unit = "step" if worst["by_step"] else "second"
     yield f"It grows by {evidence.size('rate_bytes')} per {unit}."
-    if worst["free_bytes"] is not None:
+    if worst["free_bytes"] is not None and worst["cause"] != "op_cache":  # the cache has a limit, which is not known
         on_host = sum(row["rate_bytes"] or 0 for row in evidence.rows if row["host"] == worst["host"])
         left = units.count(max(worst["free_bytes"], 0) // on_host, f"more {unit}")
         yield f"At this rate the host runs out of RAM in about {left}."

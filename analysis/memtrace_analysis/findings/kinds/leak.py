@@ -10,12 +10,14 @@ from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif.changes import fixes
 
 TOO_SLOW = "too_slow"  # the `harmless_reason` of a real leak that cannot matter
+_LEAST_LINE_SHARE = 0.01  # of the growth; a line that allocates less is not listed
 _FAR_OFF_STEPS = 10**7
 _FAR_OFF_SECONDS = 30 * 86_400
 _MORE_SPECIFIC = ("rpc_retained", "unused_graph", "gc_retained")
 _NO_FIX = "none needed"
 _IF_RESULTS_FIT = "none needed if they all fit; otherwise move each to the CPU, or reduce it, as it is produced"
-# By the `harmless_reason` of `_classified_growth`: why the growth is not taken for a leak, and the fix.
+_IF_READ = "The job reads its old entries, as it does those of a replay buffer or a cache."
+# By the `harmless_reason` of `_growth_verdicts`: why the growth is not taken for a leak, and the fix.
 _HARMLESS = {
     "first_use": ("It is optimizer state or a library's workspace, allocated on first use and then reused.", _NO_FIX),
     "growing_model": ("It belongs to a model that gains layers.", _NO_FIX),
@@ -45,30 +47,34 @@ _USELESS = {
 
 
 def find(context: Context) -> list[Finding]:
-    return [*_growing(context), *_harmless(context), *_useless(context)]
+    return [*_growing(context), *_useless(context)]
 
 
-@rule("leak", "file", "line", only_if=["_growth"])
+@rule("leak", "harmless_reason", "name", "file", "line", only_if=["_growth"])
 def _growing(evidence: Evidence, worst: Row) -> Finding:
-    rows, keepers, rate = evidence.rows, worst["keepers"] or [], _rate(worst)
-    first, *others = worst["lines"]
-    lines = [first, *(line for line in others if line["bytes"] >= worst["growth_bytes"] / 100)]
+    if worst["harmless_reason"] in _HARMLESS:
+        return _harmless(evidence, worst)
+    keeper, rate = worst["keeper"], _rate(worst)
+    first, *rest = worst["lines"]
+    lines = [first, *(line for line in rest if line["bytes"] >= _LEAST_LINE_SHARE * worst["growth_bytes"])]
     title = f"{evidence.ranks_and('leak')} {rate or 'memory'} on {evidence.devices}"
-    if keepers:
-        title = f"{_keeps(evidence, keepers[0])}, and grows{f' by {rate}' if rate else ''}"
-    matters = any(row["could_fill"] or row["pools"] or _keeps_graphs_on_host(row) for row in rows)
+    if keeper:
+        others = [*(keeper["others"] or ()), *(name for name in worst["collections"] if name != keeper["name"])]
+        keeper = keeper | {"others": list(dict.fromkeys(others))}
+        grow = "grow" if len(_keepers.names(keeper)) > 1 else "grows"
+        title = f"{_keeps(evidence, keeper)}, and {grow}{f' by {rate}' if rate else ''}"
     # A graph's nodes are host memory, wherever its tensors are.
-    on_host = [Subject(row["process_id"], "cpu") for row in rows if _keeps_graphs_on_host(row)]
+    on_host = [Subject(row["process_id"], "cpu") for row in evidence.rows if row["heap_growth_bytes"]]
     return evidence.finding(
-        severity="warning" if matters else "info",
-        harmless_reason=None if matters else TOO_SLOW,
+        severity="info" if worst["harmless_reason"] else "warning",
+        harmless_reason=worst["harmless_reason"],
         title=title,
         details=list(_details(evidence, worst)),
-        labels={"Kept by": map(_keepers.describe, keepers), "Allocated": map(words.allocations, lines)},
+        labels={"Kept by": keeper and _kept_by(keeper), "Allocated": map(words.allocations, lines)},
         bytes=worst["growth_bytes"],
-        fix=_fix(worst),
-        replayed_fix=None if worst["pools"] or first["grows"] == "size" else fixes.keep_only_latest,
-        kept_by=keepers[0]["path"] if keepers else None,
+        fix=_fix(worst, keeper),
+        replayed_fix=fixes.keep_only_latest if _fix_frees_old_entries(worst) else None,
+        kept_by=keeper and keeper["path"],
         question=evidence.on_rank("leaks"),
         subjects=evidence.subjects + on_host,
         explained_by=("rpc_retained",),
@@ -83,20 +89,20 @@ def _useless(evidence: Evidence, worst: Row) -> Finding:
         severity="warning",
         title=_keeps(evidence, keeper),
         details=[f"Of the {evidence.size('peak_bytes')} peak, {evidence.size('wasted_bytes')} {why}."],
-        labels={"Kept by": _keepers.describe(keeper), "Allocated by": words.call_site(worst)},
-        bytes=worst["held_bytes"],
+        labels={"Kept by": _kept_by(keeper), "Allocated by": words.call_site(worst)},
+        bytes=worst["kept_bytes"],
         fix=_keepers.fix(keeper),
-        replayed_fix=fixes.keep_only_latest,
+        replayed_fix=None if _has_unknown_holder(keeper) else fixes.keep_only_latest,
         kept_by=keeper["path"],
         question=evidence.on_rank("what keeps memory alive"),
         explained_by=_MORE_SPECIFIC,
     )
 
 
-@rule("leak/harmless", "harmless_reason", "file", "line", only_if=["_growth"])
 def _harmless(evidence: Evidence, worst: Row) -> Finding:
     keeper, (why, fix) = worst["keeper"], _HARMLESS[worst["harmless_reason"]]
-    what = _keepers.name(keeper) if keeper else f"Memory from {words.call_site(worst)}"
+    site = words.call_site(worst["lines"][0])
+    what = _keepers.name(keeper) if keeper else f"Memory from {site}"
     verdict = "which is not a leak"
     if worst["harmless_reason"] == "few_rises":
         verdict = "which may be a leak"
@@ -104,10 +110,10 @@ def _harmless(evidence: Evidence, worst: Row) -> Finding:
     return evidence.finding(
         severity="info",
         harmless_reason=worst["harmless_reason"],
-        title=f"{what} grew by {evidence.amount('grown_bytes')} in {words.whose(evidence.rows)}, {verdict}",
-        details=[why],
-        labels={"Kept by": _keepers.describe(keeper), "Allocated by": words.call_site(worst)} if keeper else {},
-        bytes=worst["grown_bytes"],
+        title=f"{what} grew by {evidence.amount('growth_bytes')} in {words.whose(evidence.rows)}, {verdict}",
+        details=[why, *_shared_memory(worst)],
+        labels={"Kept by": _keepers.describe(keeper), "Allocated by": site} if keeper else {},
+        bytes=worst["growth_bytes"],
         fix=fix,
         kept_by=keeper["path"] if keeper else None,
         question=evidence.on_rank("what keeps memory alive" if keeper else "top allocations"),
@@ -117,12 +123,30 @@ def _harmless(evidence: Evidence, worst: Row) -> Finding:
 
 def _keeps(evidence: Evidence, keeper: Row) -> str:
     rows = evidence.rows
-    size, each = words.size_range(row["held_bytes"] for row in rows), words.either(rows, "", "each of ")
-    return f"{_keepers.name(keeper)} keeps {size} alive on {evidence.devices} in {each}{words.whose(rows)}"
+    size, each = words.size_range(row["kept_bytes"] for row in rows), words.either(rows, "", "each of ")
+    names = _keepers.names(keeper)
+    keep = "keep" if len(names) > 1 else "keeps"
+    return f"{words.listed(names)} {keep} {size} alive on {evidence.devices} in {each}{words.whose(rows)}"
 
 
-def _keeps_graphs_on_host(leak: Row) -> bool:
-    return bool(leak["heap_growth_bytes"]) and any(line["builds_graph"] for line in leak["lines"])
+def _kept_by(keeper: Row) -> list[str]:
+    unknown = "something that the heap scan did not find, such as C++ code, so the fix alone may free nothing"
+    return [_keepers.describe(keeper), *(f"and by {other or unknown}" for other in keeper["others"] or ())]
+
+
+def _has_unknown_holder(keeper: Row | None) -> bool:
+    return keeper is not None and None in (keeper["others"] or ())
+
+
+def _is_in_use(leak: Row) -> bool:
+    """Whether the job needs the old entries as they are, as it does those of a replay buffer or a cache."""
+    keeper = leak["keeper"]
+    return bool(leak["is_read"]) and keeper["via"] == "tensor" and not (keeper["has_graph"] or leak["block_limit"])
+
+
+def _fix_frees_old_entries(leak: Row) -> bool:
+    keeps_entries = leak["pools"] or leak["block_limit"] or _is_in_use(leak) or _has_unknown_holder(leak["keeper"])
+    return leak["adds_blocks"] and not keeps_entries
 
 
 def _rate(leak: Row) -> str | None:
@@ -136,22 +160,35 @@ def _details(evidence: Evidence, leak: Row) -> Iterator[str]:
     blocks = f" ({units.count(leak['growth_blocks'], 'block')})" if leak["growth_blocks"] else ""
     steps = "" if leak["bytes_per_step"] is None else f" from step {leak['first_step']} to step {leak['last_step']}"
     yield f"{evidence.it} grew by {evidence.size('growth_bytes')}{blocks}{steps}, with no sign of levelling off."
-    if leak["pools"]:
+    if leak["is_read"] is not None:
+        yield _IF_READ if leak["is_read"] else "No op was seen to read its old entries."
+    if leak["block_limit"]:
+        yield from _shared_memory(leak)
+    elif leak["pools"]:
         size = evidence.size("pool_bytes")
         yield f"It also has {leak['pools']:,} private memory pools, such as those of CUDA graphs, of {size} in all."
-    elif _keeps_graphs_on_host(leak):
+    elif leak["heap_growth_bytes"]:
         yield f"Host memory grew by {evidence.size('heap_growth_bytes')} too, as it does when autograd graphs are kept."
-    elif not any(row["could_fill"] for row in evidence.rows):
-        yield "That is too slow to fill the memory in any plausible run."
+    elif leak["harmless_reason"]:
+        yield "That is too little or too slow to fill the memory in any plausible run."
     elif when := _time_left(leak):
         yield f"At this rate {'the GPU' if leak['device'].startswith('cuda') else 'host memory'} will be full {when}."
-    if not leak["keepers"]:
+    if not leak["keeper"]:
         yield (
             "The variable that keeps these tensors alive is unknown, because no heap scan saw them. It need not be on"
             " the line that allocates them."
         )
         if evidence.process.mapping("gc").get("enabled") is False:
             yield "Python's garbage collector is disabled, so a reference cycle would be enough to keep them."
+
+
+def _shared_memory(leak: Row) -> Iterator[str]:
+    if leak["block_limit"]:
+        what = "a file descriptor" if leak["holds_files"] else "a memory mapping"
+        yield (
+            "These tensors came from another process, such as a DataLoader worker, so each holds shared memory and"
+            f" {what}: {leak['growth_blocks']:,} of the {leak['block_limit']:,} that the process may have."
+        )
 
 
 def _time_left(leak: Row) -> str | None:
@@ -165,15 +202,28 @@ def _time_left(leak: Row) -> str | None:
     return None
 
 
-def _fix(leak: Row) -> str:
+def _fix(leak: Row, keeper: Row | None) -> str:
     if leak["pools"]:
         return SHARE_A_POOL
-    if leak["lines"][0]["grows"] == "size":
-        tensor = _keepers.name(leak["keepers"][0]) if leak["keepers"] else "this tensor"
+    if not leak["adds_blocks"]:
+        tensor = _keepers.name(keeper) if keeper else "this tensor"
         return f"{tensor} is repeatedly replaced by a longer one: keep only its recent part, or reduce it as you go"
-    if leak["keepers"]:
-        return _keepers.fix(leak["keepers"][0])
+    if leak["block_limit"]:
+        where = f" in {_keepers.name(keeper)}" if keeper else ""
+        clone = f"store a .clone() of each tensor{where}, which copies it out of shared memory"
+        return _keepers.fix(keeper, clone) if keeper else clone
+    if keeper:
+        return _keepers.fix(keeper, _limit_entries(leak) if _is_in_use(leak) else None)
     return (
         "find what collects these tensors and limit its size, or keep .item() of a loss. To have the variable named,"
         " record with the native recorder and call torch_memtrace.census() inside the loop"
     )
+
+
+def _limit_entries(leak: Row) -> str | None:
+    keeper = leak["keeper"]
+    if leak["free_bytes"] is None or not leak["bytes_per_entry"] or keeper["is_model_state"]:
+        return None
+    most = (leak["kept_bytes"] + leak["free_bytes"]) // leak["bytes_per_entry"]
+    elsewhere = ", or keep its entries on the CPU" if leak["device"].startswith("cuda") else ""
+    return f"limit the size of {_keepers.name(keeper)} to fewer than the {most:,} entries that fit{elsewhere}"
