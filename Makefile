@@ -71,6 +71,7 @@ gpu-check-wheels:
 bench: .venv/installed-bench
 	$(RUN) python benchmarks/instructions.py
 	$(RUN) python benchmarks/recording.py
+	$(RUN) python benchmarks/observed_steps.py
 	$(RUN) python benchmarks/startup.py
 	$(RUN) python benchmarks/heap_scan.py
 	$(RUN) python benchmarks/snapshot.py

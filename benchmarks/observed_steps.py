@@ -14,7 +14,9 @@ from recording import run_round, start_worker
 import memtrace_analysis
 
 STEPS, SESSIONS = 70, 4
-OBSERVED = "SELECT unnest(range(first_step, max(last_step))) AS step FROM _raw_observations GROUP BY first_seq, first_step"
+OBSERVED = (
+    "SELECT unnest(range(first_step, max(last_step))) AS step FROM _raw_observations GROUP BY first_seq, first_step"
+)
 
 
 def main():

@@ -64,7 +64,7 @@ def test_a_reported_fault_gets_its_real_fix_and_saving(reports, name):
     (finding,) = diagnoses.diagnosed(reports.directory / "runs" / f"{name}:0").findings
     assert (finding.kind, finding.severity) == (kind, "info")
     assert fix in finding.fix
-    assert finding.line == jobs.line_of(REPORTS / f"{name}.py", "# <- allocated here")
+    assert finding.line == jobs.line_of(REPORTS / f"{name}.py", "# allocated here")
     assert finding.saves_bytes == pytest.approx(peaks[f"{name}:0"] - peaks[f"{name}:0:--fixed"], rel=0.05)
     fixed = reports.directory / "runs" / f"{name}:0:--fixed"
     assert diagnoses.problems(fixed) == [] and not {*KINDS} & {*diagnoses.kinds(fixed)}
@@ -140,7 +140,9 @@ def test_ordinary_training_is_told_only_of_savings_that_are_real(record):
 
 
 def test_without_usage_facts_the_kinds_are_unknown():
-    checks = json.loads(memtrace("diagnose", jobs.ROOT / "tests/data/bundle-v1.zip", "--format", "json").stdout)["checks"]
+    checks = json.loads(memtrace("diagnose", jobs.ROOT / "tests/data/bundle-v1.zip", "--format", "json").stdout)[
+        "checks"
+    ]
     assert {check["result"] for check in checks if check["kind"] in KINDS} == {"unknown"}
 
 

@@ -34,7 +34,7 @@ weighed AS (
         END AS is_steady,
         -- What would be free if nothing grew, so that no keeper is judged by another's growth.
         least(limit_bytes, greatest(f.free_bytes + sum(bytes) OVER (PARTITION BY process_id, device), _leak_limits().least_free_bytes))
-            AS room_bytes,
+            AS available_bytes,
         least(f.free_bytes, limit_bytes - least(bytes, limit_bytes))::BIGINT AS left_bytes,
         sum(long_run_bytes) OVER (PARTITION BY host, gpu_id, period, owner) AS all_long_run_bytes,
         CASE
@@ -72,8 +72,7 @@ SELECT
         -- A graph also keeps its nodes, in host memory, and a CUDA graph keeps its private pool.
         WHEN keeper.has_graph OR (builds_graph AND process_id IN (SELECT process_id FROM _host_growth WHERE measure = 'heap'))
             OR (process_id, device) IN (SELECT (process_id, device) FROM _private_pools) THEN NULL
-        WHEN all_long_run_bytes < room_bytes
-            OR bytes < if(period = 'steps', _leak_limits().noise_bytes, _leak_limits().least_bytes) THEN 'too_slow'
+        WHEN all_long_run_bytes < available_bytes OR bytes < _leak_limits().noise_bytes THEN 'too_slow'
     END AS harmless_reason
 FROM weighed
 WHERE is_steady OR blocks > 0  -- a block of random size reaches a few new highs by chance

@@ -24,7 +24,7 @@ candidates AS (
             WHEN NOT by_own_record THEN b.allocation_id + events_in_use < m.seq AND coalesce(u.last_use_seq < m.seq, true)
                 AND usual.last_use_site_id IS DISTINCT FROM m.site_id
             -- The site went on to replace it with blocks that were not watched, and the last of those may be read.
-            WHEN u.is_long_lived AND b.site_last_step > last_watched_step THEN false
+            WHEN u.is_long_lived AND u.status = 'freed' AND u.step < m.last_step AND b.site_last_step > last_watched_step THEN false
             -- What a loop reads in every iteration is not unused in its last, unless other code has begun.
             ELSE is_idle AND (m.seq - u.last_use_seq > u.read_interval OR m.code_first_ns > u.last_use_ns)
         END AND NOT is_needed AS is_unused

@@ -6,6 +6,7 @@ import io
 import multiprocessing
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy
 import torch
@@ -41,7 +42,7 @@ def pointer():
 
 
 def storage_pointer():
-    table_and("cpu", lambda table: lambda step, address=table.untyped_storage().data_ptr(): ctypes.string_at(address, 8))
+    table_and("cpu", lambda table: partial(ctypes.string_at, table.untyped_storage().data_ptr()))
 
 
 def array():
@@ -96,7 +97,7 @@ class Wrapper(torch.Tensor):
 
 
 def subclass():
-    table_and("cuda", lambda table: lambda step, wrapper=Wrapper(table): wrapper.sum())
+    table_and("cuda", lambda table: partial(lambda wrapper, step: wrapper.sum(), Wrapper(table)))
 
 
 def cuda_graph():

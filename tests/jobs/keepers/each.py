@@ -46,7 +46,7 @@ for scenario in sys.argv[1:]:
         from transformers import LlamaForCausalLM, Trainer  # noqa: F401
     if scenario.startswith("peft_"):
         import peft  # noqa: F401
-        from transformers import LlamaForCausalLM  # noqa: F401, F811
+        from transformers import LlamaForCausalLM  # noqa: F401
     child = multiprocessing.get_context("fork").Process(target=run_scenario, args=(scenario,))
     child.start()
     child.join()

@@ -1,9 +1,9 @@
-"""Put waste and its fix into words, from the recorded variables, lines, ops and dtypes. The rows are `_waste_groups`."""
+"""Put waste and its fix into words, from recorded variables, lines, ops and dtypes. The rows are `_waste_groups`."""
 
 import math
-import os.path
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from memtrace_analysis.findings import Row
 from memtrace_analysis.findings.evidence import Labels
@@ -47,7 +47,7 @@ def describe(rows: Sequence[Row], place: str) -> tuple[str, list[str], Labels]:
     verdict = "is never read again" if is_certain else "was not read again in what was recorded"
     if all(each["is_never_read"] for each in rows):
         return f"{subject} {amount} that is never read", [], labels
-    last = _site(row["read_at"]) or "before the steps in which it was watched"
+    last = _site(row["read_at"]) or "in a step that was not observed"
     return f"{subject} {amount} that {verdict}", [], labels | {"Last read": last}
 
 
@@ -68,7 +68,8 @@ def fix(rows: Sequence[Row]) -> str:
         case "variable":
             return f"{_release(rows)}{unless}"
         case "weights":
-            return f"delete {names} or move it to the CPU {_when(row)}{unless}: those weights are not used again"
+            elsewhere = "" if row["device"] == "cpu" else " or move it to the CPU"
+            return f"delete {names}{elsewhere} {_when(row)}{unless}: those weights are not used again"
         case "gradients":
             return "call optimizer.zero_grad() right after optimizer.step(), before the next forward pass"
         case "optimizer_state":
@@ -101,8 +102,8 @@ def _compute_less(row: Row, line: str) -> str:
     what = f"`{made['module']}`" if made["module"] and made["op"] == "aten::linear" else _op(made)
     if not index:
         return (
-            f"at {line}, compute {what} and {_op(row['read_at'])} together in chunks of rows, or apply {what} only to the"
-            " rows that are read"
+            f"at {line}, compute {what} and {_op(row['read_at'])} together in chunks of rows, or apply {what} only to"
+            " the rows that are read"
         )
     position = " (the last position)" if index.endswith("-1:]") else ""
     return f"at {line}, apply {what} only to the part that is read: take {index}{position} of its input first"
@@ -132,7 +133,7 @@ def _release(rows: Sequence[Row]) -> str:
     parts = [f"del {', '.join(variables)}"] if variables else []
     parts += [f"set {words.listed(attributes)} to None"] if attributes else []
     whole = [f"{', and '.join(parts)} {_when(rows[0])}"] if parts else []
-    entries = f"remove or replace each entry of {words.listed(collections)} as soon as it has been read"
+    entries = f"remove or replace each entry of {words.listed(collections)} as soon as it has had its last use"
     return ", and ".join([*whole, entries] if collections else whole)
 
 
@@ -144,7 +145,7 @@ def can_be_fixed(row: Row) -> bool:
 
 
 def _own_lines(row: Row) -> list[str | None]:
-    """Where the variable's function was at the peak, at the block's birth and at its last read. A fix can go only there."""
+    """Where the variable's function was at the peak, the block's birth and its last read. A fix can go only there."""
     function = row["paths"][0].rpartition("(): ")[0] if row["paths"] else ""
     return [_frame_in(row[name], function) for name in ("peak_at", "made_at", "read_at")]
 
@@ -173,8 +174,8 @@ def _names(rows: Sequence[Row]) -> list[str]:
 def _common_part(paths: Sequence[str]) -> list[str]:
     """The module that has them all."""
     paths = [re.sub(r"\.\w+\.__self__", "", path) for path in paths]  # the shortest way can lead through a method
-    parts = os.path.commonprefix([re.split(r"(?=[.\[])(?![^ ]*\(\): )", path) for path in paths])
-    common = "".join(parts).removesuffix(".weight")
+    steps = zip(*(re.split(r"(?=[.\[])(?![^ ]*\(\): )", path) for path in paths), strict=False)
+    common = "".join(step[0] for step in takewhile(lambda step: len(set(step)) == 1, steps)).removesuffix(".weight")
     return [re.sub(r"(\[\*\])+$", "", common)] if common else []
 
 

@@ -117,7 +117,7 @@ def _harmless(evidence: Evidence, worst: Row) -> Finding:
         fix=fix,
         kept_by=keeper["path"] if keeper else None,
         question=evidence.on_rank("what keeps memory alive" if keeper else "top allocations"),
-        explained_by=_MORE_SPECIFIC,
+        explained_by=(*_MORE_SPECIFIC, "unused_at_peak") if fix == _NO_FIX else _MORE_SPECIFIC,
     )
 
 

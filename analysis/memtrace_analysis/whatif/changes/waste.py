@@ -25,7 +25,7 @@ def without_waste(history: History, changes: Iterable[Row]) -> History:
 
 
 def one_sample_at_a_time(history: History, sites: Collection[int], samples: int) -> History:
-    """A call's results stay whole, since they are concatenated: those are the blocks that outlast its last allocation."""
+    """A call's results, which outlast it, stay whole, since they are concatenated."""
     shares, call = {}, []
     for block in [*history.blocks, None]:
         if block and block.site.site_id in sites:

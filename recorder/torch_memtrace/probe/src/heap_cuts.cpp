@@ -91,8 +91,10 @@ std::vector<Keeper> Cuts::variables_of(uint32_t claim) {
     return is_named ? &below : nullptr;
   });
   auto is_users = [](const std::vector<Keeper>& all) { return std::all_of(all.begin(), all.end(), [](const Keeper& each) { return each.is_users; }); };
-  // A collection that is in use has holders that cannot be cut, such as an iterator. Its entry can be.
-  if (!is_users(keepers)) {
+  // A collection that is in use has holders that cannot be cut, such as an iterator, and a long list may still be filling.
+  uint32_t first = walk_.claims[claim].node;
+  const Container* container = first == UINT32_MAX ? nullptr : &paths_.of(first).container;
+  if (!is_users(keepers) || (container && container->kind == "list" && container->length >= kLeastEntries)) {
     std::vector<Keeper> entries = climb(claim, [&](PyObject* holder, const Path& above, const Path& below) {
       return PyList_Check(holder) || (PyDict_Check(holder) && !above.has_names) ? &below : nullptr;
     });

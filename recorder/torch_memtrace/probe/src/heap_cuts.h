@@ -8,6 +8,8 @@
 
 namespace memtrace::heap {
 
+constexpr int64_t kLeastEntries = 4;  // fewer are the parts of one result
+
 class Cuts {
  public:
   Cuts(Walk& walk, Paths& paths);

@@ -12,12 +12,12 @@ namespace memtrace {
 namespace {
 
 using heap::Edge;
+using heap::kLeastEntries;
 using heap::Via;
 
 constexpr size_t kMaxRows = 4000;
 constexpr int64_t kTinyBytes = 64 << 10, kOperandEvents = 64;
 constexpr size_t kObjectsForVariables = 30'000, kObjectsForOtherKeepers = 100'000;
-constexpr int64_t kLeastEntries = 4;  // of a collection whose other keepers are sought
 constexpr const char* kViaNames[] = {"tensor", "view", "grad", "graph", "traceback", "cycle", "native"};
 
 // Scan once the minimum between steps has risen three times in a model's loop, and then after twice as many rises each time.

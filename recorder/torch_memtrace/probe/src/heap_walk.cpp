@@ -73,7 +73,8 @@ PyObject* Walk::keep(PyObject* owned) {
 // From torch 2.10, a tensor that C++ holds too keeps its Python object by a reference.
 int Walk::hidden_references(PyObject* object) {
   void* fields = sort_of(object) == Sort::Tensor ? address_in(c_field(object, torch.tensor, "_cdata")) : nullptr;
-  return fields ? owned_tensors_[object] + (MEMTRACE_TORCH >= 210 && references_to(fields).to_tensor > 1) : 0;
+  int listed = holds_all_objects_ && PyObject_GC_IsTracked(object);
+  return listed + (fields ? owned_tensors_[object] + (MEMTRACE_TORCH >= 210 && references_to(fields).to_tensor > 1) : 0);
 }
 
 void Walk::add_root(PyObject* object, std::string name, Via via, bool is_users) {
@@ -237,6 +238,7 @@ void Walk::follow_unreached() {
   PyObject* collector = is_done() ? nullptr : PyDict_GetItemString(PyImport_GetModuleDict(), "gc");
   PyObject* all = collector ? keep(PyObject_CallMethod(collector, "get_objects", nullptr)) : nullptr;
   if (!all) return PyErr_Clear();
+  holds_all_objects_ = true;
   std::vector<PyObject*> unreached;
   ska::flat_hash_map<PyObject*, Py_ssize_t> from_outside;
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(all) && unreached.size() < max_objects_ && !time_.check(); ++i) {

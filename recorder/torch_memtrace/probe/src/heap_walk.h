@@ -139,6 +139,7 @@ class Walk {
   std::deque<uint32_t> plain_, large_, indirect_, graphs_;
   std::vector<PyObject*> owned_;  // the wrappers that autograd makes for its nodes
   ska::flat_hash_map<PyObject*, int> owned_tensors_;
+  bool holds_all_objects_ = false;  // in the list from gc.get_objects()
   uint32_t current_ = 0;
 };
 
