@@ -89,8 +89,8 @@ def fix(rows: Sequence[Row]) -> str:
         instead = f"do not let {call} at {line} upcast them" if call else f"do not upcast them at {line}"
         later = "" if row["cause"] == "widening" else ", or convert only the part that each op needs"
         return f"keep {what} in {row['source_dtype']}: {instead} to {row['dtype']}{later}"
-    if instead := _INSTEAD.get(row["fix_at"]["op"]):
-        return f"replace {op} at {line}: {instead}"
+    if row["fix_at"]["op"] in _INSTEAD:
+        return f"replace {op} at {line}: {_INSTEAD[row['fix_at']['op']]}"
     return (
         f"replace {op} at {line} with broadcasting (expand, or an index of None), and apply what follows to the"
         f" {format_size(row['source_bytes'])} before it is repeated"

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from itertools import groupby, zip_longest
 
 from memtrace_analysis.result import Row
-from memtrace_analysis.whatif.history import Block, History
+from memtrace_analysis.whatif.history import NEVER, Block, History
 
 
 def without_waste(history: History, changes: Iterable[Row]) -> History:
@@ -26,16 +27,13 @@ def without_waste(history: History, changes: Iterable[Row]) -> History:
 
 def one_sample_at_a_time(history: History, sites: Collection[int], samples: int) -> History:
     """A call's results, which outlast it, stay whole, since they are concatenated."""
-    shares, call = {}, []
-    for block in [*history.blocks, None]:
-        if block and block.site.site_id in sites:
-            call.append(block)
-        elif call and (block is None or block.site.module or block.site.op != "aten::empty"):
-            has_ended = call[-1] is not history.failure
-            end = block.born if block else math.inf
-            is_freed = {each: each.freed < end or not has_ended for each in call}
-            shares |= {each: 1 / samples for each in call if is_freed[each] and each.category != "workspace"}
-            call = []
+    runs = [list(run) for _, run in groupby(history.blocks, lambda block: block.site.site_id in sites)]
+    shares = {}
+    for call, following in zip_longest(runs, runs[1:]):
+        end = following[0].born if following else NEVER
+        for block in call if call[0].site.site_id in sites else ():
+            if block.category != "workspace" and (block.freed < end or call[-1] is history.failure):
+                shares[block] = 1 / samples
     return _resized(history, shares)
 
 
