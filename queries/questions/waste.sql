@@ -15,7 +15,9 @@ WITH savings AS (
 others AS (
     SELECT process_id, device, kind, sum(bytes)::BIGINT AS bytes, kept_by, file, line
     FROM waste
-    ANTI JOIN (SELECT process_id, device, unnest(site_ids) AS site_id FROM savings) USING (process_id, device, site_id)
+    JOIN _merged_sites USING (process_id, site_id)
+    ANTI JOIN (SELECT process_id, device, unnest(site_ids) AS merged_id FROM savings) USING (process_id, device, merged_id)
+    ANTI JOIN savings USING (process_id, device, kind, file, line)
     GROUP BY ALL
 )
 SELECT host, device, rank, process_id, kind, saves_bytes, bytes, kept_by, file, line, fix

@@ -53,7 +53,7 @@ def test_the_newer_tables_give_their_answers(released):
     added_since = {"data_names", "forked_workers", "slow_segments", "terminations", "other_keepers", "host_rises"}
     added_since |= {"observations", "block_usage", "block_keepers", "retained_graphs"}
     assert schema.TABLES.keys() - stored == added_since
-    assert empty_views(trace) == {"gaps"}
+    assert empty_views(trace) == {"gaps", "waste"}
     assert [note for note in diagnoses.diagnosed(trace).notes if "damaged" in note or "is missing" in note] == []
     kept = "SELECT sum(bytes) AS bytes FROM keepers WHERE rank = 0 AND reason = 'exit' AND path = 'kept[*]'"
     assert ask(trace, kept) == [{"bytes": 18 * MIB}]
@@ -68,7 +68,7 @@ def test_the_newer_tables_give_their_answers(released):
 @pytest.mark.parametrize("released", OLDER, indirect=True)
 def test_every_view_is_filled_and_the_answers_are_the_jobs(released):
     trace, _ = released
-    assert empty_views(trace) == {"gaps", "keepers"}
+    assert empty_views(trace) == {"gaps", "keepers", "waste"}
     assert peaks(trace)[1, "cuda:0"] == 32 * MIB
     assert [(found["kind"], found["ranks"], found["line"]) for found in findings(trace)] == [
         ("stray_context", [1], 23),

@@ -14,7 +14,7 @@ WITH owners AS (
     FROM _growing_sites
     GROUP BY process_id, device, period, owner
 ),
-peaks AS (
+levels AS (
     SELECT process_id, device, max(peak_bytes) AS peak_bytes, max(peak_bytes) FILTER (period = 'steps') AS training_peak_bytes
     FROM _window_positions
     GROUP BY ALL
@@ -53,7 +53,7 @@ weighed AS (
             ) THEN 'one_for_each_model'
         END AS purpose
     FROM owners o
-    JOIN peaks USING (process_id, device)
+    JOIN levels USING (process_id, device)
     JOIN _devices USING (process_id, device)
     LEFT JOIN _free_memory f USING (process_id, device)
 )

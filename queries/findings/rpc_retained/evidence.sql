@@ -38,11 +38,12 @@ SELECT
     sum(bytes) AS held_bytes,
     arg_max_null(file, bytes) AS file,
     arg_max_null(line, bytes) AS line,
-    list(site_id ORDER BY site_id) AS site_ids
+    list(DISTINCT merged_id ORDER BY merged_id) AS site_ids  -- as a leak has them, which this explains
 FROM held
 JOIN afterwards USING (process_id, caller_rank, caller_file, caller_line)
 JOIN counted USING (process_id)
 LEFT JOIN made USING (process_id, device, site_id)
+LEFT JOIN _merged_sites USING (process_id, site_id)
 -- Tensors that arrived with a request share a call site with all others that did.
 WHERE blocks >= _rpc_limits().held_share * if(caller_exact, greatest(made, _rpc_limits().least_requests), requests)
     AND later_requests < requests / 2

@@ -8,10 +8,11 @@ WITH totals AS (
         bool_and(example.reads = 0 AND example.is_complete AND example.is_long_lived) AS is_never_read,
         bool_and(is_certain) AS is_certain,
         list(allocation_id ORDER BY allocation_id) FILTER (allocation_id IS NOT NULL) AS allocation_ids,
-        list_sort(list_distinct(list(site_id))) AS site_ids,
+        list_sort(list_distinct(list(merged_id))) AS site_ids,
         coalesce(list_sort(list_distinct(flatten(list(paths)))), []) AS paths,
         arg_max({'example': example, 'fix_site_id': fix_site_id}, (w.wasted_bytes, allocation_id)) AS largest
     FROM _wasted_blocks w
+    JOIN _merged_sites USING (process_id, site_id)
     WHERE cause IS NOT NULL
     GROUP BY process_id, device, fix_key, kind, cause
 ),

@@ -6,7 +6,7 @@ WITH latest AS (
     FROM _raw_block_usage
     ORDER BY process_id, allocation_id, seq DESC, status = 'needed' DESC, status = 'unwatched' DESC
 ),
-holders AS (
+variables AS (
     SELECT
         process_id, allocation_id, seq,
         coalesce(list(DISTINCT path ORDER BY path) FILTER (path IS NOT NULL), []) AS paths,
@@ -31,6 +31,6 @@ SELECT
         AND NOT EXISTS (FROM _raw_ooms o WHERE o.process_id = u.process_id AND o.seq BETWEEN u.allocation_id AND u.seq) AS is_complete
 FROM latest u
 JOIN _waste_moments m USING (process_id, ordinal)
-LEFT JOIN holders h ON (h.process_id, h.allocation_id, h.seq) = (u.process_id, u.allocation_id, u.seq)
+LEFT JOIN variables h ON (h.process_id, h.allocation_id, h.seq) = (u.process_id, u.allocation_id, u.seq)
 LEFT JOIN _sites s ON s.process_id = u.process_id AND s.site_id = last_use_site_id
 ASOF LEFT JOIN passes p ON p.process_id = u.process_id AND p.first_seq <= u.release_seq

@@ -43,6 +43,12 @@ class CodeNames:
             self._read_cells()
         return self._identifiers
 
+    def of_running_code(self) -> set[str]:
+        """Without a look at every module, whose pages a forked process would then copy."""
+        self._read_frames()
+        self._read_cells()
+        return self._identifiers
+
     def check_members(self, members: Iterable[tuple[str, type]], classes: Iterable[type]) -> None:
         """The names and types of a model's modules and tensors. Its own classes may also give a name as a string."""
         bases = {id(base): base for kind in classes for base in type.mro(kind)}

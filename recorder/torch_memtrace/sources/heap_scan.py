@@ -72,7 +72,8 @@ class HeapScan:
             self._is_taking = True
             gc.disable()  # or listing the roots could trigger a collection
             with recorder.guard("keepers"), torch._C.DisableTorchFunction():
-                names = self._code_names.of_user(is_fresh=True)
+                known = self._code_names
+                names = known.of_running_code() if reason == "variables" else known.of_user(is_fresh=True)
                 roots = _running_roots if reason == "variables" else _own_roots if reason == "peak" else _roots
                 was_taken = recorder.probe.scan_heap(reason, roots, names, _TYPES, _MAX_OBJECTS, seconds)
         finally:

@@ -100,7 +100,7 @@ def chosen_rows(device, fixed):
 def dense_labels(device, fixed):
     labels = torch.zeros(20_000, dtype=torch.long, device=device)
     targets = labels if fixed else nn.functional.one_hot(labels, 256).float()  # dense_labels
-    model, optimizer = trainer(device)
+    model, optimizer = trainer(device, depth=8)
     for part in targets.split(5000):
         update(optimizer, nn.functional.cross_entropy(model(batch(device, 5000)), part))
 

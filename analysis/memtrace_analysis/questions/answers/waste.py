@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Finding
+from memtrace_analysis.findings import Finding, Subject
 from memtrace_analysis.findings.diagnosis import kind_names
 from memtrace_analysis.questions.answers import diagnosed
 from memtrace_analysis.questions.inquiry import Inquiry
+from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
 from memtrace_analysis.text.sections import Section
@@ -20,11 +21,12 @@ _UNFIXED = "Freeing these would lower the peak by less than a tenth, or needs a 
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
+    run = inquiry.database.run
     found = sorted(
         (each for each in diagnosed.findings(inquiry, *_KINDS) if each.saves_bytes),
         key=lambda each: -(each.saves_bytes or 0),
     )
-    rows = inquiry.answer_with("waste", savings=json.dumps([row for each in found for row in _rows(each)]))
+    rows = inquiry.answer_with("waste", savings=json.dumps([row for each in found for row in _rows(each, run)]))
     fixes = {row["fix"] for row in rows}
     sections = [each.section for each in found if each.fix in fixes] or [Section(_NO_SAVING)]
     if others := layout.merged([row for row in rows if not row["fix"]], ("kind", "file", "line"), ["bytes"]):
@@ -34,8 +36,12 @@ def answer(inquiry: Inquiry) -> list[Section]:
     return sections + _usual_changes(inquiry)
 
 
-def _rows(finding: Finding) -> Iterator[Row]:
-    for (process_id, device), own in layout.grouped(finding.subjects, lambda subject: subject[:2]).items():
+def _rows(finding: Finding, run: Run) -> Iterator[Row]:
+    """The findings that a thinned bundle carries have ranks, but no subjects."""
+    subjects = finding.subjects or [
+        Subject(p.process_id, finding.device) for p in run.processes if p.rank in finding.ranks
+    ]
+    for (process_id, device), own in layout.grouped(subjects, lambda subject: subject[:2]).items():
         if device == finding.device or (device or "").startswith("cuda"):
             place = {"process_id": process_id, "device": device, "site_ids": [subject.site_id for subject in own]}
             names = ("kind", "saves_bytes", "bytes", "kept_by", "file", "line", "fix")
