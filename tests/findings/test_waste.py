@@ -32,7 +32,7 @@ CAUSES = {
     "rebuilt_cache": ("unused_at_peak", "each entry of cache", "rebuilt_cache(): cache[*]"),
     "late_long_batch": ("unused_at_peak", "del inputs before", "late_long_batch(): inputs"),
     "chosen_rows": ("mostly_unread", "only to the rows that are read", None),
-    "dense_labels": ("redundant_copy", "keep the indices", "dense_labels(): targets"),
+    "dense_labels": ("redundant_copy", "keep the indices", "dense_labels(): part, dense_labels(): targets"),
     "frozen_twice": ("redundant_copy", "share the frozen parameters", "frozen_twice(): reference"),
     "whole_validation_set": ("spike", "call `wide` on slices of its batch of 32", None),
 }

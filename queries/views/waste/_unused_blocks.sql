@@ -32,8 +32,11 @@ candidates AS (
     JOIN _waste_moments m USING (process_id, device)
     JOIN _site_usage s ON (s.process_id, s.device, s.site_id) = (b.process_id, b.device, b.site_id)
     LEFT JOIN _block_usage u ON u.process_id = b.process_id AND u.allocation_id = b.allocation_id
+    LEFT JOIN _usual_usage p
+        ON (p.process_id, p.device, p.site_id) = (b.process_id, b.device, b.site_id) AND coalesce(size = b.requested_bytes, true)
     LEFT JOIN looked_up k ON (k.process_id, k.device, k.stack_id, k.op, k.phase) = (b.process_id, b.device, b.stack_id, b.op, b.phase)
     WHERE b.allocation_id IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY b.process_id, b.allocation_id ORDER BY size) = 1
 ),
 described AS (
     SELECT

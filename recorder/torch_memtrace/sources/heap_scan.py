@@ -57,8 +57,8 @@ class HeapScan:
             self.take("oom")
 
     def take_at_peak(self, reason: str) -> None:
-        """The probe limits the time of its lookups of variables. A whole scan leaves most of the budget to growth."""
-        if reason == "variables" or self._budget_s() > _GRACE_S / 2:
+        """The probe limits how often it asks. A short-lived worker is spared the whole scan."""
+        if reason == "variables" or _grace_s() == _GRACE_S:
             self.take(reason)
 
     def take(self, reason: str) -> bool:

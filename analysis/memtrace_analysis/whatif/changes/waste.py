@@ -1,7 +1,7 @@
 """The history of a job that frees blocks at their last use, or makes them only as large as they need to be."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import groupby, zip_longest
 
@@ -9,13 +9,13 @@ from memtrace_analysis.result import Row
 from memtrace_analysis.whatif.history import NEVER, Block, History
 
 
-def without_waste(history: History, changes: Iterable[Row]) -> History:
+def without_waste(history: History, changes: Collection[Row]) -> History:
     """`changes` are rows of findings/waste/changes.sql."""
     by_block = {row["allocation_id"]: row for row in changes if row["allocation_id"] is not None}
-    by_site = {row["site_id"]: row for row in changes if row["allocation_id"] is None}
+    by_site = {(row["site_id"], row["size"]): row for row in changes if row["allocation_id"] is None}
     ends, shares = {}, {}
     for block in history.blocks:
-        row = by_block.get(block.born) or by_site.get(block.site.site_id)
+        row = by_block.get(block.born) or by_site.get(block.key) or by_site.get((block.site.site_id, None))
         if row and block.category != "workspace":  # which the first of an op's calls allocates beside its result
             if row["share"] is not None:
                 shares[block] = row["share"]

@@ -11,8 +11,9 @@ std::atomic<bool> g_peak_scan_is_due;
 namespace {
 
 constexpr int64_t kLeastPeakBytes = 8 << 20;
-constexpr double kRise = 0.05, kRisePerSecond = 2;  // between lookups; it grows with the time that they have taken
-constexpr double kWasteShare = 0.08;                // less cannot lower the peak by a tenth
+// The rise between lookups grows with the time that they have taken, and faster in a forward pass, which rises further.
+constexpr double kRise = 0.05, kRisePerSecond = 0.2, kRisePerSecondInForward = 5;
+constexpr double kWasteShare = 0.08;  // less cannot lower the peak by a tenth
 constexpr double kDip = 0.9, kReturn = 0.98, kRiseForAnotherScan = 1.1;
 constexpr int kMaxWholeScans = 2;
 
@@ -52,8 +53,10 @@ void notice_level(int index) {
   // One block may be nearly all of the peak, and be idle only at a later one that is hardly higher.
   own.unanswered += is_new && own.unanswered;
   bool is_retry = is_new && own.unanswered && !(own.unanswered & (own.unanswered - 1));
-  bool has_risen = is_retry || (is_new && peak >= own.looked_up * (1 + kRise + kRisePerSecond * state.spent_ns * 1e-9));
-  bool is_repeat = own.has_dipped && !is_new && state.whole_scans < kMaxWholeScans && peak >= kRiseForAnotherScan * own.scanned;
+  double slowing = (g_live.last_forward_seq == g_live.seq ? kRisePerSecondInForward : kRisePerSecond) * state.spent_ns * 1e-9;
+  bool has_risen = is_retry || (is_new && peak >= own.looked_up * (1 + kRise + slowing));
+  bool is_warm = g_step >= 2 || (!g_step && g_live.seq > 3 * device.peak.seq);  // earlier peaks are mostly passed
+  bool is_repeat = is_warm && own.has_dipped && !is_new && state.whole_scans < kMaxWholeScans && peak >= kRiseForAnotherScan * own.scanned;
   own.has_dipped = false;
   if (has_risen && !is_retry) own.looked_up = peak, own.unanswered = 1;
   state.wants_variables |= has_risen;
