@@ -5,7 +5,7 @@ WITH lines AS (
         any_value(oom_id) IS NOT NULL AS at_oom,
         arg_max({'op': w.op, 'read': {'op': last_read_op, 'file': last_read_file, 'line': last_read_line}}, (w.bytes, w.site_id)) AS largest
     FROM waste w
-    JOIN _waste_moments USING (process_id, device)
+    JOIN (SELECT process_id, device, peak_bytes, oom_id FROM _waste_moments) USING (process_id, device)
     GROUP BY process_id, w.rank, device, kind, file, line, kept_by
 )
 SELECT

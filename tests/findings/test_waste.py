@@ -42,7 +42,7 @@ NEEDED_ON_CPU = [
 ]  # fmt: skip
 NEEDED_ON_GPU = [
     "subclass", "cuda_graph", "validation", "dataset", "dataset_with_the_peak_last", "best_weights", "gradient_penalty",
-    "two_losses", "one_pass",
+    "two_losses", "one_pass", "skipped_backward", "built_at_the_end",
 ]  # fmt: skip
 
 

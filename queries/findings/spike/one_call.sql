@@ -1,7 +1,7 @@
 -- The call without autograd that holds most of a peak or an OOM, in a job that does more work outside it than inside.
 -- Of the calls that are nested there, it is the outermost. A call is a stack's frames from some depth outwards.
 WITH points AS (
-    SELECT m.* FROM _waste_moments m JOIN _sites s USING (process_id, site_id)
+    SELECT m.* EXCLUDE (file, line) FROM _waste_moments m JOIN _sites s USING (process_id, site_id)
     WHERE s.module IS NOT NULL AND s.phase = 'forward' AND NOT s.builds_graph AND gpu_id IS NOT NULL
 ),
 frames AS (

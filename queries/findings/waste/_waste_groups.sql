@@ -43,5 +43,6 @@ LEFT JOIN places made ON made.process_id = t.process_id AND made.site_id = large
 LEFT JOIN places reader ON reader.process_id = t.process_id AND reader.site_id = largest.example.last_use_site_id
 LEFT JOIN places peak ON peak.process_id = t.process_id AND peak.site_id = m.site_id
 WHERE wasted_bytes >= _waste_limits().replayed_share * peak_bytes
-    -- A job on a GPU is not limited by a few CPU tensors.
-    AND peak_bytes >= (SELECT max(peak_bytes) FROM _waste_moments o WHERE o.process_id = t.process_id) / 4
+    AND peak_bytes >= _waste_limits().main_share * (SELECT max(peak_bytes) FROM _waste_moments o WHERE o.process_id = t.process_id)
+    AND (gpu_id IS NOT NULL OR wasted_bytes >= _waste_limits().least_host_bytes
+        OR t.process_id NOT IN (SELECT process_id FROM _waste_moments WHERE gpu_id IS NOT NULL))

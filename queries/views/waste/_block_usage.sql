@@ -27,10 +27,12 @@ SELECT
     if(release_seq <= p.last_seq AND (s.phase = 'backward' OR backward_seq >= p.first_seq), {'site_id': pass_site_id, 'creates_graph': creates_graph}, NULL) AS retaining_pass,
     s.phase AS last_use_phase,
     u.step - allocated_step >= _waste_limits().long_steps OR (status <> 'freed' AND allocated_step = 0 AND last_step = 0) AS is_long_lived,
+    coalesce(o.seq <= u.seq, false) AS spans_oom,
     status IN ('freed', 'watched') AND read_bytes IS NOT NULL AND if(status = 'freed', u.ts_ns < end_ns, NOT is_cut_short)
-        AND NOT EXISTS (FROM _raw_ooms o WHERE o.process_id = u.process_id AND o.seq BETWEEN u.allocation_id AND u.seq) AS is_complete
+        AND NOT spans_oom AS is_complete
 FROM latest u
 JOIN _waste_moments m USING (process_id, ordinal)
 LEFT JOIN variables h ON (h.process_id, h.allocation_id, h.seq) = (u.process_id, u.allocation_id, u.seq)
 LEFT JOIN _sites s ON s.process_id = u.process_id AND s.site_id = last_use_site_id
+ASOF LEFT JOIN (SELECT DISTINCT process_id, seq FROM _raw_ooms) o ON o.process_id = u.process_id AND o.seq >= u.allocation_id
 ASOF LEFT JOIN passes p ON p.process_id = u.process_id AND p.first_seq <= u.release_seq

@@ -11,15 +11,18 @@ WITH looked_up AS (  -- near a peak; one block stands for those that the same co
 ),
 candidates AS (
     SELECT
-        b.*, m.oom_id, m.is_cut_short, m.last_step, m.phase AS peak_phase, m.step AS peak_step, m.stack_id AS peak_stack_id,
+        b.*, m.oom_id, m.is_cut_short, m.last_step, m.phase AS peak_phase, m.stack_id AS peak_stack_id,
+        (m.file, m.line) AS peak_line,
         coalesce(u.paths, k.paths) AS paths,
-        coalesce(u.is_users_alone, k.is_users_alone) AS is_users_alone,
+        -- A variable holds the latest result of a line. Something else holds the earlier ones.
+        coalesce(u.is_users_alone, k.is_users_alone AND (is_latest OR contains(k.paths[1], '[*]')))
+            AND NOT contains(replace(array_to_string(coalesce(u.paths, k.paths), ' '), 'self._', ''), '._') AS is_users_alone,  -- and not by a private attribute
         coalesce(u.is_users, k.is_users) AS is_users,
         u.status IN ('freed', 'watched') AND u.last_use_seq < m.seq AS is_idle,
         -- Its own record counts if that is whole, or if nothing else is known.
         coalesce(u.is_complete OR u.is_long_lived, false) OR usual IS NULL AS by_own_record,
         if(by_own_record, u, usual) AS usage,
-        coalesce(u.is_complete OR usual IS NOT NULL OR NOT m.is_cut_short, false) AS is_certain,
+        coalesce(u.is_complete OR usual IS NOT NULL OR NOT (m.is_cut_short OR u.spans_oom), false) AS is_certain,
         CASE
             WHEN NOT by_own_record THEN b.allocation_id + events_in_use < m.seq AND coalesce(u.last_use_seq < m.seq, true)
                 AND usual.last_use_site_id IS DISTINCT FROM m.site_id
@@ -37,6 +40,11 @@ candidates AS (
     LEFT JOIN looked_up k ON (k.process_id, k.device, k.stack_id, k.op, k.phase) = (b.process_id, b.device, b.stack_id, b.op, b.phase)
     WHERE b.allocation_id IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY b.process_id, b.allocation_id ORDER BY size) = 1
+),
+visited AS (
+    SELECT (process_id, stack_id) FROM _sites
+    WHERE stack_id IS NOT NULL
+        AND (phase = 'backward' OR (process_id, site_id) IN (SELECT (process_id, site_id) FROM _block_usage WHERE backward_seq > 0))
 ),
 described AS (
     SELECT
@@ -60,9 +68,12 @@ SELECT
         WHEN NOT (is_certain OR missed_a_step OR (phase = 'forward' AND usage.reads > 0 AND (step < last_step OR peak_phase IN ('backward', 'optimizer'))))
             THEN NULL
         WHEN category = 'optimizer_state' THEN if(missed_a_step OR (peak_phase <> 'optimizer' AND NOT is_cut_short), 'optimizer_state', NULL)
-        WHEN is_weight THEN if(is_users AND NOT is_running, 'weights', NULL)
+        -- Weights that the peak's own line is still creating or moving have had no chance to be used.
+        WHEN is_weight THEN if(is_users AND NOT is_running AND (file, line) IS DISTINCT FROM peak_line, 'weights', NULL)
         WHEN is_users_alone THEN 'variable'
         WHEN len(paths) = 0 AND category = 'activation' AND usage.backward_seq = 0 AND is_certain
-            AND process_id IN (SELECT process_id FROM _sites WHERE phase = 'backward') THEN 'unvisited_graph'
+            AND process_id IN (SELECT process_id FROM _sites WHERE phase = 'backward')
+            -- A step that skips its backward pass does not make the line's graph needless.
+            AND (process_id, stack_id) NOT IN (FROM visited) THEN 'unvisited_graph'
     END AS cause
 FROM described

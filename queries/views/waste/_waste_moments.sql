@@ -23,7 +23,7 @@ first_uses AS (
     SELECT process_id, merged_id, min(first_ns) AS code_first_ns FROM site_stats JOIN _merged_sites USING (process_id, site_id) GROUP BY ALL
 )
 SELECT
-    m.* EXCLUDE (ts_ns), d.rank, ordinal, gpu_id, last_step, code_first_ns, s.stack_id, s.op, s.phase,
+    m.* EXCLUDE (ts_ns), d.rank, ordinal, gpu_id, last_step, code_first_ns, s.stack_id, s.op, s.phase, s.file, s.line,
     oom_id IS NOT NULL OR exit_state <> 'clean' AS is_cut_short,
     coalesce(m.ts_ns, if(exit_state = 'clean', _never(), last_allocation_ns)) AS end_ns
 FROM (FROM failures UNION ALL BY NAME FROM highest) m

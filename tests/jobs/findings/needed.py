@@ -158,6 +158,21 @@ def one_pass():
     mlp("cuda", 2048, depth=8)(batch("cuda", 64, 2048))
 
 
+def skipped_backward():
+    """The longest batch is dropped after its forward pass."""
+    model, optimizer = trainer("cuda")
+    for step in range(6):
+        loss = model(batch("cuda", ROWS if step == 2 else 512)).square().mean()
+        if step != 2:
+            update(optimizer, loss)
+
+
+def built_at_the_end():
+    model, optimizer = trainer("cuda", torch.optim.SGD, width=2048)
+    update(optimizer, model(batch("cuda", 8, 2048)).square().mean())
+    return {"layers": len([mlp("cuda", 2048, depth=8), model])}
+
+
 def compiled():
     total = torch.compile(lambda table: table.sum(0))
     table_and("cpu", lambda table: lambda step: total(table))

@@ -72,7 +72,10 @@ def _replayed(context: Context, rows: Sequence[Row]) -> Iterator[Saving]:
         for key in {row["fix_key"] for row in chosen} - changes.keys():
             changes[key] = context.database.rows(load("findings/waste/changes"), fix_key=key, **place)
         fixed = without_waste(history, [change for row in chosen for change in changes[row["fix_key"]]])
-        return Saving(chosen, peak - fixed.peak_bytes())
+        saves = peak - fixed.peak_bytes()
+        if chosen[0]["kind"] == "unused_at_peak":  # the same lines' other blocks may have other holders
+            saves = min(saves, sum(row["wasted_bytes"] for row in chosen))
+        return Saving(chosen, saves)
 
     small = []
     for row in filter(_waste_messages.can_be_fixed, rows):

@@ -7,10 +7,11 @@ from itertools import takewhile
 
 from memtrace_analysis.findings import Row
 from memtrace_analysis.findings.evidence import Labels
-from memtrace_analysis.text import words
+from memtrace_analysis.text import layout, words
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif.shapes import item_bytes
 
+_STEPS = re.compile(r"(?=[.\[])(?![^ ]*\(\): )")  # splits a path before each attribute and index
 _CASTS = ("aten::to", "aten::_to_copy", "aten::type_as", "aten::copy_")
 # By the op that made a copy larger: what gives the same values without it.
 _INSTEAD = {
@@ -55,7 +56,10 @@ def keepers(rows: Sequence[Row]) -> list[str]:
     if rows[0]["cause"] in ("gradients", "optimizer_state", "retained_graph", "unvisited_graph"):
         return []
     paths = list(dict.fromkeys(path for row in rows for path in row["paths"]))
-    return _common_part(paths) if rows[0]["cause"] in ("weights", "widening", "duplicate") else paths
+    if rows[0]["cause"] not in ("weights", "widening", "duplicate"):
+        return paths
+    by_variable = layout.grouped(paths, lambda path: _STEPS.split(path)[0])
+    return [_common_part(own) for own in by_variable.values()]
 
 
 def fix(rows: Sequence[Row]) -> str:
@@ -132,7 +136,9 @@ def _release(rows: Sequence[Row]) -> str:
     attributes = [name for name in names if not name.isidentifier() and not name.endswith("[*]")]
     parts = [f"del {', '.join(variables)}"] if variables else []
     parts += [f"set {words.listed(attributes)} to None"] if attributes else []
-    whole = [f"{', and '.join(parts)} {_when(rows[0])}"] if parts else []
+    is_filling = any(row["blocks"] > len(row["site_ids"]) for row in rows)  # several results of one line
+    otherwise = ", or clear it if later code adds to it" if is_filling and variables else ""
+    whole = [f"{', and '.join(parts)} {_when(rows[0])}{otherwise}"] if parts else []
     entries = f"remove or replace each entry of {words.listed(collections)} as soon as it has had its last use"
     return ", and ".join([*whole, entries] if collections else whole)
 
@@ -171,12 +177,12 @@ def _names(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(f"`{path.rpartition('(): ')[2]}`" for path in keepers(rows)))
 
 
-def _common_part(paths: Sequence[str]) -> list[str]:
+def _common_part(paths: Sequence[str]) -> str:
     """The module that has them all."""
     paths = [re.sub(r"\.\w+\.__self__", "", path) for path in paths]  # the shortest way can lead through a method
-    steps = zip(*(re.split(r"(?=[.\[])(?![^ ]*\(\): )", path) for path in paths), strict=False)
+    steps = zip(*(_STEPS.split(path) for path in paths), strict=False)
     common = "".join(step[0] for step in takewhile(lambda step: len(set(step)) == 1, steps)).removesuffix(".weight")
-    return [re.sub(r"(\[\*\])+$", "", common)] if common else []
+    return re.sub(r"(\[\*\])+$", "", common)
 
 
 def _tensor(row: Row) -> str:

@@ -60,7 +60,9 @@ BackwardPass::~BackwardPass() {
 
 void link_to_node(Block& block, uint64_t thread, uint64_t number) {
   blocks_of_node[node_key(thread, number)].emplace_back(block.span.address, block.span.id);
-  usage_of(block)->is_in_graph = true;
+  Usage& usage = *usage_of(block);
+  usage.is_in_graph = true;
+  if (!usage.keepers.empty() && !usage.keepers[0].path.empty()) usage.keepers.emplace(usage.keepers.begin());  // until the next lookup
 }
 
 void notice_node(const BackwardNode& node) {
