@@ -78,7 +78,7 @@ def other_thread():
 def sparse_values():
     def read(table):
         indexes = torch.arange(ROWS)[None]
-        sparse = torch.sparse_coo_tensor(indexes, table, check_invariants=False, is_coalesced=True)
+        sparse = torch.sparse_coo_tensor(indexes, table, table.shape, check_invariants=False)
         return lambda step: step == 11 and sparse.sum()
 
     table_and("cpu", read)
@@ -170,6 +170,7 @@ def skipped_backward():
 def built_at_the_end():
     model, optimizer = trainer("cuda", torch.optim.SGD, width=2048)
     update(optimizer, model(batch("cuda", 8, 2048)).square().mean())
+    optimizer.zero_grad()
     return {"layers": len([mlp("cuda", 2048, depth=8), model])}
 
 

@@ -73,7 +73,8 @@ def _replayed(context: Context, rows: Sequence[Row]) -> Iterator[Saving]:
             changes[key] = context.database.rows(load("findings/waste/changes"), fix_key=key, **place)
         fixed = without_waste(history, [change for row in chosen for change in changes[row["fix_key"]]])
         saves = peak - fixed.peak_bytes()
-        if chosen[0]["kind"] == "unused_at_peak":  # the same lines' other blocks may have other holders
+        # The same lines' other blocks may have other holders, unless they all go into one collection.
+        if chosen[0]["kind"] == "unused_at_peak" and not chosen[0]["fix_key"].endswith("[*]"):
             saves = min(saves, sum(row["wasted_bytes"] for row in chosen))
         return Saving(chosen, saves)
 
