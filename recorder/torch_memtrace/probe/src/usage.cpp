@@ -102,7 +102,9 @@ void start_observing() {
 
 // A suspect is a block that nothing has used since `since_seq`. Watching slows every op, so they must matter.
 void stop_observing(int64_t since_seq) {
-  auto is_suspect = [&](const Block& block, const Usage& usage) { return !block.is_needed && usage.last_seq <= since_seq; };
+  auto is_suspect = [&](const Block& block, const Usage& usage) {
+    return !block.is_needed && usage.last_seq <= since_seq && block.span.category != Category::Workspace;
+  };
   int64_t suspect_bytes[kMaxGpus - kPinned] = {};
   for_each_tracked([&](Block& block, Usage& usage) {
     if (is_suspect(block, usage)) suspect_bytes[block.span.device - kPinned] += block.span.bytes;
