@@ -15,9 +15,9 @@ from pathlib import Path
 import machine
 
 RECORDERS = ("nothing", "history", "memtrace")
-# Iterations to warm up, and to count. The recorder looks closer at the first steps, and at steps 2, 4, 8 and so on.
+# Iterations to warm up, and to count. The recorder observes the first 100,000 ops, and two steps from 8, 16, 32 and so on.
 # Those that are counted make about one of the writer's batches.
-WORKLOADS = {"micro": (101, 8), "tiny": (34, 20), "llama": (10, 3)}  # none of the counted ones is observed
+WORKLOADS = {"micro": (101, 8), "tiny": (34, 20), "llama": (10, 3)}
 SWITCH = """#include <valgrind/callgrind.h>
 void begin(void) { CALLGRIND_START_INSTRUMENTATION; CALLGRIND_ZERO_STATS; }
 void end(const char* name) { CALLGRIND_DUMP_STATS_AT(name); CALLGRIND_STOP_INSTRUMENTATION; }
