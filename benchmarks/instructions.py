@@ -15,7 +15,7 @@ from pathlib import Path
 import machine
 
 RECORDERS = ("nothing", "history", "memtrace")
-# Iterations to warm up, and to count. The recorder observes the first 100,000 ops, and two steps from 8, 16, 32 and so on.
+# Iterations to warm up, and to count. The recorder observes the first 100,000 ops, and steps 8, 9, 16, 17 and so on.
 # Those that are counted make about one of the writer's batches.
 WORKLOADS = {"micro": (101, 8), "tiny": (34, 20), "llama": (10, 3)}
 SWITCH = """#include <valgrind/callgrind.h>
