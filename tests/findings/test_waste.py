@@ -82,6 +82,8 @@ def test_an_oom_in_the_first_step_does_not_claim_to_know_later_reads(reports):
     found = diagnoses.diagnosed(reports.directory / "runs" / "loop_outputs:9.5", only=("unused_at_peak",)).findings
     assert [finding.fix for finding in found] == ["del outputs before the backward pass, unless later code needs it"]
     assert "never" not in found[0].title
+    with memtrace_analysis.open(reports.directory / "runs" / "peft_prepare:5.7") as trace:
+        assert trace.sql("SELECT DISTINCT kind FROM waste").rows["kind"].to_pylist() == ["redundant_copy"]
 
 
 def test_an_oom_of_a_model_that_is_one_sharded_unit_is_told_to_shard_each_layer(record):

@@ -8,6 +8,7 @@ WITH unused AS (
         if(cause = 'retained_graph', usage.retaining_pass.site_id, site_id) AS fix_site_id,
         CASE cause WHEN 'variable' THEN array_to_string(paths, ', ') WHEN 'weights' THEN variable END AS name
     FROM _unused_blocks
+    WHERE is_certain OR cause IS NOT NULL  -- a step that an OOM ended had yet to read most of what it held
 ),
 oversized AS (
     SELECT process_id, device, allocation_id, site_id, kind, cause, (bytes * (1 - share))::BIGINT AS wasted_bytes, example, fix_site_id
