@@ -12,7 +12,7 @@ site_ends AS (
 )
 SELECT
     b.* REPLACE (coalesce(b.category, s.category) AS category, coalesce(b.module, s.module) AS module),
-    s.op, s.phase, s.file, s.line, s.stack_id, s.builds_graph, site_last_step,
+    s.op, s.phase, s.file, s.line, s.stack_id, site_last_step,
     allocation_id = max(allocation_id) OVER (PARTITION BY process_id, device, s.stack_id, s.op, s.phase) AS is_latest,
     -- A model that has never run has no labels.
     coalesce(b.category IN ('parameter', 'buffer') OR list_contains(origins, 'module.to') OR stack_id IN (FROM _model_building_stacks), false) AS is_weight

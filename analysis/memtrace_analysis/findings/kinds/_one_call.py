@@ -17,11 +17,10 @@ class Split(NamedTuple):
     saves: int
 
 
-def at_oom(context: Context, oom: Row) -> list[tuple[str, int]]:
+def at_oom(context: Context, oom: Row) -> list[Split]:
     """The fix, if it applies, and the least that it saves."""
     rows = Evidence.query(context, "spike/one_call").rows if context.has(_LARGE) else []
-    splits = (_split(context, row) for row in rows if row["oom_id"] == oom["oom_id"])
-    return [(split.fix, split.saves) for split in splits if split]
+    return [split for row in rows if row["oom_id"] == oom["oom_id"] and (split := _split(context, row))]
 
 
 @rule("spike/one_call", "file", "line", "is_failure", only_if=[_LARGE])

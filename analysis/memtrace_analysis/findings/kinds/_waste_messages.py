@@ -28,7 +28,7 @@ def describe(rows: Sequence[Row], place: str) -> tuple[str, list[str], Labels]:
     amount = f"{format_size(size)} {place} at {moment} ({size / row['peak_bytes']:.0%})"
     labels = {"Allocated by": _site(row["made_at"]), "Kept by": keepers(rows)}
     if row["kind"] == "mostly_unread":
-        part = f" ({_index(row)})" if _index(row) else ""
+        part = f" ({index})" if (index := _index(row)) else ""
         detail = f"Of {_tensor(row)}, one element in {row['block_bytes'] // max(row['read_bytes'], 1):,} is read{part}."
         return f"{amount} is computed and never read", [detail], labels | {"Read by": _site(row["read_at"])}
     if row["cause"] == "duplicate":

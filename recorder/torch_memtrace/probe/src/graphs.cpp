@@ -24,8 +24,6 @@ auto& blocks_of_node = *new ska::flat_hash_map<uint64_t, Blocks>;
 auto& blocks_of_last_node = *new Blocks;
 int64_t last_id, running;
 
-uint64_t node_key(uint64_t thread, uint64_t number) { return thread << 44 ^ number; }
-
 // At both its start and its end, which is when a node lets go of what it saved.
 void stamp_last_node() {
   for (auto [address, id] : blocks_of_last_node)

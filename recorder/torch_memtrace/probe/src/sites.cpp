@@ -44,7 +44,6 @@ Link links[kLinks];
 int32_t last_site_id, first_stack;
 Origin driver;  // of the latest DataParallel call
 
-uint64_t node_key(uint64_t thread, uint64_t number) { return thread << 44 ^ number; }
 Link& link_for(uint64_t thread, uint64_t number) { return links[(number + thread * 40'503) % kLinks]; }
 
 Name op_name(const char* op) {

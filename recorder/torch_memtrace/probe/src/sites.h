@@ -11,6 +11,8 @@ struct Site {
   bool is_compiled;  // Inductor's code allocates with no op
 };
 
+inline uint64_t node_key(uint64_t thread, uint64_t number) { return thread << 44 ^ number; }
+
 // These need the lock.
 Site current_site(Thread& thread);
 bool read_origin(Thread& thread);  // false if a module on the stack has no name yet
