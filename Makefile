@@ -33,7 +33,7 @@ demo: .venv/installed
 
 demo-gpu0: .venv/installed
 	@echo "This runs on SIMULATED GPUs: PyTorch is real, but the size of a context is a parameter."
-	$(RUN) TORCH_MEMTRACE=1 python tests/simgpu/run --gpus 4 -- python samples/ddp_no_set_device.py
+	$(RUN) TORCH_MEMTRACE=1 python -m memtrace_simulator --gpus 4 -- python samples/ddp_no_set_device.py
 	$(RUN) memtrace diagnose
 
 lint: .venv/installed-test

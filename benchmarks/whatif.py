@@ -30,7 +30,7 @@ CHANGES: list[tuple[Options, Options]] = [
 
 
 def really(runs: list[Options], directory: str, gib: int) -> list[Options]:
-    machine = [sys.executable, TESTS / "simgpu" / "run", "--gpus", "4", "--memory-gib", str(gib), "--"]
+    machine = [sys.executable, "-m", "memtrace_simulator", "--gpus", "4", "--memory-gib", str(gib), "--"]
     job = [sys.executable, TESTS / "jobs" / "whatif" / "training.py", *map(json.dumps, runs)]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     done = subprocess.run([*machine, *job], cwd=directory, env=environment, capture_output=True, text=True)

@@ -48,5 +48,5 @@ if __name__ == "__main__":
     parser.add_argument("--first-gpu", type=int, default=1, help="the GPU that holds the model (default 1)")
     options, count = parser.parse_args(), torch.cuda.device_count()
     if count < 2:
-        parser.error("this needs two GPUs; tests/simgpu/run simulates them")
+        parser.error("this needs two GPUs; `python -m memtrace_simulator` simulates them")
     train([(options.first_gpu + offset) % count for offset in range(count)], options.fixed)

@@ -33,6 +33,6 @@ if __name__ == "__main__":
     parser.add_argument("--fixed", action="store_true")
     fixed, gpus = parser.parse_args().fixed, torch.cuda.device_count()
     if gpus < 2:
-        parser.error("this needs two GPUs; tests/simgpu/run simulates them")
+        parser.error("this needs two GPUs; `python -m memtrace_simulator` simulates them")
     meet_on_loopback()
     mp.spawn(train, (gpus, fixed), nprocs=gpus)

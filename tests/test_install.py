@@ -31,7 +31,7 @@ def run(*command, **options):
 def clone(tmp_path_factory):
     """A repository of the working tree as it is now, committed or not."""
     clone = tmp_path_factory.mktemp("clone")
-    for name in ("recorder", "analysis", "queries"):
+    for name in ("recorder", "simulator", "analysis", "queries"):
         shutil.copytree(jobs.ROOT / name, clone / name)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(jobs.ROOT / name, clone)

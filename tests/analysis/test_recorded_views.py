@@ -6,9 +6,7 @@ WEIGHT_BYTES = 2048 * 2048 * 4
 
 
 def test_fsdps_buffers_are_told_from_activations(record, opened):
-    sql = opened(
-        scenario_jobs.forking(record)(jobs.ROOT / "tests/simgpu/examples/fsdp.py", gpus=2, ranks=2, simulator=[]).trace
-    )
+    sql = opened(scenario_jobs.forking(record)(jobs.JOBS / "fsdp_example.py", gpus=2, ranks=2, simulator=[]).trace)
     large = "FROM allocations WHERE rank = 0 AND phase = 'forward' AND bytes = $size"
     # In each of 3 steps, each of 4 layers is gathered into a buffer and copied into its unsharded parameter.
     by_category = sql(f"SELECT category, count(*) {large} GROUP BY ALL ORDER BY ALL", size=WEIGHT_BYTES)

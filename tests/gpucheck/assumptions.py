@@ -1,9 +1,8 @@
 """What the simulator takes for granted."""
 
-import runpy
-from pathlib import Path
+from memtrace_simulator.machine import Machine
 
-PARAMETERS = runpy.run_path(str(Path(__file__).parents[1] / "simgpu" / "run"))["parse_arguments"](["true"])
+PARAMETERS = Machine()
 CREATES_CONTEXT = {
     "torch.cuda.get_device_properties(0)": False,
     "torch.cuda.memory_allocated()": False,

@@ -32,7 +32,7 @@ def provide(root, wheels):
             f"gpu-check: {sys.executable} lacks {', '.join(missing)}. Install them, or run "
             f"`make gpu-check-wheels FOR={sys.version_info[0]}.{sys.version_info[1]}` where there is a network."
         )
-    sys.path[1:1] = [str(root / "recorder"), str(root / "analysis")]
+    sys.path[1:1] = [str(root / "recorder"), str(root / "simulator"), str(root / "analysis")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path[1:]))
 
 

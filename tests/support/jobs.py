@@ -26,7 +26,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 JOBS = ROOT / "tests" / "jobs"
 SAMPLES = ROOT / "samples"
-SIMULATOR = ROOT / "tests" / "simgpu" / "run"
+SIMULATOR = "memtrace_simulator"
 STARTUP = Path(__file__).with_name("startup")
 FORK_SERVERS = "MEMTRACE_TEST_FORK_SERVERS"  # the variable that names their directory
 MIB = 1 << 20
@@ -100,7 +100,7 @@ def on_gpus(gpus, directory, simulator=None):
         unavailable("the simulator needs a CUDA build of torch")
     options = [str(option) for option in simulator or ()]
     log = str(directory / "simgpu.log")
-    return [sys.executable, str(SIMULATOR), "--gpus", str(gpus), "--log", log, *options, "--"]
+    return [sys.executable, "-m", SIMULATOR, "--gpus", str(gpus), "--log", log, *options, "--"]
 
 
 def torchrun(ranks, *options):
@@ -189,7 +189,7 @@ def run(directory, script, *arguments, timeout=400, check=True, fresh=False, **o
         if process.returncode is None:
             end(process)
     wait_for_writers(directory)
-    job = _finished(directory, process.returncode, str(SIMULATOR) in process.args)
+    job = _finished(directory, process.returncode, SIMULATOR in process.args)
     assert job.returncode == 0 or not check, job.stderr[-4000:]
     return job
 

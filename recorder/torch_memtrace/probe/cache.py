@@ -5,9 +5,7 @@ with others, and copied here, is tested again and needs no compiler.
 """
 
 import contextlib
-import fcntl
 import functools
-import hashlib
 import json
 import os
 import platform
@@ -22,34 +20,41 @@ import torch
 
 from torch_memtrace.common.messages import print_once
 from torch_memtrace.probe import permissions
+from torch_memtrace.probe.cache_directory import (
+    OWN_DIRECTORY,
+    READABLE,
+    build_lock,
+    digest,
+    preferred_root,
+    temporary_entry,
+    why_untrusted,
+    why_unwritable,
+)
 from torch_memtrace.probe.support import SOURCES, TORCH_DIRECTORY, ProbeUnavailable, dotted
 
 _REMEMBER_FAILURE_S = 600  # so that the ranks of a job do not each try in turn
-_LONGEST_WAIT_S = 1200
 _STALE_S = 24 * 3600
-_OWN_DIRECTORY = "set TORCH_MEMTRACE_CACHE to a directory that only you or root can change"
 _LABEL = "built-for.json"
-_READABLE = 0o755  # an image is often built by one user and run by another
 
 
 def built_probe(messages: list[str], retry: bool = False) -> Path:
     """The library, built now if need be. `messages` gains what the user should know."""
-    preferred = _preferred_root() / _entry_name()
-    problem = _why_untrusted(preferred)
+    preferred = preferred_root() / _entry_name()
+    problem = why_untrusted(preferred)
     if not problem and (library := _tested_library(preferred)):
         return library
     copied = [] if problem else _intact_libraries(preferred)
-    problem = problem or _why_unwritable(preferred)
-    entry = _temporary_entry(problem) if problem else preferred
+    problem = problem or why_unwritable(preferred)
+    entry = temporary_entry(preferred.name, problem) if problem else preferred
     if problem and not copied:
-        messages.append(f"{problem}, so the probe is kept in {entry.parent}; {_OWN_DIRECTORY}")
+        messages.append(f"{problem}, so the probe is kept in {entry.parent}; {OWN_DIRECTORY}")
     if library := _tested_library(entry):
         return library
-    with _build_lock(entry) as alone:
+    with build_lock(entry) as alone:
         if library := _tested_library(entry):
             return library
         # On Lustre and NFS a lock may hold only on its own node, so another node's build can be under way.
-        prefix = f"build-{_digest(os.uname().nodename.encode(errors='replace'))[:8]}-"
+        prefix = f"build-{digest(os.uname().nodename.encode(errors='replace'))[:8]}-"
         for leftover in entry.glob("build-*"):
             with contextlib.suppress(OSError):
                 if (alone and leftover.name.startswith(prefix)) or time.time() - leftover.stat().st_mtime > _STALE_S:
@@ -92,8 +97,8 @@ def _keep(fresh: Path, entry: Path) -> Path:
     label = fresh.with_name(_LABEL)
     label.write_text(json.dumps(_built_for(), indent=1))
     label.replace(entry / _LABEL).chmod(0o644)
-    fresh.chmod(_READABLE)
-    library = entry / f"probe-{_system()}-{_digest(fresh.read_bytes())}.so"
+    fresh.chmod(READABLE)
+    library = entry / f"probe-{_system()}-{digest(fresh.read_bytes())}.so"
     # Replacing a library that another node has loaded would crash it there, and a link replaces nothing.
     with contextlib.suppress(OSError):
         os.link(fresh, library)
@@ -102,7 +107,7 @@ def _keep(fresh: Path, entry: Path) -> Path:
 
 @contextlib.contextmanager
 def _remembering_failure(entry: Path, attempt: str, retry: bool) -> Iterator[None]:
-    failure = entry / f"failed-{_digest((_system() + attempt).encode())[:8]}"
+    failure = entry / f"failed-{digest((_system() + attempt).encode())[:8]}"
     with contextlib.suppress(OSError):
         if not retry and time.time() - failure.stat().st_mtime < _REMEMBER_FAILURE_S:
             raise ProbeUnavailable(f"{failure.read_text()}; `memtrace doctor` tries again")
@@ -114,10 +119,6 @@ def _remembering_failure(entry: Path, attempt: str, retry: bool) -> Iterator[Non
     failure.unlink(missing_ok=True)
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]
-
-
 @functools.cache
 def _built_for() -> dict[str, str]:
     """What must be the same for a probe to be worth trying."""
@@ -125,27 +126,27 @@ def _built_for() -> dict[str, str]:
     files = [*sorted(filter(Path.is_file, SOURCES.rglob("*"))), SOURCES.with_name("compiler.py")]
     return {
         "torch": str(torch.__version__),
-        "torch build": _digest(repr((torch.version.git_version, torch.version.cuda, library_size)).encode())[:8],
+        "torch build": digest(repr((torch.version.git_version, torch.version.cuda, library_size)).encode())[:8],
         "Python": dotted(sys.version_info[:2]) + sys.abiflags,
         "processor": os.uname().machine,
-        "memtrace source": _digest(b"".join(file.read_bytes() for file in files))[:8],
+        "memtrace source": digest(b"".join(file.read_bytes() for file in files))[:8],
     }
 
 
 def _system() -> str:
     """What may differ, if the self-test passes."""
-    return _digest(repr((sys.version, platform.libc_ver())).encode())[:8]
+    return digest(repr((sys.version, platform.libc_ver())).encode())[:8]
 
 
 def _entry_name() -> str:
     key = _built_for()
-    return f"torch-{key['torch']}-python-{key['Python']}-{_digest(repr(key).encode())[:12]}"
+    return f"torch-{key['torch']}-python-{key['Python']}-{digest(repr(key).encode())[:12]}"
 
 
 def _describe_closest_probe() -> str | None:
     """How the closest of the cache's other probes differs from the one that is needed."""
     mismatches = []
-    for label in sorted(_preferred_root().glob(f"*/{_LABEL}")):
+    for label in sorted(preferred_root().glob(f"*/{_LABEL}")):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             theirs = json.loads(label.read_text())
             differences = [
@@ -162,67 +163,14 @@ def _describe_closest_probe() -> str | None:
     return f"the probe in {entry} is damaged, or another user could write to it"
 
 
-def _preferred_root() -> Path:
-    chosen = os.environ.get("TORCH_MEMTRACE_CACHE")
-    user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.path.expanduser(chosen or f"{user_cache}/torch-memtrace/probes")).resolve()
-
-
-def _temporary_entry(problem: str) -> Path:
-    spare = Path(tempfile.gettempdir()).resolve() / f"memtrace-probes-{os.geteuid()}" / _entry_name()
-    if _why_untrusted(spare) or _why_unwritable(spare):
-        raise ProbeUnavailable(f"{problem}; {_OWN_DIRECTORY}")
-    return spare
-
-
-def _why_untrusted(entry: Path) -> str | None:
-    """It creates the directories that are missing."""
-    root = entry.parent
-    mode = _READABLE if os.environ.get("TORCH_MEMTRACE_CACHE") else 0o700  # the user's own cache holds summaries too
-    try:
-        for directory in [*reversed(root.parents), root]:
-            if not directory.is_dir():
-                directory.mkdir(mode, exist_ok=True)
-        if open_to_others := permissions.first_open_to_others(root):
-            return f"another user could write to {open_to_others}"
-        entry.mkdir(_READABLE, exist_ok=True)
-        return None if permissions.is_private(entry) else f"another user could write to {entry}"
-    except OSError as error:
-        return f"{root} cannot be used ({error.strerror})"
-
-
-def _why_unwritable(entry: Path) -> str | None:
-    return None if os.access(entry, os.W_OK) else f"{entry.parent} is read-only"
-
-
 def _intact_libraries(entry: Path, system: str = "*") -> list[Path]:
     intact = []
     for library in sorted(entry.glob(f"probe-{system}-*.so")):
         with contextlib.suppress(OSError):
-            if permissions.is_private(library) and library.stem.endswith(f"-{_digest(library.read_bytes())}"):
+            if permissions.is_private(library) and library.stem.endswith(f"-{digest(library.read_bytes())}"):
                 intact.append(library)
     return intact
 
 
 def _tested_library(entry: Path) -> Path | None:
     return next(iter(_intact_libraries(entry, _system())), None)
-
-
-@contextlib.contextmanager
-def _build_lock(entry: Path) -> Iterator[bool]:
-    """The kernel releases the lock however its holder ends. Where there are no locks, each process builds."""
-    with open(entry / "lock", "a") as lock:
-        deadline = time.monotonic() + _LONGEST_WAIT_S
-        alone = True
-        while True:
-            try:
-                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except (BlockingIOError, PermissionError):
-                if time.monotonic() > deadline:
-                    raise ProbeUnavailable(f"another process has held {lock.name} for too long; end it") from None
-                time.sleep(0.2)
-            except OSError:
-                alone = False
-                break
-        yield alone

@@ -1,14 +1,13 @@
-"""Which installations the probe can be built for."""
+"""Which installations the probe can be built for. The simulator's launcher uses it too, without importing torch."""
 
+import importlib.util
 import re
 import sys
 import sysconfig
 from pathlib import Path
 
-import torch
-
 SOURCES = Path(__file__).with_name("src")
-TORCH_DIRECTORY = Path(torch.__file__).parent
+TORCH_DIRECTORY = Path(getattr(importlib.util.find_spec("torch"), "origin", None) or "/torch/is/missing").parent
 OLDEST_TORCH = (2, 7)
 OLDEST_PYTHON, NEWEST_PYTHON = (3, 10), (3, 14)
 
@@ -17,8 +16,15 @@ class ProbeUnavailable(Exception):
     """Why there is no probe, and how to get one."""
 
 
+def torch_build(name: str) -> str | None:
+    """A field of `torch.version`, such as `cuda`. None if it has no value, or if there is no torch."""
+    file = TORCH_DIRECTORY / "version.py"
+    field = re.search(rf"^{name}\b.*= ['\"](.*)['\"]$", file.read_text() if file.exists() else "", re.MULTILINE)
+    return field[1] if field else None
+
+
 def torch_release() -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall(r"\d+", torch.__version__)[:2])
+    return tuple(int(number) for number in re.findall(r"\d+", torch_build("__version__") or "")[:2])
 
 
 def dotted(version: tuple[int, ...]) -> str:
@@ -34,5 +40,5 @@ def require_support() -> None:
         raise ProbeUnavailable(f"Python {dotted(sys.version_info[:2])} is not supported; {remedy}")
     if sys.platform != "linux" or sys.implementation.name != "cpython" or "t" in sys.abiflags:
         raise ProbeUnavailable(f"the probe needs Linux and CPython with the GIL, not {sysconfig.get_platform()}")
-    if torch.version.hip:
+    if torch_build("hip"):
         raise ProbeUnavailable("the probe needs a CUDA or CPU build of torch, not ROCm")

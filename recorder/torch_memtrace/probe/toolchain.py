@@ -8,9 +8,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import torch
-
-from torch_memtrace.probe.support import TORCH_DIRECTORY, ProbeUnavailable, dotted
+from torch_memtrace.probe.support import TORCH_DIRECTORY, ProbeUnavailable, dotted, torch_build
 
 _PYTHON = dotted(sys.version_info[:2])
 # A newer compiler's code can need a newer libstdc++ than the one that torch has loaded.
@@ -35,8 +33,8 @@ def include_directories(compiler: list[str]) -> list[Path]:
     # conda-forge's torch/lib holds links to the environment's libraries, and the headers are beside those.
     beside_libraries = (TORCH_DIRECTORY / "lib" / "libc10.so").resolve().parents[1] / "include"
     found = [TORCH_DIRECTORY / "include", beside_libraries, _python_headers(compiler)]
-    if torch.version.cuda:
-        found = [*_cuda_headers(), *found]
+    if torch_build("cuda"):
+        found = [*cuda_headers(), *found]
     # Naming the compiler's own directory would move it ahead of the C++ library's, which includes from it.
     return [directory for directory in dict.fromkeys(found) if directory != Path("/usr/include")]
 
@@ -57,7 +55,7 @@ def _python_headers(compiler: list[str]) -> Path:
     raise ProbeUnavailable(f"Python's headers are missing; {_way_to_get_tools()}")
 
 
-def _cuda_headers() -> list[Path]:
+def cuda_headers() -> list[Path]:
     """The runtime's directory, then those that wheels give to the libraries."""
     wheels = [Path(root, "nvidia") for root in [str(TORCH_DIRECTORY.parent), *sys.path]]
     chosen = [Path(path) for path in map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")) if path]
@@ -71,7 +69,7 @@ def _cuda_headers() -> list[Path]:
 
 
 def _cuda_major() -> int:
-    return int(str(torch.version.cuda).split(".")[0])
+    return int(str(torch_build("cuda")).split(".")[0])
 
 
 def _major_of_headers(directory: Path) -> int | None:

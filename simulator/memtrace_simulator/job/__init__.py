@@ -1,0 +1,1 @@
+"""What runs inside each process of a dry run."""
