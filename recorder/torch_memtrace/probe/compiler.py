@@ -3,10 +3,8 @@
 import sys
 from pathlib import Path
 
-import torch
-
 from torch_memtrace.probe.build_steps import Step, run_steps
-from torch_memtrace.probe.support import SOURCES, TORCH_DIRECTORY, ProbeUnavailable, torch_release
+from torch_memtrace.probe.support import SOURCES, TORCH_DIRECTORY, ProbeUnavailable, torch_build, torch_release
 
 _SLOWEST_FIRST = ("collectives.cpp", "ops.cpp", "shapes.cpp", "cuda_allocator.cpp")
 _OPTIONAL = ("cuda_nccl.cpp", "cuda_cublas.cpp", "cuda_cudnn.cpp")  # the probe reports the ones that it lacks
@@ -20,10 +18,10 @@ REMEDY = "try g++ 12, which CXX chooses, or for a new torch a newer memtrace"
 
 def build(library: Path, compiler: list[str], includes: list[Path], log: Path) -> None:
     """Compile and link `library`, with the objects beside it."""
-    cuda = torch.version.cuda is not None
+    cuda = torch_build("cuda") is not None
     sources = [path for path in sorted(SOURCES.glob("*.cpp")) if cuda or not path.name.startswith("cuda_")]
     sources.sort(key=lambda path: path.name not in _SLOWEST_FIRST)
-    command = [*compiler, *_flags(cuda), *(f"-isystem{path}" for path in includes)]
+    command = [*compiler, *flags(cuda), *(f"-isystem{path}" for path in includes)]
 
     def compilation(source: Path) -> Step:
         target = library.with_name(source.stem + ".o")
@@ -49,15 +47,17 @@ def self_test(library: Path, scratch: Path, log: Path) -> str | None:
     return cause.replace(f"{library}: ", "").replace(f" (required by {library})", "")[:200]
 
 
-def _flags(cuda: bool) -> list[str]:
+def flags(cuda: bool) -> list[str]:
+    """For any code that includes torch's headers. The simulator's launcher asks too, without importing torch."""
     major, minor = torch_release()
+    has_cxx11_abi = b"__cxx11" in (TORCH_DIRECTORY / "lib" / "libc10.so").read_bytes()
     return [
         "-std=c++20" if (major, minor) >= (2, 12) else "-std=c++17",
         "-fPIC",
         "-fvisibility=hidden",
         "-fno-strict-aliasing",
         "-DNDEBUG",  # without it RecordFunction has a field that the wheels' lacks
-        f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
+        f"-D_GLIBCXX_USE_CXX11_ABI={int(has_cxx11_abi)}",
         f"-DMEMTRACE_TORCH={100 * major + minor}",
         *(["-DMEMTRACE_CUDA", f"-idirafter{SOURCES / 'compat'}"] if cuda else []),
     ]

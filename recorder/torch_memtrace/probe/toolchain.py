@@ -30,13 +30,19 @@ def find_compiler() -> list[str]:
 
 
 def include_directories(compiler: list[str]) -> list[Path]:
+    found = [*torch_headers(), _python_headers(compiler)]
+    return _without_defaults([*cuda_headers(), *found] if torch_build("cuda") else found)
+
+
+def torch_headers() -> list[Path]:
     # conda-forge's torch/lib holds links to the environment's libraries, and the headers are beside those.
     beside_libraries = (TORCH_DIRECTORY / "lib" / "libc10.so").resolve().parents[1] / "include"
-    found = [TORCH_DIRECTORY / "include", beside_libraries, _python_headers(compiler)]
-    if torch_build("cuda"):
-        found = [*cuda_headers(), *found]
+    return _without_defaults([TORCH_DIRECTORY / "include", beside_libraries])
+
+
+def _without_defaults(directories: list[Path]) -> list[Path]:
     # Naming the compiler's own directory would move it ahead of the C++ library's, which includes from it.
-    return [directory for directory in dict.fromkeys(found) if directory != Path("/usr/include")]
+    return [directory for directory in dict.fromkeys(directories) if directory != Path("/usr/include")]
 
 
 def way_to_get_cuda_headers() -> str:

@@ -11,6 +11,7 @@
 #include "accounting.h"
 #include "machine.h"
 #include "memory.h"
+#include "work.h"
 
 namespace sim {
 namespace {
@@ -137,6 +138,7 @@ ncclResult_t connect(const std::vector<Operation>& operations) {
 ncclResult_t launch() {
   if (group_depth > 0) return ncclSuccess;
   std::vector<Operation> operations = std::exchange(grouped, {});
+  exchange_values(operations);
   if (config().no_peers) {
     std::ranges::for_each(operations, run_alone);
     return ncclSuccess;

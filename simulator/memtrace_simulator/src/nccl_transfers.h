@@ -27,6 +27,7 @@ struct Operation {
   std::string name;       // ranks whose operations differ in it never finish
   std::string algorithm;  // each has buffers of its own. Empty for sends and receives, whose buffers go by peer
   std::vector<Transfer> sends, receives;
+  std::shared_ptr<void> values = {};  // in a dry run, the memory that those point to
 };
 
 // Queues the operation on its stream, now or at the end of the open group.

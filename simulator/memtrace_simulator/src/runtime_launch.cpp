@@ -71,11 +71,14 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_b
 
 cudaError_t cudaLaunchKernel(const void* kernel, dim3, dim3, void** arguments, size_t, cudaStream_t stream) {
   NEEDS_CONTEXT_OF(stream);
-  count_work();
+  count_work(stream);
   const char* name = name_of(kernel);
   if (config().trace_kernels) fprintf(stderr, "simgpu: cuda:%d launches %s\n", current_device(), name);
   if (!load(kernel)) return fail(cudaErrorMemoryAllocation);
-  if (auto work = kernels::prepare(name, arguments)) queues::run_in_turn(stream, std::move(work));
+  if (observer)
+    observer->launch_kernel();
+  else if (auto emulation = kernels::prepare(name, arguments))
+    queues::run_in_turn(stream, std::move(emulation));
   return cudaSuccess;
 }
 

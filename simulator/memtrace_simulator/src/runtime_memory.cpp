@@ -12,6 +12,7 @@
 #include "machine.h"
 #include "memory.h"
 #include "queues.h"
+#include "work.h"
 
 using namespace sim;
 using memory::Kind;
@@ -40,6 +41,21 @@ char* map_shared(const IpcHandle& handle, int open_flags, void* at) {
     pages = mmap(at, handle.size, kReadWrite, MAP_SHARED | (at ? MAP_FIXED : 0), fd, 0);
   close(fd);
   return pages == MAP_FAILED ? nullptr : static_cast<char*>(pages);
+}
+
+bool is_on_device(const void* address) {
+  auto range = memory::find(address);
+  return range && range->kind != Kind::Pinned;
+}
+
+// Whether the observer has dealt with a copy, or with a memset if there is no source.
+bool leave_to_observer(void* to, const void* from, size_t size, cudaStream_t stream) {
+  if (!observer || size == 0) return false;
+  bool writes = is_on_device(to);
+  if (!writes && !is_on_device(from)) return false;
+  count_work(stream);
+  writes ? observer->write(to) : observer->read({static_cast<char*>(to), size}, from);
+  return true;
 }
 
 }  // namespace
@@ -128,7 +144,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) {
   NEEDS_CONTEXT();
   queues::wait_for(queues::last_of(nullptr));
-  memory::copy(to, from, size);
+  if (!leave_to_observer(to, from, size, nullptr)) memory::copy(to, from, size);
   return cudaSuccess;
 }
 
@@ -136,7 +152,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyK
   NEEDS_CONTEXT_OF(stream);
   if (queues::Ticket last = queues::last_of(stream); last && !(memory::find(to) && memory::find(from)))
     queues::wait_for(last);  // a copy from or to pageable memory holds up the host
-  queues::run_in_turn(stream, [=] { memory::copy(to, from, size); });
+  if (!leave_to_observer(to, from, size, stream)) queues::run_in_turn(stream, [=] { memory::copy(to, from, size); });
   return cudaSuccess;
 }
 
@@ -146,13 +162,13 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int, const void* from, int, size_t siz
 
 cudaError_t cudaMemset(void* to, int byte, size_t size) {
   NEEDS_CONTEXT();
-  queues::run_in_turn(nullptr, [=] { memory::fill(to, byte, size); });
+  if (!leave_to_observer(to, nullptr, size, nullptr)) queues::run_in_turn(nullptr, [=] { memory::fill(to, byte, size); });
   return cudaSuccess;
 }
 
 cudaError_t cudaMemsetAsync(void* to, int byte, size_t size, cudaStream_t stream) {
   NEEDS_CONTEXT_OF(stream);
-  queues::run_in_turn(stream, [=] { memory::fill(to, byte, size); });
+  if (!leave_to_observer(to, nullptr, size, stream)) queues::run_in_turn(stream, [=] { memory::fill(to, byte, size); });
   return cudaSuccess;
 }
 

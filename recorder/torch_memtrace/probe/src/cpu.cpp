@@ -7,6 +7,7 @@
 
 #include "hooks.h"
 #include "live_blocks.h"
+#include "simulator.h"
 #include "slots.h"
 
 namespace memtrace {
@@ -15,7 +16,8 @@ namespace memtrace {
 bool watch_cpu_allocator() {
   auto allocate = [](auto real, size_t size) {
     void* data = real(size);
-    if (data) locked_if(g_allocations, [&] { on_alloc({kCpu, uintptr_t(data), int64_t(size), int64_t(size)}); });
+    if (data && !simulator_is_computing())
+      locked_if(g_allocations, [&] { on_alloc({kCpu, uintptr_t(data), int64_t(size), int64_t(size)}); });
     return data;
   };
   // Recorded first, or another thread could be given the address before its free is known.

@@ -18,6 +18,7 @@
 #include "op_access.h"
 #include "peak_scans.h"
 #include "safepoints.h"
+#include "simulator.h"
 #include "sites.h"
 #include "slots.h"
 #include "stacks.h"
@@ -153,6 +154,7 @@ void on_remote_node_end(const at::RecordFunction&, at::ObserverContext*) { this_
 __attribute__((noinline)) std::optional<at::StepCallbacks> with_ours(AskForCallbacks* other_callbacks, at::RecordScope scope,
                                                                      Thread& thread) {
   std::optional<at::StepCallbacks> callbacks = other_callbacks(scope);
+  if (simulator_is_computing()) return callbacks;
   auto add = [&](at::StepCallbacks::StartEndPair ours) {
     if (!callbacks) callbacks.emplace(autograd_thread_id(thread), scope);
     callbacks->callbacks_.push_back(ours);
