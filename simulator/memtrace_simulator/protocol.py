@@ -3,11 +3,13 @@
 import functools
 import json
 import os
+import signal
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 VARIABLE = "MEMTRACE_DRY_RUN"  # `autoload` spells it too
+STOP_SIGNAL = signal.SIGRTMIN + 7  # asks a process to close its trace
 Report = dict[str, Any]
 
 
@@ -35,6 +37,10 @@ def report(event: str, **fields: object) -> None:
     """One write, so that the lines of several processes do not mix."""
     with open(directory() / "reports.jsonl", "ab", buffering=0) as file:
         file.write(json.dumps({"event": event, "pid": os.getpid(), **fields}).encode() + b"\n")
+
+
+def reports(place: Path | None = None) -> list[Report]:
+    return read_lines((place or directory()) / "reports.jsonl")
 
 
 def read_lines(file: Path) -> list[Report]:

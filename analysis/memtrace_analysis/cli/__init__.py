@@ -21,7 +21,8 @@ from memtrace_analysis.text.units import plain
 from torch_memtrace import __version__
 
 COMMANDS = (
-    "query", "diagnose", "whatif", "sql", "diff", "check", "report", "serve", "bundle", "export", "runs", "doctor",
+    "query", "diagnose", "dry-run", "whatif", "sql", "diff", "check", "report", "serve", "bundle", "export", "runs",
+    "doctor",
 )  # fmt: skip
 _QUICK_COMMANDS = ("query", "diagnose", "whatif", "sql", "diff", "check", "runs")
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports create many objects, and no garbage
@@ -56,7 +57,10 @@ def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_memtrace)
     for name in commands:
-        app.command(name)(_with_exit_status(getattr(importlib.import_module(f"{__name__}.{name}"), name)))
+        function = name.replace("-", "_")
+        command = getattr(importlib.import_module(f"{__name__}.{function}"), function)
+        # What follows the program of a dry run is that program's.
+        app.command(name, context_settings={"allow_interspersed_args": name != "dry-run"})(_with_exit_status(command))
     return app
 
 

@@ -45,12 +45,12 @@ def diagnose(
         sys.stdout.write("\n\n".join(_markdown(diagnosis, same_trace, explain)) + "\n")
     else:
         for finding in diagnosis.findings:
-            _print_finding(finding, same_trace, explain)
+            print_finding(finding, same_trace, explain)
         console().print(diagnosis.verdict, style="bold", soft_wrap=True)
         print_notes(diagnosis.notes)
 
 
-def _print_finding(finding: Finding, same_trace: list[str], explain: bool) -> None:
+def print_finding(finding: Finding, same_trace: list[str], explain: bool) -> None:
     from rich.text import Text
 
     terminal = console()

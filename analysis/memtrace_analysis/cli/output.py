@@ -29,7 +29,7 @@ def show(result: Result, output: Format, /, sql: str = "", **json_keys: Any) -> 
     elif output is Format.markdown:
         print(result.document(len(result.rows)).markdown())
     else:
-        _print_document(result.document(MAX_TABLE_ROWS))
+        print_document(result.document(MAX_TABLE_ROWS))
     if sql and output in (Format.table, Format.markdown):
         print("", *(f"    {line}" for line in sql_lines), sep="\n")
 
@@ -44,7 +44,7 @@ def print_notes(notes: Iterable[str]) -> None:
         console().print("\n".join(["", *lines]), style="yellow", soft_wrap=True)
 
 
-def _print_document(document: Document) -> None:
+def print_document(document: Document) -> None:
     terminal = console()
     if not terminal.is_terminal and "COLUMNS" not in os.environ:
         terminal.width = _UNLIMITED  # nothing is cut or wrapped in a pipe

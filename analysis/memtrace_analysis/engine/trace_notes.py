@@ -17,7 +17,13 @@ class TraceNotes:
     """The notes so far. Files are checked as they are read, so the list grows with the questions asked."""
 
     def __init__(self, run: Run) -> None:
-        self._fixed = [*run.notes, *_from_bundle(run), *_about_run(run), *_about_recording(run.processes)]
+        self._fixed = [
+            *_about_simulation(run),
+            *run.notes,
+            *_from_bundle(run),
+            *_about_run(run),
+            *_about_recording(run.processes),
+        ]
         self.found: dict[str, str] = {}  # for each, the name of the damaged file that it is about, if any
         self._damaged_originals = {table for process in run.processes for table in process.damaged_originals}
         self.may_change = False  # a file could not be opened, and perhaps can be next time
@@ -58,8 +64,20 @@ def _from_bundle(run: Run) -> list[str]:
     return list(dict.fromkeys(str(note) for notes in lists if isinstance(notes, list) for note in notes))
 
 
+def _about_simulation(run: Run) -> Iterator[str]:
+    if simulated := run.simulated:
+        yield (
+            f"This trace is from {'a dry run on ' if simulated.get('dry_run') else ''}a simulated {simulated.get('gpu')}."
+            " PyTorch made the allocations, but no kernel ran. Times, and sizes outside its allocator, are not measurements."
+        )
+    if simulated.get("unlimited"):
+        yield "To show what the job needs, the simulated GPU granted memory beyond its capacity."
+    if simulated.get("no_peers") and run.missing_ranks:
+        yield f"Only {units.name_ranks(run.ranks)} of {len(run.ranks) + len(run.missing_ranks):,} ran."
+
+
 def _about_run(run: Run) -> Iterator[str]:
-    if run.missing_ranks:
+    if run.missing_ranks and not run.simulated.get("no_peers"):
         yield (
             f"The trace lacks {units.name_ranks(run.missing_ranks)}. "
             "If other nodes wrote to their own disks, copy their run directories next to this one."

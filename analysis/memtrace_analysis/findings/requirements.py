@@ -32,6 +32,7 @@ class Requirements:
     mode: str = "fallback"  # some process must have been recorded in this mode or a better one
     unless: tuple[str, ...] = ()  # keys of `_CANNOT_CHECK`
     between_ranks: bool = False  # a single process cannot have the fault
+    measures_libraries: bool = False  # whose sizes are parameters of a dry run
     ends_the_job: bool = False  # so a job that still runs may yet have it
 
 
@@ -61,7 +62,7 @@ REQUIREMENTS = {
     ),
     "communicator_overhead": Requirements(
         "NCCL's communicators use little memory",
-        ("nvml", "communicators"), ("gpu_processes",), unless=("unmeasured_communicators",),
+        ("nvml", "communicators"), ("gpu_processes",), unless=("unmeasured_communicators",), measures_libraries=True,
     ),
     "data_parallel_imbalance": Requirements(
         "no GPU peaks far above the others under DataParallel", (*_CUDA, "workspaces"), (*_EVENTS, "ops"), "imported"
@@ -102,12 +103,13 @@ REQUIREMENTS = {
     ),
     "outside_allocator": Requirements(
         "little GPU memory is held outside PyTorch's allocator",
-        ("nvml", *_CUDA), unless=("no_nvml_sizes", "few_gpu_iterations"),
+        ("nvml", *_CUDA), unless=("no_nvml_sizes", "few_gpu_iterations"), measures_libraries=True,
     ),
     "pinned_memory": Requirements("little pinned memory is unused", ("pinned_blocks",), mode="imported"),
     "process_overhead": Requirements(
         "no model is split over processes whose CUDA contexts outweigh it",
         (*_CUDA, "library_memory", "workspaces"), (*_EVENTS, "nvml", "context_lines", "collectives"),
+        measures_libraries=True,
     ),
     "rank_imbalance": Requirements("ranks that do the same work have similar peaks", between_ranks=True),
     "redundant_copy": Requirements(
@@ -154,6 +156,8 @@ def is_possible(kind: str, run: Run) -> bool:
 
 def wrong_mode(kind: str, run: Run) -> str | None:
     """Why the kind cannot be looked for at all, if that is so."""
+    if REQUIREMENTS[kind].measures_libraries and run.simulated.get("dry_run"):
+        return "a dry run only estimates what contexts and libraries take"
     mode = REQUIREMENTS[kind].mode
     if all(process.text("mode") in _MODES[: _MODES.index(mode)] for process in run.processes):
         return _WHY_MODE_IS_NEEDED.get(mode)

@@ -15,7 +15,7 @@ from memtrace_analysis.readers.trace_files import TraceFile
 from torch_memtrace.schema import EXIT_STATUS_FILE
 
 LOST_ROWS = "some rows of "  # with a table's name, a key of the fact `missing`
-_EXIT_STATES = ("clean", "exception", "running", "killed", "unknown")
+_EXIT_STATES = ("clean", "exception", "stopped", "running", "killed", "unknown")
 _HEARTBEAT_TIMEOUT_NS = 30 * 10**9  # heartbeats come every second, but clocks differ and shared file systems lag
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.text import units
 
-_WORST_FIRST = ("running", "exception", "killed", "unknown", "clean")
+_WORST_FIRST = ("running", "exception", "killed", "unknown", "stopped", "clean")
 
 
 def describe_run(run: Run) -> dict[str, Any]:

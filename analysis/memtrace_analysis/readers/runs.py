@@ -47,6 +47,11 @@ class Run:
         return any(process.text("mode") == "imported" for process in self.processes)
 
     @property
+    def simulated(self) -> dict[str, Any]:
+        """The fact of that name. It is empty for real GPUs."""
+        return next(filter(None, (process.mapping("simulated") for process in self.processes)), {})
+
+    @property
     def running(self) -> bool:
         return any(process.exit_state == "running" for process in self.processes)
 

@@ -34,10 +34,10 @@ def better_setting(predictor: Predictor) -> Advice | None:
     return None
 
 
-def ways_to_shrink(predictor: Predictor, ranks: int) -> list[Advice]:
+def ways_to_shrink(predictor: Predictor, ranks: int, changes_batch: bool = True) -> list[Advice]:
     """Of those that can be replayed: the ones that are enough, then the others, each with the least intrusive first."""
     found = []
-    for text, changes in _candidates(predictor, ranks):
+    for text, changes in _candidates(predictor, ranks, changes_batch):
         with contextlib.suppress(MemtraceError):
             before, after = predictor.recorded(), predictor.predict(changes)
             if (saves := before.peak_allocated - after.peak_allocated) >= _MIN_SAVING * before.peak_allocated:
@@ -55,12 +55,12 @@ def modules_reached(predictor: Predictor) -> tuple[int, int] | None:
     return (len(running & owning), len(owning)) if running & owning and owning - running else None
 
 
-def _candidates(predictor: Predictor, ranks: int) -> Iterator[tuple[str, Changes]]:
+def _candidates(predictor: Predictor, ranks: int, changes_batch: bool) -> Iterator[tuple[str, Changes]]:
     history = predictor.history
     trains = any(site.builds_graph for site in history.sites.values())
     yield "pass fused=True to the optimizer", Changes(optimizer="fused")
     with contextlib.suppress(MemtraceError):
-        if size := _smaller_batch(predictor):
+        if changes_batch and (size := _smaller_batch(predictor)):
             recorded = predictor.batch().size
             accumulate = f", accumulating gradients over {-(-recorded // size)} passes" if trains else ""
             yield f"lower the batch size from {recorded:,} to {size:,}{accumulate}", Changes(batch_size=size)

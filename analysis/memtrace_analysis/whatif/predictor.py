@@ -186,7 +186,7 @@ class Predictor:
             usable: float = changes.gpu_memory - ours - (device["driver_bytes"] or 0)
         else:
             usable = device["usable_bytes"] or (total - ours - (others["foreign_bytes"] or 0) if total else math.inf)
-            if not device["failure"]:  # it did have this much
+            if not (device["failure"] or self._database.run.simulated.get("unlimited")):  # it did have this much
                 usable = max(usable, device["peak_reserved"] or 0)
         limit = math.inf
         if device["limit_bytes"] and self.settings.fraction == 1:

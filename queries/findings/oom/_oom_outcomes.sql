@@ -15,7 +15,7 @@ SELECT
     CASE
         WHEN oom_id < max(oom_id) OVER (PARTITION BY process_id) THEN 'survived'
         WHEN ts_ns BETWEEN relayed_ns - _oom_limits().handler_ns AND relayed_ns THEN 'fatal'
-        WHEN exit_state = 'clean' AND exit_status IS NULL THEN 'survived'
+        WHEN exit_state IN ('clean', 'stopped') AND exit_status IS NULL THEN 'survived'
         WHEN exit_type = 'OutOfMemoryError' OR regexp_matches(exit_message, '(CUDA|HIP) out of memory') THEN 'fatal'
         WHEN requester IS NOT NULL AND regexp_matches(exit_message, '(?i)out.of.memory|alloc') THEN 'fatal'
         WHEN last_allocation_ns > ts_ns THEN 'survived'

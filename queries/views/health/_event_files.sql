@@ -14,7 +14,7 @@ SELECT
     f.*,
     is_last AND g.process_id IS NULL AS is_final,  -- nothing happened after it
     -- A process that closed its trace had written everything, so the blocks that it had at a gap may have been freed.
-    is_last AND (g.process_id IS NULL OR exit_state NOT IN ('clean', 'exception')) AS leaves_live,
+    is_last AND (g.process_id IS NULL OR exit_state NOT IN ('clean', 'exception', 'stopped')) AS leaves_live,
     CASE WHEN g.process_id IS NOT NULL THEN last_ns WHEN is_last THEN nullif(ended_ns, _never()) END AS until_ns
 FROM files f
 LEFT JOIN _gaps g ON g.after_file_id = f.file_id

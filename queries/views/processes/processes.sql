@@ -12,7 +12,7 @@ SELECT
     role,  -- rank, parent (of other recorded processes), loader_worker or helper
     attempt,  -- how many times the job had been restarted, from 0
     rpc_name,  -- the name given to init_rpc
-    exit_state,  -- clean, exception, running, killed (it exited without closing its trace) or unknown
+    exit_state,  -- clean, exception, stopped (by a dry run), running, killed (it exited without closing its trace) or unknown
     started_ns,  -- when recording began
     last_seen_ns,  -- when it closed its trace, or else the time of its last heartbeat
     script,  -- path of the main program

@@ -31,6 +31,8 @@ FACT_KEYS = {
     "settings": "allocator, NCCL and device variables from the environment, by name",
     "allocator": "{backend, settings, expandable_segments, cudnn_benchmark}, each where known",
     "gpus": "[{device, uuid, name, total_bytes, threads}] for each visible CUDA device, once CUDA is initialised",
+    "simulated": "{gpu, dry_run, unlimited, no_peers} if the GPUs were simulated. With unlimited they granted more than"
+    " their capacity; with no_peers the job's other ranks did not run",
     "gpu_libraries": "the imported libraries that are known to take GPU memory for themselves, such as CuPy",
     "models": "[{name, class, wrapper, parameters, trainable_parameters, parameter_bytes, trainable_bytes, options}]"
     " for the root modules that ran. name is as in the table modules; wrapper is ddp, data_parallel, fsdp or null;"
@@ -39,7 +41,7 @@ FACT_KEYS = {
     "loaders": "[{workers, prefetch_factor, pin_memory, file, line}] for the DataLoaders with workers",
     "file_limit": "how many files the process may have open",
     "gc": "{enabled, thresholds} of the cycle collector",
-    "exit": "how it ended: {state: clean or exception, type, message, file, line}. The last four describe the"
+    "exit": "how it ended: {state: clean, exception or stopped (by a dry run), type, message, file, line}. The last four describe the"
     " exception. stop() writes {state: clean, stopped: true}, and a later start() writes null. The state is"
     " unknown for a pool's worker that was ended by a signal, if the kernel did not tell which. With awaits_status, it"
     " is clean only once the status is known, from exit_status or from the file exit-status",

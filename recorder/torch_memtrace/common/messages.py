@@ -60,6 +60,8 @@ def _write(line: bytes) -> None:
 
 
 def print_trace_path(run_directory: str) -> None:
+    if "MEMTRACE_DRY_RUN" in os.environ:  # which moves the trace, and says where to
+        return
     path = run_directory
     with ignoring(OSError):
         if path.startswith(os.getcwd() + os.sep):

@@ -77,6 +77,14 @@ def process() -> dict[str, Any]:
     }
 
 
+def simulation() -> dict[str, Any]:
+    """From the variables that put a process on the simulator."""
+    if "SIMGPU_NAME" not in os.environ:
+        return {}
+    flags = {name: bool(_number(f"SIMGPU_{name.upper()}")) for name in ("unlimited", "no_peers")}
+    return {"simulated": {"gpu": os.environ["SIMGPU_NAME"], "dry_run": "MEMTRACE_DRY_RUN" in os.environ, **flags}}
+
+
 def versions() -> dict[str, Any]:
     known = {
         "memtrace": __version__,

@@ -16,8 +16,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import torch
-
 from torch_memtrace.common.messages import print_once
 from torch_memtrace.probe import permissions
 from torch_memtrace.probe.cache_directory import (
@@ -30,7 +28,7 @@ from torch_memtrace.probe.cache_directory import (
     why_untrusted,
     why_unwritable,
 )
-from torch_memtrace.probe.support import SOURCES, TORCH_DIRECTORY, ProbeUnavailable, dotted
+from torch_memtrace.probe.support import SOURCES, TORCH_DIRECTORY, ProbeUnavailable, dotted, torch_build
 
 _REMEMBER_FAILURE_S = 600  # so that the ranks of a job do not each try in turn
 _STALE_S = 24 * 3600
@@ -125,8 +123,8 @@ def _built_for() -> dict[str, str]:
     library_size = (TORCH_DIRECTORY / "lib" / "libtorch_cpu.so").stat().st_size
     files = [*sorted(filter(Path.is_file, SOURCES.rglob("*"))), SOURCES.with_name("compiler.py")]
     return {
-        "torch": str(torch.__version__),
-        "torch build": digest(repr((torch.version.git_version, torch.version.cuda, library_size)).encode())[:8],
+        "torch": str(torch_build("__version__")),
+        "torch build": digest(repr((torch_build("git_version"), torch_build("cuda"), library_size)).encode())[:8],
         "Python": dotted(sys.version_info[:2]) + sys.abiflags,
         "processor": os.uname().machine,
         "memtrace source": digest(b"".join(file.read_bytes() for file in files))[:8],

@@ -123,11 +123,11 @@ def finish(exception: BaseException | None, knows_status: bool = True) -> None:
     _print_closing_lines(explains=is_last and oom_summary.could_be_memory(ending))
 
 
-def end_run(exception: BaseException | None) -> str | None:
+def end_run(ending: dict[str, Any]) -> str | None:
     """End the recording permanently, while the process continues. Returns the run's directory if it has a trace."""
     global _latest
     with _lock:
-        stop(exits.describe(exception), is_final=False)
+        stop(ending, is_final=False)
         recorder, _latest = _latest, None
         if recorder is None:
             return None

@@ -75,7 +75,7 @@ class Recorder(Recording):
         callbacks = self._modules.name, self.run_periodic_tasks, self._at_oom, self._heap_scan.take_at_peak
         probe.reset(self.outbox, launch.clock_offset_ns, *callbacks)
         self.outbox.set_facts(launch=launch.id, label=settings.label, mode=mode, started_ns=launch.now_ns())
-        self.outbox.set_facts(**identity.process(), **identity.place_in_job())
+        self.outbox.set_facts(**identity.process(), **identity.place_in_job(), **identity.simulation())
         self.outbox.set_facts(library_paths=user_code.of_this_program().library_paths)
         self.outbox.set_facts(versions=identity.versions(), settings=identity.tuning_settings())
         self._apply_rank_filter()

@@ -30,8 +30,9 @@ class ScopedRun:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         from torch_memtrace.session import lifecycle
+        from torch_memtrace.sources import exits
 
-        self.directory = lifecycle.end_run(error)
+        self.directory = lifecycle.end_run(exits.describe(error))
         for name, value in self._before.items():
             if value is None:
                 os.environ.pop(name, None)

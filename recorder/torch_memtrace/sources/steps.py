@@ -42,17 +42,17 @@ def install(wake: Callable[[], None]) -> None:
     register_optimizer_step_post_hook(_after_step)
 
 
-def _is_being_traced() -> bool:
+def is_being_traced() -> bool:
     """Asking `torch.compiler.is_compiling` would make dynamo compile the hook away, where it now leaves it to run."""
     return TracingContext.try_get() is not None
 
 
 # What `torch.compiler.assume_constant_result` does, without importing dynamo.
-vars(_is_being_traced)["_dynamo_marked_constant"] = True
+vars(is_being_traced)["_dynamo_marked_constant"] = True
 
 
 def _after_step(optimizer: Optimizer, args: object, kwargs: object) -> None:
-    if _is_being_traced():
+    if is_being_traced():
         return
     if state.recorder is None and _wake is not None:
         _wake()

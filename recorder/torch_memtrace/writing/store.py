@@ -17,7 +17,7 @@ _COMPACT_EVENT_BYTES = 4
 _FIRST_OOMS = 4
 
 
-def _hide_from_git(run: Path) -> None:
+def hide_from_git(run: Path) -> None:
     """The directory of runs, unless the user keeps other things there too, and then only this run."""
     with contextlib.suppress(OSError):
         has_others = run.parent.name != "memtrace-runs" and set(os.listdir(run.parent)) - {run.name, ".gitignore"}
@@ -140,7 +140,7 @@ class Store:
     def _begin_file(self, table: str, batch: pa.RecordBatch) -> Stream:
         if not self._created:
             os.makedirs(self.directory, exist_ok=True)
-            _hide_from_git(Path(self.directory).parent)
+            hide_from_git(Path(self.directory).parent)
             self._created = True
             # After those of a writer that was killed.
             for match in filter(None, map(schema.FILE_NAME.fullmatch, os.listdir(self.directory))):

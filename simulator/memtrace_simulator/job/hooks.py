@@ -1,7 +1,11 @@
 """Installs each part, as the last step of `import torch`."""
 
-from memtrace_simulator import protocol
+from memtrace_simulator.job import batches, compiler, ending, one_rank, steps
 
 
 def install() -> None:
-    protocol.plan()
+    ending.install()
+    steps.install()
+    batches.install()
+    compiler.install()
+    one_rank.install()

@@ -1,6 +1,8 @@
 // cuDNN: convolution, attention and batch norm do nothing. Every graph has one engine that needs no workspace.
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
+#include <numeric>
 
 #include "handle.h"
 #include "machine.h"
@@ -13,13 +15,15 @@ namespace {
 constexpr int kSuccess = 0, kDeviceAllocFailed = 4004;  // cudnnStatus_t
 enum Attribute {                                        // cudnnBackendAttributeName_t
   kHeuristicResults = 202, kConfigEngine = 300, kConfigWorkspace = 303, kPlanConfig = 401, kPlanWorkspace = 402,
-  kEngineCount = 802, kEngineIndex = 1301
+  kEngineCount = 802, kTensorDimensions = 902, kTensorIsVirtual = 907, kEngineIndex = 1301
 };
 
 // Of an engine, a configuration or a plan, only the engine matters. The second one is slower and takes a
 // workspace, so only autotuning, which tries them all, allocates one.
 struct Descriptor {
   int64_t engine = 0;
+  int64_t elements = 0;  // of a tensor
+  bool is_virtual = false;
 };
 
 int64_t engine_count() { return config().cudnn_workspace_bytes ? 2 : 1; }
@@ -38,9 +42,21 @@ int cudnnGetStream(LibraryHandle* handle, cudaStream_t* stream) { return *stream
 int cudnnBackendCreateDescriptor(int, Descriptor** descriptor) { return *descriptor = new Descriptor, kSuccess; }
 int cudnnBackendDestroyDescriptor(Descriptor* descriptor) { return delete descriptor, kSuccess; }
 
-int cudnnBackendSetAttribute(Descriptor* descriptor, int name, int, int64_t, const void* values) {
-  if (name == kEngineIndex) descriptor->engine = *static_cast<const int64_t*>(values);
+int cudnnBackendSetAttribute(Descriptor* descriptor, int name, int, int64_t count, const void* values) {
+  auto* numbers = static_cast<const int64_t*>(values);
+  if (name == kTensorDimensions) descriptor->elements = std::accumulate(numbers, numbers + count, int64_t{1}, std::multiplies());
+  if (name == kTensorIsVirtual) descriptor->is_virtual = *static_cast<const bool*>(values);
+  if (name == kEngineIndex) descriptor->engine = *numbers;
   if (name == kConfigEngine || name == kPlanConfig) *descriptor = **static_cast<Descriptor* const*>(values);
+  return kSuccess;
+}
+
+// Real engines do take a workspace. A dry run estimates it as a float32 copy of the largest tensor.
+int cudnnBackendFinalize(Descriptor* descriptor) {
+  static std::atomic<int64_t> largest[kMaxGpus];
+  int device = current_device();
+  if (!descriptor->is_virtual && descriptor->elements > largest[device])
+    accounting::log_event("estimate", gpu_of(device), 4 * (largest[device] = descriptor->elements), "workspace", __func__);
   return kSuccess;
 }
 
@@ -75,7 +91,7 @@ int cudnnGetBatchNormalizationTrainingExReserveSpaceSize(Any, int, int, Any, Any
 
 }  // extern "C"
 
-NO_OP(cudnnBackendFinalize) COMPUTES(cudnnBackendExecute) COMPUTES(cudnnBatchNormalizationBackwardEx)
+COMPUTES(cudnnBackendExecute) COMPUTES(cudnnBatchNormalizationBackwardEx)
 COMPUTES(cudnnBatchNormalizationForwardTrainingEx) COMPUTES(cudnnBatchNormalizationForwardInference)
 NO_OP(cudnnSetSpatialTransformerNdDescriptor) COMPUTES(cudnnSpatialTfGridGeneratorForward)
 COMPUTES(cudnnSpatialTfGridGeneratorBackward) COMPUTES(cudnnSpatialTfSamplerForward) COMPUTES(cudnnSpatialTfSamplerBackward)

@@ -94,13 +94,21 @@ struct Launch {
   }
 };
 
-// With no peers, each is taken to send what this rank sends to itself. What has only another rank as its source, such
-// as a broadcast, leaves the buffer as it is.
-void run_alone(const Operation& op) {
-  auto own = std::ranges::find(op.sends, op.comm->rank, &Transfer::peer);
-  if (own == op.sends.end() || !payload_of(own->bytes * op.receives.size())) return;
-  const std::string payload(own->data, own->bytes);
-  for (const Transfer& transfer : op.receives) deliver(transfer, payload, op.comm->size);
+// With no peers, each is taken to do what this rank does: in a collective it sends what this rank sends to itself, and
+// otherwise it returns what it is sent in the same group. Any other receive leaves its buffer as it is.
+void run_alone(const std::vector<Operation>& operations) {
+  std::map<int, const Transfer*> sent_to;
+  for (const Operation& op : operations)
+    if (op.receives.empty())
+      for (const Transfer& transfer : op.sends) sent_to[transfer.peer] = &transfer;
+  for (const Operation& op : operations) {
+    if (op.receives.empty()) continue;
+    auto own = std::ranges::find(op.sends, op.comm->rank, &Transfer::peer);
+    const Transfer* source = own != op.sends.end() ? &*own : op.algorithm.empty() ? sent_to[op.receives[0].peer] : nullptr;
+    if (!source || source->bytes != op.receives[0].bytes || !payload_of(source->bytes * op.receives.size())) continue;
+    const std::string payload(source->data, source->bytes);
+    for (const Transfer& transfer : op.receives) deliver(transfer, payload, op.comm->size);
+  }
 }
 
 // An algorithm's or a peer's first use allocates buffers, and holds up the host until the other ranks get there too.
@@ -117,9 +125,9 @@ ncclResult_t connect(const std::vector<Operation>& operations) {
     }
     for (const auto& [name, peers] : wanted) {
       if (peers == std::vector{comm->rank} || comm->connections.count(name)) continue;
-      if (!accounting::charge(gpu_of(comm->device), config().nccl_buffer_bytes, "nccl", op.name.c_str()))
-        return nccl_out_of_memory(config().nccl_buffer_bytes);
-      comm->bytes += config().nccl_buffer_bytes;
+      size_t bytes = config().nccl_buffer_bytes;
+      if (bytes && !accounting::charge(gpu_of(comm->device), bytes, "nccl", op.name.c_str())) return nccl_out_of_memory(bytes);
+      comm->bytes += bytes;
       comm->connections.insert(name);
       for (int peer : peers) {
         Mailbox(comm->name + "-" + name, comm->rank).send(peer, "");
@@ -137,10 +145,7 @@ ncclResult_t connect(const std::vector<Operation>& operations) {
 ncclResult_t launch() {
   if (group_depth > 0) return ncclSuccess;
   std::vector<Operation> operations = std::exchange(grouped, {});
-  if (config().no_peers) {
-    std::ranges::for_each(operations, run_alone);
-    return ncclSuccess;
-  }
+  if (config().no_peers) return run_alone(operations), ncclSuccess;
   if (ncclResult_t result = connect(operations)) return result;
   std::map<std::pair<int, std::string>, Launch> launches;
   for (Operation& op : operations) launches[{op.comm->device, op.comm->name}].operations.push_back(std::move(op));

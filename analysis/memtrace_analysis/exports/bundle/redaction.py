@@ -61,6 +61,7 @@ FACT_RULES: dict[str, Any] = {
         "backend": "word", "settings": "allocator_conf", "expandable_segments": "number", "cudnn_benchmark": "number",
     },
     "gpus": [{"device": "number", "uuid": "gpu", "name": "product", "total_bytes": "number", "threads": "number"}],
+    "simulated": {"gpu": "product", "dry_run": "number", "unlimited": "number", "no_peers": "number"},
     "models": [{
         **dict.fromkeys(("parameters", "trainable_parameters", "parameter_bytes", "trainable_bytes"), "number"),
         "name": "member", "class": "code", "wrapper": "keyword", "options": {"*": "option"},

@@ -8,13 +8,15 @@ from memtrace_analysis.findings.kinds import _keepers, _oom_fixes
 from memtrace_analysis.findings.oom_verdicts import explain, requester
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import count, format_size
-from memtrace_analysis.whatif import shapes
+from memtrace_analysis.whatif import advice, shapes
 
 _CAUSES = {"strays": "stray_context", "misplaced": "stray_context", "outside": "outside_allocator"}
 
 
 def find(context: Context) -> list[Finding]:
     failures = [*_not_survived(context), *_on_host(context)]
+    if context.run.simulated.get("unlimited"):
+        failures += _over_capacity(context)
     failures.sort(key=lambda finding: (finding.severity != "error", finding.failed_ns or 0))
     return [*_survived(context), *failures[:1]]
 
@@ -74,6 +76,32 @@ def _finding(evidence: Evidence, severity: str, what: str, notes: list[str]) -> 
         failed_ns=oom["ts_ns"] if severity == "error" else None,
         caused_by=_CAUSES.get(oom["verdict"], oom["underlying_kind"]),
         **fix,
+    )
+
+
+@rule("oom/over_capacity")
+def _over_capacity(evidence: Evidence, worst: Row) -> Finding:
+    ways: list[advice.Advice] = []
+    if predictor := evidence.context.predictor(worst["process_id"], worst["device"]):
+        run = evidence.context.run
+        ways = advice.ways_to_shrink(predictor, len(run.ranks) + len(run.missing_ranks), changes_batch=False)
+        ways = list(filter(None, [advice.better_setting(predictor), *ways]))
+    options = [
+        *(_oom_fixes.as_options(ways)["options"] if ways else ()),
+        "use a smaller batch; with {} for it in the command, `memtrace dry-run --largest 1..N` finds the largest",
+    ]
+    return evidence.finding(
+        severity="error",
+        title=f"{words.subject(evidence.rows)} would run out of memory on {evidence.devices}",
+        details=[
+            f"{evidence.it} has {evidence.size('peak_allocated_bytes')} in tensors at the peak, and"
+            f" {evidence.size('peak_reserved_bytes')} with PyTorch's cache, but can use {evidence.size('usable_bytes')}."
+        ],
+        labels={"Peak at": words.call_site(worst)},
+        bytes=worst["peak_allocated_bytes"],
+        question=evidence.on_rank("peak memory"),
+        fix="; or ".join(options),
+        options=options,
     )
 
 

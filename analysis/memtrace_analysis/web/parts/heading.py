@@ -11,7 +11,10 @@ from memtrace_analysis.result import Row
 from memtrace_analysis.text import units
 from memtrace_analysis.web.parts.places import Place
 
-STATES = {"running": "running", "exception": "failed", "killed": "killed", "unknown": "", "clean": "finished"}
+STATES = {
+    "running": "running", "exception": "failed", "killed": "killed", "unknown": "", "stopped": "stopped",
+    "clean": "finished",
+}  # fmt: skip
 
 
 def heading(database: Database, places: dict[str, Place]) -> Row:
@@ -35,7 +38,13 @@ def heading(database: Database, places: dict[str, Place]) -> Row:
     versions = next(filter(None, (process.mapping("versions") for process in run.processes)), {})
     known = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
     state = min((process.exit_state for process in run.processes), key=list(STATES).index)
-    return {"title": title_of(run), "state": STATES[state], "facts": facts, "versions": known[:500]}
+    return {
+        "title": title_of(run),
+        "state": STATES[state],
+        "is_simulated": bool(run.simulated),
+        "facts": facts,
+        "versions": known[:500],
+    }
 
 
 def title_of(run: Run) -> str:

@@ -1,0 +1,1 @@
+"""Runs a command on a simulated GPU, and says whether it fits."""

@@ -1,0 +1,95 @@
+"""Decides whether a command fits, with as few runs as that takes.
+
+It fits if it runs on a GPU that loses the upper estimate to what lies outside PyTorch's allocator, and it does not if it
+runs out of memory with the lower one. So the allocator itself shows what it can do by releasing its cache.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from memtrace_analysis.dry_run import doubts, runner
+from memtrace_analysis.dry_run.failures import why_no_answer
+from memtrace_analysis.dry_run.measurement import Load, Measurement, measure
+from memtrace_analysis.dry_run.request import Request
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
+
+
+@dataclass(frozen=True)
+class Verdict:
+    fits: bool | None
+    reasons: list[str]
+    run: Measurement  # the one whose figures and trace are shown
+    has_failed: bool = False  # that run ended early, so its peaks are lower bounds
+
+
+class Runs:
+    """The runs of one command. Each is made when it is first needed."""
+
+    def __init__(self, request: Request, scratch: Path) -> None:
+        self.request, self._scratch = request, scratch
+        self.made: dict[tuple[bool, bool], Measurement] = {}
+
+    def get(self, upper: bool = True, unlimited: bool = False) -> Measurement:
+        if (upper, unlimited) not in self.made:
+            execution = runner.execute(self.request, self.request.machine(upper, unlimited), self._scratch)
+            self.made[upper, unlimited] = measure(self.request, execution)
+        return self.made[upper, unlimited]
+
+
+def judge(runs: Runs) -> Verdict:
+    first = runs.get()
+    if not first.ran_out or first.unsupported:
+        return without_oom(runs.request, first)
+    runner.progress("it ran out of memory; running it again with no limit, to see how much it needs")
+    whole = runs.get(upper=False, unlimited=True)
+    failure = why_no_answer(runs.request, whole)
+    shown = whole if whole.loads else first
+    if (
+        not failure
+        and not whole.ran_out
+        and all(load.allocated + load.outside_low <= load.capacity for load in whole.loads)
+    ):
+        if any(load.reserved + load.outside_low > load.capacity for load in whole.loads):
+            runner.progress("it is close; running it again with the lower estimate of what lies outside the allocator")
+            shown = whole if runs.get(upper=False).ran_out else runs.get(upper=False)
+        if shown is not whole or not any(run.ran_out for (upper, _), run in runs.made.items() if not upper):
+            return Verdict(None, [_within_estimate(shown.loads[0])], shown)
+    is_partial = bool(failure) or whole.ran_out
+    if doubts.size_guesses(first) and all(
+        doubts.least_allocated(shown, load) + load.outside_low <= load.capacity for load in shown.loads
+    ):
+        return Verdict(None, [_where_it_ran_out(first), doubts.guessed_sizes(shown)], shown, is_partial)
+    later = [f"With no limit it failed later, so it may need more. {' '.join(failure)}".strip()] if is_partial else []
+    return Verdict(False, [_where_it_ran_out(first), *later], shown, is_partial)
+
+
+def without_oom(request: Request, run: Measurement) -> Verdict:
+    if reasons := why_no_answer(request, run):
+        return Verdict(None, reasons, run, has_failed=True)
+    for load in run.loads:
+        if load.headroom < 0:
+            return Verdict(None, [_within_estimate(load)], run)
+        if found := doubts.doubts(run, load):
+            return Verdict(None, [doubt.reason for doubt in found], run)
+    recovered = [f"{_where_it_ran_out(run)} It caught the error and went on."] if run.ooms else []
+    return Verdict(True, recovered, run)
+
+
+def _within_estimate(load: Load) -> str:
+    low, high = format_size(load.outside_low), format_size(load.outside_high + load.workspace)
+    return (
+        f"The margin is within the estimate of what lies outside PyTorch's allocator: it fits if the context and the"
+        f" libraries take {low}, but not if they take {high}."
+    )
+
+
+def _where_it_ran_out(run: Measurement) -> str:
+    if not run.ooms:
+        return "It ran out of memory outside PyTorch's allocator."
+    oom = run.ooms[0]
+    steps = [each["step"] for each in run.execution.reported("step") if (each["trace_step"] or 0) <= (oom["step"] or 0)]
+    step = f", in step {max(steps) + 1:,}" if steps else ""
+    return f"It ran out of memory in {words.call_site(oom)}{step}."

@@ -1,0 +1,29 @@
+"""Ends a process's part in a dry run. It then waits to be killed, so that none of the job's later code runs."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+
+from memtrace_simulator import protocol
+from memtrace_simulator.job import compiler
+from torch_memtrace.session import lifecycle
+
+
+def install() -> None:
+    with contextlib.suppress(ValueError):  # torch was imported by another thread than the main one
+        signal.signal(protocol.STOP_SIGNAL, lambda *_: stop())
+
+
+def stop() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [protocol.STOP_SIGNAL])
+    compiler.report_guess()
+    lifecycle.end_run({"state": "stopped"})
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    protocol.report("stopped")
+    while os.path.exists(protocol.directory()):
+        time.sleep(1)
+    os._exit(0)
