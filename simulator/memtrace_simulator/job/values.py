@@ -1,0 +1,16 @@
+"""Loads the observer that computes integers and booleans, and guesses what it cannot compute."""
+
+import ctypes
+
+from memtrace_simulator import values
+from memtrace_simulator.job import guesses, triton_writes
+from torch_memtrace.common.patching import hide_from_compiler
+
+_report = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_double)(guesses.report)
+
+
+def install() -> None:
+    observer = ctypes.CDLL(str(values.library()))
+    hide_from_compiler(guesses.report)
+    observer.install(_report)
+    triton_writes.install(lambda address: observer.forget_storage_at(ctypes.c_void_p(address)))
