@@ -54,7 +54,8 @@ def dry_run(
 ) -> None:
     """Run a command on a simulated GPU, and say whether it fits. Exits with 0 if so, 1 if not, 3 if it cannot tell."""
     if list_gpus:
-        return _list_gpus(output)
+        _list_gpus(output)
+        return
     from memtrace_analysis.dry_run import answer
     from memtrace_analysis.dry_run.request import PLACEHOLDER, Request
 
@@ -126,7 +127,8 @@ def _print(result: Answer, output: Format) -> None:
     if output is Format.csv:
         print(*map(units.plain, [result.headline, *result.explanation]), sep="\n", file=sys.stderr)
     if output is not Format.table:
-        return show(result, output)
+        show(result, output)
+        return
     print(file=sys.stderr)
     print_document(Document(result.sections(), []))
     if result.trace:

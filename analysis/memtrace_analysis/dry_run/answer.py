@@ -156,7 +156,9 @@ def _headline(request: Request, verdict: Verdict, subject: str) -> str:
         return f"{subject} fits on {gpu}, with {format_size(spare)} to spare ({spare / load.capacity:.0%})."
     least = max(load.allocated + load.outside_low, load.capacity)
     needs = words.size_range([least, max(least, load.reserved + load.outside_high + load.workspace)])
-    return f"{subject} does not fit on {gpu}: it needs {f'at least {format_size(least)}' if verdict.has_failed else needs}."
+    if verdict.has_failed:
+        needs = f"at least {format_size(least)}"
+    return f"{subject} does not fit on {gpu}: it needs {needs}."
 
 
 def _coverage(request: Request, verdict: Verdict) -> Iterator[str]:
@@ -178,11 +180,11 @@ def _coverage(request: Request, verdict: Verdict) -> Iterator[str]:
     if request.world_size and not run.execution.reported("world"):
         yield from [] if verdict.has_failed else ["The job made no process group, so --world-size had no effect."]
     elif request.world_size:
-        alone = f"Rank {request.rank} of {request.world_size:,} ran alone, on a node of {count(request.gpus_per_node, 'GPU')}"
+        node = count(request.gpus_per_node, "GPU")
+        scope = "Where ranks differ, the answer is for that rank only."
         if run.uses_send_or_recv:
-            yield f"{alone}. It sends or receives, as a pipeline stage does, so the answer is for that rank only. Try others with --rank."
-        else:
-            yield f"{alone}. Where ranks differ, the answer is for that rank only."
+            scope = "It sends or receives, as a pipeline stage does, so the answer is for that rank only; see --rank."
+        yield f"Rank {request.rank} of {request.world_size:,} ran alone, on a node of {node}. {scope}"
 
 
 def _rows(verdict: Verdict) -> Iterator[Row]:

@@ -73,7 +73,7 @@ class Measurement:
 
 
 def measure(request: Request, execution: Execution) -> Measurement:
-    """Of the programs that a shell script runs in turn, the one that counts ran out of memory, or else peaked highest."""
+    """A shell script can run several programs. The one that counts ran out of memory, or else peaked highest."""
     found = [_measure_run(request, execution, run) for run in runs.list_runs(execution.traces)]
     return max(
         found,

@@ -1,7 +1,7 @@
 """Decides whether a command fits, with as few runs as that takes.
 
-It fits if it runs on a GPU that loses the upper estimate to what lies outside PyTorch's allocator, and it does not if it
-runs out of memory with the lower one. So the allocator itself shows what it can do by releasing its cache.
+It fits if it runs with the upper estimate of what lies outside PyTorch's allocator, and it does not if it runs out of
+memory with the lower one. So the allocator itself shows what it can do by releasing its cache.
 """
 
 from __future__ import annotations
@@ -46,24 +46,26 @@ def judge(runs: Runs) -> Verdict:
     runner.progress("it ran out of memory; running it again with no limit, to see how much it needs")
     whole = runs.get(upper=False, unlimited=True)
     failure = why_no_answer(runs.request, whole)
-    shown = whole if whole.loads else first
-    if (
-        not failure
-        and not whole.ran_out
-        and all(load.allocated + load.outside_low <= load.capacity for load in whole.loads)
-    ):
-        if any(load.reserved + load.outside_low > load.capacity for load in whole.loads):
-            runner.progress("it is close; running it again with the lower estimate of what lies outside the allocator")
-            shown = whole if runs.get(upper=False).ran_out else runs.get(upper=False)
-        if shown is not whole or not any(run.ran_out for (upper, _), run in runs.made.items() if not upper):
-            return Verdict(None, [_within_estimate(shown.loads[0])], shown)
-    is_partial = bool(failure) or whole.ran_out
+    shown, is_partial = whole if whole.loads else first, bool(failure) or whole.ran_out
+    if not is_partial and (lowest := _with_lower_estimate(runs, whole)):
+        return Verdict(None, [_within_estimate(lowest.loads[0])], lowest)
     if doubts.size_guesses(first) and all(
         doubts.least_allocated(shown, load) + load.outside_low <= load.capacity for load in shown.loads
     ):
         return Verdict(None, [_where_it_ran_out(first), doubts.guessed_sizes(shown)], shown, is_partial)
     later = [f"With no limit it failed later, so it may need more. {' '.join(failure)}".strip()] if is_partial else []
     return Verdict(False, [_where_it_ran_out(first), *later], shown, is_partial)
+
+
+def _with_lower_estimate(runs: Runs, whole: Measurement) -> Measurement | None:
+    """A run that fits with it, if there is one. `whole` had no limit."""
+    if any(load.allocated + load.outside_low > load.capacity for load in whole.loads):
+        return None
+    if all(load.reserved + load.outside_low <= load.capacity for load in whole.loads):
+        return whole
+    runner.progress("it is close; running it again with the lower estimate of what lies outside the allocator")
+    lowest = runs.get(upper=False)
+    return lowest if lowest.loads and not lowest.ran_out else None
 
 
 def without_oom(request: Request, run: Measurement) -> Verdict:

@@ -41,7 +41,7 @@ def without_events(database: Database) -> Iterator[Database]:
 def _has_final_peaks(process: Process) -> bool:
     """The probe writes the peak files again just before it closes the trace."""
     is_whole = _REQUIRED.isdisjoint([*process.mapping("missing"), *process.truncated]) and "windows" in process.files
-    has_ended = process.exit_state in ("clean", "exception") and process.text("mode") == "native"
+    has_ended = process.exit_state in ("clean", "exception", "stopped") and process.text("mode") == "native"
     return "events" not in process.files or (is_whole and has_ended and "peak" in process.files)
 
 

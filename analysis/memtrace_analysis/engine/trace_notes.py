@@ -66,9 +66,10 @@ def _from_bundle(run: Run) -> list[str]:
 
 def _about_simulation(run: Run) -> Iterator[str]:
     if simulated := run.simulated:
+        source = f"{'a dry run on ' if simulated.get('dry_run') else ''}a simulated {simulated.get('gpu')}"
         yield (
-            f"This trace is from {'a dry run on ' if simulated.get('dry_run') else ''}a simulated {simulated.get('gpu')}."
-            " PyTorch made the allocations, but no kernel ran. Times, and sizes outside its allocator, are not measurements."
+            f"This trace is from {source}. PyTorch made the allocations, but no kernel ran."
+            " Times, and sizes outside its allocator, are not measurements."
         )
     if simulated.get("unlimited"):
         yield "To show what the job needs, the simulated GPU granted memory beyond its capacity."

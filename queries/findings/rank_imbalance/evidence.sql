@@ -25,7 +25,7 @@ heavy AS (
     JOIN typical t USING (work, on_host)
     JOIN peaks p ON p.process_id = peer_id AND p.device = peer_device
     JOIN _endings e ON e.process_id = peer_id
-    WHERE p.exact AND (e.ending = 'clean' OR e.steps > l.peak_step)
+    WHERE p.exact AND (e.ending IN ('clean', 'stopped') OR e.steps > l.peak_step)
         AND (
             (excess_bytes >= _imbalance_limits().least_bytes
                 AND peak_bytes >= _imbalance_limits().least_ratio * peer_peak_bytes)

@@ -1,6 +1,7 @@
 """Distinguishes the user's files from those of Python, torch and other installed packages."""
 
 import functools
+import importlib.util
 import os
 import sys
 from types import FrameType
@@ -8,7 +9,14 @@ from typing import NamedTuple
 
 from torch_memtrace.environment import launch, settings
 
-OWN_DIRECTORY = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# A dry run's hooks are not the job's code either.
+OWN_DIRECTORIES = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    *(
+        path + os.sep
+        for path in getattr(importlib.util.find_spec("memtrace_simulator"), "submodule_search_locations", ())
+    ),
+)
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _WRITTEN_BY_TORCH = (f"{os.sep}torchinductor_", f"{os.sep}_remote_module_")
 _GENERATED = (
@@ -34,7 +42,7 @@ class UserCode(NamedTuple):
     def includes(self, file: str) -> bool:
         if file == "<string>":
             return self.runs_a_string
-        if file.startswith((OWN_DIRECTORY, *_GENERATED)) or any(marker in file for marker in _WRITTEN_BY_TORCH):
+        if file.startswith((*OWN_DIRECTORIES, *_GENERATED)) or any(marker in file for marker in _WRITTEN_BY_TORCH):
             return False
         if self.main_package and file.startswith(self.main_package):
             return True

@@ -10,7 +10,7 @@ from typing import cast
 import torch
 
 from torch_memtrace.common.guarding import belongs_to_job
-from torch_memtrace.environment.user_code import OWN_DIRECTORY
+from torch_memtrace.environment.user_code import OWN_DIRECTORIES
 from torch_memtrace.probe import cache
 from torch_memtrace.probe.interface import Probe
 from torch_memtrace.probe.known_frames import KNOWN_FRAMES
@@ -47,5 +47,5 @@ def install(library: Path) -> tuple[Probe, tuple[str, ...]]:
     """Load the library for good, since torch's hooks cannot be removed. Also says what it could not attach to."""
     loader = importlib.machinery.ExtensionFileLoader("_memtrace_probe", str(library))
     module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(loader.name, loader, origin=str(library)))
-    absent = module.install(torch.nn.Module, torch._C.TensorBase, torch._C.StorageBase, OWN_DIRECTORY, KNOWN_FRAMES)
+    absent = module.install(torch.nn.Module, torch._C.TensorBase, torch._C.StorageBase, OWN_DIRECTORIES, KNOWN_FRAMES)
     return cast(Probe, module), absent

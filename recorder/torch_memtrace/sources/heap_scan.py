@@ -13,7 +13,7 @@ import torch
 from torch_memtrace.channel import shared_memory as layout
 from torch_memtrace.common.introspection import attributes, is_a
 from torch_memtrace.common.patching import hide_from_compiler
-from torch_memtrace.environment.user_code import OWN_DIRECTORY, is_user_file
+from torch_memtrace.environment.user_code import OWN_DIRECTORIES, is_user_file
 from torch_memtrace.recording import Recording
 from torch_memtrace.sources import notebook
 from torch_memtrace.sources.code_names import CodeNames
@@ -140,7 +140,7 @@ def _frames() -> list[FrameType]:
     frames = []
     for frame in list[FrameType | None](sys._current_frames().values()):
         while frame is not None:
-            if not frame.f_code.co_filename.startswith(OWN_DIRECTORY):
+            if not frame.f_code.co_filename.startswith(OWN_DIRECTORIES):
                 frames.append(frame)
             frame = frame.f_back
     return frames[::-1]

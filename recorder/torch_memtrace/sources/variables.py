@@ -9,7 +9,7 @@ from types import FrameType, FunctionType, GetSetDescriptorType, ModuleType
 from typing import Any
 
 from torch_memtrace.common.introspection import attributes, is_a
-from torch_memtrace.environment.user_code import OWN_DIRECTORY, is_user_file
+from torch_memtrace.environment.user_code import OWN_DIRECTORIES, is_user_file
 from torch_memtrace.probe.interface import Probe
 
 _Named = tuple[str, Any]
@@ -44,7 +44,7 @@ def _frames() -> list[FrameType]:
     while frame is not None:
         if frame.f_code.co_name == "_wrapped_call_impl":
             frames.clear()
-        elif not frame.f_code.co_filename.startswith(OWN_DIRECTORY):
+        elif not frame.f_code.co_filename.startswith(OWN_DIRECTORIES):
             frames.append(frame)
         frame = frame.f_back
     return frames[::-1]

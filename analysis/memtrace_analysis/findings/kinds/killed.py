@@ -11,7 +11,7 @@ from memtrace_analysis.text.units import count
 _NEARLY_FULL = 0.9
 _LONGEST_MESSAGE = 160
 _NATIVE_SOURCE = re.compile(r"^\[\S+:\d+\] ")  # as gloo begins its messages
-_NOT_FAILURES = ("clean", "running", "unknown")
+_NOT_FAILURES = ("clean", "stopped", "running", "unknown")
 _CRASHES = ("signal SIGSEGV", "signal SIGABRT", "signal SIGBUS", "signal SIGILL", "signal SIGFPE")
 
 

@@ -95,7 +95,8 @@ def _over_capacity(evidence: Evidence, worst: Row) -> Finding:
         title=f"{words.subject(evidence.rows)} would run out of memory on {evidence.devices}",
         details=[
             f"{evidence.it} has {evidence.size('peak_allocated_bytes')} in tensors at the peak, and"
-            f" {evidence.size('peak_reserved_bytes')} with PyTorch's cache, but can use {evidence.size('usable_bytes')}."
+            f" {evidence.size('peak_reserved_bytes')} with PyTorch's cache.",
+            f"It can use {evidence.size('usable_bytes')}.",
         ],
         labels={"Peak at": words.call_site(worst)},
         bytes=worst["peak_allocated_bytes"],

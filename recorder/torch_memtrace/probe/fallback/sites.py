@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from types import FrameType
 
-from torch_memtrace.environment.user_code import OWN_DIRECTORY
+from torch_memtrace.environment.user_code import OWN_DIRECTORIES
 from torch_memtrace.probe import known_frames
 
 Place = tuple[str, int, str]  # file, line, function
@@ -52,7 +52,7 @@ class Sites:
                 return self._sites.get(key, 0)
             if len(self._sites) >= _MAX_SITES:
                 self._frames, self._sites = {}, {}
-            frames = [self._frame(place) for place in key[0] if not place[0].startswith(OWN_DIRECTORY)]
+            frames = [self._frame(place) for place in key[0] if not place[0].startswith(OWN_DIRECTORIES)]
             phase = next((_PHASES[found] for found in roles_in(key[0]) if found in _PHASES), 0 if frames else None)
             self._sites[key] = self._last_site = self._last_site + 1
             self._note("sites", self._last_site, frames, None, phase, None, None, None, collective, None, None, None)

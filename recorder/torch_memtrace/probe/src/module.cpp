@@ -41,10 +41,10 @@ std::optional<std::string> text_from(PyObject* object) {
 }
 
 PyObject* install(PyObject*, PyObject* arguments) {
-  PyObject *module_type, *directory, *known_frames;
+  PyObject *module_type, *directories, *known_frames;
   PyTypeObject *tensor_type, *storage_type;
-  if (!PyArg_ParseTuple(arguments, "O!O!O!UO!", &PyType_Type, &module_type, &PyType_Type, &tensor_type, &PyType_Type, &storage_type,
-                        &directory, &PyTuple_Type, &known_frames))
+  if (!PyArg_ParseTuple(arguments, "O!O!O!O!O!", &PyType_Type, &module_type, &PyType_Type, &tensor_type, &PyType_Type, &storage_type,
+                        &PyTuple_Type, &directories, &PyTuple_Type, &known_frames))
     return nullptr;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(known_frames); ++i) {
     const char *file, *function;
@@ -53,7 +53,9 @@ PyObject* install(PyObject*, PyObject* arguments) {
     add_known_frame(file, function, KnownFrame(role));
   }
   guard_against_fork();
-  watch_stacks(module_type, text_from(directory).value_or("?"));
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(directories); ++i)
+    add_own_directory(text_from(PyTuple_GET_ITEM(directories, i)).value_or("?"));
+  watch_stacks(module_type);
   watch_ops();
   std::vector<std::string> absent;
   if (!watch_threads(tensor_type)) absent.push_back("keepers");

@@ -55,7 +55,7 @@ auto& tables = *new Tables;
 auto& modules = *new ska::flat_hash_map<const void*, Name>;  // 0 for one that is shared
 auto& shared_modules = *new std::unordered_map<const void*, Shared>;
 auto& known_frames = *new std::multimap<std::string, std::pair<std::string, KnownFrame>>;
-auto& own_directory = *new std::string;
+auto& own_directories = *new std::vector<std::string>;
 auto& walked = *new std::vector<Frame*>;
 PyTypeObject* module_type;
 PyCodeObject* module_call;
@@ -82,7 +82,8 @@ Code& describe(PyCodeObject* object) {
   code.file = frames::utf8(object->co_filename);
   code.function = frames::utf8(frames::function_name(object));
   code.is_forward = name == "forward";
-  code.is_ours = code.file.compare(0, own_directory.size(), own_directory) == 0;
+  code.is_ours = std::any_of(own_directories.begin(), own_directories.end(),
+                             [&](const std::string& directory) { return code.file.rfind(directory, 0) == 0; });
   code.is_installed = code.file.find("-packages/") != std::string::npos;
   for (auto [at, end] = known_frames.equal_range(name); at != end; ++at)
     if (ends_with(code.file, at->second.first)) code.role = at->second.second;
@@ -345,9 +346,10 @@ void add_known_frame(std::string file_suffix, std::string function, KnownFrame r
   known_frames.emplace(std::move(function), std::make_pair(std::move(file_suffix), role));
 }
 
-void watch_stacks(PyObject* type, std::string directory) {
+void add_own_directory(std::string directory) { own_directories.push_back(std::move(directory)); }
+
+void watch_stacks(PyObject* type) {
   module_type = reinterpret_cast<PyTypeObject*>(Py_NewRef(type));
-  own_directory = std::move(directory);
   destroy_code = PyCode_Type.tp_dealloc;
   PyCode_Type.tp_dealloc = forget_code;
 }

@@ -20,7 +20,8 @@ struct Stack {
 };
 
 // These need the GIL.
-void watch_stacks(_object* module_type, std::string own_directory);
+void watch_stacks(_object* module_type);
+void add_own_directory(std::string directory);
 void add_known_frame(std::string file_suffix, std::string function, KnownFrame role);
 _object* modules_on_stack();  // a new list, outermost first
 _object* locals_of(_object* frame);  // a new list of names and values
