@@ -9,9 +9,9 @@ from types import CodeType, FrameType
 import torch
 
 from memtrace_simulator import protocol
-from torch_memtrace.environment.user_code import OWN_DIRECTORY, calling_line
+from torch_memtrace.environment.user_code import OWN_DIRECTORIES, calling_line
 
-_NOT_LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, OWN_DIRECTORY, os.path.dirname(__file__) + os.sep, "<")
+_NOT_LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, *OWN_DIRECTORIES, "<")
 _PRINTING = os.path.join(os.path.dirname(torch.__file__), "_tensor_str.py")
 _MAKE_INTEGERS = {"int", "ceil", "floor", "trunc"}  # `round` mostly shortens a number for a log
 _END_OF_EXPRESSION = ("STORE_", "POP_", "RETURN_", "YIELD_")

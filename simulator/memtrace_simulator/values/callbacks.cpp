@@ -29,7 +29,13 @@ void notice_allocation(const std::vector<c10::IValue>& returned) {
 
 bool finish(Call& call, const std::vector<c10::IValue>& returned) {
   if (call.kind == Kind::Allocation) notice_allocation(returned);
-  if (simgpu_work()->count - call.work_before == call.nested_work || call.kind == Kind::Item || !call.find_op()) return true;
+  // A test has its usual answer even if other ops did all its work.
+  auto own_work = simgpu_work()->count - call.work_before - (call.is_test() ? 0 : call.nested_work);
+  if (own_work == 0 || call.kind == Kind::Item || !call.find_op()) return true;
+  if (call.kind == Kind::Resize) {
+    if (call.before_resize) carry_over(*call.before_resize, call.self());
+    return true;
+  }
   if (call.kind == Kind::Copy && is_on_cpu(call.self())) return copy_to_host(call), true;
   return settle_outputs(call, returned);
 }
@@ -38,6 +44,7 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& range) {
   if (simgpu_is_computing() || !is_op(range) || (!running.empty() && running.back().hides_nested_ops())) return nullptr;
   std::vector<c10::IValue> arguments(range.inputs().begin(), range.inputs().end());
   running.push_back({&range, range.name(), kind_of(range.name()), std::move(arguments), std::uncaught_exceptions(), simgpu_work()->count});
+  if (Call& call = running.back(); call.kind == Kind::Resize && is_on_gpu(call.self())) call.before_resize = find_shadow(call.self());
   return nullptr;
 }
 

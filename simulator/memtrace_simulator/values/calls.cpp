@@ -14,10 +14,9 @@ auto* list_kinds() {
     for (const char* op : ops) kinds->emplace(op, kind);
   };
   add(Kind::Allocation, {"aten::empty", "aten::empty_strided"});
+  add(Kind::Resize, {"aten::resize_"});
   add(Kind::Copy, {"aten::copy_"});
   add(Kind::Fill, {"aten::fill_", "aten::zero_", "aten::_foreach_zero_", "aten::_foreach_copy_"});
-  add(Kind::Scatter, {"aten::index_copy_", "aten::index_fill_", "aten::index_put_", "aten::_index_put_impl_", "aten::put_",
-                      "aten::scatter_", "aten::masked_fill_", "aten::masked_scatter_"});
   add(Kind::Concatenation, {"aten::cat"});
   add(Kind::Product, {"aten::mm", "aten::addmm", "aten::addmm_", "aten::bmm", "aten::baddbmm", "aten::_int_mm"});
   add(Kind::Histogram, {"aten::histc"});

@@ -15,18 +15,18 @@ using Tensors = std::vector<at::Tensor>;
 enum class Kind {
   Ordinary,
   Allocation,
+  Resize,
   Copy,
-  Fill,     // replaces its first argument's values
-  Scatter,  // replaces some of them
+  Fill,
   Concatenation,
   Product,  // of matrices, which takes long for its size
   Histogram,
   Extreme,  // a reduction whose result is one of its inputs
   Sum,
-  // The ops that these run are ignored. Their results are decided as a whole.
-  Choice,        // returns the indexes of elements that it picks by value
   UsuallyFalse,  // tests whose other answer would end a job, a loop or a step early
   UsuallyTrue,
+  // The ops that these run are ignored.
+  Choice,  // returns the indexes of elements that it picks by value
   OverflowCheck,
   // These also read from the device.
   Item,
@@ -39,6 +39,8 @@ enum class Kind {
 
 Kind kind_of(const char* op);
 
+struct Shadow;
+
 struct Call {
   const void* range;  // the RecordFunction
   const char* name;
@@ -47,6 +49,7 @@ struct Call {
   int exceptions;  // that were in flight when it began
   unsigned long long work_before, nested_work = 0;
   std::optional<c10::OperatorHandle> op = {};  // found only if it is needed
+  std::shared_ptr<Shadow> before_resize = {};
 
   // For an op that reads its result's length: that length, and the result if it could be computed.
   std::optional<int64_t> length = {};
@@ -58,6 +61,7 @@ struct Call {
   c10::IValue argument(std::string_view argument_name) const;
   bool find_op();
   bool hides_nested_ops() const;
+  bool is_test() const { return kind == Kind::UsuallyFalse || kind == Kind::UsuallyTrue; }
 };
 
 inline thread_local std::vector<Call> running;  // the outermost first

@@ -98,7 +98,7 @@ at::Tensor open_for_writing(const at::Tensor& tensor, Write write, Accuracy accu
   std::shared_ptr<Shadow> shadow = find_shadow(tensor);
   if (shadow && shadow->data) {
     wait_for_nccl(shadow->sends), wait_for_nccl(shadow->receives);
-  } else if (keeps_nothing || (shadow && !shadow->sample.defined())) {
+  } else if (keeps_nothing || (shadow && shadow->is_unwritten())) {
     (shadow = new_shadow(tensor))->allocate();
   } else {
     Input before(tensor);
@@ -110,6 +110,16 @@ at::Tensor open_for_writing(const at::Tensor& tensor, Write write, Accuracy accu
   shadow->accuracy.include(accuracy);
   shadow->is_blank = false;
   return view_of(shadow->data, tensor, tensor.storage_offset());
+}
+
+void carry_over(const Shadow& before, const at::Tensor& tensor) {
+  if (elements_in_storage(tensor) > most_elements(tensor.scalar_type())) return;
+  std::shared_ptr<Shadow> shadow = new_shadow(tensor);
+  shadow->accuracy = before.accuracy, shadow->sample = before.sample, shadow->is_blank = before.is_blank;
+  if (!before.data) return;
+  shadow->allocate();
+  wait_for_nccl(before.receives);
+  memcpy(shadow->data.mutable_data(), before.data.data(), std::min(before.bytes, shadow->bytes));
 }
 
 void set_sample(const at::Tensor& tensor, at::Tensor sample, Accuracy accuracy) {

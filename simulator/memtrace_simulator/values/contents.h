@@ -31,6 +31,8 @@ inline size_t elements_in_storage(const at::Tensor& tensor) { return tensor.stor
 enum class Write { Replace, Update };
 // The tensor to which the new values must be written.
 at::Tensor open_for_writing(const at::Tensor& tensor, Write write, Accuracy accuracy);
+// For a storage that has grown, and so moved.
+void carry_over(const Shadow& before, const at::Tensor& tensor);
 void set_sample(const at::Tensor& tensor, at::Tensor sample, Accuracy accuracy);
 
 }  // namespace values

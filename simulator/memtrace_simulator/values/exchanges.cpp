@@ -29,7 +29,11 @@ std::shared_ptr<void> prepare_exchange(sim::Exchange& exchange) {
     sent->is_blank = false;
   }
   bool sends = exchange.sent.bytes > 0;
-  if (!received || (!sends && exchange.is_collective && !exchange.has_peers)) return in_flight;  // nothing arrives
+  if (!received) return in_flight;
+  if (!sends && exchange.is_collective && !exchange.has_peers) {  // a broadcast from a rank that is not running
+    if (received->is_unwritten()) forget(exchange.received.data);
+    return in_flight;
+  }
 
   bool is_known = sends ? bool(in_flight->sent) : c10::isIntegralType(received->dtype, true) || (exchange.is_collective && received->data);
   if (!is_known || !exchange.moves_data || received->sample.defined() || received_offset + exchange.received.bytes > received->bytes)

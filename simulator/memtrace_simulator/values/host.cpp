@@ -17,9 +17,14 @@ at::Tensor view_of(c10::Storage storage, const at::Tensor& like, int64_t offset)
 }
 
 c10::Storage zeroed_storage(size_t bytes) {
-  void* data = calloc(bytes + 1, 1);
-  if (!data) throw std::bad_alloc();
-  return {c10::Storage::use_byte_size_t(), bytes, c10::DataPtr(data, data, free, c10::kCPU)};
+  // The heap would keep large buffers after they are freed, between the small ones that are not.
+  constexpr size_t kLeastMapped = 128 << 10;
+  bool is_mapped = bytes >= kLeastMapped;
+  void* data = is_mapped ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : calloc(bytes + 1, 1);
+  if (!data || data == MAP_FAILED) throw std::bad_alloc();
+  auto unmap = [bytes](void* pages) { munmap(pages, bytes); };
+  return {c10::Storage::use_byte_size_t(), bytes,
+          is_mapped ? c10::InefficientStdFunctionContext::makeDataPtr(data, unmap, c10::kCPU) : c10::DataPtr(data, data, free, c10::kCPU)};
 }
 
 void discard(sim::Buffer buffer) {

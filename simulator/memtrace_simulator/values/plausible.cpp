@@ -65,7 +65,7 @@ bool answer_as_usual(const Call& call, const Operands& operands) {
 
 bool choose_plausibly(const Call& call, const Operands& operands) {
   if (call.kind == Kind::Choice) return choose_evenly(call, operands);
-  return (call.kind == Kind::UsuallyFalse || call.kind == Kind::UsuallyTrue) && answer_as_usual(call, operands);
+  return call.is_test() && answer_as_usual(call, operands);
 }
 
 }  // namespace values

@@ -22,8 +22,6 @@ size_t most_elements_for(const at::Tensor& output, const Call& call, const Opera
   return most;
 }
 
-bool is_unwritten(const Input& input) { return input.shadow && !input.shadow->data && !input.shadow->sample.defined(); }
-
 // Jobs put a loss and a count side by side, to reduce them together. The count should survive that.
 bool gathers_statistics(const Call& call, const Operands& operands, const at::Tensor& output) {
   if (elements_in_storage(output) > kMostStatistics) return false;
@@ -50,7 +48,9 @@ bool is_worth_computing(const Call& call, const Operands& operands, const at::Te
 
 bool repeat(const Call& call, const Operands& all) {
   Operands operands = all;
-  if (call.kind == Kind::Scatter && is_unwritten(operands.inputs.at(0))) operands.inputs.erase(operands.inputs.begin());
+  // As in `empty().index_copy_()`: what was there cannot have mattered.
+  auto is_destination = [&](const Input& input) { return input.shadow && input.shadow->is_unwritten() && all.is_changed(input.tensor); };
+  operands.inputs.erase(std::remove_if(operands.inputs.begin(), operands.inputs.end(), is_destination), operands.inputs.end());
   for (const at::Tensor& output : operands.outputs)
     if (!is_worth_computing(call, operands, output)) return false;
   if (!operands.are_small_enough()) return false;

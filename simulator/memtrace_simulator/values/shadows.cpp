@@ -1,5 +1,7 @@
 #include "shadows.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -76,6 +78,7 @@ void count_toward_sweep(LockedTable& table, size_t bytes) {
   if ((table->bytes_since_sweep += bytes) < kBytesBetweenSweeps) return;
   table->bytes_since_sweep = 0;
   sweep(table);
+  malloc_trim(0);  // the CPU's results leave holes in the heap that are too small to reuse
 }
 
 Shadows::iterator containing(LockedTable& table, const void* address) {

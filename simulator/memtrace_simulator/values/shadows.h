@@ -10,7 +10,6 @@
 
 namespace values {
 
-// With neither data nor a sample, the storage is allocated and has not been written.
 struct Shadow {
   c10::weak_intrusive_ptr<c10::StorageImpl> storage;
   size_t bytes;
@@ -23,6 +22,7 @@ struct Shadow {
   std::atomic<int> sends = 0, receives = 0;  // of NCCL, in flight
 
   explicit Shadow(const at::Tensor& tensor);
+  bool is_unwritten() const { return !data && !sample.defined(); }
   void allocate();
 };
 
