@@ -6,11 +6,11 @@ from memtrace_simulator import values
 from memtrace_simulator.job import guesses, triton_writes
 from torch_memtrace.common.patching import hide_from_compiler
 
-_report = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_double)(guesses.report)
+_notice = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_double)(guesses.notice)
 
 
 def install() -> None:
     observer = ctypes.CDLL(str(values.library()))
-    hide_from_compiler(guesses.report)
-    observer.install(_report)
+    hide_from_compiler(guesses.notice)
+    observer.install(_notice)
     triton_writes.install(lambda address: observer.forget_storage_at(ctypes.c_void_p(address)))

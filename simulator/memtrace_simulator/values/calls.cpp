@@ -38,11 +38,12 @@ auto* list_kinds() {
 }
 
 bool is_plain(const at::Tensor& tensor, c10::DeviceType device) {
-  constexpr c10::DispatchKeySet kWrappers({c10::DispatchKey::Python, c10::DispatchKey::Functionalize, c10::DispatchKey::ZeroTensor});
+  constexpr c10::DispatchKeySet kWrappers({c10::DispatchKey::Functionalize, c10::DispatchKey::ZeroTensor});
   if (!tensor.defined() || !tensor.key_set().has(c10::DispatchKey::Dense) || tensor.is_nested()) return false;
   if (tensor.key_set().has_any(kWrappers | c10::functorch_transforms_ks)) return false;
   const c10::Storage& storage = tensor.unsafeGetTensorImpl()->unsafe_storage();
-  return storage && storage.device_type() == device;
+  if (!storage || storage.device_type() != device) return false;
+  return !tensor.key_set().has(c10::DispatchKey::Python) || storage.unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get();
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -64,9 +65,10 @@ struct Call {
   bool is_test() const { return kind == Kind::UsuallyFalse || kind == Kind::UsuallyTrue; }
 };
 
-inline thread_local std::vector<Call> running;  // the outermost first
+// The outermost first. Never destroyed, since ops still run at exit.
+inline thread_local std::deque<Call>& running = *new std::deque<Call>;
 
-// False for the tensors of subclasses and transforms, whose inner tensors are observed in their turn.
+// False for the wrappers of subclasses and transforms, whose inner tensors are observed in their turn.
 bool is_on_gpu(const at::Tensor& tensor);
 bool is_on_cpu(const at::Tensor& tensor);
 inline bool is_integer(const at::Tensor& tensor) { return c10::isIntegralType(tensor.scalar_type(), true); }

@@ -16,6 +16,13 @@ at::Generator generator_for(const Call& call, const c10::IValue& given) {
   return at::detail::createCPUGenerator(real.get_offset());
 }
 
+// Undefined ones keep their places, since the CPU and the GPU leave out different results.
+Tensors results_in(const std::vector<c10::IValue>& returned) {
+  Tensors results;
+  for (const c10::IValue& value : returned) value.isTensor() ? results.push_back(value.toTensor()) : add_tensors(value, results);
+  return results;
+}
+
 c10::IValue with_tensors_replaced(const c10::IValue& value, const std::function<at::Tensor(const at::Tensor&)>& convert) {
   if (value.isTensor()) return value.toTensor().defined() ? convert(value.toTensor()) : value;
   if (value.isDevice()) return c10::Device(c10::kCPU);
@@ -38,13 +45,12 @@ bool only_writes(const Call& call, size_t position) {
   return call.kind == Kind::Copy || call.kind == Kind::Fill || call.op->hasTag(at::Tag::nondeterministic_seeded);
 }
 
-Operands::Operands(const Call& call, const std::vector<c10::IValue>& returned) {
+Operands::Operands(const Call& call, const std::vector<c10::IValue>& returned) : results(results_in(returned)) {
   Tensors read;
   for (size_t position = 0; position < call.arguments.size(); ++position) {
     if (is_written(call, position)) add_tensors(call.arguments[position], changed);
     if (!only_writes(call, position)) add_tensors(call.arguments[position], read);
   }
-  for (const c10::IValue& value : returned) add_tensors(value, results);
   for (const at::Tensor& tensor : changed)
     if (is_on_gpu(tensor) && tensor.numel()) outputs.push_back(tensor);
   for (const at::Tensor& tensor : results)
@@ -82,9 +88,7 @@ Tensors call_on_cpu(const Call& call, const std::function<at::Tensor(const at::T
   // Only the GPU has this op for integers.
   if (call.kind == Kind::Histogram && is_integer(call.self())) stack[0] = stack[0].toTensor().to(at::kDouble);
   call.op->callBoxed(stack);
-  Tensors results;
-  for (const c10::IValue& value : stack) add_tensors(value, results);
-  return results;
+  return results_in(stack);
 }
 
 }  // namespace values

@@ -16,7 +16,7 @@ at::Tensor spread_evenly(int64_t rows, int64_t count, int64_t options) {
   for (int64_t row = 0; row < rows; ++row) {
     int64_t first = row * count + (count > 1 && options % count == 0 ? row * count / options : 0);
     // These may be tokens, and the one that ends a sequence is near either end of the vocabulary.
-    if (count == 1 && rows < options) first = options / 2 + row % std::max<int64_t>(options / 4, 1);
+    if (rows * count < options) first = options / 2 + first % std::max<int64_t>(options / 4, 1);
     for (int64_t place = 0; place < count; ++place) *next++ = (first + place) % options;
   }
   return choices;

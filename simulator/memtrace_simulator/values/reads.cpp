@@ -11,11 +11,11 @@
 namespace values {
 namespace {
 
-void report(const char* read, Accuracy accuracy) {
-  if (accuracy.origin == Origin::Computed) return;
+int report(const char* read, Accuracy accuracy) {
+  if (accuracy.origin == Origin::Computed) return -1;
   for (const Call& call : running)
     if (strcmp(call.name, "aten::is_nonzero") == 0) read = "branch";
-  report_guess(running.empty() ? "cudaMemcpy" : running[0].name, read, strcmp(read, "size") == 0 ? accuracy.times_larger : 0);
+  return report_guess(running.empty() ? "cudaMemcpy" : running[0].name, read, strcmp(read, "size") == 0 ? accuracy.times_larger : 0);
 }
 
 const char* what_is_decided_by(const at::Tensor& tensor) { return is_mask(tensor) ? "branch" : is_integer(tensor) ? "size" : "float"; }
@@ -31,7 +31,7 @@ void write_integer(sim::Buffer host, int64_t value) {
   auto write_as = [&](auto narrowed) {
     if (host.bytes == sizeof narrowed) memcpy(host.data, &narrowed, sizeof narrowed);
   };
-  write_as(int8_t(value)), write_as(int32_t(value)), write_as(value);
+  write_as(int8_t(value)), write_as(int16_t(value)), write_as(int32_t(value)), write_as(value);
 }
 
 void read_item(Call& call, sim::Buffer host) {
@@ -96,7 +96,8 @@ void read_inside_op(Call& call, sim::Buffer host) {
     call.accuracy.include({Origin::Arbitrary});
   }
   if (call.kind != Kind::Item) write_integer(host, *call.length);
-  if (is_first) report(read, call.accuracy);
+  int needed = is_first ? report(read, call.accuracy) : -1;
+  if (needed >= 0 && (call.kind == Kind::Equal || (call.kind == Kind::Item && is_integer(call.self())))) write_integer(host, needed);
 }
 
 void read_by_address(sim::Buffer host, const void* device) {

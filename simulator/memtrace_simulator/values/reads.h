@@ -5,8 +5,8 @@
 
 namespace values {
 
-// `read` is "size", "branch" or "float".
-inline void (*report_guess)(const char* op, const char* read, double times_larger);
+// `read` is "size", "branch" or "float". It returns the value that a branch needs in order not to raise, or -1.
+inline int (*report_guess)(const char* op, const char* read, double times_larger);
 
 // Answers a copy to the host, inside an op or outside.
 void answer_read(sim::Buffer host, const void* device);

@@ -58,7 +58,7 @@ bool give_values(const Call& call, const Operands& operands) {
 void store_result(const at::Tensor& tensor, const at::Tensor& values, Accuracy accuracy) {
   if (!is_on_gpu(tensor) || tensor.numel() == 0) return;
   if (tensor.sizes() != values.sizes()) return forget(tensor);
-  new_shadow(tensor);  // an op may return part of a larger storage, whose rest nobody reads
+  if (!find_shadow(tensor)) new_shadow(tensor);  // an op may return part of a larger storage, whose rest nobody reads
   open_for_writing(tensor, Write::Replace, accuracy).copy_(values);
 }
 

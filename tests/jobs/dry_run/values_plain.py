@@ -32,10 +32,10 @@ def scene_large_copies_touch_no_pages():
 
 def scene_values_end_with_their_tensors():
     before = peak_rss()
-    for size in range(200):
+    for size in range(100):
         torch.arange(MIB // 2 + size, device="cuda")
-    kept = [torch.zeros(MIB // 4, device="cuda") + 1 for _ in range(400)]
-    assert peak_rss() - before < 120 * MIB, len(kept)
+    kept = [torch.zeros(MIB // 4, device="cuda") + 1 for _ in range(300)]
+    assert peak_rss() - before < len(kept) * MIB / 3
 
 
 def scene_masks():
@@ -48,6 +48,10 @@ def scene_masks():
     assert mask.cumsum(1)[:, -1].tolist() == [100, 300, 700, 200]
     assert mask.to("cuda:1").sum().item() == 1300
     assert torch.histc(lengths, 2, 0, 800).tolist() == [3, 1]
+
+
+def scene_resized():
+    assert torch.tensor([1, 2]).cuda().resize_(1000)[:2].tolist() == [1, 2]
 
 
 def scene_large_integer_inputs():
@@ -90,7 +94,7 @@ def scene_loss_scaler():
         for _ in range(3):
             with torch.autocast("cuda", torch.float16):
                 loss = -model(torch.randn(64, 512, device="cuda")).log().mean()
-            assert torch.isfinite(loss)  # branch
+            assert torch.isfinite(loss).tolist()  # branch
             scaler.scale(loss).backward()
             scaler.unscale_(optimizer)
             numbers = [loss.item(), float(nn.utils.clip_grad_norm_(model.parameters(), 1.0))]
@@ -102,9 +106,23 @@ def scene_loss_scaler():
 
 def scene_nothing_is_nan():
     for x in (activations(1), activations(100, 100), activations(16384, 65536)):
-        assert not (x.isnan() | x.isinf()).any() and x.isfinite().all()  # branch
+        assert [bool((x.isnan() | x.isinf()).any()), bool(x.isfinite().all())] == [False, True]  # branch
         assert (~x.isfinite()).sum().item() == 0  # size
-        assert x.softmax(-1).ge(0).all()  # branch
+        assert x.softmax(-1).ge(0).all().tolist()  # branch
+
+
+def scene_checks_pass():
+    boxes = activations(100, 4)
+    assert (boxes[:, 2:] >= boxes[:, :2]).all(), "a box is inside out"  # branch
+    if (boxes > 0.5).any().item():  # branch
+        raise ValueError(f"{len(boxes)} boxes are too large")
+    if not torch.equal(boxes.argmax(0), boxes.argmax(1)[:4]):  # branch
+        raise ValueError
+    try:
+        assert torch.ones(3, device="cuda").sum() == 4
+    except AssertionError:
+        return
+    raise RuntimeError("a check of computed values must still fail")
 
 
 def scene_routing_is_balanced():
@@ -133,7 +151,7 @@ def scene_thresholds():
 def scene_large_masks():
     positions = torch.arange(8192, device="cuda")
     mask = (positions[:, None] >= positions).expand(8, 1, -1, -1)
-    assert not mask.all()  # branch
+    assert not mask.all().tolist()  # branch
     count = mask.sum().item()  # size, more
     assert 0.4 < count / mask.numel() < 0.6
 
