@@ -15,7 +15,9 @@ from torch_memtrace.common.patching import Function, around, hide_from_compiler
 _VALUE = re.compile(r"%[\w.$-]+")
 _WRITE = re.compile(r"\btt\.(?:store|atomic_\w+|\w*descriptor_(?:store|scatter|reduce))\b[^%]*(%[\w.$-]+)")
 # A pointer that leaves through one of these is not followed, and counts as written.
-_PASSES_ON = re.compile(r"\b(?:tt\.call|tt\.ptr_to_int|tt\.elementwise_inline_asm|cf\.\w*br|scf\.yield|scf\.condition)\b")
+_PASSES_ON = re.compile(
+    r"\b(?:tt\.call|tt\.ptr_to_int|tt\.elementwise_inline_asm|cf\.\w*br|scf\.yield|scf\.condition)\b"
+)
 _INDUCTORS_INPUTS = ("in_ptr", "arg_")
 
 
@@ -29,7 +31,9 @@ def install(forget: Callable[[int], object]) -> None:
         if compiled is not None and not kwargs.get("warmup"):
             tensors = _tensors_in([*args, *(kwargs.get(name) for name in kernel.arg_names[len(args) :])])
             written = _written_pointers(getattr(compiled, "asm", {}).get("ttir", ""))
-            forget_all(tensors if len(written) != len(tensors) else [t for t, w in zip(tensors, written, strict=True) if w])
+            forget_all(
+                tensors if len(written) != len(tensors) else [t for t, w in zip(tensors, written, strict=True) if w]
+            )
         return compiled
 
     def run_generated_kernel(original: Function, kernel: Any, *args: Any, **kwargs: Any) -> Any:
@@ -43,7 +47,9 @@ def install(forget: Callable[[int], object]) -> None:
         around(getattr(module, class_name), "run")(wrapper)
 
     after_import("triton.runtime.jit", functools.partial(patch, "JITFunction", run_kernel))
-    after_import("torch._inductor.runtime.triton_heuristics", functools.partial(patch, "CachingAutotuner", run_generated_kernel))
+    after_import(
+        "torch._inductor.runtime.triton_heuristics", functools.partial(patch, "CachingAutotuner", run_generated_kernel)
+    )
 
 
 def _tensors_in(arguments: Iterable[object]) -> list[torch.Tensor]:

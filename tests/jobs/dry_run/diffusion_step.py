@@ -3,7 +3,7 @@
 import torch
 from diffusers import DDPMScheduler, EulerDiscreteScheduler, UNet2DModel
 
-blocks = dict(down_block_types=("DownBlock2D", "AttnDownBlock2D"), up_block_types=("AttnUpBlock2D", "UpBlock2D"))
+blocks = {"down_block_types": ("DownBlock2D", "AttnDownBlock2D"), "up_block_types": ("AttnUpBlock2D", "UpBlock2D")}
 model = UNet2DModel(sample_size=32, block_out_channels=(64, 128), layers_per_block=1, **blocks).cuda()
 scheduler = DDPMScheduler()
 optimizer = torch.optim.AdamW(model.parameters())

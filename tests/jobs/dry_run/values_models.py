@@ -6,7 +6,13 @@ import torch
 import transformers
 import values_scenes
 
-SMALL = dict(hidden_size=64, intermediate_size=128, num_hidden_layers=2, num_attention_heads=2, num_key_value_heads=2)
+SMALL = {
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+}
 
 
 def llama(vocabulary):
@@ -16,10 +22,10 @@ def llama(vocabulary):
 
 def scene_generate():
     prompts = torch.tensor([[0, 0, 3, 4], [3, 4, 5, 3]]).cuda()
-    sampling = dict(do_sample=True, top_p=0.9, repetition_penalty=1.2)
+    sampling = {"do_sample": True, "top_p": 0.9, "repetition_penalty": 1.2}
     for vocabulary in (6, 32000):
         model = llama(vocabulary).eval()
-        for options in ({}, sampling, dict(num_beams=3), dict(num_beams=2, do_sample=True, early_stopping=True)):
+        for options in ({}, sampling, {"num_beams": 3}, {"num_beams": 2, "do_sample": True, "early_stopping": True}):
             output = model.generate(prompts, attention_mask=prompts != 0, max_new_tokens=12, **options)
             assert output.shape == (2, 16), (vocabulary, options, output.shape)
 
@@ -39,7 +45,14 @@ def scene_experts():
 def scene_trainer():
     rows = [{"input_ids": [5] * 32, "attention_mask": [1] * 20 + [0] * 12, "labels": [5] * 20 + [-100] * 12}] * 16
     with tempfile.TemporaryDirectory() as output:
-        options = dict(max_steps=3, logging_steps=1, fp16=True, report_to="none", save_strategy="no", disable_tqdm=True)
+        options = {
+            "max_steps": 3,
+            "logging_steps": 1,
+            "fp16": True,
+            "report_to": "none",
+            "save_strategy": "no",
+            "disable_tqdm": True,
+        }
         arguments = transformers.TrainingArguments(output, include_num_input_tokens_seen="non_padding", **options)
         trainer = transformers.Trainer(llama(1000), arguments, train_dataset=rows)
         trainer.train()

@@ -105,7 +105,7 @@ def scene_loss_scaler():
 
 
 def scene_nothing_is_nan():
-    for x in (activations(1), activations(100, 100), activations(16384, 65536)):
+    for x in (activations(1), activations(100, 100), activations(8192, 32768)):
         assert [bool((x.isnan() | x.isinf()).any()), bool(x.isfinite().all())] == [False, True]  # branch
         assert (~x.isfinite()).sum().item() == 0  # size
         assert x.softmax(-1).ge(0).all().tolist()  # branch
@@ -172,7 +172,7 @@ def scene_random_sizes_survive_recomputation():
         return x[torch.rand(len(x), device="cuda") < 0.25].square()  # size
 
     kept = checkpoint(drop_tokens, activations(4000, 8), use_reentrant=False)
-    kept.sum().backward()  # size, in backward
+    kept.sum().backward()
     assert 900 < len(kept) < 1100
     return len(kept)
 

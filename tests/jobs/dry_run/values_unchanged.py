@@ -21,4 +21,6 @@ for _ in range(int(sys.argv[1])):
     loss.item(), (logits.topk(5).indices == tokens[..., None]).sum().item()
 
 statistics = torch.cuda.memory_stats()
-print("TRUTH", json.dumps({key: statistics[key] for key in statistics if key.endswith((".all.peak", ".all.allocated"))}))
+print(
+    "TRUTH", json.dumps({key: statistics[key] for key in statistics if key.endswith((".all.peak", ".all.allocated"))})
+)
