@@ -47,6 +47,7 @@ class Machine:
             variables[f"SIMGPU_{name.upper()}"] = str(int(value) if isinstance(value, bool) else value)
         # Triton would prefer the system's driver.
         variables.update(TRITON_LIBCUDA_PATH=str(library.parent), GLOO_SOCKET_IFNAME="lo", TP_SOCKET_IFNAME="lo")
+        variables["TORCH_AUTOGRAD_SHUTDOWN_WAIT_LIMIT"] = "0"  # for a thread that src/exits.cpp holds
         for name, first in [("LD_PRELOAD", library), ("LD_LIBRARY_PATH", library.parent)]:
             variables[name] = ":".join(filter(None, [str(first), inherited.get(name)]))
         return variables

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import simulation
 from assumptions import CREATES_CONTEXT, PARAMETERS
 from report import CONFIRMED, DIFFERS, MIB, NOT_RUN, Line, compare
 
@@ -200,6 +201,24 @@ def whatif(job, larger, checkpointed, expanded):
         for kind, key, share in zip(("allocated", "reserved"), ("peak", "peak_reserved"), shares, strict=True):
             claim = f"What-if gives the peak {kind} for {name} within {share:.0%}"
             yield compare(claim, "memtrace", row[f"peak_{kind}_bytes"], really[key], share)
+
+
+@topic("A dry run of the same jobs", "machine", "compared")
+def dry_run(machine, real):
+    gpu = simulation.profile_like(*machine["profile"])
+    said, row = simulation.dry_run(gpu, real.directory.with_name("dry-run"))
+    for name in (name for name in said if name != "outside"):
+        claim = f"A dry run gives the peak allocated of {name} within"
+        if name == "convolutions":  # cuDNN's workspace is not simulated
+            slack = row["outside_high_bytes"] - said["outside"]
+            yield compare(f"{claim} its estimate", "dry run", said[name]["peak"], real[name]["peak"], 0.01, slack)
+        else:
+            yield compare(f"{claim} 1%", "dry run", said[name]["peak"], real[name]["peak"], 0.01)
+    low, high, outside = row["outside_low_bytes"], said["outside"], real["outside"]
+    figures = f"dry run {low >> 20:,} to {high >> 20:,} MiB, measured {outside >> 20:,} MiB"
+    yield Line(
+        CONFIRMED if low <= outside <= high else DIFFERS, "Its range holds what lies outside the allocator", figures
+    )
 
 
 @topic("The cost of recording", "cost")

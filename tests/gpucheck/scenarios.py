@@ -80,7 +80,19 @@ def machine():
     versions = f"driver {driver}, CUDA {torch.version.cuda}, NCCL {'.'.join(map(str, torch.cuda.nccl.version()))}"
     software = f"torch {torch.__version__}, Python {platform.python_version()}, memtrace {torch_memtrace.__version__}"
     gpu = f"{torch.cuda.get_device_name()} ({torch.cuda.get_device_properties(0).total_memory >> 20:,} MiB)"
-    return {"gpu": gpu, "simulated": IS_SIMULATED, "versions": f"{versions}; {software}; {platform.machine()}"}
+    properties = torch.cuda.get_device_properties(0)
+    profile = [
+        properties.name,
+        10 * properties.major + properties.minor,
+        properties.multi_processor_count,
+        properties.total_memory >> 20,
+    ]
+    return {
+        "gpu": gpu,
+        "profile": profile,
+        "simulated": IS_SIMULATED,
+        "versions": f"{versions}; {software}; {platform.machine()}",
+    }
 
 
 class Encoder(nn.Module):
@@ -129,6 +141,37 @@ ALL["training"] = functools.partial(train, records=True)
 ALL["expandable"] = functools.partial(train, records=True, expands=True)
 ALL["larger_batch"] = functools.partial(train, batch=20)
 ALL["checkpointed"] = functools.partial(train, recomputes=True)
+
+
+def convolutions():
+    layers = [nn.Sequential(nn.Conv2d(64, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU()) for _ in range(8)]
+    model = nn.Sequential(*layers).cuda()
+    for _ in range(3):
+        with torch.autocast("cuda", torch.float16):
+            model(torch.ones(32, 64, 112, 112, device="cuda")).mean().backward()
+    return totals()
+
+
+def masked_rows():
+    """Its sizes depend on values."""
+    head, lengths = nn.Linear(512, 32000, device="cuda"), torch.tensor([100, 300, 700, 200]).cuda()
+    mask = torch.arange(1024, device="cuda") < lengths[:, None]
+    head(torch.randn(4, 1024, 512, device="cuda")[mask]).logsumexp(1).sum().backward()
+    return totals()
+
+
+COMPARED = {"a transformer": train, "convolutions": convolutions, "a masked loss": masked_rows}
+
+
+@scenario
+def compared():
+    """simulation.py runs the same jobs on the simulator."""
+    found = {}
+    for name, job in COMPARED.items():
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+        found[name] = job()
+    return found | {"outside": outside_allocator()}
 
 
 def creates_context(call):
@@ -221,7 +264,7 @@ def graph():
 @scenario
 def compiled():
     if IS_SIMULATED:
-        raise Impossible("the simulator runs no Triton")
+        raise Impossible("compiling would add half a minute, and prove nothing about hardware")
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.abspath("inductor")
     torch_memtrace.start()
     model = nn.Sequential(nn.Linear(512, 2048), nn.GELU(), nn.Linear(2048, 512)).cuda()

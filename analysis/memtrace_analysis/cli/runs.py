@@ -75,6 +75,8 @@ def _table_row(row: dict[str, Any], directory: Path) -> dict[str, Any]:
         "script": Path(row["script"]).name if row["script"] else None,
         "ranks": f"{present} of {present + len(row['missing_ranks'])}" if row["missing_ranks"] else str(present),
         "took": units.format_duration(row["duration_ns"]),
-        "state": row["exit_state"] + (f" ({row['attempts']} attempts)" if row["attempts"] > 1 else ""),
+        "state": row["exit_state"]
+        + (f" ({row['attempts']} attempts)" if row["attempts"] > 1 else "")
+        + (", simulated" if row["simulated"] else ""),
         "size": units.format_size(row["disk_bytes"]),
     }

@@ -74,7 +74,9 @@ class Answer(Result):
         ]
         found = [Section(self.headline, lines=self.explanation)]
         if table:
-            parts = ", ".join(f"{part['category']} {format_size(part['bytes'])}" for part in self.categories)
+            least = sum(part["bytes"] for part in self.categories) / 1000
+            shown = (part for part in self.categories if part["bytes"] >= least)
+            parts = ", ".join(f"{part['category']} {format_size(part['bytes'])}" for part in shown)
             found.append(Section("", _COLUMNS, table, [f"At the peak: {parts}."], set(_COLUMNS[2:]), may_cut=False))
         if self.guesses:
             lines = [f"A {each['decides']} from {words.call_site(each)}" for each in self.guesses[:_MOST_GUESSES]]
@@ -141,7 +143,7 @@ def _diagnosis(trace: Path, verdict: Verdict) -> tuple[list[Finding], list[str]]
     with Trace(trace) as opened:
         diagnosis = opened.diagnose()
     findings = [each for each in diagnosis.findings if each.kind != "oom" or verdict.fits is False]
-    return findings, [note for note in diagnosis.notes if not note.startswith("Not checked")]
+    return findings, [note for note in diagnosis.notes if not note.startswith(("Not checked", "Only rank"))]
 
 
 def _headline(request: Request, verdict: Verdict, subject: str) -> str:

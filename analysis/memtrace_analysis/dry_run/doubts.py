@@ -16,6 +16,7 @@ from memtrace_analysis.text.units import count, format_size
 _GUESS_FACTOR = 2  # how far off a balanced guess, as of the routing to experts, is taken to be at most
 _LONGEST_RUN = 100_000  # steps
 _SAME_SIZE = 0.02
+_OTHER_ORDER = 0.1  # how much larger the largest batch of another epoch is taken to be at most
 _RUN_IT_ALL = "--steps 0 runs the whole job"
 
 
@@ -28,7 +29,7 @@ def doubts(run: Measurement, load: Load) -> list[Doubt]:
     """Those that could take more than the GPU has left."""
     found = [*_about_guesses(run, load)]
     if run.was_stopped:
-        found += [*_about_batches(run), *_about_optimizers(run, load), *_about_growth(run, load)]
+        found += [*_about_batches(run, load), *_about_optimizers(run, load), *_about_growth(run, load)]
     return found if sum(doubt.more_bytes for doubt in found) > load.headroom else []
 
 
@@ -56,7 +57,7 @@ def _about_guesses(run: Measurement, load: Load) -> Iterator[Doubt]:
         yield Doubt(guessed_sizes(run), (factor - 1) * (load.allocated - load.state))
 
 
-def _about_batches(run: Measurement) -> Iterator[Doubt]:
+def _about_batches(run: Measurement, load: Load) -> Iterator[Doubt]:
     loaders = [loader for loader in run.execution.reported("loader") if loader["varies"]]
     for loader in loaders:
         varies = f"The lengths of the batches at {words.where(loader) or 'an unknown line'} vary"
@@ -67,6 +68,12 @@ def _about_batches(run: Measurement) -> Iterator[Doubt]:
             )
         elif not loader["largest_ran"]:
             yield Doubt(f"{varies}, and the largest, of shape {loader['largest']}, did not run; {_RUN_IT_ALL}.")
+        elif run.execution.reported("world"):
+            remedy = "Pad them to the longest that can occur, or run every rank with --gpus and torchrun"
+            yield Doubt(f"{varies}, and a rank that did not run may get a larger one. {remedy}.")
+        else:
+            reason = f"{varies}, and another order of the samples may make a larger one."
+            yield Doubt(reason, _OTHER_ORDER * (load.allocated - load.state))
     if any(loader["largest"] for loader in loaders):
         return
     for pid, steps in _steps_by_process(run).items():

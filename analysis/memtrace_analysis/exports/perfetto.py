@@ -21,8 +21,10 @@ _SAMPLED_GPUS = "FROM gpus SEMI JOIN gpu_samples USING (gpu_id) ORDER BY gpu_id"
 def export(database: Database, path: Path, *, force: bool) -> list[str]:
     with new_file(path, database.run, force=force) as draft, draft.open("wb") as sink:
         writer = TrackEvents(sink)
+        mark = " (simulated)" if database.run.simulated.get("dry_run") else ""
         processes = {
-            row["process_id"]: writer.group(_process_name(row)) for row in _rows(database, "FROM processes ORDER BY 1")
+            row["process_id"]: writer.group(_process_name(row) + mark)
+            for row in _rows(database, "FROM processes ORDER BY 1")
         }
         gpus = {row["gpu_id"]: writer.group(_gpu_name(row)) for row in _rows(database, _SAMPLED_GPUS)}
         health = database.rows("SELECT process_id, events, missing_events FROM trace_health")

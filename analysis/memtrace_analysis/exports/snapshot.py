@@ -97,6 +97,7 @@ def _write(database: Database, process: Process, peak_seqs: list[int], path: Pat
     snapshot = {
         "segments": [segment for each in histories for segment in each.segments()],
         "device_traces": [each.entries for each in histories] or [[]],
+        **({"simulated": database.run.simulated} if database.run.simulated else {}),
     }
     with path.open("wb") as sink:
         pickle.dump(snapshot, sink, protocol=4)

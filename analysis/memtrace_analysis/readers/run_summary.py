@@ -24,5 +24,6 @@ def describe_run(run: Run) -> dict[str, Any]:
         "hosts": len({process.host for process in run.processes}),
         "attempts": len(run.attempts),
         "exit_state": min(states or ["unknown"], key=_WORST_FIRST.index),
+        "simulated": bool(run.simulated),
         "disk_bytes": run.disk_bytes,
     }

@@ -42,8 +42,8 @@ FACT_KEYS = {
     "file_limit": "how many files the process may have open",
     "gc": "{enabled, thresholds} of the cycle collector",
     "exit": "how it ended: {state: clean, exception or stopped (by a dry run), type, message, file, line}. The last"
-    " four describe the exception. stop() writes {state: clean, stopped: true}, and a later start() writes null. The state is"
-    " unknown for a pool's worker that was ended by a signal, if the kernel did not tell which. With awaits_status, it"
-    " is clean only once the status is known, from exit_status or from the file exit-status",
+    " four describe the exception. stop() writes {state: clean, stopped: true}, and a later start() writes null."
+    " The state is unknown for a pool's worker that was ended by a signal, if the kernel did not tell which. With"
+    " awaits_status, it is clean only once the status is known, from exit_status or from the file exit-status",
     "exit_status": "the exit code, or minus the signal, where it is known. It is left out if 0, unless exit awaits it",
 }

@@ -44,6 +44,7 @@ def _outcome(database: Database) -> str:
     )
     ranks = database.run.ranks
     size = units.count(len(ranks), "rank") if ranks else units.count(len(database.run.processes), "process")
+    where += ", with simulated GPUs" if database.run.simulated else ""
     return f"{size}{where}. Exit: {endings}."
 
 

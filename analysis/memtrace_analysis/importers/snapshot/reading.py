@@ -51,6 +51,8 @@ def read_snapshot(data: bytes) -> History:
     if history.events and history.events[0].ts_ns:
         history.add_steps([end for end in steps.ends if end >= history.events[0].ts_ns])
     _describe_allocator(history, settings)
+    if simulated := values.mapping(snapshot.get("simulated")):  # as `memtrace export` writes it
+        history.facts["simulated"] = {"gpu": values.text(simulated.get("gpu"))}
     _note_gaps(history, replays)
     return history
 

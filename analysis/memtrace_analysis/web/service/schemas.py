@@ -62,6 +62,7 @@ class Run(BaseModel):
     hosts: int
     attempts: int
     exit_state: str
+    simulated: bool
     disk_bytes: int
 
 
