@@ -1,6 +1,7 @@
 """Builds and loads models as a dry run's job would, and says what that cost. huggingface_hub is imported first."""
 
 import json
+import os
 import resource
 
 from huggingface_hub import hf_hub_download, snapshot_download  # isort: skip
@@ -16,7 +17,7 @@ def peak_mib():
 def error_of(function):
     try:
         function()
-    except RuntimeError as error:
+    except (RuntimeError, PermissionError) as error:
         return str(error)
     return None
 
@@ -34,6 +35,9 @@ truth = {
 model = torch.nn.Sequential(*(torch.nn.Linear(16384, 16384) for _ in range(4)))
 torch.nn.init.trunc_normal_(model[0].weight)
 model[1].weight.data.normal_()
+model.load_state_dict(
+    torch.hub.load_state_dict_from_url(os.environ["HF_ENDPOINT"] + "/me/model/resolve/main/pytorch_model.bin")
+)
 model.to(torch.bfloat16).load_state_dict(model.state_dict())
 torch.stack([model[0].weight, model[1].weight.t().contiguous()]).float()
 truth["grown_mib"] = peak_mib() - start

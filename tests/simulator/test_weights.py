@@ -69,9 +69,12 @@ def test_libraries_load_by_name_and_the_gpu_holds_what_it_would(tmp_path):
     diffusers.AutoencoderKL(block_out_channels=[256]).save_pretrained(tmp_path / "me/image", max_shard_size="10MB")
     files = {str(path.relative_to(tmp_path)): path.read_bytes() for path in tmp_path.glob("me/*/*")}
     script = jobs.JOBS / "weights_libraries.py"
-    (expected,) = jobs.run(tmp_path / "real", script, tmp_path / "me", gpus=1, simulator=[], fresh=True).truth
+    offline = {"USE_HUB_KERNELS": "0", "HF_HUB_OFFLINE": "1"}
+    (expected,) = jobs.run(
+        tmp_path / "real", script, tmp_path / "me", gpus=1, simulator=[], env=offline, fresh=True
+    ).truth
     (work := tmp_path / "dry").mkdir()
     with hub.hub_with(files) as server, state_directory() as state:
-        env = Machine(gpus=1).environment(build.library(), state, {})
+        env = Machine(gpus=1).environment(build.library(), state, {"USE_HUB_KERNELS": "0"})
         assert dry_run(work, server, sys.executable, script, "me", env=env, writable=[state]) == expected
     assert sum(request.sent_bytes for request in server.cdn.log) < 100_000

@@ -92,7 +92,9 @@ class _Request(BaseHTTPRequestHandler):
             return response.status < 400 and weight_files.holds_weights(path, int(size) if size else None)
 
     def _refuse(self, target: str, reason: str) -> None:
-        self._blocked.append(target)
+        # `datasets` makes this name from HF_ENDPOINT, and does without the service.
+        if not target.startswith("datasets-server.127."):
+            self._blocked.append(target)
         self._reply(405 if self.path.startswith("/") else 403, {"error": f"memtrace dry-run {reason}"})
 
     def _reply(self, status: int, content: object) -> None:

@@ -44,7 +44,7 @@ class UpperTree:
         starts = [path for path in self._expected if path.is_relative_to(lower)]
         for directory in starts:
             self.add_directory(directory)
-        if str(lower) not in _INSTALLED_SOFTWARE:
+        if _is_foreign(lower) and not any(map(lower.is_relative_to, _INSTALLED_SOFTWARE)):
             for path in _breadth_first(lower, through_own=False):
                 if path.is_dir() and os.access(path, os.W_OK):
                     self.add_directory(path if _is_foreign(path) else path.parent)
