@@ -1,6 +1,6 @@
 """Installs each part, as the last step of `import torch`."""
 
-from memtrace_simulator.job import batches, compiler, ending, one_rank, steps
+from memtrace_simulator.job import batches, compiler, ending, one_rank, steps, weights
 
 
 def install() -> None:
@@ -9,3 +9,4 @@ def install() -> None:
     batches.install()
     compiler.install()
     one_rank.install()
+    weights.install()
