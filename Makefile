@@ -10,7 +10,8 @@ QUICK := $(addprefix tests/, \
 	$(addprefix formats/test_, refusals.py released_versions.py snapshots.py) \
 	$(addprefix questions/test_, english.py keepers.py reference.py) \
 	$(addprefix recorder/test_, attribution.py channel.py layers.py statements.py store.py) \
-	$(addprefix findings/test_, ranking.py verdicts.py) web/test_agreement.py whatif/test_allocator.py)
+	$(addprefix findings/test_, ranking.py verdicts.py) web/test_agreement.py whatif/test_allocator.py \
+	simulator/test_choices.py)
 
 .PHONY: demo demo-gpu0 test quick lint browser probe soak clusters gpu-check gpu-check-wheels bench matrix sanitize
 

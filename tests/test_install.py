@@ -63,4 +63,7 @@ def test_an_installed_copy_records_and_answers(tmp_path, clone, source):
     (top,) = json.loads(run(programs / "memtrace", "query", "top allocations", "--format", "json", **here))["rows"]
     assert (top["bytes"], top["op"], top["line"]) == (4 * jobs.MIB, "aten::ones", 2)
     assert Path(run(programs / "python", "-c", ASK_WITHOUT_TORCH, **here).strip()).is_relative_to(packages)
+    (tmp_path / "fit.py").write_text("import torch\nweights = torch.ones(1 << 20, device='cuda')\n")
+    answer = run(programs / "memtrace", "dry-run", "--gpu", "A100 80GB", "--", programs / "python", "fit.py", **here)
+    assert answer.startswith("It fits on a simulated NVIDIA A100") and "4 MiB" in answer
     run(programs / "memtrace", "report", "-o", "report.html", **here)

@@ -11,7 +11,7 @@ from memtrace_simulator.machine import Machine
 _HANDLE_MIB = (0, 32)  # of cuBLAS or cuDNN
 # With its buffers. Up to 1.5 GiB is reported on large NVLink machines (NVIDIA/nccl#864, #964); the rest is assumed.
 _COMMUNICATOR_MIB = {True: (100, 1536), False: (50, 512)}
-_OPTIONAL_WORDS = re.compile(r"nvidia|geforce|tesla|rtx|sxm\d?|pcie|hbm\de?|(?<=\d)\s*gi?b?\b(?<!a10g)")
+_OPTIONAL_WORDS = re.compile(r"nvidia|geforce|tesla|rtx|sxm\d?|hbm\de?|(?<=\d)\s*g(i?b)?\b(?<!a10g)")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 VARIABLE = "MEMTRACE_DRY_RUN"  # `autoload` spells it too
 STOP_SIGNAL = signal.SIGRTMIN + 7  # asks a process to close its trace
+REPORTS = "reports.jsonl"
 Report = dict[str, Any]
 
 
@@ -35,14 +36,26 @@ def plan() -> Plan:
 
 def report(event: str, **fields: object) -> None:
     """One write, so that the lines of several processes do not mix."""
-    with open(directory() / "reports.jsonl", "ab", buffering=0) as file:
+    with open(directory() / REPORTS, "ab", buffering=0) as file:
         file.write(json.dumps({"event": event, "pid": os.getpid(), **fields}).encode() + b"\n")
 
 
-def reports(place: Path | None = None) -> list[Report]:
-    return read_lines((place or directory()) / "reports.jsonl")
+def reports() -> list[Report]:
+    return Lines(directory() / REPORTS).read_more()
 
 
-def read_lines(file: Path) -> list[Report]:
-    """The reports, or the simulator's log, as far as they have been written."""
-    return [json.loads(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
+class Lines:
+    """The reports, or the simulator's log, while they are being written."""
+
+    def __init__(self, file: Path) -> None:
+        self._file, self._offset = file, 0
+        self.all: list[Report] = []
+
+    def read_more(self) -> list[Report]:
+        with open(self._file, "a+b") as file:
+            file.seek(self._offset)
+            *lines, unfinished = file.read().split(b"\n")
+            self._offset = file.tell() - len(unfinished)
+        more = list(map(json.loads, lines))
+        self.all += more
+        return more

@@ -21,7 +21,7 @@ def profile_like(name, capability, multiprocessors, memory_mib):
 
 
 def dry_run(gpu, directory):
-    """What the job said of itself, and the answer's row. It may write, since the job is ours and must leave its figures."""
+    """What the job said of itself, and the answer's row. The job is ours, so it needs no protection."""
     from memtrace_analysis.dry_run import answer
     from memtrace_analysis.dry_run.request import Request
 

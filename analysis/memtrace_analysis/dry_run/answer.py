@@ -17,6 +17,7 @@ from memtrace_analysis.dry_run.measurement import Load, Measurement
 from memtrace_analysis.dry_run.request import Request
 from memtrace_analysis.dry_run.search import search
 from memtrace_analysis.dry_run.verdict import Runs, Verdict, judge
+from memtrace_analysis.dry_run.watcher import progress
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings import Finding
 from memtrace_analysis.readers import runs
@@ -92,7 +93,7 @@ def dry_run(request: Request, largest: tuple[int, int] | None = None) -> Answer:
     destination = _runs_directory()
     runner.prepare()
     with tempfile.TemporaryDirectory(prefix="memtrace-dry-run-", ignore_cleanup_errors=True) as scratch:
-        runner.progress(f"running on a simulated {request.gpu.name}")
+        progress(f"running on a simulated {request.gpu.name}")
         if largest is None:
             verdict, value, about_next = judge(Runs(request, Path(scratch))), None, []
             headline = _headline(request, verdict, "It")
@@ -141,9 +142,9 @@ def _keep(trace: Path, directory: Path) -> Path:
 def _diagnosis(trace: Path, verdict: Verdict) -> tuple[list[Finding], list[str]]:
     """What a few steps cannot rule out is left to `diagnose`."""
     with Trace(trace) as opened:
-        diagnosis = opened.diagnose()
+        diagnosis, notes = opened.diagnose(), opened._database.notes
     findings = [each for each in diagnosis.findings if each.kind != "oom" or verdict.fits is False]
-    return findings, [note for note in diagnosis.notes if not note.startswith(("Not checked", "Only rank"))]
+    return findings, notes
 
 
 def _headline(request: Request, verdict: Verdict, subject: str) -> str:

@@ -30,7 +30,8 @@ def doubts(run: Measurement, load: Load) -> list[Doubt]:
     found = [*_about_guesses(run, load)]
     if run.was_stopped:
         found += [*_about_batches(run, load), *_about_optimizers(run, load), *_about_growth(run, load)]
-    return found if sum(doubt.more_bytes for doubt in found) > load.headroom else []
+    alone = [doubt for doubt in found if doubt.more_bytes > load.headroom]
+    return alone or (found if sum(doubt.more_bytes for doubt in found) > load.headroom else [])
 
 
 def size_guesses(run: Measurement) -> list[Row]:
@@ -79,11 +80,12 @@ def _about_batches(run: Measurement, load: Load) -> Iterator[Doubt]:
     for pid, steps in _steps_by_process(run).items():
         saved = [
             sum(row["bytes"] for row in run.activations if row["pid"] == pid and first <= row["step"] < end)
-            for first, end in itertools.pairwise(step["trace_step"] or 0 for step in steps[-3:])
+            for first, end in itertools.pairwise(step["trace_step"] or 0 for step in steps)
         ]
-        # A CUDA graph that is replayed allocates nothing.
-        if len(saved) == 2 and min(saved) and min(saved) < (1 - _SAME_SIZE) * max(saved):
-            sizes = " and ".join(map(format_size, saved))
+        saved = list(filter(None, saved))  # a CUDA graph that is replayed allocates nothing
+        # Steps of several kinds can take turns, so any earlier one may be the match.
+        if len(saved) > 1 and not any(math.isclose(each, saved[-1], rel_tol=_SAME_SIZE) for each in saved[:-1]):
+            sizes = " and ".join(map(format_size, saved[-2:]))
             yield Doubt(
                 f"The lengths or sizes of the batches vary: the last two steps saved {sizes} for backward. "
                 f"A later one may be larger; {_RUN_IT_ALL}."

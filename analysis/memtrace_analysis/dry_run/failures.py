@@ -14,6 +14,7 @@ _LIBRARIES = {
     "cufft": "cuFFT",
     "cusolver": "cuSOLVER",
     "cusparse": "cuSPARSE",
+    "cudnn.*(RNN|Dropout)": "cuDNN's recurrent layers",
     "cudnn": "this part of cuDNN",
     "nccl": "this part of NCCL",
     "cu": "this part of CUDA",
@@ -26,7 +27,7 @@ def why_no_answer(request: Request, run: Measurement) -> list[str]:
     failure, reasons = run.failure or {}, []
     place = f" at {words.where(failure)}" if failure.get("file") else ""
     if calls := run.unsupported:
-        library = next(name for prefix, name in _LIBRARIES.items() if calls[0].startswith(prefix))
+        library = next(name for start, name in _LIBRARIES.items() if re.match(start, calls[0]))
         return [f"The job called {words.listed(calls)}{place}, and the simulator lacks {library}."]
     if status := run.execution.status:
         ending = (

@@ -1,4 +1,4 @@
-"""Runs the command once, follows its progress, and stops it after its last step."""
+"""Runs the command once, and stops it after its last step."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ import os
 import sys
 import tempfile
 import time
-from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from memtrace_analysis.dry_run.request import Request
+from memtrace_analysis.dry_run.watcher import Watcher
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers import runs
-from memtrace_analysis.text.units import plain
 from memtrace_simulator import build, protocol, values
 from memtrace_simulator.isolation import IsolatedCommand, IsolationUnavailable, Policy
 from memtrace_simulator.machine import Machine, state_directory
@@ -23,13 +22,11 @@ from torch_memtrace.probe import cache
 from torch_memtrace.probe.support import ProbeUnavailable, require_support
 
 _POLL_S = 0.1
-_PATIENCE_S = 30  # for the other ranks to reach the last step, and then for the traces to close
-_MOST_REFUSALS = 200  # with no step between them: the job catches its OOMs, and may never end
+_PATIENCE_S = 30  # for the traces to close
 
 
 @dataclass(frozen=True)
 class Execution:
-    machine: Machine
     status: int | None  # None if the dry run stopped it
     reports: list[Report]
     log: list[Report]  # the simulator's
@@ -38,10 +35,6 @@ class Execution:
 
     def reported(self, event: str) -> list[Report]:
         return [report for report in self.reports if report["event"] == event]
-
-
-def progress(text: str) -> None:
-    print("memtrace:", plain(text), file=sys.stderr)
 
 
 def prepare() -> Path:
@@ -62,14 +55,15 @@ def execute(request: Request, machine: Machine, scratch: Path) -> Execution:
     protocol.Plan(request.steps, request.world_size, request.rank).write(directory)
     machine, traces = replace(machine, log=str(directory / "simulator.log")), directory / "traces"
     traces.mkdir()
+    watcher = Watcher(directory / protocol.REPORTS, Path(machine.log), request.steps)
     with state_directory() as state, tempfile.TemporaryDirectory(dir=directory, ignore_cleanup_errors=True) as caches:
         variables = request.environment(traces, Path(caches)) | {protocol.VARIABLE: str(directory)}
         policy = Policy(request.allow_writes, request.allow_network, writable=(directory, state))
         with _start(request.command, machine.environment(library, state, variables), policy) as command:
-            status = _follow(command, directory, Path(machine.log), request.steps)
+            status = _follow(command, watcher)
             _close_traces(traces)
-    log = protocol.read_lines(Path(machine.log))
-    return Execution(machine, status, protocol.reports(directory), log, traces, command.notes)
+    watcher.update()
+    return Execution(status, watcher.reports.all, watcher.log.all, traces, command.notes)
 
 
 def _start(command: list[str], environment: dict[str, str], policy: Policy) -> IsolatedCommand:
@@ -84,22 +78,12 @@ def _start(command: list[str], environment: dict[str, str], policy: Policy) -> I
         ) from None
 
 
-def _follow(command: IsolatedCommand, directory: Path, log: Path, steps: int) -> int | None:
-    shown, refusals_before, deadline = 0, 0, None
-    while (status := command.wait(_POLL_S)) is None:
-        reports = protocol.reports(directory)
-        pids = {event: {each["pid"] for each in reports if each["event"] == event} for event in ("step", "stopped")}
-        refusals = Counter(log.read_bytes().split() if log.exists() else ())[b'"oom",']
-        if (step := max((each["step"] for each in reports if each["event"] == "step"), default=0)) > shown:
-            progress(f"step {step:,}{f' of {steps:,}' if step <= steps else ''} is done")
-            shown, refusals_before = step, refusals
-        if pids["stopped"]:
-            deadline = deadline or time.monotonic() + _PATIENCE_S
-            if pids["step"] <= pids["stopped"] or time.monotonic() > deadline:
-                return None
-        if refusals - refusals_before > _MOST_REFUSALS:
-            return None
-    return status
+def _follow(command: IsolatedCommand, watcher: Watcher) -> int | None:
+    while True:
+        status = command.wait(_POLL_S)
+        watcher.update()
+        if status is not None or watcher.is_over:
+            return status
 
 
 def _close_traces(traces: Path) -> None:

@@ -6,10 +6,10 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from memtrace_analysis.dry_run import runner
 from memtrace_analysis.dry_run.bracket import Bracket
 from memtrace_analysis.dry_run.request import Request
 from memtrace_analysis.dry_run.verdict import Runs, Verdict, judge, without_oom
+from memtrace_analysis.dry_run.watcher import progress
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ def search(request: Request, low: int, high: int, scratch: Path) -> Largest:
     value = bracket.next_value()
     while True:
         runs = Runs(request.with_value(value), scratch)
-        runner.progress(f"trying {value:,}: {shlex.join(runs.request.command)}")
+        progress(f"trying {value:,}: {shlex.join(runs.request.command)}")
         verdict = _try(runs, bracket.is_far(value))
         if value == low and not (verdict and verdict.fits) and not (verdict := verdict or judge(runs)).fits:
             return Largest(None, verdict)

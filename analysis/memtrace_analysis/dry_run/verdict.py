@@ -13,6 +13,7 @@ from memtrace_analysis.dry_run import doubts, runner
 from memtrace_analysis.dry_run.failures import why_no_answer
 from memtrace_analysis.dry_run.measurement import Load, Measurement, measure
 from memtrace_analysis.dry_run.request import Request
+from memtrace_analysis.dry_run.watcher import progress
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
@@ -43,12 +44,16 @@ def judge(runs: Runs) -> Verdict:
     first = runs.get()
     if not first.ran_out or first.unsupported:
         return without_oom(runs.request, first)
-    runner.progress("it ran out of memory; running it again with no limit, to see how much it needs")
+    progress("it ran out of memory; running it again with no limit, to see how much it needs")
     whole = runs.get(upper=False, unlimited=True)
     failure = why_no_answer(runs.request, whole)
     shown, is_partial = whole if whole.loads else first, bool(failure) or whole.ran_out
     if not is_partial and (lowest := _with_lower_estimate(runs, whole)):
         return Verdict(None, [_within_estimate(lowest.loads[0])], lowest)
+    if first.execution.status == 0 and not whole.steps:
+        needs = format_size(shown.loads[0].allocated if shown.loads else None)
+        caught = f"It caught the error and exited normally, so it may have recovered. With no limit it takes {needs}."
+        return Verdict(None, [_where_it_ran_out(first), caught], shown, is_partial)
     if doubts.size_guesses(first) and all(
         doubts.least_allocated(shown, load) + load.outside_low <= load.capacity for load in shown.loads
     ):
@@ -63,7 +68,7 @@ def _with_lower_estimate(runs: Runs, whole: Measurement) -> Measurement | None:
         return None
     if all(load.reserved + load.outside_low <= load.capacity for load in whole.loads):
         return whole
-    runner.progress("it is close; running it again with the lower estimate of what lies outside the allocator")
+    progress("it is close; running it again with the lower estimate of what lies outside the allocator")
     lowest = runs.get(upper=False)
     return lowest if lowest.loads and not lowest.ran_out else None
 
