@@ -106,7 +106,7 @@ def test_what_a_triton_kernel_writes_is_a_guess_and_what_it_reads_is_not(tmp_pat
     job = dry_run(tmp_path, "values_kernels.py", *scenes, env=caches)
     results(job)
     marked = sorted(marked_lines("values_kernels.py"))
-    assert sorted(guessed_lines(job)) == (marked[:1] if scenes else marked)
+    assert sorted(guessed_lines(job)) == (marked[:2] if scenes else marked)
 
 
 @pytest.mark.soak

@@ -16,6 +16,7 @@ from memtrace_analysis.text.units import count, format_size
 _GUESS_FACTOR = 2  # how far off a balanced guess, as of the routing to experts, is taken to be at most
 _LONGEST_RUN = 100_000  # steps
 _SAME_SIZE = 0.02
+_OTHER_ORDER = 0.1  # how much larger the largest batch of another epoch is taken to be at most
 _RUN_IT_ALL = "--steps 0 runs the whole job"
 
 
@@ -28,8 +29,9 @@ def doubts(run: Measurement, load: Load) -> list[Doubt]:
     """Those that could take more than the GPU has left."""
     found = [*_about_guesses(run, load)]
     if run.was_stopped:
-        found += [*_about_batches(run), *_about_optimizers(run, load), *_about_growth(run, load)]
-    return found if sum(doubt.more_bytes for doubt in found) > load.headroom else []
+        found += [*_about_batches(run, load), *_about_optimizers(run, load), *_about_growth(run, load)]
+    alone = [doubt for doubt in found if doubt.more_bytes > load.headroom]
+    return alone or (found if sum(doubt.more_bytes for doubt in found) > load.headroom else [])
 
 
 def size_guesses(run: Measurement) -> list[Row]:
@@ -56,7 +58,7 @@ def _about_guesses(run: Measurement, load: Load) -> Iterator[Doubt]:
         yield Doubt(guessed_sizes(run), (factor - 1) * (load.allocated - load.state))
 
 
-def _about_batches(run: Measurement) -> Iterator[Doubt]:
+def _about_batches(run: Measurement, load: Load) -> Iterator[Doubt]:
     loaders = [loader for loader in run.execution.reported("loader") if loader["varies"]]
     for loader in loaders:
         varies = f"The lengths of the batches at {words.where(loader) or 'an unknown line'} vary"
@@ -67,16 +69,23 @@ def _about_batches(run: Measurement) -> Iterator[Doubt]:
             )
         elif not loader["largest_ran"]:
             yield Doubt(f"{varies}, and the largest, of shape {loader['largest']}, did not run; {_RUN_IT_ALL}.")
+        elif run.execution.reported("world"):
+            remedy = "Pad them to the longest that can occur, or run every rank with --gpus and torchrun"
+            yield Doubt(f"{varies}, and a rank that did not run may get a larger one. {remedy}.")
+        else:
+            reason = f"{varies}, and another order of the samples may make a larger one."
+            yield Doubt(reason, _OTHER_ORDER * (load.allocated - load.state))
     if any(loader["largest"] for loader in loaders):
         return
     for pid, steps in _steps_by_process(run).items():
         saved = [
             sum(row["bytes"] for row in run.activations if row["pid"] == pid and first <= row["step"] < end)
-            for first, end in itertools.pairwise(step["trace_step"] or 0 for step in steps[-3:])
+            for first, end in itertools.pairwise(step["trace_step"] or 0 for step in steps)
         ]
-        # A CUDA graph that is replayed allocates nothing.
-        if len(saved) == 2 and min(saved) and min(saved) < (1 - _SAME_SIZE) * max(saved):
-            sizes = " and ".join(map(format_size, saved))
+        saved = list(filter(None, saved))  # a CUDA graph that is replayed allocates nothing
+        # Steps of several kinds can take turns, so any earlier one may be the match.
+        if len(saved) > 1 and not any(math.isclose(each, saved[-1], rel_tol=_SAME_SIZE) for each in saved[:-1]):
+            sizes = " and ".join(map(format_size, saved[-2:]))
             yield Doubt(
                 f"The lengths or sizes of the batches vary: the last two steps saved {sizes} for backward. "
                 f"A later one may be larger; {_RUN_IT_ALL}."

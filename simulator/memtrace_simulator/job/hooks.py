@@ -1,6 +1,6 @@
 """Installs each part, as the last step of `import torch`."""
 
-from memtrace_simulator.job import batches, compiler, ending, one_rank, steps, values
+from memtrace_simulator.job import batches, compiler, ending, one_rank, steps, values, weights
 
 
 def install() -> None:
@@ -10,3 +10,4 @@ def install() -> None:
     batches.install()
     compiler.install()
     one_rank.install()
+    weights.install()

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from memtrace_simulator.job.imports import after_import
+from memtrace_simulator.job.weights.imports import after_import
 from torch_memtrace.common.patching import Function, around, hide_from_compiler
 
 _VALUE = re.compile(r"%[\w.$-]+")
@@ -21,10 +21,10 @@ _PASSES_ON = re.compile(
 _INDUCTORS_INPUTS = ("in_ptr", "arg_")
 
 
-def install(forget: Callable[[int], object]) -> None:
+def install(forget: Callable[[torch.Tensor], None]) -> None:
     def forget_all(arguments: Iterable[object]) -> None:
         for tensor in _tensors_in(arguments):
-            forget(tensor.data_ptr())
+            forget(tensor)
 
     def run_kernel(original: Function, kernel: Any, *args: Any, **kwargs: Any) -> Any:
         compiled = original(kernel, *args, **kwargs)

@@ -2,6 +2,8 @@
 
 import ctypes
 
+import torch
+
 from memtrace_simulator import values
 from memtrace_simulator.job import guesses, triton_writes
 from torch_memtrace.common.patching import hide_from_compiler
@@ -13,4 +15,8 @@ def install() -> None:
     observer = ctypes.CDLL(str(values.library()))
     hide_from_compiler(guesses.notice)
     observer.install(_notice)
-    triton_writes.install(lambda address: observer.forget_storage_at(ctypes.c_void_p(address)))
+
+    def forget(tensor: torch.Tensor) -> None:
+        observer.forget_tensor(ctypes.c_void_p(tensor._cdata), ctypes.c_bool(torch.cuda.is_current_stream_capturing()))
+
+    triton_writes.install(forget)

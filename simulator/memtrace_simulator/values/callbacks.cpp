@@ -82,6 +82,11 @@ extern "C" {
   simgpu_attach(&observer);
 }
 
-[[gnu::visibility("default")]] void forget_storage_at(const void* address) { values::forget(address); }
+[[gnu::visibility("default")]] void forget_tensor(c10::TensorImpl* fields, bool is_captured) {
+  at::Tensor tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(fields));
+  if (!values::is_on_gpu(tensor)) return;
+  values::forget(tensor);
+  if (is_captured) values::forget_at_graph_launches(tensor);
+}
 
 }  // extern "C"

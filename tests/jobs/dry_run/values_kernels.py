@@ -17,6 +17,11 @@ def scene_triton():
     double[(1,)](source, count=3, target=target, block=4)
     assert source.tolist() == [1, 2, 3]
     target.tolist()  # size
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        double[(1,)](source, target, 3, 4)
+    assert target.zero_().tolist() == [0, 0, 0]
+    graph.replay()
+    target.cpu()  # size
 
 
 def scene_compiled():
