@@ -31,7 +31,7 @@ def results(job):
 
 
 def guesses(job):
-    return [report for report in protocol.reports(job.directory) if report["event"] == "guess"]
+    return [each for each in protocol.read_lines(job.directory / protocol.REPORTS) if each["event"] == "guess"]
 
 
 def guessed_lines(job):

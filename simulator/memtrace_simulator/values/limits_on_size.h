@@ -9,6 +9,7 @@ constexpr size_t kMiB = size_t{1} << 20;
 // The largest result that is computed.
 constexpr size_t kMostFloats = 1 << 18, kMostFloatsInProduct = 1 << 14;
 constexpr size_t kMostRawBytes = 4 * kMiB, kMostIntegerBytes = 32 * kMiB;
+constexpr size_t kMostGuessedIntegers = 1 << 18;
 constexpr size_t kMostInputBytes = 512 * kMiB;  // for a result with no more elements than the integers that it comes from
 
 // The most that is kept at once.

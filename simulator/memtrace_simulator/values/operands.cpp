@@ -64,7 +64,8 @@ Operands::Operands(const Call& call, const std::vector<c10::IValue>& returned) :
 Accuracy Operands::accuracy() const {
   bool may_count = std::any_of(outputs.begin(), outputs.end(), [](auto& output) { return !is_mask(output); });
   Accuracy result;
-  for (const Input& input : inputs) result.include(may_count ? input.accuracy_of_count() : input.accuracy());
+  for (const Input& input : inputs)
+    if (!is_destination(input)) result.include(may_count ? input.accuracy_of_count() : input.accuracy());
   return result;
 }
 

@@ -16,6 +16,8 @@ struct Operands {
   Accuracy accuracy() const;  // of what is computed from the inputs
   bool are_small_enough() const;
   bool is_changed(const at::Tensor& tensor) const;
+  // As in `empty().index_copy_()`: what was there cannot have mattered.
+  bool is_destination(const Input& input) const { return input.shadow && input.shadow->is_unwritten() && is_changed(input.tensor); }
 };
 
 bool is_written(const Call& call, size_t position);

@@ -7,7 +7,11 @@
 namespace values {
 namespace {
 
-constexpr int64_t kMostChoices = 1 << 21;  // sampling sorts the whole vocabulary for each token
+// Sampling sorts the whole vocabulary for each token, and no size depends on that order.
+bool are_too_many(size_t choices, int64_t options) {
+  constexpr int64_t kMostExperts = 4096;
+  return choices > (options > kMostExperts ? kMostGuessedIntegers : most_elements(at::kLong));
+}
 
 // Each row picks `count` of `options`, and every option is picked equally often, in each place.
 at::Tensor spread_evenly(int64_t rows, int64_t count, int64_t options) {
@@ -36,10 +40,11 @@ at::Tensor ordered_stand_ins(int64_t rows, int64_t count, bool is_descending) {
 bool choose_evenly(const Call& call, const Operands& operands) {
   const at::Tensor &input = call.self(), &indexes = operands.results.back();
   if (is_integer(input) || indexes.scalar_type() != at::kLong || operands.inputs[0].has_values()) return false;
-  if (input.dim() == 0 || indexes.numel() > kMostChoices) return false;
+  if (input.dim() == 0) return false;
   c10::IValue given = call.argument("dim");
   bool samples = call.argument("num_samples").isInt() || call.argument("num_samples").isSymInt();
   int64_t dim = given.isInt() ? given.toInt() : -1, options = given.isInt() || samples ? input.size(dim) : input.numel();
+  if (are_too_many(indexes.numel(), options)) return false;
   int64_t rows = input.numel() / options, count = indexes.numel() / rows;
   auto write = [&](const at::Tensor& output, const at::Tensor& by_row, Origin origin) {
     at::Tensor values = open_for_writing(output, Write::Replace, {origin});

@@ -1,5 +1,6 @@
 // The general rule: an op whose tensors are small enough is run again on the CPU.
 #include <algorithm>
+#include <unordered_map>
 
 #include "limits_on_size.h"
 #include "results.h"
@@ -34,11 +35,14 @@ bool gathers_statistics(const Call& call, const Operands& operands, const at::Te
 bool is_worth_computing(const Call& call, const Operands& operands, const at::Tensor& output) {
   bool is_new = !operands.is_changed(output);
   if ((is_new ? output.numel() : elements_in_storage(output)) > most_elements_for(output, call, operands)) return false;
-  if (is_integer(output)) return true;
+  auto is_unknown = [](const Input& input) { return !input.shadow && !input.has_values() && !is_mask(input.tensor); };
+  if (is_integer(output))
+    return size_t(output.numel()) <= kMostGuessedIntegers || call.op->hasTag(at::Tag::pointwise) ||
+           std::none_of(operands.inputs.begin(), operands.inputs.end(), is_unknown);
   if (output.requires_grad()) return false;
   if (!is_new && !fills_its_storage(output) && !find_shadow(output)) return false;
   for (const Input& input : operands.inputs) {
-    bool is_known = input.has_values() || input.tensor.numel() == 0 || (input.shadow && input.shadow->sample.defined());
+    bool is_known = input.has_values() || operands.is_destination(input) || input.tensor.numel() == 0 || (input.shadow && input.shadow->sample.defined());
     if (!is_known || input.tensor.requires_grad()) return gathers_statistics(call, operands, output);
   }
   return true;
@@ -46,15 +50,14 @@ bool is_worth_computing(const Call& call, const Operands& operands, const at::Te
 
 }  // namespace
 
-bool repeat(const Call& call, const Operands& all) {
-  Operands operands = all;
-  // As in `empty().index_copy_()`: what was there cannot have mattered.
-  auto is_destination = [&](const Input& input) { return input.shadow && input.shadow->is_unwritten() && all.is_changed(input.tensor); };
-  operands.inputs.erase(std::remove_if(operands.inputs.begin(), operands.inputs.end(), is_destination), operands.inputs.end());
+bool is_worth_repeating(const Call& call, const Operands& operands) {
   for (const at::Tensor& output : operands.outputs)
     if (!is_worth_computing(call, operands, output)) return false;
-  if (!operands.are_small_enough()) return false;
+  return operands.are_small_enough();
+}
 
+bool repeat(const Call& call, const Operands& operands) {
+  if (!is_worth_repeating(call, operands)) return false;
   Accuracy accuracy = operands.accuracy();
   if (call.op->hasTag(at::Tag::nondeterministic_seeded)) accuracy.include({Origin::Balanced});
   // Inputs come first: one of them may share its storage with an output.

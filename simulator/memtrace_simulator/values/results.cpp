@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "host.h"
-#include "limits_on_size.h"
 
 namespace values {
 namespace {
@@ -17,11 +16,6 @@ bool can_run_on_cpu(const Call& call, const Operands& operands) {
   for (const Input& input : operands.inputs)
     if (!is_on_gpu(input.tensor) && !is_on_cpu(input.tensor)) return false;
   return std::all_of(operands.changed.begin(), operands.changed.end(), is_on_gpu);
-}
-
-// Most ops of a job are ruled out here, before anything is set up for the CPU.
-bool has_only_large_floats(const Tensors& outputs) {
-  return std::all_of(outputs.begin(), outputs.end(), [](auto& each) { return !is_integer(each) && size_t(each.numel()) > kMostFloats; });
 }
 
 // As when `cat` copies its parts one by one into a result whose allocation was not seen.
@@ -42,8 +36,11 @@ bool store_prepared_results(const Call& call, const Operands& operands) {
 }
 
 bool give_values(const Call& call, const Operands& operands) {
-  if (has_only_large_floats(operands.outputs)) return false;
-  if (!call.length && !can_run_on_cpu(call, operands)) return false;
+  if (!call.length) {
+    if (!can_run_on_cpu(call, operands)) return false;
+    // Most ops of a job are ruled out here, before anything is set up for the CPU.
+    if (std::none_of(operands.outputs.begin(), operands.outputs.end(), is_integer) && !is_worth_repeating(call, operands)) return false;
+  }
   try {
     Unobserved unobserved;
     if (call.length) return store_prepared_results(call, operands);

@@ -4,6 +4,8 @@
 
 namespace values {
 
+bool is_worth_repeating(const Call& call, const Operands& operands);
+
 // Each of these says whether it applied. They throw what the CPU's op throws.
 
 // Runs the op on the CPU.
