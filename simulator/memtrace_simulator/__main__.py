@@ -24,6 +24,8 @@ def main() -> int | str:
     parser.add_argument("command", nargs="+", help="the command to run, after --")
     chosen = vars(parser.parse_args())
     command = chosen.pop("command")
+    if negative := [name for name, value in chosen.items() if isinstance(value, int | float) and not value >= 0]:
+        parser.error(f"--{negative[0].replace('_', '-')} must be 0 or more")
     try:
         with state_directory() as state:
             child = subprocess.Popen(command, env=Machine(**chosen).environment(build.library(), state, os.environ))

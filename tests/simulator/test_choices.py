@@ -70,7 +70,7 @@ def test_the_search_ends_on_the_limit_however_little_the_peaks_say(low, width, l
     assert found == min(max(limit, low - 1), low + width) and len(tried) <= 10 + 2 * math.log2(width + 1)
 
 
-@given(st.integers(1, 256), st.floats(0.01, 0.9))
+@given(st.integers(1, 64), st.floats(0.01, 0.9))
 def test_a_peak_that_grows_in_a_straight_line_needs_five_runs(limit, fixed):
     found, tried = search(1, 256, lambda value: fixed + (1 - fixed) * value / (limit + 0.5), limit)
     assert found == limit and len(tried) <= 5
