@@ -1,5 +1,6 @@
 """The values that a dry run computes, and those that it guesses. Each job runs many scenes, to save time."""
 
+import json
 import re
 from pathlib import Path
 
@@ -31,7 +32,9 @@ def results(job):
 
 
 def guesses(job):
-    return [each for each in protocol.read_lines(job.directory / protocol.REPORTS) if each["event"] == "guess"]
+    file = job.directory / protocol.REPORTS
+    reports = map(json.loads, file.read_text().splitlines() if file.exists() else [])
+    return [report for report in reports if report["event"] == "guess"]
 
 
 def guessed_lines(job):
