@@ -25,6 +25,15 @@ def test_published_peaks_are_reproduced(tmp_path, gpu):
     assert run.peak == pytest.approx(max(PUBLISHED[gpu].values()), rel=0.01)
 
 
+def test_every_generation_runs_its_own_kernels(tmp_path):
+    attention = {75: "Efficient", 80: "Flash", 86: "Flash", 89: "Flash", 90: "Cudnn", 100: "Cudnn", 120: "Flash"}
+    run = dry_run(tmp_path, "--gpu h100", "kernels.py", *attention, expect=0)
+    assert run.truth == [
+        {"failed": {}, "attention": f"ScaledDotProduct{name}AttentionBackward0"} for name in attention.values()
+    ]
+    assert {row["outside_low_bytes"] for row in run["rows"]} == {500 << 20}  # its processes ran one after another
+
+
 def test_a_rank_that_runs_alone_peaks_as_it_does_among_its_peers(tmp_path):
     job = ["parallel.py", "ddp", "fsdp", "fsdp2", "tensor", "pipeline"]
     together = dry_run(tmp_path, "--gpu l4 --steps 0 --gpus 2", *job, launcher=jobs.torchrun(2), expect=0)

@@ -95,7 +95,7 @@ def dry_run(request: Request, largest: tuple[int, int] | None = None) -> Answer:
     with tempfile.TemporaryDirectory(prefix="memtrace-dry-run-", ignore_cleanup_errors=True) as scratch:
         progress(f"running on a simulated {request.gpu.name}")
         if largest is None:
-            verdict, value, about_next = judge(Runs(request, Path(scratch))), None, []
+            verdict, value, about_next = judge(Runs(request, Path(scratch))), None, list[str]()
             headline = _headline(request, verdict, "It")
         else:
             found = search(request, *largest, Path(scratch))

@@ -26,13 +26,13 @@ class Load:
     allocated: int
     reserved: int
     outside_low: int
-    outside_high: int  # as the simulator charged it
-    workspace: int  # the upper estimate of cuDNN's, which it does not charge
-    rows: list[Row]  # of dry_run/peaks.sql
+    outside_high: int
+    workspace: int  # the upper estimate of cuDNN's, for which the simulator takes no memory
+    rows: list[Row]  # of dry_run/peaks.sql, the highest first
 
     @property
     def state(self) -> int:
-        return sum(row["state_bytes"] for row in self.rows)
+        return int(self.rows[0]["state_bytes"])
 
     @property
     def headroom(self) -> int:
@@ -105,19 +105,22 @@ def _measure_run(request: Request, execution: Execution, run: runs.Run) -> Measu
 
 
 def _load(request: Request, log: list[Row], peaks: list[Row]) -> Load:
-    held: Counter[str] = Counter()  # bytes of memory, and otherwise the number of contexts, handles or communicators
+    held: dict[int, Counter[str]] = defaultdict(Counter)  # by pid: bytes of memory, and the number of each other kind
     most: Counter[str] = Counter()
     for event in log:
-        sign = {"alloc": 1, "free": -1}.get(event["event"], 0)
-        held[event["kind"]] += sign * (event["bytes"] if event["kind"] == "memory" else 1)
-        most |= held
+        if event["event"] == "exit":
+            held.pop(event["pid"], None)
+        elif sign := {"alloc": 1, "free": -1}.get(event["event"]):
+            kind = event["kind"]
+            held[event["pid"]][kind] += sign * (event["bytes"] if kind == "memory" else 1)
+            most[kind] = max(most[kind], sum(each[kind] for each in held.values()))
     low, high = (
         _MIB * (most["context"] * m.context_mib + most["handle"] * m.handle_mib + most["nccl"] * m.nccl_mib)
         for m in map(request.gpu.machine, (False, True))
     )
     return Load(
         capacity=request.gpu.memory_mib * _MIB,
-        allocated=sum(row["peak_allocated_bytes"] for row in peaks),
+        allocated=peaks[0]["gpu_peak_bytes"],
         reserved=most["memory"],
         outside_low=low,
         outside_high=high,

@@ -88,7 +88,7 @@ def _follow(command: IsolatedCommand, watcher: Watcher) -> int | None:
 
 def _close_traces(traces: Path) -> None:
     """Asks the processes that are still recording to stop, and waits for every writer."""
-    deadline, asked = time.monotonic() + _PATIENCE_S, set()
+    deadline, asked = time.monotonic() + _PATIENCE_S, set[int | None]()
     while time.monotonic() < deadline:
         running = {p.pid for run in runs.list_runs(traces) for p in run.all_processes if p.exit_state == "running"}
         if not running:

@@ -35,7 +35,7 @@ class Watcher:
 
     def update(self) -> None:
         for event in self.log.read_more():
-            self._held += {"alloc": 1, "free": -1}.get(event["event"], 0) * event["bytes"]
+            self._held += {"alloc": 1, "free": -1, "exit": -1}.get(event["event"], 0) * event["bytes"]
             if event["event"] in ("alloc", "oom"):  # after one refusal the allocator releases its cache and asks again
                 self._ooms += self._was_refused and event["event"] == "oom"
                 self._was_refused = event["event"] == "oom"

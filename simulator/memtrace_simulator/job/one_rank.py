@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 import torch.distributed as dist
+from torch._C._distributed_c10d import Store
 from torch.distributed import distributed_c10d
 
 from memtrace_simulator import protocol
@@ -19,7 +20,7 @@ from torch_memtrace.environment import launch
 _NCCL_ID_BYTES = 128
 
 
-class _Store(dist.Store):
+class _Store(Store):
     """It never waits. The only value that a rank needs from another is the id of a communicator, and any will do."""
 
     def __init__(self) -> None:

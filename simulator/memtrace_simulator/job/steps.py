@@ -84,6 +84,6 @@ def _optimizers_yet_to_step(times: int) -> list[Optimizer]:
 def _last_step_of_any_rank() -> int:
     """Ranks must stop together. Once this step's collectives are done, the others have said how far they need to go."""
     for device in range(torch.cuda.device_count()):
-        if torch._C._cuda_hasPrimaryContext(device):
+        if torch._C._cuda_hasPrimaryContext(device):  # type: ignore[attr-defined]
             torch.cuda.synchronize(device)
     return max((report.get("last_step", 0) for report in protocol.reports()), default=0)

@@ -27,6 +27,14 @@ struct Slot {
   size_t bytes[kMaxGpus];
 };
 
+void write_log(int pid, const char* event, int gpu, size_t bytes, const char* kind, const char* call) {
+  if (config().log_path.empty()) return;
+  static int fd = open(config().log_path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+  if (fd < 0) die("cannot open " + config().log_path);
+  dprintf(fd, R"({"pid": %d, "tid": %d, "event": "%s", "gpu": %d, "bytes": %zu, "kind": "%s", "call": "%s"})" "\n",
+          pid, gettid(), event, gpu, bytes, kind, call);
+}
+
 class Table {
  public:
   Table() {
@@ -57,6 +65,16 @@ class Table {
       return slots_[own_] = Slot{owner_, {}};
     }
     die("too many processes");
+  }
+
+  // So that the log shows which processes held memory at the same time.
+  void log_exits() {
+    for (int i = 0; i < kSlots; ++i) {
+      if (!slots_[i].pid || alive(i)) continue;
+      for (int gpu = 0; gpu < kMaxGpus; ++gpu)
+        if (slots_[i].bytes[gpu]) write_log(slots_[i].pid, "exit", gpu, slots_[i].bytes[gpu], "", "");
+      slots_[i] = {};
+    }
   }
 
   std::vector<Usage> processes(int gpu) {
@@ -105,17 +123,14 @@ struct Delay {
 }  // namespace
 
 void log_event(const char* event, int gpu, size_t bytes, const char* kind, const char* call) {
-  if (config().log_path.empty()) return;
-  static int fd = open(config().log_path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-  if (fd < 0) die("cannot open " + config().log_path);
-  dprintf(fd, R"({"pid": %d, "tid": %d, "event": "%s", "gpu": %d, "bytes": %zu, "kind": "%s", "call": "%s"})" "\n",
-          getpid(), gettid(), event, gpu, bytes, kind, call);
+  write_log(getpid(), event, gpu, bytes, kind, call);
 }
 
 bool charge(int gpu, size_t bytes, const char* kind, const char* call) {
   Delay delay(kind);
   Table& table = immortal<Table>();
   std::lock_guard guard(table);
+  table.log_exits();
   bool fits = bytes <= (config().unlimited ? kLargestRequest : config().capacity - table.used(gpu));
   if (fits) table.own_slot().bytes[gpu] += bytes;
   log_event(fits ? "alloc" : "oom", gpu, bytes, kind, call);

@@ -14,8 +14,8 @@ namespace {
 
 constexpr int kSuccess = 0, kDeviceAllocFailed = 4004;  // cudnnStatus_t
 enum Attribute {                                        // cudnnBackendAttributeName_t
-  kHeuristicResults = 202, kConfigEngine = 300, kConfigWorkspace = 303, kPlanConfig = 401, kPlanWorkspace = 402,
-  kEngineCount = 802, kTensorDimensions = 902, kTensorIsVirtual = 907, kEngineIndex = 1301
+  kHeuristicResults = 202, kConfigEngine = 300, kConfigWorkspace = 303, kConfigSharedMemory = 304, kPlanConfig = 401,
+  kPlanWorkspace = 402, kEngineCount = 802, kTensorDimensions = 902, kTensorIsVirtual = 907, kEngineIndex = 1301
 };
 
 // Of an engine, a configuration or a plan, only the engine matters. The second one is slower and takes a
@@ -71,6 +71,7 @@ int cudnnBackendGetAttribute(Descriptor* descriptor, int name, int, int64_t want
       break;
     case kConfigEngine: case kPlanConfig: if (wanted) **descriptors = *descriptor; break;
     case kConfigWorkspace: case kPlanWorkspace: *number = descriptor->engine ? config().cudnn_workspace_bytes : 0; break;
+    case kConfigSharedMemory: *static_cast<int32_t*>(values) = 0; break;
     case kEngineCount: *number = engine_count(); break;
     case kEngineIndex: *number = descriptor->engine; break;
     default: found = 0;  // no knobs, notes or restrictions

@@ -104,7 +104,8 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
   *attributes = {};
   attributes->maxThreadsPerBlock = 1024;
   attributes->numRegs = 32;
-  attributes->ptxVersion = attributes->binaryVersion = config().capability;
+  // PyTorch has no code for 8.9, which runs that for 8.6. CUB fails on a version that it was not compiled for.
+  attributes->ptxVersion = attributes->binaryVersion = config().capability == 89 ? 86 : config().capability;
   return cudaSuccess;
 }
 
