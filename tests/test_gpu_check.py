@@ -13,5 +13,7 @@ def test_it_finds_what_differs_confirms_the_rest_and_says_where_it_ran(tmp_path)
         ("As simulated: a context's size", "simulator 300 MiB, measured 420 MiB"),
         ("As simulated: the driver's reserve", "simulator 0 MiB, measured 400 MiB"),
     ]
-    assert [claim.split()[0] for status, claim, _ in rows if status == "not run"] == ["Recording", "`torch.compile`"]
+    not_run = [claim.split()[0] for status, claim, _ in rows if status == "not run"]
+    assert not_run == ["A", "Recording", "`torch.compile`"]
+    assert sum(status == "confirmed" and claim.startswith("A dry run") for status, claim, _ in rows) == 2
     assert len(rows) > 50 and "Run on **the simulator**" in report and "/" not in report and len(report) < 8000

@@ -212,6 +212,8 @@ def dry_run(machine, real):
         if name == "convolutions":  # cuDNN's workspace is not simulated
             slack = row["outside_high_bytes"] - said["outside"]
             yield compare(f"{claim} its estimate", "dry run", said[name]["peak"], real[name]["peak"], 0.01, slack)
+        elif name == "a masked loss" and real.is_simulated:
+            yield Line(NOT_RUN, f"{claim} 1%", "outside a dry run, the simulator computes no mask")
         else:
             yield compare(f"{claim} 1%", "dry run", said[name]["peak"], real[name]["peak"], 0.01)
     low, high, outside = row["outside_low_bytes"], said["outside"], real["outside"]

@@ -94,6 +94,12 @@ def test_it_says_why_it_cannot_tell(tmp_path, scene, reason):
     assert re.search(reason, dry_run(tmp_path, "--gpu t4", "scenes.py", scene, expect=3).text)
 
 
+@pytest.mark.soak
+def test_a_command_that_replaces_ld_preload_is_told_so(tmp_path):
+    run = dry_run(tmp_path, "--gpu t4", "batch.py", 8, launcher=["env", "LD_PRELOAD=", sys.executable], expect=3)
+    assert "replaced LD_PRELOAD" in run.text
+
+
 def test_it_waits_for_an_optimizer_that_steps_less_often(tmp_path):
     run = dry_run(tmp_path, "--gpu t4", "scenes.py", "two_optimizers", expect=0)
     assert run.peak > 4 * 4 * 8192**2  # weights, gradients and two moments

@@ -27,7 +27,7 @@ def test_published_peaks_are_reproduced(tmp_path, gpu):
 
 def test_every_generation_runs_its_own_kernels(tmp_path):
     attention = {75: "Efficient", 80: "Flash", 86: "Flash", 89: "Flash", 90: "Cudnn", 100: "Cudnn", 120: "Flash"}
-    run = dry_run(tmp_path, "--gpu h100", "kernels.py", *attention, expect=0)
+    run = dry_run(tmp_path, "--gpu h100", "generations.py", *attention, expect=0)
     assert run.truth == [
         {"failed": {}, "attention": f"ScaledDotProduct{name}AttentionBackward0"} for name in attention.values()
     ]

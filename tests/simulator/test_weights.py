@@ -28,11 +28,13 @@ CASES = {
 }
 
 
-def dry_run(directory, server, *command, env=None, writable=(), **options):
+def dry_run(directory, server, *command, env=None, **options):
     (reports := directory / "reports").mkdir()
     protocol.Plan().write(reports)
     ours = {protocol.VARIABLE: reports, "HF_ENDPOINT": server.url, "HF_HOME": directory / "home", "HF_HUB_CACHE": None}
-    result = isolation.run(directory, *command, env=(env or {}) | ours, writable=[reports, *writable], **options)
+    with state_directory() as state:
+        env = Machine(gpus=1).environment(build.library(), state, (env or {}) | ours)
+        result = isolation.run(directory, *command, env=env, writable=[reports, state], **options)
     return json.JSONDecoder().raw_decode(result.output.partition("TRUTH ")[2])[0]
 
 
@@ -74,7 +76,6 @@ def test_libraries_load_by_name_and_the_gpu_holds_what_it_would(tmp_path):
         tmp_path / "real", script, tmp_path / "me", gpus=1, simulator=[], env=offline, fresh=True
     ).truth
     (work := tmp_path / "dry").mkdir()
-    with hub.hub_with(files) as server, state_directory() as state:
-        env = Machine(gpus=1).environment(build.library(), state, {"USE_HUB_KERNELS": "0"})
-        assert dry_run(work, server, sys.executable, script, "me", env=env, writable=[state]) == expected
+    with hub.hub_with(files) as server:
+        assert dry_run(work, server, sys.executable, script, "me", env={"USE_HUB_KERNELS": "0"}) == expected
     assert sum(request.sent_bytes for request in server.cdn.log) < 100_000

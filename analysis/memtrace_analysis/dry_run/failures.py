@@ -26,6 +26,10 @@ def why_no_answer(request: Request, run: Measurement) -> list[str]:
     """Empty if the run's peaks can be trusted."""
     failure, reasons = run.failure or {}, []
     place = f" at {words.where(failure)}" if failure.get("file") else ""
+    if run.execution.reported("no_simulator"):
+        return [
+            "The command replaced LD_PRELOAD, which loads the simulator. Add to it: LD_PRELOAD=$LD_PRELOAD:other.so"
+        ]
     if calls := run.unsupported:
         library = next(name for start, name in _LIBRARIES.items() if re.match(start, calls[0]))
         return [f"The job called {words.listed(calls)}{place}, and the simulator lacks {library}."]
