@@ -105,6 +105,18 @@ def test_it_waits_for_an_optimizer_that_steps_less_often(tmp_path):
     assert run.peak > 4 * 4 * 8192**2  # weights, gradients and two moments
 
 
+@pytest.mark.soak
+def test_a_loader_on_the_gpu_peaks_as_in_a_plain_run(tmp_path):
+    plain = jobs.run(tmp_path / "plain", JOBS / "scenes.py", "data_on_the_gpu", gpus=1, simulator=[])
+    assert dry_run(tmp_path, "--gpu a100-40gb", "scenes.py", "data_on_the_gpu", expect=0).peak == plain.truth[-1]
+
+
+def test_waste_is_the_first_fix_of_a_job_that_does_not_fit(tmp_path):
+    oom, *others = dry_run(tmp_path, "--gpu t4", "scenes.py", "keeps_its_logits", expect=1)["findings"]
+    (waste,) = [finding for finding in others if finding["kind"] == "unused_at_peak"]
+    assert oom["fix"].startswith("apply the fix of the unused_at_peak finding") and "del logits" in waste["fix"]
+
+
 def test_files_and_servers_are_as_they_were(tmp_path):
     requests = []
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import tempfile
@@ -80,7 +81,7 @@ class Answer(Result):
             parts = ", ".join(f"{part['category']} {format_size(part['bytes'])}" for part in shown)
             found.append(Section("", _COLUMNS, table, [f"At the peak: {parts}."], set(_COLUMNS[2:]), may_cut=False))
         if self.guesses:
-            lines = [f"A {each['decides']} from {words.call_site(each)}" for each in self.guesses[:_MOST_GUESSES]]
+            lines = list(map(_describe_guess, self.guesses[:_MOST_GUESSES]))
             more = [f"and {len(self.guesses) - len(lines):,} more"] if len(self.guesses) > len(lines) else []
             found.append(Section("Guessed, since it depends on values that were not computed", lines=lines + more))
         return found
@@ -173,12 +174,13 @@ def _coverage(request: Request, verdict: Verdict) -> Iterator[str]:
         yield f"This covers start-up and {steps}. Later code, such as evaluation and saving, did not run."
     else:
         yield "This covers the whole command."
-    for loader in {(each["file"], each["line"]): each for each in run.execution.reported("loader")}.values():
+    loaders = sorted(run.execution.reported("loader"), key=lambda each: math.prod(each["largest"] or [0]))
+    for loader in {(each["file"], each["line"]): each for each in loaders}.values():  # of all ranks, the largest
         seen = f"{'' if loader['is_complete'] else 'the first '}{loader['batches']:,} batches"
         seen += f" at {words.where(loader)}" if loader["file"] else ""
         if loader["largest"] and loader["largest_ran"]:
             yield f"Lengths vary, so the largest of {seen} was run early. Its shape is {loader['largest']}."
-        elif not loader["is_complete"] and not loader["varies"]:
+        elif not loader["is_complete"] and not loader["varies"] and loader["batches"] > 1:
             yield f"{words.capitalised(seen)} have one shape, and the rest are assumed to."
     if request.world_size and not run.execution.reported("world"):
         yield from [] if verdict.has_failed else ["The job made no process group, so --world-size had no effect."]
@@ -213,3 +215,8 @@ def _guesses(run: Measurement) -> list[Row]:
     keys = ("file", "line", "op", "decides", "library_file", "library_line")
     distinct = dict.fromkeys(tuple(map(guess.get, keys)) for guess in run.execution.reported("guess"))
     return sorted((dict(zip(keys, each, strict=True)) for each in distinct), key=lambda each: each["decides"] != "size")
+
+
+def _describe_guess(guess: Row) -> str:
+    library = words.where({"file": guess["library_file"], "line": guess["library_line"]})
+    return f"A {guess['decides']} from {words.call_site(guess)}{f', in {library}' if library else ''}"

@@ -64,9 +64,7 @@ def _about_batches(run: Measurement, load: Load) -> Iterator[Doubt]:
         varies = f"The lengths of the batches at {words.where(loader) or 'an unknown line'} vary"
         if not loader["is_complete"]:
             seen = f"{loader['batches']:,}"
-            yield Doubt(
-                f"{varies}, and there was time to look only at the first {seen} for the largest; {_RUN_IT_ALL}."
-            )
+            yield Doubt(f"{varies}, and only the first {seen} were searched for the largest; {_RUN_IT_ALL}.")
         elif not loader["largest_ran"]:
             yield Doubt(f"{varies}, and the largest, of shape {loader['largest']}, did not run; {_RUN_IT_ALL}.")
         elif run.execution.reported("world"):

@@ -46,6 +46,8 @@ def why_no_answer(request: Request, run: Measurement) -> list[str]:
         reasons = [f"The command {ending}{cause}.", *_remedies(request, run, failure.get("exit_message") or "")]
     elif run.trace is None:
         reasons = ["The command recorded nothing. Its Python must import torch, and have torch-memtrace installed."]
+    elif not run.loads and any(event["kind"] == "memory" for event in run.execution.log):
+        reasons = ["The command's GPU memory did not come from PyTorch's caching allocator, so it was not recorded."]
     elif not run.loads:
         reasons = ["The command put no tensor on a GPU. If it sets CUDA_VISIBLE_DEVICES itself, give enough --gpus."]
     for world in run.execution.reported("world"):

@@ -15,7 +15,7 @@ from memtrace_analysis.dry_run.measurement import Load, Measurement, measure
 from memtrace_analysis.dry_run.request import Request
 from memtrace_analysis.dry_run.watcher import progress
 from memtrace_analysis.text import words
-from memtrace_analysis.text.units import format_size
+from memtrace_analysis.text.units import count, format_size
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,5 @@ def _where_it_ran_out(run: Measurement) -> str:
     if not run.ooms:
         return "It ran out of memory outside PyTorch's allocator."
     oom = run.ooms[0]
-    steps = [each["step"] for each in run.execution.reported("step") if (each["trace_step"] or 0) <= (oom["step"] or 0)]
-    step = f", in step {max(steps) + 1:,}" if steps else ""
+    step = f", after {count(oom['step'], 'optimizer step')}" if oom["step"] else ""
     return f"It ran out of memory in {words.call_site(oom)}{step}."

@@ -93,7 +93,7 @@ def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnos
     if (stored := _stored(database, "findings", SCHEMA)) is None:
         found = [finding for kind in searched for finding in _find(context, kind)]
         findings = ranked(_with_saving(context, finding) for finding in ranked(found))
-        findings = [_with_fix_of_cause(finding, findings) for finding in findings]
+        findings = [_with_other_fixes(_with_fix_of_cause(finding, findings), findings) for finding in findings]
     else:
         found = findings = [_restored(row) for row in stored if row["severity"] in SEVERITIES and row["kind"] in asked]
 
@@ -167,6 +167,20 @@ def _with_fix_of_cause(finding: Finding, findings: list[Finding]) -> Finding:
             fix = f"{cause.fix} (see the {cause.kind} finding, which explains what used up the memory)"
             return replace(finding, fix=fix, saves_bytes=cause.saves_bytes)
     return finding
+
+
+def _with_other_fixes(finding: Finding, findings: list[Finding]) -> Finding:
+    if not finding.offers_other_fixes:
+        return finding
+    places = {subject[:2] for subject in finding.subjects}
+    options = [
+        f"apply the fix of the {other.kind} finding"
+        + (f" (saves {units.format_size(other.saves_bytes)})" if other.saves_bytes else "")
+        for other in sorted(findings, key=lambda each: (SEVERITIES.index(each.severity), -(each.saves_bytes or 0)))
+        if other is not finding and (other.saves_bytes or other.severity == "warning")
+        if any(subject[:2] in places for subject in other.subjects)
+    ]
+    return replace(finding, fix="; or ".join([*options, finding.fix]), options=[*options, *finding.options])
 
 
 def _check(context: Context, kind: str, found: list[Finding], shown: list[Finding]) -> Check:

@@ -62,6 +62,7 @@ class Finding:
     seen_ns: int | None = None  # when it happened, if it is about one call
     caused_by: str | None = None  # of an OOM: the kind of finding that used up the memory
     takes_fix_of: str | None = None  # the kind of finding whose fix, if it is found, is added to this one's
+    offers_other_fixes: bool = False  # those of the other findings about its memory come before its `options`
     harmless_reason: str | None = None  # of an info finding: why what it describes is not a fault
     subjects: Collection[Subject] = ()
     explained_by: Collection[str] = ()  # kinds that, when about the same subjects, are this finding's cause

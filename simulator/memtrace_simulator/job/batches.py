@@ -12,7 +12,7 @@ from typing import Any
 from torch.utils.data import dataloader
 
 from memtrace_simulator import protocol
-from memtrace_simulator.job.batch_sizes import Largest, Sizes, shape_of_largest, sizes_of
+from memtrace_simulator.job.batch_sizes import Largest, Sizes, is_on_gpu, shape_of_largest, sizes_of
 from torch_memtrace.common.patching import Function, around
 from torch_memtrace.environment.user_code import calling_line
 
@@ -33,6 +33,7 @@ class _Pass:
     first_sizes: Sizes | None = None
     largest_run: Sizes = field(default_factory=dict)
     varies: bool = False
+    uses_gpu: bool = False  # then reading ahead would change the peak
     replacements: list[Any] | None = None  # once it has looked ahead
     owed: int = 0  # how many batches it took then, and has yet to replace
     is_complete: bool = False
@@ -69,6 +70,7 @@ def install() -> None:
             raise StopIteration
         batch = original(iterator)
         current.note(sizes := sizes_of(batch))
+        current.uses_gpu |= is_on_gpu(batch)
         current.largest_run |= {key: size for key, size in sizes.items() if size > current.largest_run.get(key, 0)}
         return batch
 
@@ -84,7 +86,7 @@ def _look_ahead(iterator: Any, current: _Pass, will_run: bool) -> None:
     """Reads the rest of the pass, or as much as time allows."""
     largest, deadline = Largest(), time.monotonic() + _LOOK_AHEAD_S
     try:
-        while time.monotonic() < deadline:
+        while time.monotonic() < deadline and not current.uses_gpu:
             batch = current.fetch(iterator)
             current.note(sizes := sizes_of(batch))
             current.owed += 1

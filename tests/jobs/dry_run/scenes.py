@@ -44,6 +44,22 @@ def short_last_batch():
     train(DataLoader(torch.ones(1001, 256), 100))
 
 
+def data_on_the_gpu():
+    train(
+        DataLoader(torch.ones(64, 4096, 256, device="cuda"), 1),
+        lambda _: print("TRUTH", torch.cuda.max_memory_allocated()),
+    )
+
+
+def keeps_its_logits():
+    model = nn.Linear(256, 32_000).cuda()
+    optimizer = torch.optim.SGD(model.parameters())
+    while True:
+        logits = model(torch.ones(40_000, 256, device="cuda"))
+        nn.functional.cross_entropy(logits, torch.ones(40_000, dtype=torch.long, device="cuda")).backward()
+        optimizer.step()
+
+
 def evaluates_later():
     train([torch.ones(4096, 256)] * 10)
     torch.empty(1 << 40, device="cuda")

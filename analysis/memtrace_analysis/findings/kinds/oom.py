@@ -103,6 +103,7 @@ def _over_capacity(evidence: Evidence, worst: Row) -> Finding:
         question=evidence.on_rank("peak memory"),
         fix="; or ".join(options),
         options=options,
+        offers_other_fixes=True,
     )
 
 
