@@ -111,6 +111,12 @@ def test_a_loader_on_the_gpu_peaks_as_in_a_plain_run(tmp_path):
     assert dry_run(tmp_path, "--gpu a100-40gb", "scenes.py", "data_on_the_gpu", expect=0).peak == plain.truth[-1]
 
 
+@pytest.mark.soak
+def test_a_loop_that_skips_every_batch_is_stopped_with_expandable_segments_too(tmp_path):
+    variables = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    dry_run(tmp_path, "--gpu t4", "scenes.py", "skips_every_batch", env=variables, expect=1)
+
+
 def test_waste_is_the_first_fix_of_a_job_that_does_not_fit(tmp_path):
     oom, *others = dry_run(tmp_path, "--gpu t4", "scenes.py", "keeps_its_logits", expect=1)["findings"]
     (waste,) = [finding for finding in others if finding["kind"] == "unused_at_peak"]

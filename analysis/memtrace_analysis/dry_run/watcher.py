@@ -23,7 +23,6 @@ class Watcher:
     def __init__(self, reports: Path, log: Path, steps: int) -> None:
         self.reports, self.log, self._steps = Lines(reports), Lines(log), steps
         self._step = self._ooms = self._held = 0
-        self._was_refused = False
         self._training: set[int] = set()  # the processes that have stepped, and not yet stopped
         self._started = self._last_shown = time.monotonic()
         self._first_stopped = math.inf
@@ -36,14 +35,13 @@ class Watcher:
     def update(self) -> None:
         for event in self.log.read_more():
             self._held += {"alloc": 1, "free": -1, "exit": -1}.get(event["event"], 0) * event["bytes"]
-            if event["event"] in ("alloc", "oom"):  # after one refusal the allocator releases its cache and asks again
-                self._ooms += self._was_refused and event["event"] == "oom"
-                self._was_refused = event["event"] == "oom"
         step = self._step
         for report in self.reports.read_more():
             if report["event"] == "step":
                 self._training.add(report["pid"])
                 step = max(step, report["step"])
+            elif report["event"] == "oom":
+                self._ooms += 1
             elif report["event"] == "stopped":
                 self._training.discard(report["pid"])
                 self._first_stopped = min(self._first_stopped, time.monotonic())

@@ -6,6 +6,8 @@ import signal
 import sys
 import time
 
+import torch
+
 from memtrace_simulator import protocol
 from memtrace_simulator.job import compiler
 from torch_memtrace.session import lifecycle
@@ -14,6 +16,12 @@ from torch_memtrace.session import lifecycle
 def install() -> None:
     with contextlib.suppress(ValueError):  # torch was imported by another thread than the main one
         signal.signal(protocol.STOP_SIGNAL, lambda *_: stop())
+    torch.cuda._lazy_call(_report_ooms)
+
+
+def _report_ooms() -> None:
+    """A loop that skips every batch that fails never finishes a step, so it is stopped by these."""
+    torch._C._cuda_attach_out_of_memory_observer(lambda *_: protocol.report("oom"))
 
 
 def stop() -> None:
