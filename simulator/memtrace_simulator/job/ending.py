@@ -21,7 +21,7 @@ def install() -> None:
 
 def _report_ooms() -> None:
     """A loop that skips every batch that fails never finishes a step, so it is stopped by these."""
-    torch._C._cuda_attach_out_of_memory_observer(lambda *_: protocol.report("oom"))
+    torch._C._cuda_attach_out_of_memory_observer(lambda *_: protocol.report("oom"))  # type: ignore[attr-defined]
 
 
 def stop() -> None:
