@@ -56,7 +56,7 @@ test:
 quick: lint
 	$(RUN) pytest --numprocesses 2 --dist worksteal --quiet $(QUICK)
 
-soak: .venv/installed-test
+soak: .venv/installed-soak
 	$(RUN) pytest --numprocesses 2 -m soak
 
 clusters: .venv/installed-clusters

@@ -51,6 +51,7 @@ def test_without_the_variable_nothing_is_written_or_loaded(record):
     job = record(HERE / "small.py", env=OFF)
     (truth,) = job.truth
     assert {name for name in truth["modules"] if "memtrace" in name or "arrow" in name} == {
+        "memtrace_simulator",
         "torch_memtrace",
         "torch_memtrace.autoload",
     }

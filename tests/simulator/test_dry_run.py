@@ -54,6 +54,7 @@ def test_a_job_that_never_ends_is_stopped_and_fits_and_every_answer_says_that_it
     assert "stopped, simulated" in command.memtrace("runs", trace.parent).stdout
 
 
+@pytest.mark.core
 def test_after_an_oom_it_says_how_much_the_largest_batch_needs_though_that_comes_late(tmp_path):
     run = dry_run(tmp_path, "--gpu t4", "varying.py", expect=1)
     logits = 16 * 4000 * 32_000 * 4
@@ -84,7 +85,7 @@ def test_the_largest_value_takes_few_runs_with_one_on_each_side(tmp_path):
         ("leak", "grows by 4 MiB in each step"),
         ("lengths_without_a_loader", "sizes of the batches vary.*--steps 0"),
         ("fft", "cufftCreate.*lacks cuFFT"),
-        ("crashes", f"ValueError at scenes.py:{jobs.line_of(JOBS / 'scenes.py', '# crashes')}: no data"),
+        pytest.param("hides_its_error", "ended before any step", marks=pytest.mark.soak),
         pytest.param("lstm", r"scenes.py:\d+.*recurrent layers", marks=pytest.mark.soak),
         pytest.param("on_cpu", "no tensor on a GPU", marks=pytest.mark.soak),
         pytest.param("catches_its_oom", "may have recovered", marks=pytest.mark.soak),
@@ -100,6 +101,13 @@ def test_a_command_that_replaces_ld_preload_is_told_so(tmp_path):
     assert "replaced LD_PRELOAD" in run.text
 
 
+def test_a_failure_is_named_with_its_line_though_the_shell_hides_it(tmp_path):
+    shell = ["sh", "-c", '"$@" | cat', "sh", sys.executable]
+    run = dry_run(tmp_path, "--gpu t4", "scenes.py", "crashes", launcher=shell, expect=3)
+    assert f"ValueError at scenes.py:{jobs.line_of(JOBS / 'scenes.py', '# crashes')}: no data" in run.text
+
+
+@pytest.mark.soak
 def test_it_waits_for_an_optimizer_that_steps_less_often(tmp_path):
     run = dry_run(tmp_path, "--gpu t4", "scenes.py", "two_optimizers", expect=0)
     assert run.peak > 4 * 4 * 8192**2  # weights, gradients and two moments
@@ -117,6 +125,7 @@ def test_a_loop_that_skips_every_batch_is_stopped_with_expandable_segments_too(t
     dry_run(tmp_path, "--gpu t4", "scenes.py", "skips_every_batch", env=variables, expect=1)
 
 
+@pytest.mark.soak
 def test_waste_is_the_first_fix_of_a_job_that_does_not_fit(tmp_path):
     oom, *others = dry_run(tmp_path, "--gpu t4", "scenes.py", "keeps_its_logits", expect=1)["findings"]
     (waste,) = [finding for finding in others if finding["kind"] == "unused_at_peak"]
@@ -187,6 +196,8 @@ def test_an_interrupted_dry_run_leaves_no_process_and_no_file(tmp_path, number, 
 @pytest.mark.parametrize(
     "flags, scene, status, said",
     [
+        ("", "compiles_its_optimizer", 0, "3 optimizer steps"),
+        ("", "limits_itself", 1, "(14.6 GiB). It ran out of memory"),
         ("", "short_last_batch", 0, "3 optimizer steps"),
         ("", "evaluates_later", 0, "Later code"),
         ("--steps 0", "evaluates_later", 1, "it needs 4 TiB"),

@@ -34,6 +34,7 @@ def test_every_generation_runs_its_own_kernels(tmp_path):
     assert {row["outside_low_bytes"] for row in run["rows"]} == {500 << 20}  # its processes ran one after another
 
 
+@pytest.mark.core
 def test_a_rank_that_runs_alone_peaks_as_it_does_among_its_peers(tmp_path):
     job = ["parallel.py", "ddp", "fsdp", "fsdp2", "tensor", "pipeline"]
     together = dry_run(tmp_path, "--gpu l4 --steps 0 --gpus 2", *job, launcher=jobs.torchrun(2), expect=0)
@@ -44,6 +45,7 @@ def test_a_rank_that_runs_alone_peaks_as_it_does_among_its_peers(tmp_path):
     assert "pipeline stage" in alone.text and "for that rank only" in alone.text and "The trace lacks" not in alone.text
 
 
+@pytest.mark.soak
 def test_trainer_shards_over_the_ranks_of_a_launcher_that_expects_several_nodes(tmp_path):
     launcher = jobs.torchrun(8, "--nnodes", "2")
     run = dry_run(tmp_path, "--gpu h100 --world-size 16", "trainers.py", "trainer_fsdp", launcher=launcher, expect=0)

@@ -29,6 +29,7 @@ SAMPLES = ROOT / "samples"
 SIMULATOR = "memtrace_simulator"
 STARTUP = Path(__file__).with_name("startup")
 FORK_SERVERS = "MEMTRACE_TEST_FORK_SERVERS"  # the variable that names their directory
+BUILD_VARIABLES = ("CXX", "TORCH_MEMTRACE_CACHE", "XDG_CACHE_HOME", "HOME")
 MIB = 1 << 20
 TORCH_NAMES_POOLS = not importlib.metadata.version("torch").startswith("2.7.")
 
@@ -174,8 +175,9 @@ def start(directory, script, *arguments, gpus=0, ranks=None, simulator=None, env
     # The jobs that look for harm start and end exactly as a user's would.
     startup = {} if Path(script).parent.name == "harm" else {"PYTHONPATH": _with_startup(os.environ.get("PYTHONPATH"))}
     env = {"MEMTRACE_TEST_JOB": directory, **startup, **(env or {})}
-    compiler = ["env", f"CXX={env.pop('CXX')}"] if "CXX" in env else []  # for the probe, not for the simulator
-    command = [*on_gpus(gpus, directory, simulator), *compiler, *python, str(script), *map(str, arguments)]
+    # These are for the probe. The simulator has its usual compiler and cache.
+    building = [f"{name}={env.pop(name)}" for name in BUILD_VARIABLES if gpus and env.get(name) is not None]
+    command = [*on_gpus(gpus, directory, simulator), "env", *building, *python, str(script), *map(str, arguments)]
     with open(directory / "stdout", "w") as stdout, open(directory / "stderr", "w") as stderr:
         return subprocess.Popen(command, cwd=directory, env=environment(**env), stdout=stdout, stderr=stderr)
 

@@ -152,13 +152,13 @@ def _headline(request: Request, verdict: Verdict, subject: str) -> str:
     gpu = f"a simulated {request.gpu.name} ({format_size(request.gpu.memory_mib << 20)})"
     if verdict.fits is None:
         return f"Cannot tell whether {subject[0].lower()}{subject[1:]} fits on {gpu}."
-    if not verdict.run.loads:
+    if not verdict.run.loads or (verdict.has_failed and verdict.run.loads[0].headroom > 0):
         return f"{subject} does not fit on {gpu}."
     load = verdict.run.loads[0]
     if verdict.fits:
         spare = min(load.headroom, load.capacity - load.outside_high - load.reserved)
         return f"{subject} fits on {gpu}, with {format_size(spare)} to spare ({spare / load.capacity:.0%})."
-    least = max(load.allocated + load.outside_low, load.capacity)
+    least = max(load.allocated + load.outside_low, 0 if verdict.has_failed else load.capacity)
     needs = words.size_range([least, max(least, load.reserved + load.outside_high + load.workspace)])
     if verdict.has_failed:
         needs = f"at least {format_size(least)}"

@@ -33,23 +33,19 @@ def why_no_answer(request: Request, run: Measurement) -> list[str]:
     if calls := run.unsupported:
         library = next(name for start, name in _LIBRARIES.items() if re.match(start, calls[0]))
         return [f"The job called {words.listed(calls)}{place}, and the simulator lacks {library}."]
-    if status := run.execution.status:
-        ending = (
-            f"was ended by signal {-status} ({signal.strsignal(-status)})"
-            if status < 0
-            else f"exited with status {status}"
-        )
-        message = (failure.get("exit_message") or "").strip().partition("\n")[0][:_LONGEST_MESSAGE].rstrip(".")
-        cause = (
-            f": {failure['exit_type']}{place}{': ' * bool(message)}{message}" if failure else "; its output is above"
-        )
-        reasons = [f"The command {ending}{cause}.", *_remedies(request, run, failure.get("exit_message") or "")]
+    if run.execution.status or failure:
+        reasons = [_how_it_failed(run, place), *_remedies(request, run, failure.get("exit_message") or "")]
     elif run.trace is None:
         reasons = ["The command recorded nothing. Its Python must import torch, and have torch-memtrace installed."]
     elif not run.loads and any(event["kind"] == "memory" for event in run.execution.log):
         reasons = ["The command's GPU memory did not come from PyTorch's caching allocator, so it was not recorded."]
     elif not run.loads:
         reasons = ["The command put no tensor on a GPU. If it sets CUDA_VISIBLE_DEVICES itself, give enough --gpus."]
+    elif not run.steps and (made := run.execution.reported("optimizer")):
+        where = words.where(made[0]) or "an unknown line"
+        reasons = [f"The job made an optimizer at {where}, but ended before any step. It may have caught an error."]
+    elif not run.steps and run.was_stopped:
+        reasons = ["The command ended while its job still ran in the background."]
     for world in run.execution.reported("world"):
         if world["world_size"] != request.world_size:
             return [
@@ -57,6 +53,17 @@ def why_no_answer(request: Request, run: Measurement) -> list[str]:
                 f"The job made a group of {count(world['world_size'], 'rank')}, not {request.world_size}.",
             ]
     return reasons
+
+
+def _how_it_failed(run: Measurement, place: str) -> str:
+    failure = run.failure or {}
+    if failure.get("exit_type"):
+        message = (failure["exit_message"] or "").strip().partition("\n")[0][:_LONGEST_MESSAGE].rstrip(".")
+        return f"The command failed with {failure['exit_type']}{place}{': ' * bool(message)}{message}."
+    status = failure.get("exit_status") or run.execution.status or 0
+    if status < 0:
+        return f"The command was ended by signal {-status} ({signal.strsignal(-status)})."
+    return f"The command {f'exited with status {status}' if status else 'was killed'}; its output is above."
 
 
 def _remedies(request: Request, run: Measurement, message: str) -> list[str]:

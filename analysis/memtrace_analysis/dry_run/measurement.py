@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from memtrace_analysis.dry_run.request import Request
@@ -56,16 +56,15 @@ class Measurement:
 
     @property
     def was_stopped(self) -> bool:
-        return self.execution.status is None
+        """Also if the command ended while its job ran in the background."""
+        stopped = {report["pid"] for report in self.execution.reported("stopped")}
+        return self.execution.status is None or any(event["pid"] in stopped for event in self.execution.log)
 
     @property
     def ran_out(self) -> bool:
         """A job that caught its OOM has recovered only if it went on training."""
-        if self.execution.status and any(
-            event["event"] == "oom" and event["kind"] != "memory" for event in self.execution.log
-        ):
-            return True
-        return any(oom["later_steps"] < _STEPS_TO_RECOVER for oom in self.ooms)
+        in_library = any(event["event"] == "oom" and event["kind"] != "memory" for event in self.execution.log)
+        return in_library or any(oom["later_steps"] < _STEPS_TO_RECOVER for oom in self.ooms)
 
     @property
     def unsupported(self) -> list[str]:
@@ -75,11 +74,12 @@ class Measurement:
 def measure(request: Request, execution: Execution) -> Measurement:
     """A shell script can run several programs. The one that counts ran out of memory, or else peaked highest."""
     found = [_measure_run(request, execution, run) for run in runs.list_runs(execution.traces)]
-    return max(
+    chosen = max(
         found,
         key=lambda each: (each.ran_out, each.loads[0].allocated if each.loads else 0),
         default=Measurement(execution),
     )
+    return replace(chosen, failure=next(filter(None, (each.failure for each in [chosen, *found])), None))
 
 
 def _measure_run(request: Request, execution: Execution, run: runs.Run) -> Measurement:
@@ -98,7 +98,7 @@ def _measure_run(request: Request, execution: Execution, run: runs.Run) -> Measu
             run.path,
             sorted(loads, key=lambda each: each.headroom),
             rows(load("dry_run/ooms")),
-            next(iter(rows(load("dry_run/failure"))), None),
+            next(iter(rows(load("dry_run/failure"), was_stopped=execution.status is None)), None),
             rows(load("dry_run/activations")) if execution.status is None else [],
             bool(request.world_size and rows("SELECT 1 FROM collectives WHERE op IN ('send', 'recv') LIMIT 1")),
         )

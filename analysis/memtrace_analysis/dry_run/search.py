@@ -52,6 +52,10 @@ def _try(runs: Runs, is_far: bool) -> Verdict | None:
 
 def _fullness(runs: Runs) -> float | None:
     for run in runs.made.values():
-        if run.loads and not run.execution.status and not any(event["event"] == "oom" for event in run.execution.log):
+        if (
+            run.loads
+            and not (run.execution.status or run.failure)
+            and not any(event["event"] == "oom" for event in run.execution.log)
+        ):
             return max(load.reserved / max(load.capacity - load.outside_high, 1) for load in run.loads)
     return None

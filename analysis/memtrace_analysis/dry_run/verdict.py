@@ -48,9 +48,9 @@ def judge(runs: Runs) -> Verdict:
     whole = runs.get(upper=False, unlimited=True)
     failure = why_no_answer(runs.request, whole)
     shown, is_partial = whole if whole.loads else first, bool(failure) or whole.ran_out
-    if not is_partial and (lowest := _with_lower_estimate(runs, whole)):
-        return Verdict(None, [_within_estimate(lowest.loads[0])], lowest)
-    if first.execution.status == 0 and not whole.steps:
+    if whole.loads and not whole.ran_out and (lowest := _with_lower_estimate(runs, whole)):
+        return Verdict(None, [_within_estimate(lowest.loads[0]), *failure], lowest, is_partial)
+    if first.execution.status == 0 and not (first.failure or whole.steps):
         needs = format_size(shown.loads[0].allocated if shown.loads else None)
         caught = f"It caught the error and exited normally, so it may have recovered. With no limit it takes {needs}."
         return Verdict(None, [_where_it_ran_out(first), caught], shown, is_partial)
@@ -58,7 +58,7 @@ def judge(runs: Runs) -> Verdict:
         doubts.least_allocated(shown, load) + load.outside_low <= load.capacity for load in shown.loads
     ):
         return Verdict(None, [_where_it_ran_out(first), doubts.guessed_sizes(shown)], shown, is_partial)
-    later = [f"With no limit it failed later, so it may need more. {' '.join(failure)}".strip()] if is_partial else []
+    later = ["With no limit it did not finish either, so it may need more.", *failure] if is_partial else []
     return Verdict(False, [_where_it_ran_out(first), *later], shown, is_partial)
 
 

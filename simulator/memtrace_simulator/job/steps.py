@@ -25,7 +25,10 @@ def install() -> None:
     @around(Optimizer, "__init__")
     def create(original: Function, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
         original(optimizer, *args, **kwargs)
-        _optimizers[id(optimizer)] = weakref.ref(optimizer), calling_line()
+        file, line = calling_line()
+        if not _optimizers:
+            protocol.report("optimizer", file=file, line=line)
+        _optimizers[id(optimizer)] = weakref.ref(optimizer), (file, line)
 
     @around(user_calls, "step")
     def mark_step(original: Function) -> None:

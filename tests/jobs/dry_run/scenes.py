@@ -113,6 +113,24 @@ def crashes():
     raise ValueError("no data in \x1b[31m./train")  # crashes
 
 
+def hides_its_error():
+    with contextlib.suppress(RuntimeError):
+        train([torch.ones(3, 3)])
+
+
+def compiles_its_optimizer():
+    model, optimizer = make()
+    step = torch.compile(optimizer.step)
+    while True:
+        model(torch.ones(8, 256, device="cuda")).sum().backward()
+        step()
+
+
+def limits_itself():
+    torch.cuda.set_per_process_memory_fraction(0.1)
+    holds(4000)
+
+
 def on_cpu():
     torch.ones(4).sum()
 
