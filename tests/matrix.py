@@ -14,9 +14,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENTS = ROOT / "build" / "matrix"
-CORE = ("-m", "core", "tests/recorder", "tests/formats/test_released_versions.py")
+DRY_RUN = ("tests/simulator/test_dry_run.py", "tests/simulator/test_fidelity.py")
+CORE = ("-m", "core", "tests/recorder", "tests/formats/test_released_versions.py", *DRY_RUN)
 # Between the oldest and the newest torch: what the probe reads of each torch and Python.
-PROBE = ("-m", "core", *(f"tests/recorder/test_{topic}.py" for topic in ("attribution", "contexts", "exactness")))
+PROBE = (
+    "-m",
+    "core",
+    *(f"tests/recorder/test_{topic}.py" for topic in ("attribution", "contexts", "exactness")),
+    *DRY_RUN,
+)
 # Something of each dependency that the core tests do not reach.
 DEPENDENCIES = (
     "tests/analysis/test_cli.py",

@@ -92,8 +92,9 @@ def _stubs_for_the_rest(command: list[str]) -> str:
     program = '#include <cuda.h>\n#include "nccl_comm.h"\n'
     declared = subprocess.run([*command, "-E", "-xc++", "-"], input=program, capture_output=True, text=True).stdout
     named = {*_LEFT_TO_NVIDIA, *re.findall(r"\w+", "".join(map(Path.read_text, SOURCES.glob("*.cpp"))))}
-    lines = ['#include "stub.h"']
-    for name in sorted(set(re.findall(r"\b(?:CUresult|cudaError_t|ncclResult_t)\s+((?:cu|nccl)\w+)\s*\(", declared))):
-        if re.sub(r"_v\d$", "", name) not in named:
-            lines.append(f"UNSUPPORTED({name}, {'kNcclInvalidUsage' if name.startswith('nccl') else 'kNotSupported'})")
-    return "\n".join(lines)
+    stubs = set()
+    for name in re.findall(r"\b(?:CUresult|cudaError_t|ncclResult_t)\s+((?:cu|nccl)\w+)\s*\(", declared):
+        if (unversioned := re.sub(r"_v\d$", "", name)) not in named:  # some callers look that name up
+            status = "kNcclInvalidUsage" if name.startswith("nccl") else "kNotSupported"
+            stubs |= {f"UNSUPPORTED({each}, {status})" for each in (name, unversioned)}
+    return "\n".join(['#include "stub.h"', *sorted(stubs)])

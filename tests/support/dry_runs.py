@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass
 
 from support import jobs
+from torch_memtrace.probe.support import torch_build
 
 JOBS = jobs.JOBS / "dry_run"
 TRUTH = json.JSONDecoder().raw_decode
@@ -34,6 +35,8 @@ class DryRun:
 
 
 def dry_run(directory, flags, script, *arguments, launcher=(sys.executable,), env=None, expect=None):
+    if not torch_build("cuda"):
+        jobs.unavailable("a dry run needs a CUDA build of torch")
     command = [*launcher, JOBS / script, *arguments]
     variables = {"PYTHONPATH": jobs.STARTUP, "USE_HUB_KERNELS": 0} | (env or {})
     result = jobs.memtrace("dry-run", "--format", "json", *flags.split(), "--", *command, cwd=directory, env=variables)
