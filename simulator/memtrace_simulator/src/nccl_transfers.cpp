@@ -95,21 +95,23 @@ struct Launch {
   }
 };
 
-// With no peers, each is taken to do what this rank does: in a collective it sends what this rank sends to itself, and
-// otherwise it returns what it is sent in the same group. Any other receive leaves its buffer as it is.
-void run_alone(const std::vector<Operation>& operations) {
-  std::map<int, const Transfer*> sent_to;
+// With no peers, each is taken to do what this rank does. So an operation that only receives gets what one of its kind and
+// size in the same group sends: an all-gather can be a broadcast from each rank. Any other leaves its buffer as it is.
+void imitate_peers(std::vector<Operation>& operations) {
+  std::map<std::pair<std::string, size_t>, char*> sent;
   for (const Operation& op : operations)
-    if (op.receives.empty())
-      for (const Transfer& transfer : op.sends) sent_to[transfer.peer] = &transfer;
-  for (const Operation& op : operations) {
-    if (op.receives.empty()) continue;
-    auto own = std::ranges::find(op.sends, op.comm->rank, &Transfer::peer);
-    const Transfer* source = own != op.sends.end() ? &*own : op.algorithm.empty() ? sent_to[op.receives[0].peer] : nullptr;
-    if (!source || source->bytes != op.receives[0].bytes || !payload_of(source->bytes * op.receives.size())) continue;
-    const std::string payload(source->data, source->bytes);
-    for (const Transfer& transfer : op.receives) deliver(transfer, payload, op.comm->size);
-  }
+    if (!op.sends.empty()) sent[{op.name, op.sends[0].bytes}] = op.sends[0].data;
+  for (Operation& op : operations)
+    if (op.sends.empty() && !op.receives.empty())
+      if (char* data = sent[{op.name, op.receives[0].bytes}]) op.sends = {{op.comm->rank, data, op.receives[0].bytes}};
+}
+
+// Every peer's part is what this rank sends to itself.
+void run_alone(const Operation& op) {
+  auto own = std::ranges::find(op.sends, op.comm->rank, &Transfer::peer);
+  if (own == op.sends.end() || !payload_of(own->bytes * op.receives.size())) return;
+  const std::string payload(own->data, own->bytes);
+  for (const Transfer& transfer : op.receives) deliver(transfer, payload, op.comm->size);
 }
 
 // An algorithm's or a peer's first use allocates buffers, and holds up the host until the other ranks get there too.
@@ -146,8 +148,9 @@ ncclResult_t connect(const std::vector<Operation>& operations) {
 ncclResult_t launch() {
   if (group_depth > 0) return ncclSuccess;
   std::vector<Operation> operations = std::exchange(grouped, {});
+  if (config().no_peers) imitate_peers(operations);
   exchange_values(operations);
-  if (config().no_peers) return run_alone(operations), ncclSuccess;
+  if (config().no_peers) return std::ranges::for_each(operations, run_alone), ncclSuccess;
   if (ncclResult_t result = connect(operations)) return result;
   std::map<std::pair<int, std::string>, Launch> launches;
   for (Operation& op : operations) launches[{op.comm->device, op.comm->name}].operations.push_back(std::move(op));

@@ -73,5 +73,5 @@ for name in sys.argv[1:]:
     peaks[name] = train(globals()[name])
     torch.cuda.synchronize()
     gc.collect()
-print("TRUTH", json.dumps({"rank": rank, "size": size, **peaks}))
+print(f"TRUTH {json.dumps({'rank': rank, 'size': size, **peaks})}\n", end="")  # one write, for the ranks share it
 dist.destroy_process_group()

@@ -13,4 +13,5 @@ def run(scenes):
                 outcome = {"result": scene()}
             except Exception:
                 outcome = {"error": traceback.format_exc()}
-            print("TRUTH", json.dumps({"scene": name, **outcome}), flush=True)
+            line = f"TRUTH {json.dumps({'scene': name, **outcome})}\n"
+            print(line, end="", flush=True)  # one write, so that the ranks' lines do not mix
