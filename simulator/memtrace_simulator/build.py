@@ -47,7 +47,7 @@ def cached(name: str, inputs: list[Path], make: Callable[[Path], None]) -> Path:
     if not product.exists():
         with cache_directory.build_lock(entry), tempfile.TemporaryDirectory(prefix="build-", dir=entry) as scratch:
             if not product.exists():
-                print_once("building the simulator for this torch, once; it takes about a minute")
+                print_once("building the simulator for this torch, once; it takes about half a minute")
                 Path(scratch, "built").mkdir(cache_directory.READABLE)
                 make(Path(scratch, "built", name))
                 with contextlib.suppress(OSError):  # another node was quicker
