@@ -64,6 +64,7 @@ def test_the_line_and_the_fix_follow_the_cause(scenario, name, severity, ranks, 
     assert ("join()" in finding.fix) == (name == "runs_out")
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("name", ON_NCCL2)
 def test_the_nccl2_backend_gives_the_same_findings(record, scenario, name):
     other = scenario_jobs.as_attempts(record, "hangs.py", *ON_NCCL2, gpus=3, env={"TORCH_DIST_USE_NCCL2": 1})(name)

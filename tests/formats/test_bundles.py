@@ -151,6 +151,7 @@ def test_a_thinned_bundle_fits_and_keeps_findings_peaks_and_the_failure(long_run
     assert "The summaries and the allocations" in left_out and ("No allocations" in left_out) != every_rank
 
 
+@pytest.mark.soak
 def test_a_peak_of_very_many_blocks_is_kept_without_events_or_is_said_to_be_left_out(tmp_path):
     run, sizes = synthetic.Run(tmp_path / "run"), random.Random(0)
     process = run.process(rank=0)
@@ -177,6 +178,7 @@ def test_a_peak_of_very_many_blocks_is_kept_without_events_or_is_said_to_be_left
         assert "No allocations of rank 0 are kept" in " ".join(trace.sql(PEAKS).notes)
 
 
+@pytest.mark.soak
 def test_a_thousand_ranks_fit_with_the_one_that_failed_and_the_highest_peak(tmp_path):
     run = synthetic.Run(tmp_path / "run")
     for rank in range(1000):

@@ -63,9 +63,9 @@ def test_questions_with_the_traces_own_names_are_read_as_labelled(opened):
 
 
 def test_the_default_answer_fits_a_screen_and_explains_the_peak(path_of, truth):
-    answer, note = memtrace("query", "top allocations on cuda:0", path_of("llama")).stdout.split("\nNote: ")
-    assert "from a simulated GPU" in note
-    lines = answer.splitlines()
+    lines = memtrace("query", "top allocations on cuda:0", path_of("llama")).stdout.splitlines()
+    (mark,) = [line for line in lines if "from a simulated GPU" in line]
+    lines.remove(mark)  # a real trace has none
     shares = [int(match[1]) for line in lines if "the rest" not in line and (match := re.search(r" (\d+)% ", line))]
     assert len(lines) <= 24 and sum(shares) >= 90
     assert re.search(r"model\.layers\.\*\.mlp ×22 +activation +modeling_llama\.py:\d+.* llama_trainer\.py:", lines[5])

@@ -230,3 +230,7 @@ def test_fifty_runs_give_one_peak(tmp_path):
 def test_a_process_can_exit_just_after_backward(tmp_path):
     job = jobs.run(tmp_path, JOBS / "exits_at_once.py", 5, gpus=1, simulator=[], env={"TORCH_MEMTRACE": None})
     assert job.truth == [[0] * 5]
+
+
+def test_what_a_backward_pass_kept_is_freed_before_it_returns(tmp_path):
+    assert dry_run(tmp_path, "--gpu t4", "late_frees.py", expect=0).truth == [0]

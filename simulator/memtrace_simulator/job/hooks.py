@@ -3,7 +3,7 @@
 import ctypes
 
 from memtrace_simulator import protocol
-from memtrace_simulator.job import batches, compiler, ending, one_rank, steps, values, weights
+from memtrace_simulator.job import backward, batches, compiler, ending, one_rank, steps, values, weights
 
 
 def install() -> None:
@@ -13,6 +13,7 @@ def install() -> None:
     values.install()
     ending.install()
     steps.install()
+    backward.install()
     batches.install()
     compiler.install()
     one_rank.install()
