@@ -33,7 +33,7 @@ def test_a_job_that_dies_of_an_oom_ends_with_the_cause_and_the_fix_once(record, 
 def again(job):
     (run,) = job.runs
     (run / "explained-0").unlink()
-    return f"{sys.executable} -c 'from memtrace_analysis.embedded.last_words import main; main()' {run}"
+    return f"{sys.executable} -c 'from memtrace_analysis.embedded.oom_summary import main; main()' {run}"
 
 
 def test_results_convert_to_data_frames_and_draw_as_text_that_stays_text(tmp_path):

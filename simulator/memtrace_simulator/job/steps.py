@@ -1,5 +1,6 @@
 """Reports each step, and stops the job after the last. With several optimizers, the most frequent one counts."""
 
+import time
 import weakref
 from collections import Counter
 from typing import Any
@@ -17,6 +18,8 @@ from torch_memtrace.sources import user_calls
 from torch_memtrace.sources.steps import is_being_traced
 
 _MOST_EXTRA_STEPS = 10  # to wait for an optimizer that steps less often, such as a generator's
+_WATCHDOG_S = 0.3  # it looks at finished collectives ten times a second
+_FEW_OPTIMIZERS = 4
 _optimizers: dict[int, tuple[weakref.ref[Optimizer], tuple[str | None, int | None]]] = {}  # by id
 _counts: Counter[int] = Counter()  # by the optimizer's id; 0 is torch_memtrace.step()
 
@@ -49,6 +52,8 @@ def _after_step(optimizer: Optimizer, args: object, kwargs: object) -> None:
 def _count(key: int) -> None:
     _counts[key] += 1
     step, wanted = _counts[key], protocol.plan().steps
+    if step == 1 and len(_counts) <= _FEW_OPTIMIZERS:
+        _wait_for_watchdog()
     if step <= batches.finished_steps:
         return
     batches.finished_steps = step
@@ -66,6 +71,13 @@ def _count(key: int) -> None:
         protocol.report("idle_optimizer", file=file, line=line, parameter_bytes=sum(p.nbytes for p in parameters))
     batches.report_those_not_run()
     ending.stop()
+
+
+def _wait_for_watchdog() -> None:
+    """NCCL's watchdog holds DDP's first buckets until it looks again, which can be several simulated steps later."""
+    if torch.distributed.is_initialized() and torch.cuda.is_initialized():
+        torch.cuda.current_stream().synchronize()
+        time.sleep(_WATCHDOG_S)
 
 
 def _live_bytes() -> int:
