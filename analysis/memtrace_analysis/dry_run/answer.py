@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -28,6 +27,7 @@ from memtrace_analysis.text.document import Document
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size
 from memtrace_analysis.trace import Trace
+from torch_memtrace.environment.settings import writable_ancestor
 from torch_memtrace.writing.store import hide_from_git
 
 _SIZES = ("peak_allocated", "peak_reserved", "outside_low", "outside_high", "capacity")
@@ -127,8 +127,7 @@ def dry_run(request: Request, largest: tuple[int, int] | None = None) -> Answer:
 
 def _runs_directory() -> Path:
     directory = runs.default_path().absolute()
-    existing = next(path for path in (directory, *directory.parents) if os.path.exists(path))
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+    if not writable_ancestor(directory):
         raise MemtraceError(f"The trace cannot be written to {directory}. Set TORCH_MEMTRACE_DIR.")
     return directory
 
@@ -158,17 +157,19 @@ def _headline(request: Request, verdict: Verdict, subject: str) -> str:
     if verdict.fits:
         spare = min(load.headroom, load.capacity - load.outside_high - load.reserved)
         return f"{subject} fits on {gpu}, with {format_size(spare)} to spare ({spare / load.capacity:.0%})."
-    least = max(load.allocated + load.outside_low, 0 if verdict.has_failed else load.capacity)
-    needs = words.size_range([least, max(least, load.reserved + load.outside_high + load.workspace)])
     if verdict.has_failed:
-        needs = f"at least {format_size(least)}"
+        needs = f"at least {format_size(load.allocated + load.outside_low)}"
+    else:
+        least = max(load.allocated + load.outside_low, load.capacity)
+        needs = words.size_range([least, max(least, load.reserved + load.outside_high + load.workspace)])
     return f"{subject} does not fit on {gpu}: it needs {needs}."
 
 
 def _coverage(request: Request, verdict: Verdict) -> Iterator[str]:
     run = verdict.run
     if verdict.has_failed:
-        yield from ["The figures cover only what ran before that."] if run.loads else []
+        if run.loads:
+            yield "The figures cover only what ran before that."
     elif run.was_stopped:
         steps = count(run.steps, "optimizer step")
         yield f"This covers start-up and {steps}. Later code, such as evaluation and saving, did not run."
@@ -183,7 +184,8 @@ def _coverage(request: Request, verdict: Verdict) -> Iterator[str]:
         elif not loader["is_complete"] and not loader["varies"] and loader["batches"] > 1:
             yield f"{words.capitalised(seen)} have one shape, and the rest are assumed to."
     if request.world_size and not run.execution.reported("world"):
-        yield from [] if verdict.has_failed else ["The job made no process group, so --world-size had no effect."]
+        if not verdict.has_failed:
+            yield "The job made no process group, so --world-size had no effect."
     elif request.world_size:
         node = count(request.gpus_per_node, "GPU")
         scope = "Where ranks differ, the answer is for that rank only."

@@ -42,9 +42,9 @@ def least_allocated(run: Measurement, load: Load) -> int:
     """The peak, if each guessed size were too large."""
     if not (guesses := size_guesses(run)):
         return load.allocated
-    return (
-        load.state if any(each["times_larger"] for each in guesses) else (load.allocated + load.state) // _GUESS_FACTOR
-    )
+    if any(each["times_larger"] for each in guesses):  # a threshold could keep no row
+        return load.state
+    return (load.allocated + load.state) // _GUESS_FACTOR
 
 
 def guessed_sizes(run: Measurement) -> str:

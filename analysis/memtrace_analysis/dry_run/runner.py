@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 import tempfile
@@ -37,6 +38,7 @@ class Execution:
         return [report for report in self.reports if report["event"] == event]
 
 
+@functools.cache
 def prepare() -> Path:
     """Builds all that the job needs now, since what it built itself would be thrown away."""
     try:

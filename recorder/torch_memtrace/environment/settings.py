@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from torch_memtrace.common.messages import print_once
@@ -63,6 +64,12 @@ def parse_packages(text: str) -> tuple[str, ...]:
     if not all(part.isidentifier() for name in names for part in name.split(".")):
         raise ValueError("use the names that you import, such as mylib,other")
     return names
+
+
+def writable_ancestor(directory: Path) -> Path | None:
+    """The directory of runs, or the one in which it would be created. None if a trace cannot be written there."""
+    existing = next(path for path in (directory, *directory.parents) if os.path.exists(path))
+    return existing if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK) else None
 
 
 def enabled() -> bool:

@@ -68,8 +68,7 @@ def _gpus() -> Iterator[Check]:
 
 def _directory(chosen: settings.Settings) -> Check:
     directory = Path(chosen.directory).absolute()
-    existing = next(path for path in (directory, *directory.parents) if os.path.exists(path))
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+    if not (existing := settings.writable_ancestor(directory)):
         return "traces", "problem", f"{directory} cannot be written; set TORCH_MEMTRACE_DIR"
     free = shutil.disk_usage(existing).free
     space = f"{free / 2**30:.1f} GiB free, and at most {chosen.max_size / 2**20:,.0f} MiB for each process"
