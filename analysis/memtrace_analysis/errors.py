@@ -5,6 +5,10 @@ class MemtraceError(Exception):
     """Bad usage or unreadable input. The message names the cause and the remedy; commands exit with 2."""
 
 
+class CannotTell(MemtraceError):
+    """The question is valid, but the trace cannot answer it."""
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Python's and Arrow's errors, DuckDB's, and a thread that found no address space for its stack."""
     is_thread = isinstance(error, RuntimeError) and "start new thread" in str(error)

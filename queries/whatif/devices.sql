@@ -22,7 +22,7 @@ progress AS (
 )
 SELECT
     process_id, p.host, p.rank, device, ordinal, gpu_id, peak_bytes, peak_reserved, complete, failure, finished_steps,
-    total_bytes, driver_bytes, usable_bytes, exit_state, gpu_threads,
+    total_bytes, driver_bytes, usable_bytes, exit_state, gpu_threads, gpu_name,
     coalesce(if($oom_id IS NULL, limit_bytes, NULL), oom_limit_bytes) AS limit_bytes,
     _not_recorded(missing, ['allocations', 'cuda_allocations', 'cuda_blocks']) AS lacks_blocks,
     process_id IN (SELECT process_id FROM models WHERE wrapper = 'fsdp') AS is_sharded
@@ -31,6 +31,6 @@ LEFT JOIN failures USING (process_id, device)
 LEFT JOIN _allocator_limits USING (process_id, ordinal)
 LEFT JOIN threads USING (process_id, ordinal)
 LEFT JOIN progress USING (process_id)
-LEFT JOIN (SELECT gpu_id, total_bytes, driver_bytes FROM _gpus) USING (gpu_id)
+LEFT JOIN (SELECT gpu_id, total_bytes, driver_bytes, name AS gpu_name FROM _gpus) USING (gpu_id)
 LEFT JOIN (SELECT process_id, exit_state, missing FROM _processes) USING (process_id)
 ORDER BY failure.ts_ns NULLS LAST, peak_bytes DESC, process_id, ordinal

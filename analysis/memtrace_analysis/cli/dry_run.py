@@ -31,7 +31,7 @@ def dry_run(
     command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND...", show_default=False)] = None,
     gpu: Annotated[str | None, typer.Option(metavar="NAME", help="The GPU to simulate, such as a100-80gb.")] = None,
     gpu_memory: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Its memory as torch sees it, such as 20GiB.")
+        str | None, typer.Option(metavar="SIZE", help="Its memory as torch sees it, such as 20GiB, or a card's label: 80GB.")
     ] = None,
     gpus: Annotated[
         int | None,
@@ -79,13 +79,12 @@ def _gpu(name: str | None, memory: str | None) -> profiles.Gpu:
         raise MemtraceError(
             f"Name the GPU, since its generation decides the kernels: {_EXAMPLE}\n--list-gpus lists them."
         )
-    try:
-        found = profiles.find(name)
-    except ValueError as error:
-        raise MemtraceError(f"--gpu {name!r} is not understood: {error}.") from None
+    from memtrace_analysis.whatif.capacity import card_memory, profile_of
+
+    found = profile_of(name)
     if memory is None:
         return found
-    if (mib := units.parse_size(memory) >> 20) not in _MEMORY_MIB:
+    if (mib := card_memory(units.parse_size(memory))[0] >> 20) not in _MEMORY_MIB:
         raise MemtraceError(f"--gpu-memory {memory} is not between 256MiB and 4TiB. Give its unit, as in 20GiB.")
     return dataclasses.replace(found, memory_mib=mib)
 

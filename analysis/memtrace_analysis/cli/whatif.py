@@ -1,6 +1,8 @@
 """memtrace whatif"""
 
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 import memtrace_analysis
 from memtrace_analysis.cli import options
@@ -12,11 +14,19 @@ from memtrace_analysis.questions.catalog import CHANGES
 @with_flags({*CHANGES, "ranks", "devices", "limit"})
 def whatif(
     trace: options.TraceArgument = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 0 if the changed job fits, 1 if it does not, and 3 if unknown.")
+    ] = False,
     output: options.FormatOption = options.Format.table,
     attempt: options.AttemptOption = None,
     scheduler: options.SchedulerOption = None,
     **changes: Any,
 ) -> None:
     """Predict the peak of a changed job, by replaying its allocations through a model of PyTorch's allocator."""
+    from memtrace_analysis.questions.answers.whatif import verdict
+
     with memtrace_analysis.open(trace, attempt=attempt, scheduler=scheduler) as opened:
-        show(opened.whatif(**changes), output)
+        answer = opened.whatif(**changes)
+        show(answer, output)
+    if check:
+        raise typer.Exit({True: 0, False: 1, None: 3}[verdict(answer.rows.to_pylist())])

@@ -37,7 +37,7 @@ SELECTIONS = frozenset(name for name in _KIND if not name.startswith("exclude_")
 
 CHANGES = frozenset({
     "batch_size", "batch_factor", "largest_batch", "recorded_batch_size", "checkpoint", "optimizer", "shard",
-    "allocator", "gpu_memory", "sequence_length", "sequence_factor",
+    "allocator", "gpu", "gpu_memory", "sequence_length", "sequence_factor",
 })  # fmt: skip
 
 _ENTRIES = (

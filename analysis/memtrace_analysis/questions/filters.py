@@ -85,7 +85,7 @@ FILTERS = {
     "during": Filter("text", "phase", "at the highest point of the {} phase", "Look at this phase's peak.", PHASES),
     "per": Filter("text", "unit", "per {}", "Also give the bytes per unit.", ("parameter", "sample", "token")),
     "stack": Filter("switch", "stack", "with stacks", "Print each row's whole stack."),
-    "batch_size": Filter("count", "batch size", "with a batch of {}", "The batch of one forward pass on one GPU."),
+    "batch_size": Filter("count", "batch size", "with a batch of {}", "Another batch size, as the job sets it."),
     "batch_factor": Filter("factor", "batch size factor", "with {} times the batch", "Multiply the batch size by X."),
     "largest_batch": Filter(
         "switch",
@@ -94,7 +94,7 @@ FILTERS = {
         "Find the largest batch that fits.",
     ),
     "recorded_batch_size": Filter(
-        "count", "recorded batch size", "from a recorded batch of {}", "The job's batch size, if the trace lacks it."
+        "count", "recorded batch size", "from a recorded batch of {}", "The job's batch size, if it has no DataLoader."
     ),
     "sequence_length": Filter(
         "count", "sequence length", "with sequences of {}", "The number of tokens in each sample."
@@ -111,7 +111,8 @@ FILTERS = {
     "optimizer": Filter("text", "optimizer", "with the {} optimizer", "Another optimizer.", ("sgd", "fused", "8bit")),
     "shard": Filter("count", "number of shards", "sharded over {} GPUs", "Shard the model over N GPUs, as FSDP2 does."),
     "allocator": Filter("text", "allocator's settings", "with {}", "A value for PYTORCH_CUDA_ALLOC_CONF."),
-    "gpu_memory": Filter("size", "GPU's memory", "on a GPU of {}", "Another GPU's capacity, such as 40GiB."),
+    "gpu": Filter("text", "GPU", "on the GPU {}", "Another GPU, such as h100. dry-run --list-gpus lists them."),
+    "gpu_memory": Filter("size", "GPU's memory", "on a GPU of {}", "Another GPU's memory: 79GiB, or a card of 80GB."),
     "limit": Filter("count", "number of rows", "the top {}", "How many rows in each table; for whatif, GPUs."),
 }
 LISTS = frozenset(name for name, spec in FILTERS.items() if spec.kind in ("devices", "numbers", "names"))

@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import NamedTuple
 
 from memtrace_analysis.engine.database import Database
@@ -21,9 +20,12 @@ from torch_memtrace.schema import Kind
 NEVER = math.inf
 GROWTHS, RELEASES = (Kind.SEGMENT_ALLOC, Kind.SEGMENT_MAP), (Kind.SEGMENT_FREE, Kind.SEGMENT_UNMAP)
 RECORD_AGAIN = "Record the job with TORCH_MEMTRACE=1 and this version's native recorder; two steps are enough."
+_STATE = ("parameter", "optimizer_state", "buffer", "workspace")
 _LAST_SEQ = 2**63 - 1
-_SITES = """SELECT site_id, op, module, module_class, phase, coalesce(builds_graph, false) AS builds_graph, origins
+_SITES = """SELECT site_id, op, module, module_class, phase, coalesce(builds_graph, false) AS builds_graph, origins,
+    origin, file, line, coalesce(regexp_matches(innermost_file, '_inductor|torchinductor_'), false) AS is_compiled
 FROM _sites WHERE process_id = $process_id"""
+_LIMITS = "SELECT size, most FROM _raw_size_limits WHERE process_id = $process_id AND most >= size AND size > 0"
 
 
 class Site(NamedTuple):
@@ -34,6 +36,10 @@ class Site(NamedTuple):
     phase: str | None = None
     builds_graph: bool = False
     origins: Iterable[str] = ()
+    origin: str | None = None
+    file: str | None = None
+    line: int | None = None
+    is_compiled: bool = False
 
 
 UNKNOWN_SITE = Site()
@@ -57,12 +63,15 @@ class Block:
     freed_in: str | None = None
     site: Site = UNKNOWN_SITE
     tensor: TensorInfo | None = None
-    degree: int = 0  # its size goes with this power of the batch size
-    sizing: Callable[[Fraction], int] | None = None  # or is this function of the batch's scale
 
     @property
     def key(self) -> tuple[int, int]:
         return self.site.site_id, self.requested
+
+    @property
+    def is_state(self) -> bool:
+        """Its size follows from the model's weights."""
+        return self.category in _STATE or (self.category == "gradient" and self.owner is not None)
 
     def until(self, time: float) -> Block:
         return replace(self, freed=time, released=time)
@@ -98,6 +107,7 @@ class History:
     sites: dict[int, Site]
     tensors: dict[int, TensorInfo]
     gpu_threads: int | None
+    size_limits: list[tuple[int, int]]  # as in the stored table
     failure: Block | None  # the request with which the history ends; it is the last of `blocks`
 
     def with_blocks(self, blocks: Iterable[Block]) -> History:
@@ -149,5 +159,6 @@ def load_history(database: Database, device: Row) -> History:
         sites,
         known,
         device["gpu_threads"],
+        [(row["size"], row["most"]) for row in database.rows(_LIMITS, process_id=device["process_id"])],
         failure,
     )

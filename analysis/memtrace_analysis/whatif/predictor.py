@@ -1,59 +1,64 @@
 """Predictions for one process and GPU."""
 
 import functools
-import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from fractions import Fraction
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.errors import CannotTell, MemtraceError
 from memtrace_analysis.result import Row
+from memtrace_analysis.whatif import doubts
 from memtrace_analysis.whatif.allocator import Allocator
-from memtrace_analysis.whatif.changes import batch, optimizer, recompute, sequence, shard
+from memtrace_analysis.whatif.capacity import Capacity, capacity_of
+from memtrace_analysis.whatif.changes import NO_CHANGES, Changes, batch, optimizer, recompute, sequence, shard, tuning
+from memtrace_analysis.whatif.changes.resize import Resizable
 from memtrace_analysis.whatif.expandable import new_allocator
-from memtrace_analysis.whatif.history import History, load_history
+from memtrace_analysis.whatif.history import RECORD_AGAIN, History, load_history
 from memtrace_analysis.whatif.replay import Driver, Level, Script
+from memtrace_analysis.whatif.scaling.flow import Flow
 from memtrace_analysis.whatif.settings import Settings, parse
 from memtrace_analysis.whatif.verification import Fidelity, verify
+from memtrace_analysis.whatif.whole_step import Pending, WholeStep, whole_step
 from torch_memtrace.schema import Kind
 
 _VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
-_MARGIN_PARTS = 50  # the largest batch is lowered by this part of itself, for the model's error
+_WIDEST_RANGE = 0.03  # of a peak, for the blocks whose growth is unknown; the replay's own error adds to it
 LARGEST_BATCH = 1 << 31
-
-
-@dataclass(frozen=True)
-class Changes:
-    batch_size: int | None = None
-    recorded_batch_size: int | None = None
-    allocator: str | None = None
-    gpu_memory: int | None = None
-    checkpoint: str | None = None
-    optimizer: str | None = None
-    shard: int | None = None
-    sequence_length: int | None = None
 
 
 @dataclass(frozen=True)
 class Prediction:
     peak_allocated: int
     peak_reserved: int
-    capacity: int | None
-    usable: int | None  # how much of that the allocator can use
-    fails: bool
+    capacity: Capacity
+    fits: bool | None
+    at_least: bool  # the peaks are lower bounds
+    highest_allocated: int  # if every block whose growth is unknown is as large as it can be
+    doubt: str | None = None  # why it is a lower bound, or why `fits` is unknown, unless the trace is partial
 
 
 class Predictor:
     """`device` is a row of whatif/devices.sql."""
 
     def __init__(self, database: Database, device: Row) -> None:
-        self._database, self.device = database, device
-        self._batches: dict[int | None, batch.Batch] = {}
+        self._database, self.device, self.run = database, device, database.run
+        self._process = database.run.processes[device["process_id"]]
+        self.loaders = batch.loaders_of(self._process)
+        self.batch = functools.cache(self._batch)
+        self.sequence = functools.cache(self._sequence)
 
     @functools.cached_property
     def history(self) -> History:
         return load_history(self._database, self.device)
+
+    @functools.cached_property
+    def whole_step(self) -> WholeStep:
+        """What is replayed with changes."""
+        pending = self._process.mapping("pending")
+        sizes = (size if isinstance(size := pending.get(name), int) else 0 for name in Pending._fields)
+        tunes = self._process.mapping("allocator").get("cudnn_benchmark") is True
+        return whole_step(tuning.without_trials(self.history) if tunes else self.history, Pending(*sizes))
 
     @property
     def is_partial(self) -> bool:
@@ -64,9 +69,8 @@ class Predictor:
 
     @functools.cached_property
     def recorded_settings(self) -> str:
-        process = self._database.run.processes[self.device["process_id"]]
-        variables = process.mapping("settings")
-        found = (process.mapping("allocator").get("settings"), *map(variables.get, _VARIABLES))
+        variables = self._process.mapping("settings")
+        found = (self._process.mapping("allocator").get("settings"), *map(variables.get, _VARIABLES))
         return next((text for text in found if isinstance(text, str) and text), "")
 
     @functools.cached_property
@@ -97,105 +101,155 @@ class Predictor:
         rows = self._database.rows(load("whatif/others"), **{key: self.device[key] for key in ("gpu_id", "process_id")})
         return rows[0] if rows else dict.fromkeys(("overhead_bytes", "peer_bytes", "foreign_bytes"))
 
-    def batch(self, recorded_size: int | None = None) -> batch.Batch:
-        if recorded_size not in self._batches:
-            self._batches[recorded_size] = batch.find_batch(self.history, recorded_size)
-        return self._batches[recorded_size]
+    @functools.cached_property
+    def embeddings_in_32_bits(self) -> set[str]:
+        return {row["name"] for row in self._database.rows(load("whatif/trainer_embeddings"), process_id=self.device["process_id"])}
 
-    def recorded(self) -> Prediction:
-        return self._prediction(self.fidelity, Changes(), self.settings, self.device["failure"] is not None)
+    def capacity(self, changes: Changes) -> Capacity:
+        settings = self.settings, self._settings(changes)
+        return capacity_of(self.device, self.others, settings, changes.gpu, changes.gpu_memory)
+
+    def recorded(self, changes: Changes = NO_CHANGES) -> Prediction:
+        peaks, capacity = self.fidelity, self.capacity(changes)
+        fits = False if self.device["failure"] else None if self.is_partial or capacity.usable is None else True
+        return Prediction(peaks.peak_allocated, peaks.peak_reserved, capacity, fits, self.is_partial, peaks.peak_allocated)
+
+    @functools.cached_property
+    def unchanged(self) -> Prediction:
+        """The whole step, of which the recorded peaks may show only a part."""
+        return self.predict(NO_CHANGES)
 
     def predict(self, changes: Changes) -> Prediction:
-        if replace(changes, gpu_memory=None) == Changes() and self._stays_within(changes):
-            return self._prediction(self.fidelity, changes, self.settings, fails=False)
-        played = self._play(changes)
-        return self._prediction(played, changes, played.settings, played.failures > 0)
+        """For a trace that is partial, `fits` is about its last step."""
+        capacity, error = self.capacity(changes), doubts.error_of(changes, self.device, self.history)
+        if changes.only_the_gpu and self._stays_within(capacity.times(1 - error - capacity.doubt)):
+            return self.recorded(changes)
+        resizable = self._resizable(changes)
+        script, sizes = Script(resizable.history), resizable.at(self._scales(changes))
+        play = functools.partial(self._play, script, changes)
+        least = play(sizes.least, capacity)
+        greatest = least if sizes.least == sizes.greatest else play(sizes.greatest, capacity)
+        doubts.check_reserve(least, capacity)
+        doubt = doubts.of_the_batch(self.batch(changes.recorded_batch_size), changes) if changes.batch_size else None
+        if greatest.peak_allocated > (1 + _WIDEST_RANGE) * least.peak_allocated:
+            doubt = doubts.unknown_growth(resizable.history, sizes)
+        at_least = bool(doubt or self.is_partial)
+        usable, fits = capacity.usable, None
+        if least.failures and play(sizes.least, capacity.times(1 + error), True).failures:
+            fits = False
+        elif usable is not None and not doubt and self._shows_whole_steps:
+            is_roomy = greatest.peak_reserved <= usable * (1 - error - capacity.doubt) and not greatest.failures
+            is_close = not is_roomy and play(sizes.greatest, capacity.times(1 - error - capacity.doubt), True).failures
+            fits, doubt = (None, doubts.too_close(error, capacity)) if is_close else (True, None)
+        if not doubt and len(self.whole_step.history.blocks) < len(self.history.blocks):
+            at_least, doubt = True, tuning.NOTE
+        return Prediction(least.peak_allocated, least.peak_reserved, capacity, fits, at_least, greatest.peak_allocated, doubt)
 
     def levels(self, changes: Changes) -> list[Level]:
         levels: list[Level] = []
-        self._play(changes, levels)
+        resizable = self._resizable(changes)
+        sizes = resizable.at(self._scales(changes)).least
+        Script(resizable.history).play(self._allocator(changes, self.capacity(changes)), sizes, levels=levels)
         return levels
 
     def largest_batch(self, changes: Changes) -> int:
-        """One that fits, where a tenth more does not; 0 if none does. Fragmentation can let a larger one fit again."""
-        if min(self._bounds(changes, self.settings)[1:]) == math.inf:
+        """One that fits, where a tenth more does not; 0 if none does. If growth is unknown, no larger one fits."""
+        recorded = self.batch(changes.recorded_batch_size).size
+        changes = replace(changes, batch_size=recorded)
+        capacity = self.capacity(changes)
+        if capacity.usable is None:
             raise MemtraceError("The trace does not show the GPU's capacity. Give it, as in --gpu-memory 40GiB.")
-        history, recorded = self._edited(changes, scales=True), self.batch(changes.recorded_batch_size).size
-        if not any(block.degree for block in history.blocks):
-            raise MemtraceError(f"Nothing in the trace has a batch of {recorded}. Check --recorded-batch-size.")
-        script = Script(history)
+        resizable = self._resizable(changes)
+        script = Script(resizable.history)
+        safe = capacity.times(1 - doubts.error_of(changes, self.device, self.history) - capacity.doubt)
 
-        @functools.cache
-        def fits(size: int) -> bool:
-            allocator = self._allocator(changes)
-            return size <= LARGEST_BATCH and not script.play(allocator, Fraction(size, recorded), True).failures
+        def search(is_sure: bool) -> int:
+            def fits(size: int) -> bool:
+                sizes = resizable.at(self._scales(replace(changes, batch_size=size)))
+                chosen = sizes.greatest if is_sure else sizes.least
+                return size <= LARGEST_BATCH and not self._play(script, changes, chosen, safe, True).failures
 
-        low, high = 0, recorded
-        while True:
-            while fits(high):
-                low, high = high, 4 * high
-            while high - low > max(low // 100, 1):
-                middle = (low + high) // 2
-                low, high = (middle, high) if fits(middle) else (low, middle)
-            safe = low - low // _MARGIN_PARTS
-            high = max(safe * 11 // 10, low + 1)
-            if not fits(high):
-                return safe if not safe or fits(safe) else low
+            return _largest(functools.cache(fits), recorded)
 
-    def _prediction(self, peaks: Fidelity | Allocator, changes: Changes, chosen: Settings, fails: bool) -> Prediction:
-        capacity, *bounds = self._bounds(changes, chosen)
-        usable = None if min(bounds) == math.inf else int(min(bounds))
-        return Prediction(peaks.peak_allocated, peaks.peak_reserved, capacity, usable, fails)
+        size = search(is_sure=True)
+        return size if self.predict(replace(changes, batch_size=max(size, 1))).fits else search(is_sure=False)
 
-    def _play(self, changes: Changes, levels: list[Level] | None = None) -> Allocator:
-        script = Script(self._edited(changes, scales=changes.batch_size is not None))
-        scale = Fraction(changes.batch_size, self.batch(changes.recorded_batch_size).size) if changes.batch_size else 1
-        return script.play(self._allocator(changes), Fraction(scale), levels=levels)
+    @property
+    def _shows_whole_steps(self) -> bool:
+        return self.whole_step.is_known if self.device["failure"] else not self.is_partial
 
-    def _stays_within(self, changes: Changes) -> bool:
+    @functools.cached_property
+    def _flow(self) -> Flow:
+        if not any(tensor.layouts for tensor in self.history.tensors.values()):
+            raise CannotTell(f"This trace does not show which dimensions each tensor has from which. {RECORD_AGAIN}")
+        return Flow(self.history, self.device["ordinal"])
+
+    def _batch(self, recorded_size: int | None) -> batch.Batch:
+        if not (recorded_size or self.loaders) and self.history.tensors:
+            raise MemtraceError(
+                "The trace does not show the batch size, since no DataLoader had one. Give it with "
+                "--recorded-batch-size N."
+            )
+        return batch.find_batch(self.history, self._flow, self.loaders, recorded_size)
+
+    def _sequence(self, recorded_size: int | None) -> sequence.Sequence:
+        return sequence.find_sequence(self._flow, self.batch(recorded_size) if recorded_size or self.loaders else None)
+
+    def _stays_within(self, capacity: Capacity) -> bool:
         """The recorded run never ran short of memory, and would not on this GPU either."""
-        usable = [min(self._bounds(each, self.settings)[1:]) for each in (Changes(), changes)]
-        was_pressed = self.device["failure"] or self.fidelity.peak_reserved > 0.9 * usable[0]
-        return not was_pressed and self.fidelity.peak_reserved <= usable[1]
+        had, reserved = self.capacity(NO_CHANGES).usable, self.fidelity.peak_reserved
+        was_pressed = self.device["failure"] or (had is not None and reserved > 0.9 * had)
+        is_edited = self.whole_step.history.blocks != self.history.blocks
+        return not (was_pressed or is_edited) and reserved <= min(capacity.available, capacity.limit)
 
-    def _edited(self, changes: Changes, scales: bool) -> History:
-        history = self.batch(changes.recorded_batch_size).history if scales or changes.sequence_length else self.history
+    def _scales(self, changes: Changes) -> list[float]:
+        given = changes.recorded_batch_size
+        scales = [changes.batch_size / self.batch(given).size] if changes.batch_size else []
+        return scales + ([changes.sequence_length / self.sequence(given).length] if changes.sequence_length else [])
+
+    def _resizable(self, changes: Changes) -> Resizable:
+        history, given = self.whole_step.history, changes.recorded_batch_size
+        growths = [self.batch(given).growth] if changes.batch_size else []
+        if changes.sequence_length:
+            found = self.sequence(given)
+            history = sequence.as_the_longest(history, found.growth) if found.varies else history
+            growths.append(found.growth)
         if changes.checkpoint:
             history = recompute.checkpointed(history, recompute.patterns_in(history, changes.checkpoint))
-        if changes.sequence_length:
-            history = sequence.with_length(history, self.batch(changes.recorded_batch_size), changes.sequence_length)
         if changes.optimizer:
-            history = optimizer.with_optimizer(history, changes.optimizer)
+            wide = self.embeddings_in_32_bits if changes.optimizer == "8bit" else ()
+            history = optimizer.with_optimizer(history, changes.optimizer, wide)
         if changes.shard and self.device["is_sharded"]:
-            raise MemtraceError(
-                "The recorded job is sharded already. To try --shard, record it on one GPU, or with DDP."
-            )
-        return shard.sharded(history, changes.shard) if changes.shard else history
+            raise CannotTell("The recorded job is sharded already. To try --shard, record it on one GPU, or with DDP.")
+        return Resizable(shard.sharded(history, changes.shard) if changes.shard else history, growths)
 
-    def _allocator(self, changes: Changes) -> Allocator:
-        chosen = parse(changes.allocator) if changes.allocator else self.settings
-        capacity, usable, limit = self._bounds(changes, chosen)
-        return new_allocator(chosen, Driver(self.fidelity.order), capacity, usable, limit)
+    def _settings(self, changes: Changes) -> Settings:
+        return parse(changes.allocator) if changes.allocator else self.settings
 
-    def _bounds(self, changes: Changes, chosen: Settings) -> tuple[int | None, float, float]:
-        """The GPU's capacity, what the driver would give of it, and the process's own limit."""
-        device, others = self.device, self.others
-        total, ours = device["total_bytes"], (others["overhead_bytes"] or 0) + (others["peer_bytes"] or 0)
-        capacity = changes.gpu_memory or total
-        if changes.gpu_memory:
-            usable: float = changes.gpu_memory - ours - (device["driver_bytes"] or 0)
-        else:
-            usable = device["usable_bytes"] or (total - ours - (others["foreign_bytes"] or 0) if total else math.inf)
-            if not (device["failure"] or self._database.run.simulated.get("unlimited")):  # it did have this much
-                usable = max(usable, device["peak_reserved"] or 0)
-        limit = math.inf
-        if device["limit_bytes"] and self.settings.fraction == 1:
-            limit = device["limit_bytes"] * (capacity / total if total else 1)
-        if chosen.fraction < 1 and capacity:
-            limit = min(limit, chosen.fraction * capacity)
-        return capacity, max(usable, 0), limit
+    def _allocator(self, changes: Changes, capacity: Capacity) -> Allocator:
+        return new_allocator(self._settings(changes), Driver(self.fidelity.order), *capacity[:3])
+
+    def _play(
+        self, script: Script, changes: Changes, sizes: list[int], capacity: Capacity, until_failure: bool = False
+    ) -> Allocator:
+        return script.play(self._allocator(changes, capacity), sizes, until_failure)
+
+
+def _largest(fits: Callable[[int], bool], start: int) -> int:
+    """Fragmentation can let a larger one fit again, so the search goes on while a tenth more does."""
+    low, high = 0, start
+    while True:
+        while fits(high):
+            low, high = high, 4 * high
+        while high - low > max(low // 100, 1):
+            middle = (low + high) // 2
+            low, high = (middle, high) if fits(middle) else (low, middle)
+        high = max(low * 11 // 10, low + 1)
+        if not fits(high):
+            return low
 
 
 def devices_of(database: Database, oom_id: int | None = None) -> list[Row]:
     """With `oom_id`, that OOM's process is as it would be if the job had ended there."""
-    return database.run.with_process_names(database.cached_table(load("whatif/devices"), oom_id=oom_id).to_pylist())
+    rows = database.run.with_process_names(database.cached_table(load("whatif/devices"), oom_id=oom_id).to_pylist())
+    return [row | {"was_unlimited": bool(database.run.simulated.get("unlimited"))} for row in rows]

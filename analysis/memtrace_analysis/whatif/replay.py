@@ -2,8 +2,7 @@
 
 import enum
 import itertools
-from collections.abc import Iterator
-from fractions import Fraction
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from memtrace_analysis.whatif.allocator import Allocator, Piece
@@ -69,20 +68,17 @@ class Script:
     def play(
         self,
         allocator: Allocator,
-        scale: Fraction = Fraction(1),
+        sizes: Sequence[int],
         until_failure: bool = False,
         levels: list[Level] | None = None,
     ) -> Allocator:
-        """`levels` is given one after each event."""
-        factors = [(scale.numerator**degree, scale.denominator**degree) for degree in range(3)]
+        """`sizes` has one for each block. `levels` is given one after each event."""
         blocks, allocate, free = self._blocks, allocator.allocate, allocator.free
         pieces: dict[int, Piece] = {}
         for time, action, index in self._events:
             if action == ALLOCATE:
                 block = blocks[index]
-                times, over = factors[block.degree]
-                size = block.sizing(scale) if block.sizing else -(-block.requested * times // over)
-                pieces[index] = allocate(size, block.stream, block.pool)
+                pieces[index] = allocate(sizes[index], block.stream, block.pool)
                 if until_failure and allocator.failures:
                     break
             elif action == FREE_NOW:

@@ -10,7 +10,11 @@ from torch_memtrace.replay.block_sizes import INTERVALS
 
 MIB = 1 << 20
 _OPTION = re.compile(r"(\w+):(\[[^\]]*\]|[^,\[]+)(?:,|$)")
-_WITHOUT_EFFECT = re.compile(r"pinned_\w+|release_lock_on_(?:cuda|hip)malloc|graph_capture_record_stream_reuse")
+_WITHOUT_EFFECT = re.compile(
+    r"pinned_\w+|release_lock_on_(?:cuda|hip)malloc|graph_capture_record_stream_reuse"
+    r"|expandable_segments_reserve_by_class"  # only C++ can give a stream a class
+)
+_SWITCHES = {"expandable_segments": "expandable", "throw_on_cudamalloc_oom": "fails_at_limit"}
 _EXAMPLE = "Write, for example, expandable_segments:True or max_split_size_mb:512,roundup_power2_divisions:4."
 
 
@@ -23,6 +27,8 @@ class Settings:
     divisions: tuple[int, ...] = (0,) * INTERVALS
     collection_threshold: float = 0.0
     fraction: float = 1.0
+    fails_at_limit: bool = False  # without first releasing the cache
+    reserve: float = 0.0  # of addresses for an expandable segment: bytes, or a share of the GPU; 0 for enough
 
 
 def parse(text: str) -> Settings:
@@ -50,9 +56,9 @@ def with_option(text: str, option: str) -> str:
 
 def _option(name: str, value: str) -> dict[str, Any]:
     match name:
-        case "expandable_segments" if value in ("True", "False"):
-            return {"expandable": value == "True"}
-        case "expandable_segments":
+        case _ if name in _SWITCHES and value in ("True", "False"):
+            return {_SWITCHES[name]: value == "True"}
+        case _ if name in _SWITCHES:
             raise MemtraceError(f"PyTorch takes only True or False for {name}, with a capital, and not {value!r}.")
         case "max_split_size_mb":
             return {"max_split": _whole(name, value) * MIB}
@@ -68,6 +74,10 @@ def _option(name: str, value: str) -> dict[str, Any]:
             return {"collection_threshold": _share(name, value, may_be_whole=False)}
         case "per_process_memory_fraction":
             return {"fraction": _share(name, value, may_be_whole=True)}
+        case "expandable_segments_reserve" if re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,9}G", value):
+            return {"reserve": float(value[:-1]) * (1 << 30)}
+        case "expandable_segments_reserve":
+            return {"reserve": _share(name, value, may_be_whole=True)}
         case "backend" if value != "native":
             raise MemtraceError(f"Only PyTorch's native allocator is modelled, and not {value}. Leave backend out.")
     if name == "backend" or _WITHOUT_EFFECT.fullmatch(name):

@@ -12,7 +12,14 @@ from memtrace_analysis.engine.database import Database
 from torch_memtrace.replay.block_sizes import GRANULE
 
 Shape = tuple[int, ...]
-_FORMS = "SELECT * FROM _raw_forms WHERE process_id = $process_id ORDER BY form_id"
+MOST_INPUTS = 6  # that are recorded of an op
+_FORMS = """SELECT * FROM _raw_forms LEFT JOIN _raw_form_layouts USING (process_id, form_id)
+WHERE process_id = $process_id ORDER BY form_id"""
+
+
+class Layout(NamedTuple):
+    shape: Shape
+    strides: Shape  # in bytes
 
 
 class TensorInfo(NamedTuple):
@@ -27,6 +34,7 @@ class TensorInfo(NamedTuple):
     shape: Shape | None
     inputs: tuple[Shape, ...]
     sources: tuple[int, ...]
+    layouts: tuple[Layout | None, ...]  # of the block as its op returned it, then of each input; () in an older trace
 
     @property
     def key(self) -> tuple[int, int]:
@@ -74,8 +82,23 @@ def load_tensors(database: Database, process_id: int) -> dict[int, TensorInfo]:
         inputs, shape = shapes_in(row["inputs"]), next(iter(shapes_in(row["shape"])), None)
         sources = tuple(source or 0 for source in [*(row["sources"] or ()), *[0] * len(inputs)][: len(inputs)])
         identity = row["form_id"], row["site_id"], row["device"], row["requested_bytes"]
-        found[row["form_id"]] = TensorInfo(*identity, row["op"] or "", row["dtype"], shape, inputs, sources)
+        layouts = _layouts(row["result"], row["inputs"], row["strides"])
+        found[row["form_id"]] = TensorInfo(*identity, row["op"] or "", row["dtype"], shape, inputs, sources, layouts)
     return found
+
+
+@functools.lru_cache(4096)
+def _layouts(result: str | None, inputs: str | None, strides: str | None) -> tuple[Layout | None, ...]:
+    text = f"{result or 'none[]'}, {inputs or ''}"
+    dtypes, shapes, steps = dtypes_in(text), shapes_in(text), shapes_in(strides)
+    if not len(dtypes) == len(shapes) == len(steps) == len(shapes_in(inputs)) + 1:
+        return ()
+    return tuple(
+        Layout(shape, tuple(step * item_bytes(dtype) for step in own))
+        if dtype != "none" and len(shape) == len(own) and all(shape)
+        else None
+        for dtype, shape, own in zip(dtypes, shapes, steps, strict=True)
+    )
 
 
 def match_blocks(
@@ -91,7 +114,7 @@ def match_blocks(
     for tensor in tensors.values():
         if tensor.device == device:
             made_from = [tensors[source].key if source in tensors else min(source, 0) for source in tensor.sources]
-            by_key[tensor.key].setdefault((tensor.op, tensor.shape, tensor.inputs, *made_from), tensor)
+            by_key[tensor.key].setdefault((tensor.op, tensor.shape, tensor.inputs, tensor.layouts, *made_from), tensor)
     known = {key: list(distinct.values()) for key, distinct in by_key.items()}
     for _, group in itertools.groupby(blocks, key=lambda block: block[0]):
         keys = list(group)

@@ -39,6 +39,9 @@ FACT_KEYS = {
     " figures are of whole, unsharded parameters",
     "optimizers": "[{class, options}] for the optimizers that stepped; options holds foreach and fused",
     "loaders": "[{workers, prefetch_factor, pin_memory, file, line}] for the DataLoaders with workers",
+    "batches": "[{size, shapes, step, file, line}] for the DataLoaders that have a batch size, in the order of their"
+    " first use. shapes are those of the tensors in the first batch",
+    "pending": "{gradient_bytes, state_bytes} that optimizers had yet to allocate at the last OOM",
     "file_limit": "how many files the process may have open",
     "gc": "{enabled, thresholds} of the cycle collector",
     "exit": "how it ended: {state: clean, exception or stopped (by a dry run), type, message, file, line}. The last"

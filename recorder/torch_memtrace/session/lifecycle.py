@@ -13,6 +13,7 @@ from torch_memtrace.probe.loader import load_probe
 from torch_memtrace.session import oom_summary, orphans
 from torch_memtrace.session.recorder import Recorder
 from torch_memtrace.sources import (
+    batches,
     children,
     cuda,
     distributed,
@@ -187,6 +188,8 @@ def _install_hooks(recorder: Recorder) -> None:
         children.install(wake, become_loader_worker, finish)
         loaders.install()
         orphans.install()
+    with recorder.guard("loaders"):
+        batches.install()
 
 
 def _after_fork() -> None:

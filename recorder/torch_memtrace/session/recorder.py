@@ -161,6 +161,7 @@ class Recorder(Recording):
         with self.guard("categories"):
             self._training.check_modes(is_last_chance=True)
             self._training.check_parameters()
+            self._training.note_pending_state()
 
     def run_periodic_tasks(self) -> None:
         """Sample what only the job's process can read. It runs on the job's main thread, when the writer asks."""

@@ -1,4 +1,4 @@
-"""Notices what advice depends on: modules that left training mode, and parameters that no optimizer has."""
+"""Notices what advice depends on: modules that left training mode, and what optimizers have or have yet to allocate."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch import optim
 from torch.optim import Optimizer
 
 from torch_memtrace import state
@@ -20,6 +21,7 @@ _MAX_MODE_ROWS = 1000
 _MAX_MODES_AT_ONCE = 8
 # An optimizer's own tensors, if they are at least this part of the rest, are taken for shards of master weights.
 _MASTER_PARTS = 64
+_TWO_MOMENTS = (optim.Adam, optim.AdamW, optim.Adamax, optim.NAdam, optim.RAdam, optim.Adadelta)
 
 
 def install() -> None:
@@ -81,11 +83,33 @@ class Training:
             self._idle, outbox = owners, self._recorder.outbox
             outbox.put("idle_parameters", outbox.now_ns(), self._recorder.steps, owners)
 
+    def note_pending_state(self) -> None:
+        """What a step that an OOM has cut short would still have allocated."""
+        gradient_bytes = state_bytes = 0
+        for optimizer in self._living():
+            started = {id(parameter) for parameter in list(attributes(optimizer).get("state", ()))}
+            for group in attributes(optimizer).get("param_groups", ()):
+                for parameter in group["params"]:
+                    if id(parameter) not in started and field(parameter, "requires_grad"):
+                        size = self._recorder.probe.tensor_bytes(self._labels.key(parameter))
+                        state_bytes += size * _state_tensors(type(optimizer), group)
+                        gradient_bytes += 0 if self._recorder.probe.has_gradient(field(parameter, "_cdata")) else size
+        self._recorder.outbox.set_facts(pending={"gradient_bytes": gradient_bytes, "state_bytes": state_bytes})
+
+    def _living(self) -> Iterator[Optimizer]:
+        return (optimizer for known in list(self._optimizers.values()) if (optimizer := known()) is not None)
+
     def _optimized(self) -> Iterator[Any]:
-        for known in list(self._optimizers.values()):
-            if (optimizer := known()) is not None:
-                for group in attributes(optimizer).get("param_groups", ()):
-                    yield from group["params"]
+        for optimizer in self._living():
+            for group in attributes(optimizer).get("param_groups", ()):
+                yield from group["params"]
 
     def _bytes(self, tensor: torch.Tensor) -> int:
         return self._recorder.probe.tensor_bytes(field(tensor, "_cdata"))
+
+
+def _state_tensors(kind: type, group: dict[str, Any]) -> int:
+    """For each parameter, at least. Another library's optimizer may keep its state elsewhere, or in fewer bits."""
+    if kind in _TWO_MOMENTS:
+        return 2
+    return int(kind is optim.RMSprop) + int(kind in (optim.SGD, optim.RMSprop) and bool(group.get("momentum")))

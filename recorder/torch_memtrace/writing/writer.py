@@ -27,7 +27,7 @@ _RETRY_S = 2.0
 _MAX_ROWS_TO_RETRY = 50_000
 _BATCH_BYTES = TILE_ROWS * ROW.size
 _COLLECTIVE = schema.TABLES["sites"].names.index("collective")
-_ALLOCATION_TABLES = ("events", "peak", "oom", "windows", "site_totals", "forms")
+_ALLOCATION_TABLES = ("events", "peak", "oom", "windows", "site_totals", "forms", "form_layouts", "size_limits")
 
 
 class Writer:

@@ -27,6 +27,7 @@ COLUMN_RULES = {
         "collective": "op", "region": "label", "caller_file": "path", "shapes": "shapes",
     },
     "forms": {"op": "op", "dtype": "keyword", "shape": "shapes", "inputs": "shapes"},
+    "form_layouts": {"result": "shapes", "strides": "shapes"},
     "cells": {"file": "path"},
     "modes": {"module": "member"},
     "owners": {"name": "member", "module": "member", "dtype": "keyword", "shape": "shapes"},
@@ -68,6 +69,8 @@ FACT_RULES: dict[str, Any] = {
     }],
     "optimizers": [{"class": "code", "options": {"*": "option"}}],
     "loaders": [{**dict.fromkeys(("workers", "prefetch_factor", "pin_memory", "line"), "number"), "file": "path"}],
+    "batches": [{**dict.fromkeys(("size", "step", "line"), "number"), "shapes": [["number"]], "file": "path"}],
+    "pending": {"gradient_bytes": "number", "state_bytes": "number"},
     "gc": {"enabled": "number", "thresholds": ["number"]},
     "exit": {
         "state": "keyword", "stopped": "number", "awaits_status": "number",

@@ -31,16 +31,16 @@ def figure(number: int) -> str:
 
 
 def _of_the_batch(inquiry: Inquiry, held: dict[str, int], device: Row) -> str:
-    from memtrace_analysis.whatif.changes import sequence
     from memtrace_analysis.whatif.predictor import Predictor, devices_of
 
     replayed = next(row for row in devices_of(inquiry.database) if layout.device_of(row) == layout.device_of(device))
-    batch, unit = Predictor(inquiry.database, replayed).batch(), inquiry.filters["per"]
-    number = batch.size * (sequence.recorded_length(batch) if unit == "token" else 1)
+    predictor, given = Predictor(inquiry.database, replayed), inquiry.filters.get("recorded_batch_size")
+    batch, unit = predictor.batch(given), inquiry.filters["per"]
+    number = batch.size * (predictor.sequence(given).length if unit == "token" else 1)
     parts = {category: size // number for category, size in held.items() if category not in _FIXED}
     large = {category: size for category, size in parts.items() if size >= sum(parts.values()) / 100}
     return (
         f"{format_size(sum(parts.values()))} for each of the batch's {number:,} {unit}s, on {words.whose([device])}: "
-        f"{layout.amounts(large) or 'nothing'}. That leaves out the weights and their state. The batch is taken from "
-        f"a tensor of {list(batch.shape or ())}."
+        f"{layout.amounts(large) or 'nothing'}. That leaves out the weights and their state."
+        + (f" The batch size is that of {batch.loader}." if batch.loader else "")
     )

@@ -1,22 +1,27 @@
 """The peak of a changed job, beside the recorded one."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
+from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.errors import CannotTell, MemtraceError
 from memtrace_analysis.questions import scope
 from memtrace_analysis.questions.answers import whatif_notes
+from memtrace_analysis.questions.catalog import CHANGES
+from memtrace_analysis.questions.filters import FILTERS
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout, words
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import count, format_size
 from memtrace_analysis.whatif import settings
-from memtrace_analysis.whatif.changes import recompute, sequence
-from memtrace_analysis.whatif.predictor import LARGEST_BATCH, Changes, Prediction, Predictor, devices_of
+from memtrace_analysis.whatif.capacity import profile_of
+from memtrace_analysis.whatif.changes import Changes, recompute
+from memtrace_analysis.whatif.dry_run_command import dry_run_command
+from memtrace_analysis.whatif.predictor import LARGEST_BATCH, Prediction, Predictor, devices_of
 
 _MAX_DEVICES = 8  # each takes a replay of its own, and ranks are mostly alike
 _SMALLEST_GPU = 64 << 20
@@ -38,19 +43,55 @@ def answer(inquiry: Inquiry) -> list[Section]:
     for device in devices:
         predictor = Predictor(inquiry.database, device)
         try:
-            settled = with_batch(predictor, changes, inquiry.filters)
-            own = list(_rows(predictor, settled))
+            own, notes = _predicted(predictor, changes, inquiry.filters)
         except MemtraceError as error:  # a process with only a context on this GPU, say, has no batch there
             refusals.append((device, error))
             continue
         rows += own
         sections.append(_section(predictor, own, "largest_batch" in inquiry.filters))
-        inquiry.notes += [*whatif_notes.of_the_trace(predictor), *whatif_notes.of_the_changes(predictor, settled)]
+        inquiry.notes += notes
     if refusals and not rows:
         raise refusals[0][1]
     inquiry.notes += [f"{_title(device)} is left out. {error}" for device, error in refusals]
     inquiry.result = pa.Table.from_pylist(rows, _ROWS)
     return sections
+
+
+def verdict(rows: list[Row]) -> bool | None:
+    """Whether the job fits on every GPU, with all the changes."""
+    each = {(row["process_id"], row["device"]): row["fits"] for row in rows}.values()
+    return False if False in each else None if None in each else True
+
+
+def _predicted(predictor: Predictor, changes: Changes, filters: Row) -> tuple[list[Row], list[str]]:
+    """The recorded run, each change alone if there are several, and then all of them."""
+    size, doubts = changes.recorded_batch_size, []
+    with contextlib.suppress(MemtraceError):  # most changes do not need it
+        size = size or predictor.batch(None).size
+    rows = [_row(predictor, "recorded", size, predictor.recorded())]
+    try:
+        changes = with_batch(predictor, changes, filters)
+        named = _named(predictor, changes)
+    except CannotTell as error:
+        named, doubts = {}, [str(error)]
+        rows.append(_unknown_row(predictor, changes, ", ".join(FILTERS[n].noun for n in filters if n in CHANGES), None))
+    unchanged = Changes(recorded_batch_size=changes.recorded_batch_size)
+    tries = [(text, replace(unchanged, **fields)) for text, fields in named.items()] if len(named) > 1 else []
+    for text, each in [*tries, (" + ".join(named), changes)] if named else ():
+        try:
+            prediction = predictor.predict(each)
+        except CannotTell as error:
+            rows.append(_unknown_row(predictor, each, text, each.batch_size or size))
+            doubts.append(str(error))
+        else:
+            rows.append(_row(predictor, text, each.batch_size or size, prediction))
+            doubts += filter(None, [prediction.doubt])
+    notes = [*whatif_notes.of_the_trace(predictor), *doubts]
+    if rows[-1]["peak_allocated_bytes"] is not None:
+        notes += whatif_notes.of_the_changes(predictor, changes)
+    if rows[-1]["fits"] is None or (rows[-1]["at_least"] and not rows[-1]["fits"]):
+        notes.append(whatif_notes.dry_run(predictor, changes, "largest_batch" in filters))
+    return rows, notes
 
 
 def changes_in(filters: Row) -> Changes:
@@ -68,6 +109,8 @@ def changes_in(filters: Row) -> Changes:
             f"No GPU has only {format_size(changes.gpu_memory)}. Give a unit, as in --gpu-memory 40GiB."
         )
     settings.parse(changes.allocator or "")
+    if changes.gpu:
+        profile_of(changes.gpu)
     return changes
 
 
@@ -76,7 +119,8 @@ def _devices(inquiry: Inquiry) -> list[Row]:
     found = [d for d in scope.selected(inquiry, everywhere) if scope.device_key(d) in inquiry.parameters["device_keys"]]
     if not found:
         lack = "Nothing that was selected allocated" if everywhere else "The trace has no allocation"
-        raise MemtraceError(f"{lack} on a GPU, and only the GPU's allocator can be replayed.")
+        remedy = "" if everywhere else f" A dry run needs no GPU: {dry_run_command(inquiry.database.run)}."
+        raise MemtraceError(f"{lack} on a GPU, and only the GPU's allocator can be replayed.{remedy}")
     most = inquiry.filters.get("limit", _MAX_DEVICES)
     if len(found) > most:
         inquiry.note(f"These are the {most} fullest of {len(found):,} GPUs. --rank and --limit choose others.")
@@ -85,7 +129,7 @@ def _devices(inquiry: Inquiry) -> list[Row]:
 
 def with_batch(predictor: Predictor, changes: Changes, filters: Row) -> Changes:
     if "sequence_factor" in filters:
-        length = sequence.recorded_length(predictor.batch(changes.recorded_batch_size)) * filters["sequence_factor"]
+        length = predictor.sequence(changes.recorded_batch_size).length * filters["sequence_factor"]
         changes = replace(changes, sequence_length=min(max(round(length), 1), LARGEST_BATCH))
     if "largest_batch" in filters:
         return replace(changes, batch_size=max(predictor.largest_batch(changes), 1))
@@ -95,46 +139,41 @@ def with_batch(predictor: Predictor, changes: Changes, filters: Row) -> Changes:
     return changes
 
 
-def _rows(predictor: Predictor, changes: Changes) -> Iterator[Row]:
-    """The recorded run, each change alone if there are several, and then all of them."""
-    size = changes.recorded_batch_size
-    with contextlib.suppress(MemtraceError):  # most changes do not need it
-        size = size or predictor.batch().size
-    yield _row(predictor, "recorded", size, predictor.recorded())
-    named = _named(predictor, changes)
-    for name in named if len(named) > 1 else ():
-        alone = Changes(recorded_batch_size=changes.recorded_batch_size, **{name: getattr(changes, name)})
-        yield _row(predictor, named[name], alone.batch_size or size, predictor.predict(alone))
-    if named:
-        yield _row(predictor, " + ".join(named.values()), changes.batch_size or size, predictor.predict(changes))
-
-
-def _named(predictor: Predictor, changes: Changes) -> dict[str, str]:
+def _named(predictor: Predictor, changes: Changes) -> dict[str, dict[str, Any]]:
+    """Each change's description, and its fields."""
     patterns = recompute.patterns_in(predictor.history, changes.checkpoint) if changes.checkpoint else []
+    size = changes.gpu_memory or 0
+    memory = format_size(size) if size % 10**9 else f"{size // 10**9} GB"
     names = {
-        "batch_size": f"batch size {changes.batch_size}",
-        "sequence_length": f"sequence length {changes.sequence_length}",
-        "checkpoint": f"checkpoint {','.join(patterns)}",
-        "optimizer": f"{changes.optimizer} optimizer",
-        "shard": f"sharded over {count(changes.shard or 1, 'GPU')}",
-        "allocator": changes.allocator or "",
-        "gpu_memory": f"{format_size(changes.gpu_memory)} GPU",
+        ("batch_size",): f"batch size {changes.batch_size}",
+        ("sequence_length",): f"sequence length {changes.sequence_length}",
+        ("checkpoint",): f"checkpoint {','.join(patterns)}",
+        ("optimizer",): f"{changes.optimizer} optimizer",
+        ("shard",): f"sharded over {count(changes.shard or 1, 'GPU')}",
+        ("allocator",): changes.allocator or "",
+        ("gpu", "gpu_memory"): f"{memory if size else ''} {profile_of(changes.gpu).id if changes.gpu else 'GPU'}".strip(),
     }
-    return {name: text for name, text in names.items() if getattr(changes, name)}
+    fields = {text: {name: getattr(changes, name) for name in own} for own, text in names.items()}
+    return {text: own for text, own in fields.items() if any(own.values())}
 
 
 def _row(predictor: Predictor, change: str, batch_size: int | None, prediction: Prediction) -> Row:
-    fits_unless_failed = None if predictor.is_partial or prediction.usable is None else True
-    sizes = prediction.peak_allocated, prediction.peak_reserved, prediction.capacity, prediction.usable
+    capacity = prediction.capacity
+    sizes = prediction.peak_allocated, prediction.peak_reserved, capacity.total, capacity.usable
     return {
         **predictor.device,
         **dict(zip(_SIZES, sizes, strict=True)),
         "change": change,
         "batch_size": batch_size,
-        "fits": False if prediction.fails else fits_unless_failed,
+        "fits": None if prediction.fits and predictor.is_partial else prediction.fits,
         "exact": predictor.is_exact,
-        "at_least": predictor.is_partial,
+        "at_least": prediction.at_least,
     }
+
+
+def _unknown_row(predictor: Predictor, changes: Changes, change: str, batch_size: int | None) -> Row:
+    row = _row(predictor, change, batch_size, predictor.recorded(changes))
+    return {**row, **dict.fromkeys(("peak_allocated_bytes", "peak_reserved_bytes", "fits")), "at_least": False}
 
 
 def _title(device: Row) -> str:
@@ -142,32 +181,38 @@ def _title(device: Row) -> str:
 
 
 def _section(predictor: Predictor, rows: list[Row], is_search: bool) -> Section:
-    bound = "at least " if predictor.is_partial else ""
+    def peak(name: str) -> Callable[[Row], str]:
+        return lambda row: "at least " * row["at_least"] + format_size(row[f"peak_{name}_bytes"])
+
     cells: layout.Cells = {
         "change": lambda row: "all of these" if len(rows) > 2 and row is rows[-1] else row["change"],
         "batch": lambda row: f"{row['batch_size']:,}" if row["batch_size"] else "-",
-        "peak allocated": lambda row: bound + format_size(row["peak_allocated_bytes"]),
-        "peak reserved": lambda row: bound + format_size(row["peak_reserved_bytes"]),
+        "peak allocated": peak("allocated"),
+        "peak reserved": peak("reserved"),
         "available": lambda row: format_size(row["room_bytes"]),
         "fits": lambda row: {True: "yes", False: "no", None: "unknown"}[row["fits"]],
     }
     section = layout.table(_title(predictor.device), rows, cells)
     section.right = set(cells) - {"change", "fits"}
-    section.lines += _summary(predictor, rows[0], rows[-1], is_search) if len(rows) > 1 else []
+    if len(rows) > 1 and rows[-1]["peak_allocated_bytes"] is not None:
+        section.lines += _summary(rows[0], rows[-1], is_search)
     return section
 
 
-def _summary(predictor: Predictor, recorded: Row, changed: Row, is_search: bool) -> Iterator[str]:
+def _summary(recorded: Row, changed: Row, is_search: bool) -> Iterator[str]:
     if is_search and changed["fits"] is False:
         yield "Not even a batch of 1 fits."
+    elif is_search and changed["fits"]:
+        yield f"The largest batch that fits is {changed['batch_size']:,}."
     elif is_search:
-        yield f"The largest batch that fits is {'at most ' if predictor.is_partial else ''}{changed['batch_size']:,}."
+        yield f"The largest batch that fits is unknown. It is at most {changed['batch_size']:,}, and may be far lower."
+    if changed["at_least"]:
+        return
     moves = [
         f"{format_size(abs(difference))} {'more' if difference > 0 else 'less'} {name}"
         for name in ("allocated", "reserved")
         if (difference := changed[f"peak_{name}_bytes"] - recorded[f"peak_{name}_bytes"])
     ]
-    where = "Up to where the trace ends, the" if predictor.is_partial else "The"
-    yield f"{where} peak has {words.listed(moves)}." if moves else f"{where} peak stays as it was."
+    yield f"The peak has {words.listed(moves)}." if moves else "The peak stays as it was."
     if changed["fits"] is False and changed["peak_allocated_bytes"] <= (changed["room_bytes"] or 0):
         yield "The tensors alone would fit, but not with the free space that fragmentation leaves between them."

@@ -115,7 +115,7 @@ def _as_whatif(words: Sentence, notes: list[str]) -> Question | None:
     question, reasons = _as_question("whatif", words, notes)
     changes = question.filters.keys() & CHANGES
     # Other questions have sizes too, so a size among other words is a GPU's only if the question says so.
-    is_only_size = changes == {"gpu_memory"} and (not supposes or (reasons and words.ends(TERMS["<any-size>"])))
+    is_only_size = changes <= {"gpu", "gpu_memory"} and (not supposes or (reasons and words.ends(TERMS["<any-size>"])))
     if not changes or is_only_size or (reasons and not supposes):
         return None
     if reasons:

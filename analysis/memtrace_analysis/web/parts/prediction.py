@@ -11,17 +11,20 @@ from typing import Any
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.questions import Answer
 from memtrace_analysis.questions.answers.whatif import changes_in, with_batch
+from memtrace_analysis.whatif.changes import NO_CHANGES
 from memtrace_analysis.whatif.history import History
-from memtrace_analysis.whatif.predictor import Changes, Predictor, devices_of
+from memtrace_analysis.whatif.predictor import Predictor, devices_of
 from memtrace_analysis.whatif.replay import Level
 
 
-def curves(database: Database, answer: Answer, points: int) -> dict[str, Any]:
+def curves(database: Database, answer: Answer, points: int) -> dict[str, Any] | None:
     """For the fullest GPU of a `whatif` answer, or one that does not fit, in the step that has the predicted peak.
 
     A change keeps each event's position in the order of the recording, so that is the axis that the two share.
     """
     last_rows = {(row["process_id"], row["device"]): row for row in answer.rows.to_pylist()}  # with all the changes
+    if any(row["peak_allocated_bytes"] is None for row in last_rows.values()):
+        return None
     key, row = max(last_rows.items(), key=lambda each: (each[1]["fits"] is False, each[1]["peak_allocated_bytes"]))
     (device,) = (each for each in devices_of(database) if (each["process_id"], each["device"]) == key)
     filters = answer.question.filters
@@ -29,7 +32,7 @@ def curves(database: Database, answer: Answer, points: int) -> dict[str, Any]:
     if "largest_batch" in filters:  # the search has been done
         filters = {name: filters[name] for name in filters.keys() - {"largest_batch"}}
         changes = replace(changes, batch_size=row["batch_size"])
-    recorded, predicted = predictor.levels(Changes()), predictor.levels(with_batch(predictor, changes, filters))
+    recorded, predicted = predictor.levels(NO_CHANGES), predictor.levels(with_batch(predictor, changes, filters))
     step, start, end = _step_at(predictor.history, max(predicted, key=lambda level: level.allocated).time)
     end = min(end, max(recorded[-1].time, predicted[-1].time) + 1)
     return {

@@ -20,13 +20,14 @@ class WhatIfRequest(BaseModel):
     batch_size: int | str | None = Field(None, examples=[32])
     batch_factor: float | None = None
     largest_batch: bool = False
-    recorded_batch_size: int | None = None
+    recorded_batch_size: int | str | None = None
     sequence_length: int | str | None = None
     sequence_factor: float | None = None
     checkpoint: str | list[str] | None = None
     optimizer: str | None = Field(None, description="sgd, fused or 8bit")
     shard: int | str | None = None
     allocator: str | None = Field(None, description="A value for PYTORCH_CUDA_ALLOC_CONF.")
+    gpu: str | None = Field(None, description="A name that dry-run knows, such as h100.")
     gpu_memory: int | str | None = Field(None, description="Bytes, or a size such as 40GiB.")
     ranks: list[int] | str | None = None
     devices: list[str] | None = None

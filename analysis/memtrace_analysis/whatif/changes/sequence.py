@@ -1,59 +1,63 @@
-"""Another sequence length. What grows with the batch grows with that too, and attention's scores with its square."""
+"""The recorded sequence length, and which blocks grow with it."""
 
-import math
-from dataclasses import replace
-from fractions import Fraction
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.errors import CannotTell
 from memtrace_analysis.whatif.changes.batch import Batch
 from memtrace_analysis.whatif.history import Block, History
+from memtrace_analysis.whatif.scaling.dimensions import variables_of
+from memtrace_analysis.whatif.scaling.flow import Flow, Node
+from memtrace_analysis.whatif.scaling.growth import Growth
 
 
-def recorded_length(batch: Batch) -> int:
-    """The first layer gives [batch, sequence, width], or has the sequence first."""
-    if batch.shape is None or len(batch.shape) != 3 or batch.size not in batch.shape[:2]:
-        raise MemtraceError(
-            "The trace shows no sequence: the model's first layer gave "
-            f"{list(batch.shape) if batch.shape else 'nothing that was seen'}, and not [batch, sequence, width]."
-        )
-    return batch.shape[1] if batch.shape[0] == batch.size else batch.shape[0]
+@dataclass(frozen=True)
+class Sequence:
+    length: int  # the longest
+    growth: Growth
+    varies: bool
 
 
-def with_length(history: History, batch: Batch, length: int) -> History:
-    recorded = recorded_length(batch)
-    factor = Fraction(length, recorded)
-    widths = {
-        size
+def find_sequence(flow: Flow, batch: Batch | None) -> Sequence:
+    """It is the one dimension of the model's input that is neither the batch nor given by a weight."""
+    others = tuple(variable for dimensions in flow.samples for variable in variables_of(dimensions[0]))
+    others += batch.growth.variables if batch else ()
+    degrees = flow.factors.degrees.copy()
+    for variable in others:
+        degrees.assume({variable: (0, 0)})
+
+    def open_sizes(node: Node) -> list[int]:
+        return [int(factor.size) for factor in node.factors if factor.size > 1 and degrees.is_open(factor.variable)]
+
+    inputs = [node for node in flow.trained if not node.sources and len(node.shape) > 1 and open_sizes(node)]
+    first = next((node for node in inputs if not batch or batch.growth.of_node(node)[0]), None)
+    if first is None or len(open_sizes(first)) > 1:
+        shown = f"the model's input is {list(first.shape)}" if first else "the model's input has no dimension for one"
+        hint = "" if batch else " If one of its dimensions is the batch, give --recorded-batch-size N."
+        raise CannotTell(f"The trace shows no sequence: {shown}.{hint}")
+    alike = [node for node in inputs if (node.site, len(node.shape)) == (first.site, len(first.shape))]
+    lengths = {sizes[0] for sizes in map(open_sizes, alike) if len(sizes) == 1}
+    growth = Growth(flow, lengths, others=others, is_batch=False)
+    if not growth.reaches_the_model:
+        raise CannotTell("The trace shows no sequence that the model's tensors follow.")
+    return Sequence(max(lengths), growth, len(lengths) > 1)
+
+
+def as_the_longest(history: History, growth: Growth) -> History:
+    """Each block of a training pass becomes as large as it is in the longest."""
+    places = dict(_places(history.blocks))
+    largest = {places[block]: block for block in sorted(places, key=lambda block: block.requested)}
+    return history.with_blocks(
+        replace(block, requested=model.requested, tensor=model.tensor)
+        if (model := largest.get(places.get(block))) and growth.of_block(block)[1]
+        else block
         for block in history.blocks
-        if block.category == "parameter" and block.tensor
-        for size in block.tensor.shape or ()
-    }
-
-    def resized(block: Block) -> Block:
-        if (sizing := block.sizing) is not None:
-            return replace(block, sizing=lambda scale: sizing(scale * factor))
-        power = _power(block, batch.size, recorded, recorded in widths)
-        return replace(block, requested=math.ceil(block.requested * factor**power)) if power else block
-
-    return history.with_blocks(map(resized, history.blocks))
+    )
 
 
-def _power(block: Block, batch: int, length: int, is_also_a_width: bool) -> int:
-    shape = block.tensor.shape if block.tensor else None
-    if shape is None:
-        return block.degree
-    if not block.degree and (block.site.phase != "forward" or block.category in ("parameter", "buffer", "workspace")):
-        return 0
-    could_be_hidden = is_also_a_width and (len(shape) == 2 or shape[:-2] == (batch,))
-    if shape[-2:] == (length, length) and not could_be_hidden:
-        return 2
-    if not block.degree:  # a table of positions or a mask, unless it could be a cast of a weight
-        return int(length in shape and (len(shape) > 2 or not is_also_a_width))
-    if block.degree == 2:
-        return 2
-    return int(math.prod(shape) >= batch * (length - 1) and _has_sequence(shape, length))
-
-
-def _has_sequence(shape: tuple[int, ...], length: int) -> bool:
-    """One of its sizes is the sequence, perhaps shifted by a token or folded into the batch."""
-    return any(size % near == 0 for size in shape for near in (length, length + 1, max(length - 1, 1)))
+def _places(blocks: list[Block]) -> Iterator[tuple[Block, object]]:
+    """A block's call site, and its position from the end of the call, since a first call can begin with more."""
+    for site, run in itertools.groupby(blocks, lambda block: block.site.site_id):
+        for position, block in enumerate(reversed([block for block in run if not block.is_state])):
+            yield block, (site, position)

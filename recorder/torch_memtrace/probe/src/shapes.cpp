@@ -16,13 +16,14 @@ constexpr int32_t kMaxNestedOps = 300'000;  // in all; after these only the oute
 constexpr size_t kFormsPerSize = 12;
 // Where sizes keep changing, a site's further shapes are written only if they are live at a peak or an OOM.
 constexpr uint8_t kWrittenPerSite = 12;
-constexpr size_t kMaxSizes = 50'000, kMaxUnwritten = 16'000;
+constexpr size_t kMaxSizes = 50'000, kMaxUnwritten = 16'000, kMaxLimits = 256;
 constexpr int kMaxDimensions = 8, kMaxInputs = 6, kMaxDepth = 16, kMaxBlocks = 32;
 
 struct Shape {
   int8_t dimensions;  // -1 if unknown
   c10::ScalarType dtype;
   int64_t sizes[kMaxDimensions];
+  int64_t strides[kMaxDimensions];
 };
 
 struct Input {
@@ -48,12 +49,13 @@ struct Running {
   RunningOp ops[kMaxDepth];
   NewBlock blocks[kMaxBlocks];
   int block_count;
+  bool is_writing;  // an op that has begun to write its forms writes them all
 };
 thread_local Running t_running;
 
 struct Description {
   Span span;
-  std::string op, inputs;
+  std::string op, inputs, own_shape, strides;
   std::vector<int32_t> sources;
   Shape shape;
   bool is_nested;
@@ -67,6 +69,7 @@ struct Form {
 auto& by_size = *new ska::flat_hash_map<uint64_t, std::vector<Form>>;
 auto& unwritten = *new std::unordered_map<int32_t, Description>;
 auto& written_per_site = *new std::vector<uint8_t>;
+auto& limits = *new ska::flat_hash_set<uint64_t>;
 std::atomic<int32_t> nested_ops_left;
 int32_t last_form_id;
 
@@ -74,33 +77,37 @@ uint64_t mix(uint64_t hash, uint64_t word) { return ((hash << 29 | hash >> 35) ^
 uint64_t size_key(const Span& span) { return mix(mix(span.site, span.device), span.requested); }
 
 uint64_t mix(uint64_t hash, const Shape& shape) {
-  for (int i = 0; i < shape.dimensions; ++i) hash = mix(hash, shape.sizes[i]);
+  for (int i = 0; i < shape.dimensions; ++i) hash = mix(mix(hash, shape.sizes[i]), shape.strides[i]);
   return mix(hash, uint64_t(shape.dtype));
 }
 
-template <class Sizes>
-Shape shape_from(const Sizes& sizes, c10::ScalarType dtype) {
+Shape shape_from(c10::IntArrayRef sizes, c10::ScalarType dtype, c10::IntArrayRef strides = {}) {
   if (sizes.size() > kMaxDimensions) return {-1, dtype};
   Shape shape{int8_t(sizes.size()), dtype};
-  for (int i = 0; i < shape.dimensions; ++i) shape.sizes[i] = sizes[i];
+  std::copy(sizes.begin(), sizes.end(), shape.sizes);
+  std::copy(strides.begin(), strides.end(), shape.strides);
   return shape;
 }
 
 template <class Visit>
 void for_tensors(const c10::IValue& value, Visit&& visit) {
-  if (value.isTensorList())
+  if (value.isTensorList() || value.isOptionalTensorList())
     for (const c10::IValue& item : value.toListRef()) for_tensors(item, visit);
   if (!value.isTensor() || !value.toTensor().defined()) return;
   const c10::TensorImpl* tensor = value.toTensor().unsafeGetTensorImpl();
   auto sizes = plain_sizes(*tensor);
-  if (sizes && plain_elements(*tensor)) visit(*tensor, shape_from(*sizes, c10::typeMetaToScalarType(tensor->dtype())));
+  if (sizes && plain_elements(*tensor))
+    visit(*tensor, shape_from(*sizes, c10::typeMetaToScalarType(tensor->dtype()), plain_strides(*tensor)));
 }
 
-std::string sizes_text(const Shape& shape) {
+std::string list_text(const int64_t* numbers, int count) {
   std::string text = "[";
-  for (int i = 0; i < shape.dimensions; ++i) text += (i ? ", " : "") + std::to_string(shape.sizes[i]);
+  for (int i = 0; i < count; ++i) text += (i ? ", " : "") + std::to_string(numbers[i]);
   return text + "]";
 }
+
+std::string sizes_text(const Shape& shape) { return list_text(shape.sizes, shape.dimensions); }
+std::string strides_text(const Shape& shape) { return list_text(shape.strides, shape.dimensions); }
 
 std::string dtype_text(const Shape& shape) { return std::string(c10::getDtypeNames(shape.dtype).first); }
 
@@ -113,9 +120,11 @@ int32_t source_of(const Block* block) {
 }
 
 Description describe(const Span& span, const Shape& shape, const RunningOp& op, bool is_nested) {
-  Description result{span, op.name, {}, {}, shape, is_nested};
+  Description result{span, op.name, {}, {}, strides_text(shape), {}, shape, is_nested};
+  if (shape.dimensions >= 0 && shape.dtype != c10::ScalarType::Undefined) result.own_shape = dtype_text(shape) + sizes_text(shape);
   for (const Input& input : c10::ArrayRef(op.inputs, op.input_count)) {
     result.inputs += (result.inputs.empty() ? "" : ", ") + dtype_text(input.shape) + sizes_text(input.shape);
+    result.strides += ", " + strides_text(input.shape);
     result.sources.push_back(source_of(find_block(input.address)));
   }
   return result;
@@ -126,6 +135,7 @@ void write(int32_t id, const Description& form) {
   note("forms", {id, form.span.site, form.span.device, form.span.requested, form.span.allocated_step, form.op, form.is_nested,
                  has_dtype ? Value(dtype_text(form.shape)) : Value(),
                  form.shape.dimensions < 0 ? Value() : Value(sizes_text(form.shape)), form.inputs, form.sources});
+  note("form_layouts", {id, form.own_shape, form.strides});
 }
 
 void write_once(int32_t id) {
@@ -163,9 +173,34 @@ void settle_form(const NewBlock& block) {
   if (entry == unwritten.end()) return;
   entry->second.shape = block.shape;
   if (written_per_site.size() <= size_t(block.span.site)) written_per_site.resize(block.span.site + 1);
-  if (written_per_site[block.span.site] == kWrittenPerSite) return;
-  ++written_per_site[block.span.site];
-  write_once(block.form);
+  uint8_t& written = written_per_site[block.span.site];
+  t_running.is_writing |= written < kWrittenPerSite;
+  written += written < kWrittenPerSite;
+  if (t_running.is_writing) write_once(block.form);
+}
+
+// A recurrent layer makes more blocks in one op than fit.
+void forget_finished_blocks(Running& running) {
+  NewBlock *first = running.blocks, *end = first + running.block_count;
+  for (NewBlock* block = first; block != end; ++block)
+    if (block->maker < 0) settle_form(*block);
+  running.block_count = std::remove_if(first, end, [](const NewBlock& block) { return block.maker < 0; }) - first;
+}
+
+// A split or a slice that took the whole of a dimension would cut a larger one.
+void notice_limit(const at::RecordFunction& range, const Shape& shape) {
+  auto inputs = range.inputs();
+  std::string_view op = range.name();
+  bool is_split = op == "aten::split" && inputs.size() == 3, is_slice = op == "aten::slice" && inputs.size() == 5;
+  if (!is_split && !is_slice) return;
+  const c10::IValue &dimension = inputs[is_split ? 2 : 1], &end = inputs[is_split ? 1 : 3];
+  if (!dimension.isInt() || !end.isInt() || shape.dimensions <= 0) return;
+  int64_t size = shape.sizes[(dimension.toInt() % shape.dimensions + shape.dimensions) % shape.dimensions], limit = end.toInt();
+  bool is_from_start = is_split || inputs[2].isNone() || (inputs[2].isInt() && !inputs[2].toInt());
+  if (is_from_start && limit >= size + is_slice && limit <= INT32_MAX)
+    locked_if(g_allocations, [&] {
+      if (limits.size() < kMaxLimits && limits.insert(mix(mix(1, size), limit)).second) note("size_limits", {size, limit});
+    });
 }
 
 }  // namespace
@@ -193,12 +228,13 @@ void enter_op(Thread& thread, const at::RecordFunction& range) noexcept try {
   op.name = range.name();
   op.input_count = 0;
   op.wanted = {-1, c10::ScalarType::Undefined};
-  if (!depth) t_running.block_count = 0;
+  if (!depth) t_running.block_count = 0, t_running.is_writing = false;
   for (const c10::IValue& value : range.inputs())
     for_tensors(value, [&](const c10::TensorImpl& tensor, const Shape& shape) {
       if (op.input_count < kMaxInputs && shape.dimensions >= 0) op.inputs[op.input_count++] = {shape, storage_address(&tensor)};
     });
   if (range.inputs().size() && range.inputs()[0].isIntList()) op.wanted = shape_from(range.inputs()[0].toDimVector(), op.wanted.dtype);
+  if (!depth && op.input_count) notice_limit(range, op.inputs[0].shape);
 } catch (...) {  // an exotic tensor has no shape to give
 }
 
@@ -231,7 +267,9 @@ void notice_form(Thread& thread, const Span& block) {
   bool is_new = block.site > g_newest_site || (block.requested >= kLargeForm && by_size.emplace(size_key(block), std::vector<Form>()).second);
   g_newest_site = std::max(g_newest_site, block.site);
   if (is_new && g_ops_to_describe < kOpsAfterNewSite) g_ops_to_describe = kOpsAfterNewSite;
-  if (!thread.watched_ops || !block.site || t_running.block_count == kMaxBlocks) return;
+  if (!thread.watched_ops || !block.site) return;
+  if (t_running.block_count == kMaxBlocks) forget_finished_blocks(t_running);
+  if (t_running.block_count == kMaxBlocks) return;
   int maker = std::min(thread.watched_ops, kMaxDepth) - 1;
   while (maker && !t_running.ops[maker].input_count) --maker;
   t_running.blocks[t_running.block_count++] = {block, {-1, c10::ScalarType::Undefined}, maker, 0};
@@ -258,7 +296,7 @@ void watch_forms(int32_t step) {
 }
 
 void reset_forms() {
-  by_size = {}, unwritten = {}, written_per_site = {};
+  by_size = {}, unwritten = {}, written_per_site = {}, limits = {};
   nested_ops_left = kMaxNestedOps;
   watch_forms(0);
 }

@@ -1,0 +1,74 @@
+"""How far off a replay can be, and why a prediction is unknown."""
+
+import itertools
+from collections import Counter
+
+from memtrace_analysis.errors import CannotTell
+from memtrace_analysis.result import Row
+from memtrace_analysis.text import words
+from memtrace_analysis.text.units import format_size
+from memtrace_analysis.whatif.allocator import Allocator
+from memtrace_analysis.whatif.capacity import Capacity, profile_of, recorded_profile
+from memtrace_analysis.whatif.changes import Changes
+from memtrace_analysis.whatif.changes.batch import COMPILED, Batch
+from memtrace_analysis.whatif.changes.resize import Sizes
+from memtrace_analysis.whatif.history import History
+
+_ONE_SAMPLE = "With a batch of 1, this model skips copies that a larger batch needs. Record it with a batch of 2."
+_LENGTHS_VARY = (
+    "The batches vary in length, and another batch size would put other samples together. With the longest that the "
+    "job allows as --sequence-length, this gives the worst case."
+)
+_OF_SIZES, _OF_LIFETIMES = 0.02, 0.05  # the error of a change to the blocks' sizes, and to which are live
+_FIRST_WITH_FLASH = 80  # compute capability
+
+
+def error_of(changes: Changes, device: Row, history: History) -> float:
+    """A job that comes within this share of the GPU's memory may or may not fit."""
+    before, after = recorded_profile(device), profile_of(changes.gpu) if changes.gpu else None
+    had = before.capability if before else _FIRST_WITH_FLASH
+    if after and (had < _FIRST_WITH_FLASH) != (after.capability < _FIRST_WITH_FLASH):
+        if any("attention" in tensor.op for tensor in history.tensors.values()):
+            raise CannotTell(f"On the {after.name}, PyTorch would choose other kernels for attention.")
+    if changes.checkpoint or changes.shard or (after and after.capability != had):
+        return _OF_LIFETIMES
+    return _OF_SIZES if changes.batch_size or changes.sequence_length or changes.optimizer else 0
+
+
+def of_the_batch(batch: Batch, changes: Changes) -> str | None:
+    if batch.lengths_vary and not changes.sequence_length:
+        return _LENGTHS_VARY
+    return _ONE_SAMPLE if batch.skips_copies and changes.batch_size != 1 else None
+
+
+def too_close(error: float, capacity: Capacity) -> str:
+    if capacity.doubt > error:
+        return "Cards of this size differ by more than the job leaves free. Name the card with --gpu."
+    return f"The job comes within {error:.0%} of the GPU's memory, and the replay can be off by that much."
+
+
+def check_reserve(allocator: Allocator, capacity: Capacity) -> None:
+    reserve = allocator.settings.reserve
+    size = reserve if reserve > 1 else reserve * (capacity.total or 0)
+    if allocator.settings.expandable and 0 < size < allocator.peak_reserved:
+        raise CannotTell("The job outgrows expandable_segments_reserve, and what follows from that is not modelled.")
+
+
+def unknown_growth(history: History, sizes: Sizes) -> str:
+    """Names the line whose blocks leave the most doubt at the highest possible peak."""
+    if sizes.limit:
+        return f"The job splits or slices its data at {sizes.limit:,}, which the recorded batch did not go beyond."
+    pairs = list(zip(history.blocks, sizes.greatest, strict=True))
+    changes = sorted(each for block, size in pairs for each in ((block.born, size), (block.freed, -size)))
+    peak, time = max(zip(itertools.accumulate(size for _, size in changes), (time for time, _ in changes), strict=True))
+    live = [(b, size - least) for (b, size), least in zip(pairs, sizes.least, strict=True) if b.born <= time < b.freed]
+    by_line: Counter[object] = Counter()
+    for block, spread in live:
+        by_line[block.site.file, block.site.line] += spread
+    block, _ = max(live, key=lambda each: (by_line[each[0].site.file, each[0].site.line], each[1]))
+    shape = f" of shape {list(block.tensor.shape)}" if block.tensor and block.tensor.shape else ""
+    text = (
+        f"The trace does not show how some tensors would grow, such as one{shape} from "
+        f"{words.call_site(block.site._asdict())}, so the peak could be as high as {format_size(peak)}."
+    )
+    return f"{text} {COMPILED}" if block.site.is_compiled else text

@@ -1,0 +1,48 @@
+"""A prediction is within 5% of a dry run of the changed job, or it is marked. Run with -s to see the counts."""
+
+import itertools
+from collections import Counter
+
+import pytest
+
+import memtrace_analysis
+from support import jobs
+from support.dry_runs import dry_run
+
+SCRIPT = jobs.JOBS / "whatif" / "generated.py"
+MACHINE = {"gpus": 1, "simulator": ["--memory-gib", 80], "env": {"TORCH_MEMTRACE": None}}
+
+
+def outcome(trace, truth):
+    changes = {"batch_size": truth["asked"], "recorded_batch_size": None if truth["loader"] else truth["recorded"]}
+    row = trace.whatif(**changes).rows.to_pylist()[-1]
+    limited = trace.whatif(**changes, allocator=f"per_process_memory_fraction:{truth['fraction']:.8f}")
+    error = (row["peak_allocated_bytes"] or 0) / truth["peak"] - 1
+    if limited.rows["fits"][-1].as_py() not in (None, truth["fits"]):
+        return "wrong fits", error
+    if row["peak_allocated_bytes"] is None or row["at_least"]:
+        assert row["fits"] is None and "memtrace dry-run --gpu" in " ".join(limited.notes)
+        return "unknown" if error <= 0.05 else "wrong bound", error
+    return "answered" if abs(error) <= 0.05 else "wrong peak", error
+
+
+def test_twenty_models_on_the_simulator(record):
+    check(record(SCRIPT, "record", 0, 19, **MACHINE), record(SCRIPT, "measure", 0, 19, **MACHINE).truth, 20)
+
+
+@pytest.mark.soak
+def test_a_hundred_models_against_dry_runs(record, tmp_path):
+    flags = "--gpu a100-80gb --gpu-memory 80GiB --steps 0"
+    truths = [dry_run(tmp_path, flags, SCRIPT, "measure", first, first + 9).truth[:10] for first in range(0, 100, 10)]
+    check(record(SCRIPT, "record", 0, 99, **MACHINE), itertools.chain(*truths), 100)
+
+
+def check(job, truths, models):
+    results = {}
+    for truth in truths:
+        with memtrace_analysis.open(job.directory / str(truth["seed"])) as trace:
+            results[truth["seed"], truth["family"]] = outcome(trace, truth)
+    counts = Counter(kind for kind, _ in results.values())
+    print(dict(counts), "worst answer:", max(abs(error) for kind, error in results.values() if kind == "answered"))
+    assert {key: each for key, each in results.items() if each[0].startswith("wrong")} == {}
+    assert len(results) == models and counts["answered"] >= 0.6 * models
