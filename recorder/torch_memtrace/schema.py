@@ -142,8 +142,8 @@ TABLES: dict[str, pa.Schema] = {
     # For each row of `forms`: the block as its op returned it, before any reshape by an enclosing op, such as
     # float32[1024, 64], or "" if it did not; and the strides of that and of each input, such as [64, 1], [1, 1024], [1].
     "form_layouts": _table(form_id=_INT, result=_TEXT, strides=_TEXT),
-    # A dimension of this size was split into parts of at most `most`, or sliced up to that, which left it whole.
-    "size_limits": _table(size=_BIG, most=_BIG),
+    # A dimension of a tensor was split into parts of at most `most`, or sliced up to that, which left it whole.
+    "size_limits": _table(size=_BIG, elements=_BIG, most=_BIG),
     # The outermost modules whose mode changed, as found at the end of a step or at an OOM. All begin in training.
     "modes": _table(ts_ns=_BIG, step=_INT, module=_TEXT, training=_FLAG),
     # The parameters that have a gradient, though no optimizer has them and nothing changes them. The last row wins.

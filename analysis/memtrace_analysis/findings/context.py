@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from memtrace_analysis.engine.database import Database
+from memtrace_analysis.result import Row
 from memtrace_analysis.whatif.predictor import Predictor, devices_of
 
 
@@ -27,3 +28,6 @@ class Context:
                 key = process_id, device, row["failure"]["oom_id"] if row["failure"] else None
                 return self._predictors.setdefault(key, Predictor(self.database, row))
         return None
+
+    def predictor_at(self, oom: Row) -> Predictor | None:
+        return self.predictor(oom["process_id"], oom["device"], oom["oom_id"])

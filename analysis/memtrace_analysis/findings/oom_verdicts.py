@@ -19,7 +19,7 @@ _VERDICTS = {
     "limit": "The process reached its own memory limit of {limit}, with {allocated} in tensors.",
     "outside": "The process held {outside} outside PyTorch's allocator, and {allocated} in tensors{free}.",
     "unrecorded": "Its CUDA tensors were not recorded, so the trace does not show what filled the GPU.",
-    "full": "{full}: tensors took {allocated}{of_total}{free}.{unmapped}{also_outside}{unexplained}",
+    "full": "{full}: tensors took {allocated}{of_total}{free}.{also_cached}{unmapped}{also_outside}{unexplained}",
     "unknown": "Recorded tensors took {allocated}{free}; the trace does not show why the request failed.{unexplained}",
 }
 
@@ -40,6 +40,7 @@ def explain(oom: Mapping[str, Any]) -> str:
         "of_total": "" if oom["total_bytes"] is None else f" of {size['total']}",
         "peer_cached": f", of which {size['peer_cached']} was unused cache" if oom["peer_cached_bytes"] else "",
         "unmapped": f" Of those, {size['unmapped']} was in an unmapped MemPool." if oom["unmapped_bytes"] else "",
+        "also_cached": f" Another {size['cached']} was reserved but unallocated." if oom.get("was_cached") else "",
         "also_outside": outside if oom["outside_bytes"] else "",
         "unexplained": unexplained if oom["unexplained_bytes"] else "",
         "stray_ranks": words.who(oom["stray_ranks"] or ()),

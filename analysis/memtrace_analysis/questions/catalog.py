@@ -45,7 +45,7 @@ _ENTRIES = (
         "top_allocations",
         "what is live at each GPU's peak, and which op, module and line allocated it",
         ("top allocations on cuda:0", "which op allocates the most on ranks 0-1", "what is still alive at the end"),
-        _WHERE | _SIZE | _WHEN | BLOCK_FILTERS | {"after", "during", "per", "stack"},
+        _WHERE | _SIZE | _WHEN | BLOCK_FILTERS | {"after", "during", "per", "recorded_batch_size", "stack"},
         (
             *("pattern", "site", "block", "op", "module", "category", "phase", "line", "file", "rank", "device"),
             *("layer", "module_pattern", "module_class", "dtype", "shape", "library_line", "function", "region"),

@@ -1,101 +1,126 @@
 """Try the usual ways to need less GPU memory, and keep those that help."""
 
 import contextlib
+import math
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import NamedTuple
 
 from memtrace_analysis.errors import MemtraceError
+from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif import settings
 from memtrace_analysis.whatif.changes import Changes
 from memtrace_analysis.whatif.changes.recompute import AUTOMATIC, patterns_in
-from memtrace_analysis.whatif.predictor import Predictor
+from memtrace_analysis.whatif.predictor import Prediction, Predictor
 
 _MIN_SAVING = 0.05  # of the peak; less is not worth a change
 _SETTINGS = ("expandable_segments:True", "max_split_size_mb:128")
 _SHARDS = 4  # to try for a job that has one rank
-_UNSEEN_PART = 1.5  # a batch is advised only if so many times its size stays within a step's lower bound
+_ROOMY = 0.85  # of the GPU: a lower bound above this leaves little for the rest of the step
 _LEAST_FROM_INPUTS = 0.2  # of the peak, for smaller inputs to be worth trying
 
 
 class Advice(NamedTuple):
     text: str
-    saves: int | None = None  # off the peak that is allocated; for a setting of the allocator, off the reserved one
+    saves: int = 0  # off the peak that is allocated; for a setting of the allocator, off the one that is reserved
     is_enough: bool | None = None  # for the whole step
+    is_tight: bool = False
+    changes: Changes | None = None
+    is_lower_bound: bool = False  # of the saving
 
     def __str__(self) -> str:
+        if self.is_lower_bound and self.saves:
+            return f"{self.text} (saves at least {format_size(self.saves)})"
         enough = {True: "", False: ", which is not enough", None: ", which may not be enough"}[self.is_enough]
         return f"{self.text} (saves {format_size(self.saves)}{enough})" if self.saves else self.text
+
+
+def options(predictor: Predictor) -> list[Advice]:
+    """Those that are likely to be enough come first. Among them, those that change no result do."""
+    found = [*filter(None, [better_setting(predictor)]), *ways_to_shrink(predictor)]
+    if predictor.unchanged.fits is not False:
+        return found
+    if all(each.is_enough is False or each.is_tight for each in found if each.changes):
+        found += filter(None, [_combined(predictor, found)])
+    return sorted(found, key=lambda each: (each.is_enough is False, not each.is_enough, each.is_tight, not each.changes))
 
 
 def better_setting(predictor: Predictor) -> Advice | None:
     """The first with which the replay does not fail or, where it did not anyway, has a smaller cache."""
     with contextlib.suppress(MemtraceError):
         before = predictor.unchanged
-        for setting in () if predictor.settings.expandable else _SETTINGS:
-            combined = settings.with_option(predictor.recorded_settings, setting)
-            after = predictor.predict(Changes(allocator=combined))
-            saves = max(before.peak_reserved - after.peak_reserved, 0)
-            if after.fits is not False and (predictor.device["failure"] or saves >= _MIN_SAVING * before.peak_reserved):
-                return Advice(f"set PYTORCH_CUDA_ALLOC_CONF={combined}", saves, after.fits)
+        is_too_large = before.highest_allocated > (before.capacity.usable or math.inf)
+        for setting in () if predictor.settings.expandable or is_too_large else _SETTINGS:
+            changes = Changes(allocator=settings.with_option(predictor.recorded_settings, setting))
+            after = predictor.predict(changes)
+            saves = max((before.peak_reserved or 0) - (after.peak_reserved or 0), 0)
+            if after.fits is not False and (before.fits is False or saves >= _MIN_SAVING * before.highest_allocated):
+                text = f"set PYTORCH_CUDA_ALLOC_CONF={changes.allocator}"
+                return Advice(text, saves, after.fits, _is_tight(after), changes)
     return None
 
 
-def ways_to_shrink(predictor: Predictor) -> list[Advice]:
-    """In order of what they cost: those that change no result come before those that do."""
-    found = []
-    for text, changes in _candidates(predictor):
-        if changes is None:
-            found.append(Advice(text))
-        elif advice := _replayed(predictor, text, changes):
-            found.append(advice)
+def ways_to_shrink(predictor: Predictor) -> Iterator[Advice]:
+    history, run = predictor.history, predictor.run
+    trains = any(site.builds_graph for site in history.sites.values())
+    yield from _replayed(predictor, "pass fused=True to the optimizer", Changes(optimizer="fused"))
+    with contextlib.suppress(MemtraceError):
+        if patterns := ", ".join(patterns_in(history, AUTOMATIC)[:4] if trains else ()):
+            layers = "each layer of the model" if patterns == "*" else patterns  # a Sequential's layers have no name
+            yield from _replayed(predictor, f"use activation checkpointing on {layers}", Changes(checkpoint=AUTOMATIC))
+    yield from _smaller_batch(predictor, trains) or _smaller_inputs(predictor)
+    if trains:
+        yield from _replayed(predictor, "use an 8-bit optimizer", Changes(optimizer="8bit"))
+        ranks = len(run.ranks) + len(run.missing_ranks)
+        shards = ranks if ranks > 1 else _SHARDS
+        text = f"shard the model over {shards:,} GPUs with FSDP's fully_shard"
+        yield from _replayed(predictor, text, Changes(shard=shards))
+
+
+def _replayed(predictor: Predictor, text: str, changes: Changes) -> list[Advice]:
+    with contextlib.suppress(MemtraceError):
+        before, after = predictor.unchanged.highest_allocated, predictor.predict(changes)
+        if (saves := before - after.highest_allocated) >= _MIN_SAVING * before:
+            return [Advice(text, saves, after.fits, _is_tight(after), changes)]
+    return []
+
+
+def _is_tight(prediction: Prediction) -> bool:
+    usable = prediction.capacity.usable
+    return not prediction.fits and usable is not None and prediction.highest_allocated > _ROOMY * usable
+
+
+def _smaller_batch(predictor: Predictor, trains: bool) -> list[Advice]:
+    """Only a batch size that the user sets, and that the tensors are known to follow, is halved until it fits."""
+    found: list[Advice] = []
+    with contextlib.suppress(MemtraceError):
+        recorded = size = predictor.batch(None).size
+        while (size := size // 2) and not any(each.is_enough is not False and not each.is_tight for each in found):
+            accumulate = f", accumulating gradients over {-(-recorded // size)} passes" if trains else ""
+            text = f"lower the batch size from {recorded:,} to {size:,}{accumulate}"
+            found = _replayed(predictor, text, Changes(batch_size=size))
     return found
 
 
-def _replayed(predictor: Predictor, text: str, changes: Changes) -> Advice | None:
-    with contextlib.suppress(MemtraceError):
-        before, after = predictor.unchanged.peak_allocated, predictor.predict(changes)
-        if (saves := before - after.highest_allocated) >= _MIN_SAVING * before:
-            return Advice(text, saves, after.fits)
-    return None
-
-
-def _candidates(predictor: Predictor) -> Iterator[tuple[str, Changes | None]]:
-    history, run = predictor.history, predictor.run
-    trains = any(site.builds_graph for site in history.sites.values())
-    yield "pass fused=True to the optimizer", Changes(optimizer="fused")
-    with contextlib.suppress(MemtraceError):
-        patterns = ", ".join(patterns_in(history, AUTOMATIC)[:4]) if trains else ""
-        layers = "each layer of the model" if patterns == "*" else patterns  # a Sequential's layers have no name
-        yield from [(f"use activation checkpointing on {layers}", Changes(checkpoint=AUTOMATIC))] if trains else ()
-    yield from _smaller_batch(predictor, trains)
-    if trains:
-        yield "use an 8-bit optimizer", Changes(optimizer="8bit")
-        ranks = len(run.ranks) + len(run.missing_ranks)
-        shards = ranks if ranks > 1 else _SHARDS
-        yield f"shard the model over {shards:,} GPUs with FSDP's fully_shard", Changes(shard=shards)
-
-
-def _smaller_batch(predictor: Predictor, trains: bool) -> Iterator[tuple[str, Changes | None]]:
-    """It gives figures only for a batch size that the user sets, and that the tensors are known to follow."""
-    with contextlib.suppress(MemtraceError):
-        recorded = predictor.batch(None).size
-        size = recorded // 2
-        while size > 1 and not _leaves_room(predictor, size):
-            size //= 2
-        if size and _replayed(predictor, "", Changes(batch_size=size)):
-            accumulate = f", accumulating gradients over {-(-recorded // size)} passes" if trains else ""
-            yield f"lower the batch size from {recorded:,} to {size:,}{accumulate}", Changes(batch_size=size)
-            return
+def _smaller_inputs(predictor: Predictor) -> list[Advice]:
     history = predictor.whole_step.history
     in_model = history.without(lambda block: block.is_state or block.site.phase not in ("forward", "backward"))
-    if in_model.peak_bytes() >= _LEAST_FROM_INPUTS * history.peak_bytes() > 0:
-        is_one = any(loader.size == 1 for loader in predictor.loaders[:1])
-        yield "use shorter or smaller samples" if is_one else "give the model less at a time, such as a smaller batch", None
+    if not in_model.peak_bytes() >= _LEAST_FROM_INPUTS * history.peak_bytes() > 0:
+        return []
+    is_one = any(loader.size == 1 for loader in predictor.loaders[:1])
+    return [Advice("use shorter or smaller samples" if is_one else "give the model less at once, such as a smaller batch")]
 
 
-def _leaves_room(predictor: Predictor, size: int) -> bool:
-    fits = predictor.predict(Changes(batch_size=size)).fits
-    if fits is None:
-        return predictor.predict(Changes(batch_size=round(size * _UNSEEN_PART))).fits is not False
-    return fits
+def _combined(predictor: Predictor, found: list[Advice]) -> Advice | None:
+    """The fewest of them, in order, that leave room together."""
+    fields: dict[str, tuple[object, str]] = {}
+    for each in found:
+        given = asdict(each.changes) if each.changes and not each.changes.allocator else {}
+        fields |= {name: (value, each.text) for name, value in given.items() if value}
+        text = words.listed(text for _, text in fields.values())
+        changes = Changes(**{name: value for name, (value, _) in fields.items()})  # type: ignore[arg-type]
+        for together in _replayed(predictor, text, changes) if len(fields) > 1 else ():
+            if together.is_enough is not False and not together.is_tight:
+                return together
+    return None

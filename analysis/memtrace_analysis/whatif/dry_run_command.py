@@ -20,7 +20,7 @@ def dry_run_command(run: Run, device: Row | None = None, changes: Changes = NO_C
     memory = card_memory(changes.gpu_memory)[0] if changes.gpu_memory else memory
     flags = ["--gpu", profile.id]
     if memory and abs(memory / (profile.memory_mib << 20) - 1) > _SAME_MEMORY:
-        flags += ["--gpu-memory", f"{memory >> 20}MiB"]
+        flags += ["--gpu-memory", f"{memory >> 20}MiB" if memory % (1 << 30) else f"{memory >> 30}GiB"]
     if (ranks := changes.shard or len(run.ranks) + len(run.missing_ranks)) > 1:
         flags += ["--world-size", str(ranks)]
     if is_search:

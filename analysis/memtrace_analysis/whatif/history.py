@@ -25,7 +25,7 @@ _LAST_SEQ = 2**63 - 1
 _SITES = """SELECT site_id, op, module, module_class, phase, coalesce(builds_graph, false) AS builds_graph, origins,
     origin, file, line, coalesce(regexp_matches(innermost_file, '_inductor|torchinductor_'), false) AS is_compiled
 FROM _sites WHERE process_id = $process_id"""
-_LIMITS = "SELECT size, most FROM _raw_size_limits WHERE process_id = $process_id AND most >= size AND size > 0"
+_LIMITS = "FROM _raw_size_limits WHERE process_id = $process_id AND most >= size AND size > 0"
 
 
 class Site(NamedTuple):
@@ -107,7 +107,7 @@ class History:
     sites: dict[int, Site]
     tensors: dict[int, TensorInfo]
     gpu_threads: int | None
-    size_limits: list[tuple[int, int]]  # as in the stored table
+    size_limits: list[tuple[int, int, int]]  # as in the stored table
     failure: Block | None  # the request with which the history ends; it is the last of `blocks`
 
     def with_blocks(self, blocks: Iterable[Block]) -> History:
@@ -159,6 +159,6 @@ def load_history(database: Database, device: Row) -> History:
         sites,
         known,
         device["gpu_threads"],
-        [(row["size"], row["most"]) for row in database.rows(_LIMITS, process_id=device["process_id"])],
+        [(row["size"], row["elements"], row["most"]) for row in database.rows(_LIMITS, process_id=device["process_id"])],
         failure,
     )

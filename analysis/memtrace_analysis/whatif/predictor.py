@@ -19,7 +19,7 @@ from memtrace_analysis.whatif.replay import Driver, Level, Script
 from memtrace_analysis.whatif.scaling.flow import Flow
 from memtrace_analysis.whatif.settings import Settings, parse
 from memtrace_analysis.whatif.verification import Fidelity, verify
-from memtrace_analysis.whatif.whole_step import Pending, WholeStep, whole_step
+from memtrace_analysis.whatif.whole_step import Pending, WholeStep, whole_step, with_pending
 from torch_memtrace.schema import Kind
 
 _VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
@@ -29,8 +29,8 @@ LARGEST_BATCH = 1 << 31
 
 @dataclass(frozen=True)
 class Prediction:
-    peak_allocated: int
-    peak_reserved: int
+    peak_allocated: int | None
+    peak_reserved: int | None
     capacity: Capacity
     fits: bool | None
     at_least: bool  # the peaks are lower bounds
@@ -47,6 +47,7 @@ class Predictor:
         self.loaders = batch.loaders_of(self._process)
         self.batch = functools.cache(self._batch)
         self.sequence = functools.cache(self._sequence)
+        self.predict = functools.cache(self._predict)
 
     @functools.cached_property
     def history(self) -> History:
@@ -114,12 +115,12 @@ class Predictor:
         fits = False if self.device["failure"] else None if self.is_partial or capacity.usable is None else True
         return Prediction(peaks.peak_allocated, peaks.peak_reserved, capacity, fits, self.is_partial, peaks.peak_allocated)
 
-    @functools.cached_property
+    @property
     def unchanged(self) -> Prediction:
         """The whole step, of which the recorded peaks may show only a part."""
         return self.predict(NO_CHANGES)
 
-    def predict(self, changes: Changes) -> Prediction:
+    def _predict(self, changes: Changes) -> Prediction:
         """For a trace that is partial, `fits` is about its last step."""
         capacity, error = self.capacity(changes), doubts.error_of(changes, self.device, self.history)
         if changes.only_the_gpu and self._stays_within(capacity.times(1 - error - capacity.doubt)):
@@ -133,9 +134,11 @@ class Predictor:
         doubt = doubts.of_the_batch(self.batch(changes.recorded_batch_size), changes) if changes.batch_size else None
         if greatest.peak_allocated > (1 + _WIDEST_RANGE) * least.peak_allocated:
             doubt = doubts.unknown_growth(resizable.history, sizes)
+            return Prediction(None, None, capacity, None, False, greatest.peak_allocated, doubt)
         at_least = bool(doubt or self.is_partial)
         usable, fits = capacity.usable, None
-        if least.failures and play(sizes.least, capacity.times(1 + error), True).failures:
+        is_clear = not error or least.peak_allocated > (usable or 0) * (1 + error)
+        if least.failures and (is_clear or play(sizes.least, capacity.times(1 + error), True).failures):
             fits = False
         elif usable is not None and not doubt and self._shows_whole_steps:
             is_roomy = greatest.peak_reserved <= usable * (1 - error - capacity.doubt) and not greatest.failures
@@ -153,7 +156,7 @@ class Predictor:
         return levels
 
     def largest_batch(self, changes: Changes) -> int:
-        """One that fits, where a tenth more does not; 0 if none does. If growth is unknown, no larger one fits."""
+        """One that fits, where a tenth more does not; 0 if none does. Whether that is known, `predict` says."""
         recorded = self.batch(changes.recorded_batch_size).size
         changes = replace(changes, batch_size=recorded)
         capacity = self.capacity(changes)
@@ -163,16 +166,11 @@ class Predictor:
         script = Script(resizable.history)
         safe = capacity.times(1 - doubts.error_of(changes, self.device, self.history) - capacity.doubt)
 
-        def search(is_sure: bool) -> int:
-            def fits(size: int) -> bool:
-                sizes = resizable.at(self._scales(replace(changes, batch_size=size)))
-                chosen = sizes.greatest if is_sure else sizes.least
-                return size <= LARGEST_BATCH and not self._play(script, changes, chosen, safe, True).failures
+        def fits(size: int) -> bool:
+            sizes = resizable.at(self._scales(replace(changes, batch_size=size))).greatest
+            return size <= LARGEST_BATCH and not self._play(script, changes, sizes, safe, True).failures
 
-            return _largest(functools.cache(fits), recorded)
-
-        size = search(is_sure=True)
-        return size if self.predict(replace(changes, batch_size=max(size, 1))).fits else search(is_sure=False)
+        return _largest(functools.cache(fits), recorded)
 
     @property
     def _shows_whole_steps(self) -> bool:
@@ -212,10 +210,11 @@ class Predictor:
         growths = [self.batch(given).growth] if changes.batch_size else []
         if changes.sequence_length:
             found = self.sequence(given)
-            history = sequence.as_the_longest(history, found.growth) if found.varies else history
+            history = sequence.of_one_length(history, found) if found.varies else history
             growths.append(found.growth)
         if changes.checkpoint:
             history = recompute.checkpointed(history, recompute.patterns_in(history, changes.checkpoint))
+        history = with_pending(history, self.whole_step.pending)
         if changes.optimizer:
             wide = self.embeddings_in_32_bits if changes.optimizer == "8bit" else ()
             history = optimizer.with_optimizer(history, changes.optimizer, wide)

@@ -20,8 +20,9 @@ class Pending(NamedTuple):
 
 
 class WholeStep(NamedTuple):
-    history: History
+    history: History  # without what is pending, which comes after changes to the passes
     is_known: bool  # or else it is a lower bound
+    pending: Pending = Pending()
     layers: tuple[str, int] | None = None  # the one that failed, and how many like it were to follow
 
 
@@ -31,10 +32,10 @@ def whole_step(history: History, pending: Pending) -> WholeStep:
         return WholeStep(history, True)  # with no model, nothing is known to follow
     for earlier, current in _earlier_periods(history, failure):
         if continued := _as_before(history, earlier, current):
-            return WholeStep(_with_pending(continued, pending), not any(pending))
+            return WholeStep(continued, not any(pending), pending)
     layer, later = _later_layers(history, failure)
     continued = history.with_blocks([*history.blocks, *itertools.chain.from_iterable(later)])
-    return WholeStep(_with_pending(continued, pending), False, (layer, len(later)) if later else None)
+    return WholeStep(continued, False, pending, (layer, len(later)) if later else None)
 
 
 def _earlier_periods(history: History, failure: Block) -> Iterator[tuple[list[Block], list[Block]]]:
@@ -72,10 +73,14 @@ def _as_before(history: History, earlier: list[Block], current: list[Block]) -> 
         for key, block in then.items()
         if block.born > then[last].born
     }
-    frees = {block: moved(then[key]) for key, block in now.items() if key in then and block.freed == NEVER}
+    ended = {
+        block: replace(block.until(moved(then[key])), freed_in=then[key].freed_in)
+        for key, block in now.items()
+        if key in then and block.freed == NEVER
+    }
     # What the earlier period left, such as its output, lasts until it is replaced.
-    frees |= {then[key]: block.born + 0.1 for key, block in rest.items() if then[key].freed == NEVER}
-    return history.with_blocks([*history.freeing(frees).blocks, *rest.values()])
+    ended |= {then[key]: then[key].until(block.born + 0.1) for key, block in rest.items() if then[key].freed == NEVER}
+    return history.with_blocks([*(ended.get(block, block) for block in history.blocks), *rest.values()])
 
 
 def _by_occurrence(blocks: list[Block]) -> dict[tuple[int, int], Block]:
@@ -115,12 +120,12 @@ def _later_layers(history: History, failure: Block) -> tuple[str, list[list[Bloc
     ]
 
 
-def _with_pending(history: History, pending: Pending) -> History:
+def with_pending(history: History, pending: Pending) -> History:
     """From the second step on, the state is live beside the activations. The gradients are live beside the state."""
     parameters = [block for block in history.blocks if block.category == "parameter" and block.freed == NEVER]
-    total, time = sum(block.requested for block in parameters), history.blocks[-1].born + 1
-    if not any(pending) or not total:
+    if not any(pending) or not parameters:
         return history
+    total, time = sum(block.requested for block in parameters), history.blocks[-1].born + 1
     state, gradients = (
         [replace(b, born=born, category=category, requested=int(b.requested * min(size / total, most))) for b in parameters]
         for category, size, most, born in [

@@ -47,6 +47,9 @@ weighed AS (
             END
             WHEN keeper.bytes / keeper.entries * (keeper.limit - keeper.entries) <= coalesce(left_bytes, _never()) THEN 'bounded'
             WHEN regexp_matches(keeper.name, '^([\w.]+\.)?forward\(\): ') THEN 'one_pass'
+            -- The graph that backward was running through when the job ended.
+            WHEN keeper.has_graph AND keeper.name LIKE '<%' AND period <> 'steps'
+                AND o.process_id IN (SELECT process_id FROM ooms WHERE phase = 'backward') THEN 'one_pass'
             WHEN is_periodic AND keeper.is_users AND keeper.kind <> 'lru_cache' AND NOT keeper.has_graph AND rises <= (
                 SELECT min(b.blocks) FROM _merged_site_stats b SEMI JOIN _model_building_stacks USING (stack_id)
                 WHERE b.process_id = o.process_id AND b.first_ns < o.first_ns AND b.last_ns > o.middle_ns

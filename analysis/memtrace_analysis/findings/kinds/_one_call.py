@@ -7,6 +7,7 @@ from memtrace_analysis.text import words
 from memtrace_analysis.whatif.changes.waste import one_sample_at_a_time
 
 _LEAST_SAVING = 1 / 3  # of the peak; any call needs somewhat less in parts
+_LEAST_AT_OOM = 0.1  # where the rest of the job has fitted
 _LEAST_BYTES = 128 << 20  # less is not worth a slower call
 _LARGE = f"_raw_forms WHERE device >= 0 AND requested_bytes >= {_LEAST_BYTES // 8}"  # or no call holds that much
 _SMALL_PARTS = 100  # of the call's largest block; a workspace or a weight's copy does not have the batch's rows
@@ -56,7 +57,7 @@ def _split(context: Context, row: Row) -> Split | None:
         return None
     peak = history.peak_bytes()
     saves = peak - one_sample_at_a_time(history, sites, samples).peak_bytes()
-    if saves < max(_LEAST_SAVING * peak, _LEAST_BYTES):
+    if saves < max((_LEAST_AT_OOM if row["is_failure"] else _LEAST_SAVING) * peak, _LEAST_BYTES):
         return None
     called = f"`{row['module']}`" if row["module"] else "the model"
     fix = (

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from memtrace_analysis.findings import Context, Row
+from memtrace_analysis.findings import Context, Row, oom_step
 from memtrace_analysis.findings.kinds import _keepers, _one_call, _oom_special_cases, _waste
 from memtrace_analysis.text import words
-from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif import advice
+from memtrace_analysis.whatif.advice import Advice
+from memtrace_analysis.whatif.dry_run_command import dry_run_command
 from memtrace_analysis.whatif.predictor import Predictor
 
 CHECK_SHAPES = "check the shapes that reach this line, and compute it in chunks or on a smaller batch"
@@ -32,49 +33,38 @@ _MANY_ENTRIES = 16
 
 def choose(context: Context, oom: Row) -> dict[str, Any]:
     """The fields of a Finding that say what to do. Its `labels` are to be added to the finding's own."""
-    keepers = oom["keepers"] or []
     if oom["verdict"] in _BY_VERDICT:
         return {"fix": _BY_VERDICT[oom["verdict"]]}
     if oom["verdict"] == "starved":
         return {"fix": _shrink_the_cache(oom)}
+    if fix := _of_the_cause(oom):
+        return fix
+    predictor = context.predictor_at(oom)
+    if predictor is None or oom["requester"]:  # the allocator was refused nothing, so a replay cannot tell what helps
+        return {"fix": _without_replay(oom, predictor)}
+    special = {} if oom["verdict"] == "fragmented" else _oom_special_cases.find(context, oom, predictor.history)
+    labels = special.get("labels", {}) | {"Whole step": oom_step.describe(predictor)}
+    # Waste comes first, since its fix changes no result. It is known only up to the failure.
+    waste = sorted([*_waste.at_oom(context, oom), *_one_call.at_oom(context, oom)], key=lambda fix: -fix[1])
+    found = [Advice(fix, saves, is_lower_bound=True) for fix, saves in waste]
+    found += [Advice(special["fix"], special.get("saves_bytes") or 0, is_lower_bound=True)] if "fix" in special else []
+    found += [] if "fix" in special else advice.options(predictor)
+    found = found or [Advice(_without_replay(oom, predictor))]
+    if not found[0].is_enough and predictor.history.tensors:
+        command = dry_run_command(context.run, predictor.device)
+        labels["Note"] = f"the trace gives only a lower bound on what the job needs. To check a fix, run {command}"
+    return as_options(found) | {"labels": labels}
+
+
+def _of_the_cause(oom: Row) -> dict[str, Any]:
+    keepers, kind = oom["keepers"] or [], oom["underlying_kind"]
     for keeper in keepers:
         needed = max(oom["requested_bytes"] or 0, oom["allocated_bytes"] / 10)
         if keeper["via"] == "traceback" and keeper["bytes"] >= needed:
             return {"fix": _keepers.fix(keeper)}
-    kind = oom["underlying_kind"]
     if kind and oom["verdict"] not in ("fragmented", "too_large"):
         return {"fix": f"see the {kind} finding, which explains what used up the memory", "takes_fix_of": kind}
-    if keepers and _collects_results(keepers[0], oom):
-        return {"fix": _keepers.fix(keepers[0])}
-    predictor = context.predictor(oom["process_id"], oom["device"], oom["oom_id"])
-    if predictor is None or oom["requester"]:  # the allocator was refused nothing, so a replay cannot tell what helps
-        return {"fix": _without_replay(oom, predictor)}
-    usual = _usual(context, oom, predictor)
-    found = sorted([*_waste.at_oom(context, oom), *_one_call.at_oom(context, oom)], key=lambda fix: -fix[1])
-    if not found:
-        return usual
-    # These come first because they change no result. They are not known to be enough: the step did not finish.
-    options = [f"{fix} (saves at least {format_size(saves)})" for fix, saves in found]
-    options = [*options, *usual.get("options", [usual["fix"]])][:_MAX_OPTIONS]
-    return usual | {"fix": "; or ".join(options), "options": options, "saves_bytes": found[0][1]}
-
-
-def _usual(context: Context, oom: Row, predictor: Predictor) -> dict[str, Any]:
-    if oom["verdict"] == "fragmented" and (setting := advice.better_setting(predictor)):
-        return as_options([setting], "at least ")
-    special = _oom_special_cases.find(context, oom, predictor.history)
-    if "fix" in special:
-        return special
-    if not (ways := advice.ways_to_shrink(predictor, len(context.run.ranks))):
-        return special | {"fix": _without_replay(oom, predictor)}
-    labels = special.get("labels", {})
-    if reached := advice.modules_reached(predictor):
-        labels["Progress"] = "the first forward pass stopped at module {} of {}; finishing needs more".format(*reached)
-    labels["Note"] = (
-        "the savings below come from replaying the job up to the failure only. Record a run that fits, and"
-        " `memtrace whatif --largest-batch` gives the largest batch size"
-    )
-    return as_options(ways) | {"labels": labels}
+    return {"fix": _keepers.fix(keepers[0])} if keepers and _collects_results(keepers[0], oom) else {}
 
 
 def _collects_results(keeper: Row, oom: Row) -> bool:
@@ -93,12 +83,9 @@ def _shrink_the_cache(oom: Row) -> str:
     return f"call torch.cuda.empty_cache() before this line; or {fix}"
 
 
-def as_options(found: Sequence[advice.Advice], bound: str = "") -> dict[str, Any]:
-    options = [
-        f"{each.text} (saves {bound}{format_size(each.saves)}{'' if each.is_enough else ', which is not enough'})"
-        for each in found[:_MAX_OPTIONS]
-    ]
-    return {"fix": "; or ".join(options), "options": options, "saves_bytes": found[0].saves}
+def as_options(found: Sequence[Advice]) -> dict[str, Any]:
+    options = list(map(str, found[:_MAX_OPTIONS]))
+    return {"fix": "; or ".join(options), "options": options, "saves_bytes": found[0].saves or None}
 
 
 def _without_replay(oom: Row, predictor: Predictor | None) -> str:

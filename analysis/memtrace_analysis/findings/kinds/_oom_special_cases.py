@@ -9,7 +9,7 @@ from memtrace_analysis.findings import Context, Row
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif import shapes
-from memtrace_analysis.whatif.changes import batch, fixes
+from memtrace_analysis.whatif.changes import fixes
 from memtrace_analysis.whatif.history import NEVER, History
 
 CAST_FIRST = (
@@ -102,7 +102,7 @@ def _unusual_step(oom: Row, history: History) -> dict[str, Any]:
     if usual is None or oom["allocated_bytes"] + oom["requested_bytes"] < _UNUSUAL * usual:
         return {}
     earlier = f"earlier steps stayed within {format_size(usual)}"
-    given = batch.first_outputs_by_step(history)
+    given = _first_outputs(history)
     largest = max((shape for when, shape in given.items() if when < step), key=math.prod, default=None)
     if largest and step in given and math.prod(given[step]) >= _UNUSUAL * math.prod(largest):
         now, before = list(given[step]), list(largest)
@@ -112,3 +112,16 @@ def _unusual_step(oom: Row, history: History) -> dict[str, Any]:
     if (line := oom["new_line"]) and line["bytes"] >= (oom["allocated_bytes"] + oom["requested_bytes"] - usual) / 2:
         return {"labels": {"Cause": f"{earlier}. A line that they never ran now holds {words.allocations(line)}"}}
     return {"labels": {"Unusual step": earlier}}
+
+
+def _first_outputs(history: History) -> dict[int, shapes.Shape]:
+    """By step, the largest result of the first op that combined a weight with anything else."""
+    uses = [
+        (block, block.tensor.shape)
+        for block in history.blocks
+        if block.site.phase == "forward" and block.tensor and block.tensor.shape
+        if len({source < 0 for source in block.tensor.sources}) == 2
+    ]
+    first = next((block.site for block, _ in uses if block.site.builds_graph), uses[0][0].site if uses else None)
+    given = [(block.step, shape) for block, shape in uses if block.site == first]
+    return dict(sorted(given, key=lambda entry: math.prod(entry[1])))

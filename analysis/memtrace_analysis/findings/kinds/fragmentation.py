@@ -1,6 +1,6 @@
 """Memory that the caching allocator reserves and cannot use: in split segments, on busy streams or in private pools."""
 
-from memtrace_analysis.findings import Context, Evidence, Finding, Row, rule
+from memtrace_analysis.findings import Context, Evidence, Finding, Row, oom_step, rule
 from memtrace_analysis.findings.kinds._oom_fixes import WAIT_INSTEAD
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
@@ -16,7 +16,9 @@ def find(context: Context) -> list[Finding]:
 
 
 @rule("fragmentation", "is_fatal", only_if=["_raw_ooms"])
-def _at_an_oom(evidence: Evidence, worst: Row) -> Finding:
+def _at_an_oom(evidence: Evidence, worst: Row) -> Finding | None:
+    if worst["oom_id"] in oom_step.not_fragmented(evidence.context):
+        return None
     request, saves = evidence.size("requested_bytes"), None
     details = [f"Together with the memory that was free, that would have been enough for the {request} that failed."]
     if (worst["private_free_bytes"] or 0) > worst["cached_bytes"] / 2:
@@ -29,7 +31,7 @@ def _at_an_oom(evidence: Evidence, worst: Row) -> Finding:
         elif worst["largest_free_bytes"] is not None:
             details.append(f"The largest free block was {evidence.size('largest_free_bytes')}.")
         fix = "allocate the long-lived tensors that keep these segments in use before the large temporary ones"
-        predictor = evidence.context.predictor(worst["process_id"], worst["device"], worst["oom_id"])
+        predictor = evidence.context.predictor_at(worst)
         if predictor and (setting := advice.better_setting(predictor)):
             fix, saves = f"{setting.text}, or {fix}", setting.saves
     blockers = [

@@ -32,8 +32,7 @@ def _near_limit(evidence: Evidence, worst: Row) -> Finding | None:
     predictor = evidence.context.predictor(worst["process_id"], worst["device"])
     if predictor is None:
         return None
-    ways = advice.ways_to_shrink(predictor)
-    if not (options := list(filter(None, [advice.better_setting(predictor), *ways]))):
+    if not (options := advice.options(predictor)):
         return None
     return evidence.finding(
         severity="info",

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from memtrace_analysis.findings import Context, Evidence, Finding, Row, rule
+from memtrace_analysis.findings import Context, Evidence, Finding, Row, oom_step, rule
 from memtrace_analysis.findings.evidence import Labels
 from memtrace_analysis.findings.kinds import _keepers, _oom_fixes
 from memtrace_analysis.findings.oom_verdicts import explain, requester
@@ -24,6 +24,7 @@ def find(context: Context) -> list[Finding]:
 @rule("oom", only_if=["_raw_ooms"])
 def _not_survived(evidence: Evidence, _: Row) -> Finding | None:
     rows = [row for outcome in ("fatal", "unknown") for row in evidence.rows if row["outcome"] == outcome]
+    rows = oom_step.settled(evidence.context, rows)
     if not rows:
         return None
     first = rows[0]
@@ -44,6 +45,7 @@ def _survived(evidence: Evidence, first: Row) -> Finding | None:
         return None
     failures = sum(row["failures"] for row in evidence.rows)
     times = f" {failures:,} times, most recently" if failures > 1 else ""
+    evidence = replace(evidence, rows=oom_step.settled(evidence.context, evidence.rows))
     return _finding(evidence, "info", f"survived running out of memory{times}", [])
 
 
@@ -81,13 +83,9 @@ def _finding(evidence: Evidence, severity: str, what: str, notes: list[str]) -> 
 
 @rule("oom/over_capacity")
 def _over_capacity(evidence: Evidence, worst: Row) -> Finding:
-    ways: list[advice.Advice] = []
-    if predictor := evidence.context.predictor(worst["process_id"], worst["device"]):
-        run = evidence.context.run
-        ways = advice.ways_to_shrink(predictor, len(run.ranks) + len(run.missing_ranks), changes_batch=False)
-        ways = list(filter(None, [advice.better_setting(predictor), *ways]))
+    predictor = evidence.context.predictor(worst["process_id"], worst["device"])
     options = [
-        *(_oom_fixes.as_options(ways)["options"] if ways else ()),
+        *[str(each) for each in (advice.options(predictor) if predictor else ()) if each.changes][:3],
         "use a smaller batch; with {} for it in the command, `memtrace dry-run --largest 1..N` finds the largest",
     ]
     return evidence.finding(

@@ -2,6 +2,7 @@
 
 import re
 
+from memtrace_analysis.findings import Context, oom_step
 from memtrace_analysis.findings.oom_verdicts import explain, requester
 from memtrace_analysis.questions.answers import describe, diagnosed, groupings
 from memtrace_analysis.questions.catalog import PROCESS_FILTERS
@@ -10,7 +11,7 @@ from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout, words
 from memtrace_analysis.text.sections import Section
-from memtrace_analysis.text.units import count, format_size
+from memtrace_analysis.text.units import format_size
 
 _KINDS = ("oom", "fragmentation", "killed", "shm_pressure", "collective_mismatch")
 _ROWS = 8
@@ -18,6 +19,8 @@ _ABOUT_MEMORY = re.compile(r"out.of.memory|alloc", re.IGNORECASE)
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
+    context = Context(inquiry.database)
+    inquiry.parameters["not_fragmented"] = oom_step.not_fragmented(context)
     rows = inquiry.answer_with("failure")
     narrowing = inquiry.filters.keys() - {"limit", "group_by", "at", "stack"}
     # From here on the whole job counts: the cause of one rank's failure is often on another.
@@ -36,11 +39,11 @@ def answer(inquiry: Inquiry) -> list[Section]:
     if rows and rows[0]["kind"] != "oom" and narrowing - PROCESS_FILTERS:
         inquiry.note("This is not a failed GPU allocation, so filters on device, step, phase and source do not apply.")
     first = (rows or everything)[0]
-    sections = _oom(inquiry, first) if first["kind"] == "oom" else [_ending(first)]
+    sections = _oom(inquiry, context, first) if first["kind"] == "oom" else [_ending(first)]
     if first["kind"] == "oom":
         own = [finding for finding in found if first["rank"] in (*finding.ranks, None)]
         fixes = [finding.fix for kind in ("fragmentation", "oom") for finding in own if finding.kind == kind]
-        sections[0].lines += _shortfall(inquiry, first)
+        sections[0].lines += _shortfall(context, first)
         sections[0].lines += [f"Fix: {fix}." for fix in fixes[:1]]
         found = [finding for finding in found if finding.kind not in ("oom", "fragmentation")]
     return [*sections, *diagnosed.sections(found), *_others([row for row in everything if row != first])]
@@ -69,8 +72,8 @@ def _ending(row: Row) -> Section:
     return Section(_title(row), lines=lines)
 
 
-def _oom(inquiry: Inquiry, row: Row) -> list[Section]:
-    (cause,) = inquiry.rows("details/oom_cause", oom_id=row["oom_id"])
+def _oom(inquiry: Inquiry, context: Context, row: Row) -> list[Section]:
+    (cause,) = oom_step.settled(context, inquiry.rows("details/oom_cause", oom_id=row["oom_id"]))
     headline = Section(_title(row), lines=[explain(cause)])
     details = {"{}": row["op"], "in {}": row["module"], "at {}": layout.where(row), "in step {}": row["step"]}
     details["({} phase)"] = None if row["phase"] == "other" else row["phase"]
@@ -87,20 +90,13 @@ def _oom(inquiry: Inquiry, row: Row) -> list[Section]:
     return [headline, live]
 
 
-def _shortfall(inquiry: Inquiry, row: Row) -> list[str]:
-    """The job may have needed far more than the failed request. In a forward pass, the remaining layers show it."""
+def _shortfall(context: Context, row: Row) -> list[str]:
+    """The job may have needed far more than the failed request."""
     lacking = (row["requested_bytes"] or 0) - (row["device_free_bytes"] or 0)
     is_full = row["verdict"] == "full" and row["device_free_bytes"] is not None and lacking > 0
     lines = [f"That request alone needed {format_size(lacking)} more than was free."] if is_full else []
-    layers = inquiry.rows("details/layers_reached", oom_id=row["oom_id"]) if row["phase"] == "forward" else []
-    for reached in layers:
-        lines.append(
-            f"The forward pass had reached {reached['layer']}, with {count(reached['remaining'], 'layer')} of "
-            f"{reached['layers']:,} still to come. Each earlier one kept {format_size(reached['each_bytes'])} or "
-            f"more, so it needed about {format_size(reached['each_bytes'] * reached['remaining'])} more, before the "
-            "loss and the backward pass."
-        )
-    return lines
+    predictor = None if row["requester"] else context.predictor_at(row)
+    return [*lines, f"The whole step {needs}."] if predictor and (needs := oom_step.describe(predictor)) else lines
 
 
 def _others(rows: list[Row]) -> list[Section]:

@@ -1,5 +1,6 @@
 """Reserved memory that is not allocated: how much of it can be released, and which blocks prevent the rest."""
 
+from memtrace_analysis.findings import Context, oom_step
 from memtrace_analysis.findings.oom_verdicts import explain
 from memtrace_analysis.questions import when
 from memtrace_analysis.questions.inquiry import Inquiry
@@ -25,7 +26,8 @@ def answer(inquiry: Inquiry) -> list[Section]:
     found = sections(inquiry, rows, at)
     gpus = [gpu for gpu in inquiry.rows("details/gpu_peaks") if gpu["reserved_bytes"]]
     if inquiry.moment == "oom":
-        found[0].lines.insert(0, f"It asked for {format_size(ooms[0]['requested_bytes'])}. {explain(ooms[0])}")
+        (oom,) = oom_step.settled(Context(inquiry.database), ooms[:1])
+        found[0].lines.insert(0, f"It asked for {format_size(ooms[0]['requested_bytes'])}. {explain(oom)}")
     elif inquiry.moment == "end" and gpus:
         worst = max(gpus, key=lambda gpu: gpu["reserved_bytes"] - gpu["allocated_bytes"])
         cached = worst["reserved_bytes"] - worst["allocated_bytes"]

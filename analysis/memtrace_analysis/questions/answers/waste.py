@@ -53,6 +53,6 @@ def _usual_changes(inquiry: Inquiry) -> list[Section]:
     gpus = (row for row in devices_of(database) if row["gpu_id"] is not None)
     fullest = next((row for row in gpus if selected is None or row["process_id"] in selected), None)
     ways = advice.ways_to_shrink(Predictor(database, fullest)) if fullest else []
-    rows = [{"saves_bytes": way.saves, "change": way.text} for way in sorted(ways, key=lambda way: -(way.saves or 0))]
+    rows = [{"saves_bytes": way.saves or None, "change": way.text} for way in sorted(ways, key=lambda way: -way.saves)]
     title = "Changes that cost speed or alter training"
     return [layout.table(title, rows, layout.columns("saves_bytes", "change"))] if rows else []

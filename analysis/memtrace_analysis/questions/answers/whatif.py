@@ -66,8 +66,10 @@ def verdict(rows: list[Row]) -> bool | None:
 def _predicted(predictor: Predictor, changes: Changes, filters: Row) -> tuple[list[Row], list[str]]:
     """The recorded run, each change alone if there are several, and then all of them."""
     size, doubts = changes.recorded_batch_size, []
-    with contextlib.suppress(MemtraceError):  # most changes do not need it
-        size = size or predictor.batch(None).size
+    size = size or next((loader.size for loader in predictor.loaders), None)
+    if filters.keys() & {"batch_size", "batch_factor", "largest_batch"}:
+        with contextlib.suppress(CannotTell):  # of several loaders, the one whose batches the model trains on
+            size = predictor.batch(changes.recorded_batch_size).size
     rows = [_row(predictor, "recorded", size, predictor.recorded())]
     try:
         changes = with_batch(predictor, changes, filters)
@@ -86,6 +88,8 @@ def _predicted(predictor: Predictor, changes: Changes, filters: Row) -> tuple[li
         else:
             rows.append(_row(predictor, text, each.batch_size or size, prediction))
             doubts += filter(None, [prediction.doubt])
+    if "largest_batch" in filters and rows[-1]["peak_allocated_bytes"] is None:  # so the size that was tried means nothing
+        rows[1:], changes = [{**rows[-1], "change": "largest batch", "batch_size": None}], replace(changes, batch_size=None)
     notes = [*whatif_notes.of_the_trace(predictor), *doubts]
     if rows[-1]["peak_allocated_bytes"] is not None:
         notes += whatif_notes.of_the_changes(predictor, changes)

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,7 +49,7 @@ def find_batch(history: History, flow: Flow, loaders: list[Loader], given: int |
     loaded = [shape for loader in loaders if loader.size == given for shape in loader.shapes]
     candidates = [Loader(given, "", loaded)] if given else loaders
     for size, name, shapes in candidates:
-        growth = Growth(flow, [size], shapes) if size > 1 else OneSample(flow, shapes)
+        growth = Growth(flow, size, shapes) if size > 1 else OneSample(flow, shapes)
         if growth.reaches_the_model:
             skips_copies = isinstance(growth, OneSample) and growth.skips_copies
             return Batch(size, name or None, growth, _lengths_vary(history, growth), skips_copies)
@@ -65,26 +64,12 @@ def find_batch(history: History, flow: Flow, loaders: list[Loader], given: int |
 
 def _lengths_vary(history: History, growth: Growth) -> bool:
     """Whether full batches come in different shapes, as when each is padded to its longest sample."""
-    by_site: dict[object, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
+    by_site: dict[tuple[int, str, int, bool], dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
     for block in history.blocks:
         node = growth.flow.node_of(block)
-        if node in growth.flow.trained and not node.sources and growth.of_node(node) == (1, 1):
-            by_site[node.site.site_id, len(node.shape)][block.step].add(math.prod(node.shape))
-    return any(_differ(list(steps.values())) for steps in by_site.values())
-
-
-def _differ(steps: list[set[int]]) -> bool:
-    """With one step, its passes are all that can be compared."""
-    return len(set(map(max, steps))) > 1 or (len(steps) == 1 and len(steps[0]) > 1)
-
-
-def first_outputs(history: History) -> Iterator[tuple[int, Shape]]:
-    """The step and the shape of each result of the first op that used a weight in a forward pass."""
-    uses = [
-        block
-        for block in history.blocks
-        if block.site.phase == "forward" and block.tensor and len(block.tensor.shape or ()) > 1
-        if len({source < 0 for source in block.tensor.sources}) == 2
-    ]
-    first = next((block.site for block in uses if block.site.builds_graph), uses[0].site if uses else None)
-    return ((block.step, block.tensor.shape or ()) for block in uses if block.site == first and block.tensor)
+        if node and node in growth.flow.trained and growth.of_node(node)[0]:
+            by_site[node.site.site_id, node.op, len(node.shape), not node.sources][block.step].add(math.prod(node.shape))
+    compared = [len(set(map(max, steps.values()))) > 1 for steps in by_site.values() if len(steps) > 1]
+    if compared:
+        return sum(compared) > len(compared) / 2
+    return any(len(sizes) > 1 for (*_, is_input), steps in by_site.items() if is_input for sizes in steps.values())

@@ -3,10 +3,12 @@
 import fnmatch
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from memtrace_analysis.whatif.history import Block, History
+
+_MOSTLY = 0.75  # of a stage's activations, for its blocks to stand for it
 
 
 @dataclass(eq=False)
@@ -33,7 +35,32 @@ def numbered(paths: Iterable[str | None]) -> set[str]:
 
 def repeated_patterns(history: History) -> list[str]:
     """The outermost numbered modules, such as model.layers.*"""
-    counts = Counter(path.rstrip("0123456789") + "*" for path in sorted(numbered(_paths(history))))
+    return _patterns(numbered(_paths(history)))
+
+
+def trained_blocks(history: History) -> list[str]:
+    """Patterns for the blocks that libraries checkpoint: the layers, or within a stage that is a list of them, those."""
+    classes = {site.module: site.module_class for site in history.sites.values()}
+    sizes, paths = Counter[str](), _paths(history)
+    for block in history.blocks:
+        if block.site.builds_graph and block.site.module in paths and block.site.phase == "forward":
+            sizes.update(dict.fromkeys(prefixes(block.site.module or ""), block.requested))
+    found = set()
+    for outer in numbered(sizes):
+        inside = [path.removeprefix(f"{outer}.") for path in sizes if path.startswith(f"{outer}.")]
+        inner = {f"{outer}.{own}" for own in numbered(inside) if any(path.startswith(f"{own}.") for path in inside)}
+        kinds = Counter(classes.get(path) or frozenset(_children(path, sizes)) for path in inner)
+        is_stage = max(kinds.values(), default=0) > 1 and sum(map(sizes.__getitem__, inner)) > _MOSTLY * sizes[outer]
+        found |= inner if is_stage else {outer}
+    return _patterns(found)
+
+
+def _children(module: str, paths: Iterable[str]) -> Iterator[str]:
+    return (path.removeprefix(module) for path in paths if path.startswith(f"{module}."))
+
+
+def _patterns(paths: set[str]) -> list[str]:
+    counts = Counter(re.sub(r"(?<![^.])[0-9]+(?![^.])", "*", path) for path in sorted(paths))
     return [pattern for pattern, count in counts.items() if count > 1]
 
 

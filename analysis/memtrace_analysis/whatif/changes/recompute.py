@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from memtrace_analysis.errors import CannotTell, MemtraceError
-from memtrace_analysis.whatif.changes.calls import Call, calls_of, matching, prefixes, repeated_patterns
+from memtrace_analysis.whatif.changes.calls import Call, calls_of, matching, prefixes, repeated_patterns, trained_blocks
 from memtrace_analysis.whatif.history import NEVER, RECORD_AGAIN, Block, History
 
 AUTOMATIC = "auto"
@@ -21,7 +21,7 @@ def patterns_in(history: History, text: str) -> list[str]:
             "This trace does not show its modules' inputs and outputs, so activation checkpointing cannot be replayed. "
             + RECORD_AGAIN
         )
-    repeated = repeated_patterns(history)
+    repeated = trained_blocks(history) or repeated_patterns(history)
     patterns = repeated if text == AUTOMATIC else text.split(",")
     unmatched = [pattern for pattern in patterns if not matching(history, [pattern])]
     if unmatched or not patterns:

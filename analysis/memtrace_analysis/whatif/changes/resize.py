@@ -22,7 +22,7 @@ class Resizable:
         self.history = _with_sum_workspaces(history, growths) if growths and history.gpu_threads else history
         self._degrees = [tuple(_degrees(block, growth, history) for growth in growths) for block in self.history.blocks]
         self._limits = [
-            [(most / size, most) for size, most in history.size_limits if size in sizes]
+            [(most / size, most) for size, elements, most in history.size_limits if (size, elements) in sizes]
             for sizes in (growth.sizes if history.size_limits else () for growth in growths)
         ]
 

@@ -14,7 +14,7 @@ from memtrace_analysis.whatif.scaling.growth import Growth
 
 @dataclass(frozen=True)
 class Sequence:
-    length: int  # the longest
+    length: int  # the longest that the model's input was seen to have
     growth: Growth
     varies: bool
 
@@ -36,22 +36,29 @@ def find_sequence(flow: Flow, batch: Batch | None) -> Sequence:
         shown = f"the model's input is {list(first.shape)}" if first else "the model's input has no dimension for one"
         hint = "" if batch else " If one of its dimensions is the batch, give --recorded-batch-size N."
         raise CannotTell(f"The trace shows no sequence: {shown}.{hint}")
-    alike = [node for node in inputs if (node.site, len(node.shape)) == (first.site, len(first.shape))]
-    lengths = {sizes[0] for sizes in map(open_sizes, alike) if len(sizes) == 1}
-    growth = Growth(flow, lengths, others=others, is_batch=False)
+    lengths = {
+        sizes[0]
+        for node in inputs
+        if node.site == first.site and len(node.shape) == len(first.shape) and len(sizes := open_sizes(node)) == 1
+    }
+    growth = Growth(flow, max(lengths), others=others, is_batch=False)
     if not growth.reaches_the_model:
         raise CannotTell("The trace shows no sequence that the model's tensors follow.")
-    return Sequence(max(lengths), growth, len(lengths) > 1)
+    return Sequence(max(lengths), growth, len(lengths) > 1 or bool(batch and batch.lengths_vary))
 
 
-def as_the_longest(history: History, growth: Growth) -> History:
-    """Each block of a training pass becomes as large as it is in the longest."""
-    places = dict(_places(history.blocks))
-    largest = {places[block]: block for block in sorted(places, key=lambda block: block.requested)}
+def of_one_length(history: History, sequence: Sequence) -> History:
+    """Each block becomes as it is in the pass that has the sequence's length."""
+    growth, places = sequence.growth, dict(_places(history.blocks))
+    of_that_length = {
+        node
+        for node in growth.flow.descendants(growth.inputs)
+        if any(growth.of_variables((factor.variable,))[1] for factor in node.factors)
+    }
+    candidates = (block for block in places if growth.flow.node_of(block) in of_that_length)
+    models = {places[block]: block for block in sorted(candidates, key=lambda block: block.requested)}
     return history.with_blocks(
-        replace(block, requested=model.requested, tensor=model.tensor)
-        if (model := largest.get(places.get(block))) and growth.of_block(block)[1]
-        else block
+        replace(block, requested=model.requested, tensor=model.tensor) if (model := models.get(places.get(block))) else block
         for block in history.blocks
     )
 

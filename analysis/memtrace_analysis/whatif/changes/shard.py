@@ -40,7 +40,7 @@ def sharded(history: History, ranks: int) -> History:
     if not parameters or not any(site.module for site in history.sites.values()):
         raise CannotTell(
             "The trace does not show which blocks are the parameters of which module, so sharding cannot be replayed. "
-            + RECORD_AGAIN
+            + ("No forward pass ran." if history.tensors else RECORD_AGAIN)
         )
     if ranks == 1:
         return history

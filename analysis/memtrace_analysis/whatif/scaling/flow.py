@@ -14,6 +14,7 @@ from memtrace_analysis.whatif.shapes import Layout, Shape, TensorInfo
 from torch_memtrace.schema import CATEGORIES
 
 _BUFFER = -CATEGORIES.index("buffer")
+_MOST_ALIKE = 8  # of one shape; layers repeat
 _PRODUCTS = {"mm": 0, "bmm": 0, "_scaled_mm": 0, "_int_mm": 0, "addmm": 1, "baddbmm": 1, "_addmm_activation": 1}
 _GIVEN_SIZES = re.compile(r"new_\w+|resize_\w*|one_hot|repeat_interleave|tri[ul]_indices")
 _LOOKUPS = re.compile(r"index|_unsafe_index|index_select|gather|take\w*|_?embedding(_bag\w*)?")
@@ -65,7 +66,7 @@ class Flow:
         self.unrecorded: dict[int, list[Node]] = defaultdict(list)  # by their bytes
         self.tables: list[Dimension] = []
         self.counts: dict[int, tuple[Node, int]] = {}  # by variable: a concatenation, and how many parts it had
-        self._forward: dict[Shape, dict[Dimensions, None]] = defaultdict(dict)
+        self._forward: dict[tuple[Shape, str | None], dict[Dimensions, None]] = defaultdict(dict)
         self._views: dict[tuple[int, Layout], View] = {}
         self._host = {tensor.tensor_id for tensor in history.tensors.values() if tensor.device != device}
         state = {block.tensor.tensor_id for block in history.blocks if block.tensor and block.is_state}
@@ -120,8 +121,11 @@ class Flow:
         elif "attention" in node.op:
             self.samples += (each for each in inputs if len(each) == 4)
         if node.site.phase != "backward":
+            modules = {node.site.module, None}
             for dimensions in filter(None, [*inputs, node.dimensions]):
-                self._forward[shape_of(dimensions)][dimensions] = None
+                for own, module in itertools.product([dimensions, dimensions[::-1]][: 1 + (len(dimensions) == 2)], modules):
+                    if len(alike := self._forward[shape_of(own), module]) < _MOST_ALIKE:
+                        alike[own] = None
 
     def _input(self, reader: Node, source: int, seen: Layout) -> tuple[Node | None, View]:
         made = self.by_id.get(source)
@@ -171,8 +175,9 @@ class Flow:
         return dimensions
 
     def _as_in_forward(self, node: Node, shape: Shape) -> Dimensions | None:
-        """A gradient has the dimensions of some tensor of its shape."""
-        if node.site.phase != "backward" or not (alike := self._forward.get(shape)):
+        """A gradient has the dimensions of some tensor of its shape, most likely one of its own module's."""
+        alike = self._forward.get((shape, node.site.module)) or self._forward.get((shape, None))
+        if node.site.phase != "backward" or not alike:
             return None
         return tuple(map(self.factors.one_of, shape, zip(*alike, strict=True)))
 

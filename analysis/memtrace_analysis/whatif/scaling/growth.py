@@ -3,12 +3,13 @@
 The ops' constraints come first. The assumptions here follow in order, and one that contradicts them is dropped.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from memtrace_analysis.whatif.history import Block
 from memtrace_analysis.whatif.scaling.degrees import HIGHEST, Bounds, Sum
-from memtrace_analysis.whatif.scaling.dimensions import Dimensions, Factor, Size, size_of, variables_of
+from memtrace_analysis.whatif.scaling.dimensions import Dimensions, Factor, Size, shape_of, size_of, variables_of
 from memtrace_analysis.whatif.scaling.flow import Flow, Node
 from memtrace_analysis.whatif.shapes import MOST_INPUTS, Shape
 
@@ -18,12 +19,13 @@ _MOVES_WEIGHTS = ("fsdp", "ddp", "dtensor", "data_parallel.replicate", "optimize
 
 
 class Growth:
-    """`values` are the recorded sizes. `others` are variables that are known to stand for something else."""
+    """`size` is the recorded one. `others` are variables that are known to stand for something else."""
 
     def __init__(
-        self, flow: Flow, values: Collection[int], shapes: Collection[Shape] = (), others: Sum = (), is_batch: bool = True
+        self, flow: Flow, size: int, shapes: Collection[Shape] = (), others: Sum = (), is_batch: bool = True
     ) -> None:
-        self.flow, self._values, self._is_batch = flow, values, is_batch
+        self.flow, self._size, self._is_batch = flow, size, is_batch
+        self._samples, self._splits = list(dict.fromkeys(flow.samples)), list(flow.factors.splits.items())
         self._degrees = flow.factors.degrees.copy()
         self.inputs: list[Node] = []  # in which the size was recognised
         self._assume_each(others, NO)
@@ -46,10 +48,11 @@ class Growth:
         return tuple(each for node in self.inputs for each in node.variables if self.of_variables((each,))[0])
 
     @property
-    def sizes(self) -> set[Size]:
-        """Of the dimensions that grow."""
-        dimensions = {each for node in self.flow.nodes for own in node.all_dimensions for each in own}
-        return {size_of(each) for each in dimensions if self.of_variables(variables_of(each))[1]}
+    def sizes(self) -> set[tuple[Size, int]]:
+        """Of the dimensions that grow, each with the elements of its tensor."""
+        tensors = {own for node in self.flow.nodes for own in node.all_dimensions}
+        growing = ((each, own) for own in tensors for each in own if self.of_variables(variables_of(each))[1])
+        return {(size_of(each), math.prod(shape_of(own))) for each, own in growing}
 
     def of_variables(self, variables: Sum) -> Bounds:
         return self._degrees.bounds(variables)
@@ -85,7 +88,7 @@ class Growth:
         """A tensor that the job trains on, and that has a dimension of the size, has it for that reason."""
         factors = [factor for dimension in dimensions for factor in dimension]
         undecided = [factor for factor in factors if self._degrees.is_open(factor.variable)]
-        found = [factor for factor in undecided if factor.size in self._values]
+        found = [factor for factor in undecided if factor.size == self._size]
         if is_loaded and not found:  # the loader made several rows of each sample
             multiples = [factor for factor in undecided if self._is_multiple(factor.size)]
             found = [factor for factor in multiples if factor.size == min(multiples).size]
@@ -104,20 +107,24 @@ class Growth:
             self._follow()
 
     def _follow(self) -> None:
-        for dimensions in self.flow.samples:
-            if self._is_batch and self._degrees.bounds(variables_of(dimensions[0]))[1]:
+        """Settles what the latest input makes clear: which dimension holds the samples, and which part of a split."""
+        degrees = self._degrees
+        for dimensions in self._samples if self._is_batch else ():
+            if degrees.bounds(variables_of(dimensions[0]))[1]:
                 self._assume_each(variables_of(*dimensions[1:]), NO)
-        for (whole, _), parts in self.flow.factors.splits.items():
-            if self._degrees.bounds((whole.variable,)) == _YES:
-                options = [p for p in parts if self._degrees.is_open(p.variable) and self._is_multiple(p.size)]
-                if len(options := [part for part in options if part.size in self._values] or options) == 1:
-                    self._degrees.assume({options[0].variable: _YES})
+        self._samples = []
+        self._splits = [(key, parts) for key, parts in self._splits if any(degrees.is_open(p.variable) for p in parts)]
+        for (whole, _), parts in self._splits:
+            if degrees.bounds((whole.variable,)) == _YES:
+                options = [part for part in parts if degrees.is_open(part.variable) and self._is_multiple(part.size)]
+                if len(options := [part for part in options if part.size == self._size] or options) == 1:
+                    degrees.assume({options[0].variable: _YES})
 
     def _settle_the_rest(self) -> None:
         flow, degrees = self.flow, self._degrees
         self._assume_each(variables_of(*flow.tables), NO)
         for variable, (node, count) in flow.counts.items():  # of samples, perhaps
-            is_of_samples = count in self._values or MOST_INPUTS == count < max(self._values)
+            is_of_samples = count == self._size or MOST_INPUTS == count < self._size
             degrees.assume({variable: _MAYBE if is_of_samples and not degrees.bounds(node.variables)[0] else NO})
         for (whole, _), part in flow.factors.slices.items():
             degrees.assume({part.variable: NO if degrees.bounds((whole.variable,)) == NO else _MAYBE})
@@ -125,12 +132,11 @@ class Growth:
             if node.whole is not None:
                 self._assume_each((f.variable for f in node.factors if self._is_unrelated(node, f)), NO)
                 degrees.assume({node.whole: (0, HIGHEST if node.op.startswith("tri") else 1)})
-        data = {variables_of(*node.dimensions or ()) for node in flow.descendants(self.inputs)}
-        for node in flow.nodes:
-            for dimensions in node.all_dimensions:
-                if degrees.bounds(variables_of(*dimensions))[0]:
-                    for factor in (factor for dimension in dimensions for factor in dimension):
-                        self._fix_if_per_sample(factor, data)
+        data = {node.variables for node in flow.descendants(self.inputs)}
+        growing = {own: None for node in flow.nodes for own in node.all_dimensions}
+        factors = (f for own in growing if degrees.bounds(variables_of(*own))[0] for dimension in own for f in dimension)
+        for factor in dict.fromkeys(factors):
+            self._fix_if_per_sample(factor, data)
 
     def _is_unrelated(self, node: Node, factor: Factor) -> bool:
         """For a size that the program chose, and that no op has tied to another."""
@@ -169,10 +175,10 @@ class Growth:
             yield node, (0 if is_corpus else low, high + (node in repeated))
 
     def _may_follow(self, size: Size) -> bool:
-        return any(size % value == 0 and size < _FEWEST_BATCHES * value for value in self._values)
+        return self._is_multiple(size) and size < _FEWEST_BATCHES * self._size
 
     def _is_multiple(self, size: Size) -> bool:
-        return any(size % value == 0 for value in self._values)
+        return size % self._size == 0
 
     def _assume_each(self, variables: Iterable[int], bounds: Bounds) -> None:
         for variable in variables:

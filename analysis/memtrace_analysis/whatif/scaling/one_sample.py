@@ -15,12 +15,12 @@ _SMALL_PARTS = 200  # of the largest tensor
 class OneSample(Growth):
     def __init__(self, flow: Flow, shapes: Collection[Shape]) -> None:
         self._weights = {shape_of(view.dimensions) for node in flow.nodes for made, view in node.inputs if not made}
-        super().__init__(flow, [1], shapes)
+        super().__init__(flow, 1, shapes)
 
     @property
-    def sizes(self) -> set[Size]:
+    def sizes(self) -> set[tuple[Size, int]]:
         found = (own for node in self.flow.nodes if self.of_node(node)[1] for own in node.all_dimensions)
-        return {size for own in found for size in shape_of(own)}
+        return {(size, math.prod(shape)) for shape in map(shape_of, found) for size in shape[:2]}
 
     @property
     def skips_copies(self) -> bool:

@@ -197,9 +197,11 @@ void notice_limit(const at::RecordFunction& range, const Shape& shape) {
   if (!dimension.isInt() || !end.isInt() || shape.dimensions <= 0) return;
   int64_t size = shape.sizes[(dimension.toInt() % shape.dimensions + shape.dimensions) % shape.dimensions], limit = end.toInt();
   bool is_from_start = is_split || inputs[2].isNone() || (inputs[2].isInt() && !inputs[2].toInt());
-  if (is_from_start && limit >= size + is_slice && limit <= INT32_MAX)
+  if (is_from_start && limit >= size && limit <= INT32_MAX)
     locked_if(g_allocations, [&] {
-      if (limits.size() < kMaxLimits && limits.insert(mix(mix(1, size), limit)).second) note("size_limits", {size, limit});
+      int64_t elements = c10::multiply_integers(shape.sizes, shape.sizes + shape.dimensions);
+      if (limits.size() < kMaxLimits && limits.insert(mix(mix(elements, size), limit)).second)
+        note("size_limits", {size, elements, limit});
     });
 }
 
