@@ -6,7 +6,11 @@ class MemtraceError(Exception):
 
 
 class CannotTell(MemtraceError):
-    """The question is valid, but the trace cannot answer it."""
+    """The question is valid, but the answer for this job is unknown."""
+
+
+class NotRecorded(MemtraceError):
+    """The question is valid, but the trace lacks what it is about."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -27,7 +27,8 @@ WITH causes AS (
 ),
 failures AS (
     SELECT
-        'oom' AS kind, outcome, if(list_contains($not_fragmented, oom_id), 'full', verdict) AS verdict,
+        'oom' AS kind, outcome,
+        if(list_contains($not_fragmented, oom_id), if(limit_bytes > 0, 'limit', 'full'), verdict) AS verdict,
         host, rank, process_id, device, gpu_uuid, ts_ns, step, requested_bytes,
         allocated_bytes, reserved_bytes, largest_free_bytes, device_free_bytes, op, module, phase, file, line,
         NULL::VARCHAR AS message, oom_id, requester, site_id

@@ -140,7 +140,7 @@ TABLES: dict[str, pa.Schema] = {
         sources=pa.list_(_INT),  # for each, its block's form_id, or minus its category if it is model state, or 0
     ),
     # For each row of `forms`: the block as its op returned it, before any reshape by an enclosing op, such as
-    # float32[1024, 64], or "" if it did not; and the strides of that and of each input, such as [64, 1], [1, 1024], [1].
+    # float32[1024, 64], or "" if it did not; and the strides of that and of each input, such as [64, 1], [1, 1024].
     "form_layouts": _table(form_id=_INT, result=_TEXT, strides=_TEXT),
     # A dimension of a tensor was split into parts of at most `most`, or sliced up to that, which left it whole.
     "size_limits": _table(size=_BIG, elements=_BIG, most=_BIG),

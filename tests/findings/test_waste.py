@@ -48,7 +48,7 @@ NEEDED_ON_GPU = [
 
 @pytest.fixture(scope="module")
 def reports(record):
-    names = [f"{name}:{rest}" for name, (*_, gib) in FAULTS.items() for rest in ("0", gib, "0:--fixed")]
+    names = [f"{name}:{rest}" for name, (*_, gib) in FAULTS.items() for rest in ("0", gib, f"{gib}:--fixed")]
     each, environment = jobs.JOBS / "keepers" / "each.py", {"TORCH_MEMTRACE": None}
     return record(each, *names, "loop_outputs:9.5", gpus=1, simulator=(), env=environment)
 
@@ -60,13 +60,13 @@ def scenario(record):
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_reported_fault_gets_its_real_fix_and_saving(reports, name):
-    (kind, fix, _), peaks = FAULTS[name], {truth["scenario"]: truth["peak"] for truth in reports.truth}
+    (kind, fix, gib), peaks = FAULTS[name], {truth["scenario"]: truth["peak"] for truth in reports.truth}
     (finding,) = diagnoses.diagnosed(reports.directory / "runs" / f"{name}:0").findings
     assert (finding.kind, finding.severity) == (kind, "info")
     assert fix in finding.fix
     assert finding.line == jobs.line_of(REPORTS / f"{name}.py", "# allocated here")
-    assert finding.saves_bytes == pytest.approx(peaks[f"{name}:0"] - peaks[f"{name}:0:--fixed"], rel=0.05)
-    fixed = reports.directory / "runs" / f"{name}:0:--fixed"
+    assert finding.saves_bytes == pytest.approx(peaks[f"{name}:0"] - peaks[f"{name}:{gib}:--fixed"], rel=0.05)
+    fixed = reports.directory / "runs" / f"{name}:{gib}:--fixed"
     assert diagnoses.problems(fixed) == [] and not {*KINDS} & {*diagnoses.kinds(fixed)}
 
 
@@ -74,8 +74,10 @@ def test_a_reported_fault_gets_its_real_fix_and_saving(reports, name):
 def test_after_an_oom_that_fix_comes_first_and_its_saving_is_a_lower_bound(reports, name):
     (_, fix, gib), peaks = FAULTS[name], {truth["scenario"]: truth["peak"] for truth in reports.truth}
     (oom,) = diagnoses.diagnosed(reports.directory / "runs" / f"{name}:{gib}", only=("oom",)).findings
-    assert fix in oom.options[0]
-    assert 0 < oom.saves_bytes <= 1.01 * (peaks[f"{name}:0"] - peaks[f"{name}:0:--fixed"])
+    assert fix in oom.options[0] and "batch size" not in oom.fix.replace("the batch size elsewhere", "")
+    finished = {truth["scenario"]: truth["finished"] for truth in reports.truth}
+    assert (finished[f"{name}:{gib}"], finished[f"{name}:{gib}:--fixed"]) == (False, True)
+    assert 0 < oom.saves_bytes <= 1.01 * (peaks[f"{name}:0"] - peaks[f"{name}:{gib}:--fixed"])
 
 
 def test_an_oom_in_the_first_step_does_not_claim_to_know_later_reads(reports):
@@ -90,6 +92,7 @@ def test_an_oom_of_a_model_that_is_one_sharded_unit_is_told_to_shard_each_layer(
     options = {"gpus": 2, "ranks": 2, "simulator": ("--memory-gib", 7), "check": False}
     job = scenario_jobs.forking(record)(REPORTS / "fsdp_one_unit.py", **options)
     assert diagnoses.diagnosed(job.trace).findings[0].fix.startswith("call fully_shard on each layer")
+    assert scenario_jobs.forking(record)(REPORTS / "fsdp_one_unit.py", "--fixed", **options).returncode == 0
 
 
 @pytest.mark.parametrize("name", CAUSES)

@@ -51,7 +51,7 @@ def test_the_newer_tables_give_their_answers(released):
     trace, directory = released
     stored = {file.name.rpartition("-")[0] for file in directory.rglob("*.arrows")}
     added_since = {"data_names", "forked_workers", "slow_segments", "terminations", "other_keepers", "host_rises"}
-    added_since |= {"observations", "block_usage", "block_keepers", "retained_graphs"}
+    added_since |= {"observations", "block_usage", "block_keepers", "retained_graphs", "form_layouts", "size_limits"}
     assert schema.TABLES.keys() - stored == added_since
     assert empty_views(trace) == {"gaps", "waste"}
     assert [note for note in diagnoses.diagnosed(trace).notes if "damaged" in note or "is missing" in note] == []

@@ -26,7 +26,8 @@ def test_each_filter_of_a_question_changes_its_query(trace, name):
     plain = trace.query(name)
     ignored = []
     # Every way of naming processes becomes one parameter, so one question is enough to try them all.
-    for key in sorted(CATALOG[name].filters - (set() if name == "peak" else PROCESS_FILTERS - {"ranks"})):
+    keys = CATALOG[name].filters - {"recorded_batch_size"}  # which only `per` uses; tests/whatif tries that
+    for key in sorted(keys - (set() if name == "peak" else PROCESS_FILTERS - {"ranks"})):
         try:
             answer = trace.query(name, **{key: values[key]})
         except MemtraceError as error:

@@ -2,10 +2,12 @@
 
 import itertools
 import math
+from importlib.metadata import version
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from packaging.version import Version
 
 import memtrace_analysis
 from memtrace_analysis import MemtraceError
@@ -25,6 +27,7 @@ SETTINGS = [
     "roundup_power2_divisions:[2:1,8:2,>:8]",
     "garbage_collection_threshold:0.7",
     "expandable_segments:True,roundup_power2_divisions:2",
+    *["throw_on_cudamalloc_oom:True"] * (Version(version("torch")) >= Version("2.14")),
 ]
 SCENARIOS = [f"{seed}:{text}" for text in SETTINGS for seed in (1, 2)]
 

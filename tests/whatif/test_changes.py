@@ -19,7 +19,7 @@ JOBS = {
     "short": {"model": "decoder", "batch_size": 1},  # its peak is in the optimizer's step
     "encoder": {"model": "encoder", "precision": "bfloat16", "batch_size": 12},
     "convolutional": {"model": "convolutional"},
-    "attention": {"model": "attention", "batch_size": 6},
+    "attention": {"model": "attention", "batch_size": 6, "loader": False},
     "too_large": {"model": "decoder", "batch_size": 64, "survives": False},
 }
 # The job, the change, and the errors that it may have in the peaks allocated and reserved.
@@ -49,6 +49,7 @@ def really(job, name, change=None):
 
 
 def predicted(job, name, **change):
+    change |= {} if JOBS[name].get("loader", True) else {"recorded_batch_size": JOBS[name]["batch_size"]}
     with memtrace_analysis.open(job.directory / name) as trace:
         return trace.whatif(**change)
 
@@ -86,7 +87,7 @@ def test_the_largest_batch_fits_and_a_tenth_more_does_not(job, record):
 )
 def test_advice_saves_what_it_promises(job, name, words, change):
     with memtrace_analysis.open(job.directory / name) as trace:
-        offered = advice.ways_to_shrink(Predictor(trace._database, devices_of(trace._database)[0]), 1)
+        offered = list(advice.ways_to_shrink(Predictor(trace._database, devices_of(trace._database)[0])))
     (promise,) = [each.saves for each in offered if words in each.text]
     assert promise == pytest.approx(really(job, name)["allocated"] - really(job, name, change)["allocated"], rel=0.1)
 
@@ -109,6 +110,48 @@ def test_another_gpu_must_also_hold_the_context(job):
     assert fits == [False, True]
 
 
+def test_without_a_loader_the_batch_size_is_asked_for_and_a_wrong_one_gives_no_answer(job):
+    asked = memtrace("whatif", job.directory / "attention", "--batch-size", 12)
+    assert asked.returncode == 2 and "--recorded-batch-size" in asked.stderr and "memtrace dry-run" in asked.stderr
+    with memtrace_analysis.open(job.directory / "attention") as trace:
+        row = trace.whatif(batch_size=12, recorded_batch_size=5).rows.to_pylist()[-1]
+        per_sample = trace.query("top_allocations", per="sample", recorded_batch_size=6)
+    assert (row["peak_allocated_bytes"], row["fits"]) == (None, None)
+    assert "each of the batch's 6 samples" in str(per_sample.sections)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "status"),
+    [
+        ("encoder", ["--batch-size", 6], 0),
+        ("encoder", ["--batch-size", 600], 1),
+        ("encoder", ["--batch-size", 6, "--allocator", "expandable_segments:True,expandable_segments_reserve:40G"], 0),
+        ("encoder", ["--allocator", "expandable_segments:True,expandable_segments_reserve:0.01"], 3),
+        ("encoder", ["--gpu", "Tesla T4"], 3),  # which has other kernels for attention
+        ("convolutional", ["--gpu", "Tesla T4"], 0),
+        ("convolutional", ["--sequence-length", 8], 3),
+        ("too_large", ["--batch-size", 2], 3),
+    ],
+)
+def test_check_exits_with_whether_the_change_fits(job, name, flags, status):
+    done = memtrace("whatif", job.directory / name, "--check", *flags)
+    assert done.returncode == status
+    assert ("memtrace dry-run --gpu" in " ".join((done.stdout + done.stderr).split())) == (status == 3)
+
+
+def test_a_size_in_gb_is_a_cards_label(job):
+    sizes = [{"gpu_memory": "80GB"}, {"gpu": "A100 80GB"}, {"gpu_memory": "80GiB"}, {"gpu_memory": "79.5GB"}]
+    capacities = [predicted(job, "encoder", **each).rows["capacity_bytes"][-1].as_py() for each in sizes]
+    assert capacities == [81_079 << 20, 81_038 << 20, 80 << 30, 79_500_000_000]
+
+
+def test_a_job_that_fits_only_some_cards_of_a_size_is_unknown(job):
+    with memtrace_analysis.open(job.directory / "encoder") as trace:
+        size = trace.whatif(largest_batch=True, gpu="rtx-3090").rows["batch_size"][-1].as_py()
+        cards = [{"gpu": "rtx-3090"}, {"gpu_memory": "24GB"}]
+        assert [trace.whatif(batch_size=size, **card).rows["fits"][-1].as_py() for card in cards] == [True, None]
+
+
 def test_the_command_shows_each_change_alone_and_all_together(job):
     done = memtrace("whatif", job.directory / "encoder", "--batch-factor", 2, "--checkpoint", "auto")
     changes = [line.split("  ")[0] for line in done.stdout.splitlines() if line.rstrip().endswith("yes")]
@@ -126,6 +169,8 @@ def test_the_command_shows_each_change_alone_and_all_together(job):
         (["--allocator", "expandable_segments:yes"], "True or False"),
         (["--shard", "-2"], "at least 1"),
         (["--device", "cpu"], "only the GPU's allocator"),
+        (["--gpu", "a100"], "a100-40gb or a100-80gb"),
+        (["--allocator", "expandable_segments_reserve:lots"], "between 0 and 1"),
     ],
 )
 def test_a_bad_flag_gets_its_cause_and_remedy(job, flags, words):

@@ -31,7 +31,8 @@ def dry_run(
     command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND...", show_default=False)] = None,
     gpu: Annotated[str | None, typer.Option(metavar="NAME", help="The GPU to simulate, such as a100-80gb.")] = None,
     gpu_memory: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Its memory as torch sees it, such as 20GiB, or a card's label: 80GB.")
+        str | None,
+        typer.Option(metavar="SIZE", help="Its memory as torch sees it, such as 20GiB, or a card's label: 80GB."),
     ] = None,
     gpus: Annotated[
         int | None,

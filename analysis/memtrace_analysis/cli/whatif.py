@@ -7,8 +7,11 @@ import typer
 import memtrace_analysis
 from memtrace_analysis.cli import options
 from memtrace_analysis.cli.filter_flags import with_flags
-from memtrace_analysis.cli.output import show
+from memtrace_analysis.cli.output import print_notes, show
+from memtrace_analysis.errors import NotRecorded
 from memtrace_analysis.questions.catalog import CHANGES
+
+_STATUSES = {True: 0, False: 1, None: 3}
 
 
 @with_flags({*CHANGES, "ranks", "devices", "limit"})
@@ -26,7 +29,13 @@ def whatif(
     from memtrace_analysis.questions.answers.whatif import verdict
 
     with memtrace_analysis.open(trace, attempt=attempt, scheduler=scheduler) as opened:
-        answer = opened.whatif(**changes)
+        try:
+            answer = opened.whatif(**changes)
+        except NotRecorded as error:
+            if not check:
+                raise
+            print_notes([str(error)])
+            raise typer.Exit(_STATUSES[None]) from None
         show(answer, output)
     if check:
-        raise typer.Exit({True: 0, False: 1, None: 3}[verdict(answer.rows.to_pylist())])
+        raise typer.Exit(_STATUSES[verdict(answer.rows.to_pylist())])

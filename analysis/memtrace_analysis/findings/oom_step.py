@@ -1,8 +1,10 @@
 """An OOM shows only part of a step. What the whole step needs decides whether fragmentation was the cause."""
 
 import contextlib
+import math
 from collections.abc import Iterable
 
+from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.findings.context import Context
 from memtrace_analysis.result import Row
@@ -11,7 +13,8 @@ from memtrace_analysis.text.units import count, format_size
 from memtrace_analysis.whatif import advice
 from memtrace_analysis.whatif.predictor import Predictor
 
-_FRAGMENTED = """SELECT oom_id, process_id, device, file, line, outcome FROM _oom_causes WHERE verdict = 'fragmented'
+_FRAGMENTED = """SELECT oom_id, process_id, device, site_id, file, line, outcome
+FROM _oom_causes WHERE verdict = 'fragmented'
 ORDER BY outcome = 'survived', process_id, oom_id DESC"""
 _MAX_REPLAYS = 8
 _CLEARLY_FITS = 0.9  # of the GPU
@@ -23,7 +26,7 @@ def not_fragmented(context: Context) -> list[int]:
     return [
         row["oom_id"]
         for number, rows in enumerate(groups.values())
-        if number >= _MAX_REPLAYS or not _step_fits(context.predictor_at(rows[0]))
+        if number >= _MAX_REPLAYS or not _step_fits(context, rows[0])
         for row in rows
     ]
 
@@ -32,7 +35,12 @@ def settled(context: Context, ooms: Iterable[Row]) -> list[Row]:
     """Rows of `_oom_causes`, with their final verdicts."""
     rows = list(ooms)
     refuted = set(not_fragmented(context)) if any(row["verdict"] == "fragmented" for row in rows) else set()
-    return [{**row, "verdict": "full", "was_cached": True} if row["oom_id"] in refuted else row for row in rows]
+    return [
+        {**row, "verdict": "limit" if row["limit_bytes"] else "full", "was_cached": True}
+        if row["oom_id"] in refuted
+        else row
+        for row in rows
+    ]
 
 
 def describe(predictor: Predictor) -> str | None:
@@ -50,13 +58,15 @@ def describe(predictor: Predictor) -> str | None:
     return None
 
 
-def _step_fits(predictor: Predictor | None) -> bool:
+def _step_fits(context: Context, oom: Row) -> bool:
     """A trace that cannot be replayed, as a snapshot with no history, shows nothing against it."""
+    building = {row["site_id"] for row in context.database.rows(load("findings/oom/weight_sites"), **oom)}
+    predictor = context.predictor_at(oom)
+    if oom["site_id"] in building or (predictor and not predictor.whole_step.is_known):
+        return False
     with contextlib.suppress(MemtraceError):
-        if predictor is not None and not predictor.whole_step.is_known:
-            return False
-        if predictor is not None:
+        if predictor:
             needed, setting = predictor.unchanged, advice.better_setting(predictor)
-            has_room = needed.highest_allocated <= _CLEARLY_FITS * (needed.capacity.usable or 0)
-            return has_room or bool(setting and setting.is_enough)
+            has_room = needed.highest_allocated <= _CLEARLY_FITS * (needed.capacity.usable or math.inf)
+            return has_room or bool(setting and setting.is_enough is not False)
     return True

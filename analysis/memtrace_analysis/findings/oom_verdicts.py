@@ -16,7 +16,7 @@ _VERDICTS = {
     "deferred": "{deferred} had been freed, but was still in use by another stream.",
     "fragmented": "The GPU was fragmented, not full: {cached} was reserved by PyTorch but unallocated.",
     "starved": "{cached} was unused in PyTorch's cache{free} on the GPU. Nothing else can use that cache.",
-    "limit": "The process reached its own memory limit of {limit}, with {allocated} in tensors.",
+    "limit": "The process reached its own memory limit of {limit}, with {allocated} in tensors.{also_cached}",
     "outside": "The process held {outside} outside PyTorch's allocator, and {allocated} in tensors{free}.",
     "unrecorded": "Its CUDA tensors were not recorded, so the trace does not show what filled the GPU.",
     "full": "{full}: tensors took {allocated}{of_total}{free}.{also_cached}{unmapped}{also_outside}{unexplained}",

@@ -38,12 +38,16 @@ class Advice(NamedTuple):
 
 def options(predictor: Predictor) -> list[Advice]:
     """Those that are likely to be enough come first. Among them, those that change no result do."""
+    try:
+        fits = predictor.unchanged.fits
+    except MemtraceError:
+        return []
     found = [*filter(None, [better_setting(predictor)]), *ways_to_shrink(predictor)]
-    if predictor.unchanged.fits is not False:
+    if fits is not False:
         return found
     if all(each.is_enough is False or each.is_tight for each in found if each.changes):
         found += filter(None, [_combined(predictor, found)])
-    return sorted(found, key=lambda each: (each.is_enough is False, not each.is_enough, each.is_tight, not each.changes))
+    return sorted(found, key=lambda each: (each.is_enough is False, not each.is_enough, each.is_tight))
 
 
 def better_setting(predictor: Predictor) -> Advice | None:
@@ -93,14 +97,22 @@ def _is_tight(prediction: Prediction) -> bool:
 
 def _smaller_batch(predictor: Predictor, trains: bool) -> list[Advice]:
     """Only a batch size that the user sets, and that the tensors are known to follow, is halved until it fits."""
-    found: list[Advice] = []
     with contextlib.suppress(MemtraceError):
-        recorded = size = predictor.batch(None).size
-        while (size := size // 2) and not any(each.is_enough is not False and not each.is_tight for each in found):
-            accumulate = f", accumulating gradients over {-(-recorded // size)} passes" if trains else ""
-            text = f"lower the batch size from {recorded:,} to {size:,}{accumulate}"
-            found = _replayed(predictor, text, Changes(batch_size=size))
-    return found
+        recorded = predictor.batch(None).size
+        size = recorded // 2
+        while size > 1 and not _leaves_room(predictor, size):
+            size //= 2
+        accumulate = f", accumulating gradients over {-(-recorded // max(size, 1))} passes" if trains else ""
+        text = f"lower the batch size from {recorded:,} to {size:,}{accumulate}"
+        return _replayed(predictor, text, Changes(batch_size=size)) if size else []
+    return []
+
+
+def _leaves_room(predictor: Predictor, size: int) -> bool:
+    """Where only a part of the step is known, the rest of it may need half as much again."""
+    if (fits := predictor.predict(Changes(batch_size=size)).fits) is not None:
+        return fits
+    return not _is_tight(predictor.predict(Changes(batch_size=size + size // 2)))
 
 
 def _smaller_inputs(predictor: Predictor) -> list[Advice]:
@@ -109,7 +121,11 @@ def _smaller_inputs(predictor: Predictor) -> list[Advice]:
     if not in_model.peak_bytes() >= _LEAST_FROM_INPUTS * history.peak_bytes() > 0:
         return []
     is_one = any(loader.size == 1 for loader in predictor.loaders[:1])
-    return [Advice("use shorter or smaller samples" if is_one else "give the model less at once, such as a smaller batch")]
+    return [
+        Advice(
+            "use smaller samples" if is_one else "give the model less at once: a lower batch size, or smaller inputs"
+        )
+    ]
 
 
 def _combined(predictor: Predictor, found: list[Advice]) -> Advice | None:

@@ -68,6 +68,7 @@ class Allocator:
     ) -> None:
         self.settings, self._new_address, self._usable, self._limit = settings, new_address, usable, limit
         self.allocated = self.reserved = self.peak_allocated = self.peak_reserved = self.failures = 0
+        self.refused_above = math.inf  # under throw_on_cudamalloc_oom, without first releasing the cache
         self._bins: dict[tuple[int, int, bool], Bin] = {}
         self._waiting: set[Piece] = set()  # freed, and still in use by another stream
         self._sizes: dict[int, int] = {}
@@ -150,6 +151,7 @@ class Allocator:
     def _reserve(self, bin: Bin, size: int) -> Piece:
         if self.settings.collection_threshold and self._limit < math.inf:
             self._collect()
+        self.failures += self.reserved + self._segment_size(size) > self.refused_above
         piece = self._grow(bin, size, self._usable, self._limit)
         if piece is None and self._release_oversize(bin, size):
             piece = self._grow(bin, size, self._usable, self._limit)

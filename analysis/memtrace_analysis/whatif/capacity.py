@@ -46,7 +46,9 @@ def card_memory(size: int) -> tuple[int, int]:
     return (min(alike), max(alike)) if alike else (int(0.97 * (label << 30)), label << 30)
 
 
-def capacity_of(device: Row, others: Row, settings: tuple[Settings, Settings], gpu: str | None, size: int | None) -> Capacity:
+def capacity_of(
+    device: Row, others: Row, settings: tuple[Settings, Settings], gpu: str | None, size: int | None
+) -> Capacity:
     """`settings` are the recorded and the chosen ones. `size` overrides the memory of the GPU that `gpu` names."""
     recorded, chosen = settings
     total, doubt = device["total_bytes"], 0.0

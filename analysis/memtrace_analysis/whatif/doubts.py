@@ -6,7 +6,6 @@ from collections import Counter
 from memtrace_analysis.errors import CannotTell
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import words
-from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif.allocator import Allocator
 from memtrace_analysis.whatif.capacity import Capacity, profile_of, recorded_profile
 from memtrace_analysis.whatif.changes import Changes
@@ -27,9 +26,9 @@ def error_of(changes: Changes, device: Row, history: History) -> float:
     """A job that comes within this share of the GPU's memory may or may not fit."""
     before, after = recorded_profile(device), profile_of(changes.gpu) if changes.gpu else None
     had = before.capability if before else _FIRST_WITH_FLASH
-    if after and (had < _FIRST_WITH_FLASH) != (after.capability < _FIRST_WITH_FLASH):
-        if any("attention" in tensor.op for tensor in history.tensors.values()):
-            raise CannotTell(f"On the {after.name}, PyTorch would choose other kernels for attention.")
+    attends = any("attention" in tensor.op for tensor in history.tensors.values())
+    if after and attends and (had < _FIRST_WITH_FLASH) != (after.capability < _FIRST_WITH_FLASH):
+        raise CannotTell(f"On the {after.name}, PyTorch would choose other kernels for attention.")
     if changes.checkpoint or changes.shard or (after and after.capability != had):
         return _OF_LIFETIMES
     return _OF_SIZES if changes.batch_size or changes.sequence_length or changes.optimizer else 0
@@ -57,18 +56,16 @@ def check_reserve(allocator: Allocator, capacity: Capacity) -> None:
 def unknown_growth(history: History, sizes: Sizes) -> str:
     """Names the line whose blocks leave the most doubt at the highest possible peak."""
     if sizes.limit:
-        return f"The job splits or slices its data at {sizes.limit:,}, which the recorded batch did not go beyond."
+        return f"The job splits or slices its data at {sizes.limit:,} rows, and the trace shows nothing beyond that."
     pairs = list(zip(history.blocks, sizes.greatest, strict=True))
     changes = sorted(each for block, size in pairs for each in ((block.born, size), (block.freed, -size)))
-    peak, time = max(zip(itertools.accumulate(size for _, size in changes), (time for time, _ in changes), strict=True))
+    _, time = max(zip(itertools.accumulate(size for _, size in changes), (time for time, _ in changes), strict=True))
     live = [(b, size - least) for (b, size), least in zip(pairs, sizes.least, strict=True) if b.born <= time < b.freed]
     by_line: Counter[object] = Counter()
     for block, spread in live:
         by_line[block.site.file, block.site.line] += spread
     block, _ = max(live, key=lambda each: (by_line[each[0].site.file, each[0].site.line], each[1]))
     shape = f" of shape {list(block.tensor.shape)}" if block.tensor and block.tensor.shape else ""
-    text = (
-        f"The trace does not show how some tensors would grow, such as one{shape} from "
-        f"{words.call_site(block.site._asdict())}, so the peak could be as high as {format_size(peak)}."
-    )
+    where = words.call_site(block.site._asdict())
+    text = f"The trace does not show how some large tensors would grow, such as one{shape} from {where}."
     return f"{text} {COMPILED}" if block.site.is_compiled else text

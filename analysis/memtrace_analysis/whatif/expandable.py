@@ -15,10 +15,11 @@ def new_allocator(
     usable: float = math.inf,
     limit: float = math.inf,
 ) -> Allocator:
-    if not settings.expandable:
-        return Allocator(settings, new_address, usable, limit)
-    allocator = ExpandableAllocator(settings, new_address, usable, limit)
-    allocator.capacity = capacity or _ASSUMED_CAPACITY
+    allocator = (ExpandableAllocator if settings.expandable else Allocator)(settings, new_address, usable, limit)
+    if isinstance(allocator, ExpandableAllocator):
+        allocator.capacity = capacity or _ASSUMED_CAPACITY
+    if settings.refuses_early and capacity:
+        allocator.refused_above = limit if settings.fraction < 1 else capacity
     return allocator
 
 

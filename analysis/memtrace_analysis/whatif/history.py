@@ -159,6 +159,9 @@ def load_history(database: Database, device: Row) -> History:
         sites,
         known,
         device["gpu_threads"],
-        [(row["size"], row["elements"], row["most"]) for row in database.rows(_LIMITS, process_id=device["process_id"])],
+        [
+            (row["size"], row["elements"], row["most"])
+            for row in database.rows(_LIMITS, process_id=device["process_id"])
+        ],
         failure,
     )

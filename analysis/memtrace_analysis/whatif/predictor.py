@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.errors import CannotTell, MemtraceError
+from memtrace_analysis.errors import MemtraceError, NotRecorded
 from memtrace_analysis.result import Row
 from memtrace_analysis.whatif import doubts
 from memtrace_analysis.whatif.allocator import Allocator
@@ -87,7 +87,7 @@ class Predictor:
     def fidelity(self) -> Fidelity:
         device = self.device
         if device["lacks_blocks"] or not self.history.segments:
-            raise MemtraceError(
+            raise NotRecorded(
                 f"The trace lacks the allocator's segments or some of its blocks on {device['device']}, so it "
                 "cannot be replayed. Record the job with TORCH_MEMTRACE=1, or give a snapshot with its history."
             )
@@ -104,7 +104,10 @@ class Predictor:
 
     @functools.cached_property
     def embeddings_in_32_bits(self) -> set[str]:
-        return {row["name"] for row in self._database.rows(load("whatif/trainer_embeddings"), process_id=self.device["process_id"])}
+        return {
+            row["name"]
+            for row in self._database.rows(load("whatif/trainer_embeddings"), process_id=self.device["process_id"])
+        }
 
     def capacity(self, changes: Changes) -> Capacity:
         settings = self.settings, self._settings(changes)
@@ -113,7 +116,9 @@ class Predictor:
     def recorded(self, changes: Changes = NO_CHANGES) -> Prediction:
         peaks, capacity = self.fidelity, self.capacity(changes)
         fits = False if self.device["failure"] else None if self.is_partial or capacity.usable is None else True
-        return Prediction(peaks.peak_allocated, peaks.peak_reserved, capacity, fits, self.is_partial, peaks.peak_allocated)
+        return Prediction(
+            peaks.peak_allocated, peaks.peak_reserved, capacity, fits, self.is_partial, peaks.peak_allocated
+        )
 
     @property
     def unchanged(self) -> Prediction:
@@ -146,7 +151,9 @@ class Predictor:
             fits, doubt = (None, doubts.too_close(error, capacity)) if is_close else (True, None)
         if not doubt and len(self.whole_step.history.blocks) < len(self.history.blocks):
             at_least, doubt = True, tuning.NOTE
-        return Prediction(least.peak_allocated, least.peak_reserved, capacity, fits, at_least, greatest.peak_allocated, doubt)
+        return Prediction(
+            least.peak_allocated, least.peak_reserved, capacity, fits, at_least, greatest.peak_allocated, doubt
+        )
 
     def levels(self, changes: Changes) -> list[Level]:
         levels: list[Level] = []
@@ -179,11 +186,13 @@ class Predictor:
     @functools.cached_property
     def _flow(self) -> Flow:
         if not any(tensor.layouts for tensor in self.history.tensors.values()):
-            raise CannotTell(f"This trace does not show which dimensions each tensor has from which. {RECORD_AGAIN}")
+            raise NotRecorded(
+                f"This trace lacks the shapes and strides that show what grows with the batch. {RECORD_AGAIN}"
+            )
         return Flow(self.history, self.device["ordinal"])
 
     def _batch(self, recorded_size: int | None) -> batch.Batch:
-        if not (recorded_size or self.loaders) and self.history.tensors:
+        if not (recorded_size or self.loaders) and self._flow:
             raise MemtraceError(
                 "The trace does not show the batch size, since no DataLoader had one. Give it with "
                 "--recorded-batch-size N."
@@ -219,7 +228,7 @@ class Predictor:
             wide = self.embeddings_in_32_bits if changes.optimizer == "8bit" else ()
             history = optimizer.with_optimizer(history, changes.optimizer, wide)
         if changes.shard and self.device["is_sharded"]:
-            raise CannotTell("The recorded job is sharded already. To try --shard, record it on one GPU, or with DDP.")
+            raise NotRecorded("The recorded job is sharded already. To try --shard, record it on one GPU, or with DDP.")
         return Resizable(shard.sharded(history, changes.shard) if changes.shard else history, growths)
 
     def _settings(self, changes: Changes) -> Settings:

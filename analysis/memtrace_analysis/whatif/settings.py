@@ -14,7 +14,7 @@ _WITHOUT_EFFECT = re.compile(
     r"pinned_\w+|release_lock_on_(?:cuda|hip)malloc|graph_capture_record_stream_reuse"
     r"|expandable_segments_reserve_by_class"  # only C++ can give a stream a class
 )
-_SWITCHES = {"expandable_segments": "expandable", "throw_on_cudamalloc_oom": "fails_at_limit"}
+_SWITCHES = {"expandable_segments": "expandable", "throw_on_cudamalloc_oom": "refuses_early"}
 _EXAMPLE = "Write, for example, expandable_segments:True or max_split_size_mb:512,roundup_power2_divisions:4."
 
 
@@ -27,7 +27,7 @@ class Settings:
     divisions: tuple[int, ...] = (0,) * INTERVALS
     collection_threshold: float = 0.0
     fraction: float = 1.0
-    fails_at_limit: bool = False  # without first releasing the cache
+    refuses_early: bool = False
     reserve: float = 0.0  # of addresses for an expandable segment: bytes, or a share of the GPU; 0 for enough
 
 

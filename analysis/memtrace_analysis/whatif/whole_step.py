@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from memtrace_analysis.whatif.changes.calls import calls_of, matching, numbered, prefixes
+from memtrace_analysis.whatif.changes.calls import calls_of, matching, prefixes, repeated_patterns
 from memtrace_analysis.whatif.history import NEVER, Block, History
 
 _ALIKE = 0.01  # of the live bytes: by how much a step's blocks may exceed those of one that stands for it
@@ -28,11 +28,14 @@ class WholeStep(NamedTuple):
 
 def whole_step(history: History, pending: Pending) -> WholeStep:
     failure = history.failure
-    if failure is None or not any(block.site.module or block.category == "parameter" for block in history.blocks):
-        return WholeStep(history, True)  # with no model, nothing is known to follow
+    if failure is None:
+        return WholeStep(history, True)
     for earlier, current in _earlier_periods(history, failure):
         if continued := _as_before(history, earlier, current):
             return WholeStep(continued, not any(pending), pending)
+    is_in_a_step = failure.site.phase in ("forward", "backward", "optimizer") or failure.site.builds_graph
+    if not is_in_a_step and not any(pending):
+        return WholeStep(history, True)  # nothing is known to follow
     layer, later = _later_layers(history, failure)
     continued = history.with_blocks([*history.blocks, *itertools.chain.from_iterable(later)])
     return WholeStep(continued, False, pending, (layer, len(later)) if later else None)
@@ -58,7 +61,7 @@ def _as_before(history: History, earlier: list[Block], current: list[Block]) -> 
     excess = sum(
         max(block.requested - (then[key].requested if key in then else 0), 0)
         for key, block in now.items()
-        if block.freed == NEVER
+        if block.freed == NEVER and (key in then or block.site.phase != "other")
     )
     last = next(reversed(now), None)
     if last not in then or excess > _ALIKE * sum(block.requested for block in live):
@@ -96,12 +99,15 @@ def _by_occurrence(blocks: list[Block]) -> dict[tuple[int, int], Block]:
 
 def _later_layers(history: History, failure: Block) -> tuple[str, list[list[Block]]]:
     """A layer with the same weights as the two before the failed one is taken to keep what both of them kept."""
-    layer = min(numbered([failure.site.module]), default="")
+    calls = calls_of(history, matching(history, repeated_patterns(history))) if failure.site.phase == "forward" else []
+    layer = calls[-1].module if calls and calls[-1].phase == "forward" else ""
     stem = layer.rstrip("0123456789")
-    calls = calls_of(history, matching(history, [stem + "*"])) if layer and failure.site.phase == "forward" else []
     if [call.module for call in calls[-3:]] != [f"{stem}{int(layer[len(stem) :] or 0) - back}" for back in (2, 1, 0)]:
         return layer, []
-    before, last = ([b for b in call.blocks if b.freed == NEVER and not b.is_state] for call in calls[-3:-1])
+    live = [block for block in history.blocks if block.freed == NEVER and not block.is_state]
+    before, last = (
+        [b for b in live if call.start <= b.born < after.start] for call, after in itertools.pairwise(calls[-3:])
+    )
     shared = Counter((block.site.op, block.requested) for block in before)
     kept = []
     for block in last:
@@ -114,10 +120,14 @@ def _later_layers(history: History, failure: Block) -> tuple[str, list[list[Bloc
             weights.setdefault(own, set()).add((block.owner.removeprefix(own), block.requested))
     model, times = calls[-2].module, itertools.count(failure.born + 1)
     names = (f"{stem}{number}" for number in itertools.count(int(layer[len(stem) :]) + 1))
-    return layer, [
-        [replace(b, born=next(times), site=b.site._replace(module=name + (b.site.module or "")[len(model) :])) for b in kept]
-        for name in itertools.takewhile(lambda name: kept and weights.get(name, ()) == weights.get(model), names)
-    ]
+    later = itertools.takewhile(lambda name: kept and weights.get(name, ()) == weights.get(model), names)
+    return layer, [[_moved_to(block, model, name, next(times)) for block in kept] for name in later]
+
+
+def _moved_to(block: Block, layer: str, other: str, time: float) -> Block:
+    module = block.site.module or ""
+    site = block.site._replace(module=other + module.removeprefix(layer)) if layer in prefixes(module) else block.site
+    return replace(block, born=time, site=site)
 
 
 def with_pending(history: History, pending: Pending) -> History:
@@ -127,7 +137,10 @@ def with_pending(history: History, pending: Pending) -> History:
         return history
     total, time = sum(block.requested for block in parameters), history.blocks[-1].born + 1
     state, gradients = (
-        [replace(b, born=born, category=category, requested=int(b.requested * min(size / total, most))) for b in parameters]
+        [
+            replace(b, born=born, category=category, requested=int(b.requested * min(size / total, most)))
+            for b in parameters
+        ]
         for category, size, most, born in [
             ("optimizer_state", pending.state_bytes, 2, time),
             ("gradient", pending.gradient_bytes, 1, time + 2),

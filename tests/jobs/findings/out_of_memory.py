@@ -79,8 +79,8 @@ def copied_on_the_gpu():
 
 def crowded(rows):
     model, optimizer = trainer("cuda", depth=30)
-    for _ in range(3):
-        update(optimizer, model(batch("cuda", rows)).sum())
+    for samples in torch.utils.data.DataLoader(range(3 * rows), rows, collate_fn=len):
+        update(optimizer, model(batch("cuda", samples)).sum())
 
 
 def snapshots():

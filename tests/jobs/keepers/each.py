@@ -32,6 +32,7 @@ def run_scenario(scenario):
             json.dumps(
                 {
                     "scenario": scenario,
+                    "finished": sys.exc_info()[0] is None,
                     "peak": torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else None,
                 }
             ),
@@ -42,7 +43,7 @@ def run_scenario(scenario):
 torch_memtrace.start()
 torch_memtrace.stop()
 for scenario in sys.argv[1:]:
-    if scenario.startswith(("serving_cache", "llama_")):
+    if scenario.startswith(("serving_cache", "llama_", "gen_job", "seq_len_")):
         from transformers import LlamaForCausalLM, Trainer  # noqa: F401
     if scenario.startswith("peft_"):
         import peft  # noqa: F401

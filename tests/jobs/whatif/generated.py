@@ -1,11 +1,12 @@
 """Small, varied models, one for each seed. Their sizes are mostly powers of two, so they often equal the batch's.
 
-    generated.py record FIRST LAST    records each at its own batch size, into a directory named as its seed
-    generated.py measure FIRST LAST   runs each at another batch size, and again with a limit near that peak
+generated.py record FIRST LAST    records each at its own batch size, into a directory named as its seed
+generated.py measure FIRST LAST   runs each at another batch size, and again with a limit near that peak
 """
 
 import contextlib
 import gc
+import itertools
 import json
 import multiprocessing
 import os
@@ -24,7 +25,7 @@ FORK = multiprocessing.get_context("fork")
 
 
 def mlp(*widths):
-    layers = [each for pair in zip(widths, widths[1:], strict=False) for each in (nn.Linear(*pair), nn.GELU())]
+    layers = [each for pair in itertools.pairwise(widths) for each in (nn.Linear(*pair), nn.GELU())]
     return nn.Sequential(*layers[:-1])
 
 
@@ -89,7 +90,9 @@ class Images(Model):
         self.side, width = draw.choice([16, 28, 32, 64]), self.width // 4
         middle = [nn.MaxPool2d(2), nn.Upsample(scale_factor=2), nn.ConvTranspose2d(width, width, 2, 2)][self.variant]
         norm = draw.choice([nn.BatchNorm2d(width), nn.GroupNorm(4, width), nn.InstanceNorm2d(width)])
-        return nn.Sequential(nn.Conv2d(3, width, 3, padding=1), norm, nn.ReLU(), middle, nn.Conv2d(width, self.width, 3, 2))
+        return nn.Sequential(
+            nn.Conv2d(3, width, 3, padding=1), norm, nn.ReLU(), middle, nn.Conv2d(width, self.width, 3, 2)
+        )
 
     def sample(self):
         return torch.empty(3, self.side, self.side), torch.zeros((), dtype=torch.long)
@@ -203,7 +206,13 @@ def plan(seed):
     family = FAMILIES[seed % len(FAMILIES)]
     recorded = draw.choice([1, 2, 3, 4, 8, 16, 20, 32, 64][2 * (family is Pairs) :])
     asked = draw.choice([512, 1000, 2048] if family is Pairs else [96, 200, 256, 384])
-    return draw, {"seed": seed, "family": family.__name__, "recorded": recorded, "asked": asked, "loader": draw.random() < 0.5}
+    return draw, {
+        "seed": seed,
+        "family": family.__name__,
+        "recorded": recorded,
+        "asked": asked,
+        "loader": draw.random() < 0.5,
+    }
 
 
 def train(seed, which):

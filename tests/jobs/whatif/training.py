@@ -16,6 +16,7 @@ import torch._dynamo  # every optimizer imports it
 from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import apply_activation_checkpointing
 from torch.distributed.fsdp import fully_shard
+from torch.utils.data import DataLoader
 from transformers import BertConfig, BertForMaskedLM, LlamaConfig, LlamaForCausalLM
 
 import torch_memtrace
@@ -29,6 +30,7 @@ class Options:
     precision: str = "float32"  # or bfloat16, or autocast
     accumulation: int = 1
     batch_size: int = 2
+    loader: bool = True  # which gives the batch size
     checkpoint: bool = False
     optimizer: str = "adamw"
     allocator: str = ""
@@ -108,13 +110,13 @@ def build(name):
     return model, list(model.blocks)
 
 
-def inputs(options):
+def inputs(options, size):
     if options.model == "attention":
-        return {"features": torch.empty(options.batch_size, 128, 512).cuda()}
+        return {"features": torch.empty(size, 128, 512).cuda()}
     if options.model == "convolutional":
-        images = torch.empty(options.batch_size, 3, 256, 256)
-        return {"images": images.cuda(), "labels": torch.zeros(options.batch_size, dtype=torch.long).cuda()}
-    tokens = torch.stack([torch.ones(512, dtype=torch.long)] * options.batch_size).cuda()
+        images = torch.empty(size, 3, 256, 256)
+        return {"images": images.cuda(), "labels": torch.zeros(size, dtype=torch.long).cuda()}
+    tokens = torch.stack([torch.ones(512, dtype=torch.long)] * size).cuda()
     return {"input_ids": tokens, "labels": tokens}
 
 
@@ -140,10 +142,11 @@ def prepare(options):
 
 def train(options):
     model, optimizer = prepare(options)
+    loader = iter(DataLoader(range(1 << 20), options.batch_size, collate_fn=len)) if options.loader else None
     for _ in range(options.steps):
         for _ in range(options.accumulation):
             with torch.autocast("cuda", torch.bfloat16, enabled=options.precision == "autocast"):
-                loss = model(**inputs(options))["loss"]
+                loss = model(**inputs(options, next(loader) if loader else options.batch_size))["loss"]
             loss.backward()
         optimizer.step()
         optimizer.zero_grad()

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis.errors import CannotTell, MemtraceError
+from memtrace_analysis.errors import CannotTell, MemtraceError, NotRecorded
 from memtrace_analysis.questions import scope
 from memtrace_analysis.questions.answers import whatif_notes
 from memtrace_analysis.questions.catalog import CHANGES
@@ -51,7 +51,10 @@ def answer(inquiry: Inquiry) -> list[Section]:
         sections.append(_section(predictor, own, "largest_batch" in inquiry.filters))
         inquiry.notes += notes
     if refusals and not rows:
-        raise refusals[0][1]
+        device, refusal = refusals[0]
+        raise type(refusal)(
+            f"{refusal} Or make the change, and run {dry_run_command(inquiry.database.run, device, changes)}."
+        )
     inquiry.notes += [f"{_title(device)} is left out. {error}" for device, error in refusals]
     inquiry.result = pa.Table.from_pylist(rows, _ROWS)
     return sections
@@ -88,8 +91,13 @@ def _predicted(predictor: Predictor, changes: Changes, filters: Row) -> tuple[li
         else:
             rows.append(_row(predictor, text, each.batch_size or size, prediction))
             doubts += filter(None, [prediction.doubt])
-    if "largest_batch" in filters and rows[-1]["peak_allocated_bytes"] is None:  # so the size that was tried means nothing
-        rows[1:], changes = [{**rows[-1], "change": "largest batch", "batch_size": None}], replace(changes, batch_size=None)
+    if (
+        "largest_batch" in filters and rows[-1]["peak_allocated_bytes"] is None
+    ):  # so the size that was tried means nothing
+        rows[1:], changes = (
+            [{**rows[-1], "change": "largest batch", "batch_size": None}],
+            replace(changes, batch_size=None),
+        )
     notes = [*whatif_notes.of_the_trace(predictor), *doubts]
     if rows[-1]["peak_allocated_bytes"] is not None:
         notes += whatif_notes.of_the_changes(predictor, changes)
@@ -124,7 +132,9 @@ def _devices(inquiry: Inquiry) -> list[Row]:
     if not found:
         lack = "Nothing that was selected allocated" if everywhere else "The trace has no allocation"
         remedy = "" if everywhere else f" A dry run needs no GPU: {dry_run_command(inquiry.database.run)}."
-        raise MemtraceError(f"{lack} on a GPU, and only the GPU's allocator can be replayed.{remedy}")
+        raise (MemtraceError if everywhere else NotRecorded)(
+            f"{lack} on a GPU, and only the GPU's allocator can be replayed.{remedy}"
+        )
     most = inquiry.filters.get("limit", _MAX_DEVICES)
     if len(found) > most:
         inquiry.note(f"These are the {most} fullest of {len(found):,} GPUs. --rank and --limit choose others.")
@@ -155,7 +165,10 @@ def _named(predictor: Predictor, changes: Changes) -> dict[str, dict[str, Any]]:
         ("optimizer",): f"{changes.optimizer} optimizer",
         ("shard",): f"sharded over {count(changes.shard or 1, 'GPU')}",
         ("allocator",): changes.allocator or "",
-        ("gpu", "gpu_memory"): f"{memory if size else ''} {profile_of(changes.gpu).id if changes.gpu else 'GPU'}".strip(),
+        (
+            "gpu",
+            "gpu_memory",
+        ): f"{memory if size else ''} {profile_of(changes.gpu).id if changes.gpu else 'GPU'}".strip(),
     }
     fields = {text: {name: getattr(changes, name) for name in own} for own, text in names.items()}
     return {text: own for text, own in fields.items() if any(own.values())}
@@ -185,7 +198,7 @@ def _title(device: Row) -> str:
 
 
 def _section(predictor: Predictor, rows: list[Row], is_search: bool) -> Section:
-    def peak(name: str) -> Callable[[Row], str]:
+    def peak(name: str) -> Callable[[layout.Row], str]:
         return lambda row: "at least " * row["at_least"] + format_size(row[f"peak_{name}_bytes"])
 
     cells: layout.Cells = {

@@ -63,4 +63,6 @@ def of_the_changes(predictor: Predictor, changes: Changes) -> Iterator[str]:
 
 def dry_run(predictor: Predictor, changes: Changes, is_search: bool) -> str:
     command = dry_run_command(predictor.run, predictor.device, changes, is_search)
-    return f"A dry run can tell. {'Run' if is_search or changes.only_the_gpu else 'Make the change, and run'} {command}."
+    return (
+        f"A dry run can tell. {'Run' if is_search or changes.only_the_gpu else 'Make the change, and run'} {command}."
+    )

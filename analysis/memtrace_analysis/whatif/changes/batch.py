@@ -68,7 +68,9 @@ def _lengths_vary(history: History, growth: Growth) -> bool:
     for block in history.blocks:
         node = growth.flow.node_of(block)
         if node and node in growth.flow.trained and growth.of_node(node)[0]:
-            by_site[node.site.site_id, node.op, len(node.shape), not node.sources][block.step].add(math.prod(node.shape))
+            by_site[node.site.site_id, node.op, len(node.shape), not node.sources][block.step].add(
+                math.prod(node.shape)
+            )
     compared = [len(set(map(max, steps.values()))) > 1 for steps in by_site.values() if len(steps) > 1]
     if compared:
         return sum(compared) > len(compared) / 2

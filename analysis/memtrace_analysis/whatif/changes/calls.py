@@ -39,7 +39,7 @@ def repeated_patterns(history: History) -> list[str]:
 
 
 def trained_blocks(history: History) -> list[str]:
-    """Patterns for the blocks that libraries checkpoint: the layers, or within a stage that is a list of them, those."""
+    """Patterns for what libraries checkpoint: the layers, or the blocks of a layer that is mostly a list of them."""
     classes = {site.module: site.module_class for site in history.sites.values()}
     sizes, paths = Counter[str](), _paths(history)
     for block in history.blocks:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Container
 from dataclasses import replace
 
-from memtrace_analysis.errors import CannotTell
+from memtrace_analysis.errors import NotRecorded
 from memtrace_analysis.whatif.history import NEVER, RECORD_AGAIN, Block, History
 from memtrace_analysis.whatif.shapes import item_bytes
 
@@ -15,7 +15,7 @@ def with_optimizer(history: History, kind: str, in_32_bits: Container[str | None
     """None of the three makes temporaries. An 8-bit one keeps the state of the weights `in_32_bits` so."""
     temporary = temporaries(history)
     if not temporary and not any(block.category == "optimizer_state" for block in history.blocks):
-        raise CannotTell(
+        raise NotRecorded(
             "The trace shows no optimizer's state or temporaries on this GPU, so another optimizer would change "
             "nothing in it. If the job has one, record it up to the end of its second step."
         )
@@ -45,6 +45,6 @@ def temporaries(history: History) -> set[Block]:
 def _quantised(block: Block, widths: dict[int, int], is_in_32_bits: bool) -> Block:
     width = item_bytes(block.tensor.dtype) if block.tensor and block.tensor.dtype else widths.get(block.site.site_id)
     if width is None:
-        raise CannotTell(f"This trace does not show the dtype of the optimizer's state. {RECORD_AGAIN}")
+        raise NotRecorded(f"This trace does not show the dtype of the optimizer's state. {RECORD_AGAIN}")
     elements = max(block.requested // width, 1)
     return replace(block, requested=4 * elements if is_in_32_bits or elements < _FEWEST_QUANTISED else elements)

@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import replace
 
-from memtrace_analysis.errors import CannotTell, MemtraceError
+from memtrace_analysis.errors import MemtraceError, NotRecorded
 from memtrace_analysis.whatif.changes.calls import Call, calls_of, matching, prefixes, repeated_patterns, trained_blocks
 from memtrace_analysis.whatif.history import NEVER, RECORD_AGAIN, Block, History
 
@@ -17,7 +17,7 @@ Key = tuple[int, int]
 
 def patterns_in(history: History, text: str) -> list[str]:
     if not history.tensors:
-        raise CannotTell(
+        raise NotRecorded(
             "This trace does not show its modules' inputs and outputs, so activation checkpointing cannot be replayed. "
             + RECORD_AGAIN
         )

@@ -65,5 +65,7 @@ def _with_sum_workspaces(history: History, growths: Sequence[Growth]) -> History
         if (workspace := sum_workspace.of_sum(block, history.gpu_threads or 0))
     ]
     sites = {workspace.site.site_id for workspace in made}
-    kept = (block for block in history.blocks if not (block.site.site_id in sites and sum_workspace.is_workspace(block)))
+    kept = (
+        block for block in history.blocks if not (block.site.site_id in sites and sum_workspace.is_workspace(block))
+    )
     return history.with_blocks([*kept, *made])

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from memtrace_analysis.errors import CannotTell
+from memtrace_analysis.errors import NotRecorded
 from memtrace_analysis.whatif.changes.batch import Batch
 from memtrace_analysis.whatif.history import Block, History
 from memtrace_analysis.whatif.scaling.dimensions import variables_of
@@ -35,7 +35,7 @@ def find_sequence(flow: Flow, batch: Batch | None) -> Sequence:
     if first is None or len(open_sizes(first)) > 1:
         shown = f"the model's input is {list(first.shape)}" if first else "the model's input has no dimension for one"
         hint = "" if batch else " If one of its dimensions is the batch, give --recorded-batch-size N."
-        raise CannotTell(f"The trace shows no sequence: {shown}.{hint}")
+        raise NotRecorded(f"The trace shows no sequence: {shown}.{hint}")
     lengths = {
         sizes[0]
         for node in inputs
@@ -43,7 +43,7 @@ def find_sequence(flow: Flow, batch: Batch | None) -> Sequence:
     }
     growth = Growth(flow, max(lengths), others=others, is_batch=False)
     if not growth.reaches_the_model:
-        raise CannotTell("The trace shows no sequence that the model's tensors follow.")
+        raise NotRecorded("The trace shows no sequence that the model's tensors follow.")
     return Sequence(max(lengths), growth, len(lengths) > 1 or bool(batch and batch.lengths_vary))
 
 
@@ -58,7 +58,9 @@ def of_one_length(history: History, sequence: Sequence) -> History:
     candidates = (block for block in places if growth.flow.node_of(block) in of_that_length)
     models = {places[block]: block for block in sorted(candidates, key=lambda block: block.requested)}
     return history.with_blocks(
-        replace(block, requested=model.requested, tensor=model.tensor) if (model := models.get(places.get(block))) else block
+        replace(block, requested=model.requested, tensor=model.tensor)
+        if (model := models.get(places.get(block)))
+        else block
         for block in history.blocks
     )
 

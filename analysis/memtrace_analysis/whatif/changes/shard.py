@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from memtrace_analysis.errors import CannotTell
+from memtrace_analysis.errors import NotRecorded
 from memtrace_analysis.whatif.changes.calls import Call, calls_of, matching, prefixes, repeated_patterns
 from memtrace_analysis.whatif.changes.optimizer import temporaries
 from memtrace_analysis.whatif.history import RECORD_AGAIN, Block, History
@@ -38,7 +38,7 @@ def sharded(history: History, ranks: int) -> History:
         if block.category == "parameter":
             parameters[unit_of(block)][block.owner or block] = block.requested
     if not parameters or not any(site.module for site in history.sites.values()):
-        raise CannotTell(
+        raise NotRecorded(
             "The trace does not show which blocks are the parameters of which module, so sharding cannot be replayed. "
             + ("No forward pass ran." if history.tensors else RECORD_AGAIN)
         )

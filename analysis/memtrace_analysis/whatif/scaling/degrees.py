@@ -74,15 +74,15 @@ class Degrees:
     def bounds(self, variables: Sum) -> Bounds:
         """A whole can be known where its parts are not."""
         low, high = self._plain(variables)
-        left = [variable for variable in variables if self._high[variable]] if low < high else []
-        for part in left:  # which grows
-            whole, parts = self._wholes.get(part, (FIXED, ()))
-            if whole and part in (parts := tuple(each for each in parts if self._high[each])) and len(parts) <= len(variables):
-                if (own := Counter(parts)) <= (present := Counter(variables)):
-                    variables = (*(present - own).elements(), whole)
-                    left.append(whole)
-                    least, most = self._plain(variables)
-                    low, high = max(low, least), min(high, most)
+        pending = [variable for variable in variables if self._high[variable]] if low < high else []
+        while pending:
+            whole, parts = self._wholes.get(pending.pop(), (FIXED, ()))
+            unknown, present = Counter(part for part in parts if self._high[part]), Counter(variables if parts else ())
+            if unknown and unknown <= present:
+                variables = (*(present - unknown).elements(), whole)
+                pending.append(whole)
+                least, most = self._plain(variables)
+                low, high = max(low, least), min(high, most)
         return low, high
 
     def is_open(self, variable: int) -> bool:

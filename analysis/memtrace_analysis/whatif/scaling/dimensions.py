@@ -84,7 +84,9 @@ class Factors:
             edges = [start, *(cut for cut in cuts if start < cut < end), end]
             places = [[n for n, (first, last) in enumerate(spans) if first <= edge < last] for edge in edges[:-1]]
             sizes = [_ratio(last, first) for first, last in itertools.pairwise(edges)]
-            parts = self._split(factor, sizes) if all(places) else self._sliced(factor, itertools.compress(sizes, places))
+            parts = (
+                self._split(factor, sizes) if all(places) else self._sliced(factor, itertools.compress(sizes, places))
+            )
             for part, indices in zip(parts, filter(None, places), strict=True):
                 for index in indices:
                     found[index].append(part)

@@ -9,7 +9,16 @@ from dataclasses import dataclass, field
 
 from memtrace_analysis.whatif.history import Block, History, Site
 from memtrace_analysis.whatif.scaling.degrees import Sum
-from memtrace_analysis.whatif.scaling.dimensions import Dimension, Dimensions, Factor, Factors, View, shape_of, size_of, variables_of
+from memtrace_analysis.whatif.scaling.dimensions import (
+    Dimension,
+    Dimensions,
+    Factor,
+    Factors,
+    View,
+    shape_of,
+    size_of,
+    variables_of,
+)
 from memtrace_analysis.whatif.shapes import Layout, Shape, TensorInfo
 from torch_memtrace.schema import CATEGORIES
 
@@ -18,7 +27,9 @@ _MOST_ALIKE = 8  # of one shape; layers repeat
 _PRODUCTS = {"mm": 0, "bmm": 0, "_scaled_mm": 0, "_int_mm": 0, "addmm": 1, "baddbmm": 1, "_addmm_activation": 1}
 _GIVEN_SIZES = re.compile(r"new_\w+|resize_\w*|one_hot|repeat_interleave|tri[ul]_indices")
 _LOOKUPS = re.compile(r"index|_unsafe_index|index_select|gather|take\w*|_?embedding(_bag\w*)?")
-_NOT_ELEMENTWISE = re.compile(r"\w*(conv|attention|nll_loss|index|scatter|embedding|dist|batch_norm|group_norm|mv|dot)\w*")
+_NOT_ELEMENTWISE = re.compile(
+    r"\w*(conv|attention|nll_loss|index|scatter|embedding|dist|batch_norm|group_norm|mv|dot)\w*"
+)
 
 
 @dataclass(eq=False)
@@ -123,7 +134,9 @@ class Flow:
         if node.site.phase != "backward":
             modules = {node.site.module, None}
             for dimensions in filter(None, [*inputs, node.dimensions]):
-                for own, module in itertools.product([dimensions, dimensions[::-1]][: 1 + (len(dimensions) == 2)], modules):
+                for own, module in itertools.product(
+                    [dimensions, dimensions[::-1]][: 1 + (len(dimensions) == 2)], modules
+                ):
                     if len(alike := self._forward[shape_of(own), module]) < _MOST_ALIKE:
                         alike[own] = None
 

@@ -99,7 +99,9 @@ class Growth:
             is_count = found[0].variable in self.flow.counts and node.site.phase == "forward"
             chosen = {} if is_count else {found[0].variable: _YES}
         else:  # the ops may yet show which
-            chosen = {node.whole: _YES} if node.whole and is_input and (not self.inputs or node.op == "_to_copy") else {}
+            chosen = (
+                {node.whole: _YES} if node.whole and is_input and (not self.inputs or node.op == "_to_copy") else {}
+            )
         if chosen and self._degrees.assume(chosen):
             self.inputs.append(node)
             if is_input or not self.flow.factors.chosen.isdisjoint(chosen) or len(self.inputs) == 1:
@@ -134,7 +136,9 @@ class Growth:
                 degrees.assume({node.whole: (0, HIGHEST if node.op.startswith("tri") else 1)})
         data = {node.variables for node in flow.descendants(self.inputs)}
         growing = {own: None for node in flow.nodes for own in node.all_dimensions}
-        factors = (f for own in growing if degrees.bounds(variables_of(*own))[0] for dimension in own for f in dimension)
+        factors = (
+            f for own in growing if degrees.bounds(variables_of(*own))[0] for dimension in own for f in dimension
+        )
         for factor in dict.fromkeys(factors):
             self._fix_if_per_sample(factor, data)
 

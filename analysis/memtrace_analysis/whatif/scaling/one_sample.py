@@ -24,7 +24,7 @@ class OneSample(Growth):
 
     @property
     def skips_copies(self) -> bool:
-        """Whether it merges the batch with a dimension that is not next to it, which only a batch of 1 does in place."""
+        """Whether it merges the batch with a dimension that is not next to it, for which a larger one is copied."""
         grown = [node for node in self.flow.nodes if self.of_node(node)[0] and node.site.phase != "backward"]
         least = max((math.prod(node.shape) for node in grown), default=0) / _SMALL_PARTS
         for node in grown:
@@ -33,7 +33,7 @@ class OneSample(Growth):
                 if made and seen and self.of_node(made)[0] and math.prod(seen.shape) > least:
                     is_rows = node.op.endswith("bmm") or (node.op, index) in (("mm", 0), ("addmm", 1))
                     is_second = len(seen.shape) == 3 and seen.shape[1] == 1 < seen.shape[0]
-                    if is_second or (is_rows and 1 < seen.shape[0] and seen.strides[0] < max(seen.strides)):
+                    if is_second or (is_rows and seen.shape[0] > 1 and seen.strides[0] < max(seen.strides)):
                         return True
         return False
 
