@@ -58,7 +58,7 @@ def test_the_workspace_of_cudnns_autotuning_does_not_limit_the_batch(record):
 
 def test_under_trainer_the_batch_size_is_known_and_an_8_bit_optimizer_keeps_the_embeddings_in_32_bits(record):
     job = record(EACH, "llama_tied:0:2", "llama_tied:0:6", "llama_tied:0:2:8bit", **MACHINE)
-    _, larger, quantised = (truth["peak"] for truth in job.truth)
+    _, larger, quantised = (truth["peak"] for truth in job.truth if truth["finished"])
     with memtrace_analysis.open(job.directory / "runs" / "llama_tied:0:2") as trace:
         rows = [trace.whatif(**each).rows.to_pylist()[-1] for each in ({"batch_size": 6}, {"optimizer": "8bit"})]
     assert [row["peak_allocated_bytes"] for row in rows] == pytest.approx([larger, quantised], rel=0.02)

@@ -87,7 +87,7 @@ def _label_if_due(recorder: Recording, optimizer: Optimizer) -> None:
     schedule.state_identity = state_identity
     schedule.remaining = schedule.pause = 0 if found_new else min(2 * schedule.pause + 1, _LONGEST_PAUSE)
     training = recorder.source(Training)
-    training.remember(optimizer)
+    training.remember(optimizer, has_stepped=True)
     training.check_parameters()
     group = optimizer.param_groups[0] if optimizer.param_groups else {}
     options = {name: group[name] for name in ("foreach", "fused") if name in group}

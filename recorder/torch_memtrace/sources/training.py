@@ -36,14 +36,16 @@ class Training:
     def __init__(self, recorder: Recording, modules: Modules, labels: Labels) -> None:
         self._recorder, self._modules, self._labels = recorder, modules, labels
         self._optimizers: dict[int, weakref.ref[Optimizer]] = {}
+        self._stepped: set[int] = set()
         self._evaluating: set[int] = set()
         self._mode_rows = 0
         self._versions: dict[int, int] = {}
         self._idle: list[int] = []
 
-    def remember(self, optimizer: Optimizer) -> None:
+    def remember(self, optimizer: Optimizer, has_stepped: bool = False) -> None:
         living = {key: known for key, known in list(self._optimizers.items()) if known() is not None}
         self._optimizers = living | {id(optimizer): weakref.ref(optimizer)}
+        self._stepped = (self._stepped & living.keys()) | ({id(optimizer)} if has_stepped else set())
 
     def check_modes(self, is_last_chance: bool = False) -> None:
         if self._mode_rows > _MAX_MODE_ROWS and not is_last_chance:
@@ -84,9 +86,9 @@ class Training:
             outbox.put("idle_parameters", outbox.now_ns(), self._recorder.steps, owners)
 
     def note_pending_state(self) -> None:
-        """What a step that an OOM has cut short would still have allocated."""
+        """What the optimizers whose first step an OOM has prevented would still have needed."""
         gradient_bytes = state_bytes = 0
-        for optimizer in self._living():
+        for optimizer in (each for each in self._living() if id(each) not in self._stepped):
             started = {id(parameter) for parameter in list(attributes(optimizer).get("state", ()))}
             for group in attributes(optimizer).get("param_groups", ()):
                 for parameter in group["params"]:

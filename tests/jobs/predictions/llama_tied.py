@@ -9,7 +9,7 @@ from transformers import LlamaConfig, LlamaForCausalLM, Trainer, TrainingArgumen
 class ByteAdam(torch.optim.Optimizer):
     """Holds what bitsandbytes' does under Trainer, which has the embeddings' state kept in 32 bits."""
 
-    def step(self):
+    def step(self, closure=None):
         for parameter in self.param_groups[0]["params"]:
             is_wide = parameter is model.get_input_embeddings().weight or parameter.numel() < 4096
             for moment in {"first", "second"} - self.state[parameter].keys():
