@@ -66,6 +66,7 @@ def main() -> None:
         for job, trace in zip(jobs, traces, strict=True):
             for (asked, _), row in zip(changes, predicted(trace, [asked for asked, _ in changes]), strict=True):
                 truth = next(truths)
+                assert row["fits"] is not None and not row["at_least"], (job, asked)
                 allocated, reserved = (
                     row[f"peak_{name}_bytes"] / truth[name] - 1 for name in ("allocated", "reserved")
                 )

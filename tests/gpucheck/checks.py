@@ -192,7 +192,7 @@ def starved(job):
 @topic("What-if's errors", "training", "larger_batch", "checkpointed", "expandable")
 def whatif(job, larger, checkpointed, expanded):
     changes = [
-        ("batch 20 from 8", {"batch_size": 20}, larger, 0.02, 0.05),
+        ("batch 20 from 8", {"batch_size": 20, "recorded_batch_size": 8}, larger, 0.02, 0.05),
         ("checkpointing", {"checkpoint": "layers.*"}, checkpointed, 0.05, 0.1),
         ("expandable segments", {"allocator": "expandable_segments:True"}, expanded, 0.01, 0.02),
     ]

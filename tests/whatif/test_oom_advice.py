@@ -15,7 +15,7 @@ SMALL = {
     "optimizer_step": (1.7, "pass fused=True", False),
     "pairs": (1.5, "lower the batch size from 4 to", False),
     "longer_batch": (2.3, "use activation checkpointing on layers.*", False),
-    "fragmented": (1.7, "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", True),
+    "fragmented": (1.5, "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", True),
 }
 # The job that fails, words of its first fix, and the job with that fix, where the words say how to make it.
 LARGE = [

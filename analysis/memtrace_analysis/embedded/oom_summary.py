@@ -12,7 +12,7 @@ from memtrace_analysis.readers.quick_start import block_numpy_and_pandas
 if TYPE_CHECKING:
     from memtrace_analysis.readers.runs import Run
 
-_SHOWN = ("Failed in", "Cause", "Live tensors")
+_SHOWN = ("Failed in", "Cause", "Live tensors", "Whole step")
 
 
 def main() -> None:

@@ -68,7 +68,8 @@ def better_setting(predictor: Predictor) -> Advice | None:
 def ways_to_shrink(predictor: Predictor) -> Iterator[Advice]:
     history, run = predictor.history, predictor.run
     trains = any(site.builds_graph for site in history.sites.values())
-    yield from _replayed(predictor, "pass fused=True to the optimizer", Changes(optimizer="fused"))
+    if predictor.can_be_fused:
+        yield from _replayed(predictor, "pass fused=True to the optimizer", Changes(optimizer="fused"))
     with contextlib.suppress(MemtraceError):
         if patterns := ", ".join(patterns_in(history, AUTOMATIC)[:4] if trains else ()):
             layers = "each layer of the model" if patterns == "*" else patterns  # a Sequential's layers have no name

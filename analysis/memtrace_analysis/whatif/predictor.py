@@ -23,6 +23,7 @@ from memtrace_analysis.whatif.whole_step import Pending, WholeStep, whole_step, 
 from torch_memtrace.schema import Kind
 
 _VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+_OPTIMIZERS = "SELECT options LIKE '%fused%' AS has_fused FROM optimizers WHERE process_id = $process_id"
 _WIDEST_RANGE = 0.03  # of a peak, for the blocks whose growth is unknown; the replay's own error adds to it
 LARGEST_BATCH = 1 << 31
 
@@ -108,6 +109,12 @@ class Predictor:
             row["name"]
             for row in self._database.rows(load("whatif/trainer_embeddings"), process_id=self.device["process_id"])
         }
+
+    @property
+    def can_be_fused(self) -> bool:
+        """Not every optimizer has that option. One that has yet to step is not known to lack it."""
+        stepped = self._database.rows(_OPTIMIZERS, process_id=self.device["process_id"])
+        return not stepped or any(row["has_fused"] for row in stepped)
 
     def capacity(self, changes: Changes) -> Capacity:
         settings = self.settings, self._settings(changes)

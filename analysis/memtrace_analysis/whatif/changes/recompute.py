@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import replace
 
-from memtrace_analysis.errors import MemtraceError, NotRecorded
+from memtrace_analysis.errors import CannotTell, MemtraceError, NotRecorded
 from memtrace_analysis.whatif.changes.calls import Call, calls_of, matching, prefixes, repeated_patterns, trained_blocks
 from memtrace_analysis.whatif.history import NEVER, RECORD_AGAIN, Block, History
 
@@ -36,6 +36,8 @@ def patterns_in(history: History, text: str) -> list[str]:
 
 def checkpointed(history: History, patterns: list[str]) -> History:
     units = matching(history, patterns)
+    if any("checkpoint" in site.origins and site.module in units for site in history.sites.values()):
+        raise CannotTell("These modules are checkpointed already, and a second level of that is not modelled.")
     calls = calls_of(history, units)
     inputs, outputs = _inputs_and_outputs(history, units)
     by_key: dict[Key, list[Block]] = defaultdict(list)
@@ -53,9 +55,9 @@ def checkpointed(history: History, patterns: list[str]) -> History:
         results = set({block.key: block for block in left if block.key in outputs}.values())
         saved = [block for block in left if block.freed_in == "backward" or backward.never_comes(block)]
         inner = [block for block in saved if block not in results and block.category == "activation"]
-        if not inner:
+        if not (own := inner or [block for block in saved if block in results]):
             continue
-        start, end = backward.of(call, inner)
+        start, end = backward.of(call, own)
         used_until = _last_uses(history, call)
         for block in inner:
             frees[block] = backward.next_after(call.end) if _is_cached_cast(block) else used_until[block]
@@ -63,10 +65,10 @@ def checkpointed(history: History, patterns: list[str]) -> History:
             earlier = by_key[key][: bisect_left(by_key[key], call.start, key=lambda block: block.born)]
             if earlier and earlier[-1].freed > call.start:
                 needed[earlier[-1]] = max(needed.get(earlier[-1], 0), end)
-        if start < NEVER:
+        if inner and start < NEVER:
             own = [*inner, *(block for block in results if block in saved and block.freed > start)]
             frees |= dict.fromkeys(own[len(inner) :], start - 0.1)
-            again += _recomputed(call, set(own), start)
+            again += _recomputed(call, {block: backward.last_use(block) for block in own}, start)
     for block, time in needed.items():
         frees[block] = max(frees.get(block, block.freed), time)
     return history.with_blocks([*history.freeing(frees).blocks, *again])
@@ -121,7 +123,7 @@ def _is_cached_cast(block: Block) -> bool:
     )
 
 
-def _recomputed(call: Call, saved: set[Block], start: float) -> list[Block]:
+def _recomputed(call: Call, saved: dict[Block, float], start: float) -> list[Block]:
     """Copies of the call's blocks, just before `start`. Recomputation stops once it has all that was saved."""
     last = max(block.born for block in saved)
 
@@ -129,7 +131,10 @@ def _recomputed(call: Call, saved: set[Block], start: float) -> list[Block]:
         return start + 0.1 * (min(time, last + 1) - call.start) / (last + 2 - call.start)
 
     return [
-        replace(block.until(block.freed if block in saved else moved(block.freed)), born=moved(block.born))
+        replace(
+            block.until(max(saved[block], start + 0.2) if block in saved else moved(block.freed)),
+            born=moved(block.born),
+        )
         for block in call.blocks
         if block.born <= last and block.category != "workspace"
     ]
@@ -137,12 +142,20 @@ def _recomputed(call: Call, saved: set[Block], start: float) -> list[Block]:
 
 class _Backward:
     def __init__(self, history: History, calls: list[Call]) -> None:
-        self._is_cut_off = history.failure is not None
+        self._blocks, self._is_cut_off = history.blocks, history.failure is not None
         self._times = [block.born for block in history.blocks if block.site.phase not in ("forward", None)]
         self._calls: dict[str, list[Call]] = defaultdict(list)
         for call in calls:
             if call.phase == "backward":
                 self._calls[call.module].append(call)
+
+    def last_use(self, block: Block) -> float:
+        """Autograd frees what a node saved after it has summed the node's results, but a recomputed tensor before."""
+        index, time = bisect_left(self._blocks, block.freed, key=lambda each: each.born), block.freed
+        while time < NEVER and index and self._blocks[index - 1].site.op == "aten::sum":
+            index -= 1
+            time = self._blocks[index].born - 0.1
+        return time
 
     def never_comes(self, block: Block) -> bool:
         return self._is_cut_off and block.freed == NEVER
