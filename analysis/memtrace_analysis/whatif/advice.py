@@ -10,9 +10,10 @@ from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif import settings
-from memtrace_analysis.whatif.changes import Changes
+from memtrace_analysis.whatif.changes import NO_CHANGES, Changes
 from memtrace_analysis.whatif.changes.recompute import AUTOMATIC, patterns_in
 from memtrace_analysis.whatif.predictor import Prediction, Predictor
+from memtrace_analysis.whatif.whole_step import with_pending
 
 _MIN_SAVING = 0.05  # of the peak; less is not worth a change
 _SETTINGS = ("expandable_segments:True", "max_split_size_mb:128")
@@ -45,7 +46,7 @@ def options(predictor: Predictor) -> list[Advice]:
     found = [*filter(None, [better_setting(predictor)]), *ways_to_shrink(predictor)]
     if fits is not False:
         return found
-    if all(each.is_enough is False or each.is_tight for each in found if each.changes):
+    if all(each.is_enough is False or each.is_tight for each in found):
         found += filter(None, [_combined(predictor, found)])
     return sorted(found, key=lambda each: (each.is_enough is False, not each.is_enough, each.is_tight))
 
@@ -117,16 +118,16 @@ def _leaves_room(predictor: Predictor, size: int) -> bool:
 
 
 def _smaller_inputs(predictor: Predictor) -> list[Advice]:
-    history = predictor.whole_step.history
-    in_model = history.without(lambda block: block.is_state or block.site.phase not in ("forward", "backward"))
-    if not in_model.peak_bytes() >= _LEAST_FROM_INPUTS * history.peak_bytes() > 0:
+    whole = with_pending(predictor.whole_step.history, predictor.whole_step.pending)
+    peak, state = whole.peak_bytes(), whole.without(lambda block: not block.is_state).peak_bytes()
+    in_passes = whole.without(lambda block: block.is_state or block.site.phase not in ("forward", "backward"))
+    if in_passes.peak_bytes() <= _LEAST_FROM_INPUTS * peak or state > (
+        predictor.capacity(NO_CHANGES).usable or math.inf
+    ):
         return []
-    is_one = any(loader.size == 1 for loader in predictor.loaders[:1])
-    return [
-        Advice(
-            "use smaller samples" if is_one else "give the model less at once: a lower batch size, or smaller inputs"
-        )
-    ]
+    if any(loader.size == 1 for loader in predictor.loaders[:1]):
+        return [Advice("use smaller samples")]
+    return [Advice("give the model less at once: a lower batch size, or smaller inputs")]
 
 
 def _combined(predictor: Predictor, found: list[Advice]) -> Advice | None:

@@ -18,7 +18,7 @@ _LENGTHS_VARY = (
     "The batches vary in length, and another batch size would put other samples together. With the longest that the "
     "job allows as --sequence-length, this gives the worst case."
 )
-_OF_SIZES, _OF_LIFETIMES = 0.02, 0.05  # the error of a change to the blocks' sizes, and to which are live
+_USUAL, _ROUGH = 0.02, 0.05  # errors; the second is for FSDP's buffers, and another generation's kernels
 _FIRST_WITH_FLASH = 80  # compute capability
 
 
@@ -29,15 +29,15 @@ def error_of(changes: Changes, device: Row, history: History) -> float:
     attends = any("attention" in tensor.op for tensor in history.tensors.values())
     if after and attends and (had < _FIRST_WITH_FLASH) != (after.capability < _FIRST_WITH_FLASH):
         raise CannotTell(f"On the {after.name}, PyTorch would choose other kernels for attention.")
-    if changes.checkpoint or changes.shard or (after and after.capability != had):
-        return _OF_LIFETIMES
-    return _OF_SIZES if changes.batch_size or changes.sequence_length or changes.optimizer else 0
+    if changes.shard or (after and after.capability != had):
+        return _ROUGH
+    return _USUAL if changes.batch_size or changes.sequence_length or changes.optimizer or changes.checkpoint else 0
 
 
 def of_the_batch(batch: Batch, changes: Changes) -> str | None:
-    if batch.lengths_vary and not changes.sequence_length:
-        return _LENGTHS_VARY
-    return _ONE_SAMPLE if batch.skips_copies and changes.batch_size != 1 else None
+    if batch.skips_copies and changes.batch_size != 1:
+        raise CannotTell(_ONE_SAMPLE)
+    return _LENGTHS_VARY if batch.lengths_vary and not changes.sequence_length else None
 
 
 def too_close(error: float, capacity: Capacity) -> str:

@@ -37,7 +37,11 @@ def whole_step(history: History, pending: Pending) -> WholeStep:
     if not is_in_a_step and not any(pending):
         return WholeStep(history, True)  # nothing is known to follow
     layer, later = _later_layers(history, failure)
-    continued = history.with_blocks([*history.blocks, *itertools.chain.from_iterable(later)])
+    added = list(itertools.chain.from_iterable(later))
+    sites = history.sites | dict(
+        zip(itertools.count(-1, -1), {block.site.module: block.site for block in added}.values())
+    )
+    continued = replace(history, sites=sites).with_blocks([*history.blocks, *added])
     return WholeStep(continued, False, pending, (layer, len(later)) if later else None)
 
 

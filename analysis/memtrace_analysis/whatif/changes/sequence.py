@@ -8,8 +8,9 @@ from memtrace_analysis.errors import NotRecorded
 from memtrace_analysis.whatif.changes.batch import Batch
 from memtrace_analysis.whatif.history import Block, History
 from memtrace_analysis.whatif.scaling.dimensions import variables_of
-from memtrace_analysis.whatif.scaling.flow import Flow, Node
+from memtrace_analysis.whatif.scaling.flow import Flow
 from memtrace_analysis.whatif.scaling.growth import Growth
+from memtrace_analysis.whatif.scaling.node import Node
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Sequence:
 
 def find_sequence(flow: Flow, batch: Batch | None) -> Sequence:
     """It is the one dimension of the model's input that is neither the batch nor given by a weight."""
-    others = tuple(variable for dimensions in flow.samples for variable in variables_of(dimensions[0]))
+    others = tuple(variable for dimensions in flow.ops.samples for variable in variables_of(dimensions[0]))
     others += batch.growth.variables if batch else ()
     degrees = flow.factors.degrees.copy()
     for variable in others:

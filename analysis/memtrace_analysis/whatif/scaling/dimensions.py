@@ -51,7 +51,8 @@ class Factors:
         self.degrees = Degrees()
         self.splits: dict[tuple[Factor, tuple[Size, ...]], tuple[Factor, ...]] = {}
         self.slices: dict[tuple[Factor, Size], Factor] = {}
-        self.chosen: set[int] = set()
+        self.chosen: set[int] = set()  # the variables of sizes that the program gave
+        self.derived: set[int] = set()  # and of those that an op computed
 
     def free(self, size: Size) -> Dimension:
         """A size that the program chose, from the batch or not."""
@@ -67,7 +68,10 @@ class Factors:
         distinct = list(dict.fromkeys(options))
         if len(distinct) == 1 and size_of(distinct[0]) == size:
             return distinct[0]
-        return (Factor(size, self.degrees.between(map(variables_of, distinct))),) if size != 1 else ()
+        if size == 1:
+            return ()
+        self.derived.add(variable := self.degrees.between(map(variables_of, distinct)))
+        return (Factor(size, variable),)
 
     def equate(self, first: Dimension, second: Dimension) -> None:
         self.degrees.equate(variables_of(first), variables_of(second))

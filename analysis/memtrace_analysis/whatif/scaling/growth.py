@@ -3,6 +3,7 @@
 The ops' constraints come first. The assumptions here follow in order, and one that contradicts them is dropped.
 """
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -10,7 +11,8 @@ from collections.abc import Collection, Iterable, Iterator
 from memtrace_analysis.whatif.history import Block
 from memtrace_analysis.whatif.scaling.degrees import HIGHEST, Bounds, Sum
 from memtrace_analysis.whatif.scaling.dimensions import Dimensions, Factor, Size, shape_of, size_of, variables_of
-from memtrace_analysis.whatif.scaling.flow import Flow, Node
+from memtrace_analysis.whatif.scaling.flow import Flow
+from memtrace_analysis.whatif.scaling.node import Node
 from memtrace_analysis.whatif.shapes import MOST_INPUTS, Shape
 
 NO, _YES, _MAYBE = (0, 0), (1, 1), (0, 1)
@@ -25,8 +27,9 @@ class Growth:
         self, flow: Flow, size: int, shapes: Collection[Shape] = (), others: Sum = (), is_batch: bool = True
     ) -> None:
         self.flow, self._size, self._is_batch = flow, size, is_batch
-        self._samples, self._splits = list(dict.fromkeys(flow.samples)), list(flow.factors.splits.items())
+        self._samples, self._splits = list(dict.fromkeys(flow.ops.samples)), list(flow.factors.splits.items())
         self._degrees = flow.factors.degrees.copy()
+        self._untried = set(flow.factors.chosen)
         self.inputs: list[Node] = []  # in which the size was recognised
         self._assume_each(others, NO)
         self._recognise(shapes)
@@ -40,7 +43,7 @@ class Growth:
 
     @property
     def reaches_the_model(self) -> bool:
-        return any(low and node.site.phase == "forward" and node.sources for node, (low, _) in self._bounds.items())
+        return any(self._bounds[node][0] for node in self.flow.computed)
 
     @property
     def variables(self) -> Sum:
@@ -80,11 +83,15 @@ class Growth:
 
     def _recognise(self, shapes: Collection[Shape]) -> None:
         loaded = {node for node in self.flow.trained if node.whole and node.shape in shapes}
-        for node in sorted(self.flow.trained, key=lambda node: node not in loaded):
-            for dimensions in node.all_dimensions:
-                self._recognise_in(node, dimensions, node in loaded)
+        # What lasts through all steps is the batch only if nothing else is, as in a benchmark.
+        for excluded in (self.flow.factors.derived | self.flow.lasting, self.flow.factors.derived):
+            for node in sorted(self.flow.trained, key=lambda node: node not in loaded):
+                for dimensions in node.all_dimensions:
+                    self._recognise_in(node, dimensions, node in loaded, excluded)
+            if any(self.of_variables(node.variables)[0] for node in self.flow.computed):
+                return
 
-    def _recognise_in(self, node: Node, dimensions: Dimensions, is_loaded: bool) -> None:
+    def _recognise_in(self, node: Node, dimensions: Dimensions, is_loaded: bool, excluded: set[int]) -> None:
         """A tensor that the job trains on, and that has a dimension of the size, has it for that reason."""
         factors = [factor for dimension in dimensions for factor in dimension]
         undecided = [factor for factor in factors if self._degrees.is_open(factor.variable)]
@@ -92,16 +99,16 @@ class Growth:
         if is_loaded and not found:  # the loader made several rows of each sample
             multiples = [factor for factor in undecided if self._is_multiple(factor.size)]
             found = [factor for factor in multiples if factor.size == min(multiples).size]
+        found = [factor for factor in found if factor.variable not in excluded]
         if not found or self._degrees.bounds(variables_of(*dimensions))[0]:
             return
         is_input = node.whole is not None and dimensions is node.dimensions
         if len(found) == 1:
-            is_count = found[0].variable in self.flow.counts and node.site.phase == "forward"
+            is_count = found[0].variable in self.flow.ops.counts and node.site.phase == "forward"
             chosen = {} if is_count else {found[0].variable: _YES}
         else:  # the ops may yet show which
-            chosen = (
-                {node.whole: _YES} if node.whole and is_input and (not self.inputs or node.op == "_to_copy") else {}
-            )
+            is_given = is_input and (not self.inputs or node.op == "_to_copy")
+            chosen = {node.whole: _YES} if node.whole and is_given else {}
         if chosen and self._degrees.assume(chosen):
             self.inputs.append(node)
             if is_input or not self.flow.factors.chosen.isdisjoint(chosen) or len(self.inputs) == 1:
@@ -125,22 +132,21 @@ class Growth:
     def _settle_the_rest(self) -> None:
         flow, degrees = self.flow, self._degrees
         self._assume_each(variables_of(*flow.tables), NO)
-        for variable, (node, count) in flow.counts.items():  # of samples, perhaps
+        for variable, (node, count) in flow.ops.counts.items():  # of samples, perhaps
             is_of_samples = count == self._size or MOST_INPUTS == count < self._size
             degrees.assume({variable: _MAYBE if is_of_samples and not degrees.bounds(node.variables)[0] else NO})
         for (whole, _), part in flow.factors.slices.items():
             degrees.assume({part.variable: NO if degrees.bounds((whole.variable,)) == NO else _MAYBE})
+        pairs = {self._size * (self._size + more) // halves for more in (-1, 0, 1) for halves in (1, 2)} - {1}
         for node in flow.nodes:
             if node.whole is not None:
                 self._assume_each((f.variable for f in node.factors if self._is_unrelated(node, f)), NO)
-                degrees.assume({node.whole: (0, HIGHEST if node.op.startswith("tri") else 1)})
+                is_of_pairs = node in flow.trained and not pairs.isdisjoint(node.shape)
+                degrees.assume({node.whole: (0, HIGHEST if is_of_pairs else 1)})
         data = {node.variables for node in flow.descendants(self.inputs)}
-        growing = {own: None for node in flow.nodes for own in node.all_dimensions}
-        factors = (
-            f for own in growing if degrees.bounds(variables_of(*own))[0] for dimension in own for f in dimension
-        )
-        for factor in dict.fromkeys(factors):
-            self._fix_if_per_sample(factor, data)
+        for own in dict.fromkeys(own for node in flow.nodes for own in node.all_dimensions):
+            for factor in itertools.chain(*own) if degrees.bounds(variables_of(*own))[0] else ():
+                self._fix_if_per_sample(factor, data)
 
     def _is_unrelated(self, node: Node, factor: Factor) -> bool:
         """For a size that the program chose, and that no op has tied to another."""
@@ -153,7 +159,8 @@ class Growth:
     def _fix_if_per_sample(self, factor: Factor, data: set[Sum]) -> None:
         """So many for each sample, as of negatives or time steps, unless some tensor has this in the batch's place."""
         variable, degrees = factor.variable, self._degrees
-        if degrees.is_open(variable) and variable in self.flow.factors.chosen and not self._may_follow(factor.size):
+        if degrees.is_open(variable) and variable in self._untried and not self._may_follow(factor.size):
+            self._untried.remove(variable)
             trial = degrees.copy()
             if trial.assume({variable: NO}) and all(trial.bounds(e)[1] or not degrees.bounds(e)[1] for e in data):
                 degrees.assume({variable: NO})
@@ -164,7 +171,7 @@ class Growth:
         sliced = {whole.variable for whole, _ in self.flow.factors.slices}
         for node in self.flow.nodes:
             low, high = (0, self.of_inputs(node)[1]) if node.dimensions is None else self.of_variables(node.variables)
-            if "attention" in node.op and len(node.shape) < 2 and high:  # scratch space for each query
+            if "attention" in node.op and len(node.shape) < 2 and high and node.inputs:  # scratch space for each query
                 low = high = self.of_variables(variables_of(*node.inputs[0][1].dimensions))[0] or high
             if node.site.phase != "backward" and node.op not in ("cat", "stack") and not node.is_fixed:
                 left_out = [factor for _, view in node.inputs for factor in view.left_out]

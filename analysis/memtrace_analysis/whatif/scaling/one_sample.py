@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator
 
 from memtrace_analysis.whatif.scaling.degrees import Bounds
 from memtrace_analysis.whatif.scaling.dimensions import Size, shape_of, variables_of
-from memtrace_analysis.whatif.scaling.flow import Flow, Node
+from memtrace_analysis.whatif.scaling.flow import Flow
 from memtrace_analysis.whatif.scaling.growth import NO, Growth
+from memtrace_analysis.whatif.scaling.node import Node
 from memtrace_analysis.whatif.shapes import Shape
 
 _SMALL_PARTS = 200  # of the largest tensor
@@ -32,7 +33,7 @@ class OneSample(Growth):
             for index, ((made, _), seen) in enumerate(given):
                 if made and seen and self.of_node(made)[0] and math.prod(seen.shape) > least:
                     is_rows = node.op.endswith("bmm") or (node.op, index) in (("mm", 0), ("addmm", 1))
-                    is_second = len(seen.shape) == 3 and seen.shape[1] == 1 < seen.shape[0]
+                    is_second = seen.shape[0] > 1 and 1 in seen.shape[1:-1]  # after the sequence
                     if is_second or (is_rows and seen.shape[0] > 1 and seen.strides[0] < max(seen.strides)):
                         return True
         return False

@@ -194,10 +194,11 @@ void notice_limit(const at::RecordFunction& range, const Shape& shape) {
   bool is_split = op == "aten::split" && inputs.size() == 3, is_slice = op == "aten::slice" && inputs.size() == 5;
   if (!is_split && !is_slice) return;
   const c10::IValue &dimension = inputs[is_split ? 2 : 1], &end = inputs[is_split ? 1 : 3];
-  if (!dimension.isInt() || !end.isInt() || shape.dimensions <= 0) return;
-  int64_t size = shape.sizes[(dimension.toInt() % shape.dimensions + shape.dimensions) % shape.dimensions], limit = end.toInt();
-  bool is_from_start = is_split || inputs[2].isNone() || (inputs[2].isInt() && !inputs[2].toInt());
-  if (is_from_start && limit >= size && limit <= INT32_MAX)
+  if (!dimension.isInt() || shape.dimensions <= 0) return;
+  int64_t size = shape.sizes[(dimension.toInt() % shape.dimensions + shape.dimensions) % shape.dimensions];
+  int64_t start = is_slice && inputs[2].isInt() ? std::max<int64_t>(inputs[2].toInt(), -INT32_MAX) : 0;
+  int64_t limit = start < 0 ? -start : start == 0 && end.isInt() ? end.toInt() : 0;  // the last so many, or the first
+  if (limit >= size && limit < INT32_MAX)
     locked_if(g_allocations, [&] {
       int64_t elements = c10::multiply_integers(shape.sizes, shape.sizes + shape.dimensions);
       if (limits.size() < kMaxLimits && limits.insert(mix(mix(elements, size), limit)).second)
