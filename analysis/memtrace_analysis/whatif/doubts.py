@@ -23,7 +23,7 @@ _FIRST_WITH_FLASH = 80  # compute capability
 
 
 def error_of(changes: Changes, device: Row, history: History) -> float:
-    """A job that comes within this share of the GPU's memory may or may not fit."""
+    """A job whose tensors come within this share of the GPU's memory may or may not fit."""
     before, after = recorded_profile(device), profile_of(changes.gpu) if changes.gpu else None
     had = before.capability if before else _FIRST_WITH_FLASH
     attends = any("attention" in tensor.op for tensor in history.tensors.values())

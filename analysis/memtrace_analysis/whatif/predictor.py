@@ -153,8 +153,7 @@ class Predictor:
         if least.failures and (is_clear or play(sizes.least, capacity.times(1 + error), True).failures):
             fits = False
         elif usable is not None and not doubt and self._shows_whole_steps:
-            is_roomy = greatest.peak_reserved <= usable * (1 - error - capacity.doubt) and not greatest.failures
-            is_close = not is_roomy and play(sizes.greatest, capacity.times(1 - error - capacity.doubt), True).failures
+            is_close = not self._surely_fits(script, changes, sizes.greatest, greatest)
             fits, doubt = (None, doubts.too_close(error, capacity)) if is_close else (True, None)
         if not doubt and len(self.whole_step.history.blocks) < len(self.history.blocks):
             at_least, doubt = True, tuning.NOTE
@@ -173,16 +172,14 @@ class Predictor:
         """One that fits, where a tenth more does not; 0 if none does. Whether that is known, `predict` says."""
         recorded = self.batch(changes.recorded_batch_size).size
         changes = replace(changes, batch_size=recorded)
-        capacity = self.capacity(changes)
-        if capacity.usable is None:
+        if self.capacity(changes).usable is None:
             raise MemtraceError("The trace does not show the GPU's capacity. Give it, as in --gpu-memory 40GiB.")
         resizable = self._resizable(changes)
         script = Script(resizable.history)
-        safe = capacity.times(1 - doubts.error_of(changes, self.device, self.history) - capacity.doubt)
 
         def fits(size: int) -> bool:
             sizes = resizable.at(self._scales(replace(changes, batch_size=size))).greatest
-            return size <= LARGEST_BATCH and not self._play(script, changes, sizes, safe, True).failures
+            return size <= LARGEST_BATCH and self._surely_fits(script, changes, sizes)
 
         return _largest(functools.cache(fits), recorded)
 
@@ -208,6 +205,15 @@ class Predictor:
 
     def _sequence(self, recorded_size: int | None) -> sequence.Sequence:
         return sequence.find_sequence(self._flow, self.batch(recorded_size) if recorded_size or self.loaders else None)
+
+    def _surely_fits(self, script: Script, changes: Changes, sizes: list[int], played: Allocator | None = None) -> bool:
+        """No request fails on the smallest GPU that may be meant, and the tensors leave room for the replay's error."""
+        capacity = self.capacity(changes)
+        least = capacity.times(1 - capacity.doubt)
+        if played is None or capacity.doubt:
+            played = self._play(script, changes, sizes, least, until_failure=True)
+        error = doubts.error_of(changes, self.device, self.history)
+        return not played.failures and played.peak_allocated <= (1 - error) * (least.usable or 0)
 
     def _stays_within(self, capacity: Capacity) -> bool:
         """The recorded run never ran short of memory, and would not on this GPU either."""

@@ -73,8 +73,9 @@ def _replayed(context: Context, rows: Sequence[Row]) -> Iterator[Saving]:
             changes[key] = context.database.rows(load("findings/waste/changes"), fix_key=key, **place)
         fixed = without_waste(history, [change for row in chosen for change in changes[row["fix_key"]]])
         saves = peak - fixed.peak_bytes()
-        # The same lines' other blocks may have other holders, unless they all go into one collection.
-        if chosen[0]["kind"] == "unused_at_peak" and not chosen[0]["fix_key"].endswith("[*]"):
+        # The same lines' other blocks may have other holders, unless they all go into one collection or graph.
+        has_one_holder = chosen[0]["fix_key"].endswith("[*]") or chosen[0]["cause"] == "retained_graph"
+        if chosen[0]["kind"] == "unused_at_peak" and not has_one_holder:
             saves = min(saves, sum(row["wasted_bytes"] for row in chosen))
         return Saving(chosen, saves)
 
