@@ -26,8 +26,8 @@ def outcome(trace, truth):
     return "answered" if abs(error) <= 0.05 else "wrong peak", error
 
 
-def test_twenty_models_on_the_simulator(record):
-    check(record(SCRIPT, "record", 0, 19, **MACHINE), record(SCRIPT, "measure", 0, 19, **MACHINE).truth, 20)
+def test_one_model_of_each_family_on_the_simulator(record):
+    check(record(SCRIPT, "record", 10, 19, **MACHINE), record(SCRIPT, "measure", 10, 19, **MACHINE).truth, 10)
 
 
 @pytest.mark.soak

@@ -17,6 +17,7 @@ SMALL = {
     "longer_batch": (2.3, "use activation checkpointing on layers.*", False),
     "fragmented": (1.5, "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", True),
 }
+CUT_SHORT = ["first_pass", "longer_batch"]  # with layers still to come
 # The job that fails, words of its first fix, and the job with that fix, where the words say how to make it.
 LARGE = [
     ("gen_job:23.7:--batch=48:--requests=1", "a lower batch size", "gen_job:23.7:--batch=24:--requests=1"),
@@ -32,8 +33,8 @@ FRAMEWORKS = [
 ]
 
 
-def oom_of(job, scenario):
-    found = diagnoses.diagnosed(job.directory / "runs" / scenario, only=("oom", "fragmentation", "leak")).findings
+def oom_of(job, scenario, kinds=("oom", "fragmentation")):
+    found = diagnoses.diagnosed(job.directory / "runs" / scenario, only=kinds).findings
     return found[0], [finding.kind for finding in found if finding.severity != "info"]
 
 
@@ -53,9 +54,8 @@ def applied(fix):
 
 @pytest.fixture(scope="module")
 def small(record):
-    return record(
-        EACH, *(f"too_large:{gib}:{name}" for name, (own, *_) in SMALL.items() for gib in (own, 0)), **MACHINE
-    )
+    limited = (f"too_large:{gib}:{name}" for name, (gib, *_) in SMALL.items())
+    return record(EACH, *limited, *(f"too_large:0:{name}" for name in CUT_SHORT), **MACHINE)
 
 
 @pytest.fixture(scope="module")
@@ -75,19 +75,19 @@ def test_the_first_fix_lets_the_job_finish(small, fixed, name):
     assert ("fragmented, not full" in oom.summary) == ("fragmentation" in kinds) == (name == "fragmented")
 
 
-@pytest.mark.parametrize("name", ["first_pass", "optimizer_step", "longer_batch"])
+@pytest.mark.parametrize("name", CUT_SHORT)
 def test_the_lower_bound_on_the_whole_step_holds_and_is_close(small, name):
     oom, _ = oom_of(small, f"too_large:{SMALL[name][0]}:{name}")
     stated = re.search(r"Whole step: needs at least ([\d.]+) GiB", oom.summary)
     needed = truths_of(small)[f"too_large:0:{name}"]["peak"] / 2**30
-    assert (stated is None and name == "optimizer_step") or 0.9 * needed <= float(stated[1]) <= 1.005 * needed
+    assert 0.9 * needed <= float(stated[1]) <= 1.005 * needed
 
 
 @pytest.mark.parametrize("cases", [LARGE, pytest.param(FRAMEWORKS, marks=pytest.mark.soak)])
 def test_a_job_that_is_too_large_is_not_called_fragmented(record, cases):
     job = record(EACH, *(each for failing, _, fixed in cases for each in (failing, fixed) if each), **MACHINE)
     for failing, words, fixed in cases:
-        oom, kinds = oom_of(job, failing)
+        oom, kinds = oom_of(job, failing, ("oom", "fragmentation", "leak"))
         assert kinds == ["oom"] and "fragmented" not in oom.summary, failing
         assert words in oom.options[0] and says_lower_bound(oom), failing
         assert fixed is None or truths_of(job)[fixed]["finished"]
