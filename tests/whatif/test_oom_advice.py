@@ -13,7 +13,7 @@ SMALL = {
     "first_pass": (4, "use activation checkpointing on layers.*", False),
     "second_step": (1.25, "use activation checkpointing on layers.*", True),
     "optimizer_step": (1.7, "pass fused=True", False),
-    "pairs": (1.75, "lower the batch size from 4 to", False),
+    "pairs": (2.3, "lower the batch size from 4 to", False),
     "longer_batch": (2.3, "use activation checkpointing on layers.*", False),
     "fragmented": (1.5, "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", True),
 }
