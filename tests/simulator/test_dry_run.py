@@ -63,7 +63,7 @@ def test_after_an_oom_it_says_how_much_the_largest_batch_needs_though_that_comes
     assert f"varying.py:{jobs.line_of(JOBS / 'varying.py', 'cross_entropy')}" in run.text
     assert run["findings"][0]["kind"] == "oom" and "--largest" in run["findings"][0]["fix"]
     with memtrace_analysis.open(run["trace"]) as trace:
-        assert trace.whatif(allocator="expandable_segments:True").rows["fits"].to_pylist()[-1] is False
+        assert trace.whatif(allocator="expandable_segments:True").rows["fits"].to_pylist() == [False, False]
     assert len(list(Path(run["trace"]).parent.glob("*dry-run*"))) == 1
 
 

@@ -1,6 +1,5 @@
 """A prediction is within 5% of a dry run of the changed job, or it is marked. Run with -s to see the counts."""
 
-import itertools
 from collections import Counter
 
 import pytest
@@ -33,8 +32,9 @@ def test_one_model_of_each_family_on_the_simulator(record):
 @pytest.mark.soak
 def test_a_hundred_models_against_dry_runs(record, tmp_path):
     flags = "--gpu a100-80gb --gpu-memory 80GiB --steps 0"
-    truths = [dry_run(tmp_path, flags, SCRIPT, "measure", first, first + 9).truth[:10] for first in range(0, 100, 10)]
-    check(record(SCRIPT, "record", 0, 99, **MACHINE), itertools.chain(*truths), 100)
+    peaks = (truth for first in (0, 50) for truth in dry_run(tmp_path, flags, SCRIPT, "peak", first, first + 49).truth)
+    limited = record(SCRIPT, "measure", 0, 99, **MACHINE).truth  # a dry run would lift the limits after an OOM
+    check(record(SCRIPT, "record", 0, 99, **MACHINE), [a | b for a, b in zip(limited, peaks, strict=True)], 100)
 
 
 def check(job, truths, models):

@@ -123,6 +123,8 @@ class Predictor:
     def recorded(self, changes: Changes = NO_CHANGES) -> Prediction:
         peaks, capacity = self.fidelity, self.capacity(changes)
         fits = False if self.device["failure"] else None if self.is_partial or capacity.usable is None else True
+        if self.device["was_unlimited"] and not (changes.gpu or changes.gpu_memory):  # a dry run, after its OOM
+            fits = False if peaks.peak_allocated > (capacity.usable or 0) else None
         return Prediction(
             peaks.peak_allocated, peaks.peak_reserved, capacity, fits, self.is_partial, peaks.peak_allocated
         )

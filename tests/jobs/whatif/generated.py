@@ -2,6 +2,7 @@
 
 generated.py record FIRST LAST    records each at its own batch size, into a directory named as its seed
 generated.py measure FIRST LAST   runs each at another batch size, and again with a limit near that peak
+    generated.py peak FIRST LAST      does only the first of those
 """
 
 import contextlib
@@ -262,6 +263,9 @@ for seed in range(int(sys.argv[2]), int(sys.argv[3]) + 1):
         continue
     in_a_child(measure, seed, results)
     peak, total = results.get()
+    if sys.argv[1] == "peak":
+        print("TRUTH", json.dumps({"peak": peak}), flush=True)
+        continue
     fraction = round(peak * random.Random(seed).uniform(0.85, 1.5) / total, 8)
     in_a_child(measure, seed, results, fraction)
     outcome = {"peak": peak, "fraction": fraction, "fits": results.get()[0] is not None}

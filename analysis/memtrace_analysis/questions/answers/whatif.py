@@ -91,13 +91,9 @@ def _predicted(predictor: Predictor, changes: Changes, filters: Row) -> tuple[li
         else:
             rows.append(_row(predictor, text, each.batch_size or size, prediction))
             doubts += filter(None, [prediction.doubt])
-    if (
-        "largest_batch" in filters and rows[-1]["peak_allocated_bytes"] is None
-    ):  # so the size that was tried means nothing
-        rows[1:], changes = (
-            [{**rows[-1], "change": "largest batch", "batch_size": None}],
-            replace(changes, batch_size=None),
-        )
+    if "largest_batch" in filters and rows[-1]["peak_allocated_bytes"] is None:
+        changes = replace(changes, batch_size=None)  # where the search ended means nothing
+        rows[1:] = [{**rows[-1], "change": "largest batch", "batch_size": None}]
     notes = [*whatif_notes.of_the_trace(predictor), *doubts]
     if rows[-1]["peak_allocated_bytes"] is not None:
         notes += whatif_notes.of_the_changes(predictor, changes)
@@ -158,6 +154,7 @@ def _named(predictor: Predictor, changes: Changes) -> dict[str, dict[str, Any]]:
     patterns = recompute.patterns_in(predictor.history, changes.checkpoint) if changes.checkpoint else []
     size = changes.gpu_memory or 0
     memory = format_size(size) if size % 10**9 else f"{size // 10**9} GB"
+    card = profile_of(changes.gpu).id if changes.gpu else "GPU"
     names = {
         ("batch_size",): f"batch size {changes.batch_size}",
         ("sequence_length",): f"sequence length {changes.sequence_length}",
@@ -165,10 +162,7 @@ def _named(predictor: Predictor, changes: Changes) -> dict[str, dict[str, Any]]:
         ("optimizer",): f"{changes.optimizer} optimizer",
         ("shard",): f"sharded over {count(changes.shard or 1, 'GPU')}",
         ("allocator",): changes.allocator or "",
-        (
-            "gpu",
-            "gpu_memory",
-        ): f"{memory if size else ''} {profile_of(changes.gpu).id if changes.gpu else 'GPU'}".strip(),
+        ("gpu", "gpu_memory"): f"{memory} {card}" if size else card,
     }
     fields = {text: {name: getattr(changes, name) for name in own} for own, text in names.items()}
     return {text: own for text, own in fields.items() if any(own.values())}
