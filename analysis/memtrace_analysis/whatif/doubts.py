@@ -26,8 +26,8 @@ def error_of(changes: Changes, device: Row, history: History) -> float:
     """A job whose tensors come within this share of the GPU's memory may or may not fit."""
     before, after = recorded_profile(device), profile_of(changes.gpu) if changes.gpu else None
     had = before.capability if before else _FIRST_WITH_FLASH
-    attends = any("attention" in tensor.op for tensor in history.tensors.values())
-    if after and attends and (had < _FIRST_WITH_FLASH) != (after.capability < _FIRST_WITH_FLASH):
+    crosses_flash = after is not None and (had < _FIRST_WITH_FLASH) != (after.capability < _FIRST_WITH_FLASH)
+    if after and crosses_flash and any("attention" in tensor.op for tensor in history.tensors.values()):
         raise CannotTell(f"On the {after.name}, PyTorch would choose other kernels for attention.")
     if changes.shard or (after and after.capability != had):
         return _ROUGH

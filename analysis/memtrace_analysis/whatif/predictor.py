@@ -157,7 +157,7 @@ class Predictor:
         elif usable is not None and not doubt and self._shows_whole_steps:
             is_close = not self._surely_fits(script, changes, sizes.greatest, greatest)
             fits, doubt = (None, doubts.too_close(error, capacity)) if is_close else (True, None)
-        if not doubt and len(self.whole_step.history.blocks) < len(self.history.blocks):
+        if not doubt and self._omits_trials:
             at_least, doubt = True, tuning.NOTE
         return Prediction(
             least.peak_allocated, least.peak_reserved, capacity, fits, at_least, greatest.peak_allocated, doubt
@@ -189,16 +189,24 @@ class Predictor:
     def _shows_whole_steps(self) -> bool:
         return self.whole_step.is_known if self.device["failure"] else not self.is_partial
 
+    @property
+    def _omits_trials(self) -> bool:
+        return len(self.whole_step.history.blocks) < len(self.history.blocks)
+
+    @property
+    def _has_strides(self) -> bool:
+        return any(tensor.layouts for tensor in self.history.tensors.values())
+
     @functools.cached_property
     def _flow(self) -> Flow:
-        if not any(tensor.layouts for tensor in self.history.tensors.values()):
+        if not self._has_strides:
             raise NotRecorded(
                 f"This trace lacks the shapes and strides that show what grows with the batch. {RECORD_AGAIN}"
             )
         return Flow(self.history, self.device["ordinal"])
 
     def _batch(self, recorded_size: int | None) -> batch.Batch:
-        if not (recorded_size or self.loaders) and self._flow:
+        if not (recorded_size or self.loaders) and self._has_strides:
             raise MemtraceError(
                 "The trace does not show the batch size, since no DataLoader had one. Give it with "
                 "--recorded-batch-size N."
@@ -221,8 +229,7 @@ class Predictor:
         """The recorded run never ran short of memory, and would not on this GPU either."""
         had, reserved = self.capacity(NO_CHANGES).usable, self.fidelity.peak_reserved
         was_pressed = self.device["failure"] or (had is not None and reserved > 0.9 * had)
-        is_edited = self.whole_step.history.blocks != self.history.blocks
-        return not (was_pressed or is_edited) and reserved <= min(capacity.available, capacity.limit)
+        return not (was_pressed or self._omits_trials) and reserved <= min(capacity.available, capacity.limit)
 
     def _scales(self, changes: Changes) -> list[float]:
         given = changes.recorded_batch_size

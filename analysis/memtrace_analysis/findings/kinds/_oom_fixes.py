@@ -47,8 +47,10 @@ def choose(context: Context, oom: Row) -> dict[str, Any]:
     # Waste comes first, since its fix changes no result. It is known only up to the failure.
     waste = sorted([*_waste.at_oom(context, oom), *_one_call.at_oom(context, oom)], key=lambda fix: -fix[1])
     found = [Advice(fix, saves, is_lower_bound=True) for fix, saves in waste]
-    found += [Advice(special["fix"], special.get("saves_bytes") or 0, is_lower_bound=True)] if "fix" in special else []
-    found += [] if "fix" in special else [each for each in advice.options(predictor) if each.changes or not waste]
+    if "fix" in special:
+        found.append(Advice(special["fix"], special.get("saves_bytes") or 0, is_lower_bound=True))
+    else:
+        found += (each for each in advice.options(predictor) if each.changes or not waste)
     found = found or [Advice(_without_replay(oom, predictor))]
     if not found[0].is_enough and predictor.history.tensors:
         command = dry_run_command(context.run, predictor.device)
