@@ -16,7 +16,6 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import machine
@@ -38,12 +37,17 @@ CASES = {
 ON_DASK = "100m"
 
 
-def write(directory: Path, *shape) -> None:
-    from analysis_traces import write_run
+def path_of(code: Path) -> str:
+    return ":".join(str(code / part) for part in ("analysis", "recorder", "benchmarks"))
 
+
+def write(directory: Path, code: Path, shape) -> None:
+    """Each commit reads a trace in its own format. A child's peak memory starts at its parent's, so this stays small."""
     partial = directory.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
-    write_run(partial, *shape).rename(directory)
+    program = f"import analysis_traces, pathlib; analysis_traces.write_run(pathlib.Path({str(partial)!r}), *{shape})"
+    measure(["-c", program], PYTHONPATH=path_of(code))
+    partial.rename(directory)
 
 
 def measure(words, **variables) -> tuple[float, float]:
@@ -60,7 +64,7 @@ def measure(words, **variables) -> tuple[float, float]:
 
 def first_and_later(code: Path, *words) -> list[tuple[float, float]]:
     with tempfile.TemporaryDirectory() as cache:
-        variables = {"TORCH_MEMTRACE_CACHE": cache, "PYTHONPATH": f"{code / 'analysis'}:{code / 'recorder'}"}
+        variables = {"TORCH_MEMTRACE_CACHE": cache, "PYTHONPATH": path_of(code)}
         return [measure(["-m", "memtrace_analysis", *words], **variables) for _ in range(2)]
 
 
@@ -86,19 +90,21 @@ def dask_cluster():
 
 def run_case(name: str, directory: Path, rounds: int, codes: dict[str, Path]) -> None:
     *shape, commands = CASES[name]
-    trace = directory / name
-    if not trace.exists():
-        with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at its parent's, so this stays small
-            pool.submit(write, trace, *shape).result()
+    traces = {version: directory / f"{name}-{version}" for version in codes}
+    for version, trace in traces.items():
+        if not trace.exists():
+            write(trace, codes[version], shape)
     results = defaultdict(list)
     for _ in range(rounds):
-        results["read the events", ""].append([measure([Path(__file__).with_name("analysis_floor.py"), trace])])
-        for command in commands:
-            for version, code in codes.items():
-                results[" ".join(command), version].append(first_and_later(code, *command, trace))
+        results["import the libraries", ""].append([measure(["-c", "import duckdb, pyarrow, typer, rich"])])
+        for version, code in codes.items():
+            floor = measure([code / "benchmarks" / "analysis_floor.py", traces[version]], PYTHONPATH=path_of(code))
+            results["read the events", version].append([floor])
+            for command in commands:
+                results[" ".join(command), version].append(first_and_later(code, *command, traces[version]))
     if name == ON_DASK:
         with dask_cluster() as address:
-            results["diagnose", "on Dask"].append(first_and_later(ROOT, *DIAGNOSE, trace, "--scheduler", address))
+            results["diagnose", "on Dask"].append(first_and_later(ROOT, *DIAGNOSE, traces["this"], "--scheduler", address))
     for (command, version), taken in results.items():
         medians = (map(statistics.median, zip(*each, strict=True)) for each in zip(*taken, strict=True))
         figures = " | ".join(f"{seconds:.2f} s, {memory:.0f} MiB" for seconds, memory in medians)

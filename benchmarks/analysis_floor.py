@@ -8,13 +8,15 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
+from torch_memtrace import compact_events, schema
+
 
 def count(paths):
     with duckdb.connect(config={"threads": 1}) as connection:
         total = 0
         for path in paths:
-            rows = pa.ipc.open_stream(path.read_bytes(), options=pa.ipc.IpcReadOptions(use_threads=False))
-            connection.register("events", rows)
+            stored = pa.ipc.open_stream(path.read_bytes(), options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+            connection.register("events", pa.RecordBatchReader.from_batches(schema.EVENTS, compact_events.decode(stored)))
             total += connection.execute("SELECT count(*), max(allocated) FROM events").fetchall()[0][0]
         return total
 

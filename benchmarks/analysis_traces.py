@@ -1,12 +1,15 @@
 """Large synthetic traces in the shape of a training job, for benchmarks/analysis.py."""
 
+import functools
 import time
 from pathlib import Path
 
+import machine  # noqa: F401  # it puts the tests' helpers on the path
 import numpy as np
 import pyarrow as pa
 
 from memtrace_analysis.readers.writing import write_facts, write_table
+from support import compact
 from torch_memtrace import schema
 from torch_memtrace.schema import Kind
 
@@ -16,15 +19,17 @@ PARAMETERS = 600  # blocks that live for the whole run
 STEP_BLOCKS = 2_000  # each step allocates these, and then frees them in reverse
 STEP_EVENTS = 2 * STEP_BLOCKS
 STEPS_PER_FILE = 250  # a million events, as the recorder's files have
-STEPS_PER_BATCH = 5
-EVENT_NS = 10_000
+BATCH_ROWS = 20_000
+EVENT_TICKS = 40
+EVENT_NS = 256 * EVENT_TICKS
 RESERVED = 8 << 30
+SIZES = np.random.default_rng(0).integers(1, 4096, SITES + 1) * 512
 RANKS_PER_HOST = 8
 
 
 def write_run(directory: Path, ranks: int, events: int, share_gpu: bool = False) -> Path:
     """Each rank has a GPU of its own, unless `share_gpu` puts those of a host on one."""
-    started_ns = time.time_ns() - 86_400 * 10**9
+    started_ns = (time.time_ns() - 86_400 * 10**9) & -256
     steps = max(events // ranks // STEP_EVENTS, 1)
     for rank in range(ranks):
         _write_rank(directory / f"rank-{rank}", rank, ranks, steps, started_ns, share_gpu)
@@ -44,19 +49,20 @@ def _write_rank(directory, rank, ranks, steps, started_ns, share_gpu):
     _write_sites(directory)
 
     random = np.random.default_rng(rank)
-    sizes = np.random.default_rng(0).integers(1, 4096, SITES + 1) * 512
     for number, first in enumerate(range(0, steps, STEPS_PER_FILE)):
-        chunks = range(first, min(first + STEPS_PER_FILE, steps), STEPS_PER_BATCH)
-        batches = [_checkpoint(first, sizes, started_ns)]
-        batches += [_steps(step, min(step + STEPS_PER_BATCH, steps), sizes, started_ns, random) for step in chunks]
-        write_table(directory, "events", batches, number)
+        count = min(STEPS_PER_FILE, steps - first)
+        patterns, numbers = _opening(first, started_ns)
+        numbers = np.concatenate([numbers, np.tile(numbers[-STEP_EVENTS:], count)])[: 1 + PARAMETERS + count * STEP_EVENTS]
+        jitter = random.integers(0, EVENT_TICKS, count * STEP_EVENTS)
+        ticks = np.concatenate([np.zeros(1 + PARAMETERS, int), EVENT_TICKS + np.diff(jitter, prepend=EVENT_TICKS - 1)])
+        compact.write(directory, number, patterns, numbers, ticks, BATCH_ROWS)
 
-    write_table(directory, "peak", [_peak(sizes, started_ns)])
+    write_table(directory, "peak", [_peak(started_ns)])
 
     ends = [started_ns + (PARAMETERS + step * STEP_EVENTS + 1) * EVENT_NS for step in range(1, steps + 1)]
-    floor = int(sizes[_site_of(np.arange(PARAMETERS))].sum())
+    floor = int(SIZES[_site_of(np.arange(PARAMETERS))].sum())
     window = {"at_step": True, "device": 0, "floor_bytes": floor, "live_bytes": floor, "reserved_bytes": RESERVED}
-    window["peak_bytes"] = floor + int(sizes[_site_of(np.arange(STEP_BLOCKS))].sum())
+    window["peak_bytes"] = floor + int(SIZES[_site_of(np.arange(STEP_BLOCKS))].sum())
     times = [{"window_id": n, "ts_ns": ts_ns, "step": n + 1} for n, ts_ns in enumerate(ends)]
     write_table(directory, "windows", [window | t | {"seq": PARAMETERS + t["step"] * STEP_EVENTS} for t in times])
     write_table(directory, "groups", [{"group_name": "0", "backend": "nccl", "ranks": list(range(ranks))}])
@@ -96,14 +102,21 @@ def _site_of(index):
     return index % SITES + 1
 
 
-def _checkpoint(step, sizes, started_ns):
+@functools.cache
+def _opening(step, started_ns):
+    """The patterns of a file's checkpoint and first two steps, and their order. Later steps repeat the second."""
+    rows = _checkpoint(step, started_ns).to_pylist() + _steps(step, step + 2, started_ns).to_pylist()
+    return compact.encode(rows)[:2]
+
+
+def _checkpoint(step, started_ns):
     index = np.arange(-1, PARAMETERS)  # the first row holds the totals
     seq = PARAMETERS + step * STEP_EVENTS
-    size = np.where(index < 0, 0, sizes[_site_of(index)])
+    size = np.where(index < 0, 0, SIZES[_site_of(index)])
     return _batch(
         len(index),
         seq=seq,
-        ts_ns=started_ns + (seq + 1) * EVENT_NS - 1,
+        ts_ns=started_ns + (seq + 1) * EVENT_NS - 256,
         kind=np.where(index < 0, Kind.CHECKPOINT, Kind.LIVE_BLOCK),
         step=step,
         allocated=size.sum(),
@@ -116,32 +129,32 @@ def _checkpoint(step, sizes, started_ns):
     )
 
 
-def _peak(sizes, started_ns):
+def _peak(started_ns):
     """The recorder's checkpoint of the first step's last allocation."""
-    state = _checkpoint(0, sizes, started_ns).slice(1)
-    made = _steps(0, 1, sizes, started_ns, np.random.default_rng(0)).slice(0, STEP_BLOCKS)
+    state = _checkpoint(0, started_ns).slice(1)
+    made = _steps(0, 1, started_ns).slice(0, STEP_BLOCKS)
     live = {name: np.concatenate([[0], state[name], made[name]]) for name in schema.EVENTS.names}
     last = {name: made[name][-1].as_py() for name in ("seq", "ts_ns", "allocated")}
     live["kind"] = np.where(np.arange(len(live["kind"])) == 0, Kind.CHECKPOINT, Kind.LIVE_BLOCK)
     return _batch(len(live["kind"]), **live | last)
 
 
-def _steps(first, last, sizes, started_ns, random):
+def _steps(first, last, started_ns):
     position = np.arange(first * STEP_EVENTS, last * STEP_EVENTS)
     step, offset = np.divmod(position, STEP_EVENTS)
     freeing = offset >= STEP_BLOCKS
     block = np.where(freeing, STEP_EVENTS - 1 - offset, offset)
     allocation = position - position[0] - offset + block  # the row of each event's allocation
     seq = PARAMETERS + position + 1
-    ts_ns = started_ns + seq * EVENT_NS + random.integers(0, EVENT_NS, len(seq))
-    size = sizes[_site_of(block)]
+    ts_ns = started_ns + seq * EVENT_NS
+    size = SIZES[_site_of(block)]
     return _batch(
         len(seq),
         seq=seq,
         ts_ns=ts_ns,
         kind=np.where(freeing, Kind.FREE, Kind.ALLOC),
         step=step,
-        allocated=sizes[_site_of(np.arange(PARAMETERS))].sum() + np.cumsum(np.where(freeing, -size, size)),
+        allocated=SIZES[_site_of(np.arange(PARAMETERS))].sum() + np.cumsum(np.where(freeing, -size, size)),
         allocation_id=seq[allocation],
         allocated_ns=ts_ns[allocation],
         allocated_step=step,

@@ -1,27 +1,33 @@
 """What recording costs in instructions, counted by valgrind's callgrind, and where they go.
 
-Unlike a time, the count does not depend on what else the machine is doing. It covers every thread of the job, and the
-writer's work on the rows. It leaves out the kernel, and what the writer does by the clock, which recording.py has.
+Unlike a time, the count does not depend on what else the machine is doing. It is that of a run of 1,000 iterations, made
+up from a few of each kind, and covers every thread of the job and the writer's work on all that the job sends. It leaves
+out the kernel, start-up, and what the writer samples by the clock, which recording.py has.
 """
 
 import argparse
+import json
 import re
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import machine
 
 RECORDERS = ("nothing", "history", "memtrace")
-# Iterations to warm up, and to count. The recorder observes the first 100,000 ops, and steps 8, 9, 16, 17 and so on.
-# Those that are counted make about one of the writer's batches.
-WORKLOADS = {"micro": (101, 8), "tiny": (34, 20), "llama": (10, 3)}
-SWITCH = """#include <valgrind/callgrind.h>
-void begin(void) { CALLGRIND_START_INSTRUMENTATION; CALLGRIND_ZERO_STATS; }
-void end(const char* name) { CALLGRIND_DUMP_STATS_AT(name); CALLGRIND_STOP_INSTRUMENTATION; }
-"""
+RUN = 1000
+# name: (the first iteration that is counted, how many are, how many of the run's they stand for)
+# The recorder observes the first three steps, and steps 8, 9, 16, 17 and so on. With no steps it observes 100,000 ops,
+# and 30,000 more later. While sizes keep changing, it describes nested ops too for the first 300,000 ops.
+TRAINING = {"first": (0, 3, 3), "observed": (8, 2, 14)}
+WORKLOADS = {
+    "micro": {"first": (0, 1, 1), "observed": (1, 8, 129), "usual": (110, 32, 870)},
+    "tiny": TRAINING | {"usual": (290, 64, 983)},
+    "llama": TRAINING | {"usual": (35, 4, 983)},
+    "varying": TRAINING | {"early": (10, 2, 50), "usual": (70, 4, 933)},
+}
 # Where glibc would use a repeated instruction, callgrind would count one for each byte. Other machines ignore these.
 WHOLE_WORDS = ":".join(f"glibc.cpu.x86_rep_{name}_threshold={1 << 30}" for name in ("stosb", "movsb"))
 # The first whose pattern matches "library function" has it.
@@ -41,17 +47,20 @@ PARTS = {
 
 def count(cases, directory):
     """Instructions by library and function, under the name of each section that the worker counted."""
-    build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "switch.so"]
-    subprocess.run(build, input=SWITCH, text=True, cwd=directory, check=True)
+    library = Path(directory, "callgrind.so")
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", Path(__file__).with_name("callgrind.c"), "-o", library], check=True)
     *gpus, python, worker = machine.command("instructions_worker.py", directory=directory)
     callgrind = ["valgrind", "-q", "--tool=callgrind", "--instr-atstart=no", "--compress-strings=no", "--dump-line=no"]
-    environment = machine.environment(False, PYTHONHASHSEED=0, GLIBC_TUNABLES=WHOLE_WORDS)
+    environment = machine.environment(False, PYTHONHASHSEED=0, GLIBC_TUNABLES=WHOLE_WORDS, LD_PRELOAD=library)
     done = subprocess.run(
         [*gpus, *callgrind, python, worker, *cases], cwd=directory, env=environment, capture_output=True
     )
     if done.returncode:
         sys.exit(done.stderr.decode()[-3000:])
-    return dict(map(parse, Path(directory).glob("callgrind.out.*.*")))
+    counts = defaultdict(Counter)
+    for name, own in map(parse, Path(directory).glob("callgrind.out.*.*")):
+        counts[name].update(own)
+    return counts
 
 
 def parse(path):
@@ -72,13 +81,27 @@ def parse(path):
     return name, own
 
 
+def per_iteration(counts, workload, part, sections):
+    total = Counter()
+    for section in sections:
+        _, counted, stands_for = WORKLOADS[workload][section]
+        total.update({name: n * stands_for / counted / RUN for name, n in counts[f"{workload} {part} {section}"].items()})
+    return total
+
+
 def describe(workload, counts, functions):
-    nothing, history, job, writer = (counts[f"{workload} {name}"] for name in (*RECORDERS, "writer"))
-    base, iterations = nothing.total(), WORKLOADS[workload][1]
+    sections = WORKLOADS[workload]
+    nothing, history, job, writer = (per_iteration(counts, workload, part, sections) for part in (*RECORDERS, "writer"))
+    base = nothing.total()
     ours, theirs = job.total() + writer.total() - base, history.total() - base
-    print(f"\n{workload}: {base / iterations:,.0f} instructions an iteration unrecorded")
-    print(f"  history with Python stacks adds {theirs / iterations:,.0f} ({theirs / base:.1%})")
-    print(f"  memtrace adds {ours / iterations:,.0f} ({ours / base:.1%}), which is {ours / theirs:.3f} of that")
+    print(f"\n{workload}: {base:,.0f} instructions an iteration unrecorded")
+    print(f"  history with Python stacks adds {theirs:,.0f} ({theirs / base:.1%})")
+    print(f"  memtrace adds {ours:,.0f} ({ours / base:.1%}), which is {ours / theirs:.3f} of that")
+    for section, (*_, stands_for) in sections.items():
+        without, *parts = (per_iteration(counts, workload, part, [section]).total() for part in ("nothing", "memtrace", "writer"))
+        added = sum(parts) - without
+        print(f"    {added / base:6.2%}  in the {stands_for} {section} iterations, each {added / without:.1%} longer")
+    print("  by part")
     job.subtract(nothing)
     parts = Counter({"the writer": writer.total()})
     for name, added in job.items():
@@ -94,7 +117,7 @@ def main():
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--functions", type=int, default=0, help="also list this many of the most expensive functions")
     options = parser.parse_args()
-    cases = ["{}:{}:{}:{}".format(name, each, *WORKLOADS[name]) for name in options.workloads for each in RECORDERS]
+    cases = [json.dumps([name, each, WORKLOADS[name]]) for name in options.workloads for each in RECORDERS]
     with tempfile.TemporaryDirectory() as directory:
         counts = count(cases, directory)
     for workload in options.workloads:

@@ -1,10 +1,10 @@
-"""Runs under callgrind. Each WORKLOAD:RECORDER:WARMING:ITERATIONS gets a forked child, since imports are slow there."""
+"""Runs under callgrind. Each argument, [workload, recorder, sections] in JSON, gets a forked child, since imports are slow."""
 
 import contextlib
 import ctypes
 import gc
+import json
 import os
-import signal
 import sys
 import threading
 
@@ -12,15 +12,8 @@ import torch
 import torch._dynamo  # every optimizer imports it
 import workloads
 
-import torch_memtrace
-from torch_memtrace import state
-from torch_memtrace.channel import shared_memory as layout
-from torch_memtrace.common.codes import ROW
-from torch_memtrace.writing.batches import batch_from_events
-from torch_memtrace.writing.channel_reader import BATCH_ROWS
-from torch_memtrace.writing.streams import Stream
-
-switch = ctypes.CDLL("./switch.so")
+ROUND = 32  # the most iterations between two of the writer's rounds
+switch = ctypes.CDLL("./callgrind.so")
 
 
 @contextlib.contextmanager
@@ -31,52 +24,62 @@ def counted(name):
     switch.end(name.encode())
 
 
-def write(rows):
-    stream = Stream(os.devnull, "events")
-    for at in range(0, len(rows), BATCH_ROWS * ROW.size):
-        stream.write(batch_from_events(rows[at : at + BATCH_ROWS * ROW.size]))
+def start_memtrace():
+    """The writer goes by the clock, so it runs in this process instead. Returns a function that does one of its rounds."""
+    import torch_memtrace
+    from torch_memtrace import state
+    from torch_memtrace.channel import shared_memory as layout
+    from torch_memtrace.channel.writer_handle import WriterHandle
+    from torch_memtrace.writing.channel_reader import ChannelReader
+    from torch_memtrace.writing.job import Job
+    from torch_memtrace.writing.monitor import Monitor
+    from torch_memtrace.writing.writer import Writer
+
+    WriterHandle.start = Monitor.start = lambda _: None
+    torch_memtrace.start()
+    handle = state.recorder.writer
+    handle.is_started = True
+    reader, writer = ChannelReader(handle.channel), Writer(handle.channel, Job(os.getpid()), **handle.arguments)
+
+    def write():
+        handle.channel.words[layout.FLUSHES_ASKED] += 1
+        reader.collect(is_last=False)
+        writer.write(reader.next_chunk())
+        assert not handle.channel.words[layout.DROPPED] and not state.recorder.outbox.missed
+
+    return write
 
 
-@contextlib.contextmanager
-def in_place_of_the_writer(name):
-    """It goes by the clock, so it is stopped, and its work on the rows is counted here."""
-    channel = state.recorder.outbox.channel
-    os.kill(channel.words[layout.WRITER_PID], signal.SIGSTOP)
-    try:
-        channel.take_events(channel.words[layout.EVENTS_HEAD])
-        yield
-        rows = memoryview(channel.take_events(channel.words[layout.EVENTS_HEAD]))
-        assert not channel.words[layout.DROPPED]
-        write(rows)
-        with counted(name):
-            write(rows)
-    finally:
-        os.kill(channel.words[layout.WRITER_PID], signal.SIGCONT)
-
-
-def measure(workload, recorder, warming, iterations):
+def measure(workload, recorder, sections):
     threading.Thread(target=threading.Event().wait, daemon=True).start()  # as in recording_worker.py
-    if recorder == "memtrace":
-        torch_memtrace.start()
+    write = start_memtrace() if recorder == "memtrace" else lambda: None
     iterate = getattr(workloads, workload)()
     if recorder == "history":
         torch.cuda.memory._record_memory_history(stacks="python")
-    held = in_place_of_the_writer(f"{workload} writer") if recorder == "memtrace" else contextlib.nullcontext()
-    for rounds, outer, inner in (
-        (warming, contextlib.nullcontext(), contextlib.nullcontext()),
-        (iterations, held, counted(f"{workload} {recorder}")),
-    ):
-        with outer, inner:
-            for _ in range(int(rounds)):
-                iterate()  # from one line, or every site would be new
+    write()
+    done = 0
+    for section, (first, count, _) in sections.items():
+        for name, iterations in (*[(None, 1)] * (first - done), *[(section, min(count, ROUND))] * max(count // ROUND, 1)):
+            with counted(f"{workload} {recorder} {name}") if name else contextlib.nullcontext():
+                for _ in range(iterations):
+                    iterate()  # from one line, or every site would be new
+            with counted(f"{workload} writer {name}") if name and recorder == "memtrace" else contextlib.nullcontext():
+                write()
+        done = first + count
 
 
-if any(case.startswith("llama") for case in sys.argv[1:]):
-    from transformers import LlamaForCausalLM  # noqa: F401
-gc.freeze()
-for case in sys.argv[1:]:
+def measure_in_child(case):
     if child := os.fork():
         assert os.waitpid(child, 0)[1] == 0
     else:
-        measure(*case.split(":"))
+        measure(*case)
         os._exit(0)
+
+
+if __name__ == "__main__":
+    cases = list(map(json.loads, sys.argv[1:]))
+    if any(workload in ("llama", "varying") for workload, *_ in cases):
+        from transformers import LlamaForCausalLM  # noqa: F401
+    gc.freeze()
+    for case in cases:
+        measure_in_child(case)

@@ -22,8 +22,9 @@ GPU_PEERS = ["history, Python stacks", "history, default", "profiler"]
 # name: (iterations in a round, rounds, iterations in the long run, peers)
 WORKLOADS = {
     "micro": (15, 40, 1000, GPU_PEERS),
-    "tiny": (8, 40, 1500, GPU_PEERS),
-    "llama": (2, 40, 260, GPU_PEERS[:2]),
+    "tiny": (25, 40, 1500, GPU_PEERS),
+    "llama": (10, 100, 260, GPU_PEERS[:2]),
+    "varying": (10, 100, 260, GPU_PEERS[:2]),
     "threads": (2, 30, 30, GPU_PEERS[:2]),
     "compute": (1, 20, 10, ["profiler", "memray"]),
 }

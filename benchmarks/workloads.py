@@ -1,5 +1,7 @@
 """The jobs that recording is timed on. Each function builds one and returns an iteration of it."""
 
+import itertools
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
@@ -44,22 +46,28 @@ def compute():
     return _training(512, 8, 4, 8, 64, "cpu")
 
 
-def llama():
+def llama(lengths=(1024,)):
     """An AdamW step of Transformers' Llama with 22 layers and 1.1 billion parameters, on two rows of 1,024 tokens."""
     from transformers import AutoModelForCausalLM, LlamaConfig
 
     sizes = {"hidden_size": 2048, "intermediate_size": 5632, "num_attention_heads": 32, "num_key_value_heads": 4}
     with torch.device("cuda"):
         model = AutoModelForCausalLM.from_config(LlamaConfig(num_hidden_layers=22, **sizes), dtype=torch.bfloat16)
-        tokens = torch.zeros(2, 1024, dtype=torch.long)
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    lengths = itertools.cycle(lengths)
 
     def step():
+        tokens = torch.zeros(2, next(lengths), dtype=torch.long, device="cuda")
         optimizer.zero_grad()
         model(tokens, labels=tokens).loss.backward()
         optimizer.step()
 
     return step
+
+
+def varying():
+    """*llama* with another length at each step, from 256 to 1,024 tokens."""
+    return llama(random.Random(0).sample(range(256, 1025), 769))
 
 
 def threads():

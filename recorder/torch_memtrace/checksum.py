@@ -1,46 +1,33 @@
-"""The checksum that each stored batch carries under `schema.CHECKSUM_KEY`."""
+"""The CRC that each stored batch carries, because neither Arrow nor its zstd frames notice a flipped byte.
 
-from typing import Any
+It covers the file's bytes from the end of the previous batch to the end of this one, other than its own eight digits.
+"""
+
+import zlib
 
 import pyarrow as pa
 
-from torch_memtrace.common.arrow import compute
+_KEY, _PREFIX, _DIGITS = b"memtrace.checksum", b"crc32:", 8
 
 
-def checksum(rows: pa.RecordBatch | pa.Table) -> int:
-    """Sum the integers, text bytes, lengths and nulls of `rows`, modulo 2**64.
-
-    Neither Arrow nor its zstd frames notice a flipped byte. A table's sum is that of its batches. A length n counts
-    as n * (n + the row's first value), since a damaged offset moves bytes between rows and keeps the total.
-    """
-    return sum(_column_sum(column) + _length_sum(column, rows.column(0)) for column in rows.columns) % 2**64
-
-
-def _length_sum(column: Any, keys: Any) -> int:
-    is_list = pa.types.is_list(column.type)
-    if not is_list and not pa.types.is_string(column.type):
-        return 0
-    lengths = compute("list_value_length" if is_list else "binary_length", column)
-    lengths = compute("add", lengths, pa.scalar(0, pa.int64()))  # a cast, without pyarrow.compute
-    return _sum(compute("multiply", lengths, compute("add", lengths, keys)))
+def serialize(batch: pa.RecordBatch, options: pa.ipc.IpcWriteOptions, opens_file: bool) -> memoryview:
+    """The bytes that add `batch` to a stream. Those of a file's first batch begin with the schema."""
+    sink = pa.BufferOutputStream()
+    writer = pa.ipc.new_stream(sink, batch.schema, options=options)
+    writer.write_batch(batch, custom_metadata={_KEY: _PREFIX + b"0" * _DIGITS})
+    content = bytearray(sink.getvalue())  # before the writer is closed, which would add an end marker
+    start = 0 if opens_file else 8 + int.from_bytes(content[4:8], "little")
+    at, digits = _compute(content, start, len(content))
+    content[at : at + _DIGITS] = digits
+    return memoryview(content)[start:]
 
 
-def _column_sum(column: Any) -> int:
-    if isinstance(column, pa.ChunkedArray) and not pa.types.is_integer(column.type):
-        column = column.combine_chunks()
-    total: int = column.null_count
-    if pa.types.is_list(column.type):
-        return total + _column_sum(compute("list_flatten", column))
-    if pa.types.is_string(column.type):
-        if len(column) == 0 or column.buffers()[2] is None:
-            return total
-        _, offsets, text = column.buffers()
-        bounds = memoryview(offsets).cast("B")[: 4 * (column.offset + len(column) + 1)].cast("i")
-        size: int = bounds[-1] - bounds[column.offset]
-        as_bytes = pa.Array.from_buffers(pa.uint8(), size, [None, text], offset=bounds[column.offset])
-        return total + _sum(as_bytes)
-    return total + _sum(column)
+def is_intact(content: bytes, start: int, end: int) -> bool:
+    at, digits = _compute(content, start, end)
+    return content[at : at + _DIGITS] == digits
 
 
-def _sum(column: Any) -> int:
-    return int(compute("sum", column).as_py() or 0)
+def _compute(content: bytes | bytearray, start: int, end: int) -> tuple[int, bytes]:
+    """Where the digits are, and what they should be. A message's metadata comes before any of its data."""
+    at, view = content.find(_PREFIX, start, end) + len(_PREFIX), memoryview(content)
+    return at, b"%08x" % zlib.crc32(view[at + _DIGITS : end], zlib.crc32(view[start:at]))

@@ -24,9 +24,8 @@ from torch_memtrace.common.codes import UNKNOWN as UNKNOWN
 from torch_memtrace.common.codes import Kind as Kind
 from torch_memtrace.common.fact_keys import FACT_KEYS as FACT_KEYS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_KEY = b"memtrace.format"  # in each stream's schema metadata
-CHECKSUM_KEY = b"memtrace.sum"  # in each batch's custom metadata, as decimal text
 FILE_NAME = re.compile(r"(?P<table>[a-z_]+)-(?P<number>[0-9]{6,})\.arrows")
 
 # A launcher has no process directory. When a worker failed or the cgroup's OOM-kill count rose, it leaves
@@ -68,7 +67,8 @@ EVENTS = _table(
     freed_in=pa.int8(),
 )
 
-# On disk, five columns are differences, which compress to a fraction of the size.
+# The plain layout on disk, in which five columns are differences. The probe's `events` files have the layout in
+# compact_events.py instead.
 _SINCE_PREVIOUS_ROW = {"seq": "seq_delta", "ts_ns": "ts_delta"}  # a batch's first row is absolute
 _BEFORE_THIS_ROW = {
     "allocation_id": ("age_seq", "seq"),
@@ -402,6 +402,8 @@ def file_name(table: str, number: int) -> str:
 
 def decode_events(stored: pa.RecordBatch) -> pa.RecordBatch:
     """Turn one STORED_EVENTS batch into EVENTS rows."""
+    if "patterns" in stored.schema.names:
+        raise ValueError("this file's batches depend on each other; give them all to compact_events.decode")
     columns = {name: compute("cumulative_sum", stored[delta]) for name, delta in _SINCE_PREVIOUS_ROW.items()}
     for name, (age, now) in _BEFORE_THIS_ROW.items():
         columns[name] = compute("subtract", columns[now] if now in columns else stored[now], stored[age])

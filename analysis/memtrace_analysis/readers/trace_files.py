@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from memtrace_analysis.errors import MemtraceError
-from torch_memtrace import schema
-from torch_memtrace.checksum import checksum
+from memtrace_analysis.readers import format_1
+from torch_memtrace import checksum, compact_events, schema
 
 # A running process's files can be in any of these states without being damaged.
 CUT, EMPTY, VANISHED = UNFINISHED = ("is cut short", "is empty", "has vanished")
@@ -38,7 +38,8 @@ class TraceFile:
 class _Batch(NamedTuple):
     file: TraceFile
     rows: pa.RecordBatch
-    checksum: int  # as the file declares it
+    has_bad_crc: bool
+    declared_sum: int | None  # in format 1, which has no CRC
 
 
 Report = Callable[[TraceFile, str], None]
@@ -100,8 +101,8 @@ def read_last_row(file: TraceFile) -> dict[str, Any] | None:
             ends.append(source.tell())
     except _ARROW_ERRORS:
         pass  # the batches before the error are still good
-    if len(ends) > 3:
-        content = content[: ends[0]] + content[ends[-3] : ends[-1]]
+    if len(ends) > 4:
+        content = content[: ends[1]] + content[ends[-3] : ends[-1]]  # the first batch's CRC covers the schema
     batches = [rows for _, rows in _verify(_parse(file, content, _ignore), _ignore)]
     return dict(batches[-1][-1:].to_pylist()[0]) if batches else None
 
@@ -125,8 +126,12 @@ def _parse(file: TraceFile, content: bytes, report: Report) -> Iterator[_Batch]:
         reader = pa.ipc.open_stream(source, options=pa.ipc.IpcReadOptions(use_threads=False))
         if not _readable(file, reader.schema, report):
             return
+        has_crc, start = _version(reader.schema) > 1, 0
         for rows, metadata in reader.iter_batches_with_custom_metadata():
-            yield _Batch(file, rows, int(metadata[schema.CHECKSUM_KEY]))
+            if has_crc:
+                yield _Batch(file, rows, not checksum.is_intact(content, start, start := source.tell()), None)
+            else:
+                yield _Batch(file, rows, False, int(metadata[format_1.CHECKSUM_KEY]))
         if source.tell() < len(content):
             report(file, DAMAGED)
     except _ARROW_ERRORS:
@@ -135,24 +140,36 @@ def _parse(file: TraceFile, content: bytes, report: Report) -> Iterator[_Batch]:
 
 
 def _verify(batches: Iterable[_Batch], report: Report) -> Iterator[tuple[TraceFile, pa.RecordBatch]]:
+    for file, members in itertools.groupby(_intact_batches(batches, report), key=lambda batch: batch.file):
+        layout, first = layout_of(file.table), next(members)
+        stored = itertools.chain([first], members)
+        if _is_compact(file, first.rows.schema):
+            try:
+                decoded = compact_events.decode(pa.Table.from_batches(batch.rows for batch in stored))
+                yield from ((file, rows) for rows in decoded)
+            except _ARROW_ERRORS:
+                report(file, DAMAGED)
+            continue
+        for group in _in_groups(stored):
+            good = [schema.decode_events(batch.rows) if layout is schema.EVENTS else batch.rows for batch in group]
+            rows = _conform(pa.Table.from_batches(good), layout)
+            if len(rows) < _SMALL_BATCH * len(good):
+                rows = rows.combine_chunks()
+            yield from ((file, batch) for batch in rows.to_batches() if batch.num_rows)
+
+
+def _intact_batches(batches: Iterable[_Batch], report: Report) -> Iterator[_Batch]:
     broken = None  # the last event file with a bad batch. Its later events mean nothing without the earlier ones
     for group in _in_groups(batches):
         all_intact = _intact(group)
-        for file, members in itertools.groupby(group, key=lambda batch: batch.file):
-            layout, good = layout_of(file.table), []
-            for batch in members:
-                if file is broken:
-                    break
-                if all_intact or _intact([batch]):
-                    good.append(schema.decode_events(batch.rows) if layout is schema.EVENTS else batch.rows)
-                else:
-                    report(file, DAMAGED)
-                    broken = file if layout is schema.EVENTS else None
-            if good:
-                rows = _conform(pa.Table.from_batches(good), layout)
-                if len(rows) < _SMALL_BATCH * len(good):
-                    rows = rows.combine_chunks()
-                yield from ((file, batch) for batch in rows.to_batches() if batch.num_rows)
+        for batch in group:
+            if batch.file is broken:
+                continue
+            if all_intact or _intact([batch]):
+                yield batch
+            else:
+                report(batch.file, DAMAGED)
+                broken = batch.file if layout_of(batch.file.table) is schema.EVENTS else None
 
 
 def _in_groups(batches: Iterable[_Batch]) -> Iterator[list[_Batch]]:
@@ -167,20 +184,27 @@ def _in_groups(batches: Iterable[_Batch]) -> Iterator[list[_Batch]]:
         yield group
 
 
+def _version(found: pa.Schema) -> int:
+    return int((found.metadata or {})[schema.VERSION_KEY])
+
+
+def _is_compact(file: TraceFile, found: pa.Schema) -> bool:
+    return file.table == "events" and "patterns" in found.names
+
+
 def _readable(file: TraceFile, found: pa.Schema, report: Report) -> bool:
-    version = int((found.metadata or {})[schema.VERSION_KEY])
-    if version > schema.FORMAT_VERSION:
+    if (version := _version(found)) > schema.FORMAT_VERSION:
         raise MemtraceError(
             f"{file.path} is in trace format {version}, and this memtrace reads up to format {schema.FORMAT_VERSION}. "
             "Upgrade it: pip install --upgrade torch-memtrace"
         )
-    expected = schema.TABLES[file.table]
+    expected = compact_events.COMPACT_EVENTS if _is_compact(file, found) else schema.TABLES[file.table]
     if found == expected:
         return True
     types = dict(zip(found.names, found.types, strict=True))
     absent = [name for name in expected.names if name not in types]
     retyped = any(types.get(field.name, field.type) != field.type for field in expected)
-    if retyped or len(types) < len(found) or (absent and expected is schema.STORED_EVENTS):
+    if retyped or len(types) < len(found) or (absent and layout_of(file.table) is schema.EVENTS):
         report(file, DAMAGED)
         return False
     if absent:
@@ -191,8 +215,10 @@ def _readable(file: TraceFile, found: pa.Schema, report: Report) -> bool:
 def _intact(group: list[_Batch]) -> bool:
     try:
         rows = pa.Table.from_batches([batch.rows for batch in group])
-        rows.validate(full=True)  # summing a column with invalid offsets would crash
-        return checksum(rows) == sum(batch.checksum for batch in group) % 2**64
+        rows.validate(full=True)  # reading a column with invalid offsets would crash
+        if sums := [batch.declared_sum for batch in group if batch.declared_sum is not None]:
+            return len(sums) == len(group) and format_1.checksum(rows) == sum(sums) % 2**64
+        return not any(batch.has_bad_crc for batch in group)
     except _ARROW_ERRORS:
         return False
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from torch_memtrace import schema
-from torch_memtrace.checksum import checksum
+from torch_memtrace import checksum, schema
 
 _BATCH_ROWS = 65_536
 
@@ -28,9 +27,11 @@ def write_table(directory: Path, table: str, rows: Any, number: int = 0) -> Path
     directory.mkdir(parents=True, exist_ok=True)
     path = directory / schema.file_name(table, number)
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-    with path.open("wb") as sink, pa.ipc.new_stream(sink, stored, options=options) as writer:
+    with path.open("wb") as sink:
         for batch in batches:
-            writer.write_batch(batch, custom_metadata={schema.CHECKSUM_KEY: str(checksum(batch))})
+            sink.write(checksum.serialize(batch, options, opens_file=not sink.tell()))
+        if not sink.tell():
+            sink.write(stored.serialize())
     return path
 
 
@@ -46,7 +47,7 @@ def _batches(rows: Any, layout: pa.Schema, default: int | None = None) -> Iterat
         rows = rows.combine_chunks().to_batches(_BATCH_ROWS)
     for batch in rows:
         if batch.num_rows:
-            yield batch.select(layout.names).cast(layout)
+            yield batch.select(layout.names).cast(layout).replace_schema_metadata(layout.metadata)
 
 
 def _event_batches(rows: Any) -> Iterator[pa.RecordBatch]:

@@ -1,7 +1,8 @@
 """The memory that a job shares with its writer. probe/src/channel.h has the same layout.
 
-It holds a header and three rings, each with one author: the native probe's events, its other rows, and whatever the
-recorder's Python sends. What is in it outlives the job, so SIGKILL loses nothing. The job keeps no descriptor for it.
+It holds a header and four rings, each with one author: the native probe's events, their patterns, its other rows, and
+whatever the recorder's Python sends. What is in it outlives the job, so SIGKILL loses nothing. The job keeps no
+descriptor for it.
 
 The two large rings start again from their first byte, at the position in their `ORIGIN` word, whenever they are empty.
 So they take little memory also where pages cannot be given back, as under gVisor.
@@ -16,24 +17,25 @@ import struct
 import sys
 from collections.abc import Iterator
 
-from torch_memtrace.common.codes import ROW
+from torch_memtrace.common.codes import COMPACT, PATTERN
 from torch_memtrace.common.guarding import ignoring
 
 # The header's words, by author: the probe, the writer (which the probe reads), the writer, and the recorder's Python.
-EVENTS_HEAD, SEQ, STEP, DROPPED, CPU_BYTES, NOTES_HEAD, URGENT, HEAP_SCAN_WANTED, NOTES_ORIGIN = range(9)
+EVENTS_HEAD, SEQ, STEP, DROPPED, CPU_BYTES, NOTES_HEAD, URGENT, HEAP_SCAN_WANTED, NOTES_ORIGIN, PATTERNS_HEAD = range(10)
 EVENTS_TAIL, NOTES_TAIL, TASKS_ASKED, CHECKPOINT_ASKED, STACKS_ARE_FULL = range(16, 21)
-ROWS_TAIL, ROWS_WRITTEN, ROUNDS, WRITER_PID, HAS_WRITTEN, HAS_FAILED, HEAP_ASKED = range(32, 39)
+ROWS_TAIL, ROWS_WRITTEN, ROUNDS, WRITER_PID, HAS_WRITTEN, HAS_FAILED, HEAP_ASKED, PATTERNS_TAIL = range(32, 40)
 ROWS_HEAD, ROWS_ORIGIN, FLUSHES_ASKED, HEAP_ANSWERED, *HEAP = range(48, 56)
 
-JSON, EVENTS, CHECKPOINT = range(3)  # kinds of message
-CHECKPOINT_HEADING = struct.Struct("qi12s")  # the position among the probe's events, the device and the table
+JSON, EVENTS, CHECKPOINT, COMPACT_CHECKPOINT = range(4)  # kinds of message
+CHECKPOINT_HEADING = struct.Struct("qqi12s")  # the positions among events and patterns, the device and the table
 EVENT_ROWS = 1 << 17
 
 _MIB = 1 << 20
 _PREFIX = struct.Struct("II")  # a message's length and kind
 _WORDS, _LINES = slice(0, 512), slice(512, 4096)
-_EVENTS = slice(_MIB, _MIB + EVENT_ROWS * ROW.size)
-_NOTES = slice(_EVENTS.stop, _EVENTS.stop + 256 * _MIB)
+_EVENTS = slice(_MIB, _MIB + EVENT_ROWS * COMPACT.size)
+_PATTERNS = slice(_EVENTS.stop, _EVENTS.stop + EVENT_ROWS * PATTERN.size)
+_NOTES = slice(_PATTERNS.stop, _PATTERNS.stop + 256 * _MIB)
 _ROWS = slice(_NOTES.stop, _NOTES.stop + 64 * _MIB)
 _SIZE = _ROWS.stop
 
@@ -107,7 +109,7 @@ class Channel:
 
     def lines(self) -> list[str]:
         """The writer's messages. It has no stderr: holding the job's would keep a pipe open after the job has ended."""
-        return bytes(self._memory[_LINES]).decode(errors="replace").split("\0")[0].split("\n")[:-1]
+        return bytes(self._memory[_LINES]).partition(b"\0")[0].decode(errors="replace").split("\n")[:-1]
 
     # The writer's side.
 
@@ -117,11 +119,20 @@ class Channel:
             encoded = lines.encode(errors="backslashreplace")
             self._memory[_LINES][: len(encoded)] = encoded
 
-    def take_events(self, head: int) -> bytes:
-        tail = self.words[EVENTS_TAIL]
-        rows = self._copy(_EVENTS, tail * ROW.size, head * ROW.size)
-        self.words[EVENTS_TAIL] = head
-        return rows
+    def take_events(self, head: int, patterns_head: int) -> tuple[bytes, bytes]:
+        """The events and the patterns before those positions."""
+        events = self._copy(_EVENTS, self.words[EVENTS_TAIL] * COMPACT.size, head * COMPACT.size)
+        patterns = self._copy(_PATTERNS, self.words[PATTERNS_TAIL] * PATTERN.size, patterns_head * PATTERN.size)
+        self.words[EVENTS_TAIL], self.words[PATTERNS_TAIL] = head, patterns_head
+        return events, patterns
+
+    def heads(self) -> list[int]:
+        """Read in this order, an event comes with its pattern, and both with their site and the checkpoint before."""
+        positions = []
+        for word in (EVENTS_HEAD, PATTERNS_HEAD, NOTES_HEAD):
+            positions.append(self.words[word])
+            _fence()
+        return positions
 
     def take_notes(self, head: int) -> Iterator[tuple[int, memoryview]]:
         return _split(self._take(_NOTES, NOTES_TAIL, NOTES_ORIGIN, head))

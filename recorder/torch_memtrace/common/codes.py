@@ -44,4 +44,14 @@ ROW_FIELDS = {
     "allocated_step": "i", "site_id": "i", "stream": "i", "pool": "i", "thread": "i", "owner_id": "i",
     "device": "b", "category": "b",
 }  # fmt: skip
-ROW = struct.Struct("".join(ROW_FIELDS.values()) + "0q")
+# As Pattern and Compact there. The names are those in compact_events.py.
+PATTERN_FIELDS = {
+    "bytes": "q", "requested_bytes": "q", "address": "q", "site_id": "i", "stream": "i", "pool": "i", "thread": "i",
+    "owner_id": "i", "back": "i", "extra_step": "i", "device": "b", "category": "b", "kind": "b", "freed_in": "b",
+    "extra_seq": "q", "extra_ns": "q", "extra_allocated": "q", "extra_reserved": "q", "age_seq": "q", "age_ns": "q",
+    "age_steps": "i",
+}  # fmt: skip
+COMPACT_FIELDS = {"jump": "i", "ticks_high": "H", "ticks_low": "B"}
+ROW, PATTERN, COMPACT = (
+    struct.Struct("".join(fields.values()) + "0q") for fields in (ROW_FIELDS, PATTERN_FIELDS, COMPACT_FIELDS)
+)

@@ -27,7 +27,10 @@ def stored(thing: object, name: str) -> Any:
 
 def is_a(thing: object, *kinds: type) -> bool:
     """`isinstance` asks a proxy for its `__class__`."""
-    return any(base in kinds for base in type.mro(type(thing)))
+    for kind in kinds:  # noqa: SIM110  # a generator costs five times as much
+        if type.__subclasscheck__(kind, type(thing)):
+            return True
+    return False
 
 
 def field(tensor: object, name: str) -> Any:

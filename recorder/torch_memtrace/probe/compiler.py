@@ -21,7 +21,8 @@ def build(library: Path, compiler: list[str], includes: list[Path], log: Path) -
     cuda = torch_build("cuda") is not None
     sources = [path for path in sorted(SOURCES.glob("*.cpp")) if cuda or not path.name.startswith("cuda_")]
     sources.sort(key=lambda path: path.name not in _SLOWEST_FIRST)
-    command = [*compiler, *flags(cuda), *(f"-isystem{path}" for path in includes)]
+    optimising = ["-fno-plt", "-fno-tree-slp-vectorize", *_link_time_flags(compiler, library, log)]
+    command = [*compiler, *flags(cuda), *optimising, *(f"-isystem{path}" for path in includes)]
 
     def compilation(source: Path) -> Step:
         target = library.with_name(source.stem + ".o")
@@ -33,9 +34,17 @@ def build(library: Path, compiler: list[str], includes: list[Path], log: Path) -
         raise ProbeUnavailable(f"the probe did not compile (see {log}); {REMEDY}")
     objects = [str(step.product) for step in steps if step.product.exists()]
     libraries = ["-lc10", "-ltorch_cpu", *(["-lc10_cuda", "-ltorch_cuda"] if cuda else []), "-ldl", "-pthread"]
-    link = [*compiler, "-shared", *objects, f"-L{TORCH_DIRECTORY / 'lib'}", *libraries, "-o", str(library)]
-    if run_steps([Step(link, library)], log):
+    link = [*compiler, "-shared", "-O2", *optimising, *objects, f"-L{TORCH_DIRECTORY / 'lib'}", *libraries]
+    if run_steps([Step([*link, "-o", str(library)], library)], log):
         raise ProbeUnavailable(f"the probe did not link (see {log}); {REMEDY}")
+
+
+def _link_time_flags(compiler: list[str], library: Path, log: Path) -> list[str]:
+    """An allocation passes through many files, which link-time optimisation joins. Not every linker can do it."""
+    source, trial = library.with_name("trial.cpp"), library.with_name("trial")
+    source.write_text("int main() {}")
+    run_steps([Step([*compiler, "-flto", str(source), "-o", str(trial)], trial, optional=True)], log)
+    return ["-flto"] if trial.exists() else []
 
 
 def self_test(library: Path, scratch: Path, log: Path) -> str | None:

@@ -54,6 +54,9 @@ class Probe(Protocol):
     def forget_module(self, address: int, reference: object, /) -> None:
         """A weak reference's callback."""
 
+    def in_eval_mode(self, references: list[Any], /) -> set[int]:
+        """The addresses of those modules, given by weak references. It runs at every step, so it calls no Python."""
+
     def label(self, tensor: int, category: int, owner: int, owned_like: int, /) -> bool:
         """Label a tensor's block, and say if that changed it. Tensors are given as `Labels.key` makes them."""
 

@@ -153,8 +153,11 @@ class Recorder(Recording):
     def finish_step(self) -> None:
         self.steps += 1
         self.probe.step()
-        if self.outbox.channel.words[layout.TASKS_ASKED] != self._task_requests_served or self._heap_scan.is_wanted():
+        if self.outbox.channel.words[layout.TASKS_ASKED] != self._task_requests_served:
             self.run_periodic_tasks()
+        elif self._heap_scan.is_wanted() and self.is_recording:
+            with self.guard("keepers"):
+                self._heap_scan.take_if_due()
 
     def _at_oom(self) -> None:
         self._heap_scan.take_at_oom()

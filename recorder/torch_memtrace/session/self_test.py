@@ -99,12 +99,10 @@ def _group_of_one() -> Any:
 def _read(directory: Path, table: str) -> Table:
     import pyarrow as pa
 
-    from torch_memtrace import schema
+    from torch_memtrace.compact_events import decode
 
-    batches = [batch for file in sorted(directory.rglob(f"{table}-*.arrows")) for batch in pa.ipc.open_stream(file)]
-    return [
-        row for batch in batches for row in (schema.decode_events(batch) if table == "events" else batch).to_pylist()
-    ]
+    files = [pa.ipc.open_stream(file).read_all() for file in sorted(directory.rglob(f"{table}-*.arrows"))]
+    return [row for file in files for rows in (decode(file) if table == "events" else [file]) for row in rows.to_pylist()]
 
 
 def _sites(tables: dict[str, Table]) -> dict[int, dict[str, Any]]:

@@ -6,6 +6,7 @@ Forward hooks would slow every call, make torch.compile warn and cost Transforme
 from __future__ import annotations
 
 import functools
+import operator
 import weakref
 from collections import Counter
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from torch_memtrace.sources.labels import Labels
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
 _MAX_REPEATS = 10_000  # of shared modules in one tree, whose paths can multiply
 _MAX_ROWS = 50_000
+_REFERENCE = operator.attrgetter("reference")
 _SEARCHES = 3  # for a class that forward makes anew on each call, and that is never found in the model
 
 
@@ -92,13 +94,8 @@ class Modules:
         return [(module, each.path, each.shown) for each in known if (module := each.reference()) is not None]
 
     def evaluating(self) -> set[int]:
-        """The ids of the named modules that are in eval mode. It runs at every step, so it calls no Python."""
-        read = object.__getattribute__
-        return {
-            id(module)
-            for each in list(self._known.values())
-            if (module := each.reference()) is not None and read(module, "__dict__").get("training") is False
-        }
+        """The ids of the named modules that are in eval mode."""
+        return self._recorder.probe.in_eval_mode(list(map(_REFERENCE, list(self._known.values()))))
 
     def name(self, running: list[Module]) -> None:
         """`running` holds the modules on the stack, outermost first."""

@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 from torch_memtrace.channel import shared_memory as layout
 from torch_memtrace.channel.shared_memory import Channel
-from torch_memtrace.common.codes import ROW
+from torch_memtrace.common.codes import COMPACT, PATTERN, ROW
 
 _ROUND_S = 0.2
-BATCH_ROWS = 1 << 14
+BATCH_ROWS = 1 << 15
 _MAX_WAITING_BYTES = 16 << 20  # while pyarrow is imported, or the disk is slow
 
 
 class Rows(NamedTuple):
-    """Event rows as codes.ROW lays them out."""
+    """Event rows as codes.ROW lays them out or, if there are `patterns`, as codes.COMPACT does."""
 
-    content: memoryview
+    content: bytes | memoryview
+    patterns: bytes | memoryview | None = None
     checkpoint_of: str | None = None  # the table in which they open a file
     device: int = 0
 
@@ -55,15 +56,14 @@ class ChannelReader:
 
     def _take(self, is_last: bool) -> Chunk:
         channel, words = self._channel, self._channel.words
-        # In this order, so that a stop comes with all that preceded it, and an event with its site.
-        position = words[layout.ROWS_HEAD]
+        position = words[layout.ROWS_HEAD]  # first, so that a stop comes with all that preceded it
         status = words[layout.SEQ], words[layout.STEP], words[layout.DROPPED]
-        events_head, notes_head = words[layout.EVENTS_HEAD], words[layout.NOTES_HEAD]
+        *heads, notes_head = channel.heads()
         notes, events = [], []
 
-        def take_events(until: int) -> None:
+        def take_events(until: int, patterns_until: int) -> None:
             if until > words[layout.EVENTS_TAIL]:
-                events.append(Rows(memoryview(channel.take_events(until))))
+                events.append(Rows(*channel.take_events(until, patterns_until)))
 
         for kind, content in (*channel.take_notes(notes_head), *channel.take_rows(position)):
             if kind == layout.JSON:
@@ -71,9 +71,14 @@ class ChannelReader:
             elif kind == layout.EVENTS:
                 events.append(Rows(content))
             else:
-                before, device, table = layout.CHECKPOINT_HEADING.unpack_from(content)
-                take_events(before)
-                events.append(Rows(content[layout.CHECKPOINT_HEADING.size :], table.rstrip(b"\0").decode(), device))
-        take_events(events_head)
-        size = sum(len(rows.content) for rows in events) + sum(2 * ROW.size + len(note) for note in notes) + 1024
+                *before, device, table = layout.CHECKPOINT_HEADING.unpack_from(content)
+                take_events(*before)
+                body, name = content[layout.CHECKPOINT_HEADING.size :], table.rstrip(b"\0").decode()
+                if kind == layout.COMPACT_CHECKPOINT:  # each row is the next pattern, which is all zeros
+                    events.append(Rows(bytes(len(body) // PATTERN.size * COMPACT.size), body, name))
+                else:
+                    events.append(Rows(body, None, name, device))
+        take_events(*heads)
+        size = sum(len(rows.content) + len(rows.patterns or b"") for rows in events)
+        size += sum(2 * ROW.size + len(note) for note in notes) + 1024
         return Chunk(notes, events, status, position, size, is_last)

@@ -43,9 +43,9 @@ class Monitor:
         with self._inbox.guard("nvml"):
             self._gpus.release_lock()
 
-    def notice(self, table: str, row: Row) -> None:
-        if table == "driver_calls" and row[2] == "context":
-            self._gpus.devices_with_context.add(row[4])
+    def notice(self, table: str, rows: list[Row]) -> None:
+        if table == "driver_calls":
+            self._gpus.devices_with_context.update(row[4] for row in rows if row[2] == "context")
         self._has_peers |= table in ("groups", "rpc_calls")
         if table in ("ooms", "driver_calls"):
             self._gpu_sampler.notice()

@@ -7,11 +7,13 @@ from torch_memtrace.environment.user_code import UserCode
 from torch_memtrace.writing.batches import Row
 
 
-def completed(table: str, row: Row, user_code: UserCode) -> Row:
+def completed(table: str, rows: list[Row], user_code: UserCode) -> list[Row]:
     if table == "frames":
-        frame_id, file, line, function = row
-        return frame_id, file, line if line > 0 else None, function, user_code.includes(file)
-    return _site(row) if table == "sites" else row
+        return [
+            (frame_id, file, line if line > 0 else None, function, user_code.includes(file))
+            for frame_id, file, line, function in rows
+        ]
+    return list(map(_site, rows)) if table == "sites" else rows
 
 
 def _site(row: Row) -> Row:

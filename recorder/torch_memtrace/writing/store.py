@@ -126,7 +126,7 @@ class Store:
             streams[-1] = stream.compacted()
 
     def _compact_events(self, stream: Stream) -> None:
-        """Steps repeat, but only a batch that holds many of them compresses by that. Slow steps make short batches."""
+        """Each batch costs over a kilobyte, and a job that allocates slowly makes short ones."""
         if stream.batches > 2 and stream.size > _COMPACT_EVENT_BYTES * stream.rows:
             with contextlib.suppress(OSError):  # the file is as good as it was
                 streams, compacted = self._streams["events"], stream.compacted()

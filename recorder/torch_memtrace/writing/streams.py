@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from torch_memtrace import schema
-from torch_memtrace.checksum import checksum
+from torch_memtrace import checksum, schema
 
 # Threads would compete with the job. On columns of eight-byte values, level 3 is smaller than level 1 and also faster,
 # because it looks for matches of that length first.
 _WRITE = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 3), use_threads=False)
+_WRITE_SMALL = pa.ipc.IpcWriteOptions(use_threads=False)
+_SMALL_ROWS = 8  # in so few, zstd's frames take more than they save
 _READ = pa.ipc.IpcReadOptions(use_threads=False)
 _MERGED_ROWS = 1 << 16
 
@@ -24,12 +25,13 @@ class Stream:
         self.path, self.table = path, table
         self.size = self.opening_size = self.rows = self.batches = 0
         self._file = _open(path, "wb")
-        self._writer = pa.ipc.new_stream(self._file, schema.TABLES[table], options=_WRITE)
+        self.is_open = True
 
     def write(self, batch: pa.RecordBatch) -> None:
         """After an error the stream is closed, because whatever followed half a batch would be unreadable."""
+        options = _WRITE_SMALL if len(batch) <= _SMALL_ROWS and self.table != "facts" else _WRITE
         try:
-            self._writer.write_batch(batch, custom_metadata={schema.CHECKSUM_KEY: str(checksum(batch))})
+            self._file.write(checksum.serialize(batch, options, opens_file=not self.batches))
         except OSError:
             self.close()
             raise
@@ -38,12 +40,8 @@ class Stream:
         self.size = self._file.tell()
         self.opening_size = self.opening_size or self.size
 
-    @property
-    def is_open(self) -> bool:
-        return self._writer is not None
-
     def close(self) -> None:
-        self._writer = None
+        self.is_open = False
         with contextlib.suppress(OSError):
             self._file.close()
 
@@ -52,7 +50,7 @@ class Stream:
         replacement = Stream(self.path + ".new", self.table)
         try:
             with _open(self.path, "rb") as file:
-                for batch in _merged(pa.ipc.open_stream(file, options=_READ)):
+                for batch in _merged(pa.ipc.open_stream(file, options=_READ), self.table):
                     replacement.write(batch)
             os.replace(replacement.path, self.path)
         except OSError:
@@ -68,19 +66,19 @@ class Stream:
             os.unlink(self.path)
 
 
-def _merged(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
-    if reader.schema != schema.STORED_EVENTS:
-        yield from reader.read_all().combine_chunks().to_batches()
-        return
-    yield reader.read_next_batch()  # the checkpoint
+def _merged(reader: pa.RecordBatchReader, table: str) -> Iterator[pa.RecordBatch]:
+    if table == "events":
+        yield reader.read_next_batch()  # the checkpoint
+    is_plain = reader.schema == schema.STORED_EVENTS  # whose batches each begin with absolute values
     waiting: list[pa.RecordBatch] = []
     rows = 0
     for batch in itertools.chain(reader, [None]):
         if waiting and (batch is None or rows + len(batch) > _MERGED_ROWS):
-            yield schema.encode_events(pa.Table.from_batches(waiting).combine_chunks().to_batches()[0])
+            (merged,) = pa.Table.from_batches(waiting).combine_chunks().to_batches()
+            yield schema.encode_events(merged) if is_plain else merged
             waiting, rows = [], 0
         if batch is not None:
-            waiting.append(schema.decode_events(batch))
+            waiting.append(schema.decode_events(batch) if is_plain else batch)
             rows += len(batch)
 
 

@@ -10,10 +10,9 @@ from typing import Any
 from torch_memtrace import schema
 from torch_memtrace.channel import shared_memory as layout
 from torch_memtrace.channel.shared_memory import Channel
-from torch_memtrace.common.codes import ROW
 from torch_memtrace.environment import liveness
 from torch_memtrace.environment.user_code import UserCode
-from torch_memtrace.writing.batches import TILE_ROWS, Row, batch_from_events, batch_from_rows
+from torch_memtrace.writing.batches import Row, batch_from_events, batch_from_rows
 from torch_memtrace.writing.channel_reader import Chunk, Rows
 from torch_memtrace.writing.inbox import Inbox
 from torch_memtrace.writing.job import Job
@@ -25,7 +24,6 @@ from torch_memtrace.writing.store import Store
 _HEARTBEAT_S = 1.0
 _RETRY_S = 2.0
 _MAX_ROWS_TO_RETRY = 50_000
-_BATCH_BYTES = TILE_ROWS * ROW.size
 _COLLECTIVE = schema.TABLES["sites"].names.index("collective")
 _ALLOCATION_TABLES = ("events", "peak", "oom", "windows", "site_totals", "forms", "form_layouts", "size_limits")
 
@@ -54,13 +52,19 @@ class Writer:
 
     def write(self, chunk: Chunk) -> bool:
         """Returns whether more may come."""
-        for table, *row in json.loads(b"[" + b",".join(chunk.notes) + b"]"):
-            if table in schema.TABLES:
-                self._rows[table].append(completed(table, row, self._user_code))
-                self._monitor.notice(table, row)
-                self._describe_statements(table, self._rows[table][-1])
+        sent: dict[str, list[Row]] = {table: [] for table in schema.TABLES}
+        requests: list[Row] = []
+        for row in json.loads(b"[" + b",".join(chunk.notes) + b"]"):
+            if row[0] in sent:
+                sent[row.pop(0)].append(row)
             else:
-                getattr(self, f"_on_{table}")(*row)
+                requests.append(row)
+        for table, rows in sent.items():
+            if rows:
+                self._monitor.notice(table, rows)
+                self._add_rows(table, completed(table, rows, self._user_code))
+        for name, *arguments in requests:
+            getattr(self, f"_on_{name}")(*arguments)
         if self._discards:
             self._store.discard()
         elif self._is_recording or self._is_stopping or chunk.events:
@@ -70,12 +74,15 @@ class Writer:
         self._words[layout.ROWS_WRITTEN] = chunk.position
         return not (chunk.is_last or self._is_released)
 
-    def _describe_statements(self, table: str, row: Row) -> None:
+    def _add_rows(self, table: str, rows: list[Row]) -> None:
+        self._rows[table] += rows
         if table == "frames":
-            self._statements.add_frame(row[0], row[1], row[2], row[4])
-        elif table == "sites" and row[_COLLECTIVE]:
-            with self._inbox.guard("statements"):
-                self._rows["statements"] += self._statements.describe(row[1] or ())
+            for frame_id, file, line, _, is_user in rows:
+                self._statements.add_frame(frame_id, file, line, is_user)
+        elif table == "sites":
+            for site in (row for row in rows if row[_COLLECTIVE]):
+                with self._inbox.guard("statements"):
+                    self._rows["statements"] += self._statements.describe(site[1] or ())
 
     # What the job's Python sends besides rows.
 
@@ -130,14 +137,13 @@ class Writer:
             self._flush("facts", "heartbeats")
             self._words[layout.HAS_WRITTEN] = 1
         self._flush("data_names", "frames", "sites")  # before the rows that refer to them
-        for content, table, device in events if self._records_allocations else ():
+        for content, patterns, table, device in events if self._records_allocations else ():
             if table:
-                store.write_checkpoint(table, device, batch_from_events(content))
+                store.write_checkpoint(table, device, batch_from_events(content, patterns))
                 if table == "events":
                     self._checkpoint_asked = False
             else:
-                for at in range(0, len(content), _BATCH_BYTES):
-                    store.append_events(batch_from_events(content[at : at + _BATCH_BYTES]))
+                store.append_events(batch_from_events(content, patterns))
         self._flush(*(table for table in schema.TABLES if table != "facts"), "facts")  # the exit record comes last
 
         store.tidy()

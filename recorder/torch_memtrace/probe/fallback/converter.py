@@ -155,6 +155,6 @@ class Converter:
         self._outbox.channel.words[layout.SEQ] = self._live.seq
 
     def _send_checkpoint(self, table: str, device: int, devices: list[int]) -> None:
-        heading = layout.CHECKPOINT_HEADING.pack(0, device, table.encode())
+        heading = layout.CHECKPOINT_HEADING.pack(0, 0, device, table.encode())
         rows = (row for each in devices for row in self._live.checkpoint(each))
         self._outbox.send(layout.CHECKPOINT, heading + _packed(rows))

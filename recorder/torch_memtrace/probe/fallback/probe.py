@@ -177,6 +177,9 @@ class FallbackProbe:
 
     def forget_module(self, address: int, reference: object, /) -> None: ...
 
+    def in_eval_mode(self, references: list[Any], /) -> set[int]:
+        return set()  # no module is ever named
+
     def wake_at_next_op(self, wake: Callable[[], None] | None, /) -> None: ...
 
     def notice_region(self, path_type: type[str], /) -> None: ...

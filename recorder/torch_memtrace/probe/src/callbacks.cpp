@@ -93,7 +93,7 @@ void name_modules() {
   });
 }
 
-void wake_if_on_standby() {
+MEMTRACE_APART void wake_if_on_standby() {
   if (!waker.load(std::memory_order_relaxed) || !Py_IsInitialized() || !top_frame_position()) return;
   if (PyObject* wake = waker.exchange(nullptr)) inside_op([&] { return call_unseen(wake); });
 }

@@ -1,6 +1,7 @@
 #include "channel.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cstring>
 #include <set>
 
@@ -9,11 +10,11 @@
 namespace memtrace {
 namespace {
 
-constexpr size_t kHeaderBytes = 1 << 20, kNotesAt = kHeaderBytes + kEventRows * sizeof(Row);
+constexpr size_t kEventsAt = 1 << 20, kPatternsAt = kEventsAt + kEventRows * sizeof(Compact);
+constexpr size_t kNotesAt = kPatternsAt + kEventRows * sizeof(Pattern);
 // Large enough for a checkpoint of two million blocks. Only what is unread takes memory.
 constexpr int64_t kNotesBytes = 256 << 20, kReleasedAtOnce = 1 << 20;
 constexpr int64_t kMaxUnreadNotes = 8 << 20, kUsualNoteBytes = 256;
-enum Message : uint32_t { kJson, kEvents, kCheckpoint };
 
 Header no_channel;
 char* memory;
@@ -21,7 +22,7 @@ int64_t checkpoints_end;
 auto& already_missing = *new std::set<std::string>;
 
 bool send(Message kind, std::string_view first, std::string_view second = {}) {
-  uint32_t prefix[] = {uint32_t(first.size() + second.size()), kind};
+  uint32_t prefix[] = {uint32_t(first.size() + second.size()), uint32_t(kind)};
   int64_t size = sizeof prefix + first.size() + second.size();
   if (!memory || unread_bytes() + size > kNotesBytes - kReleasedAtOnce) return false;
   int64_t head = observe(header().notes_head);
@@ -40,35 +41,43 @@ struct AppendJson {
   std::string& out;
 
   void operator()(std::monostate) const { out += "null"; }
-  void operator()(int64_t number) const { out += std::to_string(number); }
+  void operator()(int64_t number) const {
+    char digits[20];
+    out.append(digits, std::to_chars(digits, std::end(digits), number).ptr - digits);
+  }
   void operator()(const std::string& text) const {
     out += '"';
-    for (unsigned char byte : text) {
-      if (byte >= ' ' && byte != '"' && byte != '\\')
-        out += byte;
-      else
-        out += {'\\', 'u', '0', '0', char('0' + byte / 16), "0123456789abcdef"[byte % 16]};
+    for (const char *at = text.data(), *end = at + text.size();; ++at) {
+      const char* special = std::find_if(at, end, [](unsigned char byte) { return byte < ' ' || byte == '"' || byte == '\\'; });
+      out.append(at, special - at);
+      if ((at = special) == end) break;
+      out += {'\\', 'u', '0', '0', char('0' + *at / 16), "0123456789abcdef"[*at % 16]};
     }
     out += '"';
   }
   void operator()(const std::vector<int32_t>& numbers) const {
     out += '[';
-    for (const int32_t& number : numbers) out += (&number == numbers.data() ? "" : ",") + std::to_string(number);
+    for (const int32_t& number : numbers) {
+      if (&number != numbers.data()) out += ',';
+      (*this)(number);
+    }
     out += ']';
   }
 };
 
 void send_row(const char* table, std::initializer_list<Value> values) {
-  std::string json = std::string("[\"") + table + '"';
+  static auto& json = *new std::string;
+  json.assign("[\"").append(table) += '"';
   for (const Value& value : values) std::visit(AppendJson{json += ','}, value);
-  send(kJson, json += ']');
+  send(Message::Json, json += ']');
 }
 
 }  // namespace
 
 std::atomic<Header*> g_header{&no_channel};
 
-void* event_memory() { return memory + kHeaderBytes; }
+void* event_memory() { return memory + kEventsAt; }
+void* pattern_memory() { return memory + kPatternsAt; }
 
 void use_channel(void* address) {
   memory = static_cast<char*>(address);
@@ -95,8 +104,8 @@ void note_missing(const char* what, const char* why) {
   if (already_missing.insert(what).second) send_row("missing", {std::string(what), std::string(why)});
 }
 
-bool send_checkpoint(std::string_view heading, std::string_view rows) {
-  if (!send(kCheckpoint, heading, rows)) return false;
+bool send_checkpoint(Message kind, std::string_view heading, std::string_view rows) {
+  if (!send(kind, heading, rows)) return false;
   checkpoints_end = observe(header().notes_head);
   return true;
 }

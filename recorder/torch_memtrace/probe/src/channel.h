@@ -12,7 +12,7 @@ namespace memtrace {
 struct Header {
   using Word = std::atomic<int64_t>;
   alignas(128) Word events_head;
-  Word seq, step, dropped, cpu_bytes, notes_head, urgent, heap_scan_wanted, notes_origin;
+  Word seq, step, dropped, cpu_bytes, notes_head, urgent, heap_scan_wanted, notes_origin, patterns_head;
   alignas(128) Word events_tail;
   Word notes_tail, tasks_asked, checkpoint_asked, stacks_are_full;
 };
@@ -24,6 +24,7 @@ inline int64_t observe(const Header::Word& word) { return word.load(std::memory_
 
 constexpr size_t kEventRows = 1 << 17;
 void* event_memory();
+void* pattern_memory();
 void use_channel(void* address);  // null for none
 
 // A row of any table but the event tables.
@@ -31,7 +32,8 @@ void note(const char* table, std::initializer_list<Value> values);
 bool has_space_for_notes(size_t count);
 void note_missing(const char* what, const char* why);  // once for each `what`
 
-bool send_checkpoint(std::string_view heading, std::string_view rows);  // false if it does not fit
+enum class Message : uint32_t { Json, Events, Checkpoint, CompactCheckpoint };
+bool send_checkpoint(Message kind, std::string_view heading, std::string_view rows);  // false if it does not fit
 int64_t unread_bytes();
 
 // Has the writer write now what it would otherwise collect for a fifth of a second.

@@ -12,7 +12,7 @@ constexpr int64_t kMaxUnreadBytes = 8 << 20;
 
 Row heading(int index) {
   if (!g_live.ts_ns) g_live.ts_ns = now_ns();
-  Row row{g_live.seq, g_live.ts_ns, g_live.device(index).allocated, g_live.reserved(index), g_step, Kind::Checkpoint};
+  Row row{g_live.latest(Kind::Checkpoint, index)};
   row.span = {row.seq, row.ts_ns};
   row.span.allocated_step = g_step;
   row.span.device = index;
@@ -76,7 +76,7 @@ void checkpoint_peaks() {
   for (int index = kPinned; index < kMaxGpus; ++index) {
     Device& device = g_live.device(index);
     if (!std::exchange(device.peak_changed, false) || !device.peak.seq) continue;
-    Row head = device.peak;
+    Row head{device.peak};
     head.span = {head.seq, head.ts_ns, 0, index < 0 ? kUnknown : device.peak_reserved};
     head.span.allocated_step = head.step;
     head.span.device = index;
@@ -87,14 +87,14 @@ void checkpoint_peaks() {
   }
 }
 
-void checkpoint_everything() {
+MEMTRACE_APART void checkpoint_everything() {
   checkpoint_peaks();
   publish(header().seq, g_live.seq);
   publish(header().cpu_bytes, private_cpu_bytes());
   std::vector<Row> rows;
   for (int index = kPinned; index < kMaxGpus; ++index)
     if (index == kCpu || g_live.device(index).used) append_device(rows, index);
-  queue_checkpoint("events", kUnknown, rows);
+  begin_event_file(rows);
 }
 
 void on_oom(const Placement& request, int64_t device_free_bytes, const Value& limit_bytes, const char* requester) {

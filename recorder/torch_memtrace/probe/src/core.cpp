@@ -1,6 +1,5 @@
 #include "core.h"
 
-#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@ namespace memtrace {
 Lock g_lock;
 std::atomic<bool> g_recording, g_allocations, g_started, g_failed;
 int32_t g_step;
+ThreadSlot g_thread_slots[256];
 
 namespace {
 
@@ -21,11 +21,19 @@ constexpr size_t kMaxNames = 1 << 16;
 
 int64_t clock_offset;
 
-// Here and elsewhere state is never destroyed, because tensors are still freed during exit.
 auto& texts = *new std::deque<std::string>(1);
 auto& names = *new std::unordered_map<std::string_view, Name>;
 
+thread_local Thread t_thread;
+
+// The next thread may get the same identity.
+void release_slot(void* slot) { static_cast<ThreadSlot*>(slot)->owner = 0; }
+
+pthread_key_t slot_key;
+const bool has_slot_key = pthread_key_create(&slot_key, release_slot) == 0;
+
 void after_fork_in_child() {
+  for (ThreadSlot& slot : g_thread_slots) slot.owner = 0;
   g_recording = g_allocations = g_started = false;
   use_channel(nullptr);
   t_thread.os_id = 0;
@@ -36,7 +44,19 @@ void after_fork_in_child() {
 
 int32_t os_thread_id() { return syscall(SYS_gettid); }
 
-void Lock::wait() {
+// A thread tries for its slot once, so that it does not take it again while it ends.
+__attribute__((noinline, cold)) Thread& find_thread() noexcept {
+  if (t_thread.os_id) return t_thread;
+  t_thread.os_id = os_thread_id();
+  ThreadSlot& slot = slot_of_thread(thread_identity());
+  if (uintptr_t none = 0; has_slot_key && slot.owner.compare_exchange_strong(none, thread_identity())) {
+    slot.thread = &t_thread;
+    if (pthread_setspecific(slot_key, &slot)) release_slot(&slot);
+  }
+  return t_thread;
+}
+
+__attribute__((noinline, cold)) void Lock::wait() {
   for (int tries = 0; held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire); ++tries)
     if (tries > 1000) usleep(20);  // the holder is not running, or is copying a checkpoint
 }

@@ -3,6 +3,8 @@
 // Locks are taken in this order: the GIL, an allocator's lock, the probe's. So code that holds the
 // probe's lock never calls Python or an allocator, and an allocator callback never takes the GIL.
 #pragma once
+#include <pthread.h>
+
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -12,7 +14,19 @@
 #include <variant>
 #include <vector>
 
+// For the code that runs at each op and allocation: what belongs in it, and what would only crowd it.
+#define MEMTRACE_INLINE __attribute__((always_inline)) inline
+#define MEMTRACE_APART __attribute__((noinline))
+
 namespace memtrace {
+
+// State is never destroyed, because tensors are still freed during exit. Unlike `*new`, this has a fixed address.
+template <class State>
+union Permanent {
+  State value;
+  Permanent() : value() {}
+  ~Permanent() {}
+};
 
 constexpr int kCpu = -1, kPinned = -2, kUnknown = -1;  // as in schema.py
 constexpr int kMaxGpus = 64;
@@ -34,6 +48,15 @@ struct BackwardNode {
   uint64_t forward_thread, number;
 };
 
+// What the CUDA allocator's tracker has said of the block that is about to be reported.
+struct TrackedBlock {
+  uintptr_t address;
+  int64_t requested;
+  const void* stream;
+  std::pair<uint64_t, uint64_t> pool;
+  bool free_completed;
+};
+
 struct OpAccess;
 
 struct Thread {
@@ -41,6 +64,7 @@ struct Thread {
   int32_t op_depth;
   Watch watch;          // of the outermost running operator
   int32_t watched_ops;  // how many of the running operators are watched for shapes
+  const void* autograd_state;  // torch's, for this thread
   const char* op;  // the outermost running operator
   OpAccess* access;      // its arguments, if they are observed
   bool observes_nested;  // because it may run ops on other tensors than those
@@ -54,6 +78,7 @@ struct Thread {
   bool in_gc;
   bool accumulating;     // the running backward node stores a gradient
   bool device_is_known;  // the current CUDA device's context has been recorded
+  TrackedBlock tracked;
 
   // The stack is read once per op, and holds while the top frame stays at the same instruction.
   bool origin_is_fresh, recomputing, is_compiled;
@@ -62,6 +87,7 @@ struct Thread {
   Phase phase;
 
   BackwardNode node;         // as the running op found it
+  BackwardNode engine_node;  // the one that autograd's engine is evaluating
   BackwardNode remote_node;  // distributed autograd runs nodes without making them current
   bool is_autograds;         // one of the threads that autograd keeps for the GPUs
   uint64_t engine_frame;     // the top frame while backward runs no Python
@@ -73,20 +99,37 @@ struct Thread {
   bool is_without_gil;          // torch released it, and that is one of `torch_depth`
   const void* backward_caller;  // the Python frame that waits for backward, if any
 };
-inline thread_local Thread t_thread;
 int32_t os_thread_id();
 
-inline Thread& this_thread() {
-  Thread* thread = &t_thread;
-  asm("" : "+r"(thread));  // or the compiler looks the address up again at each use
-  if (__builtin_expect(!thread->os_id, 0)) thread->os_id = os_thread_id();
-  return *thread;
+// A library that is loaded late reaches its thread-local variables through a call to the loader. The initial-exec model
+// avoids that, but takes from a small reserve without which the job's later imports fail. So threads are found here.
+struct ThreadSlot {
+  std::atomic<uintptr_t> owner;
+  Thread* thread;
+};
+extern ThreadSlot g_thread_slots[256];
+Thread& find_thread() noexcept;
+
+inline uintptr_t thread_identity() {
+#if __GNUC__ >= 11 || __clang_major__ >= 13
+  return uintptr_t(__builtin_thread_pointer());
+#else
+  return uintptr_t(pthread_self());
+#endif
+}
+
+inline ThreadSlot& slot_of_thread(uintptr_t identity) { return g_thread_slots[(identity >> 12) % std::size(g_thread_slots)]; }
+
+MEMTRACE_INLINE Thread& this_thread() {
+  uintptr_t identity = thread_identity();
+  ThreadSlot& slot = slot_of_thread(identity);
+  return __builtin_expect(slot.owner.load(std::memory_order_relaxed) == identity, 1) ? *slot.thread : find_thread();
 }
 
 // Held for a hundred nanoseconds at a time. Unlike a mutex, it is released without an atomic instruction.
 class Lock {
  public:
-  void lock() {
+  MEMTRACE_INLINE void lock() {
     if (held_.exchange(true, std::memory_order_acquire)) wait();
   }
   void unlock() { held_.store(false, std::memory_order_release); }
@@ -105,15 +148,16 @@ extern int32_t g_step;
 
 // Runs `work` under the lock if `gate` is open. No exception may reach the job.
 template <class Work>
-void locked_if(const std::atomic<bool>& gate, Work&& work) noexcept {
+MEMTRACE_INLINE void locked_if(const std::atomic<bool>& gate, Work&& work) noexcept {
   if (!gate.load(std::memory_order_relaxed)) return;
-  std::lock_guard guard(g_lock);
+  g_lock.lock();
   try {
     if (gate.load(std::memory_order_relaxed)) work();
   } catch (...) {
     g_recording = g_allocations = g_started = false;
     g_failed = true;
   }
+  g_lock.unlock();
 }
 
 // Between two allocations torch's own work empties the processor's nearest caches.

@@ -21,28 +21,17 @@ namespace allocator = c10::cuda::CUDACachingAllocator;
 using Entry = allocator::TraceEntry;
 using PoolId = decltype(allocator::SegmentInfo::owner_private_pool_id);
 
-// What the tracker has said of the block that is about to be reported.
-struct Pending {
-  uintptr_t address;
-  int64_t requested;
-  const void* stream;
-  PoolId pool;
-  bool free_completed;
-};
-thread_local Pending t_pending;
-
 std::atomic<bool> gets_reports, attached, tracking;
 std::set<uintptr_t>* freed_during_snapshot;
 
-int32_t stream_number(const void* stream) {
-  static auto& numbers = *new std::map<const void*, int32_t>;
-  return stream ? numbers.try_emplace(stream, numbers.size() + 1).first->second : 0;
+template <class Key>
+MEMTRACE_APART int32_t number_by_first_use(Key key) {
+  static auto& numbers = *new std::map<Key, int32_t>;
+  return numbers.try_emplace(key, numbers.size() + 1).first->second;
 }
 
-int32_t pool_number(PoolId pool) {
-  static auto& numbers = *new std::map<PoolId, int32_t>;
-  return pool.first || pool.second ? numbers.try_emplace(pool, numbers.size() + 1).first->second : 0;
-}
+int32_t stream_number(const void* stream) { return stream ? number_by_first_use(stream) : 0; }
+int32_t pool_number(PoolId pool) { return pool.first || pool.second ? number_by_first_use(pool) : 0; }
 
 #if MEMTRACE_TORCH >= 208
 PoolId pool_of(const Entry& entry) { return entry.mempool_; }
@@ -83,7 +72,7 @@ void notice_limit(const Entry& entry) {
   });
 }
 
-void track(const Entry& entry) {
+MEMTRACE_APART void track_rare(const Entry& entry) {
   if (entry.device_ >= kMaxGpus) return;
   notice_unnamed_pool(entry);
   if (entry.action_ == Entry::SEGMENT_ALLOC || entry.action_ == Entry::SEGMENT_MAP) notice_limit(entry);
@@ -93,16 +82,7 @@ void track(const Entry& entry) {
     if (kind != Kind::SegmentFree) after_segment_added_or_unmapped(entry.device_);
   };
   switch (entry.action_) {
-    case Entry::ALLOC:
-    case Entry::FREE_REQUESTED:
-      t_pending = {entry.addr_, int64_t(entry.size_), entry.stream_, pool_of(entry), false};
-      break;
-    case Entry::FREE_COMPLETED:
-      if (Pending& pending = t_pending; pending.address == entry.addr_)
-        pending.free_completed = true;
-      else
-        locked_if(g_started, [&] { on_free_completed(entry.addr_); });
-      break;
+    case Entry::FREE_COMPLETED: return locked_if(g_started, [&] { on_free_completed(entry.addr_); });
     case Entry::SEGMENT_ALLOC: return segment(Kind::SegmentAlloc);
     case Entry::SEGMENT_FREE: return segment(Kind::SegmentFree);
     case Entry::SEGMENT_MAP: return segment(Kind::SegmentMap);
@@ -113,6 +93,18 @@ void track(const Entry& entry) {
     }
     default: break;
   }
+}
+
+void track(const Entry& entry) {
+  TrackedBlock& block = this_thread().tracked;
+  if (entry.action_ == Entry::ALLOC)
+    block = {entry.addr_, int64_t(entry.size_), entry.stream_, pool_of(entry)};
+  else if (entry.action_ == Entry::FREE_REQUESTED)
+    block.address = entry.addr_, block.free_completed = false;
+  else if (entry.action_ == Entry::FREE_COMPLETED && block.address == entry.addr_)
+    block.free_completed = true;
+  else
+    track_rare(entry);
 }
 
 void adopt(const allocator::SegmentInfo& segment) {
@@ -132,18 +124,19 @@ void on_report(void* pointer, int64_t size, size_t total_allocated, c10::Device 
   if (!g_started.load(std::memory_order_relaxed) || device.index() >= kMaxGpus) return;
   // CUDA was first used from C++, which skips Python's start-up callbacks. The snapshot includes this block.
   if (!attached.load(std::memory_order_relaxed)) attach_to_cuda_allocator();
-  Pending pending = std::exchange(t_pending, {});
-  if (!tracking.load(std::memory_order_relaxed) || pending.address != uintptr_t(pointer)) return;
+  TrackedBlock& block = this_thread().tracked;
+  uintptr_t address = std::exchange(block.address, 0);
+  if (!tracking.load(std::memory_order_relaxed) || address != uintptr_t(pointer)) return;
   if (size > 0)
     locked_if(g_allocations, [&] {
-      on_alloc({device.index(), pending.address, size, pending.requested, stream_number(pending.stream), pool_number(pending.pool)});
+      on_alloc({device.index(), address, size, block.requested, stream_number(block.stream), pool_number(block.pool)});
       if (allocated_bytes(device.index()) != int64_t(total_allocated) && !freed_during_snapshot)
         note_missing("cuda_blocks", "some CUDA blocks were not seen, so totals differ from the allocator's");
     });
   else
     locked_if(g_started, [&] {
-      if (freed_during_snapshot) freed_during_snapshot->insert(pending.address);
-      on_free(pending.address, !pending.free_completed);
+      if (freed_during_snapshot) freed_during_snapshot->insert(address);
+      on_free(address, !block.free_completed);
     });
 }
 
@@ -171,7 +164,7 @@ void refresh_cuda_blocks() try {
   note_missing("earlier_blocks", "the CUDA blocks that existed before recording began could not be listed");
 }
 
-bool attach_to_cuda_allocator() {
+MEMTRACE_APART bool attach_to_cuda_allocator() {
   if (!gets_reports) return false;  // segments without their blocks would read as fragmentation
   // Attaching to an allocator that is not initialised succeeds and does nothing. A second caller must not
   // wait for the first: it may hold a device's lock that the first one needs.

@@ -7,11 +7,16 @@
 namespace memtrace {
 namespace {
 
+template <class Real, class... Arguments>
+MEMTRACE_APART auto switch_to_new_device(Real real, Arguments... arguments) {
+  DeviceBeforeSwitch remembered;
+  return real(arguments...);
+}
+
 template <class Real, class... Others>
 auto switch_device(Real real, c10::DeviceIndex device, Others... others) {
   if (context_is_known(device) || !g_recording.load(std::memory_order_relaxed)) return real(device, others...);
-  DeviceBeforeSwitch remembered;
-  return real(device, others...);
+  return switch_to_new_device(real, device, others...);
 }
 
 }  // namespace

@@ -84,6 +84,7 @@ inline PyObject* first_argument(Frame* frame) {
 
 // PyUnicode_AsUTF8 allocates, which crashes without the GIL, and refuses the surrogates of undecodable paths.
 inline std::string utf8(PyObject* text) {
+  if (PyUnicode_IS_ASCII(text)) return {static_cast<const char*>(PyUnicode_DATA(text)), size_t(PyUnicode_GET_LENGTH(text))};
   std::string out;
   for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(text); ++i) {
     Py_UCS4 point = PyUnicode_READ(PyUnicode_KIND(text), PyUnicode_DATA(text), i);

@@ -63,7 +63,7 @@ void link_to_node(Block& block, uint64_t thread, uint64_t number) {
   if (!usage.keepers.empty() && !usage.keepers[0].path.empty()) usage.keepers.emplace(usage.keepers.begin());  // until the next lookup
 }
 
-void notice_node(const BackwardNode& node) {
+MEMTRACE_APART void notice_node(const BackwardNode& node) {
   if (node.number == UINT64_MAX) return;
   uint64_t key = node_key(node.forward_thread, node.number);
   stamp_last_node();

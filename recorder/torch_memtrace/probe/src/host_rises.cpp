@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cstdio>
+#include <charconv>
 
 #include "host_rises.h"
 #include "sites.h"
@@ -26,12 +26,14 @@ struct State {
 State& state = *new State;
 
 int64_t anonymous_bytes() {
-  char text[128] = {};
+  char text[128];
   int saved_errno = errno, file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-  long long resident = 0, shared = 0;
-  if (file >= 0 && read(file, text, sizeof text - 1) > 0) sscanf(text, "%*d %lld %lld", &resident, &shared);
+  char *at = text, *end = text + (file < 0 ? 0 : std::max<ssize_t>(read(file, text, sizeof text), 0));
   if (file >= 0) close(file);
   errno = saved_errno;
+  int64_t size = 0, resident = 0, shared = 0;
+  for (int64_t* pages : {&size, &resident, &shared})
+    if (at < end) at += std::from_chars(at, end, *pages).ptr - at + 1;
   return (resident - shared) * getpagesize();
 }
 
@@ -46,7 +48,7 @@ void record_rise(int64_t bytes, bool in_op, Site site_of) {
 
 }  // namespace
 
-void time_host_memory(Thread& thread, bool in_op) {
+MEMTRACE_APART void time_host_memory(Thread& thread, bool in_op) {
   int64_t now = now_ns();
   if (now < due_ns.load(std::memory_order_relaxed)) return;
   due_ns = now + kIntervalNs;

@@ -10,38 +10,69 @@
 
 namespace memtrace {
 
-LiveBlocks& g_live = *new LiveBlocks;
+Permanent<LiveBlocks> g_live_storage;
 
 namespace {
 
 // Written immediately if it is host memory or makes a new peak: it may be what gets the process killed.
 constexpr int64_t kLargeBytes = 64 << 20;
-// Finer times are noise that would not compress. No two events share one, so time alone can order them.
-constexpr int64_t kTickNs = 256;
 
-void begin_event() {
+// No two events share a time, so time alone can order them.
+MEMTRACE_INLINE void begin_event() {
   ++g_live.seq;
   g_live.ts_ns = std::max(now_ns() & -kTickNs, g_live.ts_ns + kTickNs);
 }
 
-Row make_row(Kind kind, const Span& span, FreedIn freed_in = FreedIn::None) {
-  int64_t allocated = g_live.device(span.device).allocated;
-  return {g_live.seq, g_live.ts_ns, allocated, g_live.reserved(span.device), g_step, kind, freed_in, span};
-}
-
-void emit(Kind kind, const Span& span, FreedIn freed_in = FreedIn::None) {
-  if (!g_allocations.load(std::memory_order_relaxed)) return;
-  queue_row(make_row(kind, span, freed_in));
+MEMTRACE_INLINE void emit(Kind kind, const Span& span, FreedIn freed_in = FreedIn::None) {
+  kind == Kind::Alloc ? queue_allocation(span) : kind == Kind::Free ? queue_free(span, freed_in) : queue_event(kind, span, freed_in);
   if (checkpoint_is_due(false)) checkpoint_everything();
 }
 
-Span new_span(const Placement& at, Thread& thread, Site& site) {
-  bool seen = g_allocations.load(std::memory_order_relaxed);
-  if (seen) site = current_site(thread);
+Site site_if_recording(Thread& thread) { return g_allocations.load(std::memory_order_relaxed) ? current_site(thread) : Site{}; }
+
+MEMTRACE_INLINE void begin_span(Span& span, const Placement& at, const Thread& thread, const Site& site) {
   begin_event();
   g_live.device(at.device).used = true;
-  return {g_live.seq, g_live.ts_ns, at.bytes, at.requested, int64_t(at.address), g_step, site.id, at.stream,
-          at.pool, seen ? thread.os_id : 0, 0, int8_t(at.device), Category::None};
+  span.id = g_live.seq, span.allocated_ns = g_live.ts_ns, span.allocated_step = g_step;
+  span.bytes = at.bytes, span.requested = at.requested, span.address = at.address;
+  span.site = site.id, span.stream = at.stream, span.pool = at.pool, span.owner = 0;
+  span.thread = g_allocations.load(std::memory_order_relaxed) ? thread.os_id : 0;
+  span.device = at.device, span.category = Category::None;
+}
+
+// Its free went by a path that is not watched.
+MEMTRACE_APART void replace_block(const Placement& at) {
+  on_free(at.address);
+  on_alloc(at);
+}
+
+MEMTRACE_APART uint32_t add_slot() {
+  g_live.blocks.emplace_back();
+  return g_live.free_slots.emplace_back(g_live.blocks.size() - 1);
+}
+
+// A compiled kernel reads its arguments with no op, and the stack of its allocations is all that shows it.
+MEMTRACE_APART void notice_unseen_reads(Block& block, bool is_shared, bool is_observed_compiled_call) {
+  block.is_needed = true;
+  if ((block.is_shared = is_shared)) g_live.shared_bytes += block.span.bytes;
+  if (is_observed_compiled_call && std::exchange(g_live.compiled_call, block.op_count) != block.op_count)
+    mark_all_needed(block.span.device < 0, block.span.device >= 0);
+}
+
+MEMTRACE_APART void notice_peak(int index) {
+  Device& device = g_live.device(index);
+  device.peak = g_live.latest(Kind::Checkpoint, index);
+  device.freed_since_peak.clear();
+  device.peak_changed = true;
+  if (index >= 0) g_live.highest_gpu_peak = std::max(g_live.highest_gpu_peak, device.allocated);
+  observe_after_peak(index);
+}
+
+MEMTRACE_APART void remember_freed(Device& device, const Span& span, bool deferred) {
+  if (deferred) device.deferred[span.address] = span;
+  if (span.id > device.peak.seq) return;
+  device.freed_since_peak.push_back(span);
+  device.peak_changed |= span.category == Category::Temporary;
 }
 
 // What forward allocates is an activation, unless forward itself lets go of it.
@@ -83,54 +114,41 @@ void unmap(Device& device, int64_t begin, int64_t end) {
 
 void on_alloc(const Placement& at) {
   auto [entry, is_new] = g_live.slot_of.emplace(at.address, 0);
-  if (!is_new) {  // its free went by a path that is not watched
-    on_free(at.address);
-    return on_alloc(at);
-  }
+  if (!is_new) return replace_block(at);
+  uint32_t slot = entry->second = g_live.free_slots.empty() ? add_slot() : g_live.free_slots.back();
+  g_live.free_slots.pop_back();
   Thread& thread = this_thread();
-  Site site{};
-  Span span = new_span(at, thread, site);
+  Site site = site_if_recording(thread);
+  SiteTotal& total = site_total(site.id, at.device);
+  total.add(at.bytes);
+  Block& block = g_live.blocks[slot];
+  Span& span = block.span;
+  begin_span(span, at, thread, site);
+  block.total = &total, block.op_count = thread.op_count, block.turn = total.allocations;
+  block.from_forward = site.phase == Phase::Forward && !thread.collective;
+  block.was_read = block.is_needed = block.is_shared = false;
+  block.form_turn = block.form = block.usage = 0;
   if (site.recomputing) span.category = Category::Activation;
   if (site.phase == Phase::Forward) g_live.last_forward_seq = span.id;
   if (site.phase == Phase::Backward) g_live.last_backward_seq = span.id;
-
-  if (g_live.free_slots.empty()) {
-    g_live.free_slots.push_back(g_live.blocks.size());
-    g_live.blocks.emplace_back();
-  }
-  uint32_t slot = entry->second = g_live.free_slots.back();
-  g_live.free_slots.pop_back();
-  SiteTotal& total = site_total(site.id, at.device);
-  total.add(at.bytes);
-  Block& block = g_live.blocks[slot] = {span, &total, thread.op_count, site.phase == Phase::Forward && !thread.collective};
-  block.turn = total.allocations;
-  if (total.allocations == 1 && at.requested >= kSmallestTracked) observe_new_code();
   g_live.last_allocation_seq = span.id;
-  if ((block.is_shared = at.is_shared)) g_live.shared_bytes += at.bytes;
+  if (total.allocations == 1 && at.requested >= kSmallestTracked) observe_new_code();
   Observing observing = g_observing.load(std::memory_order_relaxed);
   if (observing == Observing::Everything && at.requested >= kSmallestTracked) begin_usage(block);
-  // A compiled kernel reads its arguments with no op, and the stack of its allocations is all that shows it.
-  block.is_needed = at.is_shared || site.is_compiled;
-  if (site.is_compiled && observing != Observing::Nothing && std::exchange(g_live.compiled_call, thread.op_count) != thread.op_count)
-    mark_all_needed(at.device < 0, at.device >= 0);
-  if (may_have_new_form(thread, span)) notice_form(thread, span);
+  if (at.is_shared || site.is_compiled) notice_unseen_reads(block, at.is_shared, site.is_compiled && observing != Observing::Nothing);
+  if (may_have_new_form(thread, span, std::exchange(total.last_requested, at.requested))) notice_form(thread, span);
 
   Device& device = g_live.device(at.device);
   device.allocated += at.bytes;
   g_live.ends_at_oom &= at.device < 0;
   device.window_peak = std::max(device.window_peak, device.allocated);
-  if (device.allocated > device.peak.allocated) {
-    device.peak = make_row(Kind::Checkpoint, span);
-    device.freed_since_peak.clear();
-    device.peak_changed = true;
-    if (at.device >= 0) g_live.highest_gpu_peak = std::max(g_live.highest_gpu_peak, device.allocated);
-    observe_after_peak(at.device);
-  }
+  bool is_peak = device.allocated > device.peak.allocated;
+  if (is_peak) notice_peak(at.device);
   if (observing == Observing::Everything) notice_level(at.device);
-  emit(Kind::Alloc, span);
-  if (at.bytes >= kLargeBytes && (at.device < 0 || device.peak.seq == span.id)) request_flush();
   if (!g_allocations.load(std::memory_order_relaxed)) return;
-  if (window_ends_with_allocation() || (device.peak.seq == span.id && is_accumulating(device, total))) close_window(false);
+  emit(Kind::Alloc, span);
+  if (at.bytes >= kLargeBytes && (at.device < 0 || is_peak)) request_flush();
+  if (window_ends_with_allocation() || (is_peak && is_accumulating(device, total))) close_window(false);
 }
 
 void on_free(uintptr_t address, bool deferred) {
@@ -140,10 +158,12 @@ void on_free(uintptr_t address, bool deferred) {
   Span& span = block.span;
   g_live.free_slots.push_back(found->second);
   g_live.slot_of.erase(found);
+  prefetch_for_writing(block.total, 64);
   begin_event();
 
   FreedIn freed_in = FreedIn::None;
-  if (g_allocations.load(std::memory_order_relaxed)) {
+  bool is_recorded = g_allocations.load(std::memory_order_relaxed);
+  if (is_recorded) {
     Thread& thread = this_thread();
     freed_in = thread.in_gc ? FreedIn::Gc : running_node(thread).type ? FreedIn::Backward : FreedIn::None;
     if (block.from_forward && span.category == Category::None && freed_in == FreedIn::None && was_temporary(block, thread))
@@ -155,27 +175,24 @@ void on_free(uintptr_t address, bool deferred) {
   Device& device = g_live.device(span.device);
   device.allocated -= span.bytes;
   device.window_floor = std::min(device.window_floor, device.allocated);
-  if (span.id <= device.peak.seq) {
-    device.freed_since_peak.push_back(span);
-    device.peak_changed |= span.category == Category::Temporary;
-  }
-  if (deferred) device.deferred[span.address] = span;
-  emit(deferred ? Kind::FreeDeferred : Kind::Free, span, freed_in);
+  if (span.id <= device.peak.seq || deferred) remember_freed(device, span, deferred);
+  if (is_recorded) emit(deferred ? Kind::FreeDeferred : Kind::Free, span, freed_in);
 }
 
 void on_free_completed(uintptr_t address) {
   for (Device& device : g_live.devices) {
     if (auto entry = device.deferred.extract(address)) {
       begin_event();
-      return emit(Kind::FreeCompleted, entry.mapped());
+      if (g_allocations) emit(Kind::FreeCompleted, entry.mapped());
+      return;
     }
   }
 }
 
 void on_segment(Kind kind, const Placement& at) {
   Device& device = g_live.device(at.device);
-  Site site{};
-  Span span = new_span(at, this_thread(), site);
+  Span span{};
+  begin_span(span, at, this_thread(), site_if_recording(this_thread()));
   unmap(device, span.address, span.address + span.bytes);
   if (kind == Kind::SegmentAlloc || kind == Kind::SegmentMap) {
     device.segments[span.address] = {span, kind == Kind::SegmentMap};
@@ -183,7 +200,7 @@ void on_segment(Kind kind, const Placement& at) {
     device.peak_changed |= device.reserved > device.peak_reserved;
     device.peak_reserved = std::max(device.peak_reserved, device.reserved);
   }
-  emit(kind, span);
+  if (g_allocations) emit(kind, span);
 }
 
 void label(uintptr_t address, Category category, int32_t owner) {
@@ -199,7 +216,7 @@ void label(uintptr_t address, Category category, int32_t owner) {
   device.peak_changed |= span.id <= device.peak.seq;
   ++g_live.labels_changed;
   begin_event();
-  emit(Kind::Label, span);
+  if (g_allocations) emit(Kind::Label, span);
 }
 
 void label_gradient(uintptr_t gradient, uintptr_t variable) {
@@ -215,9 +232,9 @@ int32_t owner_of(uintptr_t address) {
 }
 
 void forget_segments() {
-  for (Device& device : g_live.devices) {
-    device.segments.clear();
-    device.reserved = 0;
+  for (int index = 0; index < kMaxGpus; ++index) {
+    g_live.device(index).segments.clear();
+    g_live.device(index).reserved = 0;
   }
 }
 
@@ -228,7 +245,7 @@ void finish_step() {
   if (window_ends_with_step(g_step)) close_window(true);
 }
 
-void close_window(bool at_step) {
+MEMTRACE_APART void close_window(bool at_step) {
   bool is_looping = at_step || g_live.last_forward_seq > g_live.window_seq;
   std::set<int> rising = is_looping ? devices_with_a_rising_site() : std::set<int>();
   int32_t window = write_site_totals();

@@ -237,6 +237,20 @@ PyObject* code_objects(PyObject*, PyObject* object) {
   return list;
 }
 
+PyObject* modules_in_eval_mode(PyObject*, PyObject* references) {
+  static PyObject* key = PyUnicode_InternFromString("training");
+  if (!PyList_Check(references)) return PyErr_Format(PyExc_TypeError, "not a list");
+  PyObject* addresses = PySet_New(nullptr);
+  for (Py_ssize_t i = 0; addresses && i < PyList_GET_SIZE(references); ++i) {
+    PyObject* module = PyObject_CallNoArgs(PyList_GET_ITEM(references, i));
+    PyObject* attributes = module && module != Py_None ? PyObject_GenericGetDict(module, nullptr) : nullptr;
+    PyObject* address = attributes && PyDict_GetItemWithError(attributes, key) == Py_False ? PyLong_FromVoidPtr(module) : nullptr;
+    if (address ? PySet_Add(addresses, address) < 0 : PyErr_Occurred() != nullptr) Py_CLEAR(addresses);
+    for (PyObject* owned : {address, attributes, module}) Py_XDECREF(owned);
+  }
+  return addresses;
+}
+
 PyObject* frame_locals(PyObject*, PyObject* frame) { return locals_of(frame); }
 
 template <void (*Action)(), const std::atomic<bool>& Gate>
@@ -281,6 +295,7 @@ PyMethodDef functions[] = {
     {"set_tag", set_tag, METH_VARARGS},
     {"name_module", set_module_name, METH_VARARGS},
     {"forget_module", drop_module_name, METH_VARARGS},
+    {"in_eval_mode", modules_in_eval_mode, METH_O},
     {"label", label_tensor, METH_VARARGS},
     {"scan_heap", scan_heap, METH_VARARGS},
     {"ends_at_oom", saw_last_oom, METH_NOARGS},

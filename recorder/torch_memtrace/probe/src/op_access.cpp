@@ -165,7 +165,7 @@ void apply(Thread& thread, const OpAccess& access, const Results& results) {
 
 }  // namespace
 
-std::unique_ptr<OpAccess> before_op(Thread& thread, const at::RecordFunction& op) noexcept try {
+MEMTRACE_APART std::unique_ptr<OpAccess> before_op(Thread& thread, const at::RecordFunction& op) noexcept try {
   auto access = std::make_unique<OpAccess>();
   bool is_python = c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Python);
   size_t position = 0;
@@ -195,7 +195,7 @@ std::unique_ptr<OpAccess> before_op(Thread& thread, const at::RecordFunction& op
   return nullptr;
 }
 
-void after_op(Thread& thread, const at::RecordFunction& op, const OpAccess& access) noexcept {
+MEMTRACE_APART void after_op(Thread& thread, const at::RecordFunction& op, const OpAccess& access) noexcept {
   Results results;
   for (const c10::IValue& value : op.outputs())
     for_tensors(value, [&](const c10::TensorImpl& tensor) {

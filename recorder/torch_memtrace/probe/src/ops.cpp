@@ -34,6 +34,11 @@ std::atomic<bool> shapes_wanted;
 bool observes_usage() { return g_observing.load(std::memory_order_relaxed) != Observing::Nothing; }
 bool describes_nested(const Thread& thread) { return thread.watch == Watch::Nested && thread.watched_ops; }
 
+bool records_graph(Thread& thread) {
+  if (!thread.autograd_state) thread.autograd_state = &c10::AutogradState::get_tls_state();
+  return static_cast<const c10::AutogradState*>(thread.autograd_state)->get_grad_mode();
+}
+
 void append_shape(std::string& out, const c10::IValue& input) {
   if (input.isTensorList()) out += (out.empty() ? "" : ", ") + std::to_string(input.toListRef().size()) + " tensors";
   if (!input.isTensor()) return;
@@ -45,7 +50,7 @@ void append_shape(std::string& out, const c10::IValue& input) {
   out += "]";
 }
 
-void read_shapes(Thread& thread, const at::RecordFunction& op) noexcept try {
+MEMTRACE_APART void read_shapes(Thread& thread, const at::RecordFunction& op) noexcept try {
   std::string shapes;
   for (const c10::IValue& input : op.inputs()) append_shape(shapes, input);
   locked_if(g_recording, [&] { thread.shapes = intern(shapes); });
@@ -53,7 +58,7 @@ void read_shapes(Thread& thread, const at::RecordFunction& op) noexcept try {
 }
 
 // AccumulateGrad keeps the incoming gradient by detaching it, or a copy by copying into it.
-void notice_gradient(const at::RecordFunction& op) {
+MEMTRACE_APART void notice_gradient(const at::RecordFunction& op) {
   bool keeps_input = strcmp(op.name(), "aten::detach") == 0 || strcmp(op.name(), "aten::copy_") == 0;
   if (!keeps_input || op.inputs().empty() || !op.inputs()[0].isTensor()) return;
   auto node = torch::autograd::get_current_node();
@@ -74,9 +79,9 @@ bool rarely_allocates(std::string_view op) {
   return false;
 }
 
-void read_op_origin(Thread& thread) {
+MEMTRACE_APART void read_op_origin(Thread& thread) {
   bool named = true;
-  auto read = [&] {
+  auto read = [&]() __attribute__((always_inline)) {
     named = read_origin(thread);
     // One node made between ops is a custom Function's, and this op is the first inside it.
     if (thread.nodes_before_op != thread.nodes_linked + 1) thread.nodes_linked = thread.nodes_before_op;
@@ -103,7 +108,7 @@ std::unique_ptr<at::ObserverContext> on_op_start(const at::RecordFunction& op) {
     thread.accumulating = false;
   else if (thread.accumulating && op.needsInputs())
     notice_gradient(op);
-  if (c10::GradMode::is_enabled() || !(in_backward || rarely_allocates(thread.op))) read_op_origin(thread);
+  if (records_graph(thread) || !(in_backward || rarely_allocates(thread.op))) read_op_origin(thread);
   if (thread.watch != Watch::None && op.needsInputs() && op.needsOutputs()) enter_op(thread, op);
   if (g_times_host_memory.load(std::memory_order_relaxed)) time_host_memory(thread, false);
   if (!observes_usage() || !op.needsInputs() || !op.needsOutputs()) return nullptr;
@@ -151,41 +156,49 @@ std::unique_ptr<at::ObserverContext> on_remote_node_start(const at::RecordFuncti
 
 void on_remote_node_end(const at::RecordFunction&, at::ObserverContext*) { this_thread().remote_node = {}; }
 
-__attribute__((noinline)) std::optional<at::StepCallbacks> with_ours(AskForCallbacks* other_callbacks, at::RecordScope scope,
-                                                                     Thread& thread) {
-  std::optional<at::StepCallbacks> callbacks = other_callbacks(scope);
-  if (simulator_is_computing()) return callbacks;
-  auto add = [&](at::StepCallbacks::StartEndPair ours) {
-    if (!callbacks) callbacks.emplace(autograd_thread_id(thread), scope);
-    callbacks->callbacks_.push_back(ours);
-  };
-  if (thread.op_depth > 0) {
-    if (scope != at::RecordScope::FUNCTION) return callbacks;
-    add({on_nested_start, on_nested_end});
-    callbacks->needs_inputs_ = callbacks->needs_outputs_ = true;
-    return callbacks;
+using Callbacks = std::optional<at::StepCallbacks>;
+
+MEMTRACE_INLINE void add(Callbacks& callbacks, Thread& thread, at::RecordScope scope, at::StepCallbacks::StartEndPair ours) {
+  if (!callbacks) callbacks.emplace(autograd_thread_id(thread), scope);
+  callbacks->callbacks_.push_back(ours);
+}
+
+MEMTRACE_APART void add_for_nested_op(Callbacks& callbacks, Thread& thread) {
+  add(callbacks, thread, at::RecordScope::FUNCTION, {on_nested_start, on_nested_end});
+  callbacks->needs_inputs_ = callbacks->needs_outputs_ = true;
+}
+
+MEMTRACE_APART void add_for_node(Callbacks& callbacks, Thread& thread) {
+  BackwardNode node = find_running_node(thread);
+  thread.accumulating = node.number == UINT64_MAX;
+  if (node.type && g_observing.load(std::memory_order_relaxed) == Observing::Everything) locked_if(g_allocations, [&] { notice_node(node); });
+  if (!node.type) add(callbacks, thread, at::RecordScope::BACKWARD_FUNCTION, {on_remote_node_start, on_remote_node_end});
+}
+
+MEMTRACE_INLINE void add_for_op(Callbacks& callbacks, Thread& thread) {
+  add(callbacks, thread, at::RecordScope::FUNCTION, {on_op_start, on_op_end});
+  thread.watch = g_ops_to_describe.load(std::memory_order_relaxed) > 0 && g_allocations ? watch_next_op() : Watch::None;
+  if (thread.watch != Watch::None || observes_usage()) callbacks->needs_inputs_ = callbacks->needs_outputs_ = true;
+  if (thread.accumulating || shapes_wanted.load(std::memory_order_relaxed)) callbacks->needs_inputs_ = true;
+}
+
+MEMTRACE_APART void add_ours(Callbacks& callbacks, Thread& thread, at::RecordScope scope) {
+  if (simulator_is_computing()) return;
+  if (thread.op_depth > 0) return scope == at::RecordScope::FUNCTION ? add_for_nested_op(callbacks, thread) : void();
+  if (!g_recording.load(std::memory_order_relaxed)) {
+    wake_if_on_standby();
+    if (!g_recording) return;
   }
-  if (!g_recording.load(std::memory_order_relaxed)) wake_if_on_standby();
-  if (!g_recording.load(std::memory_order_relaxed)) return callbacks;
-  if (scope == at::RecordScope::FUNCTION) {
-    add({on_op_start, on_op_end});
-    thread.watch = g_ops_to_describe.load(std::memory_order_relaxed) > 0 && g_allocations ? watch_next_op() : Watch::None;
-    if (thread.watch != Watch::None || observes_usage()) callbacks->needs_inputs_ = callbacks->needs_outputs_ = true;
-    callbacks->needs_inputs_ |= thread.accumulating || shapes_wanted.load(std::memory_order_relaxed);
-  } else if (scope == at::RecordScope::BACKWARD_FUNCTION) {
-    BackwardNode node = find_running_node(thread);
-    thread.accumulating = node.number == UINT64_MAX;
-    if (node.type && g_observing.load(std::memory_order_relaxed) == Observing::Everything) locked_if(g_allocations, [&] { notice_node(node); });
-    if (!node.type) add({on_remote_node_start, on_remote_node_end});
-  }
-  return callbacks;
+  if (scope == at::RecordScope::FUNCTION) return add_for_op(callbacks, thread);
+  if (scope == at::RecordScope::BACKWARD_FUNCTION) add_for_node(callbacks, thread);
 }
 
 // Most calls are for nested ops, and pass straight through.
-std::optional<at::StepCallbacks> choose_callbacks(AskForCallbacks* other_callbacks, at::RecordScope scope) {
+MEMTRACE_INLINE Callbacks choose_callbacks(AskForCallbacks* other_callbacks, at::RecordScope scope) {
+  Callbacks callbacks = other_callbacks(scope);
   Thread& thread = this_thread();
-  if (thread.op_depth > 0 && !describes_nested(thread) && !thread.observes_nested) return other_callbacks(scope);
-  return with_ours(other_callbacks, scope, thread);
+  if (!thread.op_depth || describes_nested(thread) || thread.observes_nested) add_ours(callbacks, thread, scope);
+  return callbacks;
 }
 
 // As a global callback, it also sees ranges that are not operators, such as a custom Function's.
@@ -210,9 +223,9 @@ void on_range_end(const at::RecordFunction& range, at::ObserverContext* context)
 
 }  // namespace
 
-BackwardNode find_running_node(const Thread& thread) {
+BackwardNode ask_for_running_node() {
   auto node = torch::autograd::get_current_node();
-  if (!node) return thread.remote_node;
+  if (!node) return {};
   const torch::autograd::Node& running = *node;
   return {&typeid(running), running.thread_id(), running.sequence_nr()};
 }

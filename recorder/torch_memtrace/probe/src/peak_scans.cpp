@@ -43,7 +43,7 @@ bool may_have_waste(int device) {
 
 }  // namespace
 
-void notice_level(int index) {
+MEMTRACE_APART void notice_level(int index) {
   const Device& device = g_live.device(index);
   auto& own = state.devices[index - kPinned];
   int64_t peak = device.peak.allocated;
@@ -64,7 +64,7 @@ void notice_level(int index) {
   if (has_risen || is_repeat) state.device = index, g_peak_scan_is_due = true;
 }
 
-void scan_at_peak() {
+MEMTRACE_APART void scan_at_peak() {
   if (!g_peak_scan_is_due.exchange(false)) return;
   bool variables = false, whole = false;
   locked_if(g_allocations, [&] {

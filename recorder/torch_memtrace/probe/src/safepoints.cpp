@@ -9,6 +9,7 @@
 #include "peak_scans.h"
 #include "graphs.h"
 #include "safepoints.h"
+#include "sites.h"
 #include "slots.h"
 
 namespace memtrace {
@@ -52,6 +53,13 @@ struct OutsideTorch {
   }
 };
 
+// Asking torch for the node at each op and free would cost more.
+struct EvaluatedNode {
+  Thread& thread;
+  BackwardNode outer = std::exchange(thread.engine_node, ask_for_running_node());
+  ~EvaluatedNode() { thread.engine_node = outer; }
+};
+
 bool holds_gil() {
   PyThreadState* own = PyGILState_GetThisThreadState();
   return own && own == _PyThreadState_UncheckedGet();
@@ -78,6 +86,7 @@ void watch_backward() {
   using Tensors = std::vector<void*>;  // passed on unread
   auto evaluate = [](auto real, auto... arguments) {
     InTorch counted;
+    EvaluatedNode node{counted.thread};
     real(arguments...);
     if (g_peak_scan_is_due.load(std::memory_order_relaxed)) scan_at_peak();
   };
@@ -96,7 +105,8 @@ void watch_backward() {
       "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE";
   constexpr char kQueue[] = "_ZN5torch8autograd6Engine14queue_callbackESt8functionIFvvEE";
   const std::string kExecute = "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_";
-  if (redirect<void(void*, void*, void*, void*, void*)>({"libtorch_cpu.so"}, kEvaluate, evaluate) != Coverage::Complete ||
+  g_sees_evaluated_nodes = redirect<void(void*, void*, void*, void*, void*)>({"libtorch_cpu.so"}, kEvaluate, evaluate) == Coverage::Complete;
+  if (!g_sees_evaluated_nodes ||
       redirect<void(void*, std::function<void()>)>({"libtorch_cpu.so", "libtorch_python.so"}, kQueue, queue) != Coverage::Complete)
     return;
   redirect<Tensors(void*, void*, void*, bool, bool, bool, void*)>({"libtorch_python.so"}, kExecute.c_str(), execute);
@@ -129,7 +139,7 @@ void before_releasing_gil() {
   enter_torch(thread);
 }
 
-void wait_out_pause(Thread& thread) {
+MEMTRACE_APART void wait_out_pause(Thread& thread) {
   // No pause holds while this thread has the GIL, and none could begin if it waited with it.
   if (pausing_thread == &thread || thread.gradients_being_set || holds_gil()) return;
   auto must_wait = [] {
@@ -172,7 +182,7 @@ void Pause::loosen() {
 
 bool watch_threads(PyTypeObject* tensor_type) {
   pthread_atfork(nullptr, nullptr, [] {
-    g_threads_in_torch = t_thread.torch_depth > 0;
+    g_threads_in_torch = this_thread().torch_depth > 0;
     g_pause = PauseState::None, pausing_thread = nullptr;
   });
   watch_backward();

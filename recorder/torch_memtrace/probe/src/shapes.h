@@ -26,8 +26,8 @@ FormText shape_of_tensor(const void* tensor_impl);
 constexpr int64_t kLargeForm = 256 << 10;
 extern int32_t g_newest_site;
 void notice_form(Thread& thread, const Span& block);
-inline bool may_have_new_form(const Thread& thread, const Span& block) {
-  return thread.watched_ops || block.site > g_newest_site || block.requested >= kLargeForm;
+inline bool may_have_new_form(const Thread& thread, const Span& block, int64_t previous_size) {
+  return thread.watched_ops || block.site > g_newest_site || (block.requested != previous_size && block.requested >= kLargeForm);
 }
 void notice_failed_request(Thread& thread, int32_t site, int device, int64_t bytes);
 void write_forms_of(const std::vector<Row>& checkpoint);

@@ -7,6 +7,7 @@
 
 #include "channel.h"
 #include "regions.h"
+#include "sequence_map.h"
 #include "stacks.h"
 
 namespace memtrace {
@@ -19,17 +20,6 @@ struct Key {
   Origin origin;
   Name op, node, collective, shapes;
   int32_t phase, builds_graph;
-
-  bool operator==(const Key& other) const { return memcmp(this, &other, sizeof other) == 0; }
-};
-
-struct KeyHash {
-  size_t operator()(const Key& key) const {
-    uint64_t words[sizeof key / 8], hash = 0;
-    memcpy(words, &key, sizeof key);
-    for (uint64_t word : words) hash = ((hash << 29 | hash >> 35) ^ word) * 0x9E3779B97F4A7C15;
-    return hash;
-  }
 };
 
 struct Link {
@@ -37,7 +27,8 @@ struct Link {
   Origin origin;
 };
 
-auto& sites = *new ska::flat_hash_map<Key, int32_t, KeyHash>;
+Permanent<SequenceMap<Key, int32_t>> storage;
+auto& sites = storage.value;
 auto& op_names = *new ska::flat_hash_map<const char*, std::pair<Name, const char*>>;
 auto& node_names = *new ska::flat_hash_map<const std::type_info*, Name>;
 Link links[kLinks];
@@ -46,29 +37,34 @@ Origin driver;  // of the latest DataParallel call
 
 Link& link_for(uint64_t thread, uint64_t number) { return links[(number + thread * 40'503) % kLinks]; }
 
-Name op_name(const char* op) {
-  if (!op) return 0;
-  auto& [name, text] = op_names[op];
-  if (!text || strcmp(text, op) != 0) {  // an operator can be unregistered, and its address reused
-    name = intern(op);
-    text = text_of(name).c_str();
-  }
+MEMTRACE_APART Name read_op_name(const char* op) {
+  Name name = intern(op);
+  op_names[op] = {name, text_of(name).c_str()};
   return name;
 }
 
+Name op_name(const char* op) {
+  if (!op) return 0;
+  auto found = op_names.find(op);
+  // An operator can be unregistered, and its address reused.
+  return found != op_names.end() && strcmp(found->second.second, op) == 0 ? found->second.first : read_op_name(op);
+}
+
 // From the C++ type, because Node::name() takes the GIL for a Python function.
-Name node_name(const std::type_info* type) {
-  Name& name = node_names[type];
-  if (name) return name;
+MEMTRACE_APART Name read_node_name(const std::type_info* type) {
   char* demangled = abi::__cxa_demangle(type->name(), nullptr, nullptr, nullptr);
   std::string text = demangled ? demangled : type->name();
   free(demangled);
   while (!text.empty() && text.back() == '>') text.pop_back();
-  return name = intern(text.substr(text.rfind(':') + 1));
+  return node_names[type] = intern(text.substr(text.rfind(':') + 1));
 }
 
-int32_t intern_site(const Key& key) {
-  if (auto found = sites.find(key); found != sites.end()) return found->second;
+Name node_name(const std::type_info* type) {
+  auto found = node_names.find(type);
+  return found == node_names.end() ? read_node_name(type) : found->second;
+}
+
+MEMTRACE_APART int32_t define_site(const Key& key) {
   if (!has_space_for_notes(1)) return 0;
   // Once their stacks are forgotten, sites can never be found again.
   if (sites.size() >= kMaxSites || (first_stack && !is_remembered(first_stack))) reset_sites();
@@ -78,7 +74,7 @@ int32_t intern_site(const Key& key) {
                  text_or_null(key.origin.module), text_or_null(key.node), key.builds_graph,
                  text_or_null(key.collective), text_or_null(key.origin.region), text_or_null(key.origin.caller),
                  text_or_null(key.shapes)});
-  return sites[key] = last_site_id;
+  return sites.insert(key, last_site_id);
 }
 
 bool is_compiled_on_stack() {
@@ -89,6 +85,7 @@ bool is_compiled_on_stack() {
 // A node with no forward op, such as AccumulateGrad, runs right after the node that fed it.
 void follow_link(Thread& thread, const BackwardNode& node) {
   const Link& link = link_for(node.forward_thread, node.number);
+  __builtin_prefetch(&link_for(node.forward_thread, node.number - 4));
   if (link.node == node_key(node.forward_thread, node.number))
     thread.last_forward = link.origin;
   else if (node.number != UINT64_MAX)
@@ -118,7 +115,7 @@ void link_new_nodes(Thread& thread, uint64_t made) {
 
 Site current_site(Thread& thread) {
   Key key{};
-  BackwardNode node = running_node(thread);
+  const BackwardNode& node = running_node(thread);
   // In backward, ops read their stack only when autograd is recording them, as it is during recomputation.
   bool recomputing = node.type && thread.origin_is_fresh && thread.recomputing;
   if (node.type) {
@@ -154,7 +151,8 @@ Site current_site(Thread& thread) {
   key.op = op_name(thread.op);
   key.collective = thread.collective;
   key.shapes = thread.shapes;
-  return {intern_site(key), Phase(key.phase), recomputing, !thread.op_depth && (node.type ? is_compiled_on_stack() : thread.is_compiled)};
+  const int32_t* known = sites.find(key);
+  return {known ? *known : define_site(key), Phase(key.phase), recomputing, !thread.op_depth && (node.type ? is_compiled_on_stack() : thread.is_compiled)};
 }
 
 void reset_sites() {

@@ -20,10 +20,17 @@ void link_new_nodes(Thread& thread, uint64_t nodes_made);
 void reset_sites();
 
 // Defined in ops.cpp, so that one file alone needs autograd's headers.
-BackwardNode find_running_node(const Thread& thread);
+BackwardNode ask_for_running_node();
 uint64_t nodes_made();  // on this thread
 uint64_t autograd_thread_id(Thread& thread);
 
-inline BackwardNode running_node(const Thread& thread) { return thread.op_depth > 0 ? thread.node : find_running_node(thread); }
+inline bool g_sees_evaluated_nodes;
+
+inline const BackwardNode& find_running_node(Thread& thread) {
+  if (!g_sees_evaluated_nodes) thread.engine_node = ask_for_running_node();
+  return thread.engine_node.type ? thread.engine_node : thread.remote_node;
+}
+
+inline const BackwardNode& running_node(Thread& thread) { return thread.op_depth > 0 ? thread.node : find_running_node(thread); }
 
 }  // namespace memtrace

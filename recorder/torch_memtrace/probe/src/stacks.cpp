@@ -185,7 +185,7 @@ int32_t count_frames_above(Frame* wanted) {
   return count;
 }
 
-__attribute__((noinline)) Cached learn_stack(uint64_t hash) {
+MEMTRACE_APART Cached learn_stack(uint64_t hash) {
   if (tables.frame_ids.size() > kMaxFrames || tables.stack_entries > kMaxStackEntries) tables = {};
   if (tables.by_position.size() > kMaxCached) tables.by_position = {};
   walked.clear();
@@ -199,7 +199,7 @@ __attribute__((noinline)) Cached learn_stack(uint64_t hash) {
   return cached;
 }
 
-const Name* name_of(Frame* frame) {
+MEMTRACE_INLINE const Name* name_of(Frame* frame) {
   auto found = modules.find(frames::first_argument(frame));
   return found == modules.end() ? nullptr : &found->second;
 }
@@ -216,7 +216,7 @@ int common_parts(const std::string& first, const std::string& second) {
 }
 
 // A shared module goes by its place nearest to its caller, or by its caller's name if it has no place.
-__attribute__((noinline)) Name name_of_shared(Frame* frame) {
+MEMTRACE_APART Name name_of_shared(Frame* frame) {
   Shared& shared = shared_modules[frames::first_argument(frame)];
   Name caller = 0;
   for (frame = frames::caller(frame); frame && !caller; frame = frames::caller(frame))
@@ -232,38 +232,35 @@ uint64_t identify(Frame* frame) { return frame ? uintptr_t(frame) ^ frames::posi
 }  // namespace
 
 Stack read_stack(uint64_t& top_position) {
-  constexpr int32_t kAtHand = 128;
-  Frame* at_hand[kAtHand];
+  constexpr uint32_t kAtHand = 256;
+  Frame *at_hand[kAtHand], *top = frames::any_top();
   uint64_t hash = 0;
-  auto step_out = [&](Frame* frame) {
+  uint32_t count = 0;
+  for (Frame* frame = top; frame; frame = frames::any_previous(frame)) {
+    at_hand[count++ % kAtHand] = frame;
     hash = ((hash << 29 | hash >> 35) ^ frames::position(frame)) * 0x9E3779B97F4A7C15;
-    return frames::any_previous(frame);
-  };
-  Frame *top = frames::any_top(), *next = top;
-#pragma GCC unroll 8
-  for (int32_t depth = 0; depth < kAtHand; ++depth) {
-    if (!next) break;
-    next = step_out(at_hand[depth] = next);
   }
-  while (next) next = step_out(next);
   top_position = identify(top);
-  auto frame_at = [&](int32_t depth) {
-    Frame* frame = at_hand[std::min(depth, kAtHand - 1)];
-    for (; depth >= kAtHand; --depth) frame = frames::any_previous(frame);
+  auto frame_at = [&](uint32_t depth) {
+    if (count - depth <= kAtHand) return at_hand[depth % kAtHand];
+    Frame* frame = top;
+    while (depth--) frame = frames::any_previous(frame);
     return frame;
   };
 
   auto found = tables.by_position.find(hash);
   bool is_known = found != tables.by_position.end() && (!found->second.stack.is_replica || found->second.driver == tables.driver);
-  Cached cached = is_known ? found->second : learn_stack(hash);
-  if (cached.stack.drives_replicas) tables.driver = cached.driver;
+  Cached learnt;
+  const Cached& cached = is_known ? found->second : learnt = learn_stack(hash);
+  Stack stack = cached.stack;
+  if (stack.drives_replicas) tables.driver = cached.driver;
   if (cached.innermost_module >= 0) {
     Frame *innermost = frame_at(cached.innermost_module), *outermost = frame_at(cached.outermost_module);
     const Name* name = name_of(innermost);
-    if (name) cached.stack.module = *name ? *name : name_of_shared(innermost);
-    cached.stack.has_unnamed_module = (!name && module_of(innermost)) || (!name_of(outermost) && module_of(outermost));
+    if (name) stack.module = *name ? *name : name_of_shared(innermost);
+    stack.has_unnamed_module = (!name && module_of(innermost)) || (!name_of(outermost) && module_of(outermost));
   }
-  return cached.stack;
+  return stack;
 }
 
 uint64_t top_frame_position() { return identify(frames::any_top()); }

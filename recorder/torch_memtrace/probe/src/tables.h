@@ -30,13 +30,13 @@ struct Segment {
 
 struct Device {
   bool used;
-  int64_t allocated, reserved;
+  int64_t allocated, reserved;  // the host has nothing reserved, which rows give as kUnknown
   int64_t window_floor, window_peak;
   std::map<int64_t, Segment> segments;  // by address
   std::map<int64_t, Span> deferred;
 
   // The blocks at the peak are the live ones that are older than it, and `freed_since_peak`.
-  Row peak;
+  Event peak;
   int64_t peak_reserved;
   std::vector<Span> freed_since_peak;
   bool peak_changed;
@@ -52,10 +52,14 @@ struct LiveBlocks {
   uint32_t compiled_call = UINT32_MAX;  // the thread's count of ops when compiled code last allocated
   bool ends_at_oom = false;  // nothing has been allocated on a GPU since one
 
+  LiveBlocks() { device(kCpu).reserved = device(kPinned).reserved = kUnknown; }
   Device& device(int index) { return devices[index - kPinned]; }
-  int64_t reserved(int index) { return index < 0 ? kUnknown : device(index).reserved; }
+  Event latest(Kind kind, int index, FreedIn freed_in = FreedIn::None) {
+    return {seq, ts_ns, device(index).allocated, device(index).reserved, g_step, kind, freed_in};
+  }
 };
-extern LiveBlocks& g_live;
+extern Permanent<LiveBlocks> g_live_storage;
+static LiveBlocks& g_live = g_live_storage.value;
 
 inline Block* find_block(uintptr_t address) {
   auto found = g_live.slot_of.find(address);

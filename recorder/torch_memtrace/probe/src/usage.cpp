@@ -187,7 +187,7 @@ void mark_all_read() {
   for_each_tracked([](Block& block, Usage&) { notice_read(block, {0, block.span.requested, 0, block.span.requested - 1}, 0); });
 }
 
-void begin_usage(Block& block) {
+MEMTRACE_APART void begin_usage(Block& block) {
   if (state.free_indexes.empty()) {
     state.free_indexes.push_back(state.usages.size());
     state.usages.emplace_back();
@@ -199,7 +199,7 @@ void begin_usage(Block& block) {
   usage.is_watched = usage.is_seen_from_birth = true;
 }
 
-void end_usage(Block& block) {
+MEMTRACE_APART void end_usage(Block& block) {
   Usage& usage = *usage_of(block);
   bool is_idle = usage.last_seq < g_live.last_allocation_seq &&
                  (g_live.seq - usage.last_seq > kBriefEvents || block.span.bytes >= peak_of(block) / kSmallParts);
@@ -242,7 +242,7 @@ void observe_after_window() {
 }
 
 // Such as an evaluation, whose first pass may set the peak. Some jobs never stop making new code.
-void observe_new_code() {
+MEMTRACE_APART void observe_new_code() {
   if (g_observing < Observing::Soon && ++state.new_code <= kMaxForNewCode) observe_soon();
 }
 

@@ -1,6 +1,8 @@
 #include "windows.h"
 
-#include <unordered_map>
+#include <c10/util/flat_hash_map.h>
+
+#include <deque>
 
 namespace memtrace {
 namespace {
@@ -14,30 +16,37 @@ struct Schedule {
   size_t sweep_at = kMaxIdleTotals;
 } schedule;
 
-auto& totals = *new std::unordered_map<int64_t, SiteTotal>;
-
-// In front of the map, whose nodes have left the processor's cache by the time a site comes round again.
-struct Recent {
-  int64_t key;
-  SiteTotal* total;
-} recent[1 << 13];
+// In order of first use, which is mostly the order of every later step's use too. An unused one has no allocations.
+auto& totals = *new std::deque<SiteTotal>;
+auto& unused = *new std::vector<SiteTotal*>;
+auto& by_key = *new ska::flat_hash_map<int64_t, SiteTotal*>;
+SiteTotal* recent[1 << 15];  // in front of the map, by site
 
 void drop_idle_totals() {
-  std::fill(std::begin(recent), std::end(recent), Recent{});
-  for (auto entry = totals.begin(); entry != totals.end();)
-    entry = entry->second.blocks || entry->second.written_blocks ? std::next(entry) : totals.erase(entry);
-  schedule.sweep_at = 2 * totals.size() + kMaxIdleTotals;
+  std::fill(std::begin(recent), std::end(recent), nullptr);
+  for (SiteTotal& total : totals)
+    if (total.allocations && !total.blocks && !total.written_blocks) by_key.erase(total.key), unused.push_back(&(total = {}));
+  schedule.sweep_at = 2 * by_key.size() + kMaxIdleTotals;
+}
+
+MEMTRACE_APART SiteTotal* look_up(int64_t key) {
+  if (by_key.size() >= schedule.sweep_at) drop_idle_totals();
+  SiteTotal*& total = by_key[key];
+  if (total) return total;
+  if (unused.empty()) unused.push_back(&totals.emplace_back());
+  total = unused.back(), total->key = key;
+  unused.pop_back();
+  return total;
 }
 
 }  // namespace
 
 SiteTotal& site_total(int32_t site, int device) {
   int64_t key = int64_t(site) << 8 | uint8_t(device);
-  Recent& known = recent[uint32_t(site + device * 1021) % std::size(recent)];
-  if (known.total && known.key == key) return *known.total;
-  if (totals.size() >= schedule.sweep_at) drop_idle_totals();
-  known = {key, &totals[key]};
-  return *known.total;
+  SiteTotal*& total = recent[uint32_t(site + device * 12'289) % std::size(recent)];
+  if (!total || total->key != key) total = look_up(key);
+  prefetch_for_writing(total + 1, sizeof *total);
+  return *total;
 }
 
 bool window_ends_with_step(int32_t step) {
@@ -58,15 +67,15 @@ bool window_ends_with_allocation() {
 
 std::set<int> devices_with_a_rising_site() {
   std::set<int> devices;
-  for (const auto& [key, total] : totals)
-    if (total.allocations > 2 && total.floor_bytes > total.highest_floor_bytes) devices.insert(int8_t(key & 0xFF));
+  for (const SiteTotal& total : totals)
+    if (total.allocations > 2 && total.floor_bytes > total.highest_floor_bytes) devices.insert(int8_t(total.key & 0xFF));
   return devices;
 }
 
 int32_t write_site_totals() {
-  for (auto& [key, total] : totals) {
+  for (SiteTotal& total : totals) {
     if ((total.floor_bytes != total.written_bytes || total.floor_blocks != total.written_blocks) && has_space_for_notes(64)) {
-      note("site_totals", {schedule.windows, int8_t(key & 0xFF), key >> 8, total.floor_bytes, total.floor_blocks,
+      note("site_totals", {schedule.windows, int8_t(total.key & 0xFF), total.key >> 8, total.floor_bytes, total.floor_blocks,
                            total.bytes, total.blocks, total.allocations});
       total.written_bytes = total.floor_bytes;
       total.written_blocks = total.floor_blocks;
@@ -79,7 +88,7 @@ int32_t write_site_totals() {
 }
 
 void reset_windows() {
-  totals.clear();
+  totals.clear(), unused.clear(), by_key.clear();
   drop_idle_totals();
   schedule = {};
 }

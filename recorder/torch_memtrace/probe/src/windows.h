@@ -9,7 +9,8 @@
 namespace memtrace {
 
 struct SiteTotal {
-  int64_t bytes, blocks, allocations;
+  int64_t key;  // its site and device
+  int64_t bytes, blocks, allocations, last_requested;
   int64_t floor_bytes, floor_blocks;      // in the open window
   int64_t written_bytes, written_blocks;  // the minimum that the trace has
   int64_t highest_floor_bytes;            // of the closed windows
