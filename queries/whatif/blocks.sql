@@ -4,7 +4,7 @@ WITH sightings AS (
     SELECT *, NULL::BIGINT AS listed_seq FROM frees
     UNION ALL BY NAME
     SELECT c.*, if(is_last, _never(), last_seq) AS listed_seq
-    FROM _summary_open_blocks c
+    FROM _open_blocks c
     JOIN _event_files USING (file_id)
     SEMI JOIN intervals s ON c.file_id = s.file_id AND device = ordinal AND allocation_id <= end_seq
 ),

@@ -7,8 +7,10 @@ used in a row before the one that lists it. Every running sum begins at 0 in eac
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -46,69 +48,113 @@ COMPACT_EVENTS = pa.schema(
 
 _BATCH_ROWS = 1 << 16
 _UNCHECKED = TakeOptions(boundscheck=False)
+_ZEROS = pa.py_buffer(bytes(8 * _BATCH_ROWS))
 
 
 def decode(stored: pa.Table) -> Iterator[pa.RecordBatch]:
-    """Turn a file's rows, from its first on, into schema.EVENTS. Raises ValueError if they refer to what is not there."""
+    """Turn a file's rows, from its first on, into schema.EVENTS. Raises ValueError if they refer to what is missing."""
     if not len(stored):
         return
-    listed = compute("list_flatten", stored["patterns"]).combine_chunks()
-    patterns = dict(zip(listed.type.names, listed.flatten(), strict=True))
+    patterns = _Patterns(compute("list_flatten", stored["patterns"]).combine_chunks())
     numbers = _running_sum(_add(stored["jump"].combine_chunks(), 1), -1)
-    _require_within(numbers, len(listed))
-    by_row = _Columns(patterns, numbers)
-    ticks = _add(_times(stored["ticks_high"], 256), stored["ticks_low"]).combine_chunks()
-    times = _running_sum(by_row.added_to(_times(ticks, 256), "extra_ns"))
-    steps = _running_sum(by_row["extra_step"])
-    del stored, ticks, by_row
+    _require_within(numbers, patterns.count)
+    starts = range(0, len(numbers), _BATCH_ROWS)
+    parts = [patterns.of_rows(numbers.slice(start, _BATCH_ROWS)) for start in starts]
 
-    kinds = patterns["kind"]
-    is_free = compute("or", _equal(kinds, Kind.FREE), _equal(kinds, Kind.FREE_DEFERRED))
-    patterns["sign"] = compute("if_else", _equal(kinds, Kind.ALLOC), 1, compute("if_else", is_free, -1, 0))
-    patterns["age_seq"] = _add(patterns["age_seq"], patterns["back"])
-    positions = _running_sum(pa.repeat(pa.scalar(1, pa.int32()), min(len(numbers), _BATCH_ROWS)), -1)
+    # A row can refer to any earlier one for these.
+    time_parts, step_parts = [pa.array([0])], [pa.array([0], pa.int32())]
+    for start, own in zip(starts, parts, strict=True):
+        high, low = (stored[name].slice(start, _BATCH_ROWS).combine_chunks() for name in ("ticks_high", "ticks_low"))
+        elapsed = own.plus(_add(_times(high, 1 << 16), _times(low, 1 << 8)), "extra_ns")
+        time_parts.append(_running_sum(elapsed, time_parts[-1][-1].as_py()))
+        step_parts.append(_running_sum(own["extra_step"], step_parts[-1][-1].as_py()))
+    times, steps = pa.concat_arrays(time_parts[1:]), pa.concat_arrays(step_parts[1:])
+    del stored, time_parts, step_parts
+
     seq, allocated, reserved = 0, Counter[int](), Counter[int]()
-    for start in range(0, len(numbers), _BATCH_ROWS):
-        own = _Columns(patterns, numbers.slice(start, _BATCH_ROWS))
-        count = len(own.numbers)
-        origins = compute("subtract", _add(positions[:count], start), own["back"])
+    for start, own in zip(starts, parts, strict=True):
+        count, back = len(own.numbers), own["back"]
+        origins = compute("subtract", _add(_positions(pa.int32())[:count], start), back)
         _require_within(origins, len(numbers))
-        of_block = _Columns(patterns, _take(numbers, origins))
+        of_block = patterns.of_rows(_take(numbers, origins))
         rows = {name: own[name] for name in _AS_STORED} | {name: of_block[name] for name in _OF_BLOCK}
-        rows["seq"] = _running_sum(_add(own["extra_seq"], 1), seq)
+        rows["seq"] = _add(_positions(pa.int64())[:count], seq + 1)
+        if own.has("extra_seq"):
+            rows["seq"] = _add(rows["seq"], _running_sum(own["extra_seq"]))
         rows["ts_ns"], rows["step"] = times.slice(start, count), steps.slice(start, count)
-        rows["allocation_id"] = compute("subtract", rows["seq"], own["age_seq"])
-        rows["allocated_ns"] = compute("subtract", _take(times, origins), own["age_ns"])
-        rows["allocated_step"] = compute("subtract", _take(steps, origins), own["age_steps"])
-        changes = own.added_to(compute("multiply", own["sign"], rows["bytes"]), "extra_allocated")
+        rows["allocation_id"] = compute("subtract", rows["seq"], own["age_in_rows"])
+        rows["allocated_ns"] = own.plus(_take(times, origins), "age_ns", "subtract")
+        rows["allocated_step"] = own.plus(_take(steps, origins), "age_steps", "subtract")
+        changes = own.plus(compute("multiply", own["sign"], rows["bytes"]), "extra_allocated")
         is_on = {device: _equal(rows["device"], device) for device in compute("unique", rows["device"]).to_pylist()}
         rows["allocated"] = _sum_by_device(changes, is_on, allocated)
-        rows["reserved"] = _sum_by_device(own["extra_reserved"], is_on, reserved)
+        rows["reserved"] = _sum_by_device(own["extra_reserved"] if own.has("extra_reserved") else None, is_on, reserved)
         seq = rows["seq"][-1].as_py()
         yield pa.RecordBatch.from_arrays([rows[name] for name in schema.EVENTS.names], schema=schema.EVENTS)
 
 
-class _Columns:
-    """The fields of the patterns with these numbers."""
+class _Patterns:
+    def __init__(self, listed: pa.StructArray) -> None:
+        self.count = len(listed)
+        self.fields = fields = dict(zip((field.name for field in listed.type), listed.flatten(), strict=True))
+        if any(values.null_count for values in fields.values()):
+            raise ValueError("a pattern is incomplete")
+        is_free = compute("or", _equal(fields["kind"], Kind.FREE), _equal(fields["kind"], Kind.FREE_DEFERRED))
+        fields["sign"] = compute("if_else", _equal(fields["kind"], Kind.ALLOC), 1, compute("if_else", is_free, -1, 0))
+        fields["age_in_rows"] = _add(fields["age_seq"], fields["back"])
+        # Many fields are 0 in every pattern from some number on, as after the checkpoint.
+        self.last_with = {name: _last_nonzero(values) for name, values in fields.items()}
 
-    def __init__(self, patterns: dict[str, pa.Array], numbers: pa.Array) -> None:
-        self._patterns, self.numbers = patterns, numbers
+    def of_rows(self, numbers: pa.Array) -> _Rows:
+        return _Rows(self, numbers, compute("min", numbers).as_py())
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The fields of a batch's patterns."""
+
+    patterns: _Patterns
+    numbers: pa.Array
+    lowest: int
+
+    def has(self, name: str) -> bool:
+        """False if it is certainly 0 in all."""
+        return self.lowest <= self.patterns.last_with[name]
 
     def __getitem__(self, name: str) -> pa.Array:
-        return _take(self._patterns[name], self.numbers)
+        values = self.patterns.fields[name]
+        return _take(values, self.numbers) if self.has(name) else _zeros(values.type, len(self.numbers))
 
-    def added_to(self, values: pa.Array, name: str) -> pa.Array:
-        return _add(values, self[name])
+    def plus(self, values: pa.Array, name: str, operation: str = "add") -> pa.Array:
+        return compute(operation, values, self[name]) if self.has(name) else values
 
 
-def _sum_by_device(changes: pa.Array, is_on: dict[int, pa.Array], totals: Counter[int]) -> pa.Array:
+def _sum_by_device(changes: pa.Array | None, is_on: dict[int, pa.Array], totals: Counter[int]) -> pa.Array:
     """Each row's running total on its own device, from `totals` on, which are updated."""
     result = None
     for device, mask in is_on.items():
-        sums = _running_sum(changes if len(is_on) == 1 else compute("if_else", mask, changes, 0), totals[device])
+        if changes is None:
+            sums = _add(_zeros(pa.int64(), len(mask)), totals[device])
+        else:
+            sums = _running_sum(changes if len(is_on) == 1 else compute("if_else", mask, changes, 0), totals[device])
         totals[device] = sums[-1].as_py()
         result = sums if result is None else compute("if_else", mask, sums, result)
     return result
+
+
+def _last_nonzero(values: pa.Array) -> int:
+    width: int = values.type.byte_width
+    content = values.buffers()[1].slice(values.offset * width, len(values) * width) if len(values) else b""
+    return (len(bytes(content).rstrip(b"\0")) - 1) // width
+
+
+def _zeros(kind: pa.DataType, count: int) -> pa.Array:
+    return pa.Array.from_buffers(kind, count, [None, _ZEROS])
+
+
+@functools.cache
+def _positions(kind: pa.DataType) -> pa.Array:
+    return _running_sum(_add(_zeros(kind, _BATCH_ROWS), 1), -1)
 
 
 def _require_within(indexes: pa.Array, length: int) -> None:

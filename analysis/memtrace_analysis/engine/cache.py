@@ -5,19 +5,22 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import json
 import os
-import tempfile
 import time
+import uuid
 import zlib
 from pathlib import Path
 
 import pyarrow as pa
 
-from memtrace_analysis.engine.definitions import DIRECTORY, PACKAGE
+from memtrace_analysis.engine.definitions import DIRECTORY, PACKAGE, source_files
+from memtrace_analysis.engine.packed import Packed
 from memtrace_analysis.readers.trace_files import entries
 from torch_memtrace import __version__
 
 Tables = dict[str, pa.Table]
+Entry = dict[str, Packed]
 
 MAX_BYTES = 2 << 30
 _LARGEST_ENTRY = 512 << 20  # before compression
@@ -36,26 +39,14 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr((_analysis_version(), parts)).encode(errors="replace")).hexdigest()[:32]
 
 
-def serialize(rows: pa.Table, compression: str | None = None) -> bytes:
-    sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
-    with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
-        writer.write_table(rows)
-    return bytes(sink.getvalue())
-
-
-def _deserialize(content: pa.Buffer) -> pa.Table:
-    return pa.ipc.open_stream(content).read_all()
-
-
 class Cache:
-    """An entry is a CRC and an Arrow stream with one row, in which each column holds one serialized table."""
+    """An entry's file is a CRC, a line of JSON with each table's name and sizes, and then the tables."""
 
     def __init__(self, location: Path | None) -> None:
         self._directory = location
         self._written = 0
 
-    def get(self, key: str) -> Tables | None:
+    def get(self, key: str) -> Entry | None:
         if self._directory is None:
             return None
         try:
@@ -66,21 +57,24 @@ class Cache:
             return None
         with contextlib.suppress(OSError):
             os.utime(self._directory / key)
-        entry = _deserialize(pa.py_buffer(content).slice(4))
-        return {name: _deserialize(entry[name][0].as_buffer()) for name in entry.column_names}
+        start, entry = content.index(b"\n", 4) + 1, {}
+        for name, size, plain_bytes in json.loads(content[4:start]):
+            entry[name], start = Packed(content[start : start + size], plain_bytes), start + size
+        return entry
 
-    def put(self, key: str, tables: Tables) -> None:
-        if self._directory is None or sum(rows.nbytes for rows in tables.values()) > _LARGEST_ENTRY:
+    def put(self, key: str, entry: Entry) -> None:
+        if self._directory is None or sum(each.plain_bytes for each in entry.values()) > _LARGEST_ENTRY:
             return
-        parts = {name: [serialize(rows, "lz4" if len(rows) > 1000 else None)] for name, rows in tables.items()}
-        body = serialize(pa.table(parts))
+        sizes = json.dumps([(name, len(each.content), each.plain_bytes) for name, each in entry.items()])
+        body = b"".join([sizes.encode(), b"\n", *(each.content for each in entry.values())])
         with contextlib.suppress(OSError):
-            self._directory.parent.mkdir(0o700, parents=True, exist_ok=True)
-            self._directory.mkdir(0o700, exist_ok=True)
-            handle, partial = tempfile.mkstemp(dir=self._directory)  # if left behind, it is trimmed like an entry
-            with open(handle, "wb") as sink:
+            if not self._directory.is_dir():
+                self._directory.parent.mkdir(0o700, parents=True, exist_ok=True)
+                self._directory.mkdir(0o700, exist_ok=True)
+            partial = f"{self._directory}/{uuid.uuid4().hex}"  # if left behind, it is trimmed like an entry
+            with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as sink:
                 sink.writelines([_crc(body), body])
-            os.replace(partial, self._directory / key)
+            os.replace(partial, f"{self._directory}/{key}")
             self._written += len(body)
 
     def trim(self) -> None:
@@ -108,5 +102,6 @@ def _crc(content: bytes | memoryview) -> bytes:
 @functools.cache
 def _analysis_version() -> str:
     """The release, and the modification time of each source file, since a checkout changes between releases."""
-    state = sorted((path.name, path.stat().st_mtime_ns) for path in [*PACKAGE.rglob("*.py"), *DIRECTORY.rglob("*.sql")])
+    files = [*source_files(PACKAGE, ".py"), *source_files(DIRECTORY, ".sql")]
+    state = sorted((os.path.basename(path), os.stat(path).st_mtime_ns) for path in files)
     return __version__ + hashlib.sha256(repr(state).encode()).hexdigest()

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis.engine import user_sql
+from memtrace_analysis.engine import syntax, user_sql
 from memtrace_analysis.engine.arrays import with_integer_sums
 from memtrace_analysis.engine.definitions import Definition, public_views
 from memtrace_analysis.engine.session import Session, Stream, cores
@@ -41,8 +41,9 @@ class Database(Session):
         memory_limit: str | None = None,
         instants: list[dict[str, Any]] | None = None,
     ) -> None:
-        threads = cores() if workspace.run.disk_bytes > _SMALL_RUN_BYTES else 1
-        super().__init__(threads, workspace.scratch / uuid.uuid4().hex, memory_limit)
+        is_small = workspace.run.disk_bytes <= _SMALL_RUN_BYTES
+        super().__init__(1 if is_small else cores(), workspace.scratch / uuid.uuid4().hex, memory_limit)
+        self._has_small_results = is_small
         self.workspace, self.run = workspace, workspace.run
         self._relations, self._memory_limit, self.instants = relations, memory_limit, instants
 
@@ -66,13 +67,13 @@ class Database(Session):
         """
 
         def fetch() -> pa.Table:
-            with session._prepared(text, parameters or {}) as values:
+            with session._prepared(mentions, parameters or {}) as values:
                 relation = session._connection.sql(text, params=values)
                 return user_sql.fetch(relation if max_rows is None else relation.limit(max_rows + 1))
 
         with user_sql.explained_errors(seconds):
             text = user_sql.one_select(self._connection, text)
-            names = self.names_in(text)
+            names, _ = mentions = syntax.parse(self._connection, text)
             only_lists_views = user_sql.reads_only_the_catalog(names, self._relations)
             with self._catalog() if only_lists_views else contextlib.nullcontext(self) as session:
                 session._ensure_exist(user_sql.needed(names))
@@ -84,7 +85,7 @@ class Database(Session):
         """As `table`, but the result is cached, so that asking again does not compute the tables that `sql` reads."""
         if self.instants is not None:
             return self.table(sql, **values)
-        return self.workspace.table(repr((sql, values)), lambda: self.table(sql, **values), is_cached=True)
+        return self.workspace.whole_table(repr((sql, values)), lambda: self.table(sql, **values))
 
     def clone(self, memory_limit: str | None = None) -> Database:
         return Database(self.workspace, self._relations, memory_limit or self._memory_limit)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,9 +45,14 @@ def defined_in(text: str) -> dict[str, Definition]:
     return found
 
 
+def source_files(directory: Path, suffix: str) -> list[str]:
+    """`Path.rglob` takes several times as long."""
+    return [f"{folder}/{name}" for folder, _, names in os.walk(directory) for name in names if name.endswith(suffix)]
+
+
 @functools.cache
 def definitions() -> dict[str, Definition]:
-    texts = (path.read_text(encoding="utf-8") for path in DIRECTORY.rglob("*.sql"))
+    texts = (Path(path).read_bytes().decode() for path in source_files(DIRECTORY, ".sql"))
     return dict(sorted(entry for text in texts for entry in defined_in(text).items()))
 
 

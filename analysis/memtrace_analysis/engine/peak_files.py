@@ -13,7 +13,7 @@ from memtrace_analysis.engine.definitions import definitions
 from memtrace_analysis.engine.workspace import Workspace
 from memtrace_analysis.readers.processes import Process
 
-_MIN_BYTES = 1 << 20  # fewer events are read in less time than a second attempt would take
+_MIN_EVENTS = 200_000  # fewer events are read in less time than a second attempt would take
 _REQUIRED = {"checkpoints", "disk", "paused", "windows"}  # with one of these missing, a peak file may be stale
 # The windows show a higher peak than the peak file has, or the GPU's peak is that of several processes together.
 _NEEDS_EVENTS = "FROM _peaks WHERE peak_bytes > coalesce(peak_file_bytes, 0) OR shares_gpu"
@@ -23,8 +23,8 @@ _NEEDS_EVENTS = "FROM _peaks WHERE peak_bytes > coalesce(peak_file_bytes, 0) OR 
 def without_events(database: Database) -> Iterator[Database]:
     """A session over the run without its events, or `database` if that could be wrong or would save no time."""
     run = database.run
-    size = sum(file.size for process in run.processes for file in process.files.get("events", []))
-    if size >= _MIN_BYTES and not database.workspace.has("summaries") and all(map(_has_final_peaks, run.processes)):
+    is_large = sum(process.estimated_events for process in run.processes) >= _MIN_EVENTS
+    if is_large and not database.workspace.has("summaries") and all(map(_has_final_peaks, run.processes)):
         narrowed = dataclasses.replace(run, processes=list(map(_drop_event_files, run.processes)))
         # The unread events look like gaps, but must get no note, so this uses the plain definition.
         names = relations.of(narrowed) | {"_gaps": definitions()["_gaps"]}

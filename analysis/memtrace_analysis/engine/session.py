@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import queue
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,10 +68,15 @@ class Session:
             "SET enable_external_access = false; SET lock_configuration = true"
         )
         self._created: set[str] = set()
+        self._has_small_results = True
 
     def table(self, sql: str, /, **arguments: Any) -> pa.Table:
-        with self._prepared(sql, arguments) as values:
-            return with_integer_sums(self._connection.sql(sql, params=values).to_arrow_table())
+        with self._prepared(syntax.mentions(sql), arguments) as values:
+            if not self._has_small_results:
+                return with_integer_sums(self._connection.sql(sql, params=values).to_arrow_table())
+            # This binds the query once and not twice, which matters more than the copy. Filters can be reset at any time.
+            warnings.filterwarnings("ignore", "Arrow output on a DB-API result", module=__name__)
+            return with_integer_sums(self._connection.execute(sql, values).to_arrow_table())
 
     def rows(self, sql: str, /, **arguments: Any) -> list[dict[str, Any]]:
         return list(self.table(sql, **arguments).to_pylist())
@@ -78,22 +84,19 @@ class Session:
     def batches(self, sql: str, /, **arguments: Any) -> Iterator[pa.RecordBatch]:
         """Gives at least one batch. Read them all before running the next query."""
         with (
-            self._prepared(sql, arguments) as values,
+            self._prepared(syntax.mentions(sql), arguments) as values,
             self._connection.sql(sql, params=values).to_arrow_reader(_BATCH_ROWS) as reader,
         ):
             yield with_integer_sums(next(reader, pa.RecordBatch.from_pylist([], reader.schema)))
             yield from map(with_integer_sums, reader)
 
-    def names_in(self, sql: str) -> tuple[str, ...]:
-        return syntax.mentions(self._connection, sql).names
-
     def close(self) -> None:
         self._connection.close()
 
     @contextlib.contextmanager
-    def _prepared(self, sql: str, arguments: Mapping[str, Any]) -> Iterator[dict[str, Any] | None]:
-        """Create all that `sql` names, and give the parameters that it uses. DuckDB refuses unused ones."""
-        names, parameters = syntax.mentions(self._connection, sql)
+    def _prepared(self, mentions: syntax.Mentions, arguments: Mapping[str, Any]) -> Iterator[dict[str, Any] | None]:
+        """Create all that a query names, and give the parameters that it uses. DuckDB refuses unused ones."""
+        names, parameters = mentions
         given = [name for name in names if isinstance(arguments.get(name), pa.Table)]
         self._ensure_exist(name for name in names if name not in given)
         with contextlib.ExitStack() as registered:
@@ -114,7 +117,7 @@ class Session:
             self._create(definitions()[name])
 
     def _create(self, definition: Definition) -> None:
-        self._ensure_exist(self.names_in(definition.select))
+        self._ensure_exist(syntax.mentions(definition.select).names)
         self._connection.execute(definition.text)
 
     def _register(self, name: str, rows: pa.Table | Stream) -> None:

@@ -10,24 +10,25 @@ from typing import Any, NamedTuple
 import duckdb
 
 _PARSE = "SELECT json_serialize_sql($1, skip_null := true, skip_empty := true, skip_default := true)"
-_MAX_REMEMBERED = 2000  # a service's visitors can send any number of statements
-_PARAMETER = re.compile(r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|\$(?P<name>[A-Za-z_]\w*)""", re.DOTALL)
+_TEXT = r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*\""""
+_PARAMETER = re.compile(_TEXT + r"|\$(?P<name>[A-Za-z_]\w*)", re.DOTALL)
+_MENTION = re.compile(_TEXT + r"|\$(\w+)|\b(_\w+)|\b(?:FROM|JOIN)\s+([a-z]\w*)", re.DOTALL)
 
 
 class Mentions(NamedTuple):
-    names: tuple[str, ...]  # of relations, functions and schemas, in lower case
+    names: tuple[str, ...]
     parameters: frozenset[str]
 
 
-_parsed: dict[str, Mentions] = {}
+def mentions(select: str) -> Mentions:
+    """For memtrace's own SQL, in which a name is private, or follows FROM or JOIN. Parsing it would take far longer."""
+    found = _MENTION.findall(select)
+    names = dict.fromkeys(private or public for _, private, public in found if private or public)
+    return Mentions(tuple(names), frozenset(parameter for parameter, _, _ in found if parameter))
 
 
-def mentions(connection: duckdb.DuckDBPyConnection, select: str) -> Mentions:
-    """Nothing, if the text is not a SELECT. Running it then gives the error."""
-    if known := _parsed.get(select):
-        return known
-    if len(_parsed) > _MAX_REMEMBERED:
-        _parsed.clear()
+def parse(connection: duckdb.DuckDBPyConnection, select: str) -> Mentions:
+    """For any SQL: its relations, functions and schemas, in lower case. Nothing, if it is not a SELECT."""
     names: dict[str, None] = {}
     parameters = set()
 
@@ -39,7 +40,7 @@ def mentions(connection: duckdb.DuckDBPyConnection, select: str) -> Mentions:
             parameters.add(node["identifier"])
 
     json.loads(connection.execute(_PARSE, [select]).fetchall()[0][0], object_hook=visit)
-    return _parsed.setdefault(select, Mentions(tuple(names), frozenset(parameters)))
+    return Mentions(tuple(names), frozenset(parameters))
 
 
 def inline(sql: str, parameters: Mapping[str, Any]) -> str:

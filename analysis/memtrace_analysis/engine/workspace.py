@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from memtrace_analysis.engine import cache
+from memtrace_analysis.engine import cache, packed
 from memtrace_analysis.engine.session import Stream
 from memtrace_analysis.engine.summaries.workers import Task, run_tasks
 from memtrace_analysis.engine.trace_notes import TraceNotes
@@ -45,9 +45,13 @@ class Workspace:
 
     def table(self, name: str, compute: Callable[[], pa.Table | Stream], is_cached: bool) -> pa.Table | Stream:
         """The table `name`: from memory, else from the cache, else computed."""
-        return self.once(name, lambda: self._cached(name, compute) if is_cached and self._state else compute())
+        return self.once(name, lambda: self._held(name, compute, is_cached))
 
-    def run_tasks(self, tasks: Sequence[Task], purpose: str) -> list[cache.Tables]:
+    def whole_table(self, name: str, compute: Callable[[], pa.Table]) -> pa.Table:
+        rows = self.table(name, compute, is_cached=True)
+        return rows.read().read_all() if isinstance(rows, Stream) else rows
+
+    def run_tasks(self, tasks: Sequence[Task], purpose: str) -> list[cache.Entry]:
         return run_tasks(tasks, purpose, self._cache, self._scheduler)
 
     def close(self) -> None:
@@ -55,16 +59,23 @@ class Workspace:
         self._scratch.cleanup()
         self._computed.clear()
 
-    def _cached(self, name: str, compute: Callable[[], pa.Table | Stream]) -> pa.Table | Stream:
-        key = cache.digest(self._state, name)
-        if (tables := self._cache.get(key)) is not None:
-            self.notes.found.update(json.loads(tables["notes"][0][0].as_py()))
-            return tables["rows"]
+    def _held(self, name: str, compute: Callable[[], pa.Table | Stream], is_cached: bool) -> pa.Table | Stream:
+        key = cache.digest(self._state, name) if is_cached and self._state else None
+        if key and (entry := self._cache.get(key)) is not None:
+            self.notes.found.update(json.loads(entry["notes"].content))
+            return packed.held([entry["rows"]])
         rows = compute()
-        if isinstance(rows, pa.Table) and not self.notes.may_change:
+        if isinstance(rows, Stream):
+            return rows
+        is_large, is_stored = rows.get_total_buffer_size() > packed.MAX_PLAIN_BYTES, not self.notes.may_change
+        if not is_large and not (key and is_stored):
+            return rows
+        compressed = packed.pack(rows)
+        if key and is_stored:
             # A command that uses this entry does not read the files, and must still report their problems.
-            self._cache.put(key, {"rows": rows, "notes": pa.table({"found": [json.dumps(dict(self.notes.found))]})})
-        return rows
+            notes = packed.Packed(json.dumps(dict(self.notes.found)).encode(), 0)
+            self._cache.put(key, {"rows": compressed, "notes": notes})
+        return packed.held([compressed]) if is_large else rows
 
 
 def _state(run: Run) -> str:

@@ -71,8 +71,7 @@ def group_launches(processes: Iterable[Process]) -> list[Launch]:
         folder = process.directory.parent
         # A process whose facts are lost is taken to belong with the others in its directory.
         launch = launch_in[folder] = process.text("launch") or launch_in.get(folder) or str(folder)
-        identity = (process.host, process.pid, process.started_ns) if process.pid else process.directory
-        groups[ray_jobs.get(launch, launch)].setdefault(identity, process)  # so that a second copy is ignored
+        groups[ray_jobs.get(launch, launch)].setdefault(process.identity, process)  # so that a second copy is ignored
     launches = [Launch(name, list(group.values())) for name, group in groups.items()]
     for each in launches:
         assign_roles(each.processes)

@@ -16,6 +16,7 @@ from torch_memtrace.schema import EXIT_STATUS_FILE
 
 LOST_ROWS = "some rows of "  # with a table's name, a key of the fact `missing`
 _EXIT_STATES = ("clean", "exception", "stopped", "running", "killed", "unknown")
+_USUAL_ROW_BYTES = 8
 _HEARTBEAT_TIMEOUT_NS = 30 * 10**9  # heartbeats come every second, but clocks differ and shared file systems lag
 
 
@@ -56,6 +57,11 @@ class Process:
         return self.number("pid")
 
     @property
+    def identity(self) -> object:
+        """The same for every copy of its directory."""
+        return (self.host, self.pid, self.started_ns) if self.pid else self.directory
+
+    @property
     def name(self) -> str:
         if self.rank is not None:
             return f"rank {self.rank}"
@@ -73,6 +79,15 @@ class Process:
         """The last heartbeat, or an empty dict."""
         rows = map(trace_files.read_last_row, reversed(self.files.get("heartbeats", [])))
         return next(filter(None, rows), {})
+
+    def estimated_rows(self, file: TraceFile) -> int:
+        """Of a file of events, without reading it. Events that repeat take almost no space, so its size is not enough."""
+        share = file.size / max(sum(each.size for each in self.files["events"]), 1) if file.table == "events" else 0
+        return max(file.size // _USUAL_ROW_BYTES, int(share * (self.heartbeat.get("seq") or 0)))
+
+    @property
+    def estimated_events(self) -> int:
+        return sum(map(self.estimated_rows, self.files.get("events", [])))
 
     @property
     def last_seen_ns(self) -> int:

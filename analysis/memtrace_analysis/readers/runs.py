@@ -100,7 +100,8 @@ def find_run(path: Path, attempt: int | None = None, converted_from: Path | None
         if found == [path] and converted_from is None:  # the other nodes may be its siblings
             found = folders.find_folders(path.parent, depth=1)
         others = _read_folders((folder for folder in found if folder != newest), lambda _: None, budget)
-        launches = group_launches(processes + others)
+        own = {process.identity for process in processes}
+        launches = group_launches(processes + [process for process in others if process.identity not in own])
         job = job_of(next(launch for launch in launches if job[0].processes[0] in launch.processes), launches)
     return _assemble(converted_from or _common_path(job), job, attempt)
 

@@ -1,6 +1,6 @@
 -- The blocks at each process's peak that need not have been there for long, and why they were.
 CREATE VIEW _spike_blocks AS
-WITH held AS (
+WITH held AS NOT MATERIALIZED (
     SELECT
         moment_id, process_id, device, gpu_id, allocation_id, site_id, op, phase, category, file, line, step, freed_ns, bytes,
         coalesce(requested_bytes, bytes) AS size

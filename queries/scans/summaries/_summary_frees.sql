@@ -5,8 +5,8 @@ WITH file_peaks AS (
     LEFT JOIN _summary_extents USING (file_id)
     GROUP BY ALL
 )
-SELECT rows.* EXCLUDE (allocated, reserved)
-FROM rows
+SELECT event_rows.* EXCLUDE (allocated, reserved)
+FROM event_rows
 LEFT JOIN file_peaks USING (file_id, device)
 WHERE kind BETWEEN _kind('free') AND _kind('free_completed')
     AND (allocation_id <= first_seq OR (allocation_id <= peak_seq AND peak_seq < seq))

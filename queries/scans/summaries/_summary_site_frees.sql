@@ -15,6 +15,6 @@ SELECT
     max(allocated_step) AS last_step,
     min(allocated_ns) AS first_ns,
     max(allocated_ns) AS last_ns
-FROM rows
+FROM event_rows
 WHERE _is_free(kind)
 GROUP BY 1, 2, 3, 4, 5, 6

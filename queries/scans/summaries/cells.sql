@@ -3,19 +3,12 @@
 -- An interval ends after about 1/512 of the file's events or of its time, so both a burst and a long quiet period keep
 -- their shape. A phase is as _phase_name numbers it, 0 if it is unknown, -1 for an event that is not an allocation and
 -- -2 for a checkpoint.
-WITH scales AS (
-    SELECT
-        file_id,
-        ceil(log2((last_seq - first_seq) / 512 + 1))::BIGINT AS seq_bits,
-        ceil(log2((last_ns - first_ns) / 512 + 1))::BIGINT AS time_bits
-    FROM _summary_extents
-)
 SELECT
     file_id,
     device AS ordinal,
     (seq >> seq_bits) + (ts_ns >> time_bits) AS interval_id,
     step,
-    CASE WHEN kind = _kind('alloc') THEN coalesce(phase, 0) WHEN kind = _kind('checkpoint') THEN -2
+    CASE WHEN kind = _kind('alloc') THEN coalesce(site_phase, 0) WHEN kind = _kind('checkpoint') THEN -2
         ELSE -1 END::TINYINT AS phase,
     min(seq) AS start_seq,
     max(seq) AS end_seq,
@@ -33,8 +26,6 @@ SELECT
     max(requested_bytes) AS requested_bytes,
     count(*) AS events,
     sum(bytes)::BIGINT AS bytes
-FROM rows
-LEFT JOIN scales USING (file_id)
-LEFT JOIN site_phases ON _site_key(rows.process_id, rows.site_id) = site_phases.site_key
+FROM placed_rows
 WHERE _has_totals(kind)
 GROUP BY 1, 2, 3, 4, 5

@@ -19,9 +19,8 @@ records AS (
         if(is_final, _never(), last_seq) AS seen_seq,
         if(is_final, _never(), last_ns) AS seen_ns,
         leaves_live
-    FROM _summary_open_blocks c
+    FROM _open_blocks c
     LEFT JOIN _event_files USING (file_id)
-    WHERE source IS NOT NULL
     UNION ALL
     SELECT * EXCLUDE (is_only_row), seq - 1, ts_ns - 1, false FROM frees WHERE NOT is_only_row
 ),

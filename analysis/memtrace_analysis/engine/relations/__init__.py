@@ -40,6 +40,7 @@ def of(run: Run) -> dict[str, Definition | Source]:
         # These are cached for each task, and so not again as whole tables.
         **{name: Source(functools.partial(summarised.summary, name), is_cached=False) for name in summarised.SUMMARIES},
         "_gaps": Source(summarised.gaps),
+        "_blocks_in_gaps": Source(summarised.blocks_in_gaps, is_cached=False),
         "_gap_windows": Source(summarised.gap_windows),
         "_shared_peaks": Source(summarised.shared_peaks),
         "_chosen_instants": Source(

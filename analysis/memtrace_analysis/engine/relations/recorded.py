@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from memtrace_analysis.engine import packed
 from memtrace_analysis.engine.arrays import with_constants
 from memtrace_analysis.engine.database import Database, Source
 from memtrace_analysis.engine.definitions import Definition
@@ -29,7 +30,8 @@ _PROCESSES = pa.schema(
     | dict.fromkeys(("started_ns", "last_seen_ns", "last_seq", "dropped_events"), _BIG)
     | {"truncated": _FLAG, "late_start": _FLAG, "does_work": _FLAG, "missing": pa.list_(_TEXT)}
 )
-_MAX_HELD_BYTES = 8 << 20  # on disk; a larger table is read again by each query
+_MAX_PLAIN_BYTES = 1 << 20  # on disk; a larger table is never whole in memory, unless compressed
+_MAX_HELD_BYTES = 32 << 20  # on disk; a larger table is read again by each query
 _EVENT_STREAMS = 64
 
 
@@ -101,8 +103,11 @@ def table(name: str, database: Database, members: Sequence[Process] | None = Non
             yield with_constants(batch, process_id=pa.scalar(owners[file].process_id, _INT))
 
     layout = pa.schema([("process_id", _INT), *trace_files.layout_of(name)])
-    if name == "events" or sum(file.size for file in owners) > _MAX_HELD_BYTES:
+    size = sum(file.size for file in owners)
+    if name == "events" or size > _MAX_HELD_BYTES:
         return Stream(layout, lambda: pa.RecordBatchReader.from_batches(layout, batches()))
+    if size > _MAX_PLAIN_BYTES:
+        return packed.held(list(packed.pack_batches(batches(), layout)))
     return pa.Table.from_batches(batches(), layout).combine_chunks()
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import bisect
 import hashlib
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,21 +11,18 @@ import pyarrow as pa
 
 from memtrace_analysis.engine import arrays, cache
 from memtrace_analysis.engine.cache import Tables
+from memtrace_analysis.engine.packed import pack
 from memtrace_analysis.engine.session import borrow_session
 from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.trace_files import TraceFile
 from torch_memtrace import schema
-from torch_memtrace.common.arrow import compute
 
 _ID = {"file_id": pa.int64(), "process_id": pa.int32()}
-_ROWS = pa.schema([*_ID.items(), *schema.EVENTS])
+ROWS = pa.schema([*_ID.items(), *schema.EVENTS])
 _EXTENTS = pa.schema(
     _ID
     | {"source": pa.string(), "name": pa.string(), "problem": pa.string()}
     | dict.fromkeys(("first_seq", "last_seq", "first_ns", "last_ns"), pa.int64())
-)
-_TOTALS = pa.schema(
-    [*_ID.items(), *(schema.EVENTS.field(n) for n in ("device", "ts_ns", "seq", "allocated", "reserved"))]
 )
 
 
@@ -37,7 +32,7 @@ class EventFile:
     process_id: int
     file: TraceFile
     # When NVML was read on the process's host. These change while a job runs, so they are left out of cache keys.
-    sample_times: Sequence[int] = field(default=(), repr=False)
+    sample_times: Sequence[int] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -54,25 +49,25 @@ class Scan:
         return [each.file for each in self.files]
 
     def key(self) -> str:
-        inputs = {name: hashlib.sha256(cache.serialize(rows)).hexdigest() for name, rows in self.inputs.items()}
+        inputs = {name: hashlib.sha256(pack(rows).content).hexdigest() for name, rows in self.inputs.items()}
         return cache.digest(self.queries, self.files, inputs)
 
     def __call__(self) -> Tables:
-        batches, extents, totals = [], [], []
+        loaded, extents = {}, []
         for each in self.files:
-            rows, problem = _load(each)
-            batches += rows
-            extents.append(_extent(each, rows, problem))
-            totals += [_totals_at(batch, each.sample_times) for batch in rows if each.sample_times]
-        events = pa.Table.from_batches(batches, _ROWS)
-        results = {
-            "_summary_extents": pa.Table.from_pylist(extents, _EXTENTS),
-            "_summary_sampled_totals": pa.Table.from_batches(totals, _TOTALS).combine_chunks(),
-        }
+            loaded[each], problem = _load(each)
+            extents.append(_extent(each, loaded[each], problem))
+        inputs, results = self.prepare(loaded)
+        inputs["rows"] = pa.Table.from_batches([batch for rows in loaded.values() for batch in rows], ROWS)
+        results["_summary_extents"] = pa.Table.from_pylist(extents, _EXTENTS)
         with borrow_session() as session:  # it has one thread, so arg_max keeps the first of equal rows
             for name, query in self.queries.items():
-                results[name] = session.table(query, rows=events, **self.inputs, **results)
+                results[name] = session.table(query, **inputs, **results)
         return {name: rows for name, rows in results.items() if name not in self.intermediate}
+
+    def prepare(self, loaded: dict[EventFile, list[pa.RecordBatch]]) -> tuple[Tables, Tables]:
+        """The inputs of the queries, and any results that need no query."""
+        return dict(self.inputs), {}
 
 
 def _load(each: EventFile) -> tuple[list[pa.RecordBatch], str | None]:
@@ -90,19 +85,3 @@ def _extent(each: EventFile, rows: list[pa.RecordBatch], problem: str | None) ->
         extent |= {"first_seq": rows[0]["seq"][0].as_py(), "first_ns": rows[0]["ts_ns"][0].as_py()}
         extent |= {"last_seq": rows[-1]["seq"][-1].as_py(), "last_ns": rows[-1]["ts_ns"][-1].as_py()}
     return extent
-
-
-def _totals_at(batch: pa.RecordBatch, times: Sequence[int]) -> pa.RecordBatch:
-    """Each GPU's last row in `batch`, and its last at or before each of `times`. SQL would sort all the rows."""
-    devices, kinds, clock = (arrays.integers(batch[name]) for name in ("device", "kind", "ts_ns"))
-    within = times[bisect.bisect_left(times, clock[0]) : bisect.bisect_left(times, clock[-1])]
-    ends = [*(bisect.bisect_right(clock, time) for time in within), len(batch)]
-    ordinals, picked = bytes(devices), set()
-    gpus = [ordinal for ordinal in compute("unique", batch["device"]).to_pylist() if ordinal >= 0]
-    for ordinal in gpus:
-        for start, end in itertools.pairwise([0, *ends]):
-            index = ordinals.rfind(ordinal, start, end)
-            while index >= 0 and kinds[index] > schema.Kind.CHECKPOINT:  # these rows carry no totals
-                index = ordinals.rfind(ordinal, start, index)
-            picked.add(index)
-    return compute("take", batch.select(_TOTALS.names), pa.array(sorted(picked - {-1}), pa.int64()))

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
 from typing import Any, Protocol
 
-from memtrace_analysis.engine.cache import Cache, Tables
+from memtrace_analysis.engine.cache import Cache, Entry, Tables
+from memtrace_analysis.engine.packed import pack
 from memtrace_analysis.engine.session import cores
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers.trace_files import TraceFile
@@ -30,7 +31,7 @@ class Task(Protocol):
     def __call__(self) -> Tables: ...
 
 
-def run_tasks(tasks: Sequence[Task], purpose: str, cache: Cache, scheduler: str | None) -> list[Tables]:
+def run_tasks(tasks: Sequence[Task], purpose: str, cache: Cache, scheduler: str | None) -> list[Entry]:
     """`purpose` labels the progress bar. `scheduler` is the address of a Dask cluster."""
     keys = [task.key() for task in tasks]
     results = {index: tables for index, key in enumerate(keys) if (tables := cache.get(key)) is not None}
@@ -56,7 +57,7 @@ def run_tasks(tasks: Sequence[Task], purpose: str, cache: Cache, scheduler: str 
     return [results[index] for index in range(len(tasks))]
 
 
-def _perform(task: Task, version: str) -> Tables:
+def _perform(task: Task, version: str) -> Entry:
     if version != __version__:
         raise MemtraceError(
             f"A Dask worker has memtrace {__version__}. Install {version} there, to match this machine."
@@ -67,7 +68,7 @@ def _perform(task: Task, version: str) -> Tables:
                 f"{directory} cannot be found on {socket.gethostname()}. "
                 "The trace must stay in place, and every Dask worker must see it at the same path."
             )
-    return task()
+    return {name: pack(rows) for name, rows in task().items()}
 
 
 @contextlib.contextmanager

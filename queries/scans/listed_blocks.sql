@@ -1,0 +1,4 @@
+-- The blocks that checkpoints list.
+SELECT * EXCLUDE (allocated, reserved)
+FROM rows
+WHERE _is_about_block(kind)
