@@ -51,6 +51,8 @@ class Session:
 
     def __init__(self, threads: int, spill: Path | None = None, memory_limit: str | None = None) -> None:
         config: dict[str, Any] = {
+            "allocator_bulk_deallocation_flush_threshold": "16MB",  # or it keeps what a large query has freed
+            "allocator_flush_threshold": "16MB",
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
@@ -63,8 +65,9 @@ class Session:
         with contextlib.suppress(duckdb.InvalidInputException):  # in Jupyter without ipywidgets, where it is off anyway
             self._connection.execute("SET enable_progress_bar = false")
         # DuckDB takes every Arrow stream for a single row, and would build its hash tables from the events.
+        # For the same reason it would keep millions of rows in memory sooner than scan them twice.
         self._connection.execute(
-            "SET disabled_optimizers = 'build_side_probe_side';"
+            "SET disabled_optimizers = 'build_side_probe_side, common_subplan';"
             "SET enable_external_access = false; SET lock_configuration = true"
         )
         self._created: set[str] = set()

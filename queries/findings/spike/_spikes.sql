@@ -3,8 +3,8 @@ CREATE TABLE _spikes AS
 WITH lines AS (
     SELECT
         process_id, device, cause, file, line,
-        arg_max(op, (bytes, allocation_id)) AS op,
-        arg_max(site_id, (bytes, allocation_id)) AS site_id,
+        arg_max(op, _highest_first(bytes, -allocation_id)) AS op,
+        arg_max(site_id, _highest_first(bytes, -allocation_id)) AS site_id,
         sum(bytes)::BIGINT AS bytes,
         max(bytes) AS largest_bytes,
         count(*) AS blocks,

@@ -11,4 +11,5 @@ CREATE MACRO _spike_limits() AS {
     'block_ratio': 2,  -- and one must stand out from the next largest block
     'line_ratio': 8,  -- or a line's together
     'named_parts': 5  -- a known cause needs a smaller part
-}
+};
+CREATE MACRO _is_cast(op) AS op IN ('aten::to', 'aten::_to_copy', 'aten::type_as')

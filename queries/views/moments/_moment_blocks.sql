@@ -6,11 +6,7 @@
 CREATE VIEW _moment_blocks AS
 WITH frees AS NOT MATERIALIZED (
     SELECT f.*, kind = _kind('free') AND allocation_id > first_seq AS is_only_row
-    FROM (
-        SELECT * FROM _summary_frees
-        UNION ALL
-        SELECT * FROM _moment_frees ANTI JOIN (SELECT file_id, seq FROM _summary_frees) USING (file_id, seq)
-    ) f
+    FROM (FROM _summary_frees UNION ALL FROM _moment_frees) f
     LEFT JOIN _event_files USING (file_id)
 ),
 records AS (

@@ -128,7 +128,8 @@ def moment_frees(database: Database) -> pa.Table:
         return _summary_parts("_summary_frees", database)[0].read().schema.empty_table()
     files = event_files(database.run)
     wanted = [files[file_id] for file_id in sorted(set(instants["file_id"].to_pylist()))]
-    return scan(database, load("scans/frees_at_instants"), wanted, instants=instants)
+    found = scan(database, load("scans/frees_at_instants"), wanted, instants=instants)
+    return database.table(load("scans/inputs/unsummarised_frees"), found=found)
 
 
 def shared_peaks(database: Database) -> pa.Table:
