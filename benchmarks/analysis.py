@@ -42,7 +42,7 @@ def path_of(code: Path) -> str:
 
 
 def write(directory: Path, code: Path, shape) -> None:
-    """Each commit reads a trace in its own format. A child's peak memory starts at its parent's, so this stays small."""
+    """In that commit's own format, and in another process, since a child's peak memory starts at its parent's."""
     partial = directory.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     program = f"import analysis_traces, pathlib; analysis_traces.write_run(pathlib.Path({str(partial)!r}), *{shape})"
@@ -104,7 +104,9 @@ def run_case(name: str, directory: Path, rounds: int, codes: dict[str, Path]) ->
                 results[" ".join(command), version].append(first_and_later(code, *command, traces[version]))
     if name == ON_DASK:
         with dask_cluster() as address:
-            results["diagnose", "on Dask"].append(first_and_later(ROOT, *DIAGNOSE, traces["this"], "--scheduler", address))
+            results["diagnose", "on Dask"].append(
+                first_and_later(ROOT, *DIAGNOSE, traces["this"], "--scheduler", address)
+            )
     for (command, version), taken in results.items():
         medians = (map(statistics.median, zip(*each, strict=True)) for each in zip(*taken, strict=True))
         figures = " | ".join(f"{seconds:.2f} s, {memory:.0f} MiB" for seconds, memory in medians)

@@ -16,7 +16,9 @@ def count(paths):
         total = 0
         for path in paths:
             stored = pa.ipc.open_stream(path.read_bytes(), options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
-            connection.register("events", pa.RecordBatchReader.from_batches(schema.EVENTS, compact_events.decode(stored)))
+            connection.register(
+                "events", pa.RecordBatchReader.from_batches(schema.EVENTS, compact_events.decode(stored))
+            )
             total += connection.execute("SELECT count(*), max(allocated) FROM events").fetchall()[0][0]
         return total
 

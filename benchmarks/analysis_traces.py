@@ -52,7 +52,9 @@ def _write_rank(directory, rank, ranks, steps, started_ns, share_gpu):
     for number, first in enumerate(range(0, steps, STEPS_PER_FILE)):
         count = min(STEPS_PER_FILE, steps - first)
         patterns, numbers = _opening(first, started_ns)
-        numbers = np.concatenate([numbers, np.tile(numbers[-STEP_EVENTS:], count)])[: 1 + PARAMETERS + count * STEP_EVENTS]
+        numbers = np.concatenate([numbers, np.tile(numbers[-STEP_EVENTS:], count)])[
+            : 1 + PARAMETERS + count * STEP_EVENTS
+        ]
         jitter = random.integers(0, EVENT_TICKS, count * STEP_EVENTS)
         ticks = np.concatenate([np.zeros(1 + PARAMETERS, int), EVENT_TICKS + np.diff(jitter, prepend=EVENT_TICKS - 1)])
         compact.write(directory, number, patterns, numbers, ticks, BATCH_ROWS)

@@ -1,8 +1,8 @@
 """What recording costs in instructions, counted by valgrind's callgrind, and where they go.
 
-Unlike a time, the count does not depend on what else the machine is doing. It is that of a run of 1,000 iterations, made
-up from a few of each kind, and covers every thread of the job and the writer's work on all that the job sends. It leaves
-out the kernel, start-up, and what the writer samples by the clock, which recording.py has.
+Unlike a time, the count does not depend on what else the machine is doing. It is that of a run of 1,000 iterations,
+made up from a few of each kind, and covers every thread of the job and the writer's work on all that the job sends. It
+leaves out the kernel, start-up, and what the writer samples by the clock, which recording.py has.
 """
 
 import argparse
@@ -48,7 +48,9 @@ PARTS = {
 def count(cases, directory):
     """Instructions by library and function, under the name of each section that the worker counted."""
     library = Path(directory, "callgrind.so")
-    subprocess.run(["cc", "-O2", "-shared", "-fPIC", Path(__file__).with_name("callgrind.c"), "-o", library], check=True)
+    subprocess.run(
+        ["cc", "-O2", "-shared", "-fPIC", Path(__file__).with_name("callgrind.c"), "-o", library], check=True
+    )
     *gpus, python, worker = machine.command("instructions_worker.py", directory=directory)
     callgrind = ["valgrind", "-q", "--tool=callgrind", "--instr-atstart=no", "--compress-strings=no", "--dump-line=no"]
     environment = machine.environment(False, PYTHONHASHSEED=0, GLIBC_TUNABLES=WHOLE_WORDS, LD_PRELOAD=library)
@@ -85,7 +87,9 @@ def per_iteration(counts, workload, part, sections):
     total = Counter()
     for section in sections:
         _, counted, stands_for = WORKLOADS[workload][section]
-        total.update({name: n * stands_for / counted / RUN for name, n in counts[f"{workload} {part} {section}"].items()})
+        total.update(
+            {name: n * stands_for / counted / RUN for name, n in counts[f"{workload} {part} {section}"].items()}
+        )
     return total
 
 
@@ -98,7 +102,9 @@ def describe(workload, counts, functions):
     print(f"  history with Python stacks adds {theirs:,.0f} ({theirs / base:.1%})")
     print(f"  memtrace adds {ours:,.0f} ({ours / base:.1%}), which is {ours / theirs:.3f} of that")
     for section, (*_, stands_for) in sections.items():
-        without, *parts = (per_iteration(counts, workload, part, [section]).total() for part in ("nothing", "memtrace", "writer"))
+        without, *parts = (
+            per_iteration(counts, workload, part, [section]).total() for part in ("nothing", "memtrace", "writer")
+        )
         added = sum(parts) - without
         print(f"    {added / base:6.2%}  in the {stands_for} {section} iterations, each {added / without:.1%} longer")
     print("  by part")

@@ -1,4 +1,4 @@
-"""Runs under callgrind. Each argument, [workload, recorder, sections] in JSON, gets a forked child, since imports are slow."""
+"""Runs under callgrind. Each [workload, recorder, sections] in JSON gets a forked child, since imports are slow."""
 
 import contextlib
 import ctypes
@@ -25,7 +25,7 @@ def counted(name):
 
 
 def start_memtrace():
-    """The writer goes by the clock, so it runs in this process instead. Returns a function that does one of its rounds."""
+    """The writer goes by the clock, so it runs in this process instead. Returns a function that does a round."""
     import torch_memtrace
     from torch_memtrace import state
     from torch_memtrace.channel import shared_memory as layout
@@ -59,7 +59,10 @@ def measure(workload, recorder, sections):
     write()
     done = 0
     for section, (first, count, _) in sections.items():
-        for name, iterations in (*[(None, 1)] * (first - done), *[(section, min(count, ROUND))] * max(count // ROUND, 1)):
+        for name, iterations in (
+            *[(None, 1)] * (first - done),
+            *[(section, min(count, ROUND))] * max(count // ROUND, 1),
+        ):
             with counted(f"{workload} {recorder} {name}") if name else contextlib.nullcontext():
                 for _ in range(iterations):
                     iterate()  # from one line, or every site would be new

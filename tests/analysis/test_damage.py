@@ -12,9 +12,9 @@ import memtrace_analysis
 from memtrace_analysis import MemtraceError
 from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.writing import write_table
+from support import compact, jobs
 from support.replay import random_run
-from torch_memtrace import schema
-from torch_memtrace.checksum import checksum
+from torch_memtrace import checksum, schema
 
 DAMAGE = st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255))
 
@@ -40,19 +40,22 @@ def intact(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def samples(intact, tmp_path_factory):
-    """An events file and a sites file, each of several batches."""
+    """An events file in each layout and a sites file, and such files of format 1. Each has several batches."""
     directory = tmp_path_factory.mktemp("samples")
     sites = [{"site_id": n, "stack": list(range(n)), "op": "aten::" + "é" * n} for n in range(12)]
     events = pa.Table.from_pylist(read(intact / "process-0" / "events-000000.arrows")[0], schema.EVENTS)
     paths = [
         write_table(directory, "events", events.to_batches(8)),
         write_table(directory, "sites", pa.Table.from_pylist(sites, schema.TABLES["sites"]).to_batches(4)),
+        compact.write(directory, 1, *compact.encode(events.to_pylist()), batch_rows=8),
     ]
+    shutil.unpack_archive(jobs.ROOT / "tests" / "data" / "trace-v1.tar.xz", directory / "released")
+    paths += [min(directory.glob(f"released/**/{table}-000000.arrows")) for table in ("events", "sites")]
     return [(path, path.read_bytes(), read(path)[0]) for path in paths]
 
 
 @settings(max_examples=1500)
-@given(st.integers(0, 1), DAMAGE)
+@given(st.integers(0, 4), DAMAGE)
 def test_a_damaged_file_never_gives_a_wrong_row(samples, which, damage):
     path, content, truth = samples[which]
     path.write_bytes(corrupt(content, *damage))
@@ -144,9 +147,9 @@ def test_unrelated_files_and_odd_paths_change_nothing(intact, tmp_path, opened):
 def test_a_newer_format_says_to_upgrade(run, opened):
     run.process()
     run.write()
-    layout = schema.TABLES["facts"].with_metadata({schema.VERSION_KEY: b"2"})
+    layout = schema.TABLES["facts"].with_metadata({schema.VERSION_KEY: b"3"})
     pa.ipc.new_stream(str(run.directory / "process-0" / "facts-000000.arrows"), layout).close()
-    with pytest.raises(MemtraceError, match=r"format 2.*Upgrade"):
+    with pytest.raises(MemtraceError, match=r"format 3.*Upgrade"):
         opened(run.directory)
 
 
@@ -154,8 +157,7 @@ def test_columns_from_a_later_release_are_ignored(tmp_path):
     batch = pa.RecordBatch.from_pylist([{"owner_id": 1, "name": "w"}], schema.TABLES["owners"])
     batch = batch.append_column("novelty", pa.array([7]))
     path = tmp_path / "owners-000000.arrows"
-    with pa.ipc.new_stream(str(path), batch.schema.with_metadata({schema.VERSION_KEY: b"1"})) as writer:
-        writer.write_batch(batch, custom_metadata={schema.CHECKSUM_KEY: str(checksum(batch))})
+    path.write_bytes(checksum.serialize(batch, pa.ipc.IpcWriteOptions(), opens_file=True))
     assert read(path) == ([dict.fromkeys(schema.TABLES["owners"].names) | {"owner_id": 1, "name": "w"}], [])
 
 

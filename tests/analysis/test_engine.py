@@ -7,7 +7,7 @@ import re
 import pyarrow as pa
 import pytest
 
-from memtrace_analysis.engine import cache, relations
+from memtrace_analysis.engine import cache, relations, syntax
 from memtrace_analysis.engine.definitions import DIRECTORY, defined_in, definitions
 from memtrace_analysis.engine.session import Session
 from memtrace_analysis.readers import trace_files
@@ -37,9 +37,17 @@ def test_every_file_is_whole_sql_whose_private_names_exist_and_all_are_used(sess
     for path, selects in SELECTS.items():
         for select in selects:
             assert len(session._connection.extract_statements(select)) == 1, path
-            mentioned |= set(session.names_in(select))
+            mentioned |= set(syntax.mentions(select).names)
     assert {name for name in mentioned if name.startswith("_")} - set(known) == set()
     assert {name for name in definitions() if name.startswith("_")} <= mentioned
+
+
+def test_the_quick_search_for_names_finds_what_duckdbs_parser_does(session):
+    known = set(relations.of(Run.empty()))
+    for path, selects in SELECTS.items():
+        for select in selects:
+            quick, parsed = syntax.mentions(select), syntax.parse(session._connection, select)
+            assert (known & set(quick.names), quick.parameters) == (known & set(parsed.names), parsed.parameters), path
 
 
 def test_no_step_of_a_query_has_the_name_of_a_relation():
@@ -62,13 +70,13 @@ def test_event_kinds_have_the_schemas_numbers_and_are_never_written_as_numbers(s
     assert [path for path, text in TEXTS.items() if re.search(r"\bkind (\W+|IN \(|NOT IN \(|BETWEEN )\d", text)] == []
 
 
-def test_top_allocations_stays_shallow(session):
+def test_top_allocations_stays_shallow():
     """Counted in files, from the question's own to those that read only sources, and with every filter in use."""
     depths = {}
 
     def depth(path):
         if path not in depths:
-            names = {name for select in SELECTS[path] for name in session.names_in(select)}
+            names = {name for select in SELECTS[path] for name in syntax.mentions(select).names}
             read = {FILE_OF.get(name) for name in names if not name.startswith("_summary_")} - {None, path}
             depths[path] = 1 + max(map(depth, read), default=0)
         return depths[path]

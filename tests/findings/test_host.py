@@ -46,8 +46,9 @@ def test_growth_in_a_short_job_has_the_op_under_which_it_grew(scenario, name, wh
     assert fixed.truth("growth") < faulty.truth("growth") / 5 and warnings(fixed, "host_growth") == []
 
 
-def test_freed_tensors_that_malloc_keeps_are_no_growth_in_a_short_job(scenario):
-    assert warnings(scenario("longer_batches"), "host_growth") == []
+@pytest.mark.parametrize("name", ["longer_batches", "longer_batches_sampled"])
+def test_freed_tensors_that_malloc_keeps_while_batches_get_longer_are_no_growth(scenario, name):
+    assert warnings(scenario(name), "host_growth") == []
 
 
 def test_kept_tensors_from_a_loaders_workers_hold_a_file_descriptor_each(scenario):

@@ -1,6 +1,6 @@
 """What a release wrote opens whole in every later one.
 
-The files are recordings of tests/jobs/formats_every_table.py. ALL_TABLES was written by commit 012b79a. The others are
+The files are recordings of tests/jobs/formats_every_table.py. ALL_TABLES was written by commit 012b79a. OLDER are
 from before format 1 had its newer tables, and stop before the job's second loop.
 """
 
@@ -17,9 +17,10 @@ from torch_memtrace import schema
 pytestmark = pytest.mark.core  # it runs every view, and an older Python comes with an older DuckDB
 DATA = jobs.ROOT / "tests" / "data"
 ALL_TABLES, OLDER = "trace-v1-all-tables.tar.xz", ["trace-v1.tar.xz", "bundle-v1.zip"]
+FORMAT_2 = "trace-v2.tar.xz"
 
 
-@pytest.fixture(scope="module", params=[ALL_TABLES, *OLDER])
+@pytest.fixture(scope="module", params=[ALL_TABLES, *OLDER, FORMAT_2])
 def released(request, tmp_path_factory):
     """What to open, and a directory with its files."""
     archive, directory = DATA / request.param, tmp_path_factory.mktemp("released")
@@ -46,13 +47,17 @@ def empty_views(trace):
     return {view for view, rows in ask(trace, f"SELECT {counts}")[0].items() if not rows}
 
 
-@pytest.mark.parametrize("released", [ALL_TABLES], indirect=True)
-def test_the_newer_tables_give_their_answers(released):
+UNUSED_IN_2 = {"data_names", "forked_workers", "terminations", "other_keepers", "retained_graphs", "size_limits"}
+ADDED_SINCE_1 = {"slow_segments", "host_rises", "observations", "block_usage", "block_keepers", "form_layouts"}
+
+
+@pytest.mark.parametrize(
+    ("released", "absent"), [(ALL_TABLES, ADDED_SINCE_1 | UNUSED_IN_2), (FORMAT_2, UNUSED_IN_2)], indirect=["released"]
+)
+def test_the_newer_tables_give_their_answers(released, absent):
     trace, directory = released
     stored = {file.name.rpartition("-")[0] for file in directory.rglob("*.arrows")}
-    added_since = {"data_names", "forked_workers", "slow_segments", "terminations", "other_keepers", "host_rises"}
-    added_since |= {"observations", "block_usage", "block_keepers", "retained_graphs", "form_layouts", "size_limits"}
-    assert schema.TABLES.keys() - stored == added_since
+    assert schema.TABLES.keys() - stored == absent
     assert empty_views(trace) == {"gaps", "waste"}
     assert [note for note in diagnoses.diagnosed(trace).notes if "damaged" in note or "is missing" in note] == []
     kept = "SELECT sum(bytes) AS bytes FROM keepers WHERE rank = 0 AND reason = 'exit' AND path = 'kept[*]'"

@@ -20,7 +20,10 @@ def encode(rows):
         if row["kind"] == Kind.ALLOC:
             allocations[row["allocation_id"]] = index
         origin = allocations.get(row["allocation_id"], index)
-        if any(rows[origin][name] != row[name] for name in OF_BLOCK) or row["seq"] - rows[origin]["seq"] != index - origin:
+        if (
+            any(rows[origin][name] != row[name] for name in OF_BLOCK)
+            or row["seq"] - rows[origin]["seq"] != index - origin
+        ):
             origin = index
         elapsed, device = row["ts_ns"] - previous["ts_ns"], row["device"]
         ticks.append(elapsed // 256 if 0 <= elapsed < 256 << 24 else 0)

@@ -29,7 +29,9 @@ class Packed:
 
 def pack(rows: pa.Table) -> Packed:
     sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="lz4" if len(rows) > _LEAST_COMPRESSED_ROWS else None, use_threads=False)
+    options = pa.ipc.IpcWriteOptions(
+        compression="lz4" if len(rows) > _LEAST_COMPRESSED_ROWS else None, use_threads=False
+    )
     with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
         writer.write_table(rows, _BATCH_ROWS)
     return Packed(sink.getvalue().to_pybytes(), rows.get_total_buffer_size())

@@ -77,7 +77,7 @@ class Session:
         with self._prepared(syntax.mentions(sql), arguments) as values:
             if not self._has_small_results:
                 return with_integer_sums(self._connection.sql(sql, params=values).to_arrow_table())
-            # This binds the query once and not twice, which matters more than the copy. Filters can be reset at any time.
+            # This binds the query once and not twice, which matters more than the copy. A caller may reset the filters.
             warnings.filterwarnings("ignore", "Arrow output on a DB-API result", module=__name__)
             return with_integer_sums(self._connection.execute(sql, values).to_arrow_table())
 

@@ -19,6 +19,7 @@ from torch_memtrace import schema
 MANIFEST = "manifest.json"
 BUNDLE_VERSION = 1
 _MAX_DEPTH = 16
+_EVENT_BYTES = sum(kind.byte_width for kind in schema.EVENTS.types)  # once decoded
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, OverflowError)
 
 
@@ -96,7 +97,7 @@ def _check_version(files: list[Path]) -> None:
 def _check_batches(files: list[Path], stored_bytes: int) -> None:
     total = 0
     for file in files:
-        for size in declared_sizes(file):
+        for size in declared_sizes(file, _EVENT_BYTES if file.name.startswith("events-") else 1):
             total += size
             if size > limits.MAX_BATCH_BYTES:
                 raise too_large(f"has a batch of rows that expands past {format_size(limits.MAX_BATCH_BYTES)}")

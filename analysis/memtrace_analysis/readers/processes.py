@@ -81,7 +81,7 @@ class Process:
         return next(filter(None, rows), {})
 
     def estimated_rows(self, file: TraceFile) -> int:
-        """Of a file of events, without reading it. Events that repeat take almost no space, so its size is not enough."""
+        """Of a file of events, without reading it. Its size is not enough, since repeats take almost no space."""
         share = file.size / max(sum(each.size for each in self.files["events"]), 1) if file.table == "events" else 0
         return max(file.size // _USUAL_ROW_BYTES, int(share * (self.heartbeat.get("seq") or 0)))
 

@@ -38,6 +38,7 @@ class TraceFile:
 class _Batch(NamedTuple):
     file: TraceFile
     rows: pa.RecordBatch
+    is_compact: bool
     has_bad_crc: bool
     declared_sum: int | None  # in format 1, which has no CRC
 
@@ -92,6 +93,15 @@ def read_many(files: Iterable[TraceFile], report: Report) -> Iterator[tuple[Trac
     return _verify((batch for file in files for batch in _parse(file, _content(file, report), report)), report)
 
 
+def read_compact(file: TraceFile, report: Report) -> pa.Table | None:
+    """The verified rows of an event file, not decoded. None if it has none in the compact layout."""
+    batches = _intact_batches(_parse(file, _content(file, report), report), report)
+    if (first := next(batches, None)) is None or not first.is_compact:
+        return None
+    rows = pa.Table.from_batches([first.rows, *(batch.rows for batch in batches)])
+    return pa.table(rows.select(compact_events.COMPACT_EVENTS.names).columns, schema=compact_events.COMPACT_EVENTS)
+
+
 def read_last_row(file: TraceFile) -> dict[str, Any] | None:
     """The last intact row of a file with many small batches, without decoding the earlier ones."""
     content = _content(file, _ignore)
@@ -126,12 +136,14 @@ def _parse(file: TraceFile, content: bytes, report: Report) -> Iterator[_Batch]:
         reader = pa.ipc.open_stream(source, options=pa.ipc.IpcReadOptions(use_threads=False))
         if not _readable(file, reader.schema, report):
             return
-        has_crc, start = _version(reader.schema) > 1, 0
+        is_compact, has_crc, start = _is_compact(file, reader.schema), _version(reader.schema) > 1, 0
         for rows, metadata in reader.iter_batches_with_custom_metadata():
             if has_crc:
-                yield _Batch(file, rows, not checksum.is_intact(content, start, start := source.tell()), None)
+                yield _Batch(
+                    file, rows, is_compact, not checksum.is_intact(content, start, start := source.tell()), None
+                )
             else:
-                yield _Batch(file, rows, False, int(metadata[format_1.CHECKSUM_KEY]))
+                yield _Batch(file, rows, is_compact, False, int(metadata[format_1.CHECKSUM_KEY]))
         if source.tell() < len(content):
             report(file, DAMAGED)
     except _ARROW_ERRORS:
@@ -140,22 +152,22 @@ def _parse(file: TraceFile, content: bytes, report: Report) -> Iterator[_Batch]:
 
 
 def _verify(batches: Iterable[_Batch], report: Report) -> Iterator[tuple[TraceFile, pa.RecordBatch]]:
-    for file, members in itertools.groupby(_intact_batches(batches, report), key=lambda batch: batch.file):
-        layout, first = layout_of(file.table), next(members)
-        stored = itertools.chain([first], members)
-        if _is_compact(file, first.rows.schema):
+    by_file = itertools.groupby(_intact_batches(batches, report), key=lambda batch: (batch.file, batch.is_compact))
+    for (file, is_compact), stored in by_file:
+        layout = layout_of(file.table)
+        if is_compact:
             try:
                 decoded = compact_events.decode(pa.Table.from_batches(batch.rows for batch in stored))
                 yield from ((file, rows) for rows in decoded)
             except _ARROW_ERRORS:
                 report(file, DAMAGED)
-            continue
-        for group in _in_groups(stored):
-            good = [schema.decode_events(batch.rows) if layout is schema.EVENTS else batch.rows for batch in group]
-            rows = _conform(pa.Table.from_batches(good), layout)
-            if len(rows) < _SMALL_BATCH * len(good):
-                rows = rows.combine_chunks()
-            yield from ((file, batch) for batch in rows.to_batches() if batch.num_rows)
+        else:
+            for group in _in_groups(stored):
+                good = [schema.decode_events(batch.rows) if layout is schema.EVENTS else batch.rows for batch in group]
+                rows = _conform(pa.Table.from_batches(good), layout)
+                if len(rows) < _SMALL_BATCH * len(good):
+                    rows = rows.combine_chunks()
+                yield from ((file, batch) for batch in rows.to_batches() if batch.num_rows)
 
 
 def _intact_batches(batches: Iterable[_Batch], report: Report) -> Iterator[_Batch]:

@@ -24,6 +24,10 @@ def write_table(directory: Path, table: str, rows: Any, number: int = 0) -> Path
         batches: Iterable[pa.RecordBatch] = map(schema.encode_events, _event_batches(rows))
     else:
         batches = _batches(rows, stored)
+    return write_stored(directory, table, batches, number)
+
+
+def write_stored(directory: Path, table: str, batches: Iterable[pa.RecordBatch], number: int) -> Path:
     directory.mkdir(parents=True, exist_ok=True)
     path = directory / schema.file_name(table, number)
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
@@ -31,7 +35,7 @@ def write_table(directory: Path, table: str, rows: Any, number: int = 0) -> Path
         for batch in batches:
             sink.write(checksum.serialize(batch, options, opens_file=not sink.tell()))
         if not sink.tell():
-            sink.write(stored.serialize())
+            sink.write(schema.TABLES[table].serialize())
     return path
 
 

@@ -57,5 +57,5 @@ HAVING count(slope) >= 2
     AND arg_max(rss_bytes, part) - arg_min(rss_bytes, part) >= growth_bytes / 2
     AND (measure <> 'freed' OR (
         max(free_bytes) - arg_min(free_bytes, part) >= growth_bytes / 2
-        AND growth_bytes >= (SELECT _usually_kept_by_malloc(max(peak_bytes)) FROM windows w WHERE w.process_id = slopes.process_id AND device = 'cpu')
+        AND growth_bytes >= (SELECT usual_bytes FROM _usually_kept_by_malloc u WHERE u.process_id = slopes.process_id)
     ))

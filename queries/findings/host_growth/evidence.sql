@@ -30,9 +30,9 @@ kept AS (
         WHERE malloc_free_bytes IS NOT NULL
         QUALIFY row_number() OVER (PARTITION BY process_id ORDER BY ts_ns DESC) <= 2
     )
-    LEFT JOIN (SELECT process_id, peak_allocated_bytes FROM peaks WHERE device = 'cpu') USING (process_id)
+    JOIN _usually_kept_by_malloc USING (process_id)
     GROUP BY process_id
-    HAVING growth_bytes >= _usually_kept_by_malloc(max(peak_allocated_bytes))
+    HAVING growth_bytes >= max(usual_bytes)
 ),
 members AS (
     SELECT

@@ -21,7 +21,9 @@ from torch_memtrace.common.codes import COMPACT, PATTERN
 from torch_memtrace.common.guarding import ignoring
 
 # The header's words, by author: the probe, the writer (which the probe reads), the writer, and the recorder's Python.
-EVENTS_HEAD, SEQ, STEP, DROPPED, CPU_BYTES, NOTES_HEAD, URGENT, HEAP_SCAN_WANTED, NOTES_ORIGIN, PATTERNS_HEAD = range(10)
+EVENTS_HEAD, SEQ, STEP, DROPPED, CPU_BYTES, NOTES_HEAD, URGENT, HEAP_SCAN_WANTED, NOTES_ORIGIN, PATTERNS_HEAD = range(
+    10
+)
 EVENTS_TAIL, NOTES_TAIL, TASKS_ASKED, CHECKPOINT_ASKED, STACKS_ARE_FULL = range(16, 21)
 ROWS_TAIL, ROWS_WRITTEN, ROUNDS, WRITER_PID, HAS_WRITTEN, HAS_FAILED, HEAP_ASKED, PATTERNS_TAIL = range(32, 40)
 ROWS_HEAD, ROWS_ORIGIN, FLUSHES_ASKED, HEAP_ANSWERED, *HEAP = range(48, 56)

@@ -102,7 +102,9 @@ def _read(directory: Path, table: str) -> Table:
     from torch_memtrace.compact_events import decode
 
     files = [pa.ipc.open_stream(file).read_all() for file in sorted(directory.rglob(f"{table}-*.arrows"))]
-    return [row for file in files for rows in (decode(file) if table == "events" else [file]) for row in rows.to_pylist()]
+    return [
+        row for file in files for rows in (decode(file) if table == "events" else [file]) for row in rows.to_pylist()
+    ]
 
 
 def _sites(tables: dict[str, Table]) -> dict[int, dict[str, Any]]:

@@ -55,7 +55,9 @@ class _Layout:
     def __init__(self, row: struct.Struct, formats: dict[str, str], fields: Iterable[pa.Field]) -> None:
         ends = {name: struct.calcsize("".join(list(formats.values())[: at + 1])) for at, name in enumerate(formats)}
         self._size = row.size
-        self._fields = [(each.type, ends[each.name] // each.type.byte_width - 1) for each in fields if each.name in ends]
+        self._fields = [
+            (each.type, ends[each.name] // each.type.byte_width - 1) for each in fields if each.name in ends
+        ]
 
     def columns(self, content: Bytes) -> list[pa.Array]:
         size = _TILE_ROWS * self._size

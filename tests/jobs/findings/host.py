@@ -133,10 +133,15 @@ def changing_shapes(fixed):
     return briefly(lambda width: layer(torch.ones(2, 32, 8, 420 if fixed else 20 + width)), 400)  # changing_shapes
 
 
-def longer_batches():
+def longer_batches(pause_s):
     """malloc keeps the tensors that were too small for the next batch."""
     model = mlp("cpu", width=16)
-    return briefly(lambda iteration: model(torch.ones(15_000 * (iteration + 1), 16)), 20)
+
+    def predict(iteration):
+        model(torch.ones(15_000 * (iteration + 1), 16))
+        time.sleep(pause_s)
+
+    return briefly(predict, 20)
 
 
 # On a heap that an earlier scenario has trimmed, freed memory that comes back would look like any other growth.
@@ -148,6 +153,7 @@ for function in (kept_batches, kept_bytes, changing_shapes):
     for name, fixed in ((function.__name__, False), (f"{function.__name__}_fixed", True)):
         LIBC.malloc_trim(0)  # before the recording, or growth would stay below the level at which it began
         run_scenario(name, function, fixed)
-LIBC.malloc_trim(0)
-run_scenario("longer_batches", longer_batches)
+for name, pause_s in (("longer_batches", 0), ("longer_batches_sampled", 0.1)):
+    LIBC.malloc_trim(0)
+    run_scenario(name, longer_batches, pause_s)
 run_scenario("refused", lambda: [torch.ones(MIB), torch.empty(1 << 50, dtype=torch.uint8)])  # refused

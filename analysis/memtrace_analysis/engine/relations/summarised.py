@@ -50,7 +50,9 @@ def scan(database: Database, query: str, files: Iterable[EventFile], **inputs: p
     return packed.unpack_all(_scan(database, Scan, {"result": query}, files, inputs)["result"])
 
 
-def _scan(database: Database, kind: type[Scan], queries: dict[str, str], files: Iterable[EventFile], inputs: Tables) -> dict[str, list[packed.Packed]]:
+def _scan(
+    database: Database, kind: type[Scan], queries: dict[str, str], files: Iterable[EventFile], inputs: Tables
+) -> dict[str, list[packed.Packed]]:
     tasks = []
     for group in _pack(database.run, files):
         process_ids = [each.process_id for each in group]

@@ -21,14 +21,17 @@ _PLACED = pa.schema([("seq_bits", pa.int64()), ("time_bits", pa.int64()), *ROWS,
 
 
 class FirstPass(Scan):
-    """Its input is `site_phases`. Its queries can also read `placed_rows`, and `event_rows`, the `events` files alone."""
+    """Its input is `site_phases`. Its queries also get `placed_rows`, and `event_rows`, the `events` files alone."""
 
     def prepare(self, loaded: dict[EventFile, list[pa.RecordBatch]]) -> tuple[Tables, Tables]:
         placed = [batch for each, rows in loaded.items() for batch in self._placed(each, rows)]
         events = [batch for each, rows in loaded.items() if each.file.table == "events" for batch in rows]
         sampled = [(batch, each.sample_times) for each, rows in loaded.items() if each.sample_times for batch in rows]
         totals = pa.Table.from_batches(itertools.starmap(_totals_at, sampled), _TOTALS).combine_chunks()
-        more = {"placed_rows": pa.Table.from_batches(placed, _PLACED), "event_rows": pa.Table.from_batches(events, ROWS)}
+        more = {
+            "placed_rows": pa.Table.from_batches(placed, _PLACED),
+            "event_rows": pa.Table.from_batches(events, ROWS),
+        }
         return more, {"_summary_sampled_totals": totals}
 
     def _placed(self, each: EventFile, rows: list[pa.RecordBatch]) -> list[pa.RecordBatch]:

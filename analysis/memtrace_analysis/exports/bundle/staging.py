@@ -16,8 +16,10 @@ from memtrace_analysis.exports.bundle.redaction import Redaction
 from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.processes import LOST_ROWS, Process
 from memtrace_analysis.readers.runs import Run
-from memtrace_analysis.readers.writing import write_table
+from memtrace_analysis.readers.writing import write_stored, write_table
 from torch_memtrace import schema
+
+_COMPACT_ROWS = 1 << 17
 
 
 def stage(run: Run, destination: Path, *, redact: bool, link_events: bool) -> None:
@@ -58,6 +60,10 @@ def write_process_facts(process: Process, directory: Path, facts: dict[str, Any]
 def _copy_tables(process: Process, directory: Path, redaction: Redaction | None, link_events: bool) -> dict[str, str]:
     """Only intact rows are copied, so the damage is returned, as entries for the fact `missing`."""
     problems = list(process.problems)
+
+    def report(file: trace_files.TraceFile, problem: str) -> None:
+        problems.append((file, problem))
+
     for table, files in process.files.items():
         if table == "facts" or (redaction and table == "data_names"):
             continue
@@ -65,7 +71,10 @@ def _copy_tables(process: Process, directory: Path, redaction: Redaction | None,
             if link_events and table == "events":
                 _link(file, directory / file.path.name, may_change=process.exit_state == "running")
                 continue
-            batches = trace_files.read_batches(file, lambda *problem: problems.append(problem))
+            if table == "events" and (compact := trace_files.read_compact(file, report)) is not None:
+                write_stored(directory, table, compact.combine_chunks().to_batches(_COMPACT_ROWS), file.number)
+                continue
+            batches = trace_files.read_batches(file, report)
             if redaction:
                 batches = (redaction.rows(table, batch) for batch in batches)
             write_table(directory, table, batches, file.number)
