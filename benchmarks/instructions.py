@@ -20,13 +20,19 @@ RECORDERS = ("nothing", "history", "memtrace")
 RUN = 1000
 # name: (the first iteration that is counted, how many are, how many of the run's they stand for)
 # The recorder observes the first three steps, and steps 8, 9, 16, 17 and so on. With no steps it observes 100,000 ops,
-# and 30,000 more later. While sizes keep changing, it describes nested ops too for the first 300,000 ops.
+# and 30,000 more later. While sizes change, it writes the shapes of 12 steps, and follows nested ops for 300,000 ops.
 TRAINING = {"first": (0, 3, 3), "observed": (8, 2, 14)}
 WORKLOADS = {
     "micro": {"first": (0, 1, 1), "observed": (1, 8, 129), "usual": (110, 32, 870)},
     "tiny": TRAINING | {"usual": (290, 64, 983)},
     "llama": TRAINING | {"usual": (35, 4, 983)},
-    "varying": TRAINING | {"early": (10, 2, 50), "usual": (70, 4, 933)},
+    "varying": {
+        "first": (0, 3, 3),
+        "early": (7, 2, 9),
+        "nested": (20, 2, 41),
+        "observed": (64, 2, 12),
+        "usual": (70, 4, 935),
+    },
 }
 # Where glibc would use a repeated instruction, callgrind would count one for each byte. Other machines ignore these.
 WHOLE_WORDS = ":".join(f"glibc.cpu.x86_rep_{name}_threshold={1 << 30}" for name in ("stosb", "movsb"))

@@ -5,6 +5,7 @@ import os
 import pyarrow as pa
 
 from memtrace_analysis.engine import cache
+from memtrace_analysis.engine.packed import pack
 from memtrace_analysis.readers import trace_files
 
 PEAK = "SELECT peak_allocated_bytes FROM peaks"
@@ -74,7 +75,7 @@ def test_the_entries_used_longest_ago_go_first(summaries, monkeypatch):
     monkeypatch.setattr(cache, "MAX_BYTES", 3_000_000)
     store = cache.Cache(summaries)
     for age, key in enumerate("abcd"):
-        store.put(key, {"rows": pa.table({"noise": [os.urandom(1_000_000)]})})
+        store.put(key, {"rows": pack(pa.table({"noise": [os.urandom(1_000_000)]}))})
         os.utime(summaries / key, (age, age))
     store.get("a")
     store.trim()

@@ -47,7 +47,7 @@ def test_answers_are_the_same_when_a_worker_is_killed_half_way(cluster, tmp_path
     local = opened(tmp_path / "run")
     expected = [local(question) for question in QUESTIONS]
     shutil.rmtree(summaries)
-    monkeypatch.setattr(summarised, "_TASK_BYTES", 0)  # a task for each file
+    monkeypatch.setattr(summarised, "_TASK_ROWS", 0)  # a task for each file
     orphaned = []
 
     def kill_when_busy():

@@ -10,11 +10,11 @@ from memtrace_analysis.engine.summaries import scan
 from support import frameworks, jobs
 
 
-def answer(trace, monkeypatch, least_bytes, *question, **filters):
+def answer(trace, monkeypatch, least_events, *question, **filters):
     """The answer, and whether an event file was read for it."""
     read, load = [], scan._load
     with monkeypatch.context() as patch:
-        patch.setattr(peak_files, "_MIN_BYTES", least_bytes)
+        patch.setattr(peak_files, "_MIN_EVENTS", least_events)
         patch.setattr(scan, "_load", lambda each: read.append(each.file.table) or load(each))
         with memtrace_analysis.open(trace) as opened:
             return opened.query(*question, **filters), "events" in read

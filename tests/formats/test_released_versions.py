@@ -58,7 +58,7 @@ def test_the_newer_tables_give_their_answers(released, absent):
     trace, directory = released
     stored = {file.name.rpartition("-")[0] for file in directory.rglob("*.arrows")}
     assert schema.TABLES.keys() - stored == absent
-    assert empty_views(trace) == {"gaps", "waste"}
+    assert empty_views(trace) == ({"gaps", "waste"} if "block_usage" in absent else {"gaps"})
     assert [note for note in diagnoses.diagnosed(trace).notes if "damaged" in note or "is missing" in note] == []
     kept = "SELECT sum(bytes) AS bytes FROM keepers WHERE rank = 0 AND reason = 'exit' AND path = 'kept[*]'"
     assert ask(trace, kept) == [{"bytes": 18 * MIB}]

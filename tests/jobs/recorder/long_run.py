@@ -1,6 +1,7 @@
 """Two thousand events a step, an early peak, a steady leak, and new code all the time."""
 
 import contextlib
+import random
 import sys
 from pathlib import Path
 
@@ -19,6 +20,7 @@ def on_disk():
     return total
 
 
+random.seed(0)
 process = psutil.Process()
 x = torch.ones(4)
 x + x
@@ -30,8 +32,10 @@ leaked, rss, writers_own, disk = [], [], [], []
 for step in range(int(sys.argv[1])):
     if step == 50:
         torch.empty(300 << 20, dtype=torch.uint8)  # the peak
-    for _ in range(997):
+    for _ in range(900):
         x + x
+    for _ in range(97):  # events that repeat would take too little space to reach a cap
+        torch.empty(random.randrange(1, 4096), dtype=torch.uint8)
     if step < 2500:
         leaked.append(torch.empty(64, dtype=torch.uint8))  # leaks
     for variant in range(6):
