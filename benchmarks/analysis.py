@@ -69,18 +69,18 @@ def first_and_later(code: Path, *words) -> list[tuple[float, float]]:
 
 
 @contextlib.contextmanager
-def dask_cluster():
-    """A scheduler on loopback, and a worker for each core."""
+def dask_cluster(workers: int):
+    """On loopback."""
     port, dask = machine.jobs.free_port(), [sys.executable, "-m", "dask"]
     address, local = (
         f"tcp://127.0.0.1:{port}",
         ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"],
     )
     commands = [[*dask, "scheduler", "--port", str(port), *local]]
-    commands += [[*dask, "worker", address, "--nthreads", "1", "--no-nanny", *local]] * os.cpu_count()
+    commands += [[*dask, "worker", address, "--nthreads", "1", "--no-nanny", *local]] * workers
     processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]
     try:
-        waiting = f"import distributed; distributed.Client({address!r}).wait_for_workers({os.cpu_count()})"
+        waiting = f"import distributed; distributed.Client({address!r}).wait_for_workers({workers})"
         subprocess.run([sys.executable, "-c", waiting], check=True)
         yield address
     finally:
@@ -102,11 +102,10 @@ def run_case(name: str, directory: Path, rounds: int, codes: dict[str, Path]) ->
             results["read the events", version].append([floor])
             for command in commands:
                 results[" ".join(command), version].append(first_and_later(code, *command, traces[version]))
-    if name == ON_DASK:
-        with dask_cluster() as address:
-            results["diagnose", "on Dask"].append(
-                first_and_later(ROOT, *DIAGNOSE, traces["this"], "--scheduler", address)
-            )
+    for workers in sorted({1, os.cpu_count()}) if name == ON_DASK else ():
+        with dask_cluster(workers) as address:
+            taken = first_and_later(ROOT, *DIAGNOSE, traces["this"], "--scheduler", address)
+            results["diagnose", f"on {workers} of Dask's workers"].append(taken)
     for (command, version), taken in results.items():
         medians = (map(statistics.median, zip(*each, strict=True)) for each in zip(*taken, strict=True))
         figures = " | ".join(f"{seconds:.2f} s, {memory:.0f} MiB" for seconds, memory in medians)

@@ -5,10 +5,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import duckdb
-import pyarrow as pa
+from memtrace_analysis.readers.quick_start import block_numpy_and_pandas
 
-from torch_memtrace import compact_events, schema
+block_numpy_and_pandas()  # as the commands do
+
+import duckdb  # noqa: E402
+import pyarrow as pa  # noqa: E402
+
+from torch_memtrace import compact_events, schema  # noqa: E402
 
 
 def count(paths):

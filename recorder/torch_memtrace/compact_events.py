@@ -143,9 +143,8 @@ def _sum_by_device(changes: pa.Array | None, is_on: dict[int, pa.Array], totals:
 
 
 def _last_nonzero(values: pa.Array) -> int:
-    width: int = values.type.byte_width
-    content = values.buffers()[1].slice(values.offset * width, len(values) * width) if len(values) else b""
-    return (len(bytes(content).rstrip(b"\0")) - 1) // width
+    positions = compute("indices_nonzero", values)
+    return int(positions[-1].as_py()) if len(positions) else -1
 
 
 def _zeros(kind: pa.DataType, count: int) -> pa.Array:

@@ -14,7 +14,7 @@ from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.writing import write_table
 from support import compact, jobs
 from support.replay import random_run
-from torch_memtrace import checksum, schema
+from torch_memtrace import schema, serialization
 
 DAMAGE = st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255))
 
@@ -157,7 +157,7 @@ def test_columns_from_a_later_release_are_ignored(tmp_path):
     batch = pa.RecordBatch.from_pylist([{"owner_id": 1, "name": "w"}], schema.TABLES["owners"])
     batch = batch.append_column("novelty", pa.array([7]))
     path = tmp_path / "owners-000000.arrows"
-    path.write_bytes(checksum.serialize(batch, pa.ipc.IpcWriteOptions(), opens_file=True))
+    path.write_bytes(serialization.serialize(batch, opens_file=True))
     assert read(path) == ([dict.fromkeys(schema.TABLES["owners"].names) | {"owner_id": 1, "name": "w"}], [])
 
 

@@ -9,7 +9,7 @@ import torch_memtrace
 PACKAGE = Path(torch_memtrace.__file__).parent
 # Each may import from those before it. `__init__` is last, except for its version number.
 ORDER = [
-    "common", "schema", "checksum", "compact_events", "environment", "channel", "replay", "writing", "probe",
+    "common", "schema", "serialization", "compact_events", "environment", "channel", "replay", "writing", "probe",
     "recording", "state", "sources", "session", "autoload", "__init__",
 ]  # fmt: skip
 MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pyarrow as pa
 
-from torch_memtrace import checksum, schema
+from torch_memtrace import schema, serialization
 from torch_memtrace.compact_events import COMPACT_EVENTS, PATTERN
 from torch_memtrace.schema import Kind
 
@@ -50,13 +50,13 @@ def write(directory, number, patterns, numbers, ticks, batch_rows):
 
     numbers, ticks = np.asarray(numbers), np.asarray(ticks)
     columns = [(np.diff(numbers, prepend=-1) - 1).astype("i4"), (ticks >> 8).astype("u2"), ticks.astype("u1")]
-    options, listed = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 3), use_threads=False), 0
+    listed = 0
     path = directory / schema.file_name("events", number)
     with path.open("wb") as file:
         for start in range(0, len(numbers), batch_rows):
             own = [column[start : start + batch_rows] for column in columns]
             new = patterns[listed : max(listed, numbers[start : start + batch_rows].max() + 1)]
             lists = pa.ListArray.from_arrays(np.append(0, np.full(len(own[0]), len(new))).astype("i4"), new)
-            file.write(checksum.serialize(pa.record_batch([*own, lists], COMPACT_EVENTS), options, not start))
+            file.write(serialization.serialize(pa.record_batch([*own, lists], COMPACT_EVENTS), not start))
             listed += len(new)
     return path

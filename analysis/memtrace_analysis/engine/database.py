@@ -11,11 +11,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from memtrace_analysis.engine import syntax, user_sql
+from memtrace_analysis.engine import packed, syntax, user_sql
 from memtrace_analysis.engine.arrays import with_integer_sums
 from memtrace_analysis.engine.definitions import Definition, public_views
-from memtrace_analysis.engine.session import Session, Stream, cores
-from memtrace_analysis.engine.workspace import Workspace
+from memtrace_analysis.engine.session import Session, cores
+from memtrace_analysis.engine.workspace import Computed, Workspace
 from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.result import Result
 
@@ -26,7 +26,7 @@ _SMALL_RUN_BYTES = 1 << 20  # its queries take longer to plan than to run, so mo
 class Source:
     """A table that Python makes, because it reads files or is sequential by nature."""
 
-    make: Callable[[Database], pa.Table | Stream]
+    make: Callable[[Database], Computed]
     follows_instants: bool = False
     is_cached: bool = True
 
@@ -119,16 +119,21 @@ class Database(Session):
         elif relation is None:
             return
         elif self.instants is not None and relation.follows_instants:
-            self._register(name, self._compute(relation))
+            rows = self._compute(relation)
+            self._register(name, packed.held(rows) if isinstance(rows, list) else rows)
         else:
             is_cached = isinstance(relation, Definition) or relation.is_cached
             self._register(name, self.workspace.table(name, lambda: self._compute_shared(relation), is_cached))
 
-    def _compute_shared(self, relation: Definition | Source) -> pa.Table | Stream:
+    def _compute_shared(self, relation: Definition | Source) -> Computed:
         if self.instants is None:
             return self._compute(relation)
         with self.clone() as usual:  # a shared table must not depend on this session's own moments
             return usual._compute(relation)
 
-    def _compute(self, relation: Definition | Source) -> pa.Table | Stream:
-        return self.table(relation.select) if isinstance(relation, Definition) else relation.make(self)
+    def _compute(self, relation: Definition | Source) -> Computed:
+        if isinstance(relation, Source):
+            return relation.make(self)
+        if self._has_small_results:
+            return self.table(relation.select)
+        return packed.pack_batches(self.batches(relation.select))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from memtrace_analysis.engine.session import Stream
 
-MAX_PLAIN_BYTES = 8 << 20
+_MAX_PLAIN_BYTES = 8 << 20
 _BATCH_ROWS = 32_768
 _LEAST_COMPRESSED_ROWS = 1000
 _READ = pa.ipc.IpcReadOptions(use_threads=False)
@@ -37,15 +38,17 @@ def pack(rows: pa.Table) -> Packed:
     return Packed(sink.getvalue().to_pybytes(), rows.get_total_buffer_size())
 
 
-def pack_batches(batches: Iterable[pa.RecordBatch], layout: pa.Schema) -> Iterator[Packed]:
-    """At least one part. Small batches are joined."""
-    waiting, rows = [], 0
-    for batch in batches:
-        waiting.append(batch)
-        if (rows := rows + len(batch)) >= _BATCH_ROWS:
-            yield pack(pa.Table.from_batches(waiting, layout).combine_chunks())
+def pack_batches(batches: Iterable[pa.RecordBatch]) -> list[Packed]:
+    """There must be at least one. Small ones are joined."""
+    parts, waiting, rows = [], list[pa.RecordBatch](), 0
+    for batch in itertools.chain(batches, [None]):
+        if batch is None or rows >= _BATCH_ROWS:
+            parts.append(pack(pa.Table.from_batches(waiting).combine_chunks()))
             waiting, rows = [], 0
-    yield pack(pa.Table.from_batches(waiting, layout).combine_chunks())
+        if batch is not None:
+            waiting.append(batch)
+            rows += len(batch)
+    return parts
 
 
 def unpack_all(parts: Iterable[Packed]) -> pa.Table:
@@ -54,7 +57,7 @@ def unpack_all(parts: Iterable[Packed]) -> pa.Table:
 
 def held(parts: Sequence[Packed]) -> pa.Table | Stream:
     """Their rows for queries: a table if that is small, and otherwise unpacked batch by batch for each."""
-    if sum(part.plain_bytes for part in parts) <= MAX_PLAIN_BYTES:
-        return unpack_all(parts)
+    if sum(part.plain_bytes for part in parts) <= _MAX_PLAIN_BYTES:
+        return unpack_all(parts).combine_chunks()
     layout = parts[0].read().schema
     return Stream(layout, lambda: pa.RecordBatchReader.from_batches(layout, (b for part in parts for b in part.read())))

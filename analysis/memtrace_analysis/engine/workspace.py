@@ -7,7 +7,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pyarrow as pa
 
@@ -18,6 +18,7 @@ from memtrace_analysis.engine.trace_notes import TraceNotes
 from memtrace_analysis.readers.runs import Run
 
 T = TypeVar("T")
+Computed: TypeAlias = pa.Table | Stream | list[packed.Packed]
 
 
 class Workspace:
@@ -43,7 +44,7 @@ class Workspace:
     def has(self, name: str) -> bool:
         return name in self._computed
 
-    def table(self, name: str, compute: Callable[[], pa.Table | Stream], is_cached: bool) -> pa.Table | Stream:
+    def table(self, name: str, compute: Callable[[], Computed], is_cached: bool) -> pa.Table | Stream:
         """The table `name`: from memory, else from the cache, else computed."""
         return self.once(name, lambda: self._held(name, compute, is_cached))
 
@@ -59,23 +60,18 @@ class Workspace:
         self._scratch.cleanup()
         self._computed.clear()
 
-    def _held(self, name: str, compute: Callable[[], pa.Table | Stream], is_cached: bool) -> pa.Table | Stream:
+    def _held(self, name: str, compute: Callable[[], Computed], is_cached: bool) -> pa.Table | Stream:
         key = cache.digest(self._state, name) if is_cached and self._state else None
         if key and (entry := self._cache.get(key)) is not None:
-            self.notes.found.update(json.loads(entry["notes"].content))
-            return packed.held([entry["rows"]])
+            self.notes.found.update(json.loads(entry.pop("notes").content))
+            return packed.held(list(entry.values()))
         rows = compute()
-        if isinstance(rows, Stream):
-            return rows
-        is_large, is_stored = rows.get_total_buffer_size() > packed.MAX_PLAIN_BYTES, not self.notes.may_change
-        if not is_large and not (key and is_stored):
-            return rows
-        compressed = packed.pack(rows)
-        if key and is_stored:
+        if key and not isinstance(rows, Stream) and not self.notes.may_change:
+            parts = rows if isinstance(rows, list) else [packed.pack(rows)]
             # A command that uses this entry does not read the files, and must still report their problems.
             notes = packed.Packed(json.dumps(dict(self.notes.found)).encode(), 0)
-            self._cache.put(key, {"rows": compressed, "notes": notes})
-        return packed.held([compressed]) if is_large else rows
+            self._cache.put(key, {"notes": notes} | {str(number): part for number, part in enumerate(parts)})
+        return packed.held(rows) if isinstance(rows, list) else rows
 
 
 def _state(run: Run) -> str:

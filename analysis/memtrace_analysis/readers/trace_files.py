@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.readers import format_1
-from torch_memtrace import checksum, compact_events, schema
+from torch_memtrace import compact_events, schema, serialization
 
 # A running process's files can be in any of these states without being damaged.
 CUT, EMPTY, VANISHED = UNFINISHED = ("is cut short", "is empty", "has vanished")
@@ -140,7 +140,7 @@ def _parse(file: TraceFile, content: bytes, report: Report) -> Iterator[_Batch]:
         for rows, metadata in reader.iter_batches_with_custom_metadata():
             if has_crc:
                 yield _Batch(
-                    file, rows, is_compact, not checksum.is_intact(content, start, start := source.tell()), None
+                    file, rows, is_compact, not serialization.is_intact(content, start, start := source.tell()), None
                 )
             else:
                 yield _Batch(file, rows, is_compact, False, int(metadata[format_1.CHECKSUM_KEY]))

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from torch_memtrace import checksum, schema
+from torch_memtrace import schema, serialization
 
 _BATCH_ROWS = 65_536
 
@@ -30,10 +30,9 @@ def write_table(directory: Path, table: str, rows: Any, number: int = 0) -> Path
 def write_stored(directory: Path, table: str, batches: Iterable[pa.RecordBatch], number: int) -> Path:
     directory.mkdir(parents=True, exist_ok=True)
     path = directory / schema.file_name(table, number)
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with path.open("wb") as sink:
         for batch in batches:
-            sink.write(checksum.serialize(batch, options, opens_file=not sink.tell()))
+            sink.write(serialization.serialize(batch, opens_file=not sink.tell()))
         if not sink.tell():
             sink.write(schema.TABLES[table].serialize())
     return path

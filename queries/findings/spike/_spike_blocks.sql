@@ -7,18 +7,6 @@ WITH held AS (
     FROM _live_and_deferred_blocks
     WHERE moment = 'peak' AND device <> 'pinned' AND NOT deferred
 ),
--- Naming `held` a second time would keep all its rows in memory.
-forward_sizes AS (
-    SELECT moment_id, coalesce(_known(requested_bytes), bytes) AS size
-    FROM _moment_blocks
-    JOIN (
-        SELECT process_id, site_id, category
-        FROM _sites
-        WHERE phase = 'forward' AND process_id IN (SELECT process_id FROM _sites WHERE _is_cast(op))
-    ) USING (process_id, site_id)
-    WHERE moment = 'peak' AND NOT deferred AND _category(label, category) <> 'parameter'
-    GROUP BY ALL
-),
 lifetimes AS (
     SELECT DISTINCT process_id, allocation_id, true AS is_brief
     FROM _summary_frees
@@ -44,7 +32,7 @@ SELECT
         WHEN phase = 'optimizer' THEN if(category = 'temporary', 'optimizer', NULL)
         WHEN category = 'temporary' AND op LIKE '%conv%' AND gpu_id IS NOT NULL AND bytes > 2 * mean_bytes
             AND process_id IN (SELECT process_id FROM autotuning) THEN 'autotuning'
-        WHEN _is_cast(op) AND (moment_id, size) IN (SELECT (moment_id, 2 * size) FROM forward_sizes) THEN 'upcast'
+        WHEN _is_cast(op) AND (moment_id, size) IN (SELECT (moment_id, 2 * size) FROM _forward_sizes) THEN 'upcast'
         WHEN is_brief OR (category = 'temporary' AND freed_ns IS NOT NULL) THEN 'short_lived'
     END AS cause
 FROM held h

@@ -4,12 +4,7 @@
 -- allocation to the last of those records, so in a gap this gives a lower bound. This is a view, because a question
 -- needs one moment, and all the moments of a thousand ranks take gigabytes.
 CREATE VIEW _moment_blocks AS
-WITH frees AS NOT MATERIALIZED (
-    SELECT f.*, kind = _kind('free') AND allocation_id > first_seq AS is_only_row
-    FROM (FROM _summary_frees UNION ALL FROM _moment_frees) f
-    LEFT JOIN _event_files USING (file_id)
-),
-records AS (
+WITH records AS (
     SELECT
         c.*,
         if(is_final, _never(), last_seq) AS seen_seq,
@@ -18,7 +13,7 @@ records AS (
     FROM _open_blocks c
     LEFT JOIN _event_files USING (file_id)
     UNION ALL
-    SELECT * EXCLUDE (is_only_row), seq - 1, ts_ns - 1, false FROM frees WHERE NOT is_only_row
+    SELECT * EXCLUDE (is_only_row), seq - 1, ts_ns - 1, false FROM _known_frees WHERE NOT is_only_row
 ),
 ranked AS (
     SELECT *, _is_free(kind) AS freed, if(freed, _never(), seq) AS label_order FROM records
@@ -46,7 +41,7 @@ blocks AS (
     SELECT
         process_id, allocation_id, device, allocated_ns, allocated_step, site_id, bytes, requested_bytes, address, stream,
         pool, thread, category, owner_id, freed_in, ts_ns, step, false, seq - 1, ts_ns - 1, seq - 1, ts_ns - 1
-    FROM frees
+    FROM _known_frees
     WHERE is_only_row
 )
 SELECT

@@ -21,7 +21,7 @@ def build(library: Path, compiler: list[str], includes: list[Path], log: Path) -
     cuda = torch_build("cuda") is not None
     sources = [path for path in sorted(SOURCES.glob("*.cpp")) if cuda or not path.name.startswith("cuda_")]
     sources.sort(key=lambda path: path.name not in _SLOWEST_FIRST)
-    optimising = ["-fno-plt", "-fno-tree-slp-vectorize", *_link_time_flags(compiler, library, log)]
+    optimising = ["-fno-plt", *_link_time_flags(compiler, library, log)]
     command = [*compiler, *flags(cuda), *optimising, *(f"-isystem{path}" for path in includes)]
 
     def compilation(source: Path) -> Step:

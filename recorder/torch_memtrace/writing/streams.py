@@ -7,13 +7,8 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from torch_memtrace import checksum, schema
+from torch_memtrace import schema, serialization
 
-# Threads would compete with the job. On columns of eight-byte values, level 3 is smaller than level 1 and also faster,
-# because it looks for matches of that length first.
-_WRITE = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 3), use_threads=False)
-_WRITE_SMALL = pa.ipc.IpcWriteOptions(use_threads=False)
-_SMALL_ROWS = 8  # in so few, zstd's frames take more than they save
 _READ = pa.ipc.IpcReadOptions(use_threads=False)
 _MERGED_ROWS = 1 << 16
 
@@ -29,9 +24,8 @@ class Stream:
 
     def write(self, batch: pa.RecordBatch) -> None:
         """After an error the stream is closed, because whatever followed half a batch would be unreadable."""
-        options = _WRITE_SMALL if len(batch) <= _SMALL_ROWS and self.table != "facts" else _WRITE
         try:
-            self._file.write(checksum.serialize(batch, options, opens_file=not self.batches))
+            self._file.write(serialization.serialize(batch, opens_file=not self.batches))
         except OSError:
             self.close()
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from memtrace_analysis.engine.definitions import Definition
 from memtrace_analysis.engine.session import Stream
 from memtrace_analysis.engine.syntax import literal
 from memtrace_analysis.engine.trace_notes import is_damage
+from memtrace_analysis.engine.workspace import Computed
 from memtrace_analysis.readers import trace_files
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
@@ -90,7 +92,7 @@ def launcher_notes(run: Run) -> pa.Table:
     return pa.concat_tables(found)
 
 
-def table(name: str, database: Database, members: Sequence[Process] | None = None) -> pa.Table | Stream:
+def table(name: str, database: Database, members: Sequence[Process] | None = None) -> Computed:
     """The rows of one of the trace's tables, with their process_id. By default, those of every process."""
     chosen = database.run.processes if members is None else members
     owners = {file: process for process in chosen for file in process.files.get(name, [])}
@@ -107,7 +109,7 @@ def table(name: str, database: Database, members: Sequence[Process] | None = Non
     if name == "events" or size > _MAX_HELD_BYTES:
         return Stream(layout, lambda: pa.RecordBatchReader.from_batches(layout, batches()))
     if size > _MAX_PLAIN_BYTES:
-        return packed.held(list(packed.pack_batches(batches(), layout)))
+        return packed.pack_batches(itertools.chain([pa.RecordBatch.from_pylist([], layout)], batches()))
     return pa.Table.from_batches(batches(), layout).combine_chunks()
 
 

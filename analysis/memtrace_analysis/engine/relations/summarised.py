@@ -12,10 +12,10 @@ from memtrace_analysis.engine.cache import Tables
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import definitions, load
 from memtrace_analysis.engine.relations import recorded
-from memtrace_analysis.engine.session import Stream
 from memtrace_analysis.engine.summaries.first_pass import FirstPass
 from memtrace_analysis.engine.summaries.scan import EventFile, Scan
 from memtrace_analysis.engine.trace_notes import name_processes
+from memtrace_analysis.engine.workspace import Computed
 from memtrace_analysis.readers.processes import Process
 from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.text import units
@@ -74,11 +74,7 @@ def _pack(run: Run, files: Iterable[EventFile]) -> list[tuple[EventFile, ...]]:
     return [*large, *map(tuple, small.values())] or [()]
 
 
-def summary(name: str, database: Database) -> pa.Table | Stream:
-    return packed.held(_summary_parts(name, database))
-
-
-def _summary_parts(name: str, database: Database) -> list[packed.Packed]:
+def summary(name: str, database: Database) -> list[packed.Packed]:
     return database.workspace.once("summaries", lambda: _summaries(database))[name]
 
 
@@ -106,7 +102,7 @@ def gaps(database: Database) -> pa.Table:
     return rows
 
 
-def gap_windows(database: Database) -> pa.Table | Stream:
+def gap_windows(database: Database) -> Computed:
     """The recorded windows, but only of the processes that have gaps."""
     return recorded.table("windows", database, _processes_in(database.table("FROM _gaps"), database.run))
 
@@ -119,7 +115,7 @@ def blocks_in_gaps(database: Database) -> pa.Table:
     """The blocks of those `peak` and `oom` files that add something to the events."""
     wanted = database.table("SELECT file_id FROM _event_files WHERE source <> 'events' ORDER BY ALL")["file_id"]
     if not len(wanted):
-        return _summary_parts("_summary_open_blocks", database)[0].read().schema.empty_table()
+        return summary("_summary_open_blocks", database)[0].read().schema.empty_table()
     return scan(database, load("scans/listed_blocks"), map(event_files(database.run).__getitem__, wanted.to_pylist()))
 
 
@@ -127,7 +123,7 @@ def moment_frees(database: Database) -> pa.Table:
     """The free events of the blocks that were live at those moments that the summaries do not cover."""
     instants = database.table(load("scans/inputs/unsummarised_instants"))
     if not len(instants):
-        return _summary_parts("_summary_frees", database)[0].read().schema.empty_table()
+        return summary("_summary_frees", database)[0].read().schema.empty_table()
     files = event_files(database.run)
     wanted = [files[file_id] for file_id in sorted(set(instants["file_id"].to_pylist()))]
     found = scan(database, load("scans/frees_at_instants"), wanted, instants=instants)

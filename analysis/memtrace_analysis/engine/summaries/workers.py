@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
 from typing import Any, Protocol
 
+import pyarrow as pa
+
 from memtrace_analysis.engine.cache import Cache, Entry, Tables
 from memtrace_analysis.engine.packed import pack
 from memtrace_analysis.engine.session import cores
@@ -54,6 +56,7 @@ def run_tasks(tasks: Sequence[Task], purpose: str, cache: Cache, scheduler: str 
             finally:
                 for future in pending:
                     future.cancel()
+        pa.default_memory_pool().release_unused()
     return [results[index] for index in range(len(tasks))]
 
 

@@ -1,6 +1,6 @@
-"""The CRC that each stored batch carries, because neither Arrow nor its zstd frames notice a flipped byte.
+"""A batch as bytes in a file: compressed, and with a CRC, as neither Arrow nor zstd's frames notice a flipped byte.
 
-It covers the file's bytes from the end of the previous batch to the end of this one, other than its own eight digits.
+The CRC covers the file's bytes from the end of the previous batch to the end of this one, other than its own digits.
 """
 
 import zlib
@@ -8,10 +8,15 @@ import zlib
 import pyarrow as pa
 
 _KEY, _PREFIX, _DIGITS = b"memtrace.checksum", b"crc32:", 8
+# Threads would compete with the job. On columns of eight-byte values, level 3 is smaller than level 1 and as fast.
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 3), use_threads=False)
+_UNCOMPRESSED = pa.ipc.IpcWriteOptions(use_threads=False)
+_SMALL_BYTES = 512  # in so few, zstd's frames take about what they save, and far more time
 
 
-def serialize(batch: pa.RecordBatch, options: pa.ipc.IpcWriteOptions, opens_file: bool) -> memoryview:
+def serialize(batch: pa.RecordBatch, opens_file: bool) -> memoryview:
     """The bytes that add `batch` to a stream. Those of a file's first batch begin with the schema."""
+    options = _COMPRESSED if batch.get_total_buffer_size() > _SMALL_BYTES else _UNCOMPRESSED
     sink = pa.BufferOutputStream()
     writer = pa.ipc.new_stream(sink, batch.schema, options=options)
     writer.write_batch(batch, custom_metadata={_KEY: _PREFIX + b"0" * _DIGITS})
