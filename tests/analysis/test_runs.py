@@ -59,6 +59,14 @@ def test_nodes_merge_from_their_directory_from_a_sibling_and_when_nested(tmp_pat
     assert [run.ranks for run in list_runs(tmp_path / "runs")] == [[0, 1, 2, 3], [2, 3], [2, 3]]
 
 
+def test_a_node_that_was_copied_twice_counts_once(tmp_path, opened):
+    first = node(tmp_path / "runs" / "x", [0, 1], host="a")
+    node(tmp_path / "runs" / "y", [2, 3], host="b", start=1)
+    copies = [shutil.copytree(first, tmp_path / "runs" / name) for name in ("a copy of x", "x (2)")]
+    for path in (tmp_path / "runs", first, *copies):
+        assert opened(path)(MEMBERS) == [("a", 0), ("a", 1), ("b", 2), ("b", 3)]
+
+
 def test_nodes_with_different_master_addresses_are_one_job_in_the_run_and_its_bundle(tmp_path, opened):
     for host, master in {"a": "localhost", "b": "a.cluster", "c": "10.0.0.1"}.items():
         node(tmp_path / "runs" / host, ["abc".index(host)], host=host, world_size=3, endpoint=f"{master}:29500")
