@@ -8,6 +8,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support import jobs
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process would be charged for compiling its modules
+
 
 def command(script, *arguments, directory, gpus=1):
     prefix = jobs.on_gpus(gpus, Path(directory))
