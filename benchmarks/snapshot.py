@@ -56,7 +56,7 @@ def main():
         ratios = [sum(theirs[:2]) / sum(ours[:2]) for theirs, ours in zip(rounds, results["memtrace"], strict=True)]
         print(
             f"  {name:24} {in_job:6.2f} s in the job + {after:5.2f} s after it,"
-            f" {statistics.median(ratios):5.1f} times memtrace's; {held:,} bytes at the peak"
+            f" {statistics.median(ratios):5.1f} times memtrace's; {held:,.0f} bytes at the peak"
         )
 
 
