@@ -48,6 +48,7 @@ COMPACT_EVENTS = pa.schema(
 
 _BATCH_ROWS = 1 << 16
 _UNCHECKED = TakeOptions(boundscheck=False)
+_MINUS_ONE, _ZERO, _ONE = (pa.scalar(number, pa.int64()) for number in (-1, 0, 1))
 _ZEROS = pa.py_buffer(bytes(8 * _BATCH_ROWS))
 
 
@@ -62,7 +63,7 @@ def decode(stored: pa.Table) -> Iterator[pa.RecordBatch]:
     parts = [patterns.of_rows(numbers.slice(start, _BATCH_ROWS)) for start in starts]
 
     # A row can refer to any earlier one for these.
-    time_parts, step_parts = [pa.array([0])], [pa.array([0], pa.int32())]
+    time_parts, step_parts = [_zeros(pa.int64(), 1)], [_zeros(pa.int32(), 1)]
     for start, own in zip(starts, parts, strict=True):
         high, low = (stored[name].slice(start, _BATCH_ROWS).combine_chunks() for name in ("ticks_high", "ticks_low"))
         elapsed = own.plus(_add(_times(high, 1 << 16), _times(low, 1 << 8)), "extra_ns")
@@ -100,7 +101,8 @@ class _Patterns:
         if any(values.null_count for values in fields.values()):
             raise ValueError("a pattern is incomplete")
         is_free = compute("or", _equal(fields["kind"], Kind.FREE), _equal(fields["kind"], Kind.FREE_DEFERRED))
-        fields["sign"] = compute("if_else", _equal(fields["kind"], Kind.ALLOC), 1, compute("if_else", is_free, -1, 0))
+        is_alloc = _equal(fields["kind"], Kind.ALLOC)
+        fields["sign"] = compute("if_else", is_alloc, _ONE, compute("if_else", is_free, _MINUS_ONE, _ZERO))
         fields["age_in_rows"] = _add(fields["age_seq"], fields["back"])
         # Many fields are 0 in every pattern from some number on, as after the checkpoint.
         self.last_with = {name: _last_nonzero(values) for name, values in fields.items()}
@@ -136,7 +138,8 @@ def _sum_by_device(changes: pa.Array | None, is_on: dict[int, pa.Array], totals:
         if changes is None:
             sums = _add(_zeros(pa.int64(), len(mask)), totals[device])
         else:
-            sums = _running_sum(changes if len(is_on) == 1 else compute("if_else", mask, changes, 0), totals[device])
+            own = changes if len(is_on) == 1 else compute("if_else", mask, changes, _ZERO)
+            sums = _running_sum(own, totals[device])
         totals[device] = sums[-1].as_py()
         result = sums if result is None else compute("if_else", mask, sums, result)
     return result

@@ -39,7 +39,7 @@ class FirstPass(Scan):
         if not rows:
             return []
         spans = (rows[-1][name][-1].as_py() - rows[0][name][0].as_py() for name in ("seq", "ts_ns"))
-        seq_bits, time_bits = (pa.scalar((-(-max(span, 0) // _INTERVALS)).bit_length()) for span in spans)
+        seq_bits, time_bits = (pa.scalar((-(-max(span, 0) // _INTERVALS)).bit_length(), pa.int64()) for span in spans)
         sites = arrays.rows_of_processes(self.inputs["site_phases"], [each.process_id])
         site_ids = pa.chunked_array([batch["site_id"] for batch in rows])
         found = call_function("index_in", [site_ids], SetLookupOptions(sites["site_id"].combine_chunks()))
