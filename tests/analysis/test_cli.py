@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -119,6 +120,26 @@ def test_a_query_imports_nothing_heavy(trace):
     )
     assert "import 'duckdb'" in done.stderr
     assert not [name for name in ("torch", "numpy", "pandas", "pyarrow.dataset") if f"import '{name}'" in done.stderr]
+
+
+def test_reading_events_never_makes_arrow_search_for_a_missing_package(tmp_path):
+    """Arrow tries to import dateutil for each value whose type it must infer, and a plain install has none."""
+    shutil.unpack_archive(jobs.ROOT / "tests" / "data" / "trace-v2.tar.xz", tmp_path / "trace")
+    program = """
+import sys, threading
+class Missing:
+    def find_spec(self, name, *_):
+        if name == "dateutil":
+            print("searched in", threading.current_thread().name, file=sys.stderr)
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Missing())
+from memtrace_analysis import cli
+cli.main()
+"""
+    command = [sys.executable, "-c", program, "diagnose", tmp_path / "trace"]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TORCH_MEMTRACE_CACHE": tmp_path})
+    assert done.returncode == 0, done.stderr
+    assert "searched in memtrace" not in done.stderr  # the threads that read the files
 
 
 @pytest.mark.parametrize("output", ["table", "csv"])
