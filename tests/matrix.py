@@ -31,7 +31,7 @@ DEPENDENCIES = (
     "tests/web/test_api.py",
     "tests/web/test_served_page.py::test_zoom_fetches_detail_a_click_lists_allocations_and_a_link_restores_both",
     # DuckDB 1.5, the last for Python 3.10, imports pyarrow.dataset, and words the error for a missing parameter badly.
-    *("-k", "not imports_nothing_heavy and not 400-missing"),
+    *("-k", "not imports_nothing_heavy and not missing_package and not 400-missing"),
 )
 TEST_TOOLS = ("numpy", "pytest", "hypothesis", "httpx", "markdown-it-py", "playwright")
 
