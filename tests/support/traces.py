@@ -15,5 +15,5 @@ def values(trace, sql, **parameters):
 
 def memtrace_lines(job):
     """What the recorder printed, apart from the line about its first build."""
-    lines = [line for line in job.stderr.splitlines() if line.startswith("memtrace:")]
+    lines = re.findall("memtrace: .*", job.stderr)  # another rank may have left a line unfinished
     return [line for line in lines if "building the probe" not in line]
