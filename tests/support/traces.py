@@ -1,3 +1,5 @@
+import re
+
 import memtrace_analysis
 
 
