@@ -389,6 +389,33 @@ TABLES: dict[str, pa.Schema] = {
     ),
 }
 
+# A process's present state is one row in this file. The writer overwrites it each second, so a reader that finds a
+# wrong CRC reads again. It repeats what the tables have, and is not in bundles.
+SUMMARY_FILE = "summary"
+SUMMARY_WINDOWS = 9
+
+
+def _list(**fields: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.struct(fields))
+
+
+SUMMARY = _table(
+    ts_ns=_BIG,
+    is_final=_FLAG,  # recording has ended
+    step=_INT,
+    step_ns=_BIG,  # when the last step ended
+    longest_step_ns=_BIG,  # of the recent ones
+    active_ns=_BIG,  # when there last was an event or a step
+    open_call=pa.struct({"ts_ns": _BIG, "op": _TEXT, "site_id": _INT}),  # the oldest collective that has not ended
+    devices=_list(device=_INT, allocated_bytes=_BIG, reserved_bytes=_BIG, peak_bytes=_BIG),
+    holders=_list(device=_BIG, site_id=_BIG, category=_BIG, bytes=_BIG),  # of the live blocks; category is their label
+    windows=_list(device=_INT, ts_ns=_BIG, step=_INT, at_step=_FLAG, floor_bytes=_BIG),  # each device's last few
+    gpus=_list(gpu_uuid=_TEXT, ts_ns=_BIG, total_bytes=_BIG, used_bytes=_BIG, driver_bytes=_BIG),  # NVML's latest
+    host_bytes=_BIG,  # the process's PSS, or else its RSS
+    loader_bytes=_BIG,  # the same for its DataLoader workers
+    host_limits=pa.struct(TABLES["host_limits"]),
+)
+
 # The size cap removes the oldest files of these tables. The others stay.
 ROLLING_TABLES = frozenset({
     "heartbeats", "events", "collectives", "collective_ends", "rpc_calls", "rpc_ends", "rpc_state",

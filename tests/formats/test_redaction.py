@@ -61,7 +61,7 @@ def test_every_text_column_and_fact_of_the_format_has_been_decided_on():
         ("facts", "value"),
         ("data_names", "name"),
     }
-    left_out = {"writer", "label", "liveness", "cwd", "library_paths", "scheduler_job"}
+    left_out = {"writer", "label", "liveness", "cwd", "library_paths", "scheduler_job", "max_restarts"}
     assert schema.FACT_KEYS.keys() - FACT_RULES.keys() == left_out
 
 

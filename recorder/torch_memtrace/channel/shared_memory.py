@@ -1,8 +1,8 @@
 """The memory that a job shares with its writer. probe/src/channel.h has the same layout.
 
-It holds a header and four rings, each with one author: the native probe's events, their patterns, its other rows, and
-whatever the recorder's Python sends. What is in it outlives the job, so SIGKILL loses nothing. The job keeps no
-descriptor for it.
+It holds a header, the totals of totals.py, and four rings, each with one author: the native probe's events, their
+patterns, its other rows, and whatever the recorder's Python sends. What is in it outlives the job, so SIGKILL loses
+nothing. The job keeps no descriptor for it.
 
 The two large rings start again from their first byte, at the position in their `ORIGIN` word, whenever they are empty.
 So they take little memory also where pages cannot be given back, as under gVisor.
@@ -37,7 +37,8 @@ _PREFIX = struct.Struct("II")  # a message's length and kind
 _WORDS, _LINES = slice(0, 512), slice(512, 4096)
 _EVENTS = slice(_MIB, _MIB + EVENT_ROWS * COMPACT.size)
 _PATTERNS = slice(_EVENTS.stop, _EVENTS.stop + EVENT_ROWS * PATTERN.size)
-_NOTES = slice(_PATTERNS.stop, _PATTERNS.stop + 256 * _MIB)
+_TOTALS = slice(_PATTERNS.stop, _PATTERNS.stop + 6 * _MIB)
+_NOTES = slice(_TOTALS.stop, _TOTALS.stop + 256 * _MIB)
 _ROWS = slice(_NOTES.stop, _NOTES.stop + 64 * _MIB)
 _SIZE = _ROWS.stop
 
@@ -88,6 +89,10 @@ class Channel:
         self.words = self._memory[_WORDS].cast("q")
         if address:
             _libc.munmap(address, _SIZE)
+
+    def totals(self) -> memoryview:
+        """Their words, of which there are none after `detach`. Do not keep them."""
+        return self._memory[_TOTALS].cast("q")
 
     # The job's side.
 

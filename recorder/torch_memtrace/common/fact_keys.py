@@ -23,6 +23,7 @@ FACT_KEYS = {
     "endpoint": "where the ranks rendezvous, as this node spells it",
     "scheduler_job": "SLURM's number for the job",
     "attempt": "the launcher's restart count",
+    "max_restarts": "how often the launcher may restart the job, if at all",
     "rpc_name": "name given to init_rpc",
     "mode": "native, fallback or imported",
     "missing": "{what: why} for each thing that was not recorded",

@@ -45,6 +45,7 @@ def place_in_job() -> dict[str, Any]:
             break
     else:
         place["local_rank"] = _number("LOCAL_RANK")
+    place["max_restarts"] = _number("TORCHELASTIC_MAX_RESTARTS") or None
     place["scheduler_job"] = _number("SLURM_JOB_ID")
     place["node_rank"] = _number("GROUP_RANK", "NODE_RANK", "SLURM_NODEID")
     return {key: value for key, value in place.items() if value is not None}

@@ -50,6 +50,13 @@ class GpuPoller:
             if polls or (gpu.uuid in own and (notable or polls is None)):
                 self._sample_gpu(gpu, notable and gpu.uuid in own)
 
+    def latest(self) -> list[tuple[Any, ...]]:
+        """As in schema.SUMMARY."""
+        readings = self._last.copy().items()  # the sampler's thread changes it
+        return [
+            (uuid, ts_ns, each.total_bytes, each.used_bytes, each.driver_bytes) for uuid, (each, _, ts_ns) in readings
+        ]
+
     def release_lock(self) -> None:
         if self._lock:
             self._lock.close()

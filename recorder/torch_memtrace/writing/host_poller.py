@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from typing import Any
 
 import psutil
 
@@ -21,6 +22,7 @@ class HostPoller:
     def __init__(self, inbox: Inbox, pid: int) -> None:
         self.knows_tensors = True
         self._inbox, self._words, self._pid = inbox, inbox.channel.words, pid
+        self.latest: dict[str, Any] = {}  # as in schema.SUMMARY
         self._workers: set[int] = set()
         self._cgroup, self._oom_kills = Cgroup((), 2), None
         with inbox.guard("host_limits"):
@@ -36,12 +38,14 @@ class HostPoller:
         has_moved = abs(resident_bytes(self._pid) - self._last_rss) > _STILL_BYTES
         if not (notable or self._workers or has_moved or time.monotonic() > self._due):
             return
-        when = self._sample_job()
+        when, total = self._sample_job(), 0
         for pid in list(self._workers):
             if memory := detailed_bytes(pid):
                 self._inbox.put("host_samples", *when, pid, "loader_worker", *memory, *[None] * 5)
+                total += memory[1] or memory[0]
             else:
                 self._workers.discard(pid)
+        self.latest["loader_bytes"] = total
 
     def sample_new_high(self, notable: bool) -> None:
         """Sample at each new maximum of RSS. A steady job has none, so it pays nothing."""
@@ -57,7 +61,7 @@ class HostPoller:
         if memory := detailed_bytes(self._pid):
             rss, pss, private, shared = memory
             self._last_rss, self._highest_rss = rss, max(self._highest_rss, rss)
-            self._due = time.monotonic() + _STILL_S
+            self._due, self.latest["host_bytes"] = time.monotonic() + _STILL_S, pss or rss
             if shared and (own := detailed_bytes(os.getpid())):  # the channel is shared memory, half of it the job's
                 shared = max(shared - (own[3] or 0), 0)
             self._inbox.put("host_samples", *when, self._pid, "self", rss, pss, private, shared, tensors, *heap)
@@ -81,7 +85,8 @@ class HostPoller:
             shm = disk.f_blocks * disk.f_frsize, (disk.f_blocks - disk.f_bfree) * disk.f_frsize
         self._oom_kills = self._cgroup.oom_kills()
         cgroup = *self._cgroup.limit_and_use(), self._oom_kills
-        self._inbox.put("host_limits", self._inbox.now_ns(), memory.total, memory.available, *cgroup, *shm)
+        row = self.latest["host_limits"] = self._inbox.now_ns(), memory.total, memory.available, *cgroup, *shm
+        self._inbox.put("host_limits", *row)
 
     def sample_after_death(self) -> bool:
         """Whether the OOM killer has just run. Only then is there a row, since the job's memory is no longer in it."""

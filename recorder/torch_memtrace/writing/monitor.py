@@ -50,6 +50,9 @@ class Monitor:
         if table in ("ooms", "driver_calls"):
             self._gpu_sampler.notice()
 
+    def latest_samples(self) -> dict[str, Any]:
+        return self.host.latest | {"gpus": self._gpus.latest()}
+
     def completed_fact(self, key: str, value: Any) -> Any:
         """The job leaves out what takes NVML to know."""
         if key == "gpus":

@@ -96,13 +96,13 @@ class Store:
     def has_space_for_stacks(self) -> bool:
         return self.size("frames", "sites") < self._max_size // 5
 
-    def tidy(self) -> None:
+    def tidy(self, other_bytes: int = 0) -> None:
         for table, streams in self._streams.items():
             if streams and table not in schema.ROLLING_TABLES:
                 self._compact(streams)
         for stream in self._streams["heartbeats"][:-1]:
             self._remove(stream)
-        while self.size() > self._max_size * 0.97:
+        while self.size() + other_bytes > self._max_size * 0.97:
             tables = [table for table in schema.ROLLING_TABLES if len(self._streams[table]) > 1]
             if not tables:
                 break

@@ -1,5 +1,6 @@
 """Acts on what the job sent, and writes it. It alone touches the trace's files."""
 
+import contextlib
 import json
 import os
 import time
@@ -10,6 +11,7 @@ from typing import Any
 from torch_memtrace import schema
 from torch_memtrace.channel import shared_memory as layout
 from torch_memtrace.channel.shared_memory import Channel
+from torch_memtrace.channel.totals import Totals
 from torch_memtrace.environment import liveness
 from torch_memtrace.environment.user_code import UserCode
 from torch_memtrace.writing.batches import Row, batch_from_events, batch_from_rows
@@ -20,6 +22,7 @@ from torch_memtrace.writing.monitor import Monitor
 from torch_memtrace.writing.probe_rows import completed
 from torch_memtrace.writing.statements import Statements
 from torch_memtrace.writing.store import Store
+from torch_memtrace.writing.summary import Summary
 
 _HEARTBEAT_S = 1.0
 _RETRY_S = 2.0
@@ -44,9 +47,10 @@ class Writer:
         self._store = Store(directory, max_size)
         self._monitor = Monitor(self._inbox, job, os.path.dirname(directory), root_pid)
         self._statements = Statements()
+        self._summary = Summary(directory, Totals(channel.totals()), self._inbox.now_ns())
         self._rows: dict[str, list[Row]] = defaultdict(list)
         self._records_allocations = self._checkpoint_asked = True
-        self._is_recording = self._is_stopping = self._is_released = self._discards = False
+        self._has_started = self._is_recording = self._is_stopping = self._is_released = self._discards = False
         self._next_heartbeat = self._next_try = 0.0
         self._inbox.set_fact("writer", {"pid": os.getpid(), "start_ticks": liveness.start_ticks(os.getpid())})
 
@@ -62,10 +66,12 @@ class Writer:
         for table, rows in sent.items():
             if rows:
                 self._monitor.notice(table, rows)
+                self._summary.notice_rows(table, rows)
                 self._add_rows(table, completed(table, rows, self._user_code))
         for name, *arguments in requests:
             getattr(self, f"_on_{name}")(*arguments)
         if self._discards:
+            self._summary.remove()
             self._store.discard()
         elif self._is_recording or self._is_stopping or chunk.events:
             self._write_round(chunk)
@@ -99,7 +105,7 @@ class Writer:
         self._records_allocations = self._monitor.host.knows_tensors = False
 
     def _on_start(self) -> None:
-        self._is_recording = self._checkpoint_asked = True
+        self._has_started = self._is_recording = self._checkpoint_asked = True
 
     def _on_stop(self, ending: dict[str, Any], is_final: bool) -> None:
         self._monitor.finish()
@@ -115,7 +121,8 @@ class Writer:
         self._is_stopping = False
         for table, row in self._inbox.take():
             self._rows[table].append(row)
-        if now >= self._next_heartbeat or is_last:
+        self._summary.notice_progress(self._inbox.now_ns(), *chunk.status[:2])
+        if has_heartbeat := now >= self._next_heartbeat or is_last:
             self._next_heartbeat = now + _HEARTBEAT_S
             self._rows["heartbeats"].append((self._inbox.now_ns(), *chunk.status))
             self._require_directory()
@@ -130,6 +137,17 @@ class Writer:
             self._write_exit_record()
         elif self._is_recording:
             self._monitor.start()
+        if has_heartbeat and self._has_started:  # a writer that replaces a killed one has no totals
+            self._write_summary(is_last)
+
+    def _write_summary(self, is_final: bool) -> None:
+        facts = self._inbox.facts
+        if facts.get("mode") != "native" or {"collectives", "collective_ends"} & facts.get("missing", {}).keys():
+            self._summary.forget_calls()  # whose ends may never be seen
+        # The tables' own errors say that the disk is full.
+        with self._inbox.guard("summary"), contextlib.suppress(OSError):
+            samples, now_ns = self._monitor.latest_samples(), self._inbox.now_ns()
+            self._summary.write(now_ns, samples, is_final=is_final, has_allocations=self._records_allocations)
 
     def _write_tables(self, events: Iterable[Rows]) -> None:
         store = self._store
@@ -146,7 +164,7 @@ class Writer:
                 store.append_events(batch_from_events(content, patterns))
         self._flush(*(table for table in schema.TABLES if table != "facts"), "facts")  # the exit record comes last
 
-        store.tidy()
+        store.tidy(self._summary.size)
         if store.truncated:
             self._inbox.set_fact("truncated", sorted(store.truncated))
         if not store.has_space_for_stacks():

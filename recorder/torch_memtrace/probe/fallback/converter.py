@@ -1,13 +1,14 @@
 """Turns history entries, steps and labels into what the native probe would have queued."""
 
 import operator
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import torch
 
 from torch_memtrace.channel import shared_memory as layout
 from torch_memtrace.channel.outbox import Outbox
+from torch_memtrace.channel.totals import Totals
 from torch_memtrace.common.codes import CATEGORIES, ROW, ROW_FIELDS, UNKNOWN, Kind
 from torch_memtrace.environment import cuda_driver
 from torch_memtrace.probe.fallback.history import Entry
@@ -43,6 +44,8 @@ class Converter:
         self._by_address: defaultdict[int, Ranges] = defaultdict(Ranges)  # the live blocks of each device
         self._rows: list[Row] = []
         self._numbers: dict[object, int] = {}
+        self._peaks: Counter[int] = Counter()
+        self._shared_seq = 0
 
     def apply(self, entry: Entry, ts_ns: int) -> None:
         live, device, action = self._live, entry["device"], entry["action"]
@@ -55,6 +58,7 @@ class Converter:
             block.bytes = self.sizes.of(block, live.spaces[device], self._by_address[device])
             self._by_address[device].add(block)
             live.add(block)
+            self._peaks[device] = max(self._peaks[device], live.allocated[device])
             self._rows.append(live.event(Kind.ALLOC, block))
         elif action in _SEGMENT_KINDS:
             segment = self._block(entry, entry["addr"], entry["size"], entry["size"], ts_ns)
@@ -93,6 +97,7 @@ class Converter:
                     live.free(block)
         for device, allocated in live.allocated.items():
             live.windows.observe(device, allocated)
+            self._peaks[device] = max(self._peaks[device], allocated)
         self.checkpoint(ts_ns)
 
     def _old_or_new(self, old: Block | None, new: Block) -> Block:
@@ -153,6 +158,17 @@ class Converter:
             rows, self._rows = self._rows, []
             self._outbox.send(layout.EVENTS, _packed(rows))
         self._outbox.channel.words[layout.SEQ] = self._live.seq
+
+    def share_totals(self) -> None:
+        if self._shared_seq == self._live.seq or not (words := self._outbox.channel.totals()):
+            return
+        totals, held = Totals(words), Counter[tuple[int, int, int]]()
+        for device, blocks in self._by_address.items():
+            totals.set_device(device, self._live.allocated[device], self._live.reserved[device], self._peaks[device])
+            for block in blocks:
+                held[block.site_id, device, CATEGORIES.index(block.category)] += block.bytes
+        totals.set_sites(held)
+        self._shared_seq = self._live.seq
 
     def _send_checkpoint(self, table: str, device: int, devices: list[int]) -> None:
         heading = layout.CHECKPOINT_HEADING.pack(0, 0, device, table.encode())

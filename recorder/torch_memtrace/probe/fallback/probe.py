@@ -136,6 +136,7 @@ class FallbackProbe:
             self._converter.apply(entry, ts_ns)
         self._apply_marks(until)
         self._converter.send_events()
+        self._converter.share_totals()
         self._next_read = time.monotonic() + _TIME_SHARE * (time.monotonic() - started)
 
     def _apply_marks(self, until_ns: int) -> None:

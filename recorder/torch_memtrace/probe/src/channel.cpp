@@ -11,7 +11,7 @@ namespace memtrace {
 namespace {
 
 constexpr size_t kEventsAt = 1 << 20, kPatternsAt = kEventsAt + kEventRows * sizeof(Compact);
-constexpr size_t kNotesAt = kPatternsAt + kEventRows * sizeof(Pattern);
+constexpr size_t kTotalsAt = kPatternsAt + kEventRows * sizeof(Pattern), kNotesAt = kTotalsAt + kTotalsBytes;
 // Large enough for a checkpoint of two million blocks. Only what is unread takes memory.
 constexpr int64_t kNotesBytes = 256 << 20, kReleasedAtOnce = 1 << 20;
 constexpr int64_t kMaxUnreadNotes = 8 << 20, kUsualNoteBytes = 256;
@@ -78,6 +78,7 @@ std::atomic<Header*> g_header{&no_channel};
 
 void* event_memory() { return memory + kEventsAt; }
 void* pattern_memory() { return memory + kPatternsAt; }
+void* totals_memory() { return memory + kTotalsAt; }
 
 void use_channel(void* address) {
   memory = static_cast<char*>(address);

@@ -25,6 +25,8 @@ inline int64_t observe(const Header::Word& word) { return word.load(std::memory_
 constexpr size_t kEventRows = 1 << 17;
 void* event_memory();
 void* pattern_memory();
+constexpr size_t kTotalsBytes = 6 << 20;
+void* totals_memory();
 void use_channel(void* address);  // null for none
 
 // A row of any table but the event tables.

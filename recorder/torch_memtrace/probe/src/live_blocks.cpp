@@ -3,6 +3,7 @@
 #include "hooks.h"
 #include "host_rises.h"
 #include "peak_scans.h"
+#include "shared_totals.h"
 #include "sites.h"
 #include "stacks.h"
 #include "tables.h"
@@ -64,6 +65,7 @@ MEMTRACE_APART void notice_peak(int index) {
   device.peak = g_live.latest(Kind::Checkpoint, index);
   device.freed_since_peak.clear();
   device.peak_changed = true;
+  if (g_allocations) share_device(index);
   if (index >= 0) g_live.highest_gpu_peak = std::max(g_live.highest_gpu_peak, device.allocated);
   observe_after_peak(index);
 }
@@ -146,6 +148,7 @@ void on_alloc(const Placement& at) {
   if (is_peak) notice_peak(at.device);
   if (observing == Observing::Everything) notice_level(at.device);
   if (!g_allocations.load(std::memory_order_relaxed)) return;
+  share_change(total, span, span.bytes);
   emit(Kind::Alloc, span);
   if (at.bytes >= kLargeBytes && (at.device < 0 || is_peak)) request_flush();
   if (window_ends_with_allocation() || (is_peak && is_accumulating(device, total))) close_window(false);
@@ -160,10 +163,13 @@ void on_free(uintptr_t address, bool deferred) {
   g_live.slot_of.erase(found);
   prefetch_for_writing(block.total, 64);
   begin_event();
+  Device& device = g_live.device(span.device);
+  device.allocated -= span.bytes;
 
   FreedIn freed_in = FreedIn::None;
   bool is_recorded = g_allocations.load(std::memory_order_relaxed);
   if (is_recorded) {
+    share_change(*block.total, span, -span.bytes);
     Thread& thread = this_thread();
     freed_in = thread.in_gc ? FreedIn::Gc : running_node(thread).type ? FreedIn::Backward : FreedIn::None;
     if (block.from_forward && span.category == Category::None && freed_in == FreedIn::None && was_temporary(block, thread))
@@ -172,8 +178,6 @@ void on_free(uintptr_t address, bool deferred) {
   if (block.usage) end_usage(block);
   if (block.is_shared) g_live.shared_bytes -= span.bytes;
   std::exchange(block.total, nullptr)->remove(span.bytes);
-  Device& device = g_live.device(span.device);
-  device.allocated -= span.bytes;
   device.window_floor = std::min(device.window_floor, device.allocated);
   if (span.id <= device.peak.seq || deferred) remember_freed(device, span, deferred);
   if (is_recorded) emit(deferred ? Kind::FreeDeferred : Kind::Free, span, freed_in);
@@ -200,7 +204,7 @@ void on_segment(Kind kind, const Placement& at) {
     device.peak_changed |= device.reserved > device.peak_reserved;
     device.peak_reserved = std::max(device.peak_reserved, device.reserved);
   }
-  if (g_allocations) emit(kind, span);
+  if (g_allocations) share_device(at.device), emit(kind, span);
 }
 
 void label(uintptr_t address, Category category, int32_t owner) {
@@ -210,13 +214,14 @@ void label(uintptr_t address, Category category, int32_t owner) {
   // Several tensors can share a block: the first owner stays, and a parameter stays a parameter.
   bool gains_owner = span.category == category && !span.owner && owner;
   if (!gains_owner && (span.category == category || span.category == Category::Parameter)) return;
+  if (g_allocations) share_change(*block->total, span, -span.bytes);
   span.category = category;
   span.owner = owner;
   Device& device = g_live.device(span.device);
   device.peak_changed |= span.id <= device.peak.seq;
   ++g_live.labels_changed;
   begin_event();
-  if (g_allocations) emit(Kind::Label, span);
+  if (g_allocations) share_change(*block->total, span, span.bytes), emit(Kind::Label, span);
 }
 
 void label_gradient(uintptr_t gradient, uintptr_t variable) {

@@ -40,6 +40,7 @@ void finish_step();
 void close_window(bool at_step);
 void checkpoint_everything();  // opens a new event file
 void checkpoint_peaks();
+void share_everything();  // at a start, since nothing was shared while recording was off
 void mark_gap();
 void reset_live_blocks();
 

@@ -102,7 +102,7 @@ PyObject* start(PyObject*, PyObject* arguments) {
 #endif
   locked_if(g_started, [&] {
     if (last_seq()) mark_gap();
-    if (allocations) checkpoint_everything();
+    if (allocations) checkpoint_everything(), share_everything();
     g_recording = true;
     g_allocations = allocations;
     if (allocations) restart_usage();

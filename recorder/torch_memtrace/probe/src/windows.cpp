@@ -25,7 +25,7 @@ SiteTotal* recent[1 << 15];  // in front of the map, by site
 void drop_idle_totals() {
   std::fill(std::begin(recent), std::end(recent), nullptr);
   for (SiteTotal& total : totals)
-    if (total.allocations && !total.blocks && !total.written_blocks) by_key.erase(total.key), unused.push_back(&(total = {}));
+    if (total.allocations && !total.blocks && !total.written_blocks) by_key.erase(total.key), unused.push_back(&(total = {total.position}));
   schedule.sweep_at = 2 * by_key.size() + kMaxIdleTotals;
 }
 
@@ -33,7 +33,7 @@ MEMTRACE_APART SiteTotal* look_up(int64_t key) {
   if (by_key.size() >= schedule.sweep_at) drop_idle_totals();
   SiteTotal*& total = by_key[key];
   if (total) return total;
-  if (unused.empty()) unused.push_back(&totals.emplace_back());
+  if (unused.empty()) unused.push_back(&totals.emplace_back(SiteTotal{int32_t(totals.size())}));
   total = unused.back(), total->key = key;
   unused.pop_back();
   return total;

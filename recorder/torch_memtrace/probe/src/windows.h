@@ -9,7 +9,9 @@
 namespace memtrace {
 
 struct SiteTotal {
-  int64_t key;  // its site and device
+  int32_t position;  // among all of them; it stays when this one is reused
+  bool is_shared;    // the channel has its key
+  int64_t key;       // its site and device
   int64_t bytes, blocks, allocations, last_requested;
   int64_t floor_bytes, floor_blocks;      // in the open window
   int64_t written_bytes, written_blocks;  // the minimum that the trace has
