@@ -40,7 +40,7 @@ class Trace:
     ) -> None:
         self._closed = False
         with contextlib.ExitStack() as resources:
-            run = _find(path, attempt, resources)
+            run = find_trace(path, attempt, resources)
             if packages:
                 from memtrace_analysis.readers.packages import count_as_user_code
 
@@ -87,7 +87,8 @@ class Trace:
         return self._database
 
 
-def _find(given: str | os.PathLike[str] | None, attempt: int | None, resources: contextlib.ExitStack) -> runs.Run:
+def find_trace(given: str | os.PathLike[str] | None, attempt: int | None, resources: contextlib.ExitStack) -> runs.Run:
+    """A file is converted into a directory, which lasts as long as `resources`."""
     if given is not None and not os.fspath(given):
         raise MemtraceError(f"The trace's path is empty. Give {_KINDS}.")
     path = runs.default_path() if given is None else Path(os.path.expanduser(given))

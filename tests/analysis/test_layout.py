@@ -11,7 +11,7 @@ PACKAGE = Path(memtrace_analysis.__file__).parent
 # Each may import from those before it.
 ORDER = [
     "errors", "text", "result", "readers", "importers", "engine", "whatif", "findings", "questions", "comparison",
-    "trace", "__init__", "embedded", "dry_run", "web", "exports", "cli", "__main__",
+    "trace", "__init__", "live", "embedded", "dry_run", "web", "exports", "cli", "__main__",
 ]  # fmt: skip
 MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}
 

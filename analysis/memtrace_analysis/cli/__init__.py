@@ -21,10 +21,10 @@ from memtrace_analysis.text.units import plain
 from torch_memtrace import __version__
 
 COMMANDS = (
-    "query", "diagnose", "dry-run", "whatif", "sql", "diff", "check", "report", "serve", "bundle", "export", "runs",
-    "doctor",
+    "query", "diagnose", "top", "dry-run", "whatif", "sql", "diff", "check", "report", "serve", "bundle", "export",
+    "runs", "doctor",
 )  # fmt: skip
-_QUICK_COMMANDS = ("query", "diagnose", "whatif", "sql", "diff", "check", "runs")
+_QUICK_COMMANDS = ("query", "diagnose", "top", "whatif", "sql", "diff", "check", "runs")
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports create many objects, and no garbage
 _BAD_INPUT, _INTERNAL_ERROR, _INTERRUPTED = 2, 3, 130
 

@@ -24,9 +24,10 @@ def runs(
     ] = None,
     output: FormatOption = Format.table,
 ) -> None:
-    """List the recorded runs, newest first, and how much disk they take."""
+    """List the recorded runs, newest first, with each one's peak and how much disk it takes."""
     import pyarrow as pa
 
+    from memtrace_analysis.live.peak import highest_peak
     from memtrace_analysis.readers import pruning
     from memtrace_analysis.readers.run_summary import describe_run
     from memtrace_analysis.readers.runs import HOW_TO_RECORD, default_path, list_runs
@@ -39,7 +40,7 @@ def runs(
     found = list_runs(directory, notes.append)
     if not found:
         raise MemtraceError(notes[0] if notes else f"There are no runs in {directory}. {HOW_TO_RECORD}")
-    described = [describe_run(run) for run in found]
+    described = [describe_run(run) | highest_peak(run) for run in found]
     deleted = [] if most_bytes is None else list(pruning.prune(directory, found, most_bytes))
     rows = [row for run, row in zip(found, described, strict=True) if not any(run is gone for gone in deleted)]
     total = sum(row["disk_bytes"] for row in rows)
@@ -67,6 +68,12 @@ def runs(
         print(f"\n{summary}" if rows else summary)
 
 
+def _peak(row: dict[str, Any]) -> str | None:
+    if row["peak_allocated_bytes"] is None:
+        return None
+    return units.format_size(row["peak_allocated_bytes"]) + (" (CPU)" if row["peak_device"] == "cpu" else "")
+
+
 def _table_row(row: dict[str, Any], directory: Path) -> dict[str, Any]:
     path = Path(row["path"])
     present = len(row["ranks"])
@@ -75,6 +82,7 @@ def _table_row(row: dict[str, Any], directory: Path) -> dict[str, Any]:
         "script": Path(row["script"]).name if row["script"] else None,
         "ranks": f"{present} of {present + len(row['missing_ranks'])}" if row["missing_ranks"] else str(present),
         "took": units.format_duration(row["duration_ns"]),
+        "peak": _peak(row),
         "state": row["exit_state"]
         + (f" ({row['attempts']} attempts)" if row["attempts"] > 1 else "")
         + (", simulated" if row["simulated"] else ""),

@@ -17,7 +17,7 @@ from torch_memtrace.schema import EXIT_STATUS_FILE
 LOST_ROWS = "some rows of "  # with a table's name, a key of the fact `missing`
 _EXIT_STATES = ("clean", "exception", "stopped", "running", "killed", "unknown")
 _USUAL_ROW_BYTES = 8
-_HEARTBEAT_TIMEOUT_NS = 30 * 10**9  # heartbeats come every second, but clocks differ and shared file systems lag
+HEARTBEAT_TIMEOUT_NS = 30 * 10**9  # heartbeats come every second, but clocks differ and shared file systems lag
 
 
 @dataclass(eq=False)
@@ -47,6 +47,15 @@ class Process:
     def mapping(self, key: str) -> dict[str, Any]:
         value = self.facts.get(key)
         return value if isinstance(value, dict) else {}
+
+    def gpu(self, device: int) -> tuple[str | None, int | None]:
+        """The UUID and the capacity of one of its CUDA devices."""
+        gpus = self.facts.get("gpus")
+        for gpu in gpus if isinstance(gpus, list) else ():
+            if isinstance(gpu, dict) and gpu.get("device") == device:
+                uuid, size = gpu.get("uuid"), gpu.get("total_bytes")
+                return uuid if isinstance(uuid, str) else None, size if type(size) is int and 0 < size < 2**63 else None
+        return None, None
 
     @property
     def host(self) -> str | None:
@@ -135,7 +144,7 @@ class Process:
             return "unknown"
         if self.exit_status:
             return "killed"
-        if self.alive or (self.alive is None and time.time_ns() - self.last_seen_ns < _HEARTBEAT_TIMEOUT_NS):
+        if self.alive or (self.alive is None and time.time_ns() - self.last_seen_ns < HEARTBEAT_TIMEOUT_NS):
             return "running"
         exit_may_be_lost = self.problems or "facts" in self.truncated or not self.heartbeat
         return "unknown" if exit_may_be_lost else "killed"

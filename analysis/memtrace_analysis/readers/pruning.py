@@ -31,7 +31,7 @@ def _delete(run: Run, root: Path) -> None:
     """Only what memtrace wrote. A directory that holds anything else stays."""
     for process in run.all_processes:
         for entry in entries(process.directory):
-            if schema.FILE_NAME.fullmatch(entry.name) or entry.name == schema.EXIT_STATUS_FILE:
+            if schema.FILE_NAME.fullmatch(entry.name) or entry.name in (schema.EXIT_STATUS_FILE, schema.SUMMARY_FILE):
                 Path(entry).unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             process.directory.rmdir()

@@ -55,7 +55,7 @@ class Summary:
     def write(self, now_ns: int, samples: dict[str, Any], *, is_final: bool, has_allocations: bool) -> None:
         """In place, since a new file each second from every rank would load a shared file system's metadata server."""
         oldest = next(iter(self._open_calls.values()), None)
-        windows = [row for rows in self._windows.values() for row in rows]
+        windows = (dict(zip(_WINDOW, row, strict=True)) for rows in self._windows.values() for row in rows)
         row = samples | {
             "ts_ns": now_ns,
             "is_final": is_final,
@@ -65,10 +65,8 @@ class Summary:
             "active_ns": self._active_ns,
             "open_call": oldest and {name: oldest[at] for name, at in zip(_CALL, _CALL_AT, strict=True)},
             "devices": list(self._totals.devices()) if has_allocations else [],
-            "windows": [dict(zip(_WINDOW, each, strict=True)) for each in windows],
+            "windows": [window | {"at_step": bool(window["at_step"])} for window in windows],
         }
-        for window in row["windows"]:
-            window["at_step"] = bool(window["at_step"])
         batch = pa.RecordBatch.from_pylist([row], _WITHOUT_HOLDERS).add_column(_HOLDERS_AT, _HOLDERS, self._holders())
         content = serialization.serialize(batch, opens_file=True)
         if self._descriptor is None:
