@@ -2,7 +2,7 @@
 WITH merged AS (
     SELECT DISTINCT process_id, device, merged_id AS site_id FROM subjects JOIN _merged_sites USING (process_id, site_id)
 )
-SELECT arg_max(keeper, keeper.bytes) AS keeper, sum(site_bytes)::BIGINT AS bytes
+SELECT arg_max(keeper, (keeper.bytes, keeper.scan_ns)) AS keeper, sum(site_bytes)::BIGINT AS bytes
 FROM merged
 JOIN _site_keepers USING (process_id, device, site_id)
 GROUP BY keeper.name

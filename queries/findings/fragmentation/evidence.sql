@@ -13,7 +13,7 @@ worst AS (
 )
 SELECT
     process_id, rank, device, outcome <> 'survived' AS is_fatal, requested_bytes, cached_bytes, largest_free_bytes,
-    oom_id, private_free_bytes, other_stream_free_bytes, blockers,
+    oom_id, ts_ns, private_free_bytes, other_stream_free_bytes, blockers,
     coalesce(blockers[1].file, file) AS file,
     if(blockers[1].file IS NULL, line, blockers[1].line) AS line
 FROM _oom_causes

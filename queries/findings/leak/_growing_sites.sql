@@ -27,11 +27,14 @@ SELECT
     coalesce(keeper.name, concat(file, ':', line)) AS owner,
     origin = 'shared_memory.fd' AS holds_files,
     if(origin LIKE 'shared_memory.%', least(_leak_limits().most_mappings, if(holds_files, file_limit, NULL)), NULL) AS block_limit,
-    -- A scan can be later than a tail's last window, and it tells what is kept from the other parts of a loader's batch.
-    adds_blocks AND (block_limit IS NOT NULL OR (period = 'tail' AND site_blocks > held_blocks)) AND keeper IS NOT NULL AS by_scan,
-    if(by_scan, (site_bytes / site_blocks * greatest(site_blocks, held_blocks))::BIGINT, g.held_bytes) AS kept_bytes,
+    -- A scan from the end of the growth gives the keeper's size. Another variable may still have the newest blocks.
+    if(adds_blocks AND scan_step >= last_step AND site_blocks >= held_blocks - ceil(g.growth_blocks / rises), site_blocks, held_blocks)
+        AS kept_blocks,
+    -- Any scan tells what is kept from the other parts of a loader's batch.
+    adds_blocks AND keeper IS NOT NULL AND (block_limit IS NOT NULL OR kept_blocks = site_blocks) AS by_scan,
+    if(by_scan, (site_bytes / site_blocks * kept_blocks)::BIGINT, g.held_bytes) AS kept_bytes,
     g.growth_bytes + kept_bytes - g.held_bytes AS growth_bytes,
-    g.growth_blocks + if(by_scan, greatest(site_blocks - held_blocks, 0), 0) AS growth_blocks,
+    g.growth_blocks + kept_blocks - held_blocks AS growth_blocks,
     CASE
         -- Optimizer state comes with each parameter's first gradient, and a cuBLAS workspace with each new stream.
         WHEN lazy_blocks >= if(adds_blocks, g.growth_blocks, blocks) / 2 THEN 'first_use'

@@ -16,9 +16,9 @@ lines AS (
 totals AS (
     SELECT
         id, process_id, host, rank, device, gpu_id, name, harmless_reason,
-        arg_max(keeper, keeper.bytes) AS keeper, list_sort(list_distinct(flatten(list(collections)))) AS collections,
+        arg_max(keeper, (keeper.bytes, keeper.scan_ns)) AS keeper, list_sort(list_distinct(flatten(list(collections)))) AS collections,
         sum(COLUMNS('^(growth_bytes|growth_blocks|kept_bytes|bytes_per_step|bytes_per_second)$'))::BIGINT,
-        min(COLUMNS('^(first_step|free_bytes|block_limit)$')), max(COLUMNS('^(last_step|scan_step|holds_files|builds_graph)$')),
+        min(COLUMNS('^(first_step|middle_ns|free_bytes|block_limit)$')), max(COLUMNS('^(last_step|scan_step|holds_files|builds_graph)$')),
         arg_max(adds_blocks, (growth_bytes, site_id)) AS adds_blocks, list(site_id ORDER BY site_id) AS site_ids
     FROM growing
     -- `unused_graph` reports its own graphs, and so the inputs that they keep.
@@ -28,12 +28,21 @@ totals AS (
     )
     GROUP BY ALL
 ),
+exhausted AS (
+    SELECT host, gpu_id, ts_ns FROM ooms
+    UNION ALL SELECT host, NULL, ts_ns FROM _host_ooms
+    UNION ALL SELECT host, NULL, oom_kill_ns FROM _host_pressure
+),
 observed AS (SELECT process_id, min(first_step) AS first, max(last_step) AS last FROM _raw_observations GROUP BY process_id, first_seq)
 SELECT
-    t.* EXCLUDE (id), lines, lines[1].file AS file, lines[1].line AS line, pools, pool_bytes,
+    t.* EXCLUDE (id, middle_ns) REPLACE (greatest(kept_bytes, keeper.bytes) AS kept_bytes),  -- some of it may not grow
+    lines, lines[1].file AS file, lines[1].line AS line, pools, pool_bytes,
     if(adds_blocks, keeper.bytes // keeper.entries, NULL) AS bytes_per_entry,
     (free_bytes // nullif(sum(bytes_per_step) OVER sharing, 0))::BIGINT AS steps_left,
     free_bytes / nullif(sum(bytes_per_second) OVER sharing, 0) AS seconds_left,
+    EXISTS (
+        FROM exhausted e WHERE e.ts_ns > middle_ns AND e.host = t.host AND e.gpu_id IS NOT DISTINCT FROM t.gpu_id
+    ) AS has_run_out,
     (SELECT max(h.growth_bytes) FROM _host_growth h WHERE h.process_id = t.process_id AND measure = 'heap' AND builds_graph) AS heap_growth_bytes,
     -- A result is often read once just after its own step, so a buffer or a cache must show more than one read in each.
     (

@@ -30,7 +30,7 @@ places AS (
     ) USING (stack_id)
 )
 SELECT
-    t.* EXCLUDE (largest), rank, oom_id, peak_bytes, fix.place.file, fix.place.line,
+    t.* EXCLUDE (largest), rank, oom_id, if(oom_id IS NULL, NULL, m.end_ns) AS oom_ns, peak_bytes, fix.place.file, fix.place.line,
     fix.place AS fix_at, made.place AS made_at, reader.place AS read_at, peak.place AS peak_at,
     largest.example.dtype, largest.example.shape, largest.example.source_dtype,
     largest.example.requested_bytes AS block_bytes, largest.example.read_bytes, largest.example.source_bytes,

@@ -33,6 +33,7 @@ SELECT
     }, (path_bytes, path)) AS main,
     struct_insert(
         main,
+        scan_ns := ts_ns,
         bytes := sum(bytes)::BIGINT,
         blocks := coalesce(sum(blocks) FILTER (via = 'view'), sum(blocks))::BIGINT,
         shown_share := sum(shown_bytes) FILTER (via = 'view') / sum(bytes) FILTER (via = 'view'),

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -28,6 +29,11 @@ def names(keeper: Row) -> list[str]:
 
 def _quoted(path: str) -> str:
     return f"`{path.partition('(): ')[2] or path}`"
+
+
+def fields(keeper: Row | None) -> dict[str, Any]:
+    """Those of a finding that names it, and so is about the time of the heap scan that saw it."""
+    return {"kept_by": keeper["path"], "seen_ns": keeper["scan_ns"]} if keeper else {}
 
 
 def describe(keeper: Row) -> str:
@@ -105,4 +111,4 @@ def with_keeper(evidence: Evidence, finding: Finding, sites: Sequence[Subject] =
     keeper = rows[0]["keeper"]
     labelled = [("Kept by", describe(keeper)), *finding.labelled]
     remedy = fix(keeper) if keeper["on_ctx"] else finding.fix
-    return dataclasses.replace(finding, kept_by=keeper["path"], labelled=labelled, fix=remedy)
+    return dataclasses.replace(finding, labelled=labelled, fix=remedy, **fields(keeper))

@@ -117,6 +117,7 @@ def _finding(everything: Evidence, saving: Saving) -> Finding:
         kept_by=", ".join(_waste_messages.keepers(rows)) or None,
         saves_bytes=saving.saves,
         peak_bytes=worst["peak_bytes"] if worst["oom_id"] is None else None,
+        seen_ns=worst["oom_ns"],
         question=shared.on_rank("waste"),
         explained_by=_MORE_SPECIFIC,
     )

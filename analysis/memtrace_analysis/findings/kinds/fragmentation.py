@@ -47,6 +47,7 @@ def _at_an_oom(evidence: Evidence, worst: Row) -> Finding | None:
         bytes=worst["cached_bytes"],
         fix=fix,
         saves_bytes=saves,
+        seen_ns=worst["ts_ns"],
         question=evidence.on_rank("fragmentation"),
     )
 

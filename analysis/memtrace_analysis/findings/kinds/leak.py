@@ -74,7 +74,7 @@ def _growing(evidence: Evidence, worst: Row) -> Finding:
         bytes=worst["growth_bytes"],
         fix=_fix(worst, keeper),
         replayed_fix=fixes.keep_only_latest if _fix_frees_old_entries(worst) else None,
-        kept_by=keeper and keeper["path"],
+        **_keepers.fields(keeper),
         question=evidence.on_rank("leaks"),
         subjects=evidence.subjects + on_host,
         explained_by=("rpc_retained",),
@@ -93,7 +93,7 @@ def _useless(evidence: Evidence, worst: Row) -> Finding:
         bytes=worst["kept_bytes"],
         fix=_keepers.fix(keeper),
         replayed_fix=None if _has_unknown_holder(keeper) else fixes.keep_only_latest,
-        kept_by=keeper["path"],
+        **_keepers.fields(keeper),
         question=evidence.on_rank("what keeps memory alive"),
         explained_by=_MORE_SPECIFIC,
     )
@@ -115,7 +115,7 @@ def _harmless(evidence: Evidence, worst: Row) -> Finding:
         labels={"Kept by": _keepers.describe(keeper), "Allocated by": site} if keeper else {},
         bytes=worst["growth_bytes"],
         fix=fix,
-        kept_by=keeper["path"] if keeper else None,
+        **_keepers.fields(keeper),
         question=evidence.on_rank("what keeps memory alive" if keeper else "top allocations"),
         explained_by=(*_MORE_SPECIFIC, "unused_at_peak") if fix == _NO_FIX else _MORE_SPECIFIC,
     )
@@ -158,6 +158,7 @@ def _rate(leak: Row) -> str | None:
 
 def _details(evidence: Evidence, leak: Row) -> Iterator[str]:
     blocks = f" ({units.count(leak['growth_blocks'], 'block')})" if leak["growth_blocks"] else ""
+    is_gpu = leak["device"].startswith("cuda")
     steps = "" if leak["bytes_per_step"] is None else f" from step {leak['first_step']} to step {leak['last_step']}"
     yield f"{evidence.it} grew by {evidence.size('growth_bytes')}{blocks}{steps}, with no sign of levelling off."
     if leak["is_read"] is not None:
@@ -171,8 +172,10 @@ def _details(evidence: Evidence, leak: Row) -> Iterator[str]:
         yield f"Host memory grew by {evidence.size('heap_growth_bytes')} too, as it does when autograd graphs are kept."
     elif leak["harmless_reason"]:
         yield "That is too little or too slow to fill the memory in any plausible run."
+    elif leak["has_run_out"]:
+        yield f"The {'GPU' if is_gpu else 'host'} has already run out of memory."
     elif when := _time_left(leak):
-        yield f"At this rate {'the GPU' if leak['device'].startswith('cuda') else 'host memory'} will be full {when}."
+        yield f"At this rate {'the GPU' if is_gpu else 'host memory'} will be full {when}."
     if not leak["keeper"]:
         yield (
             "The variable that keeps these tensors alive is unknown, because no heap scan saw them. It need not be on"

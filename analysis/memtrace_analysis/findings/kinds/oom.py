@@ -51,7 +51,7 @@ def _survived(evidence: Evidence, first: Row) -> Finding | None:
 
 def _finding(evidence: Evidence, severity: str, what: str, notes: list[str]) -> Finding:
     oom, size = evidence.rows[0], evidence.size("requested_bytes")
-    request = f"{evidence.it} tried to allocate {size}."
+    request = f"{evidence.it} tried to allocate {_requested(oom)}."
     if oom["requester"]:
         wanted = f", which asked for {size}" if oom["requested_bytes"] else ""
         request = f"There was not enough free memory for {requester(oom)}{wanted}, outside PyTorch's caching allocator."
@@ -75,6 +75,7 @@ def _finding(evidence: Evidence, severity: str, what: str, notes: list[str]) -> 
         bytes=oom["cached_bytes"] if oom["verdict"] == "starved" else oom["requested_bytes"],
         kept_by=keepers[0]["path"] if keepers else None,
         question=evidence.on_rank("failure"),
+        seen_ns=oom["ts_ns"],
         failed_ns=oom["ts_ns"] if severity == "error" else None,
         caused_by=_CAUSES.get(oom["verdict"], oom["underlying_kind"]),
         **fix,
@@ -107,8 +108,7 @@ def _over_capacity(evidence: Evidence, worst: Row) -> Finding:
 
 @rule("oom/on_host", only_if=["_host_ooms"])
 def _on_host(evidence: Evidence, first: Row) -> Finding:
-    asked = "memory" if first["requested_bytes"] is None else evidence.size("requested_bytes")
-    details = [f"{evidence.it} tried to allocate {asked}, and the operating system refused."]
+    details = [f"{evidence.it} tried to allocate {_requested(first)}, and the operating system refused."]
     if first["allocated_bytes"] is not None and first["ram_bytes"] is not None:
         held, ram = evidence.size("allocated_bytes"), evidence.size("ram_bytes")
         details.append(f"Its CPU tensors took {held} of the {ram} that the host allows the job.")
@@ -123,6 +123,10 @@ def _on_host(evidence: Evidence, first: Row) -> Finding:
         question=evidence.on_rank("top allocations on cpu at the end"),
         failed_ns=first["ts_ns"],
     )
+
+
+def _requested(oom: Row) -> str:
+    return "memory" if oom["requested_bytes"] is None else format_size(oom["requested_bytes"])
 
 
 def _shapes(oom: Row) -> str | None:
