@@ -1,5 +1,6 @@
 """Phrases that findings share. Each stays short however many ranks a job has."""
 
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 
@@ -55,6 +56,16 @@ def allocations(row: Row) -> str:
     """Such as `8 MiB in 2 blocks from aten::mm at train.py:41`."""
     blocks = f" in {units.count(row['blocks'], 'block')}" if row["blocks"] else ""
     return f"{units.format_size(row['bytes'])}{blocks} from {call_site(row)}"
+
+
+def rooted(module: str) -> str:
+    """The layers of a top-level Sequential have only numbers, and `*` alone would not say what it stands for."""
+    return f"model.{module}" if module.partition(".")[0].isdigit() else module
+
+
+def module_pattern(path: str) -> str:
+    """Such as `layers.*.mlp`."""
+    return re.sub(r"(?<![^.])[0-9]+(?![^.])", "*", rooted(path))
 
 
 def quoted(question: str) -> str:

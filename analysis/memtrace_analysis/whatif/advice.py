@@ -73,7 +73,7 @@ def ways_to_shrink(predictor: Predictor) -> Iterator[Advice]:
         yield from _replayed(predictor, "pass fused=True to the optimizer", Changes(optimizer="fused"))
     with contextlib.suppress(MemtraceError):
         if patterns := ", ".join(patterns_in(history, AUTOMATIC)[:4] if trains else ()):
-            layers = "each layer of the model" if patterns == "*" else patterns  # a Sequential's layers have no name
+            layers = "each layer of the model" if patterns == "model.*" else patterns
             yield from _replayed(predictor, f"use activation checkpointing on {layers}", Changes(checkpoint=AUTOMATIC))
     yield from _smaller_batch(predictor, trains) or _smaller_inputs(predictor)
     if trains:

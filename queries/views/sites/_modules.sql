@@ -2,6 +2,7 @@
 --
 -- classes  its own and those of the modules around it
 -- pattern  its path with * for each number that it shares with a sibling of the same class: model.layers.*.mlp.up_proj
+--          It never starts with *: the layers of a top-level Sequential are model.*
 -- part     the pattern, cut one level below the repeated block: model.layers.*.mlp
 -- trunk    the pattern, cut at that block, or else at the first fork: model.layers.*
 -- layer    the repeated block that it lies in, or else itself: model.layers.3
@@ -44,21 +45,22 @@ prefixes AS (
 folded AS (
     SELECT
         components.module,
-        list_distinct(list_append(list(prefixes.module_class), any_value(root.module_class))) AS classes,
+        list_distinct(list_append(list(prefixes.module_class), any_value(whole.module_class))) AS classes,
         list(name ORDER BY depth) AS names,
         list(if(is_repeated, '*', name) ORDER BY depth) AS starred,
         min(depth) FILTER (is_repeated) AS first_star,
+        if(first_star = 1, 'model.', '') AS root,
         coalesce(first_star, min(depth) FILTER (has_siblings), max(depth)) AS cut  -- below wrappers such as PEFT's
     FROM components
     JOIN prefixes USING (prefix)
-    LEFT JOIN paths AS root ON root.module = components.model
+    LEFT JOIN paths AS whole ON whole.module = components.model
     GROUP BY components.module
 )
 SELECT
     process_id, module, module_class, model, list_sort(classes) AS classes,
-    array_to_string(starred, '.') AS pattern,
-    array_to_string(starred[:cut + 1], '.') AS part,
-    array_to_string(starred[:cut], '.') AS trunk,
+    root || array_to_string(starred, '.') AS pattern,
+    root || array_to_string(starred[:cut + 1], '.') AS part,
+    root || array_to_string(starred[:cut], '.') AS trunk,
     array_to_string(names[:coalesce(first_star, len(names))], '.') AS layer,
     array_to_string(names[:cut + 1], '.') AS own_part,
     array_to_string(names[:cut], '.') AS own_trunk,

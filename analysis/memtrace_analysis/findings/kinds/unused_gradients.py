@@ -1,7 +1,5 @@
 """Parameters that are in no optimizer still require a gradient."""
 
-import re
-
 from memtrace_analysis.findings import Evidence, Finding, Row, rule
 from memtrace_analysis.findings.kinds import _keepers
 from memtrace_analysis.text import units, words
@@ -20,7 +18,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
             f"They belong to {units.count(len(owners), 'parameter')} that no optimizer was given, so they are computed"
             f" in every step and never used or cleared. The peak is {evidence.size('peak_bytes')}."
         ],
-        labels={"Parameters": words.listed(re.sub(r"(?<![^.])\d+(?=\.)", "*", name) for name in worst["owners"])},
+        labels={"Parameters": words.listed(map(words.module_pattern, worst["owners"]))},
         bytes=worst["gradient_bytes"],
         fix=_FIX,
         replayed_fix=lambda history, _: fixes.freeze(history, owners),

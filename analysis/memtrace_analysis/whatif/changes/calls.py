@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from memtrace_analysis.text.words import module_pattern, rooted
 from memtrace_analysis.whatif.history import Block, History
 
 _MOSTLY = 0.75  # of a stage's activations, for its blocks to stand for it
@@ -60,7 +61,7 @@ def _children(module: str, paths: Iterable[str]) -> Iterator[str]:
 
 
 def _patterns(paths: set[str]) -> list[str]:
-    counts = Counter(re.sub(r"(?<![^.])[0-9]+(?![^.])", "*", path) for path in sorted(paths))
+    counts = Counter(map(module_pattern, sorted(paths)))
     return [pattern for pattern, count in counts.items() if count > 1]
 
 
@@ -70,7 +71,8 @@ def matching(history: History, patterns: Iterable[str]) -> dict[str, str]:
     expression = re.compile("|".join(rf"(?:.*\.)?{fnmatch.translate(pattern)}" for pattern in patterns) or "(?!)")
     wanted, found = set(patterns), {}
     for path in _paths(history):
-        if outermost := next((p for p in prefixes(path) if expression.match(p) or classes.get(p) in wanted), None):
+        named = (each for each in prefixes(path) if expression.match(rooted(each)) or classes.get(each) in wanted)
+        if outermost := next(named, None):
             found[path] = outermost
     return found
 
