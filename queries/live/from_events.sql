@@ -17,8 +17,8 @@ holders AS (
     GROUP BY ALL
 ),
 last_windows AS (
-    SELECT process_id, max(step) AS step, list(struct_pack(device, ts_ns, step, at_step, floor_bytes)) AS windows
-    FROM (FROM _raw_windows QUALIFY row_number() OVER (PARTITION BY process_id, device ORDER BY window_id DESC) <= $windows)
+    SELECT process_id, max(step) AS step, list(struct_pack(device, ts_ns, step, at_step, floor_bytes, live_bytes)) AS windows
+    FROM (FROM _raw_windows QUALIFY row_number() OVER (PARTITION BY process_id, device, at_step ORDER BY window_id DESC) <= $windows)
     GROUP BY ALL
 ),
 last_gpus AS (

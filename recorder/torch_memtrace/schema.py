@@ -392,7 +392,7 @@ TABLES: dict[str, pa.Schema] = {
 # A process's present state is one row in this file. The writer overwrites it each second, so a reader that finds a
 # wrong CRC reads again. It repeats what the tables have, and is not in bundles.
 SUMMARY_FILE = "summary"
-SUMMARY_WINDOWS = 9
+SUMMARY_WINDOWS = 8  # each device's latest that end with a step, and as many that do not
 
 
 def _list(**fields: pa.DataType) -> pa.DataType:
@@ -409,7 +409,7 @@ SUMMARY = _table(
     open_call=pa.struct({"ts_ns": _BIG, "op": _TEXT, "site_id": _INT}),  # the oldest collective that has not ended
     devices=_list(device=_INT, allocated_bytes=_BIG, reserved_bytes=_BIG, peak_bytes=_BIG),
     holders=_list(device=_BIG, site_id=_BIG, category=_BIG, bytes=_BIG),  # of the live blocks; category is their label
-    windows=_list(device=_INT, ts_ns=_BIG, step=_INT, at_step=_FLAG, floor_bytes=_BIG),  # each device's last few
+    windows=_list(device=_INT, ts_ns=_BIG, step=_INT, at_step=_FLAG, floor_bytes=_BIG, live_bytes=_BIG),
     gpus=_list(gpu_uuid=_TEXT, ts_ns=_BIG, total_bytes=_BIG, used_bytes=_BIG, driver_bytes=_BIG),  # NVML's latest
     host_bytes=_BIG,  # the process's PSS, or else its RSS
     loader_bytes=_BIG,  # the same for its DataLoader workers

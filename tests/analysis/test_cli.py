@@ -17,6 +17,7 @@ from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
 from memtrace_analysis import cli
+from memtrace_analysis.cli import failures
 from support import jobs
 from torch_memtrace import __version__
 
@@ -89,6 +90,8 @@ def test_runs_lists_each_run_with_a_path_that_opens_it(trace):
         (["sql", "SELEKT", "runs"], "syntax error"),
         (["sql"], "Give one SELECT"),
         (["runs", "empty"], "There are no runs in empty"),
+        (["runs", "--unknown"], "No such option"),
+        (["sql", "SELECT 1", "--attempt", "first"], "--attempt"),
     ],
 )
 def test_bad_input_gets_one_clear_message(trace, tmp_path, monkeypatch, arguments, message):
@@ -98,11 +101,14 @@ def test_bad_input_gets_one_clear_message(trace, tmp_path, monkeypatch, argument
     result = invoke(*arguments, columns=200)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+    as_json = invoke(*arguments, "--format=JSON", columns=200)
+    assert (as_json.exit_code, as_json.stderr) == (2, result.stderr)
+    assert message in json.loads(as_json.stdout)["error"]
 
 
 def test_a_bug_exits_with_3_and_no_traceback():
     app = typer.Typer()
-    app.command()(cli._with_exit_status(lambda: 1 // 0))
+    app.command(cls=failures.Command)(lambda: 1 // 0)
     result = CliRunner().invoke(app, [])
     assert result.exit_code == 3
     assert result.stderr.startswith("memtrace: internal error: ZeroDivisionError")
@@ -134,6 +140,7 @@ class Missing:
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, Missing())
 from memtrace_analysis import cli
+from memtrace_analysis.cli import failures
 cli.main()
 """
     command = [sys.executable, "-c", program, "diagnose", tmp_path / "trace"]

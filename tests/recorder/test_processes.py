@@ -1,5 +1,8 @@
 """Who each process is, and how it ended."""
 
+import json
+import subprocess
+import sys
 import time
 
 import pytest
@@ -61,6 +64,9 @@ def test_a_restart_a_hang_and_torchruns_sigterm_each_leave_the_right_state(tmp_p
     query = """SELECT attempt, exit_state, bytes FROM processes JOIN allocations USING (process_id)
                ORDER BY processes.rank"""
     trace = tmp_path / "memtrace-runs"
+    top = subprocess.Popen(
+        [sys.executable, "-m", "memtrace_analysis", "top", "--format", "json", trace], stdout=subprocess.PIPE, text=True
+    )
     try:
         deadline = time.monotonic() + 200
         while len(list(tmp_path.glob("ready-1-*"))) < 2:
@@ -69,8 +75,13 @@ def test_a_restart_a_hang_and_torchruns_sigterm_each_leave_the_right_state(tmp_p
         assert values(trace, query) == [(1, "running", 7010), (1, "running", 7011)]
         (tmp_path / "go").touch()
         assert process.wait(100) == 0
+        last_frame = json.loads(top.communicate(timeout=100)[0].splitlines()[-1])
     finally:
-        if process.returncode is None:
-            jobs.end(process)
+        for started in (each for each in (process, top) if each.returncode is None):
+            jobs.end(started)
+    assert [(row["state"], row["peak_allocated_bytes"]) for row in last_frame["rows"]] == [
+        ("clean", 7010),
+        ("clean", 7011),
+    ]
     assert values(trace, query) == [(1, "clean", 7010), (1, "clean", 7011)]
     assert values(trace, query, attempt=0) == [(0, "killed", 7000), (0, "exception", 7001)]

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import typer
 
 import memtrace_analysis
-from memtrace_analysis.cli import options
+from memtrace_analysis.cli import failures, options
 from memtrace_analysis.cli.filter_flags import with_flags
-from memtrace_analysis.cli.output import print_notes, show
+from memtrace_analysis.cli.output import show
 from memtrace_analysis.errors import NotRecorded
 from memtrace_analysis.questions.catalog import CHANGES
 
@@ -34,7 +34,7 @@ def whatif(
         except NotRecorded as error:
             if not check:
                 raise
-            print_notes([str(error)])
+            failures.report(str(error), output is options.Format.json)
             raise typer.Exit(_STATUSES[None]) from None
         show(answer, output)
     if check:

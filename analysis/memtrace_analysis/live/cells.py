@@ -49,7 +49,10 @@ def grows(row: Row) -> bool:
 
 
 def most_notable(rows: Sequence[Row]) -> Row:
-    return max(rows, key=lambda row: (grows(row), row["peak_allocated_bytes"] or 0))
+    """The ranks that wait, or raise, often do so because of one that has stalled or was killed."""
+    return max(
+        rows, key=lambda row: (row["state"] in ("stalled", "killed"), grows(row), row["peak_allocated_bytes"] or 0)
+    )
 
 
 def heading(frame: Frame) -> str:

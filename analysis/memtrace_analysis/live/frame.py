@@ -97,7 +97,7 @@ def _about_process(process: Process, state: Row, sampled: Samples) -> Row:
 
 
 def _shown_devices(state: Row) -> Sequence[Row | None]:
-    devices = state["devices"] or []
+    devices = sorted(state["devices"] or (), key=lambda each: each["device"])
     gpus = [each for each in devices if each["device"] >= 0]
     return gpus or [each for each in devices if each["device"] == schema.CPU] or [None]
 
@@ -136,18 +136,17 @@ def _holders(categories: Sequence[Row]) -> Row:
 
 
 def _trend(windows: list[Row]) -> Row:
-    """Of the lowest level in each window, which a step's own rise and fall leave alone."""
+    """Of the level at the end of each step or, where no step has come for a while, of the lowest in each window."""
     windows.sort(key=lambda window: window["ts_ns"])
-    if any(window["at_step"] for window in windows[-2:]):
+    last_step_ns = max((w["ts_ns"] for w in windows if w["at_step"]), default=0)
+    column, per = "growth_bytes_per_minute", 60 * 10**9
+    points = [(w["ts_ns"], w["floor_bytes"]) for w in windows if w["ts_ns"] > last_step_ns]
+    if len(points) < _FEWEST_WINDOWS or points[-1][0] - points[0][0] < _SHORTEST_TREND_NS:
         column, per = "growth_bytes_per_step", 1
-        points = [(w["step"], w["floor_bytes"]) for w in windows if w["at_step"] and w["step"] > _FIRST_STEPS]
-    else:
-        column, per = "growth_bytes_per_minute", 60 * 10**9
-        last_step_ns = max((w["ts_ns"] for w in windows if w["at_step"]), default=0)
-        points = [(w["ts_ns"], w["floor_bytes"]) for w in windows if w["ts_ns"] > last_step_ns]
-        points = points if points and points[-1][0] - points[0][0] >= _SHORTEST_TREND_NS else []
+        points = [(w["step"], w["live_bytes"]) for w in windows if w["at_step"] and w["step"] > _FIRST_STEPS]
     if len(points) < _FEWEST_WINDOWS:
         return {}
+    # Each half's lowest, so that one large batch is no trend.
     earlier, later = points[: len(points) // 2], points[len(points) // 2 :]
     rise = min(level for _, level in later) - min(level for _, level in earlier)
     return {column: rise * per // max(later[0][0] - earlier[0][0], 1)}

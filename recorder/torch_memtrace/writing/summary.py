@@ -25,7 +25,7 @@ class Summary:
         self.size = 0
         self._descriptor: int | None = None
         self._path, self._totals = os.path.join(directory, schema.SUMMARY_FILE), totals
-        self._windows: dict[int, deque[Row]] = defaultdict(lambda: deque(maxlen=schema.SUMMARY_WINDOWS))
+        self._windows: dict[tuple[int, int], deque[Row]] = defaultdict(lambda: deque(maxlen=schema.SUMMARY_WINDOWS))
         self._open_calls: dict[int, Row] = {}
         self._seq = self._step = self._longest_step_ns = 0
         self._step_ns = self._active_ns = started_ns
@@ -33,7 +33,7 @@ class Summary:
     def notice_rows(self, table: str, rows: list[Row]) -> None:
         if table == "windows":
             for row in rows:
-                self._windows[row[_WINDOW.index("device")]].append(row)
+                self._windows[row[_WINDOW.index("device")], row[_WINDOW.index("at_step")]].append(row)
         elif table == "collectives":
             self._open_calls.update((row[0], row) for row in rows)
         elif table == "collective_ends":
