@@ -1,9 +1,12 @@
 """Hangs and deaths: the first failure is the cause, and the rest are its consequences."""
 
+import json
+
 import pytest
 
-from support import scenario_jobs
+from support import diagnoses, scenario_jobs
 from support.scenario_jobs import place
+from support.synthetic import Run
 
 
 def failing(record, name, **options):
@@ -41,3 +44,15 @@ def test_a_killed_rank_has_no_cause_made_up_for_it_and_its_evidence_survives(rec
 def test_torchrun_tells_which_rank_died_first(record):
     scenario = failing(record, "dies", ranks=2)
     assert scenario.only_problem("killed").ranks == [1]
+
+
+@pytest.mark.parametrize("late_exit", [None, {"state": "clean"}, {"state": "unknown"}])
+def test_a_rank_that_torchrun_ends_is_not_the_first_failure_even_if_it_was_exiting(tmp_path, late_exit):
+    run = Run(tmp_path)
+    timeout = {"state": "exception", "type": "RuntimeError", "message": "Timed out waiting 6000ms"}
+    for rank, (ending, status) in enumerate([(timeout, 1), (timeout, -15), (late_exit, -15)]):
+        run.process(rank=rank, world_size=3, exit=ending, exit_status=status).alloc(1 << 20)
+    (run.write() / "launcher.json").write_text(json.dumps({"host": run.host, "failed_rank": 0, "exit_code": 1}))
+    diagnosis = diagnoses.diagnosed(tmp_path, only=("killed",))
+    expected = "The job ended with RuntimeError on ranks 0-1: Timed out waiting 6000ms. Then torchrun ended rank 2."
+    assert diagnosis.findings == [] and expected in diagnosis.notes

@@ -4,7 +4,8 @@
 -- `interrupted`, and `raised`, which is the process's own failure. An abort by NCCL's watchdog is a `timeout` too.
 -- A process with no rank that its parent terminated is `dismissed`. `reported` is what its launcher or the kernel
 -- said: `signal SIGKILL`, `exit code 3` or `an exception`. `is_blamed` says that a launcher named it as the first to
--- fail. `idle_ns` is for how long before it was last seen it neither allocated, freed nor communicated.
+-- fail, and `ended_by` names the launcher that sent it SIGTERM after another had failed, perhaps while it was exiting.
+-- `idle_ns` is for how long before it was last seen it neither allocated, freed nor communicated.
 CREATE TABLE _endings AS
 WITH last_active AS (
     SELECT process_id, arg_max(since_ns, seq) AS since_ns, max(steps) AS steps
@@ -64,6 +65,11 @@ SELECT
     last_seen_ns, steps,
     coalesce(spawn_report, launcher_report, if(exit_state = 'exception', NULL, _status_name(exit_status))) AS reported,
     coalesce(spawn_report, launcher_report) IS NOT NULL AS is_blamed,
+    CASE
+        WHEN is_blamed OR exit_status IS DISTINCT FROM -15 THEN NULL
+        WHEN host IN (SELECT host FROM _launcher_notes WHERE exit_code <> -15) THEN 'torchrun'
+        WHEN parent_process_id IN (SELECT parent_process_id FROM spawned) THEN 'the parent process'
+    END AS ended_by,
     coalesce(lost_child, false) AS lost_child,
     last_seen_ns - greatest(since_ns, called_ns) AS idle_ns,
     CASE

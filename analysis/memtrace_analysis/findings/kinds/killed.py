@@ -27,9 +27,7 @@ def find(context: Context) -> Iterator[Finding]:
 
 def _first_failure(ranks: list[Row]) -> str:
     order = ("raised", "clean", "unknown", "timeout", "interrupted", "lost_peer")
-    failed = [
-        row for row in ranks if row["ending"] in order and (row["ending"] not in _NOT_FAILURES or row["reported"])
-    ]
+    failed = [row for row in ranks if row["ending"] in order and _has_failed(row)]
     if not failed:
         return "The ranks were ended by their parent process, which failed or was interrupted."
     first = min(failed, key=lambda row: (row["lost_child"], order.index(row["ending"])))
@@ -37,16 +35,28 @@ def _first_failure(ranks: list[Row]) -> str:
         aborted = [row for row in failed if row["ending"] == "timeout"]
         by_watchdog = any(row["reported"] == "signal SIGABRT" for row in aborted)
         how = ", and NCCL's watchdog aborted it" if by_watchdog else ""
-        return f"The job ended when a collective timed out on {words.whose(aborted)}{how}."
+        text = f"The job ended when a collective timed out on {words.whose(aborted)}{how}."
+        return " ".join([text, *_ended_afterwards(ranks)])
     line = words.where({"file": first["exit_file"], "line": first["exit_line"]})
     message = _NATIVE_SOURCE.sub("", (first["exit_message"] or "").strip().partition("\n")[0])
     message = message[:_LONGEST_MESSAGE] + "..." if len(message) > _LONGEST_MESSAGE else message.rstrip(".") + "."
-    keys = ("ending", "exit_type", "exit_line", "exit_status", "lost_child")
+    keys = ("ending", "exit_type", "exit_line", "exit_file" if first["exit_type"] else "exit_status", "lost_child")
     alike = [row for row in failed if all(row[key] == first[key] for key in keys)]
     opening = f"The job ended with {first['exit_type'] or first['reported']} on {words.whose(alike)}"
     text = f"{opening}{f' at {line}' if line else ''}{'.' if message == '.' else f': {message}'}"
     # A rank that timed out was waiting for another, so the other did not end because of it.
-    return text if first["ending"] in ("timeout", "lost_peer") else " ".join([text, *_consequences(ranks, alike)])
+    was_waiting = first["ending"] in ("timeout", "lost_peer")
+    return " ".join([text, *(_ended_afterwards(ranks) if was_waiting else _consequences(ranks, alike))])
+
+
+def _has_failed(row: Row) -> bool:
+    """A signal from the launcher is no failure of the process that gets it."""
+    return row["ending"] not in _NOT_FAILURES or bool(row["reported"] and not row["ended_by"])
+
+
+def _ended_afterwards(ranks: list[Row]) -> Iterator[str]:
+    if ended := [row for row in ranks if row["ended_by"] and not row["exit_type"] and row["ending"] != "timeout"]:
+        yield f"Then {ended[0]['ended_by']} ended {words.whose(ended)}."
 
 
 def _consequences(ranks: list[Row], causes: list[Row]) -> Iterator[str]:
