@@ -43,7 +43,7 @@ earliest AS (
 )
 SELECT
     sequence_id, seq, disagrees, group_name, description, if(m.receiver IS NULL, group_size, 2) AS expected_members, may_be_offset,
-    m.rank, process_id, op, bytes, elements, dtype, agreed_elements, signature, c.on_gpu, peer_rank, step, c.ts_ns AS start_ns,
+    m.rank, process_id, c.call_id, op, bytes, elements, dtype, agreed_elements, signature, c.on_gpu, peer_rank, step, c.ts_ns AS start_ns,
     site_id, end_ns, timed_out,
     if(r.call_id IS NULL AND op IS NOT NULL, 'completed', outcome) AS outcome,
     coalesce(c.on_gpu AND launch_id < coalesce(c.batch_id, c.call_id), false) AS is_behind

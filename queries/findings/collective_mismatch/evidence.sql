@@ -1,7 +1,7 @@
 -- Each member's part in the unmatched calls, and what became of the member. Durations are on the member's own clock.
 SELECT
     c.* EXCLUDE (site_id), o.* EXCLUDE (process_id, site_id),
-    if(outcome = 'failed', end_ns, last_seen_ns) - start_ns AS waited_ns,
+    _waited_ns(start_ns, end_ns, outcome, last_seen_ns) AS waited_ns,
     ending, reported, is_blamed, idle_ns, last_seen_ns, steps
 FROM _unmatched_calls c
 JOIN _endings USING (process_id)

@@ -6,8 +6,9 @@ latest AS (
     SELECT process_id, max(call_id) AS last_id FROM _raw_collectives SEMI JOIN _swapped_calls USING (process_id) GROUP BY ALL
 )
 SELECT
-    swap_id, e.rank, process_id, call_id, group_name, description, op, bytes, c.on_gpu, step, file, line,
-    ts_ns AS start_ns, last_seen_ns - ts_ns AS waited_ns, timed_out, second_id = last_id AS is_last,
+    swap_id, e.rank, process_id, call_id, group_name, description, c.seq, op, bytes, c.on_gpu, step, file, line,
+    ts_ns AS start_ns, end_ns, _waited_ns(ts_ns, end_ns, outcome, last_seen_ns) AS waited_ns,
+    timed_out, second_id = last_id AS is_last,
     if(r.call_id IS NULL, 'completed', outcome) AS outcome,
     ending, reported, idle_ns
 FROM calls

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from memtrace_analysis.findings import Row
+from memtrace_analysis.findings.mismatch import ReportedCall
 
 SECOND = 10**9
 SLACK_NS = 5 * SECOND // 2  # heartbeats are a second apart, and launchers take a moment to act
@@ -55,6 +56,12 @@ class GroupCall:
     @property
     def entered(self) -> list[Row]:
         return [*self.expected, *self.differing]
+
+    @property
+    def reported(self) -> list[ReportedCall]:
+        seq = None if self.row["op"] in ("send", "recv") else self.row["seq"]
+        members = [*self.entered, *self.absent]
+        return [ReportedCall(row["process_id"], row["call_id"], row["group_name"], seq) for row in members]
 
     @property
     def stuck(self) -> list[Row]:

@@ -1,10 +1,12 @@
 """Describe a call at which a job stopped. Each function that takes a GroupCall gives fields of a Finding."""
 
+from operator import itemgetter
 from typing import Any
 
 from memtrace_analysis.findings import Row
-from memtrace_analysis.findings.kinds._group_calls import SLACK_NS, GroupCall
+from memtrace_analysis.findings.kinds._group_calls import SLACK_NS, GroupCall, is_stuck
 from memtrace_analysis.findings.kinds._mismatch_causes import POINT_TO_POINT, explain
+from memtrace_analysis.findings.mismatch import name_group
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import count, format_duration, format_size
 
@@ -29,31 +31,26 @@ def _counterpart(row: Row) -> str:
     return _named(row)
 
 
-def _group(row: Row) -> str:
-    if row["description"] == "default_pg":
-        return "the default process group"
-    description = "" if row["description"] in (None, "undefined") else f" ({row['description']})"
-    return f"process group {row['group_name']}{description}"
-
-
 def _blaming(row: Row, ranks: list[Row], **fields: Any) -> dict[str, Any]:
     return {name: row[name] for name in ("bytes", "file", "line")} | {"ranks": words.ranks_of(ranks)} | fields
 
 
 def _waited(rows: list[Row], call: str = "that call") -> str:
-    who, waited = words.subject(rows), format_duration(max(row["waited_ns"] for row in rows))
-    if any(row["ending"] == "running" and row["outcome"] != "failed" for row in rows):
+    """The first timeout ends the wait. The other ranks may last much longer, until they are ended too."""
+    first = min((row for row in rows if row["timed_out"]), key=itemgetter("end_ns"), default=None)
+    who, waited = words.subject(rows), format_duration((first or max(rows, key=itemgetter("waited_ns")))["waited_ns"])
+    if not first and any(row["ending"] == "running" and row["outcome"] != "failed" for row in rows):
         return f"{who} {words.either(rows, 'has', 'have')} waited {waited} so far in {call}"
-    if any(row["timed_out"] and row["on_gpu"] for row in rows):
+    if first and first["on_gpu"]:
         return f"{who} waited in {call} for {waited}, until NCCL's watchdog timed out"
-    outcome = "timed out" if any(row["ending"] == "timeout" or row["timed_out"] for row in rows) else "ended"
+    outcome = "timed out" if first or any(row["ending"] == "timeout" for row in rows) else "ended"
     return f"{who} waited in {call} for {waited}, until the job {outcome}"
 
 
 def position(row: Row, more: int = 0) -> str:
     what = f"message {row['seq']:,} between them" if row["op"] in POINT_TO_POINT else f"collective {row['seq']:,}"
     others = f", and {count(more, 'more group')} stopped on the same line" if more else ""
-    return f"That is {what} (counting from 0) on {_group(row)}{others}."
+    return f"That is {what} (counting from 0) on {name_group(row)}{others}."
 
 
 def unseen_completion(rows: list[Row]) -> list[str]:
@@ -98,37 +95,45 @@ def _arguments(row: Row, other: Row) -> str:
 
 
 def never_called(alike: list[GroupCall]) -> dict[str, Any]:
+    """The ranks to blame are those that differ from the rest, whether they left a call out or made one more."""
     first = alike[0]
     odd = [row for call in alike for row in call.differing or call.absent]
     others = [row for row in first.differing if row["op"] == first.differing[0]["op"]]
     callers, (fix, reason) = explain(first.expected, others, odd)
-    blamed = callers[0]
-    if callers is others:
-        odd = first.expected
+    blamed, is_tie = callers[0], len(others) == len(first.expected)
+    missing = first.expected if callers is others else odd
+    title = f"{words.subject(missing)} never called {_counterpart(blamed)}"
+    if callers is others and not is_tie:
+        callers = odd = [row for row in odd if row["op"] == blamed["op"]]
+        missing = [row for call in alike for row in call.expected]
+        title = f"{words.subject(callers)} called {_named(blamed)}, which {words.whose(missing)} never called"
     if not others:
         callers = [row for call in alike for row in call.expected]
         if odd[0]["ending"] != "clean":
             fix += f"; if {words.whose(odd)} only needed more time, raise the process group's timeout"
-    return _blaming(
-        blamed,
-        odd + callers if len(others) == len(first.expected) else odd,
-        title=f"{words.subject(odd)} never called {_counterpart(blamed)}",
-        details=list(
-            filter(None, [f"{_waited(callers)}.", _instead(odd[0], first), reason, position(blamed, len(alike) - 1)])
-        ),
-        fix=fix,
-    )
+    details = [_instead(missing, first), reason, position(blamed, len(alike) - 1)]
+    if waiting := list(filter(is_stuck, callers)):
+        details.insert(0, f"{_waited(waiting)}.")
+    elif first.stuck:  # the call returned without the others, as a broadcast's does on its source
+        details.insert(1, f"{_waited(first.stuck)}.")
+    flagged = odd + first.expected if is_tie else odd
+    return _blaming(blamed, flagged, title=title, details=list(filter(None, details)), fix=fix)
 
 
-def _instead(row: Row, call: GroupCall) -> str:
-    who = words.subject([row])
+def _instead(rows: list[Row], call: GroupCall) -> str:
+    """What the first of `rows` did, and those that did the same."""
+    alike = [row for row in rows if _did(row, call, "was") == _did(rows[0], call, "was")]
+    return f"{words.subject(alike)} {_did(rows[0], call, words.either(alike, 'was', 'were'))}."
+
+
+def _did(row: Row, call: GroupCall, was: str) -> str:
     if row["op"]:
-        return f"{who} went on to {_named(row)} instead."
+        return f"went on to {_named(row)} instead"
     if row["ending"] == "clean":
-        return f"{who} exited after {count(row['steps'] or 0, 'step')}."
+        return f"exited after {count(row['steps'] or 0, 'step')}"
     if _was_busy(row, call):
-        return f"{who} was still busy with something else."
-    return f"{who} was alive, but neither allocated memory nor communicated."
+        return f"{was} still busy with something else"
+    return f"{was} alive, but neither allocated memory nor communicated"
 
 
 def _was_busy(row: Row, call: GroupCall) -> bool:
@@ -186,17 +191,28 @@ def deadlock(calls: list[GroupCall]) -> dict[str, Any]:
     everyone = [row for _, rows in waits for row in rows]
     details = [
         f"{words.subject(rows)} {words.either(rows, 'waits', 'wait')} for {words.whose(call.awaited)} in"
-        f" {_named(rows[0])}, on {_group(rows[0])}."
+        f" {_named(rows[0])}, on {name_group(rows[0])}."
         for call, rows in waits[:_MAX_WAITS]
     ]
+    odd, usual = _opposite_sides(waits) or (everyone, [])
+    who = f"{words.subject(odd)} and {words.whose(usual)}" if usual else words.subject(everyone)
     return _blaming(
-        everyone[0],
-        everyone,
-        title=f"{words.subject(everyone)} are deadlocked: they make their calls on"
-        f" {words.listed(_group(rows[0]) for _, rows in waits)} in different orders",
+        odd[0],
+        odd,
+        title=f"{who} are deadlocked: they make their calls on"
+        f" {words.listed(name_group(rows[0]) for _, rows in waits)} in different orders",
         details=[*details, f"{_waited(everyone, 'those calls')}."],
         fix=_BATCH_THEM if all(row["op"] in POINT_TO_POINT for row in everyone) else _SAME_ORDER,
     )
+
+
+def _opposite_sides(waits: list[tuple[GroupCall, list[Row]]]) -> tuple[list[Row], list[Row]] | None:
+    """The fewer ranks and the rest, if there are two sides and each waits for all of the other."""
+    if len(waits) != 2:
+        return None
+    (first, odd), (second, usual) = sorted(waits, key=lambda wait: len(wait[1]))
+    is_mutual = [words.ranks_of(call.awaited) for call in (first, second)] == list(map(words.ranks_of, (usual, odd)))
+    return (odd, usual) if is_mutual and len(odd) < len(usual) else None
 
 
 def opposite_orders(rows: list[Row], stopped: bool, completed: bool) -> dict[str, Any]:
@@ -206,7 +222,7 @@ def opposite_orders(rows: list[Row], stopped: bool, completed: bool) -> dict[str
     usual, odd = sorted(sides, key=len, reverse=True)
     details = []
     for side in (usual, odd):
-        first, second = (f"{_named(row)} on {_group(row)}" for row in (side[0], seconds[firsts.index(side[0])]))
+        first, second = (f"{_named(row)} on {name_group(row)}" for row in (side[0], seconds[firsts.index(side[0])]))
         details.append(f"{words.subject(side)} called {first}, and then {second}.")
     if stopped and not completed:
         details += [f"{_waited(rows, 'those calls')}.", *unseen_completion(rows)]
@@ -217,8 +233,8 @@ def opposite_orders(rows: list[Row], stopped: bool, completed: bool) -> dict[str
     return _blaming(
         odd[0],
         firsts if len(odd) == len(usual) else odd,
-        title=f"{words.subject(odd)} and {words.whose(usual)} use {_group(rows[0])} and {_group(rows[1])} in opposite"
-        " orders",
+        title=f"{words.subject(odd)} and {words.whose(usual)} use {name_group(rows[0])} and"
+        f" {name_group(rows[1])} in opposite orders",
         details=details,
         fix=_SAME_ORDER,
         seen_ns=odd[0]["start_ns"],

@@ -8,6 +8,7 @@ from memtrace_analysis.findings import Context, Evidence, Finding, Row, Subject
 from memtrace_analysis.findings.kinds import _group_calls
 from memtrace_analysis.findings.kinds import _mismatch_messages as messages
 from memtrace_analysis.findings.kinds._group_calls import SLACK_NS, GroupCall
+from memtrace_analysis.findings.mismatch import Mismatch, ReportedCall
 from memtrace_analysis.text import words
 
 _KIND = "collective_mismatch"
@@ -30,27 +31,36 @@ def find(context: Context) -> Iterator[Finding]:
     stuck = [call for call in calls if call.stuck]
     fatal = next((swap for swap in swaps if _stopped_at(swap.rows) and not _group_calls.has_crashed(ranks)), None)
     if fatal and not any(call.differing and call.row["start_ns"] < fatal.rows[0]["start_ns"] for call in stuck):
-        yield _finding(fatal, ranks, messages.opposite_orders(fatal.rows, True, _all_completed(fatal.rows)))
+        yield _swapped(fatal, ranks)
     else:
         for alike, fields in _hangs(context, stuck, ranks):
             fields["details"] += messages.unseen_completion(alike[0].entered)
             narrowed = evidence.narrowed([call.row for call in alike], "sequence_id")
-            yield _finding(narrowed, ranks, fields)
+            yield _finding(narrowed, ranks, [each for call in alike for each in call.reported], **fields)
         if swaps and _all_completed(swaps[0].rows):
-            yield _finding(swaps[0], [], messages.opposite_orders(swaps[0].rows, False, True))
+            yield _swapped(swaps[0], [])
     yield from _survived([call for call in calls if not call.stuck and not call.row["may_be_offset"]], evidence)
 
 
-def _finding(evidence: Evidence, stopped: list[Row], fields: dict[str, Any]) -> Finding:
+def _swapped(swap: Evidence, stopped: list[Row]) -> Finding:
+    calls = [ReportedCall(*(row[name] for name in ReportedCall._fields)) for row in swap.rows]
+    fields = messages.opposite_orders(swap.rows, bool(stopped), _all_completed(swap.rows))
+    return _finding(swap, stopped, calls, is_about_order=True, **fields)
+
+
+def _finding(
+    evidence: Evidence, stopped: list[Row], calls: list[ReportedCall], is_about_order: bool = False, **fields: Any
+) -> Finding:
     """`stopped` has every rank if the job stopped at the call, since a hang takes the whole job with it."""
     start_ns = fields.setdefault("seen_ns", evidence.rows[0]["start_ns"])
-    return evidence.finding(
+    finding = evidence.finding(
         severity="error" if stopped else "warning",
         question="collectives",
         failed_ns=start_ns if stopped else None,
         subjects=[Subject(row["process_id"]) for row in stopped],
         **fields,
     )
+    return Mismatch(**vars(finding), calls=calls, is_about_order=is_about_order)
 
 
 def _hangs(
@@ -59,7 +69,7 @@ def _hangs(
     """For each cause, the calls that hang because of it, and its description."""
     causes = _group_calls.first_causes(stuck)
     if stuck and not causes and _group_calls.is_deadlock(stuck, ranks):
-        yield stuck, messages.deadlock(stuck)
+        yield stuck, messages.deadlock(stuck) | {"is_about_order": True}
     hangs = [call for call in causes if _group_calls.is_hang(call, ranks)]
     for alike in _by_cause(hangs):
         first = alike[0]
@@ -105,7 +115,7 @@ def _survived(calls: list[GroupCall], evidence: Evidence) -> Iterator[Finding]:
         else:
             continue
         fields["details"] = [f"{outcome}, and may hang in another run.", messages.position(call.row)]
-        yield _finding(evidence.narrowed([call.row], "sequence_id"), [], fields)
+        yield _finding(evidence.narrowed([call.row], "sequence_id"), [], call.reported, **fields)
         return
 
 
