@@ -6,20 +6,42 @@ import time
 import pytest
 
 import memtrace_analysis
-from support import diagnoses, jobs, scenario_jobs
+from support import diagnoses, hangs, jobs, scenario_jobs
 from support.scenario_jobs import place
 
-SCRIPT = jobs.JOBS / "distributed_faults" / "hangs.py"
-ON_NCCL = ("skips", "sizes", "order", "pipeline", "ring", "types", "gathers", "slow", "splits")
 ON_NCCL2 = ("order", "slow", "splits", "ring", "ring:fixed", "order:fixed")
-ON_GLOO = ("validates", "runs_out", "logs", "routes")
-FAULTY = (*ON_NCCL, *ON_GLOO, "order:gloo", "pipeline:gloo")
-FIXED = tuple(f"{name}:fixed" for name in (*ON_NCCL, *ON_GLOO))
 
 
 @pytest.fixture(scope="module")
 def scenario(record):
-    return scenario_jobs.as_attempts(record, "hangs.py", *FAULTY, *FIXED, gpus=3)
+    return hangs.recorded(record)
+
+
+@pytest.fixture(scope="module")
+def waiting_job(tmp_path_factory):
+    """A running job and its directory, once rank 1 has begun to wait for rank 0."""
+    directory = tmp_path_factory.mktemp("waits")
+    job = jobs.start(directory, hangs.SCRIPT, "waits", gpus=2, fresh=False)
+    try:
+        deadline = time.monotonic() + 120
+        while "enqueued" not in (directory / "stdout").read_text() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        yield job, directory
+    finally:
+        jobs.end(job)
+
+
+def test_a_rank_that_is_only_slow_is_no_hang(waiting_job, scenario):
+    """This comes first and asks for `scenario`, so that the wait passes while those jobs are recorded."""
+    job, directory = waiting_job
+    waited = time.time() - (directory / "stdout").stat().st_mtime
+    time.sleep(max(10 - waited, 0))  # longer than a job that is over is given
+    diagnosis = diagnoses.diagnosed(directory / "memtrace-runs", only=("collective_mismatch",))
+    notes = " ".join(diagnosis.notes)
+    assert diagnosis.findings == []
+    assert "Rank 1 has waited" in notes and "for rank 0, which may still call it" in notes
+    (directory / "looked").touch()
+    assert job.wait(60) == 0
 
 
 def the_finding(scenario):
@@ -38,6 +60,7 @@ def the_finding(scenario):
         ("types", "warning", [2], "# the count", ["int32", "float32", "went on"], "dtype"),
         ("order", "error", [0, 1], "in calls]:", ["1 and process group 2 in opposite", "watchdog"], "same order"),
         ("order:gloo", "warning", [0, 1], "in calls]:", ["opposite orders", "completed this time"], "same order"),
+        ("swaps:gloo", "error", [2], "# in turn", ["Rank 2 and ranks 0-1 are deadlocked"], "same order"),
         ("pipeline", "error", [0], "first timeout", ["Rank 0 never called the send", "message 3"], "a send for every"),
         ("pipeline:gloo", "error", [0], "first timeout", ["Rank 0 never called the send"], "a send for every"),
         ("ring", "error", [0, 1, 2], "(large, after)", ["Rank 2 waits for rank 0 in the send"], "batch_isend_irecv"),
@@ -53,6 +76,7 @@ def the_finding(scenario):
         ("validates", "error", [0, 1], "# validates", ["Only rank 0 ran DDP's forward", "barrier"], "model.module"),
         ("runs_out", "error", [0, 1], ".sum().backward()  # learns", ["Rank 0 had left the loop"], "model.join()"),
         ("logs", "error", [0, 1], "# for the log", ["condition tests the rank"], "move it out of that branch"),
+        ("deviates", "error", [2], "# its own", ["Rank 2 called the", "Ranks 0-1, 3 went on"], "out of that branch"),
         ("routes", "error", [0, 1], "# the overflow", ["inside the branch"], "agree on the condition"),
     ],
 )
@@ -74,7 +98,7 @@ def test_the_nccl2_backend_gives_the_same_findings(record, scenario, name):
     assert ("completed",) in other.rows("SELECT DISTINCT outcome FROM collectives")
 
 
-@pytest.mark.parametrize("name", FIXED)
+@pytest.mark.parametrize("name", hangs.FIXED)
 def test_the_fixed_twin_ends_and_has_no_finding(scenario, name):
     assert scenario(name).among("collective_mismatch", "killed") == []
     assert scenario(name).rows("SELECT DISTINCT exit_state FROM processes WHERE rank IS NOT NULL") == [("clean",)]
@@ -97,20 +121,3 @@ def test_a_timeout_is_explained_from_the_ranks_that_are_there(scenario, tmp_path
     shutil.copytree(directory, tmp_path / directory.name)
     (finding,) = diagnoses.diagnosed(tmp_path, only=("collective_mismatch", "killed")).findings
     assert "timed out" in finding.title and "lacks the calls of 1 other member" in finding.summary
-
-
-def test_a_rank_that_is_only_slow_is_no_hang(tmp_path):
-    job = jobs.start(tmp_path, SCRIPT, "waits", gpus=2)
-    try:
-        deadline = time.monotonic() + 120
-        while "enqueued" not in (tmp_path / "stdout").read_text() and time.monotonic() < deadline:
-            time.sleep(0.1)
-        time.sleep(10)  # longer than a job that is over is given
-        diagnosis = diagnoses.diagnosed(tmp_path / "memtrace-runs", only=("collective_mismatch",))
-        notes = " ".join(diagnosis.notes)
-        assert diagnosis.findings == []
-        assert "Rank 1 has waited" in notes and "for rank 0, which may still call it" in notes
-        (tmp_path / "looked").touch()
-        assert job.wait(60) == 0
-    finally:
-        jobs.end(job)

@@ -1,4 +1,4 @@
-"""Ways in which ranks part. Each scenario has a `fixed` twin, and runs on NCCL unless it is given `gloo`."""
+"""Mismatched collectives. Most scenarios have a `fixed` twin, and run on NCCL unless they are given `gloo`."""
 
 import datetime
 import os
@@ -75,6 +75,48 @@ def order(rank, fixed=False, gloo=False):
     end(device)
 
 
+@scenario(ranks=3)
+def swaps(rank, gloo=False):
+    """Rank 2 alone reverses two blocking calls. The job outlasts the timeout by seconds, as it does by default."""
+    os.environ["TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC"] = "500"
+    device, first, second = begin(rank, gloo, groups=2)
+    calls = [(torch.ones(1 << 18, device=device), first), (torch.ones(48, device=device), second)]
+    for step in range(4):
+        if step == 3:
+            hurry(False, first, second)
+        for tensor, group in reversed(calls) if (step, rank) == (3, 2) else calls:
+            dist.all_reduce(tensor, group=group)  # in turn
+        if not gloo:
+            torch.cuda.synchronize()
+
+
+@scenario(ranks=4)
+def deviates(rank, stalls=False):
+    """In one step rank 2 makes a call of its own, or with `stalls` waits until it is ended."""
+    _, group = begin(rank, gloo=True, groups=1)
+    values = torch.ones(1024)
+    for step in range(4):
+        if step == 3:
+            hurry(False, group)
+        if (step, rank) == (3, 2):
+            time.sleep(60 * stalls)
+            dist.broadcast(values, src=0, group=group)  # its own
+        dist.all_reduce(values, group=group)
+
+
+@scenario(ranks=3)
+def unreceived(rank):
+    """The middle stage of a pipeline stops before the first has sent its last batch."""
+    begin(rank, gloo=True)
+    activations = torch.ones(1 << 16)
+    for step in range(4 if rank == 0 else 3):
+        if rank > 0:
+            dist.recv(activations, src=rank - 1)
+        if rank < 2:
+            dist.isend(activations, dst=rank + 1).wait(*[SHORT] * (step == 3))
+    time.sleep(60)
+
+
 @scenario(ranks=2)
 def pipeline(rank, fixed=False, gloo=False):
     """The first stage skips its last batch."""
@@ -141,7 +183,6 @@ def gathers(rank, fixed=False):
 @scenario(ranks=2)
 def slow(rank, fixed=False):
     """Rank 0 takes longer than the timeout to save, and then carries on."""
-    os.environ["TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC"] = "700"
     (device,) = begin(rank)
     hurry(fixed)
     if rank == 0 and not fixed:
@@ -151,7 +192,10 @@ def slow(rank, fixed=False):
         timed_out.wait(60)
     dist.all_reduce(torch.zeros(16, device=device))  # after the save
     torch.cuda.synchronize()
-    time.sleep(0 if fixed else 60)
+    if not fixed:
+        if rank == 0:
+            os.kill(os.getpid(), signal.SIGKILL)  # as the launcher would, after half a minute
+        time.sleep(60)
     end(device)
 
 
@@ -171,6 +215,7 @@ def splits(rank, fixed=False):
 def waits(rank):
     """Rank 0 is away until the test has had its look."""
     (device,) = begin(rank)
+    dist.set_timeout(datetime.timedelta(hours=1))
     while rank == 0 and not os.path.exists("looked"):
         time.sleep(0.1)
     dist.all_reduce(torch.zeros(16, device=device))  # while it is away
