@@ -78,6 +78,7 @@ bench: .venv/installed-bench
 	$(RUN) python benchmarks/snapshot.py
 	$(RUN) python benchmarks/analysis.py
 	$(RUN) python benchmarks/whatif.py
+	$(RUN) python benchmarks/top.py
 
 matrix:
 	$(PYTHON) tests/matrix.py

@@ -71,7 +71,7 @@ def heading(frame: Frame) -> str:
 def state(row: Row) -> str:
     """Empty if all is well."""
     duration = row["state_duration_ns"]
-    return f"{row['reason']} for {units.format_duration(duration)}" if duration else row["reason"] or ""
+    return f"{row['reason']} for {units.format_duration(round(duration, -9))}" if duration else row["reason"] or ""
 
 
 def host(row: Row) -> str:

@@ -17,7 +17,7 @@ _PARTS = {
     name: ("?" if name == "unknown" else name[0].upper(), f"black on {colour}")
     for name, colour in zip(CATEGORIES, _COLOURS.split(), strict=True)
 } | {"cached": (".", "dim")}
-_STATE_STYLES = {"waiting": "bold yellow", "stalled": "bold yellow"}
+_STATE_STYLES = {"waiting": "cyan", "stalled": "bold yellow"}
 _BAR_AT = 3  # among the columns
 _NARROWEST_BAR, _USUAL_BAR, _WIDEST_BAR = 6, 20, 50
 _FEWEST_HOLDERS = 3
@@ -85,7 +85,7 @@ def _table(rows: Sequence[Row], width: int, selected: int | None) -> list[list[T
     for position, (row, row_cells) in enumerate(zip(rows, texts[1:], strict=True)):
         state = units.plain(cells.state(row))
         style = _STATE_STYLES.get(row["state"], "bold red") if state else ""
-        mark, trend_style = ">" if position == selected else " ", "bold yellow" if cells.grows(row) else ""
+        mark, trend_style = ">" if position == selected else " ", "bold magenta" if cells.grows(row) else ""
         block = [line(mark, row_cells, _bar(row, scale, bar_width), style, trend_style)]
         blocks.append([*block, Text(f"{'!':>{widths[0] + 1}} {state}", style)] if state else block)
     return blocks
