@@ -110,7 +110,8 @@ def _about_device(process: Process, state: Row, sampled: Samples, device: Row | 
     if device is None:
         return row
     row |= {"allocated_bytes": device["allocated_bytes"], "peak_allocated_bytes": device["peak_bytes"]}
-    row |= _trend([window for window in state["windows"] or () if window["device"] == device["device"]])
+    idle_ns = state["ts_ns"] - state["active_ns"] if state["ts_ns"] and state["active_ns"] else 0
+    row |= _trend([window for window in state["windows"] or () if window["device"] == device["device"]], idle_ns)
     if device["device"] == schema.CPU:
         host = _about_process(process, state, sampled)
         return row | {
@@ -135,13 +136,13 @@ def _holders(categories: Sequence[Row]) -> Row:
     return {"categories": sizes, "holders": largest[:_MOST_HOLDERS]}
 
 
-def _trend(windows: list[Row]) -> Row:
+def _trend(windows: list[Row], idle_ns: int) -> Row:
     """Of the level at the end of each step or, where no step has come for a while, of the lowest in each window."""
     windows.sort(key=lambda window: window["ts_ns"])
     last_step_ns = max((w["ts_ns"] for w in windows if w["at_step"]), default=0)
     column, per = "growth_bytes_per_minute", 60 * 10**9
     points = [(w["ts_ns"], w["floor_bytes"]) for w in windows if w["ts_ns"] > last_step_ns]
-    if len(points) < _FEWEST_WINDOWS or points[-1][0] - points[0][0] < _SHORTEST_TREND_NS:
+    if len(points) < _FEWEST_WINDOWS or points[-1][0] - points[0][0] < max(_SHORTEST_TREND_NS, idle_ns):
         column, per = "growth_bytes_per_step", 1
         points = [(w["step"], w["live_bytes"]) for w in windows if w["at_step"] and w["step"] > _FIRST_STEPS]
     if len(points) < _FEWEST_WINDOWS:

@@ -18,6 +18,7 @@ _PARTS = {
     for name, colour in zip(CATEGORIES, _COLOURS.split(), strict=True)
 } | {"cached": (".", "dim")}
 _STATE_STYLES = {"waiting": "cyan", "stalled": "bold yellow"}
+_STEADY_WIDTHS = {"peak": 8, "free": 8, "trend": 14}  # so that the bars do not change with the figures
 _BAR_AT = 3  # among the columns
 _NARROWEST_BAR, _USUAL_BAR, _WIDEST_BAR = 6, 20, 50
 _FEWEST_HOLDERS = 3
@@ -69,6 +70,7 @@ def _table(rows: Sequence[Row], width: int, selected: int | None) -> list[list[T
     section = layout.table("", rows, cells.COLUMNS, len(rows))
     texts = [[units.plain(cell) for cell in row] for row in [section.columns, *section.rows]]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    widths = [max(size, _STEADY_WIDTHS.get(heading, 0)) for heading, size in zip(texts[0], widths, strict=True)]
     spare = width - 1 - sum(widths)
     gap = " " * (2 if spare - 2 * len(widths) >= _USUAL_BAR else 1)
     bar_width = min(max(spare - len(gap) * len(widths), _NARROWEST_BAR), _WIDEST_BAR)
