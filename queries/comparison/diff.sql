@@ -43,5 +43,4 @@ SELECT rank, device, op, module, category, file, line, a_line, a_bytes, b_bytes,
 FROM grouped
 JOIN pairs USING (pair)
 WHERE a_bytes != b_bytes
-QUALIFY row_number() OVER (PARTITION BY pair ORDER BY abs(change_bytes) DESC, file, line, op, module, category) <= $most
 ORDER BY abs(change_bytes) DESC, rank, device, file, line, op, module, category

@@ -11,5 +11,4 @@ SELECT rank, device, path, a_bytes, b_bytes, b_bytes - a_bytes AS change_bytes
 FROM grouped
 JOIN pairs USING (pair)
 WHERE a_bytes != b_bytes
-QUALIFY row_number() OVER (PARTITION BY pair ORDER BY abs(change_bytes) DESC, path) <= $most
 ORDER BY abs(change_bytes) DESC, rank, device, path

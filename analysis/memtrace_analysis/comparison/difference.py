@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +17,7 @@ from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions.explained import Explained
-from memtrace_analysis.questions.filters import LARGEST, checked
+from memtrace_analysis.questions.filters import checked
 from memtrace_analysis.result import Row
 from memtrace_analysis.text.sections import Section, sentences
 from memtrace_analysis.text.units import count
@@ -59,9 +62,10 @@ def diff(a: Database, b: Database, group_by: str | None = None, **filters: Any) 
     moved = [dict(zip(_MOVES.names, (x.file, x.line, y.file, y.line), strict=True)) for x, y in moves.items()]
     sql, limit, pairs = load("comparison/diff"), filters.get("limit"), pa.Table.from_pylist(peaks, _PAIRS)
     given = {"pairs": pairs, "moves": pa.Table.from_pylist(moved, _MOVES), **_in_both(a, b, "holders")}
+    main = group_by or "site"
     tables = {
-        grouping: b.table(sql, grouping=grouping, most=limit or LARGEST, **given)
-        for grouping in dict.fromkeys([group_by or "site", "category", "module", "line"])
+        grouping: b.table(sql, grouping=grouping, **given)
+        for grouping in dict.fromkeys([main, "category", "module", "line"])
     }
     grouped = {name: table.to_pylist() for name, table in tables.items()}
     chosen = {name: grouped[name] for name in ([group_by] if group_by else ["category", "module", "site"])}
@@ -77,15 +81,21 @@ def diff(a: Database, b: Database, group_by: str | None = None, **filters: Any) 
     if number := sum(old.line != new.line for old, new in moves.items()):
         footnotes.append(f"{count(number, 'source line')} moved between the runs, matched by function, op and order.")
     return Difference(
-        rows=tables[group_by or "site"],
+        rows=pa.Table.from_pylist(_first(grouped[main], limit), tables[main].schema),
         notes=[*sentences(shown), *footnotes],
         reading=f"From A ({a.run.path}) to B ({b.run.path}), each rank at its own peak",
         sql=sql,
         sections=shown,
         footnotes=footnotes,
         peaks=peaks,
-        grouped=grouped,
+        grouped={name: _first(rows, limit) for name, rows in grouped.items()},
     )
+
+
+def _first(rows: list[Row], limit: int | None) -> list[Row]:
+    """For each rank and device."""
+    turns: dict[tuple[Any, ...], Iterator[int]] = defaultdict(itertools.count)
+    return [row for row in rows if not limit or next(turns[row["rank"], row["device"]]) < limit]
 
 
 def _in_both(a: Database, b: Database, query: str) -> dict[str, pa.Table]:
@@ -99,7 +109,7 @@ def _keepers(
     if not all(any("censuses" in process.files for process in each.run.processes) for each in (a, b)):
         return [], None
     kept = _in_both(a, b, "kept")
-    rows = b.rows(load("comparison/keepers"), pairs=pairs, most=limit or LARGEST, **kept)
+    rows = b.rows(load("comparison/keepers"), pairs=pairs, **kept)
     if not rows:
         return [], None
     largest = min(rows, key=lambda row: not row["device"].startswith("cuda"))

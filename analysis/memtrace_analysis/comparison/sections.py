@@ -39,7 +39,7 @@ def of_peaks(
     if before and after and before != after:
         overview.lines.append(f"The peak moved from the {before} phase in A to the {after} phase in B.")
     if len(detailed) > _MAX_DETAILED:
-        overview.lines.append("Only the largest changes are shown below. Use --rank and --device for others.")
+        overview.lines.append("Only the largest changes are shown below. `memtrace diff` takes --rank and --device.")
     sections = [overview]
     cells = {**_FIGURES, "op": "op", "module": "module", "category": "category", "line": _line}
     for peak in detailed[:_MAX_DETAILED]:
@@ -77,7 +77,14 @@ def _rows_of(peak: layout.Row, rows: list[Row]) -> list[Row]:
 
 
 def _table(peak: layout.Row, grouping: str, rows: list[Row], cells: layout.Cells, limit: int | None) -> Section:
-    return layout.table(f"{peak['device']} of {words.whose([peak])}, by {grouping}", rows, cells, limit or _USUAL_ROWS)
+    """A last row adds up the rest, so that the changes add up to the whole."""
+    most = limit or _USUAL_ROWS
+    section = layout.table(f"{peak['device']} of {words.whose([peak])}, by {grouping}", rows[:most], cells, most)
+    if rest := rows[most:]:
+        change, *sizes = (sum(row[name] for row in rest) for name in ("change_bytes", "a_bytes", "b_bytes"))
+        last = [layout.signed(change), *map(format_size, sizes), f"({len(rest):,} more)"]
+        section.rows.append((last + [""] * len(section.columns))[: len(section.columns)])
+    return section
 
 
 def _line(row: layout.Row) -> str:

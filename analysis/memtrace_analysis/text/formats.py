@@ -59,6 +59,8 @@ def _jsonable(value: Any) -> Any:
         return float(value) if math.isfinite(value) else None
     if isinstance(value, dict):
         return {str(key): _jsonable(item) for key, item in value.items()}
+    if units.is_interval(value):
+        return units.format_interval(value)
     if isinstance(value, list | tuple):
         return [_jsonable(item) for item in value]
     if hasattr(value, "to_pylist"):

@@ -80,4 +80,4 @@ def _cell_text(column: str, value: Any) -> str:
         return ", ".join(_cell_text(column, item) for item in value)
     if isinstance(value, dict):
         return "{" + ", ".join(f"{units.plain(key)}: {_cell_text(key, item)}" for key, item in value.items()) + "}"
-    return units.plain(value)
+    return units.format_interval(value) if units.is_interval(value) else units.plain(value)

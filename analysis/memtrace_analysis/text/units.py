@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
 from torch_memtrace.common import sizes
@@ -68,6 +69,19 @@ def count(number: int, noun: str) -> str:
     """Such as `1 block` or `2,048 processes`."""
     ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
     return f"{number:,} {noun}{ending}"
+
+
+def is_interval(value: object) -> bool:
+    return type(value).__name__ == "MonthDayNano"  # importing Arrow would slow the commands that need none
+
+
+def format_interval(interval: Any) -> str:
+    """An Arrow interval as SQL writes it, such as `3 days 00:01:30`."""
+    seconds, fraction = divmod(abs(interval.nanoseconds), 10**9)
+    clock = f"{'-' * (interval.nanoseconds < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    clock += f".{fraction:09}".rstrip("0").rstrip(".")
+    dates = [count(number, unit) for number, unit in ((interval.months, "month"), (interval.days, "day")) if number]
+    return " ".join(dates if dates and not interval.nanoseconds else [*dates, clock])
 
 
 def plain(text: object) -> str:
