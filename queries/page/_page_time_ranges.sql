@@ -1,4 +1,4 @@
--- The time range that all GPUs share, and likewise all CPU or pinned tensors. With no clock,
+-- The time range that all GPUs share, and likewise all CPU or pinned tensors. It lasts to the job's end. With no clock,
 -- a position is an event's number. A snapshot that holds only its final state has no range.
 --
 -- A slow start-up would squeeze the training into a corner of the chart. training_ns is just before the first
@@ -36,8 +36,8 @@ starts AS (
     GROUP BY ALL
 )
 SELECT
-    kind, from_ns, to_ns,
-    CASE WHEN pass_ns - from_ns > to_ns - pass_ns AND was_higher IS NOT true AND (failed_ns < pass_ns) IS NOT true
-        THEN pass_ns - (to_ns - pass_ns) // 30 - 1 END AS training_ns
-FROM ranges
+    kind, from_ns, greatest(to_ns, (SELECT max(last_seen_ns) FROM _processes SEMI JOIN _peaks USING (process_id) WHERE mode <> 'imported')) AS to_ns,
+    CASE WHEN pass_ns - from_ns > r.to_ns - pass_ns AND was_higher IS NOT true AND (failed_ns < pass_ns) IS NOT true
+        THEN pass_ns - (r.to_ns - pass_ns) // 30 - 1 END AS training_ns
+FROM ranges r
 LEFT JOIN starts USING (kind)

@@ -1,4 +1,4 @@
--- When each place's live allocations can be listed: its peak, its first and last OOM, and the end.
+-- When each place's live allocations can be listed: its peak, its first and last OOM, any OOM at one of $times, and the end.
 WITH placed AS (
     SELECT
         place, moment_id, ts_ns, seq, allocated_bytes, exact, oom_id,
@@ -10,6 +10,7 @@ WITH placed AS (
         AND (moment = 'instant' OR NOT starts_with(place, 'host'))
         AND NOT (moment = 'peak' AND gpu_id IS NOT NULL)
     QUALIFY oom_id IS NULL OR oom_id IN (min(oom_id) OVER (PARTITION BY place), max(oom_id) OVER (PARTITION BY place))
+        OR list_contains($times::BIGINT[], ts_ns)
 )
 SELECT
     place, name, member, list(moment_id) AS moment_ids, coalesce(max(ts_ns), max(seq)) AS position,

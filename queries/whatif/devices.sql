@@ -17,6 +17,9 @@ threads AS (
     FROM _listed_facts('gpus')
     GROUP BY ALL
 ),
+replayable AS (
+    SELECT process_id, ordinal FROM _segment_events INTERSECT SELECT process_id, ordinal FROM _summary_phases
+),
 progress AS (
     SELECT process_id, max(step) AS finished_steps FROM _summary_phases GROUP BY ALL
 )
@@ -24,7 +27,8 @@ SELECT
     process_id, p.host, p.rank, device, ordinal, gpu_id, peak_bytes, peak_reserved, complete, failure, finished_steps,
     total_bytes, driver_bytes, usable_bytes, exit_state, gpu_threads, gpu_name,
     coalesce(if($oom_id IS NULL, limit_bytes, NULL), oom_limit_bytes) AS limit_bytes,
-    _not_recorded(missing, ['allocations', 'cuda_allocations', 'cuda_blocks']) AS lacks_blocks,
+    gpu_id IS NOT NULL AND NOT _not_recorded(missing, ['allocations', 'cuda_allocations', 'cuda_blocks'])
+        AND (process_id, ordinal) IN (FROM replayable) AS can_replay,
     process_id IN (SELECT process_id FROM models WHERE wrapper = 'fsdp') AS is_sharded
 FROM _peaks p
 LEFT JOIN failures USING (process_id, device)

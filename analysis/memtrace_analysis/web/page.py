@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.findings import Diagnosis
+from memtrace_analysis.result import Row
+from memtrace_analysis.web.commands import trace_arguments
 from memtrace_analysis.web.detail import Detail
 from memtrace_analysis.web.parts import (
     breakdown,
@@ -19,12 +22,15 @@ from memtrace_analysis.web.parts import (
     timeline,
     waste,
 )
-from memtrace_analysis.web.parts.places import find_places
+from memtrace_analysis.web.parts.places import Place, find_places
 
 
 class Page:
-    def __init__(self, database: Database, diagnosis: Diagnosis) -> None:
+    """`trace` is the path that the page's commands give, if that is not the run's own."""
+
+    def __init__(self, database: Database, diagnosis: Diagnosis, trace: str | None = None) -> None:
         self._database, self._diagnosis = database, diagnosis
+        self._trace = trace_arguments(database.run, trace)
         self._places = find_places(database)
         self._cards = findings.cards(database, diagnosis, self._places)
         with_findings = [card.place for card in self._cards if card.place]
@@ -35,6 +41,7 @@ class Page:
         """What the templates need to name the run and show its findings."""
         return {
             "heading": heading.heading(self._database, self._places),
+            "trace": self._trace,
             "verdict": self._diagnosis.verdict,
             "cards": self._cards[: detail.rows],
             "findings_left_out": max(len(self._cards) - detail.rows, 0),
@@ -63,8 +70,12 @@ class Page:
             for key, place in self._places.items()
             if key in offered
         }
-        can_replay = any(place.kind == "gpu" and place.peak_bytes and place.has_history for place in self._ranked)
-        return {"first": self._ranked[0].key if self._ranked else None, "places": places, "canReplay": can_replay}
+        return {"first": self._ranked[0].key if self._ranked else None, "places": places}
+
+    def scans(self, most: int, places: Sequence[Place] = ()) -> dict[str, list[Row]]:
+        """The heap scans of `places`, or else of those where a finding links to one."""
+        linked = [card.scan for card in self._cards if card.scan]
+        return keepers.for_page(self._database, places or [self._places[row["place"]] for row in linked], most, linked)
 
     def embedded(self, detail: Detail) -> dict[str, Any]:
         """The directory with its timelines and live allocations, for a page that has no service behind it."""
@@ -73,14 +84,15 @@ class Page:
         drawn = timeline.draw(database, detailed, detail.points)
         drawn |= timeline.draw(database, others, detail.other_points, detailed=False)
         later = timeline.draw(database, [p for p in detailed if p.has_slow_startup], detail.points, skip_startup=True)
-        listings = holders.at_moments(database, detailed, detail.holders, folds=True)
+        times = [card.ts_ns for card in self._cards if card.ts_ns]
+        listings = holders.at_moments(database, detailed, detail.holders, folds=True, times=times)
         # Listing a host's tensors takes a pass over the events of all its processes.
         brief = holders.at_moments(database, [p for p in others if p.kind != "host"], detail.other_holders)
         listings += [listing for listing in brief if listing.moment["name"] != "end"]
-        scans = keepers.for_page(database, detailed, detail.holders)
         return self.directory(most) | {
             "timelines": {key: each.for_page() for key, each in drawn.items()},
             "afterStartup": {key: each.for_page() for key, each in later.items()},
-            "holders": holders.for_page(database, listings, detail.stack_depth) | {"scans": scans},
+            "holders": holders.for_page(database, listings, detail.stack_depth),
+            "scans": self.scans(detail.holders, detailed),
             "coarse": [place.key for place in others],
         }

@@ -14,12 +14,12 @@ from memtrace_analysis.web.templating import render
 MAX_BYTES = 10_000_000
 
 
-def render_report(database: Database, max_bytes: int = MAX_BYTES) -> str:
+def render_report(database: Database, max_bytes: int = MAX_BYTES, trace: str | None = None) -> str:
     """The most detailed page that takes at most `max_bytes`. Less detail means fewer points, never lower peaks."""
     static = assets.for_page(served=False)
     if max_bytes < len(static.script) + len(static.style):
         raise MemtraceError(f"No report fits in {units.format_size(max_bytes)}.")
-    page = Page(database, diagnose(database))
+    page = Page(database, diagnose(database), trace)
     for detail in LEVELS:
         data = page.embedded(detail)  # first, because reading the events can add notes
         html = render("run.html", **page.context(detail), data=data, served=False)

@@ -87,7 +87,7 @@ class Predictor:
     @functools.cached_property
     def fidelity(self) -> Fidelity:
         device = self.device
-        if device["lacks_blocks"] or not self.history.segments:
+        if not device["can_replay"] or not self.history.segments:
             raise NotRecorded(
                 f"The trace lacks the allocator's segments or some of its blocks on {device['device']}, so it "
                 "cannot be replayed. Record the job with TORCH_MEMTRACE=1, or give a snapshot with its history."

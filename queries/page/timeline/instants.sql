@@ -1,6 +1,6 @@
 -- One point in time for each place and bucket, so that peaks from different times are never added: the GPU's joint
 -- peak if it falls there, or else the peak of the process whose memory changed most (`leader`). An empty bucket after
--- a busy one, or after a call to the driver, gets the level that the last change left.
+-- a busy one, a call to the driver or a process's exit gets the level that the last change left.
 WITH placed AS (
     SELECT p.*, place, from_ns, to_ns, width_ns
     FROM bucket_peaks p
@@ -30,6 +30,13 @@ changes AS (
     FROM _driver_totals
     JOIN _page_members USING (process_id, ordinal)
     JOIN ranges USING (place)
+    UNION ALL
+    -- The last processes to exit keep their level, so that the margin shows it.
+    SELECT place, if(ended_ns < from_ns, -2, (ended_ns - from_ns) // width_ns), greatest(ended_ns + 1, from_ns)
+    FROM _process_ends
+    JOIN _page_members USING (process_id)
+    JOIN ranges r USING (place)
+    WHERE kind <> 'host' AND ended_ns < (SELECT to_ns FROM _page_places p WHERE p.place = r.place)
 ),
 resting AS (
     SELECT place, c.bucket + 1 AS bucket, coalesce(max(end_ns), from_ns + (c.bucket + 1) * width_ns) AS position

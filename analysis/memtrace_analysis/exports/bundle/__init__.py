@@ -25,7 +25,7 @@ def write_bundle(run: Run, path: Path, *, max_size: int, redact: bool, scheduler
     with tempfile.TemporaryDirectory(prefix="memtrace-") as scratch:
         staged, thinned = Path(scratch, "bundle").absolute(), Path(scratch, "thinned")
         stage(run, staged, redact=redact, link_events=not may_fit)
-        attempts, documents = analyse(staged, run, min(max_size // 4, report.MAX_BYTES), scheduler)
+        attempts, documents = analyse(staged, run, path.name, min(max_size // 4, report.MAX_BYTES), scheduler)
         pack = functools.partial(write_zip, path, documents, redact)
         if may_fit and (whole := pack(staged, [])).size <= max_size:
             return whole

@@ -14,13 +14,17 @@ from memtrace_analysis.exports.bundle.thinning import Attempt, processes_to_keep
 from memtrace_analysis.findings import diagnose
 from memtrace_analysis.readers.runs import Run, find_run
 from memtrace_analysis.text.formats import markdown_text
+from memtrace_analysis.web.commands import trace_arguments
 from memtrace_analysis.web.report import render_report
 
 
 def analyse(
-    staged: Path, original: Run, report_bytes: int, scheduler: str | None
+    staged: Path, original: Run, name: str, report_bytes: int, scheduler: str | None
 ) -> tuple[list[Attempt], dict[str, str]]:
-    """The attempts, from the one that was opened and then newest first, and that one's documents by file name."""
+    """The attempts, from the one that was opened and then newest first, and that one's documents by file name.
+
+    Their commands give the zip's `name`, which is all that its reader has.
+    """
 
     def without_path(text: str) -> str:
         """Answers can name the trace's path, and a temporary directory can name its user."""
@@ -35,10 +39,10 @@ def analyse(
             as_json = json.loads(without_path(json.dumps(diagnosis.to_json())))
             processes = processes_to_keep(database, as_json["findings"])
             if number == original.attempt:
-                documents[SUMMARY] = summarise(database, diagnosis)
+                documents[SUMMARY] = summarise(database, diagnosis, trace_arguments(run, name))
                 with contextlib.suppress(MemtraceError):  # even the smallest is too large
-                    documents[REPORT] = render_report(database, report_bytes)
+                    documents[REPORT] = render_report(database, report_bytes, name)
             else:  # a process of no attempt, such as a parent, is in each of them
                 processes = [each for each in processes if each.process.attempt is not None]
             attempts.append(Attempt(number, as_json["findings"], as_json["checks"], processes))
-    return attempts, {name: without_path(text) for name, text in documents.items()}
+    return attempts, {member: without_path(text) for member, text in documents.items()}

@@ -9,7 +9,7 @@ from memtrace_analysis.engine.database import Database
 from memtrace_analysis.engine.trace_notes import name_processes
 from memtrace_analysis.findings import Diagnosis, Finding
 from memtrace_analysis.questions.answering import answer
-from memtrace_analysis.text import units
+from memtrace_analysis.text import units, words
 from memtrace_analysis.text.document import Document
 from memtrace_analysis.text.formats import markdown_text
 from memtrace_analysis.text.sections import Section
@@ -17,10 +17,10 @@ from memtrace_analysis.text.sections import Section
 _MAX_FINDINGS, _MAX_NOTES, _MAX_VARIANTS = 10, 12, 4
 
 
-def summarise(database: Database, diagnosis: Diagnosis) -> str:
+def summarise(database: Database, diagnosis: Diagnosis, trace: str) -> str:
     largest = answer(database, "top_allocations", limit=5, group_by="pattern").sections[:1]
     sections = {
-        "Findings": "\n\n".join([*_findings(diagnosis.findings), markdown_text(diagnosis.verdict)]),
+        "Findings": "\n\n".join([*_findings(diagnosis.findings, trace), markdown_text(diagnosis.verdict)]),
         "GPU memory by process": _tables(answer(database, "breakdown").sections),
         "Largest allocations at the highest peak": _tables(largest),
         "Environment": _bullets(_environment(database)),
@@ -48,12 +48,13 @@ def _outcome(database: Database) -> str:
     return f"{size}{where}. Exit: {endings}."
 
 
-def _findings(findings: list[Finding]) -> Iterator[str]:
+def _findings(findings: list[Finding], trace: str) -> Iterator[str]:
     for finding in findings[:_MAX_FINDINGS]:
         where = [("Where", f"{finding.file}:{finding.line}")] if finding.file else []
-        yield f"#{finding.markdown(*where)}"  # one level below the section's heading
+        asked = [("Evidence", f"memtrace query {words.quoted(finding.question)} {trace}")] if finding.question else []
+        yield f"#{finding.markdown(*where, *asked)}"  # one level below the section's heading
     if len(findings) > _MAX_FINDINGS:
-        yield f"`memtrace diagnose` on the bundle lists {len(findings) - _MAX_FINDINGS} more."
+        yield markdown_text(f"For {len(findings) - _MAX_FINDINGS} more, run: memtrace diagnose {trace}")
 
 
 def _environment(database: Database) -> Iterator[str]:

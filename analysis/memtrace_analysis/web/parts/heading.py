@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from string import ascii_uppercase
 
 from memtrace_analysis.engine.database import Database
 from memtrace_analysis.readers.runs import Run
@@ -51,3 +53,13 @@ def title_of(run: Run) -> str:
     script = next(filter(None, (process.text("script") for process in run.processes)), None)
     names = [re.split(r"[/\\]", script)[-1] if script else run.path.name, run.label]
     return " · ".join(name[:120] for name in names if name)
+
+
+def distinct_titles(runs: Sequence[Run]) -> list[str]:
+    """Runs of one script get the first thing that tells them apart."""
+    titles = list(map(title_of, runs))
+    if len(set(titles)) == len(runs):
+        return titles
+    choices = [run.path.name for run in runs], [f"attempt {run.attempt}" for run in runs]
+    endings = next((each for each in choices if len(set(each)) == len(runs)), ascii_uppercase)
+    return [f"{title} · {ending}" for title, ending in zip(titles, endings, strict=False)]

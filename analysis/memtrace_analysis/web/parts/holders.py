@@ -51,10 +51,12 @@ def _packed(row: Row) -> list[Any]:
     return [*map(row.get, _COLUMNS), units.format_ranks(row["ranks"] or [])]
 
 
-def at_moments(database: Database, places: Sequence[Place], most: int, *, folds: bool = False) -> list[Listing]:
-    """At each place's peak, OOMs and end. A host has only its peak, at which its CPU tensors are listed."""
+def at_moments(
+    database: Database, places: Sequence[Place], most: int, *, folds: bool = False, times: Sequence[int] = ()
+) -> list[Listing]:
+    """At the moments of page/moments.sql. A host has only its peak, at which its CPU tensors are listed."""
     hosts = [place for place in places if place.kind == "host"]
-    listings = _list(database, [place for place in places if place.kind != "host"], most, folds)
+    listings = _list(database, [place for place in places if place.kind != "host"], most, folds, times)
     for listing in at_time(database, hosts, most, folds=folds) if hosts else []:
         listing.moment["name"] = "peak"
         listings.append(listing)
@@ -75,7 +77,7 @@ def at_time(
     ts_ns, seq = (position, seq) if places[0].has_clock else (None, position)
     keys = [place.key for place in places]
     with database.at(load("page/chosen_time"), places=keys, ts_ns=ts_ns, process_id=process_id, seq=seq) as then:
-        return _list(then, places, most, folds)
+        return _list(then, places, most, folds, ())
 
 
 def stacks_of(database: Database, listings: Iterable[Listing]) -> dict[int, list[Row]]:
@@ -102,11 +104,11 @@ def for_page(database: Database, listings: Sequence[Listing], depth: int) -> dic
     return {"columns": [*_COLUMNS, "ranks"], "listings": by_place, "stacks": stacks, "frames": list(numbers)}
 
 
-def _list(database: Database, places: Sequence[Place], most: int, folds: bool) -> list[Listing]:
+def _list(database: Database, places: Sequence[Place], most: int, folds: bool, times: Sequence[int]) -> list[Listing]:
     if not places:
         return []
     by_key = {place.key: place for place in places}
-    moments = database.rows(load("page/moments"), places=list(by_key))
+    moments = database.rows(load("page/moments"), places=list(by_key), times=list(times))
     listings = [Listing(by_key[moment["place"]], moment) for moment in moments]
     pairs = [{"listing": n, "moment_id": each} for n, moment in enumerate(moments) for each in moment["moment_ids"]]
     members = pa.Table.from_pylist(pairs, _LISTINGS)

@@ -23,9 +23,10 @@ def curves(database: Database, answer: Answer, points: int) -> dict[str, Any] | 
     A change keeps each event's position in the order of the recording, so that is the axis that the two share.
     """
     last_rows = {(row["process_id"], row["device"]): row for row in answer.rows.to_pylist()}  # with all the changes
-    if any(row["peak_allocated_bytes"] is None for row in last_rows.values()):
+    known = [(key, row) for key, row in last_rows.items() if row["peak_allocated_bytes"] is not None]
+    if not known:
         return None
-    key, row = max(last_rows.items(), key=lambda each: (each[1]["fits"] is False, each[1]["peak_allocated_bytes"]))
+    key, row = max(known, key=lambda each: (each[1]["fits"] is False, each[1]["peak_allocated_bytes"]))
     (device,) = (each for each in devices_of(database) if (each["process_id"], each["device"]) == key)
     filters = answer.question.filters
     predictor, changes = Predictor(database, device), changes_in(filters)

@@ -61,6 +61,7 @@ def sql(opened: RequestedRun, body: schemas.SqlRequest, store: Store, output: Fo
             result = database.select(
                 body.sql, body.parameters, max_rows=limits.sql_rows, seconds=limits.sql_seconds, unwanted=store.stopping
             )
+            notes = database.notes
     except MemtraceError:
         if store.stopping.done():
             raise Refused(503, "The service is stopping.") from None
@@ -68,6 +69,11 @@ def sql(opened: RequestedRun, body: schemas.SqlRequest, store: Store, output: Fo
     if result.rows.nbytes > limits.sql_result_bytes:
         limit = units.format_size(limits.sql_result_bytes)
         raise MemtraceError(f"The result takes more than {limit}. Select less, or use `memtrace sql`.")
+    if output == "html" and result.notes != notes:  # it was cut at the limit, and the page cuts it again
+        cut = (
+            f"These are the first {_SHOWN_ROWS:,} rows. The CSV has {len(result.rows):,}, and `memtrace sql` gives all."
+        )
+        result = Result(result.rows[:_SHOWN_ROWS], [cut, *notes])
     return _respond(output, result, in_question_box=True)
 
 

@@ -6,10 +6,12 @@ from fastapi.responses import HTMLResponse
 from memtrace_analysis.questions import CATALOG
 from memtrace_analysis.web.detail import FULL
 from memtrace_analysis.web.page import Page
-from memtrace_analysis.web.parts.heading import STATES
+from memtrace_analysis.web.parts.heading import STATES, distinct_titles
 from memtrace_analysis.web.service import versions
 from memtrace_analysis.web.service.routing import Store, json_response
 from memtrace_analysis.web.templating import render
+from memtrace_analysis.whatif.predictor import devices_of
+from memtrace_simulator.gpus import all_gpus
 
 router = APIRouter(include_in_schema=False, default_response_class=HTMLResponse)
 
@@ -31,9 +33,10 @@ def run_page(run_id: str, store: Store) -> str:
     opened = store.open(run_id)
     diagnosis, diagnosed_at = store.recent_diagnosis(run_id, opened)
     with opened.connect() as database:
-        page, run = Page(database, diagnosis), opened.run
+        page, run = Page(database, diagnosis, store.shown_path(opened.run)), opened.run
         data = page.directory() | {"run": run_id, "running": run.running, "version": versions.of_page(run)}
-        extras = {"run": run, "diagnosed_at": diagnosed_at, "questions": CATALOG.values()}
+        data |= {"scans": page.scans(FULL.holders), "canReplay": any(row["can_replay"] for row in devices_of(database))}
+        extras = {"run": run, "diagnosed_at": diagnosed_at, "questions": CATALOG.values(), "gpus": all_gpus()}
         return render("run.html", **page.context(FULL), **extras, data=data)
 
 
@@ -44,11 +47,12 @@ def version(run_id: str, store: Store) -> Response:
 
 @router.get("/compare")
 def side_by_side(a: str, b: str, store: Store) -> str:
-    summaries, directories = [], []
+    summaries, directories, runs = [], [], []
     for run_id in (a, b):
         opened = store.open(run_id)
         with opened.connect() as database:
-            page = Page(database, opened.diagnosis())
+            page = Page(database, opened.diagnosis(), store.shown_path(opened.run))
+            runs.append(opened.run)
             summaries.append(page.summary(FULL) | {"run": run_id})
             directories.append(page.directory() | {"run": run_id})
-    return render("compare.html", sides=summaries, data={"sides": directories})
+    return render("compare.html", titles=distinct_titles(runs), sides=summaries, data={"sides": directories})

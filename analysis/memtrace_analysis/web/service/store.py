@@ -95,6 +95,10 @@ class RunStore:
             self._diagnoses[run_id] = version, opened.diagnosis(), time.time()
         return self._diagnoses[run_id][1:]
 
+    def shown_path(self, run: Run) -> str:
+        """An upload's owner knows it by its name, and its copy here is temporary."""
+        return run.path.name if self._is_upload(run.path) else os.path.abspath(run.path)
+
     def close(self) -> None:
         self._open = {}
         self.uploads.cleanup()

@@ -71,6 +71,14 @@ function unpack(columns, rows) {
   return rows.map((row) => Object.fromEntries(columns.map((name, index) => [name, cell(row[index])])));
 }
 
+// Replacing the control that has the keyboard's focus would drop it, so the new one with the same name gets it.
+function refill(element, ...children) {
+  const nameOf = (control) => `${control.tagName} ${control.title || control.textContent}`;
+  const focused = element.contains(document.activeElement) && nameOf(document.activeElement);
+  element.replaceChildren(...children);
+  if (focused) [...element.querySelectorAll("a, button, input, summary, [tabindex]")].find((each) => nameOf(each) === focused)?.focus({ preventScroll: true });
+}
+
 function press(choice, value) {
   for (const button of choice.children) button.setAttribute("aria-pressed", button.value === value);
 }

@@ -33,8 +33,9 @@ class Explorer {
     return /^-?\d{1,16}(,-?\d{1,16})*$/.test(this.get(name)) ? this.get(name).split(",").map(Number) : null;
   }
 
+  // The place is always written, since the one that comes first can change while the job runs.
   change(changes) {
-    view.set(Object.fromEntries(Object.entries(changes).map(([name, value]) => [this.prefix + name, value])));
+    view.set(Object.fromEntries(Object.entries({ place: this.key, ...changes }).map(([name, value]) => [this.prefix + name, value])));
     return this.draw();
   }
 
@@ -44,7 +45,8 @@ class Explorer {
     const [start, end] = this.timeline?.range ?? [];
     const isInView = sameKind && !this.numbers("zoom") && position >= start && position <= end;
     const zoom = position != null && !isInView ? { zoom: "all" } : at || !sameKind ? { zoom: null } : {};
-    return this.change({ place, at, census: null, click: position, ...zoom, ...choices });
+    const flame = at && this.get("flame") === "keeper" ? { flame: null } : {}; // a heap scan has a time of its own
+    return this.change({ place, at, census: null, click: position, ...zoom, ...flame, ...choices });
   }
 
   use(source) {
@@ -85,9 +87,10 @@ class Explorer {
       const x = click?.[0];
       const asked = listings.find((each) => at === "instant" && each.x === x && each.name.startsWith("oom")) ?? listings.find(({ name }) => name === at);
       const listing = asked ?? listings.findLast(({ name }) => name.startsWith("oom")) ?? listings[0];
-      if (this.holders) this.drawHolders(listings, listing, usual.scans[this.key] ?? []);
+      const scan = this.holders && this.drawHolders(listings, listing, source.scans[this.key] ?? usual.scans?.[this.key] ?? []);
       // A report file can mark any time, though it lists the live allocations at only a few.
-      this.selected = at === "instant" && !asked && x != null ? { name: at, label: formatPosition(this.place, x), x } : listing;
+      const marked = at === "instant" && !asked && x != null ? { name: at, label: formatPosition(this.place, x), x } : listing;
+      this.selected = scan ? { ...scan, label: "Heap scan" } : marked;
       this.timeline = data?.x.length ? new Timeline(this.place, data, this.options()) : null;
       for (const explorer of [this, ...this.peers]) explorer.drawTimeline();
     } catch (error) {
@@ -129,13 +132,14 @@ class Explorer {
     ].join(" ");
   }
 
+  // Returns the heap scan that it shows, if any.
   drawHolders(listings, listing, scans) {
     const offered = { folded: listing?.folded.length, stack: true, module: true, keeper: scans.length };
     const flame = [this.get("flame"), "folded", "stack"].find((name) => Object.hasOwn(offered, name) && offered[name]);
     const options = { flame, libraries: Boolean(this.get("libraries")) };
     const scan = flame === "keeper" ? (scans.find(({ name }) => name === this.get("census")) ?? scans[0]) : null;
     for (const [name, choices, chosen] of [["at", scan ? [] : listings, listing], ["census", scan ? scans : [], scan]]) {
-      this.choice(name).replaceChildren(...choices.map((each) => make("button", { value: each.name }, plain(each.label))));
+      refill(this.choice(name), ...choices.map((each) => make("button", { value: each.name }, plain(each.label))));
       press(this.choice(name), chosen?.name);
     }
     for (const button of this.choice("flame").children) button.hidden = !offered[button.value];
@@ -149,11 +153,12 @@ class Explorer {
     // Leave open stacks and the graph's focus alone unless there is something new to show.
     const rows = scan?.rows ?? (flame === "folded" ? listing.folded : (listing?.rows ?? []));
     const subject = JSON.stringify([this.key, options, rows]);
-    if (subject === this.subject) return;
+    if (subject === this.subject) return scan;
     this.subject = subject;
     const holders = scan ? unpackKeepers(scan) : listing ? unpackHolders(rows, listing.pack) : [];
     drawFlame(this.holders.querySelector(".flame"), flameTree(holders, scan ? keeperPath : (holder) => flamePath(holder, options)));
     drawHolders(this.holders, holders, this.order);
+    return scan;
   }
 
   describe({ bytes, x, exact, rows }) {

@@ -44,6 +44,7 @@ function drawFlame(element, focus) {
     const children = [...node.children.values()].filter(({ bytes }) => bytes / focus.bytes >= NARROWEST_BOX).sort((a, b) => b.bytes - a.bytes);
     return box(node, width, ...children.map((child) => subtree(child, child.bytes / node.bytes)));
   };
-  element.replaceChildren(...(focus.bytes ? [subtree(focus, 1)] : []));
-  for (let node = focus.parent; node; node = node.parent) element.prepend(box(node, 1));
+  const boxes = focus.bytes ? [subtree(focus, 1)] : [];
+  for (let node = focus.parent; node; node = node.parent) boxes.unshift(box(node, 1));
+  refill(element, ...boxes);
 }

@@ -39,8 +39,8 @@ function stackRow({ parts }, span) {
 function holderRow(holder, columns, largest) {
   const cells = columns.map((column) => {
     const text = (column.text ?? column.key)(holder) ?? "";
-    const look = column.number ? "number" : column.name === "Category" ? `category swatch is-${holder.category}` : text.length > 36 ? "long" : null;
-    return make("td", { class: look }, ...(look === "long" ? text.split(/(?<=\.)/).flatMap((part) => [part, make("wbr")]) : [text]));
+    const look = column.number ? "number" : column.name === "Category" ? `swatch is-${holder.category}` : text.length > 36 ? "long" : null;
+    return make("td", { class: look, "data-name": column.name }, ...(look === "long" ? text.split(/(?<=\.)/).flatMap((part) => [part, make("wbr")]) : [text]));
   });
   const bar = make("i", { class: `is-${holder.category}`, style: `width: ${(100 * holder.bytes) / largest}%` });
   cells.splice(1, 0, make("td", { class: "portion" }, bar));
@@ -70,16 +70,19 @@ function drawHolders(section, holders, order) {
   const headings = columns.map((by) => {
     const onclick = () => redraw({ by, descending: by === order.by ? !order.descending : Boolean(by.number) });
     const direction = by !== order.by ? null : order.descending ? "descending" : "ascending";
-    return make("th", { class: by.number ? "number" : by.name === "Category" ? "category" : null, "aria-sort": direction }, make("button", { class: "quiet", onclick }, by.name));
+    return make("th", { class: by.number ? "number" : null, "aria-sort": direction }, make("button", { class: "quiet", onclick }, by.name));
   });
   if (headings.length) headings.splice(1, 0, make("th"));
-  section.querySelector("thead").replaceChildren(make("tr", {}, ...headings));
+  refill(section.querySelector("thead"), make("tr", {}, ...headings));
 
   const largest = Math.max(...sorted.map((holder) => holder.bytes));
   const shown = order.all ? sorted : sorted.slice(0, FIRST_HOLDERS);
-  section.querySelector("tbody").replaceChildren(...shown.map((holder) => holderRow(holder, columns, largest)));
+  refill(section.querySelector("tbody"), ...shown.map((holder) => holderRow(holder, columns, largest)));
   const more = section.querySelector(".more");
   more.hidden = shown.length === sorted.length;
   more.textContent = `Show all ${sorted.length.toLocaleString("en")}`;
-  more.onclick = () => redraw({ all: true });
+  more.onclick = () => {
+    redraw({ all: true });
+    section.querySelector("tbody").children[shown.length].focus();
+  };
 }

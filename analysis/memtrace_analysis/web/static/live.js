@@ -1,4 +1,4 @@
-const REFRESH_MS = 2000;
+const [SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS] = [2000, 10_000];
 const parsed = (html) => new DOMParser().parseFromString(html, "text/html");
 const lastFetched = new Map();
 
@@ -12,13 +12,13 @@ async function refreshPage() {
       const state = control.matches("input") ? "checked" : "open";
       control[state] = (document.getElementById(control.id) ?? control)[state];
     }
-    document.getElementById(part.id).replaceChildren(...part.childNodes);
+    refill(document.getElementById(part.id), ...part.childNodes);
   }
 }
 
-// A slow refresh is followed by a longer pause, so that watching a job takes at most about a fifth of a core from it.
+// A slow refresh is followed by a longer pause, so that watching a job takes little from it. The limit keeps its state current.
 async function keepFresh(isLive, refresh) {
-  let pause = REFRESH_MS;
+  let pause = SHORTEST_PAUSE_MS;
   let failed = false;
   while (isLive()) {
     await new Promise((resume) => setTimeout(resume, pause));
@@ -32,7 +32,7 @@ async function keepFresh(isLive, refresh) {
       failed = true;
       toast(error.message);
     }
-    pause = Math.max(REFRESH_MS, 4 * (performance.now() - started));
+    pause = Math.min(Math.max(SHORTEST_PAUSE_MS, 4 * (performance.now() - started)), LONGEST_PAUSE_MS);
   }
 }
 
@@ -68,12 +68,13 @@ function startService(data) {
   const path = data?.run ? `/runs/${data.run}` : data ? `/compare?${query}` : "/runs";
   history.replaceState(null, "", path + location.hash);
   startUploads();
+  startDownloads();
   if (data?.run) {
     startAsking(data.run);
     startWhatIf(data.run);
     followRun(data.run);
   } else if (data) {
-    showAnswer(document.querySelector("#changes .answer"), () => request(`/api/v1/diff?format=html&${query}`));
+    showAnswer(document.querySelector("#changes .answer"), (format) => request(`/api/v1/diff?format=${format}&${query}`));
   } else {
     startRunList();
     keepFresh(() => true, refreshPage);

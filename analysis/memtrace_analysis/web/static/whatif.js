@@ -22,20 +22,24 @@ function drawPrediction(figure) {
 function startWhatIf(run) {
   const section = document.getElementById("whatif");
   const form = section.querySelector("form");
+  const answer = section.querySelector(".answer");
+  let shown = null; // the address's `if` for that answer
 
   async function predict() {
     const typed = [...new FormData(form)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value);
-    view.set({ if: String(new URLSearchParams(typed)) || null });
+    view.set({ if: (shown = String(new URLSearchParams(typed)) || null) });
     const json = Object.fromEntries(typed);
     if (json.batch_size?.toLowerCase() === "largest") Object.assign(json, { batch_size: null, largest_batch: true });
-    const isShown = await showAnswer(section.querySelector(".answer"), () => request(`/api/v1/runs/${run}/whatif?format=html`, { json }));
+    const isShown = await showAnswer(answer, (format) => request(`/api/v1/runs/${run}/whatif?format=${format}`, { json }));
     if (isShown) section.querySelectorAll("figure").forEach(drawPrediction);
   }
 
   function restore() {
-    const linked = new URLSearchParams(view.get("if") ?? "");
+    if (view.get("if") === shown) return;
+    const linked = new URLSearchParams((shown = view.get("if")) ?? "");
     for (const field of form.querySelectorAll("[name]")) field.value = linked.get(field.name) ?? "";
     if (linked.size) predict();
+    else showAnswer(answer, async () => null);
   }
 
   form.addEventListener("submit", (event) => {
