@@ -1,17 +1,12 @@
-"""Holds 8 MiB, then 72 MiB once the file `grow` exists, and ends once `finish` does."""
+"""Holds 8 MiB on a GPU, then 72 MiB once the file `grow` exists, and waits to be killed."""
 
 import os
 import time
 
 import torch
 
-
-def wait_for(name):
-    while not os.path.exists(name):
-        time.sleep(0.05)
-
-
-first = torch.empty(8 << 20, dtype=torch.uint8)
-wait_for("grow")
-second = torch.empty(64 << 20, dtype=torch.uint8)
-wait_for("finish")
+first = torch.empty(8 << 20, dtype=torch.uint8, device="cuda")
+while not os.path.exists("grow"):
+    time.sleep(0.05)
+second = torch.empty(64 << 20, dtype=torch.uint8, device="cuda")
+time.sleep(600)

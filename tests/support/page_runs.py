@@ -111,6 +111,15 @@ def fragmented(directory, segments=60):
     return run.write()
 
 
+def unknown_request(directory):
+    """A library fails to allocate, and does not say how much."""
+    run = Run(directory)
+    process = run.process(rank=0, exit={"state": "exception", "type": "torch.OutOfMemoryError"})
+    process.alloc(MIB, process.site(line=5), address=process.segment(4 * MIB)["address"])
+    process.oom(-1, process.site(line=6), requester="cuBLAS")
+    return run.write()
+
+
 def needles(directory, events=6000):
     """Two ranks churn on one GPU. Each once holds far more, for an instant. Returns the path and the joint peak."""
     run, chance = Run(directory), random.Random(2)

@@ -64,6 +64,11 @@ class Tab:
         self.page.press("#ask textarea", "Enter")
         return self.settled().locator("#ask .answer")
 
+    def download(self, answer):
+        with self.page.expect_download() as download:
+            answer.get_by_text("Download as CSV").click()
+        return download.value.path().read_text()
+
     def holders(self):
         """The table of live allocations, as a dictionary for each row."""
         names = self.page.locator(".holders th").all_text_contents()

@@ -50,9 +50,13 @@ def test_every_type_of_value_can_be_shown(plateaus):
         assert rows[name].to_pylist() == [text for (text,) in expected]
 
 
-def test_the_box_says_how_it_read_the_text_lets_that_be_changed_and_has_its_reference(service, new_tab):
+def test_the_box_says_how_it_read_the_text_lets_that_be_changed_and_has_its_reference(service, plateaus, new_tab):
     tab = new_tab()
     page = tab.open(service.link(f"/runs/{service.run('plateaus.py')}"))
+
+    # This trace has a history but no segments.
+    assert "cannot be replayed" in memtrace("whatif", plateaus, "--gpu-memory", "1GiB").stderr
+    assert page.is_hidden("#whatif") and page.is_hidden("nav >> text=What if")
 
     def read_as():
         return page.inner_text("#ask .language [aria-pressed=true]")
@@ -106,15 +110,6 @@ def test_what_if_draws_the_predicted_step_over_the_recorded_one(llama, new_tab):
     assert "must be a number" in tab.settled().inner_text("#whatif .problem") and page.is_hidden("#whatif .chart")
 
 
-def test_what_if_lists_every_gpu_as_the_command_does(service, training, new_tab):
-    rows = json.loads(memtrace("whatif", training.trace, "--gpu-memory", "1GiB", "--format", "json").stdout)["rows"]
-    page = new_tab().open(service.link(f"/runs/{service.run('questions_training.py')}", "if=gpu_memory%3D1GiB"))
-    changed = [row for row in rows if row["change"] != "recorded"]
-    shown = page.locator("#whatif tr:last-child").all_inner_texts()
-    assert len(shown) == len(changed) > 1
-    assert all(units.format_size(row["peak_allocated_bytes"]) in text for row, text in zip(changed, shown, strict=True))
-
-
 def test_the_page_its_download_and_the_command_have_the_same_rows(llama, new_tab):
     """Llama repeats its layers, so a difference in the default grouping would show."""
     trace, service = llama
@@ -122,9 +117,7 @@ def test_the_page_its_download_and_the_command_have_the_same_rows(llama, new_tab
     page = tab.open(service.url)
     table = tab.ask("top allocations").locator("table").first
     shown = [row.locator("td").all_inner_texts() for row in table.locator("tr:has(td)").all()]
-    with page.expect_download() as download:
-        page.click("text=Download as CSV")
-    downloaded = download.value.path().read_text()
+    downloaded = tab.download(page.locator("#ask"))
     assert downloaded == memtrace("query", "top allocations", trace, "--format", "csv").stdout
     sizes = [units.format_size(int(row["bytes"])) for row in csv.DictReader(io.StringIO(downloaded))]
     assert len(sizes) > 5 and [cells[0] for cells in shown[: len(sizes)]] == sizes

@@ -1,6 +1,5 @@
 """What the page shows in a browser is what the command says."""
 
-import json
 import pickle
 
 import pytest
@@ -9,15 +8,21 @@ from formats import files
 from memtrace_analysis.text import units
 from support import frameworks, jobs, page_runs, public
 from support.command import memtrace
-from web.pages import PHONE, report_of
+from web.pages import PHONE, report_of, rows_of
 
 MIB = 1 << 20
-
-
-def rows_of(*arguments):
-    printed = memtrace(*arguments, "--format", "json")
-    assert printed.returncode == 0, printed.stderr
-    return json.loads(printed.stdout)["rows"]
+# Of each text against its parent's background, as WCAG defines it.
+CONTRASTS = """texts => texts.map(text => {
+    const pixel = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
+    const {color, opacity} = getComputedStyle(text);
+    const {backgroundColor} = getComputedStyle(text.parentElement);
+    const lights = [[backgroundColor, 1], [color, opacity]].map(([fill, alpha]) => {
+        Object.assign(pixel, {fillStyle: fill, globalAlpha: alpha}).fillRect(0, 0, 1, 1);
+        const [red, green, blue] = [...pixel.getImageData(0, 0, 1, 1).data].map(v => ((v / 255 + .055) / 1.055) ** 2.4);
+        return .2126 * red + .7152 * green + .0722 * blue + .05;
+    });
+    return Math.max(...lights) / Math.min(...lights);
+})"""
 
 
 def test_a_plateau_gives_its_own_level_however_near_the_next_point_is(service, plateaus, new_tab):
@@ -87,10 +92,40 @@ def test_allocations_that_would_look_the_same_share_a_row_and_its_stacks_fit_a_p
     assert max(page.locator(".stack .frames div, .legend").evaluate_all(edges)) <= PHONE["viewport"]["width"]
 
 
-def test_repeated_modules_are_folded_and_the_file_has_the_replayed_advice(record, new_tab, tmp_path):
+@pytest.fixture(scope="module")
+def llama(record, tmp_path_factory):
+    """The trace of an OOM, and its report."""
     trace = frameworks.path_in(frameworks.recorded(record), "oom")
-    tab = new_tab()
-    page = tab.open(report_of(trace, tmp_path).as_uri())
+    return trace, report_of(trace, tmp_path_factory.mktemp("llama")).as_uri()
+
+
+def test_live_allocations_are_legible_on_any_screen_and_keep_the_keyboard_s_focus(llama, new_tab):
+    tab = new_tab(color_scheme="dark")
+    page = tab.open(llama[1])
+    assert page.locator(".portion i").first.bounding_box()["width"] > 40
+    for _ in ("dark", "light"):
+        assert min(page.locator(".flame small").evaluate_all(CONTRASTS)) >= 4.5
+        page.click("#theme")
+    for control in (
+        "[data-choice=at] [value=end]",
+        "[data-choice=at] [value=peak]",
+        ".holders th button",
+        ".flame button",
+    ):
+        pressed = page.locator(control).last
+        name = pressed.get_attribute("title") or pressed.inner_text()
+        pressed.press("Enter")
+        assert tab.settled().evaluate("document.activeElement.title || document.activeElement.textContent") == name
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert min(page.locator("#theme").bounding_box()[side] for side in ("width", "height")) >= 44
+    assert page.locator("#holders .scroll").evaluate("table => table.scrollWidth <= table.clientWidth")
+    assert page.locator(".holders .swatch").first.bounding_box()["width"] > 50  # the colour alone takes 14
+
+
+def test_repeated_modules_are_folded_and_the_file_has_the_replayed_advice(llama, new_tab):
+    (trace, report), tab = llama, new_tab()
+    page = tab.open(report)
     asked = rows_of("query", "top allocations by category", "--module", "model.layers.*.mlp", "--at", "failure", trace)
     box = page.locator(".flame button[title^='mlp']")
     assert box.locator("small").inner_text() == units.format_size(sum(row["bytes"] for row in asked))

@@ -1,6 +1,8 @@
 """The service, driven in a browser."""
 
+import os
 import re
+import signal
 
 import pytest
 
@@ -141,14 +143,15 @@ def test_of_several_files_each_is_added_or_refused_by_name_and_ranks_make_one_ru
             service.api.delete(f"/runs/{run['id']}")
 
 
-def test_a_job_appears_grows_and_finishes_without_a_reload(new_tab, tmp_path):
+def test_a_job_appears_grows_and_is_killed_without_a_reload_and_a_copied_address_keeps_its_view(new_tab, tmp_path):
     tab = new_tab()
     page, job = tab.page, None
     with serving.serve(tmp_path) as service:
         try:
+            page.clock.install()
             page.goto(service.url)
             assert "There is no run" in page.inner_text("#runs")
-            job = jobs.start(tmp_path, jobs.JOBS / "web_live.py")
+            job = jobs.start(tmp_path, jobs.JOBS / "web_live.py", gpus=1, simulator=(), fresh=False)
             page.click("#runs a", timeout=400_000)  # the probe may have to be built
             page.wait_for_selector(".state.running")
             page.wait_for_selector(".holders td:text-is('8 MiB')")
@@ -159,7 +162,7 @@ def test_a_job_appears_grows_and_finishes_without_a_reload(new_tab, tmp_path):
             # While the job does nothing, nothing is computed. Its samples are shown twice a minute.
             def fetched_between_polls():
                 with page.expect_response("**/version"):
-                    pass
+                    page.clock.fast_forward(2000)
                 before = len(tab.requests)
                 with page.expect_response("**/version"):
                     pass
@@ -173,9 +176,27 @@ def test_a_job_appears_grows_and_finishes_without_a_reload(new_tab, tmp_path):
             page.click("#ask .stale button")
             assert "72 MiB" in tab.settled().inner_text("#ask .answer")
             page.wait_for_selector(".chart .note:has-text('72 MiB')")
-            (tmp_path / "finish").touch()
-            page.wait_for_selector(".state.finished")
+            start, end = tab.time_range()
+            page.mouse.click(*tab.point_at(start + 0.98 * (end - start)))
+            page.wait_for_selector("[data-choice=at] [value=instant][aria-pressed=true]")
+            address, note = page.url, tab.settled().inner_text(".holders-note")
+
+            # One refresh takes an hour on the page's clock, and the job is killed after it has been answered.
+            held = []
+            page.route("**/version", lambda route: held.append((route, route.fetch())), times=1)
+            while not held:
+                page.clock.fast_forward(2000)
+            page.clock.fast_forward("59:00")
+            (process,) = service.sql(service.run("web_live.py"), "SELECT pid FROM processes").json()["rows"]
+            route, response = held[0]
+            route.fulfill(response=response)
+            os.kill(process["pid"], signal.SIGKILL)
+            jobs.wait_for_writers(tmp_path)
+            page.clock.fast_forward(10_000)
+            page.wait_for_selector(".state.killed")
             assert tab.settled().evaluate("window.notReloaded")
+            other = new_tab().open(service.link(*address.removeprefix(service.base).split("#")))
+            assert "Host RAM" in other.text_content(".finding") and other.inner_text(".holders-note") == note
         finally:
             page.close()
             if job:
