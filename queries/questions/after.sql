@@ -6,7 +6,7 @@ WITH setup_ends AS (
 call_ends AS (
     SELECT process_id, max(last_ns) AS last_ns
     FROM site_stats
-    SEMI JOIN _sites_inside($after) USING (process_id, site_id)
+    SEMI JOIN _sites_by_function([$after::VARCHAR]) USING (process_id, site_id)
     WHERE $after != 'setup'
     GROUP BY ALL
 ),

@@ -24,11 +24,12 @@ WITH selected AS (
         AND _in_steps(step, $steps, $min_step, $max_step)
         AND _within(start_ns, $since_ns, $until_ns)
         AND _within(bytes, $min_bytes, $max_bytes)
+    QUALIFY _within(row_number() OVER (PARTITION BY process_id ORDER BY call_id DESC), NULL, $last)
 )
 SELECT
     rank, process_id, group_name, op, max(bytes) AS bytes, count(*) AS calls, sum(bytes) AS total_bytes,
     count(*) FILTER (outcome IS NULL) AS unfinished, min(seq) AS seq, min(start_ns) AS start_ns, file, line
 FROM selected
 GROUP BY rank, process_id, group_name, op, file, line, row_key
-ORDER BY CASE WHEN $grouping != 'call' THEN max(bytes) END DESC, min(seq), rank, min(start_ns)
+ORDER BY CASE WHEN $grouping != 'call' THEN max(bytes) END DESC, if($last IS NULL, min(seq), 0), rank, min(start_ns)
 LIMIT $limit

@@ -15,7 +15,8 @@ SELECT
     current_device, step, created_ns, site_id
 FROM contexts
 WHERE _in_scope()
-    AND _from_source(process_id, site_id, $file, $line, $call, $region)
+    AND _from_source(process_id, site_id, $file, $line)
+    AND _from_function(process_id, site_id, $call)
     AND _within(bytes, $min_bytes, $max_bytes)
 ORDER BY gpu_id, rank, process_id
 LIMIT $limit

@@ -10,7 +10,9 @@ CREATE MACRO _in_scope() AS true
 
 -- The same, with the filters on the code that allocated.
 CREATE MACRO _selected_site() AS _in_scope()
-    AND _from_source(process_id, site_id, $file, $line, $call, $region)
+    AND _from_source(process_id, site_id, $file, $line)
+    AND _from_function(process_id, site_id, $call)
+    AND _from_region(process_id, site_id, $region)
     AND _from_op(op, $op, $exclude_op)
     AND _from_module(process_id, module, $module)
     AND _not_from_module(process_id, module, $exclude_module)
@@ -42,7 +44,10 @@ CREATE MACRO _device_key(gpu_id, device) AS coalesce(gpu_id::VARCHAR, device);
 CREATE MACRO _key(keys, name, value) AS CASE WHEN list_contains(keys, name) THEN value END;
 
 CREATE MACRO _module_key(keys, module, pattern, layer) AS
-coalesce(_key(keys, 'module', module), _key(keys, 'module_pattern', pattern), _key(keys, 'layer', layer));
+coalesce(_key(keys, 'module', module), _key(keys, 'module_pattern', pattern), _key(keys, 'layer', _outer_block(layer)));
+
+-- What the model calls a block is one layer, though no other is like it and it has repeated layers inside.
+CREATE MACRO _outer_block(layer) AS regexp_replace(layer, '^(.*?blocks?(\.\d+)?)\.\D.*', '\1');
 
 -- The value that all the rows of a group have, or NULL if they differ.
 CREATE MACRO _if_same(value) AS if(min(value) = max(value) AND count(value) = count(*), min(value), NULL);

@@ -14,7 +14,7 @@
 -- step         optimizer steps finished before it
 -- ts_ns        when it was taken
 -- complete     false if it stopped early
-WITH chosen AS (FROM _chosen_heap_scans WHERE choice = $choice),
+WITH chosen AS (FROM _asked_heap_scans()),
 selected AS (
     SELECT
         process_id, device, path, via, bytes, blocks, shown_bytes, category, file, line,
@@ -24,6 +24,7 @@ selected AS (
     FROM keepers
     SEMI JOIN chosen USING (process_id, device, census_id)
     WHERE _selected_site()
+        AND _has_name(path, $variable)
 ),
 folded AS (
     SELECT

@@ -15,8 +15,8 @@ WITH requests AS (
         count(*) AS calls, count(*) FILTER (outcome IS NULL) AS unfinished
     FROM rpc_calls
     WHERE (_among(process_id, $process_ids) OR _among(callee_process_id, $process_ids))
-        AND _from_source(process_id, site_id, $file, $line, NULL, NULL)
-        AND (contains(lower(function), lower($call)) OR _from_source(process_id, site_id, NULL, NULL, $call, NULL))
+        AND _from_source(process_id, site_id, $file, $line)
+        AND (_has_name(function, $call) OR _from_function(process_id, site_id, $call))
     GROUP BY ALL
 ),
 served AS (

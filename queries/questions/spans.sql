@@ -28,15 +28,15 @@ SELECT * REPLACE (
 FROM (
     SELECT *, coalesce(peak_ns < $since_ns, false) AS earlier
     FROM timeline
-    WHERE _within(peak_ns, NULL, $until_ns) AND _within((SELECT max(end_ns) FROM timeline), $since_ns, NULL)
+    WHERE _within(peak_ns, NULL, $until_ns) AND _within((SELECT max(ended_ns) FROM _process_ends), $since_ns, NULL)
     QUALIFY NOT earlier OR row_number() OVER (PARTITION BY process_id, device, earlier ORDER BY end_ns DESC) = 1
 );
 
 -- The highest point that an allocation inside each region reached, in each step. This reads every event.
 CREATE MACRO _region_spans() AS TABLE
 WITH marked AS (
-    SELECT part, process_id, site_id
-    FROM (SELECT unnest($region::VARCHAR[]) AS part), LATERAL (FROM _sites_during([part]))
+    SELECT name AS part, process_id, site_id
+    FROM _sites_during($region::VARCHAR[])
     JOIN (SELECT process_id, site_id, phase FROM _sites) USING (process_id, site_id)
     WHERE _one_of(phase, $phase, NULL)
 ),

@@ -11,7 +11,7 @@ WITH points AS (
     FROM (
         SELECT *, step AS x FROM steps WHERE $by_step
         UNION ALL BY NAME
-        SELECT *, coalesce(peak_ns, peak_seq) AS x FROM timeline WHERE NOT $by_step
+        SELECT *, coalesce(peak_ns, peak_seq) AS x FROM _time_spans() WHERE NOT $by_step
     )
     WHERE x IS NOT NULL AND _in_scope() AND _in_window()
 ),

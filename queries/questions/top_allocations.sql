@@ -28,7 +28,8 @@ WITH by_site AS MATERIALIZED (
         host, gpu_uuid, gpu_id, device, rank, process_id, ts_ns, exact, site_id, module_class, dtype, shape,
         pattern, part, trunk, own_part, own_trunk, sum(bytes) AS bytes, count(*) AS blocks,
         _key($keys, 'op', op) AS op, _key($keys, 'category', category) AS category, _key($keys, 'phase', phase) AS phase,
-        _module_key($keys, module, pattern, layer) AS module, _key($keys, 'layer', layer_number) AS layer_number,
+        coalesce(outer_module, _module_key($keys, module, pattern, layer)) AS module,
+        _key($keys, 'layer', if(layer = _outer_block(layer), layer_number, NULL)) AS layer_number,
         coalesce(named_file, _key($keys, 'file', file)) AS file, coalesce(named_line, _key($keys, 'line', line)) AS line,
         _key($keys, 'library', if(named_file IS NULL, library_file, NULL)) AS library_file,
         _key($keys, 'library', if(named_file IS NULL, library_line, NULL)) AS library_line,
@@ -37,6 +38,7 @@ WITH by_site AS MATERIALIZED (
         _key($keys, 'block', owner) AS owner
     FROM _live_blocks
     LEFT JOIN _innermost_in(_key($keys, 'library_line', $file::VARCHAR[])) USING (stack_id)
+    LEFT JOIN _named_modules() USING (module)
     WHERE _at_moment() AND _selected_block()
     GROUP BY ALL
 ),

@@ -30,11 +30,33 @@ def table(name):
 
 def shown(trace, question, **filters):
     answer = trace.query(question, **filters)
-    return re.sub(" +", " ", as_text(answer.sections, answer.footnotes))
+    return re.sub(" +", " ", f"{answer.reading}\n{as_text(answer.sections, answer.footnotes)}")
 
 
 def total(trace, question="top_allocations", **filters):
     return sum(trace.query(question, limit=10**6, **filters).rows["bytes"].to_pylist())
+
+
+# What people asked while they tuned with TRL, served with generate() and trained with Diffusers, at full size.
+LARGE = {
+    "sft": "trl_job:0:sft",
+    "checkpointed": "trl_job:0:sft:--ckpt:--layers=2:--steps=2",
+    "dpo": "trl_job:23.7:dpo:--batch=4:--ref:--full",
+    "generate": "gen_job:0",
+    "sessions": "gen_job:0:--layers=2:--keep",
+    "diffusion": "diff_job:0:--decode=18",
+    "fsdp": "fsdp_8b:0:--mode=fsdp",
+}
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(("scenario", "question", "expected"), table("large_jobs.tsv"), ids=lambda text: text[:40])
+def test_a_question_about_a_large_job_gets_its_answer(record, scenario, question, expected):
+    machine = {"gpus": 1, "simulator": ["--memory-gib", 80], "env": {"TORCH_MEMTRACE": None, "USE_HUB_KERNELS": 0}}
+    job = record(jobs.JOBS / "keepers" / "each.py", LARGE[scenario], **machine)
+    with memtrace_analysis.open(job.directory / "runs" / LARGE[scenario]) as trace:
+        text = shown(trace, question)
+    assert [part for part in expected.split(" | ") if not re.search(part, text)] == [], text
 
 
 @pytest.mark.parametrize(("scenario", "question", "expected"), table("answers.tsv"), ids=lambda text: text[:40])

@@ -1,4 +1,5 @@
 import contextlib
+import re
 import time
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions import CATALOG, NotUnderstood, parsing
 from memtrace_analysis.questions.filters import checked
+from memtrace_analysis.questions.names import Meaning
 
 LINES = [
     line.split("\t")
@@ -97,7 +99,7 @@ def test_a_real_word_is_not_corrected_into_a_keyword(word):
 @settings(max_examples=200)
 @given(
     st.sampled_from([question for question, label, _ in LINES if label != "refused" and len(question) < 60]),
-    st.sampled_from(["median", "average", "smallest", "flamingo", "cumulative", "fp8", "tokenizer"]),
+    st.sampled_from(["median", "average", "smallest", "cumulative", "fp8", "the tokenizer", "yesterday"]),
     st.data(),
 )
 def test_a_word_that_carries_meaning_put_anywhere_changes_the_reading_or_refuses_it(question, word, data):
@@ -106,6 +108,39 @@ def test_a_word_that_carries_meaning_put_anywhere_changes_the_reading_or_refuses
     with contextlib.suppress(MemtraceError):
         understood = parse(" ".join(words))
         assert understood != parse(question) or "pasted" in str(understood.notes)
+        assert word == "the tokenizer" or f"Ignored: '{word}'." not in understood.notes
+
+
+@pytest.mark.parametrize(
+    ("question", "word"),
+    [
+        ("is the model loaded twice in host ram", "loaded"),
+        ("what is devouring all my memory", "devouring"),
+        ("annoyingly, why did it run out of memory", "annoyingly"),
+        ("would batch 32 comfortably fit", "comfortably"),
+        ("why did my DPO job crash", "dpo"),
+        ("I am tuning Qwen, what is the peak", "qwen"),
+    ],
+)
+def test_a_word_that_cannot_change_the_answer_is_ignored_and_named(question, word):
+    assert parse(question).notes == (f"Ignored: '{word}'.",)
+    assert read(question) == read(re.sub(word, "", question, flags=re.IGNORECASE))
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "top allocations that are not sparse",
+        "largest sparse tensors",
+        "how much memory is swapped",
+        "what was the peak previously",
+        "newest allocations",
+        "would batch 32 fit if I quantize",
+        "I am using a tokenizer, how much memory does it take",
+    ],
+)
+def test_a_word_that_could_change_the_answer_is_never_ignored(question):
+    assert read(question) == ("refused", {})
 
 
 @pytest.mark.parametrize(
@@ -120,7 +155,8 @@ def test_a_word_that_carries_meaning_put_anywhere_changes_the_reading_or_refuses
 )
 def test_a_name_means_what_the_trace_has(question, meanings, filters):
     assert set(meanings) <= set(parsing.parse(question).names)
-    assert parsing.read(question, {}, meanings).filters == filters
+    found = {name: [Meaning(name, kind, name, overlaps=(0, 1)) for kind in kinds] for name, kinds in meanings.items()}
+    assert parsing.read(question, {}, found).filters == filters
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ VALUES = {
     "requested_bytes": 777, "steps": 2, "min_step": 4, "max_step": 2, "born_min_step": 1, "born_max_step": 1,
     "since_seconds": -0.001, "until_seconds": 0.001, "freed_in": "gc", "dtype": "uint8", "exclude_dtype": "uint8",
     "last_dimension": 2048, "after": "forward", "during": "backward", "per": "parameter", "stack": True,
+    "variable": "kept", "last": 2, "setting": "optimizer",
 }  # fmt: skip
 IN_SQL = [name for name in CATALOG if name != "whatif"]  # tests/whatif runs each of its changes for real
 

@@ -16,6 +16,8 @@ PAGE = (ROOT / "docs" / "questions.md").read_text(encoding="utf-8")
 SHARED = re.findall(r"^\| `(\w+)` \|", PAGE.partition("## Shared columns")[2].partition("\n##")[0], re.MULTILINE)
 ASKED_BY = {name: name for name in CATALOG if name != "whatif"} | {
     "peak_by_gpu": "peak per gpu",
+    "peak_by_batch": "which batch was the longest input",
+    "lifetime_by_request": "memory per request",
     "leaks_in_workers": "are the dataloader workers leaking",
     "leaks_freed_by_gc": "what does gc free",
 }

@@ -194,6 +194,15 @@ def test_collectives_count_what_the_job_issued(trace, truth):
     assert [(row["bytes"], row["calls"]) for row in rows(trace, "allreduces over 5M on rank 0")] == [(8 * MIB, 6)]
 
 
+def test_the_last_collectives_are_the_last_that_the_job_issued(trace):
+    calls = rows(trace, "last 3 collectives on rank 0")
+    assert [(row["op"], row["bytes"]) for row in calls] == [
+        ("all_reduce", 2048 * 512 * 4),
+        ("all_reduce", 512 * 4),
+        ("barrier", 0),
+    ]
+
+
 def test_the_timeline_keeps_the_peak_and_draws_it(trace, truth):
     answer = trace.query("plot gpu 1")
     assert max(answer.rows["allocated_bytes"].to_pylist()) == max(truth[1]["step_peaks"])

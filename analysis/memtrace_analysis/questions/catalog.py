@@ -49,6 +49,7 @@ _ENTRIES = (
         (
             *("pattern", "site", "block", "op", "module", "category", "phase", "line", "file", "rank", "device"),
             *("layer", "module_pattern", "module_class", "dtype", "shape", "library_line", "function", "region"),
+            *("named_module", "model"),
         ),
         ("peak", "end", "failure"),
     ),
@@ -57,7 +58,7 @@ _ENTRIES = (
         "the most that each rank allocated and reserved, when, and how close the GPU came to full",
         ("peak memory per rank", "how close did we get to OOM", "how much does the optimizer step need"),
         _WHERE | _SIZE | _WHEN | {"phase", "region", "stack"},
-        ("rank", "device", "step", "phase"),
+        ("rank", "device", "step", "phase", "batch"),
     ),
     Entry(
         "breakdown",
@@ -85,7 +86,7 @@ _ENTRIES = (
         "keepers",
         "the variables, attributes and containers that keep memory alive, as paths in your code",
         ("what keeps memory alive", "who holds the activations", "what is retaining gradients on gpu 1 at the oom"),
-        _WHERE | _SIZE | _SITE | _CATEGORY,
+        _WHERE | _SIZE | _SITE | _CATEGORY | {"variable"},
         ("path", "block"),
         ("failure", "peak", "end"),
     ),
@@ -132,7 +133,7 @@ _ENTRIES = (
         "how much of a category, module or op each step allocates, holds, frees and leaves for the next",
         ("are gradients freed between steps", "activations per step"),
         _WHERE | _STEPS | _KIND,
-        ("step",),
+        ("step", "request"),
     ),
     Entry(
         "host_memory",
@@ -146,7 +147,7 @@ _ENTRIES = (
         "collectives",
         "the collectives of each rank, with sizes and lines, and where the ranks disagree or wait",
         ("which collectives ran", "who are we waiting for", "all-reduces over 1 MB"),
-        _WHERE | _SIZE | _WHEN | _SOURCE | {"op", "exclude_op", "phase", "exclude_phase", "module", "region"},
+        _WHERE | _SIZE | _WHEN | _SOURCE | {"op", "exclude_op", "phase", "exclude_phase", "module", "region", "last"},
         ("site", "op", "rank", "call"),
     ),
     Entry(
@@ -155,6 +156,12 @@ _ENTRIES = (
         ("rpc calls", "what did remote calls allocate on rank 1"),
         _WHO | _SOURCE | _SIZE,
         ("site", "rank"),
+    ),
+    Entry(
+        "settings",
+        "how the job really ran: checkpointing, the attention kernel, precision, the optimizer and what is trained",
+        ("is gradient checkpointing on", "am I using flash attention", "which optimizer did it use"),
+        _WHO | {"setting"},
     ),
     Entry(
         "whatif",

@@ -31,6 +31,8 @@ class Explained(Result):
 @dataclass(frozen=True, repr=False)
 class Answer(Explained):
     question: Question
+    names: dict[str, str]  # what each name in its filters was taken to mean
 
     def to_json(self) -> dict[str, Any]:
-        return {"question": {"name": self.question.name, "filters": self.question.filters}} | super().to_json()
+        question = {"name": self.question.name, "filters": self.question.filters}
+        return {"question": question, "names": self.names} | super().to_json()

@@ -14,13 +14,17 @@ CATEGORIES = (
     "parameter", "gradient", "optimizer_state", "buffer", "activation", "kv_cache", "communication", "workspace",
     "temporary", "loaded", "unknown",
 )  # fmt: skip
+SETTINGS = (
+    "checkpointing", "attention", "precision", "optimizer", "parameters", "batch", "parallelism", "compile",
+    "allocator",
+)  # fmt: skip
 LARGEST = 2**62  # fits the database's integers
 LONGEST_RANGE = 1 << 20
 
 
 @dataclass(frozen=True)
 class Filter:
-    kind: str  # devices, numbers, names, text, dtypes, size, count, width, factor, step, seconds or switch
+    kind: str  # devices, numbers, names, text, dtypes, size, count, factor, step, seconds or switch
     noun: str
     phrase: str  # {} stands for the value, and (s) for a plural
     help: str  # the choices are added to it
@@ -58,13 +62,14 @@ FILTERS = {
     **_with_exclusion("op", Filter("text", "op", "from op(s) {}", "Such as aten::linear or all_reduce.")),
     **_with_exclusion("module", Filter("text", "module", "in module(s) {}", "Part of a module's path, or its class.")),
     **_with_exclusion("dtype", Filter("dtypes", "dtype", "in {}", "Such as float32 or bf16.")),
-    "last_dimension": Filter(
-        "width", "last dimension", "whose last dimension is {}", "Size of the last dim, or logits."
-    ),
+    "last_dimension": Filter("count", "last dimension", "whose last dimension is {}", "Size of the last dim."),
     "file": Filter("text", "file", "from file(s) {}", "The end of a file's path, or a package, as in transformers/."),
     "line": Filter("count", "line", "at line {}", "A source line, including the code that it calls."),
     "call": Filter("text", "call", "inside {}", "A function on the stack, such as torch.load."),
-    "region": Filter("text", "region", "during {}", "A region that you marked, or train, eval, loss or checkpoint."),
+    "region": Filter("text", "region", "in {}", "A marked region, a function, or train, eval, loss, logits, decode."),
+    "variable": Filter("text", "variable", "through the variable {}", "A variable or attribute that holds tensors."),
+    "setting": Filter("text", "setting", "for {}", "How the job ran.", SETTINGS),
+    "last": Filter("count", "number of last calls", "the last {} of each rank", "Only each rank's last N collectives."),
     "min_bytes": Filter("size", "smallest size", "of at least {}", "Rows of at least this size, such as 500MB."),
     "max_bytes": Filter("size", "largest size", "of at most {}", "Rows of at most this size, such as 2GiB."),
     "requested_bytes": Filter("size", "size requested", "on a request for {}", "The size of a failed allocation."),
@@ -120,7 +125,8 @@ LISTS = frozenset(name for name, spec in FILTERS.items() if spec.kind in ("devic
 COMMA_SEPARATED = frozenset(
     name
     for name in FILTERS
-    if name.removeprefix("exclude_") in ("phase", "category", "op", "module", "dtype", "file", "region", "checkpoint")
+    if name.removeprefix("exclude_")
+    in ("phase", "category", "op", "module", "dtype", "file", "region", "checkpoint", "setting")
 )
 _RANGES = (("min_bytes", "max_bytes"), ("min_step", "max_step"), ("born_min_step", "born_max_step"))
 
@@ -129,6 +135,8 @@ def checked(filters: Mapping[str, Any]) -> dict[str, Any]:
     """`filters` in their JSON form and usual order, without those that are unset. Text is taken for any type."""
     if unknown := sorted(set(filters) - set(FILTERS)):
         raise MemtraceError(f"There is no filter called {unknown[0]!r}. The filters are: {', '.join(FILTERS)}.")
+    if filters.get("last_dimension") == "logits":
+        filters = {**filters, "last_dimension": None, "region": "logits"}
     given = {name: filters[name] for name in FILTERS if filters.get(name) not in (None, "", [], ())}
     values = {name: _value(FILTERS[name], value) for name, value in given.items()}
     values = {name: value for name, value in values.items() if value is not False}
@@ -156,8 +164,6 @@ def _value(spec: Filter, value: Any) -> Any:
         return parts
     if spec.kind == "dtypes":
         return ",".join(dict.fromkeys(_dtype(part) for part in parts))
-    if spec.kind == "width" and value == "logits":
-        return value
     if spec.kind == "text":
         if spec.choices and (wrong := [part for part in parts if part not in spec.choices]):
             raise MemtraceError(f"There is no {spec.noun} {wrong[0]!r}. Choose from: {', '.join(spec.choices)}.")
@@ -172,7 +178,7 @@ def _scalar(spec: Filter, value: Any) -> int | float:
         number = float(value) if spec.kind in ("seconds", "factor") else int(str(value))
     except (TypeError, ValueError):
         raise MemtraceError(f"The {spec.noun} must be a number, such as 10, not {value!r}.") from None
-    lowest = {"count": 1, "width": 1, "size": 0, "factor": 0.001}.get(spec.kind, -LARGEST)
+    lowest = {"count": 1, "size": 0, "factor": 0.001}.get(spec.kind, -LARGEST)
     highest = 10**9 if spec.kind == "seconds" else LARGEST
     if not max(lowest, -highest) <= number <= highest or math.isnan(number):
         bound = f"at least {lowest}" if -highest <= number < lowest else f"between {-highest:.0e} and {highest:.0e}"

@@ -72,6 +72,8 @@ def _grouping(question: Question) -> str:
     filters, groupings = question.filters, CATALOG[question.name].groupings
     if "group_by" in filters or not groupings:
         return str(filters.get("group_by", ""))
+    if "last" in filters:
+        return "call"
     if "pattern" in groupings and ("min_bytes" in filters or "max_bytes" in filters):
         return "site"  # a size that is asked for is that of an allocation, and not of a sum over layers
     return question.shown_by if question.shown_by in groupings else groupings[0]

@@ -6,7 +6,8 @@ from typing import Any
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions.catalog import CATALOG
 from memtrace_analysis.questions.filters import FILTERS, checked
-from memtrace_analysis.questions.question import Meanings, Question
+from memtrace_analysis.questions.names import Meanings
+from memtrace_analysis.questions.question import Question
 
 
 def parse(text: str, **filters: Any) -> Question:

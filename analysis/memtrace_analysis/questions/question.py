@@ -6,14 +6,12 @@ from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
 
-Meanings = dict[str, dict[str, str]]  # for each name that a trace has: its value as each filter, likeliest first
-
 
 @dataclass(frozen=True)
 class Question:
     name: str
     filters: dict[str, Any] = field(default_factory=dict)  # only those that are set, as they appear in JSON
-    notes: tuple[str, ...] = ()  # what was read in one of several possible ways
+    notes: tuple[str, ...] = ()  # what was read in one of several possible ways, or ignored
     names: tuple[str, ...] = ()  # words that may name a module, region, function, op or host: only a trace can tell
     shown_by: str | None = None  # the grouping that the wording suggests, if none is among the filters
 
@@ -28,3 +26,11 @@ class NotUnderstood(MemtraceError):
             f"{reason}\nThe nearest questions that memtrace can answer:{nearest}\n"
             "`memtrace query --list` shows them all."
         )
+
+
+class UnknownName(NotUnderstood):
+    """The trace has nothing of this name."""
+
+    def __init__(self, name: str, reason: str, suggestions: Sequence[str]) -> None:
+        self.name = name
+        super().__init__(reason, suggestions)

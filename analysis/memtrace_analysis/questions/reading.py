@@ -12,14 +12,14 @@ _SUBJECTS = {
     "contexts": "CUDA contexts",
     "keepers": "what keeps memory alive",
     "failure": "the failure and its cause",
-    "lifetime": "each step's allocations",
+    "lifetime": "what is allocated, freed and kept",
     "rpc": "RPC requests",
     "whatif": "a replay of the job",
 }
-_WITHOUT_SCOPE = ("failure", "collectives", "contexts", "breakdown", "fragmentation", "compare", "whatif")
+_WITHOUT_SCOPE = ("settings", "failure", "collectives", "contexts", "breakdown", "fragmentation", "compare", "whatif")
 
 
-def reading(name: str, filters: dict[str, Any], scope: str) -> str:
+def reading(name: str, filters: dict[str, Any], scope: str, names: dict[str, str]) -> str:
     subject, filters = _SUBJECTS.get(name, name.replace("_", " ")), dict(filters)
     if kind := filters.pop("between", None):
         sides = _sides(kind, filters.pop(SIDES[kind], ()))
@@ -29,12 +29,21 @@ def reading(name: str, filters: dict[str, Any], scope: str) -> str:
         del filters["born_max_step"]
     counts_back = any(filters.get(name, 0) < 0 for name in ("since_seconds", "until_seconds"))
     end = filters.pop("at") if counts_back and filters.get("at") == "failure" else "end"
+    instant = None
+    if filters.get("since_seconds", "none") == filters.get("until_seconds"):
+        instant = filters.pop("since_seconds")
+        del filters["until_seconds"]
     phrases = [_phrase(key, filters[key], end) for key in FILTERS if key in filters]
     if scope and name not in _WITHOUT_SCOPE:
         phrases.insert(1 if "group_by" in filters else 0, scope)
-    if name == "top_allocations" and not {"at", "after", "during"} & filters.keys() and end == "end":
+    if instant is not None:
+        phrases.append(
+            f"{'live ' * (name == 'top_allocations')}at {_phrase('since_seconds', instant, end).removeprefix('from ')}"
+        )
+    elif name == "top_allocations" and not {"at", "after", "during"} & filters.keys() and end == "end":
         phrases.append("live at the peak")
-    return f"Read as: {subject} {', '.join(phrases)}".rstrip()
+    line = f"Read as: {subject} {', '.join(phrases)}".rstrip()
+    return line + "".join(f". '{word}' means {meaning}" for word, meaning in names.items()) + "." * bool(names)
 
 
 def _sides(kind: str, named: Any) -> str:

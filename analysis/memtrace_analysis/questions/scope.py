@@ -11,8 +11,7 @@ from memtrace_analysis.text.units import format_ranks
 
 _COLUMNS = {"ranks": "rank", "local_ranks": "local_rank", "nodes": "node", "hosts": "host", "pids": "pid"}
 # A collective can be on the CPU, and the allocation that fails can be the first on its GPU.
-_ON_ANY_DEVICE = ("collectives", "failure", "host_memory", "rpc")
-_MAX_CHECKED = 4  # names of modules
+_ON_ANY_DEVICE = ("collectives", "failure", "host_memory", "rpc", "settings")
 
 
 def resolve(inquiry: Inquiry) -> None:
@@ -21,25 +20,11 @@ def resolve(inquiry: Inquiry) -> None:
     inquiry.parameters = dict.fromkeys([*FILTERS, "device_keys"]) | filters | lists
     if "file" in filters or "line" in filters:
         inquiry.parameters |= {"file": lists.get("file", [""]), "line": filters.get("line", 0)}
-    if filters.get("last_dimension") == "logits":
-        _resolve_logits(inquiry)
-    for module in [*lists.get("module", ()), *lists.get("exclude_module", ())][:_MAX_CHECKED]:
-        if not inquiry.rows("scope/module", name=module):
-            known = [row["part"] for row in inquiry.rows("scope/parts")]
-            hint = f"There are: {_listed(known)}." if known else "No module ran."
-            inquiry.note(f"No module is called '{module}'. {hint}")
+    if lists.get("region") == ["logits"] and "last_dimension" not in filters:
+        # A call site that makes logits can make other tensors too, such as autocast's copy of the weight.
+        widths = {row["width"] for row in inquiry.rows("details/output_layers")}
+        inquiry.parameters["last_dimension"] = widths.pop() if len(widths) == 1 else None
     select(inquiry)
-
-
-def _resolve_logits(inquiry: Inquiry) -> None:
-    found = inquiry.rows("scope/output_width")
-    if not found:
-        raise MemtraceError(
-            "The trace does not show the model's last layer, so it cannot tell which tensors are logits. "
-            "Give their width, as in --last-dimension 32000."
-        )
-    inquiry.filters["last_dimension"] = inquiry.parameters["last_dimension"] = found[0]["width"]
-    inquiry.note(f"Logits are taken to be the tensors that are as wide as the output of {found[0]['module']}.")
 
 
 def select(inquiry: Inquiry) -> None:

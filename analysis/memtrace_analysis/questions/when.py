@@ -51,7 +51,7 @@ def _resolve_times(inquiry: Inquiry) -> None:
     (extent,) = inquiry.rows("scope/times")
     if extent["start_ns"] is None:
         raise MemtraceError("This trace has no timestamps, so it cannot be filtered by seconds. Ask without them.")
-    end = extent["end_ns"]
+    end, inquiry.parameters["origin_ns"] = extent["end_ns"], extent["start_ns"]
     if inquiry.filters.get("at") == "failure":
         failure = first_oom(inquiry)
         inquiry.parameters["until_ns"] = end = (failure["ts_ns"] if failure else None) or end
@@ -59,7 +59,12 @@ def _resolve_times(inquiry: Inquiry) -> None:
         if (seconds := inquiry.filters.get(f"{name}_seconds")) is not None:
             inquiry.parameters[f"{name}_ns"] = (end if seconds < 0 else extent["start_ns"]) + round(seconds * 1e9)
     if (inquiry.parameters["since_ns"] or 0) > extent["end_ns"]:
-        inquiry.note(f"The trace ends after {(extent['end_ns'] - extent['start_ns']) / 1e9:.1f} s.")
+        inquiry.note(f"The trace ends after {clock(extent['end_ns'] - extent['start_ns'])}.")
+
+
+def clock(elapsed_ns: int) -> str:
+    """In seconds, as the page's timeline and the filters have it."""
+    return f"{elapsed_ns / 1e9:.4f}".rstrip("0").rstrip(".") + " s"
 
 
 def first_oom(inquiry: Inquiry) -> Row | None:
@@ -78,7 +83,11 @@ def look(inquiry: Inquiry) -> str:
         inquiry.refuse("at", *_TIMES, because=_TWO_TIMES)
         inquiry.look_at("instants", spans="phases", phase=[phase], point="peak")
         return f"at the highest point of the {phase} phase{_window(inquiry)}"
-    at = inquiry.filters.get("at")
+    at, since = inquiry.filters.get("at"), inquiry.parameters["since_ns"]
+    if since is not None and since == inquiry.parameters["until_ns"]:
+        inquiry.refuse(*_STEPS, because=_TWO_TIMES)
+        inquiry.look_at("details/at_time")
+        return f"at {clock(since - inquiry.parameters['origin_ns'])}"
     if at == "failure" and not inquiry.filters.keys() & _TIMES and (oom := first_oom(inquiry)):
         inquiry.parameters |= {"gpu_moment": "oom", "host_moment": "oom", "oom_id": oom["oom_id"]}
         return "at the failed allocation"

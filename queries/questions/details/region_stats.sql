@@ -4,5 +4,5 @@ SELECT
     coalesce(sum(live_blocks), 0) AS live_blocks
 FROM site_stats
 JOIN (SELECT process_id, site_id, builds_graph FROM _sites) USING (process_id, site_id)
-WHERE (process_id, site_id) IN (FROM _sites_during($region))
-    AND _in_scope()
+WHERE _in_scope()
+    AND _from_region(process_id, site_id, $region)

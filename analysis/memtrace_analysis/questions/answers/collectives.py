@@ -15,7 +15,13 @@ def answer(inquiry: Inquiry) -> list[Section]:
         return mismatches
     unfinished: layout.Cells = {"unfinished": lambda row: str(row["unfinished"] or "")}
     cells = layout.columns("rank", {"group": "group_name"}, "op", "bytes", "calls", "total_bytes", unfinished, "line")
-    shown = layout.merged(rows, ("group_name", "op", "calls", "unfinished", "file", "line"), ["bytes"], always=True)
+    keys = ["group_name", "op", "calls", "unfinished", "file", "line"]
+    if inquiry.group_by == "call":
+        keys, cells = (
+            [*keys, "seq"],
+            layout.columns("rank", {"group": "group_name"}, "seq", "op", "bytes", unfinished, "line"),
+        )
+    shown = layout.merged(rows, keys, ["bytes"], always=True)
     calls, total = (sum(row[column] or 0 for row in rows) for column in ("calls", "total_bytes"))
     section = layout.table(f"{count(calls, 'call')} of {words.whose(rows)}, {format_size(total)} in all", shown, cells)
     if not mismatches:

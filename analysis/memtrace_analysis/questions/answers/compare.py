@@ -4,7 +4,7 @@ from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.questions import scope, when
-from memtrace_analysis.questions.answers import describe, groupings, peak, sides
+from memtrace_analysis.questions.answers import describe, groupings, hints, peak, sides
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout, words
@@ -110,6 +110,12 @@ def _compare_selections(inquiry: Inquiry, kind: str) -> list[Section]:
         f"{ratio}They are {layout.share(high, total)} and {layout.share(low, total)} of the {format_size(total)} on "
         f"{device['device']} of {words.whose([device])} {at}."
     )
+    if not others and (both := high + low - device["selected_bytes"]) > 0:
+        section.lines.append(f"{format_size(both)} belongs to both.")
+    peaks = [hints.own_peaks(inquiry, [device["process_id"]], **{kind: selections[side]}) for side in (a, b)]
+    if all(layout.device_of(device) in each for each in peaks):
+        most = [format_size(each[layout.device_of(device)]) for each in peaks]
+        section.lines.append(f"At their own highest points, {a} held {most[0]} and {b} {most[1]}.")
     every = [{kind: side, "bytes": size} for side, size in held.items()]
     overview = layout.table(f"What each {kind} holds", every, layout.columns(kind, "bytes"))
     return [overview, section] if others else [section]

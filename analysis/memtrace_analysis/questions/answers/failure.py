@@ -43,6 +43,14 @@ def answer(inquiry: Inquiry) -> list[Section]:
     if first["kind"] == "oom":
         own = [finding for finding in found if first["rank"] in (*finding.ranks, None)]
         fixes = [finding.fix for kind in ("fragmentation", "oom") for finding in own if finding.kind == kind]
+        tensors = [
+            text
+            for each in own
+            if each.failed_ns == first["ts_ns"]
+            for label, text in each.labelled
+            if label == "Allocating"
+        ]
+        sections[0].lines += [f"It was allocating {tensor}." for tensor in tensors[:1]]
         sections[0].lines += _shortfall(context, first)
         sections[0].lines += [f"Fix: {fix}." for fix in fixes[:1]]
         found = [finding for finding in found if finding.kind not in ("oom", "fragmentation")]

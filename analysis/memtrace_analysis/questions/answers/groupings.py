@@ -17,6 +17,8 @@ _KEYS = dict.fromkeys(("pattern", "site", "rank", "device"), _SITE) | {
     "library_line": ["library", "library_line"],
     "shape": ["dtype", "shape"],
     "function": ["file", "function"],
+    "named_module": ["module"],
+    "model": ["module"],
 }
 
 
@@ -47,7 +49,7 @@ def cells(group_by: str, rows: Sequence[Row], total: int) -> layout.Cells:
         op: layout.Cells = {"op": "op"} if all(row["op"] or not row["module"] for row in rows) else {}
         category: layout.Cells = {"category": lambda row: "(the rest)" if row["is_rest"] else row["category"]}
         return first | {"module": _pattern} | category | op | code
-    column = {"layer": "module", "module_pattern": "module"}.get(group_by, group_by)
+    column = "module" if group_by in ("layer", "module_pattern", "named_module", "model") else group_by
     blank = {"module": "(no module)", "module_class": "(no module)", "region": "(none)"}.get(column, "(unknown)")
     special: dict[str, layout.Cells] = {
         "library_line": {"library line": lambda row: library_line(row) or layout.where(row) or "(not in a library)"},

@@ -24,10 +24,30 @@ def nothing_live(inquiry: Inquiry, at: str) -> None:
             "This job holds no key-value cache that memtrace recognises: those of Transformers, and classes called "
             "KVCache. If it has another kind, ask about its line or module."
         )
+    elif inquiry.filters.keys() & BLOCK_FILTERS == {"module"}:
+        note += " A weight that modules share, such as a tied embedding, counts under the first of them."
     elif "min_bytes" in inquiry.filters and (made := inquiry.rows("details/site_totals")):
         largest = max(row["largest_bytes"] or 0 for row in made)
         note += f" The largest single block at any time was {format_size(largest)}."
     inquiry.note(note)
+
+
+def unsaved_activations(inquiry: Inquiry) -> list[Section]:
+    """In inference, what people call activations is freed at once, and so has another category."""
+    if "activation" not in (asked := inquiry.parameters["category"] or []) or "temporary" in asked:
+        return []
+    saved, freed = (
+        inquiry.rows("details/site_totals", category=[category], phase=["forward"])
+        for category in ("activation", "temporary")
+    )
+    if not freed or sum(row["bytes"] for row in saved) > freed[0]["bytes"] / 100:
+        return []
+    peaks = own_peaks(inquiry, [freed[0]["process_id"]], category=["temporary"], phase=["forward"])
+    most = f": at most {format_size(max(peaks.values()))} at once" if peaks else ""
+    line = (
+        f"Almost nothing is saved for a backward pass, so the forward pass's tensors have the category temporary{most}."
+    )
+    return [Section("", lines=[line])]
 
 
 def unknown_shapes(inquiry: Inquiry) -> None:
@@ -71,21 +91,21 @@ def cache(inquiry: Inquiry, totals: list[Row]) -> list[str]:
 
 def tensor_kinds(inquiry: Inquiry) -> list[Section]:
     """Logits and their copies are seldom all live at once."""
-    if "last_dimension" not in inquiry.filters:
+    if "last_dimension" not in inquiry.filters and inquiry.filters.get("region") != "logits":
         return []
     rows = inquiry.rows("details/tensor_kinds", category=None, exclude_category=None)
     cells = layout.columns("bytes", {"tensor": groupings.tensor}, "op", "module", "phase")
     cells["library line"] = groupings.library_line
-    return [layout.table("Each kind of such tensor, at any time", rows, cells)] if rows else []
+    return [layout.table("The largest kinds of such tensor, at any time", rows, cells)] if rows else []
 
 
-def over_the_run(inquiry: Inquiry, made: list[Row], with_peak: bool) -> list[Section]:
-    """For a selection of code or a category: its own peak, its total and what it leaves behind."""
+def over_the_run(inquiry: Inquiry, sections: list[Section], made: list[Row], shown: int | None) -> list[Section]:
+    """Add a selection's own peak, its total and what it leaves behind. `shown` is its size at another time."""
     if not made or _CODE_FILTERS.isdisjoint(inquiry.filters):
-        return []
+        return sections
     rows = layout.merged(made, (), ["bytes"], always=True)[:_MOST]
     processes = [row["process_id"] for row in rows]
-    peaks = _own_peaks(inquiry, processes) if with_peak else {}
+    peaks = own_peaks(inquiry, processes) if shown is not None else {}
     ends = inquiry.rows("details/totals", gpu_moment="end", host_moment="end", oom_id=None, process_ids=processes)
     left = {layout.device_of(row): row["selected_bytes"] for row in ends}
     lines = []
@@ -93,12 +113,14 @@ def over_the_run(inquiry: Inquiry, made: list[Row], with_peak: bool) -> list[Sec
         key = layout.device_of(row)
         parts = [f"at most {format_size(peaks[key])} at once"] if key in peaks else []
         parts.append(f"{format_size(left.get(key, 0))} live at the end")
-        if _TENSOR_FILTERS.isdisjoint(inquiry.filters):
+        if not any(map(inquiry.parameters.get, _TENSOR_FILTERS)):
             total = f"{count(row['blocks'], 'allocation')} totalling {format_size(row['bytes'])}"
             total += " while those modules ran" if "module" in inquiry.filters else ""
             parts.append(f"{total}, the largest {format_size(row['largest_bytes'])}")
         lines.append(f"{layout.capitalised(words.whose(row['members']))}: {'; '.join(parts)}.")
-    return [Section("The selection over the whole run", lines=lines)]
+    whole = Section("The selection over the whole run", lines=lines)
+    is_the_answer = inquiry.moment == "gpu_peak" and max(peaks.values(), default=0) > 2 * (shown or 0)
+    return [whole, *sections] if is_the_answer else [*sections, whole]
 
 
 def categories(inquiry: Inquiry, device: Row | None) -> list[Section]:
@@ -109,7 +131,7 @@ def categories(inquiry: Inquiry, device: Row | None) -> list[Section]:
     held = describe.by_category(inquiry, **scope.only(device))
     wanted = _STATE if per == "parameter" and not asked else asked
     absent = {
-        category: _own_peaks(inquiry, [device["process_id"]], category=[category]).get(layout.device_of(device), 0)
+        category: own_peaks(inquiry, [device["process_id"]], category=[category]).get(layout.device_of(device), 0)
         for category in wanted
         if category not in held and len(wanted) > 1
     }
@@ -127,7 +149,7 @@ def categories(inquiry: Inquiry, device: Row | None) -> list[Section]:
     return [Section("", lines=lines)] if lines else []
 
 
-def _own_peaks(inquiry: Inquiry, processes: list[int], **parameters: object) -> dict[tuple[int, str], int]:
+def own_peaks(inquiry: Inquiry, processes: list[int], **parameters: object) -> dict[tuple[int, str], int]:
     recorded = inquiry.database.run.processes
     if sum(recorded[process].heartbeat.get("seq") or 0 for process in processes) > _MAX_SCANNED_EVENTS:
         return {}

@@ -1,6 +1,7 @@
 """The host's RAM: each rank and its DataLoader workers, and the host's limits."""
 
 from memtrace_analysis.questions import when
+from memtrace_analysis.questions.answers import diagnosed
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
@@ -32,7 +33,8 @@ def answer(inquiry: Inquiry) -> list[Section]:
     section.lines += map(_limits, hosts[:_MAX_HOSTS])
     if len(hosts) > _MAX_HOSTS:
         section.lines.append(f"The other {len(hosts) - _MAX_HOSTS:,} hosts had more memory available.")
-    return [section]
+    found = diagnosed.findings(inquiry, "host_duplicate")
+    return [section, *diagnosed.sections(found)]
 
 
 def _limits(host: Row) -> str:

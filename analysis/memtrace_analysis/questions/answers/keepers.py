@@ -90,6 +90,8 @@ def _which(scan: Row) -> str:
     is_the_failure = scan["reason"] == "oom" and (choice == "failure" or (choice == "usual" and scan["is_fatal"]))
     if scan["censuses"] == 1:
         which = "the only heap scan"
+    elif choice == "variable":
+        which = f"the one of {scans} in which the variable held the most"
     elif is_the_failure:
         which = f"one of {scans}"
     else:

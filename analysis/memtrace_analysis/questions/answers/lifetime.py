@@ -21,9 +21,13 @@ def answer(inquiry: Inquiry) -> list[Section]:
     scanned = everyone if inquiry.parameters["process_ids"] is not None else everyone[:_MAX_SCANNED]
     if len(scanned) < len(everyone):
         inquiry.note(f"These are the {len(scanned)} processes that allocated the most of it. Name a rank for another.")
-    if not (devices := layout.by_device(inquiry.answer_with("lifetime", process_ids=scanned))):
-        inquiry.note("Nothing that matches was allocated at any time.")
-    return describe.each_device(inquiry, devices, _section, lambda d: len(d["rows"]), lambda d: [_peak(d["rows"])])
+    query, section = "lifetime", _section
+    if inquiry.group_by == "request":
+        inquiry.refuse("steps", "min_step", "max_step", because="a request is not part of a step")
+        query, section = "lifetime_by_request", _requests
+    if not (devices := layout.by_device(inquiry.answer_with(query, process_ids=scanned))):
+        inquiry.note(f"Nothing that matches was allocated in any {inquiry.group_by}.")
+    return describe.each_device(inquiry, devices, section, lambda d: len(d["rows"]), lambda d: [_peak(d["rows"])])
 
 
 def _peak(steps: list[Row]) -> int:
@@ -39,6 +43,30 @@ def _section(device: Row) -> Section:
     cells = layout.columns("step", levels, "allocations", "allocated_bytes", "freed_bytes")
     section = layout.table(f"{device['device']} of {words.whose([device])}", shown, cells, _MAX_ROWS)
     section.lines += _summary(device["rows"])
+    return section
+
+
+def _requests(device: Row) -> Section:
+    rows = device["rows"]
+    cells = layout.columns("request", {"at its start": "start_bytes", "most at once": "peak_bytes"})
+    section = layout.table(f"{device['device']} of {words.whose([device])}", rows, cells, _MAX_ROWS)
+    section.lines.append(f"A request is each pass through {device['first_module']} that is not a decode step.")
+    if len(rows) < 3:
+        section.lines.append(
+            "Cannot tell whether memory goes back down: that takes three requests, as the first warms up."
+        )
+        return section
+    first, second, last = (rows[index]["start_bytes"] for index in (0, 1, -1))
+    used = _peak(rows[:1]) - first  # what is small beside this is the inputs, or a library's workspace
+    if last - second > used / 100:
+        verdict = f"does not go back down: it rose by {format_size((last - second) / (len(rows) - 2))} a request"
+    elif second - first > used / 10:
+        verdict = (
+            f"goes back to {format_size(last)} each time, which is {format_size(second - first)} more than at first"
+        )
+    else:
+        verdict = f"goes back down to {format_size(last)} each time"
+    section.lines.append(f"Between requests, allocated memory {verdict}. The allocator keeps what is freed as cache.")
     return section
 
 

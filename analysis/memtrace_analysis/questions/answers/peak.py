@@ -9,6 +9,8 @@ from memtrace_analysis.text.units import count, format_size
 
 
 def answer(inquiry: Inquiry) -> list[Section]:
+    if inquiry.group_by == "batch":
+        return _by_batch(inquiry)
     choose_spans(inquiry, inquiry.group_by)
     on_gpus = all(key.isdigit() for key in inquiry.parameters["device_keys"])
     by_gpu = inquiry.group_by == "device" and on_gpus and inquiry.parameters["spans"] == "whole"
@@ -52,6 +54,20 @@ def _by_process(inquiry: Inquiry, rows: list[Row]) -> Section:
     cells = layout.columns("rank", "device", sizes, "step", "phase", "region", {"reached by": "op"}, "line")
     most = max(layout.MAX_ROWS, inquiry.filters.get("limit", 0))
     return layout.table("Each process at its own peak", shown, cells, most)
+
+
+def _by_batch(inquiry: Inquiry) -> list[Section]:
+    inquiry.refuse("phase", "region", because="a batch's peak is that of its whole step")
+    if not (rows := inquiry.answer_with("peak_by_batch")):
+        inquiry.note('No embedding looked up ids there, so the inputs are unknown. Ask "peak per step".')
+        return []
+    first = rows[0]
+    title = (
+        f"The longest input was in step {first['step']}: {first['input_shape'] or count(first['tokens'], 'token')}, "
+        f"with a peak of {format_size(first['peak_allocated_bytes'])}"
+    )
+    cells = layout.columns("rank", "step", {"input": "input_shape"}, "tokens", {"peak": "peak_allocated_bytes"})
+    return [layout.table(title, layout.merged(rows, ["step", "input_shape"], ["peak_allocated_bytes"]), cells)]
 
 
 def _by_gpu(rows: list[Row]) -> Section:

@@ -1,15 +1,23 @@
 """Bytes for each parameter, sample or token."""
 
+from memtrace_analysis.questions import scope
 from memtrace_analysis.questions.inquiry import Inquiry
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout, words
-from memtrace_analysis.text.units import format_size
+from memtrace_analysis.text.units import count, format_size
 
 _FIXED = ("parameter", "gradient", "optimizer_state", "buffer", "workspace", "communication")
 
 
 def sentence(inquiry: Inquiry, models: list[Row], held: dict[str, int], absent: dict[str, int], device: Row) -> str:
     """`held` is live at the chosen time, by category, and `absent` only at other times."""
+    if (inquiry.filters["per"], inquiry.filters.get("category")) == ("token", "kv_cache"):
+        (cache,) = inquiry.rows("details/kv_per_token", **scope.only(device))
+        if cache["bytes"]:
+            return (
+                f"Each token of each sequence adds {format_size(cache['bytes'])} to the key-value cache, "
+                f"over {count(cache['layers'], 'layer')}, on {words.whose([device])}."
+            )
     if inquiry.filters["per"] != "parameter":
         return _of_the_batch(inquiry, held, device)
     total = sum(model["parameters"] or 0 for model in models)

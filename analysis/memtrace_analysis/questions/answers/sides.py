@@ -1,7 +1,7 @@
 """The sides of a comparison of peaks. Each is a row of peak.sql or peak_by_gpu.sql, with a `label`."""
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.questions import names, scope
+from memtrace_analysis.questions import scope
 from memtrace_analysis.questions.answers import peak
 from memtrace_analysis.questions.filters import SIDES
 from memtrace_analysis.questions.inquiry import Inquiry
@@ -27,7 +27,7 @@ def axis(inquiry: Inquiry) -> str:
     if "between" not in inquiry.filters and not _asked(inquiry, named):
         named = "rank" if len({row["rank"] for row in inquiry.rows("scope/processes")} - {None}) > 1 else "device"
     if inquiry.filters.setdefault("between", named) == "region":
-        _require_regions(inquiry)
+        _complete_regions(inquiry)
     return str(inquiry.filters["between"])
 
 
@@ -66,13 +66,10 @@ def _asked(inquiry: Inquiry, kind: str) -> list[int | str]:
     return [value for value in inquiry.parameters[SIDES[kind]] or () if value != "cuda"]
 
 
-def _require_regions(inquiry: Inquiry) -> None:
+def _complete_regions(inquiry: Inquiry) -> None:
     regions = inquiry.parameters["region"] or ["eval"]
     inquiry.parameters["region"] = regions = regions if len(regions) > 1 else list(dict.fromkeys([*regions, "train"]))
     inquiry.filters["region"] = ",".join(regions)
-    if unmarked := names.unmarked_regions(inquiry):
-        instead = 'This trace can answer "compare phases" and "peak per step".'
-        raise MemtraceError(f"{names.how_to_mark(unmarked[0])} {instead}")
 
 
 def _peaks(inquiry: Inquiry, kind: str, asked: list[int | str]) -> dict[int | str, Row]:

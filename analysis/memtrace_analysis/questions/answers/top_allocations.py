@@ -46,8 +46,9 @@ def answer(inquiry: Inquiry) -> list[Section]:
         hints.nothing_live(inquiry, at)
     hints.unknown_shapes(inquiry)
     fullest = max(totals, key=lambda row: row["selected_bytes"], default=None)
-    sections += hints.tensor_kinds(inquiry) + hints.over_the_run(inquiry, made, with_peak=at != _OWN_PEAK)
-    return sections + hints.categories(inquiry, fullest)
+    shown = None if at == _OWN_PEAK else max((row["selected_bytes"] for row in totals), default=0)
+    sections = hints.over_the_run(inquiry, sections + hints.tensor_kinds(inquiry), made, shown)
+    return hints.unsaved_activations(inquiry) + sections + hints.categories(inquiry, fullest)
 
 
 def _look_at_own_peaks(inquiry: Inquiry) -> bool:

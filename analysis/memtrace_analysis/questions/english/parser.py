@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import replace
+from typing import NamedTuple
 
 from memtrace_analysis.questions.catalog import CATALOG, CHANGES
 from memtrace_analysis.questions.english import pasted
@@ -11,8 +12,8 @@ from memtrace_analysis.questions.english.slots import Slots
 from memtrace_analysis.questions.english.table import ROWS, TERMS, WORDS, Row
 from memtrace_analysis.questions.english.tokens import split, understood, word
 from memtrace_analysis.questions.filters import FILTERS, LISTS, checked
-from memtrace_analysis.questions.names import Resolver
-from memtrace_analysis.questions.question import Meanings, NotUnderstood, Question
+from memtrace_analysis.questions.names import Meanings, Resolver
+from memtrace_analysis.questions.question import NotUnderstood, Question, UnknownName
 
 _LONGEST_PASTE = 50_000
 _LONGEST_QUESTION = 600  # characters, without a pasted error
@@ -25,33 +26,66 @@ _CLEAR = 8  # enough evidence to answer a question that is worded as a request f
 _USUAL = ("top_allocations", "peak", "breakdown", "leaks", "failure")
 # The table's keys that stand for a filter: its name, and what comes before each value.
 _ALIASES = {"layer": ("module", "layer "), "epoch": ("region", "epoch "), "library": ("file", "")}
-_SEVERAL = LISTS | {"phase", "category", "op", "module", "dtype", "file", "call", "region", "allocator"}
+_SEVERAL = LISTS | {"phase", "category", "op", "module", "dtype", "file", "call", "region", "allocator", "setting"}
+
+
+class _Reading(NamedTuple):
+    question: Question
+    reasons: list[str]  # why it would not be what was asked
+    ignored: list[str]  # the words that it does not use, and that cannot change the answer
+    unknown: list[str]  # those that stand where a name would, and name nothing
 
 
 def read(text: str, meanings: Meanings | None) -> Question:
     """Read English, or a question's name followed by English. Raises NotUnderstood."""
     notes: list[str] = []
-    names = Resolver(meanings, notes)
+    names = Resolver(meanings)
     words = _replaced(Sentence(_tokens(text, names, notes)), "spellings", notes)
     if whatif := _as_whatif(words, notes):
         return whatif
-    sentence = Sentence([_resolved(token, names) for token in _replaced(words, "filters", notes).tokens])
-    sentence = _replaced(_replaced(sentence, "combinations", notes), "negations", notes)
+    sentence = _replaced(words, "filters", notes)
+    for row in _matching(words, "refusals", "refuse"):
+        if "advice" not in row.facts:
+            raise _refusal(sentence, row.argument)
+    sentence = _with_names(sentence, names)
+    try:
+        question = _likeliest(words, sentence, notes)
+    except NotUnderstood:
+        # A word of ours that no question can use there may be a name too, as in "the pool".
+        places = {end - 1 for end in sentence.ends(TERMS["<noun-of-ours>"])}
+        found = {place: named for place in places if (named := names.resolve(sentence.tokens[place].text))}
+        if meanings is None and names.pending:
+            return Question(_USUAL[0], names=tuple(names.pending))
+        if not found:
+            raise
+        tokens = [understood(each.text, found[at]) if at in found else each for at, each in enumerate(sentence.tokens)]
+        question = _likeliest(words, Sentence(tokens), notes)
+    return replace(question, names=tuple(names.pending))
+
+
+def _likeliest(words: Sentence, sentence: Sentence, notes: list[str]) -> Question:
+    notes = list(notes)
+    sentence = _narrowed(_replaced(_replaced(sentence, "combinations", notes), "negations", notes))
     scores = _scores(sentence)
     for row in _matching(words, "refusals", "refuse"):
-        if "advice" not in row.facts or max(scores.values(), default=0) < _CLEAR:
+        if max(scores.values(), default=0) < _CLEAR:
             raise _refusal(sentence, row.argument)
     if not scores:
         is_related = words.ends(TERMS["<about-memory>"]) or _filters(sentence.tokens, [])
         raise _refusal(sentence, "That could mean several things." if is_related else "That was not understood.")
-    is_waiting = meanings is None and any("@unknown" in token.labels for token in sentence.tokens)
-    objections = []
-    for name in (name for name in scores if scores[name] >= max(scores.values()) - _NEAR):
-        question, reasons = _as_question(name, sentence, notes)
-        if is_waiting or not reasons:
-            return replace(question, names=tuple(names.pending))
-        objections.append(reasons)
-    raise _refusal(sentence, min(objections, key=len)[0])
+    readings = [_as_question(name, sentence, notes) for name in scores if scores[name] >= max(scores.values()) - _NEAR]
+    if whole := next((each for each in readings if not each.reasons and not each.ignored), None):
+        return whole.question
+    if not readings[0].reasons:
+        return readings[0].question
+    nearest = min((each for each in readings if each.reasons), key=lambda each: len(each.reasons))
+    refusal = _refusal(sentence, nearest.reasons[0])
+    if nearest.unknown:
+        reason = (
+            f"'{nearest.unknown[0]}' is neither a word that memtrace can apply, nor the name of anything in the trace."
+        )
+        raise UnknownName(nearest.unknown[0], reason, refusal.suggestions)
+    raise refusal
 
 
 def _tokens(text: str, names: Resolver, notes: list[str]) -> list[Token]:
@@ -89,10 +123,35 @@ def _replaced(sentence: Sentence, section: str, notes: list[str]) -> Sentence:
         if facts:
             # A lone word keeps its labels, since "ranks" or "blocks" may turn out not to be a grouping.
             is_word = end == start + 1 and not tokens[start].facts and tokens[start].number is None
+            is_word &= section != "spellings"  # or the filters would replace it again
             result.append(understood(slots.text, facts, tokens[start].labels if is_word else frozenset()))
         result += map(word, row.argument.format_map(slots).split())
         start = end
     return Sentence(result)
+
+
+def _with_names(sentence: Sentence, names: Resolver) -> Sentence:
+    """Replace each name by the filter that the trace has for it. Two words may be one name, as `hidden states` are."""
+    tokens = list(sentence.tokens)
+    for end in sorted(sentence.ends(TERMS["<two-word-name>"]), reverse=True):
+        first, second = sentence.tokens[end - 2 : end]
+        text = f"{first.text} {second.text}"
+        if tokens[end - 1] is second and (found := names.resolve(text.replace(" ", "_"))):
+            noun = [second] if "group" in second.facts else []  # it may also be what the rows are
+            tokens[end - 2 : end] = [understood(text, found), *noun]
+    return Sentence([_resolved(token, names) for token in tokens])
+
+
+def _narrowed(sentence: Sentence) -> Sentence:
+    """In "what does attention use in the UNet" the later module narrows the earlier one, and is not added to it."""
+    tokens = list(sentence.tokens)
+    for end in sorted(sentence.ends(TERMS["<outer-module>"]), reverse=True):
+        outer = tokens.pop(end - 1)
+        place = max(place for place, token in enumerate(tokens[: end - 1]) if "module" in token.facts)
+        tokens[place] = understood(
+            tokens[place].text, {"module": f"{tokens[place].facts['module']} {outer.facts['module']}"}
+        )
+    return Sentence(tokens)
 
 
 def _resolved(token: Token, names: Resolver) -> Token:
@@ -112,7 +171,7 @@ def _as_whatif(words: Sentence, notes: list[str]) -> Question | None:
     supposes = words.ends(TERMS["<supposes>"])
     if not supposes and not words.ends(TERMS["<asks-effect>"]):
         return None
-    question, reasons = _as_question("whatif", words, notes)
+    question, reasons, *_ = _as_question("whatif", words, notes)
     changes = question.filters.keys() & CHANGES
     # Other questions have sizes too, so a size among other words is a GPU's only if the question says so.
     is_only_size = changes <= {"gpu", "gpu_memory"} and (not supposes or (reasons and words.ends(TERMS["<any-size>"])))
@@ -123,8 +182,7 @@ def _as_whatif(words: Sentence, notes: list[str]) -> Question | None:
     return question
 
 
-def _as_question(name: str, sentence: Sentence, notes: list[str]) -> tuple[Question, list[str]]:
-    """The sentence read as the question `name`, and each reason why that would not be what was asked."""
+def _as_question(name: str, sentence: Sentence, notes: list[str]) -> _Reading:
     notes, reasons = list(notes), [row.argument for row in _matching(sentence, name, "refuse")]
     tokens = _replaced(sentence, name, notes).tokens
     filters = _filters(tokens, reasons)
@@ -139,11 +197,29 @@ def _as_question(name: str, sentence: Sentence, notes: list[str]) -> tuple[Quest
     shown_by = filters.pop("shown_by", None)
     usable = WORDS[name] | {f"@{how}={filters.get('group_by')}" for how in ("by", "which")}
     unused = [token for token in tokens if not (token.labels & usable or _filters([token], []))]
-    reasons += [_unused(token, name) for token in sorted(unused, key=lambda token: "@unknown" not in token.labels)]
+    ignored = [token.text for token in unused if _is_harmless(token, name, sentence)]
+    unused = [token for token in unused if not _is_harmless(token, name, sentence)]
+    reasons += [_unused(token, name) for token in unused]
+    if ignored:
+        notes.append(f"Ignored: {', '.join(map(repr, dict.fromkeys(ignored)))}.")
     for key, value in filters.items():
         if reason := CATALOG[name].objection(key, value):
             reasons.append(f"The {FILTERS[key].noun} cannot be applied: {reason}.")
-    return Question(name, checked(filters), tuple(dict.fromkeys(notes)), shown_by=shown_by), reasons
+    question = Question(name, checked(filters), tuple(dict.fromkeys(notes)), shown_by=shown_by)
+    return _Reading(question, reasons, ignored, [token.text for token in unused if "@unknown" in token.labels])
+
+
+def _is_harmless(token: Token, name: str, sentence: Sentence) -> bool:
+    """Whether the answer is the same without a word. In a what-if, any word but an adverb may be another change."""
+    places = {place for place, other in enumerate(sentence.tokens) if other is token}
+    if (
+        not places
+        or token.facts.keys() - {"name", "unknown"}
+        or token.number is not None
+        or token.labels & WORDS["<cues>"]
+    ):
+        return False
+    return not sentence.reach(TERMS["<matters>"], places) and (name != "whatif" or "-ly" in token.labels)
 
 
 def _filters(tokens: list[Token], reasons: list[str]) -> dict[str, str]:
@@ -170,8 +246,6 @@ def _unused(token: Token, name: str) -> str:
             f"memtrace cannot replay '{token.text}'. It can change the batch size, the sequence length, the GPU's "
             "memory (give it in GiB), the allocator's settings and the optimizer, and add checkpointing or sharding."
         )
-    if "@unknown" in token.labels:
-        return f"'{token.text}' is neither a word that memtrace can apply, nor the name of anything in the trace."
     if token.labels & {"#", "#.#"}:
         return (
             f"It is not clear what '{token.text}' refers to. Give it a noun or a unit, as in rank 3, cuda:3, step 3, "

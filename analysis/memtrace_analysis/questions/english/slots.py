@@ -27,9 +27,7 @@ class Slots:
         facts = [(key, value) for token in matched for key, value in token.facts.items() if value and key != "name"]
         self.key, self.value = facts[0] if facts else ("", "")
         self.values = ",".join(value for _, value in facts)
-        # Words that stand together name one module, as in "rotary embedding". Paths do not.
-        modules = [value for key, value in facts if key == "module"]
-        self.modules = ("," if re.search(r"[^\w ]", "".join(modules)) else " ").join(modules)
+        self.modules = " ".join(value for key, value in facts if key == "module")
         # Ordinals count from 0, and are left out beside other numbers, as in "the first 5 steps".
         numbers = [token for token in matched if token.labels & {"#", "#.#", "one"}]
         self.numbers = [self._whole(token) for token in numbers or matched if token.number is not None]

@@ -23,9 +23,13 @@ WORDS: dict[str, set[str]] = defaultdict(set)  # the labels that each question c
 KNOWN: set[str] = set()  # English, and so not a name from the trace
 
 
+def _words_of(phrase: str) -> list[str]:
+    return re.findall(r"(?<![@<={\w-])[a-z]\w*", phrase)
+
+
 def _add(sections: list[str], meaning: str, phrase: str) -> None:
     if sections not in (["lists"], ["refusals"], ["whatif"]):
-        KNOWN.update(re.findall(r"(?<![@<={\w-])[a-z]\w*", phrase))
+        KNOWN.update(_words_of(phrase))
     if meaning.startswith("<"):
         TERMS[meaning], WORDS[meaning] = compile_phrase(phrase, TERMS), set(re.findall(r"\w+", phrase))
         return
@@ -38,6 +42,8 @@ def _add(sections: list[str], meaning: str, phrase: str) -> None:
         kind = items.pop(0) if items[0] in ("default", "refuse", "evidence") else "replace"
         argument = "" if re.search("^@|=", items[-1]) else items.pop()
         facts = {key.lstrip("@"): value for key, _, value in (item.partition("=") for item in items)}
+        if kind == "evidence":
+            WORDS["<cues>"].update(f"{word}~" for word in _words_of(phrase))
         row = Row(compile_phrase(phrase, TERMS), kind, argument, facts)
         for name in sections:
             ROWS[name].append(row)

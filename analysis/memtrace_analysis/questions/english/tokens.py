@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from memtrace_analysis.questions.english.matching import Token
 from memtrace_analysis.questions.english.table import KNOWN, WORDS
-from memtrace_analysis.questions.names import Resolver
+from memtrace_analysis.questions.names import NOUNS, Resolver
 
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
@@ -29,7 +29,8 @@ _SIMPLER = (
     (r"(?<![\d,])(\d+),(\d{1,2})(?= ?[kmgt]i?b\b)", r"\1.\2"),
     (r"(?<=\d) ?(?:\.\.+|--|->|~) ?(?=\d)", "-"),
 )
-_NAMED = "region|module|op|function|host|file"
+_FILTERS = {noun: key for key, noun in NOUNS.items()} | {"host": "hosts"}
+_NAMED = "|".join(_FILTERS)
 _NOT_A_HOST = r"(?:gpu|cuda|rank|top|step|iter|device|card)-?\d+(?![\w-])|[a-z]+-(?:level|wide|side|by-)"
 # Where a group is named for a filter, its text is that filter's value. What no group matches is skipped.
 _PIECES = (
@@ -57,7 +58,7 @@ def word(text: str) -> Token:
     stems = {text.removesuffix(ending) + added for ending, added in _ENDINGS if text.endswith(ending)}
     stems |= {stem[:-1] for stem in stems if stem[-2:-1] == stem[-1:]}  # dropped, pinning
     labels = {*nouns, f"{text}!", *(f"{stem}~" for stem in nouns | {stem for stem in stems if len(stem) > 2})}
-    labels |= {f"-{ending}" for ending in ("s", "ed", "ing") if text.endswith(ending)}
+    labels |= {f"-{ending}" for ending in ("s", "ed", "ing", "ly", "est") if text.endswith(ending)}
     number = _NUMBERS.get(text, _INDEXES.get(text))
     if number is not None and number >= 0 and text != "one":  # "one" is mostly a pronoun
         labels.add("#" if text in _NUMBERS else "#th")
@@ -82,7 +83,11 @@ def split(text: str, names: Resolver, notes: list[str]) -> list[Token]:
             tokens.append(understood(piece["file"], {"file": piece["file"], "name": piece["file"]}))
             tokens += [word("line"), word(piece["line"])] if piece["line"] else []
         elif piece["quoted"]:
-            tokens += [word(piece["noun"]), _name(piece["quoted"])] if piece["noun"] else [_name(piece["quoted"])]
+            text = piece["quoted"]
+            facts = {_FILTERS[piece["noun"]]: text} if piece["noun"] else {}
+            tokens.append(
+                understood(text, facts | {"name": text} if "file" in facts else facts) if facts else _name(text)
+            )
         elif piece["comma"] or piece["conjunction"]:
             tokens.append(word("," if piece["comma"] else "and"))
         elif key := piece.lastgroup:
