@@ -106,6 +106,7 @@ def test_each_finding_links_to_its_own_oom(service, scenario, three_ooms, new_ta
     leak = page.locator(".finding:has(.kind:text-is('leak'))").text_content()
     assert "has already run out of memory" in leak and "will be full" not in leak
     assert "has already run out of memory" in job.among("leak")[0].summary
+    assert cells(page.locator("#waste"))[0][3].endswith("kept[*]")  # though `output` has the newest of its blocks
     assert re.search(r"iB in model\.\*", page.locator(".finding").first.inner_text())
     assert not re.search(r"(?<![.\[\w])\*", page.locator(".finding").first.inner_text())
 

@@ -1,5 +1,5 @@
--- The memory that each process's peak holds and does not need, or its OOM if one ended it: one row per device, kind
--- and call site. It is empty for a trace without usage facts. A block counts once, under the first kind that has a fix.
+-- The memory that each process's peak holds and does not need, or its OOM if one ended it: one row per device, kind,
+-- call site and, where that is the cause, variable. It is empty for a trace without usage facts. A block counts once, under the first kind that has a fix.
 -- Other columns are as in allocations.
 CREATE TABLE waste AS
 WITH chosen AS (
@@ -28,5 +28,5 @@ FROM chosen w
 JOIN _waste_candidates b ON (b.process_id, b.device, b.allocation_id) IS NOT DISTINCT FROM (w.process_id, w.device, w.allocation_id)
 JOIN _devices d ON d.process_id = w.process_id AND d.device = w.device
 LEFT JOIN _sites r ON r.process_id = w.process_id AND r.site_id = example.last_use_site_id
-GROUP BY w.process_id, d.host, d.rank, w.device, d.gpu_id, kind, w.site_id
-ORDER BY bytes DESC, w.process_id, w.device, kind, w.site_id
+GROUP BY w.process_id, d.host, d.rank, w.device, d.gpu_id, kind, w.site_id, if(w.cause = 'variable', paths, NULL)
+ORDER BY bytes DESC, w.process_id, w.device, kind, w.site_id, kept_by
