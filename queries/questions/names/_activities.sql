@@ -5,11 +5,12 @@ WITH stacks AS (
         stack_id,
         lower(string_agg(function, ' ') FILTER (is_user)) AS functions,
         arg_max((file, line), depth) AS outer_line,
+        bit_xor(hash(file, line, depth - coalesce(model_depth, 0))) FILTER (depth > coalesce(model_depth, 0)) AS model_call,
         min(depth) FILTER (regexp_matches(function, '(?i:(^|[._])loss(_fn|_func\w*)?)$|Loss$')) AS loss_depth,
         min(depth) FILTER (suffix(function, '_call_impl')) AS module_depth,
         bool_or(regexp_matches(function, '(^|\.)generate$')) AS in_generate,
         bool_or(regexp_matches(function, '(^|\.)_?prefill$')) AS in_prefill
-    FROM _stack_frames
+    FROM (SELECT *, max(depth) FILTER (suffix(function, '_call_impl')) OVER (PARTITION BY stack_id) AS model_depth FROM _stack_frames)
     GROUP BY stack_id
 ),
 containers AS (
@@ -30,6 +31,7 @@ described AS (
         regexp_matches(words, '(^|[ _./])(eval|evaluate|evaluation|val|valid|validate|validation)($|[ _./])')
             OR regexp_matches(words, '(^|[ ./])test(_step|_loop|_epoch)?($|[ /])')
             OR (phase = 'forward' AND NOT bool_or(builds_graph) OVER (PARTITION BY s.process_id, outer_line)) AS is_eval,
+        phase = 'forward' AND bool_or(builds_graph) OVER (PARTITION BY s.process_id, model_call) IS NOT false AS is_trained,
         min(s.site_id) FILTER (in_prefill) OVER (PARTITION BY s.process_id, outer_line) AS prefill_site_id
     FROM _sites s
     LEFT JOIN stacks USING (stack_id)
@@ -38,7 +40,7 @@ described AS (
 )
 SELECT 'eval' AS activity, process_id, site_id FROM described WHERE is_eval
 UNION ALL
-SELECT 'train', process_id, site_id FROM described WHERE phase IN ('forward', 'backward', 'optimizer') AND is_eval IS NOT true
+SELECT 'train', process_id, site_id FROM described WHERE (is_trained OR phase IN ('backward', 'optimizer')) AND is_eval IS NOT true
 UNION ALL
 SELECT 'loss', process_id, site_id FROM described WHERE is_loss
 UNION ALL
@@ -52,6 +54,6 @@ SELECT DISTINCT 'logits', d.process_id, d.site_id
 FROM described d
 JOIN _output_layers o USING (process_id)
 LEFT JOIN _block_shapes f ON (f.process_id, f.site_id) = (d.process_id, d.site_id)
-WHERE if(skipped_head IS NULL, width IS NOT NULL AND _has_last_dimension(shape, width), is_loss AND is_after_layers)
+WHERE if(skipped_head IS NULL, regexp_extract(shape, '(\d+)\]$', 1) = width::VARCHAR, is_loss AND is_after_layers)
     AND (d.module = o.module OR is_loss OR is_after_layers OR (d.module IS NULL AND d.site_id > o.site_id))
     AND phase <> 'optimizer'

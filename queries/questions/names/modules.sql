@@ -1,12 +1,5 @@
 CREATE MACRO _is_layer(name) AS regexp_full_match(name, 'layer (\d+|-1|\*)');
 
-CREATE MACRO _snake_case(name) AS
-lower(regexp_replace(regexp_replace(name, '([A-Z])([A-Z][a-z])', '\1_\2', 'g'), '([a-z\d])([A-Z])', '\1_\2', 'g'));
-CREATE MACRO _last_words(words) AS
-[array_to_string(string_split(words, '_')[n:], '_') FOR n IN generate_series(1, len(string_split(words, '_')))];
-CREATE MACRO _first_words(words) AS
-[array_to_string(string_split(words, '_')[:n], '_') FOR n IN generate_series(1, len(string_split(words, '_')))];
-
 -- A word as a regular expression over _module_names. Some parts of a model have several usual names.
 CREATE MACRO _spellings(word) AS '(?:' || CASE
     WHEN word IN ('attention', 'attn') THEN 'attention|attn'

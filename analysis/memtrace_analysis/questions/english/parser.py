@@ -77,6 +77,8 @@ def _likeliest(words: Sentence, sentence: Sentence, notes: list[str]) -> Questio
     if whole := next((each for each in readings if not each.reasons and not each.ignored), None):
         return whole.question
     if not readings[0].reasons:
+        if max(scores.values()) < _CLEAR and not words.ends(TERMS["<about-memory>"]):
+            raise _refusal(sentence, f"That was not understood: '{readings[0].ignored[0]}' may be what it is about.")
         return readings[0].question
     nearest = min((each for each in readings if each.reasons), key=lambda each: len(each.reasons))
     refusal = _refusal(sentence, nearest.reasons[0])
