@@ -127,6 +127,7 @@ def test_repeated_modules_are_folded_and_the_file_has_the_replayed_advice(llama,
     (trace, report), tab = llama, new_tab()
     page = tab.open(report)
     asked = rows_of("query", "top allocations by category", "--module", "model.layers.*.mlp", "--at", "failure", trace)
+    assert page.locator(".flame [title^='layers.*']").count() == 1 and not page.locator(".flame [title^='*']").count()
     box = page.locator(".flame button[title^='mlp']")
     assert box.locator("small").inner_text() == units.format_size(sum(row["bytes"] for row in asked))
     assert tab.holders()[0]["Module"].startswith("model.layers.*.") and "modeling_llama.py" in page.inner_text(

@@ -98,6 +98,7 @@ class Table(Noted):
 
 class Answer(Table):
     question: dict[str, Any] = Field(description="The question's `name` and `filters`, as it was read.")
+    names: dict[str, str] = Field(description="What each name in the filters was taken to mean.")
     reading: str
     sql: str
 

@@ -1,10 +1,10 @@
 const NARROWEST_BOX = 0.002;
 
-// A path is a list of [name, title] from the outside in.
+// A path is a list of [name, title] from the outside in. The `*` of merged layers stays with the name before it.
 function flamePath(holder, { flame, libraries }) {
   if (holder.is_rest) return [["smaller allocations"]];
   const leaf = [holder.op ?? partName(holder.category)];
-  if (flame !== "stack") return [...(holder.module?.split(".") ?? ["outside any module"]).map((name) => [name]), leaf];
+  if (flame !== "stack") return [...(holder.module?.split(/\.(?!\*)/) ?? ["outside any module"]).map((name) => [name]), leaf];
   const own = holder.stack.filter((frame) => frame.isUser || !frame.file);
   const frames = libraries || !own.some((frame) => frame.isUser) ? holder.stack : own;
   const path = frames.map(({ file, line, name }) => [`${where(file, line)} ${name === "<module>" ? "" : (name ?? "")}`.trim(), file]);
