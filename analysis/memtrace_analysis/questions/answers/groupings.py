@@ -18,7 +18,6 @@ _KEYS = dict.fromkeys(("pattern", "site", "rank", "device"), _SITE) | {
     "shape": ["dtype", "shape"],
     "function": ["file", "function"],
     "named_module": ["module"],
-    "model": ["module"],
 }
 
 
