@@ -74,7 +74,7 @@ def test_a_reported_fault_gets_its_real_fix_and_saving(reports, name):
 def test_after_an_oom_that_fix_comes_first_and_its_saving_is_a_lower_bound(reports, name):
     (_, fix, gib), peaks = FAULTS[name], {truth["scenario"]: truth["peak"] for truth in reports.truth}
     (oom,) = diagnoses.diagnosed(reports.directory / "runs" / f"{name}:{gib}", only=("oom",)).findings
-    assert fix in oom.options[0] and "batch size" not in oom.fix.replace("the batch size elsewhere", "")
+    assert fix in oom.options[0].text and "batch size" not in oom.fix.replace("the batch size elsewhere", "")
     finished = {truth["scenario"]: truth["finished"] for truth in reports.truth}
     assert (finished[f"{name}:{gib}"], finished[f"{name}:{gib}:--fixed"]) == (False, True)
     assert 0 < oom.saves_bytes <= 1.01 * (peaks[f"{name}:0"] - peaks[f"{name}:{gib}:--fixed"])

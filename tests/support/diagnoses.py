@@ -1,6 +1,7 @@
 """Diagnose a recorded job, and hold every finding to what all findings promise."""
 
 import functools
+import json
 import re
 
 import memtrace_analysis
@@ -8,6 +9,7 @@ from memtrace_analysis import findings, questions
 from memtrace_analysis.text import units
 
 _SIZE = re.compile(r"(?<![\w.])\d+(?:\.\d+)? (?:[KMGT]iB|B)\b")
+_DURATION = re.compile(r"(?<![\w.])\d+(?:\.\d+)? (?:ms|s|min|h|d)\b")
 
 
 @functools.cache
@@ -19,6 +21,7 @@ def diagnosed(path, attempt=None, only=None):
         for finding in diagnosis.findings:
             assert finding.fix and "None" not in finding.title
             _assert_evidence_has_the_figures(finding, trace.sql(finding.evidence_sql).rows.to_pylist())
+            _assert_json_has_the_figures(finding)
             if finding.question:
                 questions.parse(finding.question)
     return diagnosis
@@ -47,6 +50,25 @@ def only_problem(kind, path, attempt=None):
     raised = problems(path, attempt)
     assert [name for name, _ in raised] == [kind], raised
     return diagnosed(path, attempt).findings[0]
+
+
+def _numbers_in(value):
+    if isinstance(value, dict | list):
+        return {n for each in (value.values() if isinstance(value, dict) else value) for n in _numbers_in(each)}
+    return {value} if isinstance(value, int | float) else set()
+
+
+def _assert_json_has_the_figures(finding):
+    """Each size and duration in its sentences is one of its `facts`, and each saving belongs to one of its `fixes`."""
+    document = json.loads(json.dumps(finding.to_json()))
+    numbers = _numbers_in(document["facts"])
+    assert set(_SIZE.findall(document["summary"])) <= set(map(units.format_size, numbers)), document
+    durations = {units.format_duration(number * scale) for number in numbers for scale in (1, 1e9)}
+    assert set(_DURATION.findall(document["summary"])) <= durations, document
+    assert all(fix["text"] in document["fix"] for fix in document["fixes"])
+    assert document["fixes"][0]["saves_bytes"] == (document["saves_bytes"] or None)
+    savings = [units.format_size(fix["saves_bytes"]) for fix in document["fixes"] if fix["saves_bytes"]]
+    assert not finding.options or re.findall(r"\(saves (?:at least )?([\d.]+ \w+)", document["fix"]) == savings
 
 
 def _assert_evidence_has_the_figures(finding, rows):

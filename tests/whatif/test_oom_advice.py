@@ -89,6 +89,6 @@ def test_a_job_that_is_too_large_is_not_called_fragmented(record, cases):
     for failing, words, fixed in cases:
         oom, kinds = oom_of(job, failing, ("oom", "fragmentation", "leak"))
         assert kinds == ["oom"] and "fragmented" not in oom.summary, failing
-        assert words in oom.options[0] and says_lower_bound(oom), failing
+        assert words in oom.options[0].text and says_lower_bound(oom), failing
         assert fixed is None or truths_of(job)[fixed]["finished"]
         assert "dpo" not in failing or "from 4 to" in oom.fix

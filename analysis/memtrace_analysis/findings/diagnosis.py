@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import importlib
+import operator
 import pkgutil
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -16,13 +17,16 @@ from memtrace_analysis.engine.database import Database
 from memtrace_analysis.errors import MemtraceError, is_out_of_memory
 from memtrace_analysis.findings import kinds, requirements
 from memtrace_analysis.findings.context import Context
-from memtrace_analysis.findings.finding import SCHEMA, SEVERITIES, Finding
+from memtrace_analysis.findings.finding import SCHEMA, SEVERITIES, Finding, as_options
 from memtrace_analysis.findings.ranking import ranked
 from memtrace_analysis.result import Result
 from memtrace_analysis.text import units
 from memtrace_analysis.text.document import Document
 from memtrace_analysis.text.sections import Section
+from memtrace_analysis.whatif.advice import Advice
+from memtrace_analysis.whatif.changes import Changes
 
+T = TypeVar("T")
 _RESULTS = ("found", "clear", "unknown")
 _CHECKS = pa.schema(dict.fromkeys(("kind", "result", "reason"), pa.string()))
 _SAME_SITES = "SELECT site_id FROM _merged_sites WHERE process_id = $process_id AND list_contains($sites, merged_id)"
@@ -90,14 +94,14 @@ def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnos
             context.unchecked[kind] += requirements.not_recorded(kind, run)
             searched.append(kind)
 
-    if (stored := _stored(database, "findings", SCHEMA)) is None:
+    if (stored := _stored(database, "findings", _restored)) is None:
         found = [finding for kind in searched for finding in _find(context, kind)]
         findings = ranked(_with_saving(context, finding) for finding in ranked(found))
         findings = [_with_other_fixes(_with_fix_of_cause(finding, findings), findings) for finding in findings]
     else:
-        found = findings = [_restored(row) for row in stored if row["severity"] in SEVERITIES and row["kind"] in asked]
+        found = findings = [each for each in stored if each.severity in SEVERITIES and each.kind in asked]
 
-    rows = _stored(database, "checks", _CHECKS) or ()
+    rows = _stored(database, "checks", lambda rows: pa.Table.from_pylist(rows, _CHECKS).to_pylist()) or ()
     checks = {row["kind"]: Check(**row) for row in rows if row["result"] in _RESULTS and row["reason"]}
     faults = {finding.kind for finding in found if finding.harmless_reason is None}
     kinds_by_reason = defaultdict(set)
@@ -117,7 +121,7 @@ def diagnose(database: Database, only: Collection[str] | None = None) -> Diagnos
         for reason, names in sorted(kinds_by_reason.items())
     ]
     return Diagnosis(
-        rows=pa.Table.from_pylist([finding.to_json() for finding in findings], SCHEMA),
+        rows=_as_table(findings),
         notes=list(dict.fromkeys([*context.notes, *database.notes, *skipped])),
         findings=findings,
         checks=[checks[kind] for kind in asked],
@@ -174,13 +178,12 @@ def _with_other_fixes(finding: Finding, findings: list[Finding]) -> Finding:
         return finding
     places = {subject[:2] for subject in finding.subjects}
     options = [
-        f"apply the fix of the {other.kind} finding"
-        + (f" (saves {units.format_size(other.saves_bytes)})" if other.saves_bytes else "")
+        Advice(f"apply the fix of the {other.kind} finding", other.saves_bytes or 0)
         for other in sorted(findings, key=lambda each: (SEVERITIES.index(each.severity), -(each.saves_bytes or 0)))
         if other is not finding and (other.saves_bytes or other.severity == "warning")
         if any(subject[:2] in places for subject in other.subjects)
     ]
-    return replace(finding, fix="; or ".join([*options, finding.fix]), options=[*options, *finding.options])
+    return replace(finding, **as_options([*options, *finding.options]))
 
 
 def _check(context: Context, kind: str, found: list[Finding], shown: list[Finding]) -> Check:
@@ -200,19 +203,45 @@ def _check(context: Context, kind: str, found: list[Finding], shown: list[Findin
     return Check(kind, "clear", requirements.REQUIREMENTS[kind].if_clear)
 
 
-def _stored(database: Database, key: str, layout: pa.Schema) -> list[dict[str, Any]] | None:
+def _as_table(findings: list[Finding]) -> pa.Table:
+    """Each kind has its own facts, so that column has the fields of them all."""
+    rows = [finding.to_json() for finding in findings]
+    table = pa.Table.from_pylist(rows, SCHEMA)
+    for name in ("facts", "fixes"):
+        table = table.append_column(name, pa.array([row[name] for row in rows]))
+    return table
+
+
+def _stored(database: Database, key: str, read: Callable[[list[Any]], list[T]]) -> list[T] | None:
     """A thinned bundle lacks the rows behind its findings and checks, and carries those of the whole run instead."""
     stored = (process.mapping("bundle").get(key) for process in database.run.processes)
     documents = next((entry for entry in stored if isinstance(entry, list)), None)
     try:
-        return None if documents is None else list(pa.Table.from_pylist(documents, layout).to_pylist())
-    except (pa.ArrowException, AttributeError, TypeError, OverflowError):
+        return None if documents is None else read(documents)
+    except (pa.ArrowException, AttributeError, KeyError, TypeError, OverflowError):
         return None
 
 
-def _restored(row: dict[str, Any]) -> Finding:
-    title, _, rest = (row.pop("summary") or "").partition(". ")
-    texts = {name: row[name] or "" for name in ("kind", "fix", "evidence_sql")}
-    ranks = [rank for rank in row["ranks"] or () if rank is not None]
-    fields: dict[str, Any] = row | texts | {"ranks": ranks}
-    return Finding(title=title.removesuffix("."), details=[rest] if rest else [], **fields)
+def _restored(documents: list[Any]) -> list[Finding]:
+    findings = []
+    for document, row in zip(documents, pa.Table.from_pylist(documents, SCHEMA).to_pylist(), strict=True):
+        title, _, rest = (row.pop("summary") or "").partition(". ")
+        row |= {name: row[name] or "" for name in ("kind", "fix", "evidence_sql")}
+        row |= {
+            "ranks": [rank for rank in row["ranks"] or () if rank is not None],
+            "facts": {**document.get("facts", {})},
+        }
+        options = [_restored_fix(fix) for fix in document.get("fixes", ()) if fix["text"] != row["fix"]]
+        findings.append(Finding(title=title.removesuffix("."), details=[rest] if rest else [], options=options, **row))
+    _as_table(findings)  # raises if their types conflict
+    return findings
+
+
+def _restored_fix(fix: dict[str, Any]) -> Advice:
+    return Advice(
+        str(fix["text"]),
+        operator.index(fix["saves_bytes"] or 0),
+        None if fix["is_enough"] is None else bool(fix["is_enough"]),
+        changes=Changes(**fix["changes"]) if fix["changes"] else None,
+        is_lower_bound=bool(fix["is_lower_bound"]),
+    )

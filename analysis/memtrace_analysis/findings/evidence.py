@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 from memtrace_analysis.engine import syntax
@@ -91,6 +92,13 @@ class Evidence:
             return f"{question} on pid {worst['process_pid']}" if worst.get("process_pid") else question
         return f"{question} on rank {worst['rank']}"
 
+    def facts(self, columns: str, **more: Any) -> dict[str, Any]:
+        """The worst row's values, and under `ranges` the lowest and highest of each size in which the rows differ."""
+        facts = picked(self.rows[0], columns)
+        sizes = ({row[name] for row in self.rows} - {None} if name.endswith("bytes") else () for name in facts)
+        ranges = {name: [min(each), max(each)] for name, each in zip(facts, sizes, strict=True) if len(each) > 1}
+        return facts | more | ({"ranges": ranges} if ranges else {})
+
     def finding(self, labels: Labels | None = None, **fields: Any) -> Finding:
         """Unless `fields` say otherwise, it is about every row's memory, at the worst row's device and line."""
         usual: dict[str, Any] = {name: self.rows[0].get(name) for name in ("device", "file", "line")}
@@ -132,6 +140,15 @@ def rule(query: str, *columns: str, only_if: Iterable[str] = (), **parameters: A
         return find
 
     return decorate
+
+
+def picked(row: Row, columns: str) -> dict[str, Any]:
+    """`columns` has spaces between their names."""
+    return {name: float(row[name]) if isinstance(row[name], Decimal) else row[name] for name in columns.split()}
+
+
+def entries(rows: Iterable[Row] | None, columns: str) -> list[dict[str, Any]]:
+    return [picked(row, columns) for row in rows or ()]
 
 
 def _condition(name: str, values: list[Any]) -> str:

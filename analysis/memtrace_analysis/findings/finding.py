@@ -1,7 +1,7 @@
 """One fault, with its evidence and its fix."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow as pa
 from memtrace_analysis.text.formats import markdown_text
 from memtrace_analysis.text.sections import Section
 from memtrace_analysis.text.units import format_size
+from memtrace_analysis.whatif.advice import Advice
 from memtrace_analysis.whatif.changes.fixes import Fix
 
 SEVERITIES = ("error", "warning", "info")
@@ -54,7 +55,8 @@ class Finding:
     saves_bytes: int | None = None  # how far the fix lowers the peak in a replay
     peak_bytes: int | None = None  # before that, if it is to be shown
     replayed_fix: Fix | None = None  # the fix as a change to the recorded blocks, which gives `saves_bytes`
-    options: Sequence[str] = ()  # the parts of a fix that offers several, each with its saving
+    options: Sequence[Advice] = ()  # the parts of a fix that offers several, each with its saving
+    facts: Mapping[str, Any] = field(default_factory=dict)  # the figures in its sentences; their names are public
     details: Sequence[str] = ()  # sentences that say why
     labelled: Sequence[tuple[str, str]] = ()  # such as ("Created by", "barrier at train.py:41")
     question: str | None = None  # what to ask `memtrace query` in order to see more
@@ -77,7 +79,7 @@ class Finding:
     def remedy(self) -> list[tuple[str, str]]:
         """The fix and its saving, as labelled lines."""
         if self.options:
-            return [("Or" if index else "Fix", option) for index, option in enumerate(self.options)]
+            return [("Or" if index else "Fix", str(option)) for index, option in enumerate(self.options)]
         if not self.saves_bytes:
             return [("Fix", self.fix)]
         effect = " of peak memory"
@@ -101,4 +103,21 @@ class Finding:
         return "\n\n".join([f"### {self.severity}: {markdown_text(self.kind)}", explanation, "\n".join(lines)])
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in SCHEMA.names}
+        fixes = list(map(_fix_as_json, self.options or [Advice(self.fix, self.saves_bytes or 0)]))
+        facts = {"bytes": self.bytes, **self.facts}
+        return {name: getattr(self, name) for name in SCHEMA.names} | {"facts": facts, "fixes": fixes}
+
+
+def as_options(found: Sequence[Advice]) -> dict[str, Any]:
+    """The fields of a Finding that offers these fixes, the best first."""
+    return {"fix": "; or ".join(map(str, found)), "options": found, "saves_bytes": found[0].saves or None}
+
+
+def _fix_as_json(fix: Advice) -> dict[str, Any]:
+    return {
+        "text": fix.text,
+        "saves_bytes": fix.saves or None,
+        "is_lower_bound": fix.is_lower_bound and fix.saves > 0,
+        "is_enough": fix.is_enough,
+        "changes": fix.changes and {name: value for name, value in asdict(fix.changes).items() if value is not None},
+    }

@@ -44,18 +44,26 @@ def settled(context: Context, ooms: Iterable[Row]) -> list[Row]:
 
 
 def describe(predictor: Predictor) -> str | None:
+    if not (known := facts(predictor)):
+        return None
+    step = predictor.whole_step
+    sizes = f"{format_size(known['whole_step_bytes'])}, and {format_size(known['usable_bytes'])} is available"
+    to_come = [f"{count(step.layers[1], 'layer')} after {step.layers[0]}"] if step.layers else []
+    to_come += ["the optimizer's state"] * bool(step.pending.state_bytes)
+    to_come += ["the gradients"] * bool(step.pending.gradient_bytes)
+    if step.is_known or not to_come:
+        return f"needs about {sizes}, if it goes on as an earlier one did"
+    return f"needs at least {sizes}. Still to come were {words.listed(to_come)}"
+
+
+def facts(predictor: Predictor) -> dict[str, int]:
     """What the whole step needs, if that is more than the failure shows."""
     with contextlib.suppress(MemtraceError):
         step, needed = predictor.whole_step, predictor.unchanged
         if needed.highest_allocated > 1.02 * predictor.recorded().highest_allocated and needed.capacity.usable:
-            sizes = f"{format_size(needed.highest_allocated)}, and {format_size(needed.capacity.usable)} is available"
-            to_come = [f"{count(step.layers[1], 'layer')} after {step.layers[0]}"] if step.layers else []
-            to_come += ["the optimizer's state"] * bool(step.pending.state_bytes)
-            to_come += ["the gradients"] * bool(step.pending.gradient_bytes)
-            if step.is_known or not to_come:
-                return f"needs about {sizes}, if it goes on as an earlier one did"
-            return f"needs at least {sizes}. Still to come were {words.listed(to_come)}"
-    return None
+            sizes = {"whole_step_bytes": needed.highest_allocated, "usable_bytes": needed.capacity.usable}
+            return sizes | {"whole_step_is_known": step.is_known}
+    return {}
 
 
 def _step_fits(context: Context, oom: Row) -> bool:

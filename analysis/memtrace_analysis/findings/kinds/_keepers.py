@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.findings import Evidence, Finding, Row, Subject
+from memtrace_analysis.findings import Evidence, Finding, Row, Subject, picked
 from memtrace_analysis.text import heap_scans, words
 
 _SUBJECTS = pa.schema({"process_id": pa.int32(), "device": pa.string(), "site_id": pa.int32()})
@@ -34,6 +34,10 @@ def _quoted(path: str) -> str:
 def fields(keeper: Row | None) -> dict[str, Any]:
     """Those of a finding that names it, and so is about the time of the heap scan that saw it."""
     return {"kept_by": keeper["path"], "seen_ns": keeper["scan_ns"]} if keeper else {}
+
+
+def facts(keeper: Row | None) -> dict[str, Any] | None:
+    return picked(keeper, "path via kind bytes blocks entries limit shown_share") if keeper else None
 
 
 def describe(keeper: Row) -> str:
@@ -111,4 +115,5 @@ def with_keeper(evidence: Evidence, finding: Finding, sites: Sequence[Subject] =
     keeper = rows[0]["keeper"]
     labelled = [("Kept by", describe(keeper)), *finding.labelled]
     remedy = fix(keeper) if keeper["on_ctx"] else finding.fix
-    return dataclasses.replace(finding, labelled=labelled, fix=remedy, **fields(keeper))
+    figures = {**finding.facts, "keeper": facts(keeper)}
+    return dataclasses.replace(finding, labelled=labelled, fix=remedy, facts=figures, **fields(keeper))

@@ -3,7 +3,7 @@
 from operator import itemgetter
 from typing import Any
 
-from memtrace_analysis.findings import Row
+from memtrace_analysis.findings import Row, picked
 from memtrace_analysis.findings.kinds._group_calls import SLACK_NS, GroupCall, is_stuck
 from memtrace_analysis.findings.kinds._mismatch_causes import POINT_TO_POINT, explain
 from memtrace_analysis.findings.mismatch import name_group
@@ -12,6 +12,7 @@ from memtrace_analysis.text.units import count, format_duration, format_size
 
 _SAME_ORDER = "have every rank call the collectives of these groups in the same order"
 _BATCH_THEM = "put the sends and receives in one batch_isend_irecv, or have every other rank receive first"
+_ARGUMENTS = "bytes dtype agreed_elements peer_rank"
 _MAX_WAITS = 4
 
 
@@ -31,14 +32,21 @@ def _counterpart(row: Row) -> str:
     return _named(row)
 
 
-def _blaming(row: Row, ranks: list[Row], **fields: Any) -> dict[str, Any]:
-    return {name: row[name] for name in ("bytes", "file", "line")} | {"ranks": words.ranks_of(ranks)} | fields
+def _blaming(row: Row, ranks: list[Row], waiting: list[Row], facts: Row | None = None, **fields: Any) -> dict[str, Any]:
+    waits = {"waiting_ranks": words.ranks_of(waiting), "waited_ns": _wait(waiting)["waited_ns"] if waiting else None}
+    fields |= {"ranks": words.ranks_of(ranks), "facts": picked(row, "op seq group_name") | waits | (facts or {})}
+    return picked(row, "bytes file line") | fields
+
+
+def _wait(rows: list[Row]) -> Row:
+    """The first timeout ends the wait. The other ranks may last much longer, until they are ended too."""
+    timed_out = [row for row in rows if row["timed_out"]]
+    return min(timed_out, key=itemgetter("end_ns")) if timed_out else max(rows, key=itemgetter("waited_ns"))
 
 
 def _waited(rows: list[Row], call: str = "that call") -> str:
-    """The first timeout ends the wait. The other ranks may last much longer, until they are ended too."""
-    first = min((row for row in rows if row["timed_out"]), key=itemgetter("end_ns"), default=None)
-    who, waited = words.subject(rows), format_duration((first or max(rows, key=itemgetter("waited_ns")))["waited_ns"])
+    wait = _wait(rows)
+    who, waited, first = words.subject(rows), format_duration(wait["waited_ns"]), wait if wait["timed_out"] else None
     if not first and any(row["ending"] == "running" and row["outcome"] != "failed" for row in rows):
         return f"{who} {words.either(rows, 'has', 'have')} waited {waited} so far in {call}"
     if first and first["on_gpu"]:
@@ -76,6 +84,8 @@ def different_arguments(call: GroupCall, more: int = 0) -> dict[str, Any]:
     return _blaming(
         other,
         call.entered if len(call.differing) == len(call.expected) else call.differing,
+        call.stuck,
+        picked(other, _ARGUMENTS) | {"expected": picked(usual, f"op {_ARGUMENTS}")},
         title=f"{words.subject(call.differing)} called {_named(other)} with {_arguments(other, usual)}, and {rest}"
         f" with {_arguments(usual, other)}",
         details=[f"{_waited(call.stuck)}.", position(usual, more)] if call.stuck else [],
@@ -117,7 +127,7 @@ def never_called(alike: list[GroupCall]) -> dict[str, Any]:
     elif first.stuck:  # the call returned without the others, as a broadcast's does on its source
         details.insert(1, f"{_waited(first.stuck)}.")
     flagged = odd + first.expected if is_tie else odd
-    return _blaming(blamed, flagged, title=title, details=list(filter(None, details)), fix=fix)
+    return _blaming(blamed, flagged, waiting or first.stuck, title=title, details=list(filter(None, details)), fix=fix)
 
 
 def _instead(rows: list[Row], call: GroupCall) -> str:
@@ -148,9 +158,10 @@ def too_slow(call: GroupCall) -> dict[str, Any] | None:
     if call.differing or not late or not call.timed_out:
         return None
     fix = "raise the process group's timeout, or spread the work that only some ranks do, such as evaluation or saving"
+    late_ns = None
     if all(row["op"] for row in late):
-        delay = format_duration(late[0]["start_ns"] - usual["start_ns"])
-        what = f"reached {_named(late[0])}, but {delay} later than the others"
+        late_ns = late[0]["start_ns"] - usual["start_ns"]
+        what = f"reached {_named(late[0])}, but {format_duration(late_ns)} later than the others"
     elif all(
         row["ending"] != "clean" and _was_busy(row, call) and (row["steps"] or 0) <= (usual["step"] or 0)
         for row in late
@@ -161,6 +172,8 @@ def too_slow(call: GroupCall) -> dict[str, Any] | None:
     return _blaming(
         usual,
         late,
+        call.stuck,
+        {"late_ns": late_ns},
         title=f"The wait for {words.whose(late)} timed out: {words.either(late, 'it', 'they')} {what}",
         details=[f"{_waited(call.stuck)}.", position(usual)],
         fix=fix if late[0]["op"] else f"{fix}; if that rank skips the call altogether, make it call it",
@@ -182,7 +195,9 @@ def never_finished(call: GroupCall) -> dict[str, Any]:
         why = "Every rank of the group made the same call in time, so the cause is probably outside PyTorch."
         fix = "run again with NCCL_DEBUG=WARN, and look for a network fault, an Xid error in dmesg or a hung kernel"
     details = [f"{_waited(call.stuck)}.", position(usual), why]
-    return _blaming(usual, call.stuck, title=f"{words.capitalised(_named(usual))} timed out", details=details, fix=fix)
+    return _blaming(
+        usual, call.stuck, call.stuck, title=f"{words.capitalised(_named(usual))} timed out", details=details, fix=fix
+    )
 
 
 def deadlock(calls: list[GroupCall]) -> dict[str, Any]:
@@ -199,6 +214,7 @@ def deadlock(calls: list[GroupCall]) -> dict[str, Any]:
     return _blaming(
         odd[0],
         odd,
+        everyone,
         title=f"{who} are deadlocked: they make their calls on"
         f" {words.listed(name_group(rows[0]) for _, rows in waits)} in different orders",
         details=[*details, f"{_waited(everyone, 'those calls')}."],
@@ -233,6 +249,7 @@ def opposite_orders(rows: list[Row], stopped: bool, completed: bool) -> dict[str
     return _blaming(
         odd[0],
         firsts if len(odd) == len(usual) else odd,
+        rows if stopped and not completed else [],
         title=f"{words.subject(odd)} and {words.whose(usual)} use {name_group(rows[0])} and"
         f" {name_group(rows[1])} in opposite orders",
         details=details,

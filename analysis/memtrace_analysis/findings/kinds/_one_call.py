@@ -33,6 +33,7 @@ def find(evidence: Evidence, worst: Row) -> Finding | None:
         title=f"{evidence.ranks_and('need')} {evidence.amount('bytes')} for one call on the whole batch",
         details=[f"The peak is {evidence.size('peak_bytes')}. The job's other work needs far less."],
         labels={"Called at": words.where(worst["call"])},
+        facts=evidence.facts("bytes peak_bytes", cause="one_call"),
         bytes=worst["bytes"],
         fix=split.fix,
         saves_bytes=split.saves,

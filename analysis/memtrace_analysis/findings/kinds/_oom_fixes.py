@@ -1,9 +1,9 @@
 """What to change after an OOM: whatever used up the memory, and otherwise what a replay shows to help."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from memtrace_analysis.findings import Context, Row, oom_step
+from memtrace_analysis.findings.finding import as_options
 from memtrace_analysis.findings.kinds import _keepers, _one_call, _oom_special_cases, _waste
 from memtrace_analysis.text import words
 from memtrace_analysis.whatif import advice
@@ -27,12 +27,12 @@ _BY_VERDICT = {
     "unrecorded": "record again with PyTorch's default allocator and the native recorder, to see what holds the memory",
     "deferred": WAIT_INSTEAD,
 }
-_MAX_OPTIONS = 4
+MAX_OPTIONS = 4
 _MANY_ENTRIES = 16
 
 
 def choose(context: Context, oom: Row) -> dict[str, Any]:
-    """The fields of a Finding that say what to do. Its `labels` are to be added to the finding's own."""
+    """The fields of a Finding that say what to do. Its `labels` and `facts` are to be added to the finding's own."""
     if oom["verdict"] in _BY_VERDICT:
         return {"fix": _BY_VERDICT[oom["verdict"]]}
     if oom["verdict"] == "starved":
@@ -55,7 +55,7 @@ def choose(context: Context, oom: Row) -> dict[str, Any]:
     if not found[0].is_enough and predictor.history.tensors:
         command = dry_run_command(context.run, predictor.device)
         labels["Note"] = f"the trace gives only a lower bound on what the job needs. To check a fix, run {command}"
-    return as_options(found) | {"labels": labels}
+    return as_options(found[:MAX_OPTIONS]) | {"labels": labels, "facts": oom_step.facts(predictor)}
 
 
 def _of_the_cause(oom: Row) -> dict[str, Any]:
@@ -83,11 +83,6 @@ def _shrink_the_cache(oom: Row) -> str:
     if oom["releasable_bytes"] is not None and oom["releasable_bytes"] < oom["cached_bytes"] / 10:
         return f"{fix}. The cached segments also contain live tensors, so empty_cache() would not help"
     return f"call torch.cuda.empty_cache() before this line; or {fix}"
-
-
-def as_options(found: Sequence[Advice]) -> dict[str, Any]:
-    options = list(map(str, found[:_MAX_OPTIONS]))
-    return {"fix": "; or ".join(options), "options": options, "saves_bytes": found[0].saves or None}
 
 
 def _without_replay(oom: Row, predictor: Predictor | None) -> str:

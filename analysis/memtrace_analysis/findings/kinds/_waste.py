@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from memtrace_analysis.engine.definitions import load
-from memtrace_analysis.findings import Context, Evidence, Finding, Row
+from memtrace_analysis.findings import Context, Evidence, Finding, Row, picked
 from memtrace_analysis.findings.kinds import _waste_messages
 from memtrace_analysis.text import words
 from memtrace_analysis.whatif.changes.waste import without_waste
@@ -113,6 +113,8 @@ def _finding(everything: Evidence, saving: Saving) -> Finding:
         ranks=words.ranks_of(shared.rows),
         subjects=replace(everything, rows=[*rows, *alike]).subjects,
         bytes=sum(row["wasted_bytes"] for row in rows),
+        facts=picked(worst, "cause is_certain peak_bytes dtype block_bytes read_bytes source_bytes source_dtype")
+        | {"shape": worst["shape"] and str(worst["shape"])},
         fix=_waste_messages.fix(rows),
         kept_by=", ".join(_waste_messages.keepers(rows)) or None,
         saves_bytes=saving.saves,

@@ -27,6 +27,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
         f" on {words.either(rows, 'the GPU of', 'each GPU of')} {words.whose(rows)}",
         details=details,
         labels={"First used at": words.where(worst)},
+        facts=evidence.facts("nccl_bytes groups smallest_bytes largest_bytes redundant_groups redundant_bytes"),
         bytes=worst["nccl_bytes"],
         fix=fix,
         question=f"breakdown of {worst['device']}",

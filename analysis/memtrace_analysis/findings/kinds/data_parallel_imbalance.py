@@ -1,6 +1,6 @@
 """Under DataParallel, one GPU carries the gathered outputs, the loss or the training state."""
 
-from memtrace_analysis.findings import Evidence, Finding, Row, rule
+from memtrace_analysis.findings import Evidence, Finding, Row, entries, rule
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
@@ -28,6 +28,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
         f" {evidence.size('excess_bytes')} above the other {'GPU' if worst['gpus'] == 2 else 'GPUs'}",
         details=[why, f"The same happens on {words.who(ranks)}."] if len(ranks) > 1 else [why],
         labels={words.capitalised(row["part"]): _part(row) for row in parts},
+        facts=evidence.facts("cause gpus peak_bytes excess_bytes", parts=entries(parts, "part bytes file line")),
         bytes=worst["excess_bytes"],
         file=blamed["file"],
         line=blamed["line"],

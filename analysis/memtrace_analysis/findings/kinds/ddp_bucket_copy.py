@@ -16,6 +16,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
         title=f"{evidence.ranks_and('hold')} a second copy of the gradients, {evidence.amount('trainable_bytes')}",
         details=["DDP copies each gradient into a bucket to all-reduce it, and always keeps the buckets.", saving],
         labels={"Wrapped at": words.where(worst)},
+        facts=evidence.facts("trainable_bytes gradient_bytes_at_peak peak_bytes"),
         bytes=worst["trainable_bytes"],
         fix="pass gradient_as_bucket_view=True to DistributedDataParallel",
         replayed_fix=fixes.share_buckets,

@@ -19,6 +19,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
         ],
         labels={"Peak at": words.call_site(worst)},
         bytes=worst["extra_bytes"],
+        facts=evidence.facts("module step extra_bytes usual_bytes peak_bytes"),
         fix=_FIX,
         saves_bytes=worst["extra_bytes"],
         question=evidence.on_rank(f"top allocations on {worst['device']} in step {worst['step']}"),

@@ -29,6 +29,7 @@ def find(context: Context) -> Iterator[Finding]:
         title=f"{other} holds {format_size(held)} on {count(len(rows), 'GPU') if len(rows) > 1 else gpu},"
         f" which {words.who(ranks) if ranks else 'the job'} {'use' if len(ranks) > 1 else 'uses'}",
         details=[detail],
+        facts=evidence.facts("gpu_index pids foreign_bytes total_bytes", gpus=len(rows)),
         bytes=held,
         fix=f"{fix}, or choose a free GPU with CUDA_VISIBLE_DEVICES",
         question=f"breakdown of {worst['device']}",

@@ -1,6 +1,7 @@
 """Memory that the caching allocator reserves and cannot use: in split segments, on busy streams or in private pools."""
 
-from memtrace_analysis.findings import Context, Evidence, Finding, Row, oom_step, rule
+from memtrace_analysis.findings import Context, Evidence, Finding, Row, entries, oom_step, rule
+from memtrace_analysis.findings.finding import as_options
 from memtrace_analysis.findings.kinds._oom_fixes import WAIT_INSTEAD
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
@@ -19,7 +20,7 @@ def find(context: Context) -> list[Finding]:
 def _at_an_oom(evidence: Evidence, worst: Row) -> Finding | None:
     if worst["oom_id"] in oom_step.not_fragmented(evidence.context):
         return None
-    request, saves = evidence.size("requested_bytes"), None
+    request, setting = evidence.size("requested_bytes"), None
     details = [f"Together with the memory that was free, that would have been enough for the {request} that failed."]
     if (worst["private_free_bytes"] or 0) > worst["cached_bytes"] / 2:
         details.append(f"{evidence.size('private_free_bytes')} of it is in private pools, which nothing else can use.")
@@ -32,8 +33,7 @@ def _at_an_oom(evidence: Evidence, worst: Row) -> Finding | None:
             details.append(f"The largest free block was {evidence.size('largest_free_bytes')}.")
         fix = "allocate the long-lived tensors that keep these segments in use before the large temporary ones"
         predictor = evidence.context.predictor_at(worst)
-        if predictor and (setting := advice.better_setting(predictor)):
-            fix, saves = f"{setting.text}, or {fix}", setting.saves
+        setting = advice.better_setting(predictor) if predictor else None
     blockers = [
         f"{words.allocations(each)}, which keeps {format_size(each['free_bytes'])} of free memory from being released"
         for each in worst["blockers"] or ()
@@ -44,9 +44,12 @@ def _at_an_oom(evidence: Evidence, worst: Row) -> Finding | None:
         " but unallocated",
         details=details,
         labels={"Still live": blockers},
+        facts=evidence.facts(
+            "cached_bytes requested_bytes largest_free_bytes private_free_bytes other_stream_free_bytes",
+            lines=entries(worst["blockers"], "op file line bytes blocks free_bytes"),
+        ),
         bytes=worst["cached_bytes"],
-        fix=fix,
-        saves_bytes=saves,
+        **as_options([*filter(None, [setting]), advice.Advice(fix)]),
         seen_ns=worst["ts_ns"],
         question=evidence.on_rank("fragmentation"),
     )
@@ -64,6 +67,7 @@ def _waiting_for_streams(evidence: Evidence, worst: Row) -> Finding:
             f" {evidence.size('peak_allocated_bytes')}.",
         ],
         labels={"Allocated by": words.call_site(worst)},
+        facts=evidence.facts("waiting_bytes peak_reserved_bytes peak_allocated_bytes"),
         bytes=worst["waiting_bytes"],
         fix=WAIT_INSTEAD,
         question=evidence.on_rank("fragmentation"),
@@ -78,6 +82,7 @@ def _in_private_pools(evidence: Evidence, worst: Row) -> Finding:
         " such as those of CUDA graphs",
         details=[f"There are {worst['pools']:,} pools, {evidence.size('pool_bytes')} in all, which share no memory."],
         labels={"Reserved at": words.call_site(worst)},
+        facts=evidence.facts("pools pool_bytes pool_free_bytes"),
         bytes=worst["pool_free_bytes"],
         fix=SHARE_A_POOL,
         question=evidence.on_rank("fragmentation"),

@@ -19,6 +19,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
             " been created, however much memory they hold.",
         ],
         labels={"Allocated by": words.call_site(worst)},
+        facts=evidence.facts("waiting_bytes waiting_blocks collected_bytes peak_bytes"),
         bytes=worst["waiting_bytes"],
         fix="break the cycle (an object that refers to itself, a closure, a stored exception) with del or a"
         " weakref, or else call gc.collect() after every step",

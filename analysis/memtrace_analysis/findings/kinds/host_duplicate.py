@@ -1,6 +1,6 @@
 """The ranks of a host each hold a private copy of the same CPU tensors."""
 
-from memtrace_analysis.findings import Evidence, Finding, Row, rule
+from memtrace_analysis.findings import Evidence, Finding, Row, entries, rule
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 
@@ -51,6 +51,11 @@ def find(evidence: Evidence, worst: Row) -> Finding:
             "Loaded at": [_line(row) for row in lines if row["origin"] == "torch.load"],
             "Built at": [_line(row) for row in lines if row["origin"] != "torch.load"],
         },
+        facts=evidence.facts(
+            "usage host_copy_bytes host_held_bytes limit_bytes",
+            hosts=hosts,
+            lines=entries(lines, "file line copy_bytes"),
+        ),
         bytes=saving,
         fix=fix,
         question="top allocations on cpu",

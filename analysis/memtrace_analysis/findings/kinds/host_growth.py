@@ -1,7 +1,5 @@
 """Host RAM grows outside tensors, or in DataLoader workers."""
 
-from collections.abc import Iterator
-
 from memtrace_analysis.findings import Evidence, Finding, Row, Subject, rule
 from memtrace_analysis.text import units, words
 
@@ -51,14 +49,21 @@ def find(evidence: Evidence, worst: Row) -> Finding:
     in_workers = worst["cause"] in ("copied", "worker")
     # These also grow with whatever else a leaking process keeps, on any device.
     device = None if worst["cause"] in ("private", "new_highs", "in_op") else "cpu"
+    unit, left = "step" if worst["by_step"] else "second", _time_left(evidence, worst)
+    details = [why, f"It grows by {evidence.size('rate_bytes')} per {unit}."] if worst["rate_bytes"] else [why]
+    if left is not None:
+        details.append(f"At this rate the host runs out of RAM in about {units.count(left, f'more {unit}')}.")
     labels = {"Grew in" if worst["in_op"] else "Grew before": words.call_site(worst)}
     if in_workers:
         labels = {"DataLoader": f"{worst['workers']} workers, read at {words.where(worst)}"}
     return evidence.finding(
         severity="info" if worst["cause"] == "kept" else "warning",
         title=f"{words.subject(evidence.rows)} gained {evidence.sizes('growth_bytes')} {what}",
-        details=[why, *_rate(evidence, worst)],
+        details=details,
         labels=labels if worst["file"] else None,
+        facts=evidence.facts(
+            "cause growth_bytes workers", **{f"bytes_per_{unit}": worst["rate_bytes"], f"{unit}s_left": left}
+        ),
         bytes=worst["growth_bytes"],
         fix=fix,
         question=evidence.on_rank("host memory of dataloader workers" if in_workers else "host memory"),
@@ -67,12 +72,9 @@ def find(evidence: Evidence, worst: Row) -> Finding:
     )
 
 
-def _rate(evidence: Evidence, worst: Row) -> Iterator[str]:
-    if not worst["rate_bytes"]:
-        return
-    unit = "step" if worst["by_step"] else "second"
-    yield f"It grows by {evidence.size('rate_bytes')} per {unit}."
-    if worst["free_bytes"] is not None and worst["cause"] != "op_cache":  # the cache has a limit, which is not known
-        on_host = sum(row["rate_bytes"] or 0 for row in evidence.rows if row["host"] == worst["host"])
-        left = units.count(max(worst["free_bytes"], 0) // on_host, f"more {unit}")
-        yield f"At this rate the host runs out of RAM in about {left}."
+def _time_left(evidence: Evidence, worst: Row) -> int | None:
+    """In steps or seconds, as the rate is. An op's cache has a limit, which is not known."""
+    if not worst["rate_bytes"] or worst["free_bytes"] is None or worst["cause"] == "op_cache":
+        return None
+    on_host = sum(row["rate_bytes"] or 0 for row in evidence.rows if row["host"] == worst["host"])
+    return int(max(worst["free_bytes"], 0) // on_host)

@@ -86,6 +86,7 @@ def _finding(evidence: Evidence, endings: list[Row]) -> Finding:
         details=[*_circumstances(evidence, endings), *_consequences(endings, rows)],
         device="cpu" if worst["oom_killed"] else None,
         bytes=worst["host_bytes"] if worst["oom_killed"] else None,
+        facts=evidence.facts("steps host_bytes last_used_bytes limit_bytes oom_killed reported"),
         fix=_fix(worst),
         question="host memory",
         failed_ns=min(row["last_seen_ns"] for row in rows),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from memtrace_analysis.findings import Context, Evidence, Finding, Row, Subject, rule
+from memtrace_analysis.findings import Context, Evidence, Finding, Row, Subject, entries, picked, rule
 from memtrace_analysis.findings.kinds import _keepers
 from memtrace_analysis.findings.kinds.fragmentation import SHARE_A_POOL
 from memtrace_analysis.text import units, words
@@ -14,6 +14,8 @@ _LEAST_LINE_SHARE = 0.01  # of the growth; a line that allocates less is not lis
 _FAR_OFF_STEPS = 10**7
 _FAR_OFF_SECONDS = 30 * 86_400
 _MORE_SPECIFIC = ("rpc_retained", "unused_graph", "gc_retained")
+_GROWTH = "harmless_reason growth_bytes growth_blocks block_limit"
+_FORECAST = ("steps_left", "seconds_left")
 _NO_FIX = "none needed"
 _IF_RESULTS_FIT = "none needed if they all fit; otherwise move each to the CPU, or reduce it, as it is produced"
 _IF_READ = "The job reads its old entries, as it does those of a replay buffer or a cache."
@@ -72,6 +74,13 @@ def _growing(evidence: Evidence, worst: Row) -> Finding:
         details=list(_details(evidence, worst)),
         labels={"Kept by": keeper and _kept_by(keeper), "Allocated": map(words.allocations, lines)},
         bytes=worst["growth_bytes"],
+        facts=evidence.facts(
+            f"{_GROWTH} kept_bytes bytes_per_step bytes_per_entry bytes_per_second first_step last_step"
+            " heap_growth_bytes pools pool_bytes",
+            **dict.fromkeys(_FORECAST) if worst["has_run_out"] else picked(worst, " ".join(_FORECAST)),
+            lines=entries(lines, "op file line bytes blocks"),
+            keeper=_keepers.facts(keeper),
+        ),
         fix=_fix(worst, keeper),
         replayed_fix=fixes.keep_only_latest if _fix_frees_old_entries(worst) else None,
         **_keepers.fields(keeper),
@@ -90,6 +99,7 @@ def _useless(evidence: Evidence, worst: Row) -> Finding:
         title=_keeps(evidence, keeper),
         details=[f"Of the {evidence.size('peak_bytes')} peak, {evidence.size('wasted_bytes')} {why}."],
         labels={"Kept by": _kept_by(keeper), "Allocated by": words.call_site(worst)},
+        facts=evidence.facts("kept_bytes wasted_bytes peak_bytes", keeper=_keepers.facts(keeper)),
         bytes=worst["kept_bytes"],
         fix=_keepers.fix(keeper),
         replayed_fix=None if _has_unknown_holder(keeper) else fixes.keep_only_latest,
@@ -114,6 +124,7 @@ def _harmless(evidence: Evidence, worst: Row) -> Finding:
         details=[why, *_shared_memory(worst)],
         labels={"Kept by": _keepers.describe(keeper), "Allocated by": site} if keeper else {},
         bytes=worst["growth_bytes"],
+        facts=evidence.facts(_GROWTH, keeper=_keepers.facts(keeper)),
         fix=fix,
         **_keepers.fields(keeper),
         question=evidence.on_rank("what keeps memory alive" if keeper else "top allocations"),

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from memtrace_analysis.findings import Context, Evidence, Finding, Row, rule
-from memtrace_analysis.findings.kinds._oom_fixes import as_options
+from memtrace_analysis.findings.finding import as_options
+from memtrace_analysis.findings.kinds._oom_fixes import MAX_OPTIONS
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import format_size
 from memtrace_analysis.whatif import advice
@@ -40,8 +41,9 @@ def _near_limit(evidence: Evidence, worst: Row) -> Finding | None:
         f" {evidence.amount('mapped_peak_bytes')}",
         details=[f"{evidence.it} can use at most {evidence.size('usable_bytes')}, including PyTorch's cache."],
         labels={"Peak at": words.call_site(worst)},
+        facts=evidence.facts("mapped_peak_bytes usable_bytes"),
         bytes=worst["mapped_peak_bytes"],
         question=evidence.on_rank("peak memory"),
         explained_by=_CAUSES,
-        **as_options(options),
+        **as_options(options[:MAX_OPTIONS]),
     )

@@ -1,15 +1,22 @@
 """An allocation failed: what was requested, what was live, and why there was not enough memory."""
 
 from dataclasses import replace
+from typing import Any
 
-from memtrace_analysis.findings import Context, Evidence, Finding, Row, oom_step, rule
+from memtrace_analysis.findings import Context, Evidence, Finding, Row, entries, oom_step, picked, rule
 from memtrace_analysis.findings.evidence import Labels
+from memtrace_analysis.findings.finding import as_options
 from memtrace_analysis.findings.kinds import _keepers, _oom_fixes
 from memtrace_analysis.findings.oom_verdicts import explain, requester
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import count, format_size
 from memtrace_analysis.whatif import advice, shapes
 
+_LINE = "op file line bytes blocks"
+_SEARCH = "use a smaller batch; with {} for it in the command, `memtrace dry-run --largest 1..N` finds the largest"
+_FACTS = """verdict step phase module op dtype shape inputs requester requested_bytes short_bytes allocated_bytes
+cached_bytes deferred_bytes device_free_bytes total_bytes limit_bytes outside_bytes unmapped_bytes peer_bytes
+peer_cached_bytes stray_bytes foreign_bytes unexplained_bytes earlier_peak_bytes"""
 _CAUSES = {"strays": "stray_context", "misplaced": "stray_context", "outside": "outside_allocator"}
 
 
@@ -73,6 +80,13 @@ def _finding(evidence: Evidence, severity: str, what: str, notes: list[str]) -> 
             **fix.pop("labels", {}),
         },
         bytes=oom["cached_bytes"] if oom["verdict"] == "starved" else oom["requested_bytes"],
+        facts=evidence.facts(
+            _FACTS,
+            failures=sum(row["failures"] for row in evidence.rows),
+            keepers=list(map(_keepers.facts, keepers)),
+            **_live_facts(oom),
+            **fix.pop("facts", {}),
+        ),
         kept_by=keepers[0]["path"] if keepers else None,
         question=evidence.on_rank("failure"),
         seen_ns=oom["ts_ns"],
@@ -86,8 +100,8 @@ def _finding(evidence: Evidence, severity: str, what: str, notes: list[str]) -> 
 def _over_capacity(evidence: Evidence, worst: Row) -> Finding:
     predictor = evidence.context.predictor(worst["process_id"], worst["device"])
     options = [
-        *[str(each) for each in (advice.options(predictor) if predictor else ()) if each.changes][:3],
-        "use a smaller batch; with {} for it in the command, `memtrace dry-run --largest 1..N` finds the largest",
+        *[each for each in (advice.options(predictor) if predictor else ()) if each.changes][:3],
+        advice.Advice(_SEARCH),
     ]
     return evidence.finding(
         severity="error",
@@ -100,8 +114,8 @@ def _over_capacity(evidence: Evidence, worst: Row) -> Finding:
         labels={"Peak at": words.call_site(worst)},
         bytes=worst["peak_allocated_bytes"],
         question=evidence.on_rank("peak memory"),
-        fix="; or ".join(options),
-        options=options,
+        facts=evidence.facts("peak_allocated_bytes peak_reserved_bytes usable_bytes"),
+        **as_options(options),
         offers_other_fixes=True,
     )
 
@@ -119,6 +133,7 @@ def _on_host(evidence: Evidence, first: Row) -> Finding:
         details=details,
         labels={"Failed in": words.call_site(first), **_live(first)},
         bytes=first["requested_bytes"],
+        facts=evidence.facts("requested_bytes allocated_bytes ram_bytes", **_live_facts(first)),
         fix=_oom_fixes.CHECK_SHAPES if (first["requested_bytes"] or 0) > (first["allocated_bytes"] or 0) else fix,
         question=evidence.on_rank("top allocations on cpu at the end"),
         failed_ns=first["ts_ns"],
@@ -146,6 +161,15 @@ def _kept(keeper: Row) -> str:
 
 def _large(oom: Row, column: str) -> list[Row]:
     return [entry for entry in oom.get(column) or () if entry["bytes"] >= oom["allocated_bytes"] / 100]
+
+
+def _live_facts(oom: Row) -> dict[str, Any]:
+    by_name = {column: entries(_large(oom, column), "name bytes") for column in ("categories", "ops", "parts")}
+    return by_name | {
+        "lines": entries(_large(oom, "lines"), _LINE),
+        "new_line": picked(oom["new_line"], _LINE) if oom.get("new_line") else None,
+        "shapes": entries(_large(oom, "shapes"), "name bytes blocks"),
+    }
 
 
 def _live(oom: Row) -> Labels:

@@ -29,6 +29,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
             _trend(evidence, worst),
         ],
         labels={"Allocated by": owner},
+        facts=evidence.facts("outside_bytes grows bytes_per_step bytes_per_second", libraries=libraries),
         bytes=worst["outside_bytes"],
         fix=_fix(worst, libraries),
         question=evidence.on_rank("breakdown"),

@@ -28,6 +28,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
         title=f"{evidence.ranks_and('pin')} {evidence.sizes('unused_bytes')} of host memory that no tensor uses",
         details=[why, f"In all, {evidence.size('pinned_bytes')} was pinned, none of which can be swapped out."],
         labels={"Pinned at": words.where(worst)},
+        facts=evidence.facts("cause unused_bytes pinned_bytes"),
         bytes=worst["unused_bytes"],
         fix=fix,
         question=evidence.on_rank("pinned memory"),

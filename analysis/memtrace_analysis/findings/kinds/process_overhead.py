@@ -1,6 +1,6 @@
 """A model is split over processes whose contexts and libraries outweigh it."""
 
-from memtrace_analysis.findings import Evidence, Finding, Row, rule
+from memtrace_analysis.findings import Evidence, Finding, Row, entries, rule
 from memtrace_analysis.text import words
 from memtrace_analysis.text.units import count, format_size
 
@@ -27,6 +27,12 @@ def find(evidence: Evidence, first: Row) -> Finding:
         ],
         labels=labels,
         device=min(devices) if len(devices) == 1 else None,
+        facts=evidence.facts(
+            "added_bytes",
+            tensor_bytes=words.total(rows, "tensor_bytes"),
+            processes=len(rows),
+            parts=entries(rows[:_MAX_LISTED], "rank contexts context_bytes library_bytes tensor_bytes"),
+        ),
         bytes=overhead,
         fix="run the whole model in one process, and split it only when its tensors no longer fit on one GPU",
         question="breakdown",

@@ -38,6 +38,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
             f" {evidence.size('peer_line_bytes')}.",
             *filter(None, [how, _OCCASIONS.get(worst["occasion"])]),
         ],
+        facts=evidence.facts("rank peer_rank excess_bytes peak_bytes peer_peak_bytes line_bytes peer_line_bytes"),
         bytes=worst["excess_bytes"],
         fix=fix,
         question=f"compare rank {worst['rank']} and rank {peer}",

@@ -30,6 +30,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
             "Requested by": f"{worst['function'] or 'a call'} at {words.where(request)} on {callers}",
             "Allocated at": words.where(worst),
         },
+        facts=evidence.facts("requests owned_rrefs autograd_contexts"),
         bytes=held,
         fix=f"on {callers}, {fix}",
         kept_by=f"<{keepers} of {callers}>",  # they are in another process, which the worker's heap scan cannot see

@@ -21,6 +21,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
         title=title,
         details=details,
         labels={"At": words.where(worst)},
+        facts=evidence.facts("shm_total_bytes shm_used_bytes batches"),
         device="cpu",
         bytes=worst["shm_total_bytes"] if worst["is_fatal"] else worst["shm_used_bytes"],
         fix=fix,

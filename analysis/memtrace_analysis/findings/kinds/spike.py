@@ -78,6 +78,7 @@ def _by_cause(evidence: Evidence, worst: Row) -> Finding:
         title=f"{evidence.ranks_and('need')} {evidence.amount('bytes')} for {what}",
         details=[why, f"{peak}."],
         labels={"Allocated by": words.call_site(worst) + (f", in {library}" if library else "")},
+        facts=evidence.facts("cause bytes peak_bytes peak_step usual_bytes outside_optimizer_bytes"),
         bytes=worst["bytes"],
         fix=fix,
         replayed_fix=_REPLAYED_FIXES.get(worst["cause"]),

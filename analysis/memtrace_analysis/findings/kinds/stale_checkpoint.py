@@ -15,6 +15,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
         title=f"{evidence.ranks_and('keep')} a loaded checkpoint file in memory, {evidence.amount('stale_bytes')}",
         details=[f"Its tensors were still live {until}, and are neither parameters nor optimizer state."],
         labels={"Loaded at": words.call_site(worst)},
+        facts=evidence.facts("stale_bytes steps"),
         bytes=worst["stale_bytes"],
         fix=f"del what torch.load returned, and any state dict taken from it, after load_state_dict{elsewhere}",
         replayed_fix=fixes.free_before_forward,

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from memtrace_analysis.findings import Evidence, Finding, Row, rule
 from memtrace_analysis.text import words
@@ -41,6 +42,12 @@ def find(evidence: Evidence, first: Row) -> Finding:
         title=_title(evidence, direct, device),
         details=[*_details(rows, direct), *(_REASONS[cause] for cause in causes if cause in _REASONS)],
         labels={"Created by": map(_creation, contexts[:3]), "Tensors from": map(_call, tensors[:3])},
+        facts=replace(evidence, rows=direct).facts(
+            "context_bytes tensor_bytes",
+            contexts=len(rows),
+            gpus=len({row["gpu_id"] for row in rows}),
+            cause=first["first_cause"],
+        ),
         device=device,
         bytes=words.total(rows, "wasted_bytes"),
         file=blamed["file"],

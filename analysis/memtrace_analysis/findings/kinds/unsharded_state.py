@@ -43,6 +43,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
         f" {'when memory runs out' if failed else 'at the peak'}",
         details=[f"The whole model takes {evidence.size('whole_bytes')}.", why],
         labels={"Allocated at": words.where(worst)},
+        facts=evidence.facts("cause held_bytes whole_bytes"),
         bytes=worst["held_bytes"],
         fix=fix,
         question=f"{question} at the failure" if worst["failed"] else question,

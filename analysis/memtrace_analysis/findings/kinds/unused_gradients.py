@@ -19,6 +19,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
             f" in every step and never used or cleared. The peak is {evidence.size('peak_bytes')}."
         ],
         labels={"Parameters": words.listed(map(words.module_pattern, worst["owners"]))},
+        facts=evidence.facts("gradient_bytes peak_bytes", parameters=len(owners)),
         bytes=worst["gradient_bytes"],
         fix=_FIX,
         replayed_fix=lambda history, _: fixes.freeze(history, owners),

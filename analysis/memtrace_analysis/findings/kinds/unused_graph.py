@@ -22,6 +22,7 @@ def find(evidence: Evidence, worst: Row) -> Finding:
         title=f"{evidence.ranks_and('keep')} {evidence.amount('held_bytes')} for a backward pass that never runs",
         details=details,
         labels={"Called at": words.call_site(worst)},
+        facts=evidence.facts("held_bytes passes pass_bytes at_peak_bytes peak_bytes"),
         bytes=worst["held_bytes"],
         fix=fix,
         replayed_fix=fixes.no_grad,
