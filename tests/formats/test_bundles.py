@@ -146,6 +146,8 @@ def test_a_thinned_bundle_fits_and_keeps_findings_peaks_and_the_failure(long_run
         assert (
             essence(thinned.diagnose().to_json()["findings"]) == essence(whole.diagnose().to_json()["findings"]) != []
         )
+        for column in ("facts", "fixes"):
+            assert thinned.diagnose().rows[column].to_pylist() == whole.diagnose().rows[column].to_pylist()
         assert "thinned" in " ".join(thinned.sql(PEAKS).notes)
     left_out = " ".join(json.loads(zipfile.ZipFile(path).read("manifest.json"))["thinned"])
     assert "The summaries and the allocations" in left_out and ("No allocations" in left_out) != every_rank

@@ -75,6 +75,13 @@ def test_the_first_fix_lets_the_job_finish(small, fixed, name):
     assert ("fragmented, not full" in oom.summary) == ("fragmentation" in kinds) == (name == "fragmented")
 
 
+def test_a_script_gets_the_batch_size_without_reading_the_text(small):
+    document = oom_of(small, f"too_large:{SMALL['pairs'][0]}:pairs")[0].to_json()
+    first = document["fixes"][0]
+    assert applied(first["text"]) == f"batch={first['changes']['batch_size']}" and "saves" not in first["text"]
+    assert first["saves_bytes"] > document["facts"]["short_bytes"] > 0
+
+
 @pytest.mark.parametrize("name", CUT_SHORT)
 def test_the_lower_bound_on_the_whole_step_holds_and_is_close(small, name):
     oom, _ = oom_of(small, f"too_large:{SMALL[name][0]}:{name}")

@@ -16,7 +16,7 @@ _LINE = "op file line bytes blocks"
 _SEARCH = "use a smaller batch; with {} for it in the command, `memtrace dry-run --largest 1..N` finds the largest"
 _FACTS = """verdict step phase module op dtype shape inputs requester requested_bytes short_bytes allocated_bytes
 cached_bytes deferred_bytes device_free_bytes total_bytes limit_bytes outside_bytes unmapped_bytes peer_bytes
-peer_cached_bytes stray_bytes foreign_bytes unexplained_bytes earlier_peak_bytes"""
+peer_cached_bytes stray_bytes foreign_bytes unexplained_bytes earlier_peak_bytes peer_ranks stray_ranks"""
 _CAUSES = {"strays": "stray_context", "misplaced": "stray_context", "outside": "outside_allocator"}
 
 
