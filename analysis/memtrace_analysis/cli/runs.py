@@ -27,7 +27,7 @@ def runs(
     """List the recorded runs, newest first, with each one's peak and how much disk it takes."""
     import pyarrow as pa
 
-    from memtrace_analysis.live.peak import highest_peak
+    from memtrace_analysis.live.peak import NO_PEAK, highest_peak
     from memtrace_analysis.readers import pruning
     from memtrace_analysis.readers.run_summary import describe_run
     from memtrace_analysis.readers.runs import HOW_TO_RECORD, default_path, list_runs
@@ -40,9 +40,10 @@ def runs(
     found = list_runs(directory, notes.append)
     if not found:
         raise MemtraceError(notes[0] if notes else f"There are no runs in {directory}. {HOW_TO_RECORD}")
-    described = [describe_run(run) | highest_peak(run) for run in found]
+    described = [describe_run(run) for run in found]
     deleted = [] if most_bytes is None else list(pruning.prune(directory, found, most_bytes))
-    rows = [row for run, row in zip(found, described, strict=True) if not any(run is gone for gone in deleted)]
+    kept = [(run, row) for run, row in zip(found, described, strict=True) if not any(run is gone for gone in deleted)]
+    rows = [row | highest_peak(run) for run, row in kept]
     total = sum(row["disk_bytes"] for row in rows)
     summary = f"{units.count(len(rows), 'run')}, {units.format_size(total)} in all."
     if most_bytes is not None:
@@ -57,7 +58,7 @@ def runs(
         rows = [_table_row(row, directory) for row in rows]
     if rows or not is_table:
         paths = [units.plain(run.path) for run in deleted]
-        layout = None if rows else pa.Table.from_pylist(described).schema
+        layout = None if rows else pa.Table.from_pylist([described[0] | NO_PEAK]).schema
         show(
             Result(pa.Table.from_pylist(rows, layout), list(dict.fromkeys(notes))),
             output,

@@ -14,7 +14,7 @@ import pyarrow as pa
 from memtrace_analysis.engine.definitions import load
 from memtrace_analysis.engine.relations import open_database
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.live.frame import Frame, make_frame
+from memtrace_analysis.live.frame import Frame, make_frame, needed
 from memtrace_analysis.readers import liveness, runs, trace_files
 from memtrace_analysis.readers.processes import HEARTBEAT_TIMEOUT_NS, Process
 from memtrace_analysis.readers.summary_file import read_summary
@@ -69,7 +69,7 @@ class Follower:
         self._resources.close()
         self._database = self._resources.enter_context(open_database(run))
         self._listed = {folder: self._names_in(folder) for folder in run.folders}
-        if lacking := self._read(run.processes):
+        if lacking := self._read(needed(run)):
             with open_database(dataclasses.replace(run, processes=lacking)) as events:
                 rows = events.rows(load("live/from_events"), windows=schema.SUMMARY_WINDOWS)
             for row in rows:
@@ -88,7 +88,7 @@ class Follower:
         return [process for process, each in found.items() if each is None]
 
     def _make(self) -> Frame:
-        processes = self._database.run.processes
+        processes = needed(self._database.run)
         return make_frame(self._database, {each.process_id: self._summaries[each.directory] for each in processes})
 
     def _has_other_processes(self) -> bool:

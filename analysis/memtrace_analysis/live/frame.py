@@ -53,8 +53,13 @@ class Frame:
         return pa.Table.from_pylist(self.rows, _COLUMNS)
 
 
+def needed(run: Run) -> list[Process]:
+    """Not the helpers that have ended, of which a long job can have thousands."""
+    return [p for p in run.processes if p.does_work or p.exit_state == "running"] or run.processes
+
+
 def make_frame(database: Database, summaries: Mapping[int, pa.RecordBatch]) -> Frame:
-    """`summaries` are by process_id."""
+    """`summaries` are by process_id, for the processes that are `needed`."""
     run = database.run
     parts = [
         with_constants(pa.RecordBatch.from_struct_array(each["holders"].flatten()), process_id=pa.scalar(number, _INT))
@@ -62,7 +67,7 @@ def make_frame(database: Database, summaries: Mapping[int, pa.RecordBatch]) -> F
     ]
     held = database.rows(load("live/holders"), held=pa.Table.from_batches(parts), most=_MOST_HOLDERS)
     by_device = layout.grouped(held, lambda row: (row["process_id"], row["device"]))
-    states = {p: summaries[p.process_id].drop_columns("holders").to_pylist()[0] for p in run.processes}
+    states = {p: summaries[p.process_id].drop_columns("holders").to_pylist()[0] for p in needed(run)}
     hosts = layout.grouped((p for p in run.processes if p.exit_state == "running"), lambda p: p.host)
     samples = {host: _latest_samples([states[p] for p in members]) for host, members in hosts.items()}
     rows = []

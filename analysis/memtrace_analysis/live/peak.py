@@ -8,14 +8,16 @@ from memtrace_analysis.readers.summary_file import read_summary
 from memtrace_analysis.result import Row
 from torch_memtrace import schema
 
+NO_PEAK: Row = {"peak_allocated_bytes": None, "peak_device": None}
+
 
 def highest_peak(run: Run) -> Row:
     """That of its fullest GPU, over all the processes on it. With no GPU, that of one process's CPU tensors."""
     try:
         _, size, device = max(_from_summaries(run) or _from_events(run), default=(False, None, None))
     except MemtraceError:  # the other commands say what is wrong with it
-        size = device = None
-    return {"peak_allocated_bytes": size, "peak_device": device}
+        return NO_PEAK
+    return dict(zip(NO_PEAK, (size, device), strict=True))
 
 
 def _from_summaries(run: Run) -> list[tuple[bool, int, str]]:
