@@ -1,12 +1,12 @@
 -- Rows like schema.SUMMARY for processes that have no summary file: those of older traces, bundles and imports.
-WITH devices AS (
+WITH levels AS (
     SELECT process_id, list({
         'device': ordinal, 'allocated_bytes': end_bytes, 'reserved_bytes': end_reserved, 'peak_bytes': peak_bytes
     }) AS devices
     FROM _peaks
     GROUP BY ALL
 ),
-holders AS (
+held AS (
     SELECT process_id, list({'device': ordinal, 'site_id': site_id, 'category': label, 'bytes': bytes}) AS holders
     FROM (
         SELECT process_id, ordinal, site_id, label, sum(bytes)::BIGINT AS bytes
@@ -38,8 +38,8 @@ SELECT
     process_id, last_seen_ns AS ts_ns, _known(greatest(s.step, w.step)) AS step,
     devices, holders, windows, gpus, host_bytes, host_limits
 FROM _processes
-LEFT JOIN devices USING (process_id)
-LEFT JOIN holders USING (process_id)
+LEFT JOIN levels USING (process_id)
+LEFT JOIN held USING (process_id)
 LEFT JOIN last_windows w USING (process_id)
 LEFT JOIN last_gpus USING (process_id)
 LEFT JOIN last_hosts USING (process_id)

@@ -1,5 +1,5 @@
 -- For each process and device, the bytes in each category and the largest holders, from `held`: schema.SUMMARY's holders.
-WITH holders AS (
+WITH lines AS (
     SELECT
         process_id, device, _category(h.category, s.category) AS category, op, file, line, library_file, library_line,
         sum(bytes)::BIGINT AS bytes,
@@ -11,5 +11,5 @@ WITH holders AS (
 SELECT
     process_id, device, category, sum(bytes)::BIGINT AS bytes, bool_or(has_new_sites) AS has_new_sites,
     max(struct_pack(bytes, category, op, file, line, library_file, library_line), $most) AS largest
-FROM holders
+FROM lines
 GROUP BY ALL

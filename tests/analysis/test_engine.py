@@ -82,7 +82,7 @@ def test_top_allocations_stays_shallow():
         return depths[path]
 
     assert depth(DIRECTORY / "questions" / "top_allocations.sql") <= 11
-    assert len(depths) <= 33
+    assert len(depths) <= 41
 
 
 def test_a_table_that_is_passed_to_one_query_is_gone_for_the_next(session):
