@@ -11,4 +11,4 @@ SELECT
 FROM _processes p
 JOIN trace_health h USING (process_id)
 JOIN _endings USING (process_id)
-ORDER BY lost_child OR ending IN ('lost_peer', 'timeout'), NOT is_blamed, p.last_seen_ns, process_id
+ORDER BY ended_by IS NOT NULL, lost_child OR ending IN ('lost_peer', 'timeout'), NOT is_blamed, p.last_seen_ns, process_id

@@ -231,6 +231,7 @@ def _restored(documents: list[Any]) -> list[Finding]:
             "ranks": [rank for rank in row["ranks"] or () if rank is not None],
             "facts": {**document.get("facts", {})},
         }
+        row["seen_ns"] = operator.index(row["facts"].get("ts_ns") or 0) or None
         options = [_restored_fix(fix) for fix in document.get("fixes", ()) if fix["text"] != row["fix"]]
         findings.append(Finding(title=title.removesuffix("."), details=[rest] if rest else [], options=options, **row))
     _as_table(findings)  # raises if their types conflict

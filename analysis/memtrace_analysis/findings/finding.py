@@ -104,7 +104,7 @@ class Finding:
 
     def to_json(self) -> dict[str, Any]:
         fixes = list(map(_fix_as_json, self.options or [Advice(self.fix, self.saves_bytes or 0)]))
-        facts = {"bytes": self.bytes, **self.facts}
+        facts = {"bytes": self.bytes, **self.facts, "ts_ns": self.seen_ns or self.failed_ns}
         return {name: getattr(self, name) for name in SCHEMA.names} | {"facts": facts, "fixes": fixes}
 
 

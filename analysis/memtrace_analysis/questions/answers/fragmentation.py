@@ -27,7 +27,8 @@ def answer(inquiry: Inquiry) -> list[Section]:
     gpus = [gpu for gpu in inquiry.rows("details/gpu_peaks") if gpu["reserved_bytes"]]
     if inquiry.moment == "oom":
         (oom,) = oom_step.settled(Context(inquiry.database), ooms[:1])
-        found[0].lines.insert(0, f"It asked for {format_size(ooms[0]['requested_bytes'])}. {explain(oom)}")
+        asked = "" if oom["requested_bytes"] is None else f"It asked for {format_size(oom['requested_bytes'])}. "
+        found[0].lines.insert(0, asked + explain(oom))
     elif inquiry.moment == "end" and gpus:
         worst = max(gpus, key=lambda gpu: gpu["reserved_bytes"] - gpu["allocated_bytes"])
         cached = worst["reserved_bytes"] - worst["allocated_bytes"]

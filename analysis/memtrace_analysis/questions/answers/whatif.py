@@ -40,15 +40,18 @@ def answer(inquiry: Inquiry) -> list[Section]:
     inquiry.answer_with("whatif", replayed=sorted({device["process_id"] for device in devices}))
     inquiry.sql = f"-- The rows come from a model of the allocator. These are the recorded peaks.\n{inquiry.sql}"
     sections, rows, refusals = [], [], []
-    for device in devices:
-        predictor = Predictor(inquiry.database, device)
+    predictors = [Predictor(inquiry.database, device) for device in devices]
+    is_search = "largest_batch" in inquiry.filters
+    if is_search:
+        changes = replace(changes, batch_size=min(_largest_batches(predictors, changes), default=None))
+    for device, predictor in zip(devices, predictors, strict=True):
         try:
             own, notes = _predicted(predictor, changes, inquiry.filters)
         except MemtraceError as error:  # a process with only a context on this GPU, say, has no batch there
             refusals.append((device, error))
             continue
         rows += own
-        sections.append(_section(predictor, own, "largest_batch" in inquiry.filters))
+        sections.append(_section(predictor, own, is_search))
         inquiry.notes += notes
     if refusals and not rows:
         device, refusal = refusals[0]
@@ -58,6 +61,13 @@ def answer(inquiry: Inquiry) -> list[Section]:
     inquiry.notes += [f"{_title(device)} is left out. {error}" for device, error in refusals]
     inquiry.result = pa.Table.from_pylist(rows, _ROWS)
     return sections
+
+
+def _largest_batches(predictors: list[Predictor], changes: Changes) -> Iterator[int]:
+    """The job has one batch size, which must fit on every GPU."""
+    for predictor in predictors:
+        with contextlib.suppress(MemtraceError):  # `_predicted` reports it
+            yield max(predictor.largest_batch(changes), 1)
 
 
 def verdict(rows: list[Row]) -> bool | None:
@@ -141,7 +151,7 @@ def with_batch(predictor: Predictor, changes: Changes, filters: Row) -> Changes:
     if "sequence_factor" in filters:
         length = predictor.sequence(changes.recorded_batch_size).length * filters["sequence_factor"]
         changes = replace(changes, sequence_length=min(max(round(length), 1), LARGEST_BATCH))
-    if "largest_batch" in filters:
+    if "largest_batch" in filters and not changes.batch_size:
         return replace(changes, batch_size=max(predictor.largest_batch(changes), 1))
     if "batch_factor" in filters:
         size = round(predictor.batch(changes.recorded_batch_size).size * filters["batch_factor"])

@@ -141,6 +141,8 @@ def _code(text: str, is_called: bool) -> list[Token]:
     """A dotted path or a call: `torch.cat`, `nn.Linear`, `layers[3].mlp.weight`, `trainer.train()`."""
     path = re.sub(r"^self\.|\.\*$", "", re.sub(r"\[(\d+)\]", r".\1", text).strip("."))
     *owners, last = path.split(".")
+    if text.endswith(".*"):  # whatever else its words could mean
+        return [understood(text, {"module": path if owners else f"{path}.*"})]
     if last in ("weight", "grad") or (last == "forward" and owners[-1:] not in (["model"], ["net"], ["module"])):
         return [understood(text, {"module": ".".join(owners)}), word(last)] if owners else [word(last)]
     if last == "step":
