@@ -5,9 +5,10 @@ import subprocess
 
 import pytest
 
-from support import scenario_jobs
+from support import diagnoses, scenario_jobs
 from support.jobs import MIB
 from support.scenario_jobs import place
+from support.synthetic import Run
 
 
 @pytest.fixture(scope="module")
@@ -96,3 +97,19 @@ def test_a_small_dev_shm_is_a_warning_when_nearly_full_and_an_error_when_it_ends
     assert (warning.severity, place(warning)) == ("warning", scenario("nearly_full").place("# loader"))
     assert 48 * MIB <= warning.bytes <= 64 * MIB
     assert (error.severity, error.bytes) == ("error", 64 * MIB)
+
+
+@pytest.mark.parametrize(("sampled_step", "kinds"), [(4, []), (38, ["host_growth"])])
+def test_new_highs_that_malloc_may_have_kept_need_a_late_sample_that_says_it_did_not(tmp_path, sampled_step, kinds):
+    """When a writer samples is up to the scheduler, so this trace is synthetic."""
+    process = Run(tmp_path / "run").process(rank=0)
+    process.alloc(80 * MIB, device=-1)
+    for step in range(40):
+        process.free(process.alloc(MIB, process.site(phase="forward"), device=-1))
+        process.row("host_rises", step=step, site_id=0, in_op=False, bytes=2 * MIB)
+        if step == sampled_step:
+            process.row("host_samples", step=step, pid=process.pid, role="self", malloc_free_bytes=5 * MIB)
+        process.step()
+        process.window(device=-1)
+    found = diagnoses.diagnosed(process.run.write(), only=("host_growth",)).findings
+    assert [finding.kind for finding in found] == kinds

@@ -17,7 +17,9 @@ PUBLISHED = {
 }
 
 
-@pytest.mark.parametrize("gpu", PUBLISHED)
+@pytest.mark.parametrize(
+    "gpu", [gpu if gpu == "a100-80gb" else pytest.param(gpu, marks=pytest.mark.soak) for gpu in PUBLISHED]
+)
 def test_published_peaks_are_reproduced(tmp_path, gpu):
     run = dry_run(tmp_path, f"--gpu {gpu}", "published.py", *PUBLISHED[gpu], expect=0)
     printed = {job: peak for each in run.truth for job, peak in each.items()}
@@ -25,6 +27,7 @@ def test_published_peaks_are_reproduced(tmp_path, gpu):
     assert run.peak == pytest.approx(max(PUBLISHED[gpu].values()), rel=0.01)
 
 
+@pytest.mark.soak
 def test_every_generation_runs_its_own_kernels(tmp_path):
     attention = {75: "Efficient", 80: "Flash", 86: "Flash", 89: "Flash", 90: "Cudnn", 100: "Cudnn", 120: "Flash"}
     run = dry_run(tmp_path, "--gpu h100", "generations.py", *attention, expect=0)

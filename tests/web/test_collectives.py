@@ -100,7 +100,7 @@ def test_a_rank_that_skips_a_call_is_marked_and_was_ended_after_the_others_timed
         rf"The job ended with RuntimeError on {timed_out} at hangs.py:\d+: Timed out .* Then torchrun ended rank 2\.",
         page.text_content("main"),
     )
-    checked = memtrace("check", job.trace).stdout
+    checked = memtrace("check", job.trace, "--max-peak", "1TiB").stdout
     assert "RuntimeError" in checked and "SIGTERM" not in checked
 
 

@@ -33,7 +33,8 @@ rises AS (
 trends AS (
     SELECT
         process_id, by_step, sum(bytes)::BIGINT AS growth_bytes,
-        (growth_bytes / if(by_step, sum(length), (max(until_ns) - min(from_ns)) / 1e9))::BIGINT AS rate_bytes
+        (growth_bytes / if(by_step, sum(length), (max(until_ns) - min(from_ns)) / 1e9))::BIGINT AS rate_bytes,
+        max(from_ns) AS last_from_ns, max(until_ns) AS last_until_ns
     FROM (SELECT process_id, by_step, from_ns, until_ns, length, sum(bytes) AS bytes FROM rises GROUP BY ALL)
     GROUP BY process_id, by_step
     HAVING count(*) = _growth_limits().rise_parts AND growth_bytes >= _growth_limits().least_bytes
@@ -46,15 +47,20 @@ ops AS (
     GROUP BY ALL
 )
 SELECT DISTINCT ON (process_id)
-    t.*, in_op, op, file, line,
+    t.* EXCLUDE (last_from_ns, last_until_ns), in_op, op, file, line,
     -- A cache's small entries keep malloc from reusing freed tensors, so most of what it costs shows under other ops.
     in_op AND _caches_by_shape(op) AND bytes >= _growth_limits().cache_share * growth_bytes AS is_cache
 FROM trends t
 LEFT JOIN ops USING (process_id)
 LEFT JOIN _activity USING (process_id)
--- A job that runs no model may be loading one, or a dataset. And freed tensors that malloc keeps are new highs too.
+-- A job that runs no model may be loading one, or a dataset. And freed tensors that malloc keeps are new highs too:
+-- samples say how much of them it kept only if one is from the last part, since it can have given them back by the end.
 WHERE (is_cache OR first_forward_ns IS NOT NULL) AND growth_bytes >= least(
     (SELECT _growth_limits().most_kept_factor * coalesce(max(peak_bytes), 0) FROM windows w WHERE w.process_id = t.process_id AND device = 'cpu'),
-    (SELECT _growth_limits().least_bytes + max(malloc_free_bytes) FROM host_memory h WHERE h.process_id = t.process_id)
+    (
+        SELECT if(bool_or(ts_ns BETWEEN last_from_ns AND last_until_ns), _growth_limits().least_bytes + max(malloc_free_bytes), NULL)
+        FROM host_memory h
+        WHERE h.process_id = t.process_id AND malloc_free_bytes IS NOT NULL
+    )
 )
 ORDER BY process_id, is_cache DESC, bytes DESC, file, line, op
