@@ -22,7 +22,7 @@ from torch_memtrace import schema
 from torch_memtrace.environment.liveness import start_ticks
 
 # Opening the run again is what gives new call sites their lines. A job's first steps bring many, and later ones few.
-_OPENING_SHARE, _OPENING_RESERVE_S = 0.015, 2.0
+_OPENING_SHARE, _OPENING_RESERVE_S = 0.01, 2.0
 
 
 class Follower:

@@ -21,7 +21,7 @@ from memtrace_analysis.text import units
 from memtrace_analysis.trace import find_trace
 
 _INTERVAL_S = 1.0
-_SHARE = 0.03  # of a core. With so many ranks that a frame takes more, frames come less often
+_SHARE = 0.04  # of a core. With so many ranks that a frame takes more, frames come less often
 _MOVES = {"up": -1, "down": 1}
 
 
