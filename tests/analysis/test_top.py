@@ -90,7 +90,7 @@ def test_it_waits_for_four_ranks_and_follows_them_through_a_leak_a_hang_and_a_ki
         started.callback(jobs.end, job)
 
         picture = terminal.shows("+1 MiB/step", "Largest holders on cuda:2 of rank 2", "clone", "q: quit")
-        assert re.search(rf"MiB +unknown +clone +watched.py:{jobs.line_of(WATCHED, 'kept.append')}", picture)
+        assert re.search(rf"MiB +unknown +watched.py:{jobs.line_of(WATCHED, 'kept.append')} +clone", picture)
         assert max(map(len, picture.splitlines())) <= 80 and len(picture.splitlines()) == 24
 
         (trace.parent / "hang").touch()
@@ -181,6 +181,7 @@ def many_ranks(tmp_path_factory):
 def test_ranks_that_are_alike_share_a_row_and_names_stay_text(many_ranks):
     lines = Screen().draw(many_ranks, 80).plain.splitlines()
     assert lines[0].startswith("\\x1b[2J[red]a.py") and "\x1b" not in "".join(lines)
+    assert re.fullmatch(r" *999 MiB +unknown +\\x1b\[2J.py:1 +\[/\]x+…", lines[-1])
     assert [line.split()[0] for line in lines if re.search(r"MiB +-", line)] == ["0-6,8-31", "7"]
 
 

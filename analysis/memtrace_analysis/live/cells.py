@@ -147,6 +147,6 @@ COLUMNS: layout.Cells = {
 HOLDER_COLUMNS: layout.Cells = {
     "size": "bytes",
     "category": "category",
-    "op": lambda holder: (holder["op"] or "").removeprefix("aten::"),
     "line": _line,
+    "op": lambda holder: (holder["op"] or "").removeprefix("aten::"),
 }

@@ -50,7 +50,7 @@ class Screen:
             lines = [*lines[: height - 1], *[Text()] * (height - 1 - len(lines)), Text(_KEYS, "dim")]
         for line in lines:
             line.rstrip()
-            line.truncate(width)
+            line.truncate(width, overflow="ellipsis")  # or a line number that was cut would look whole
         return Text("\n", no_wrap=True).join(lines)
 
     def _rows(self, frame: Frame) -> Sequence[Row]:
