@@ -76,6 +76,8 @@ def test_runs_lists_each_run_with_a_path_that_opens_it(trace):
     (row,) = json.loads(invoke("runs", trace.parent, "--format", "json").stdout)["rows"]
     assert (row["path"], row["label"], row["missing_ranks"], row["exit_state"]) == (str(trace), "nightly", [1], "clean")
     assert "1 of 2" in invoke("runs", trace.parent).stdout
+    named = trace.rename(trace.with_name("20261225-091500-nightly-4f2a9c1e"))
+    assert named.name in invoke("runs", trace.parent, columns=70).stdout
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from memtrace_analysis.text.units import plain
 _GAP = 2  # between columns
 _NARROWEST_WRAPPED, _NARROWEST_CUT = 14, 12  # a column of text is hard to read below these
 _KEEP_THE_END = ("module", "line", "library line", "function")
+_KEEP_WHOLE = ("tensor", "run")
 _Rows = Sequence[Sequence[str]]
 
 
@@ -28,7 +29,7 @@ def print_table(terminal: Console, section: Section) -> None:
     least = []
     for heading, size, is_figure in zip(rows[0], wanted, right, strict=True):
         narrowest = _NARROWEST_CUT if section.may_cut else max(_NARROWEST_WRAPPED, cell_len(heading))
-        least.append(size if is_figure or heading == "tensor" else min(size, narrowest))
+        least.append(size if is_figure or heading in _KEEP_WHOLE else min(size, narrowest))
     widths = [min(size, width) for size in wanted]
     while _span(widths) > width and (loose := [i for i, size in enumerate(widths) if size > least[i]]):
         widths[max(loose, key=widths.__getitem__)] -= 1
