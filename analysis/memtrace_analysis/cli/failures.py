@@ -14,7 +14,7 @@ from typer.core import TyperCommand
 
 from memtrace_analysis.errors import MemtraceError, is_out_of_memory
 from memtrace_analysis.readers import address_space
-from memtrace_analysis.text.units import plain
+from memtrace_analysis.text.formats import error_document
 
 BAD_INPUT, INTERNAL_ERROR, INTERRUPTED = 2, 3, 130
 
@@ -53,10 +53,10 @@ def asks_for_json(arguments: Sequence[str]) -> bool:
 
 
 def report(message: str, as_json: bool, suggestions: Sequence[str] = ()) -> None:
-    message = "\n".join(map(plain, message.split("\n")))
-    print("memtrace:", message, file=sys.stderr)
+    document = error_document(message, suggestions)
+    print("memtrace:", document["error"], file=sys.stderr)
     if as_json:
-        print(json.dumps({"error": message} | ({"suggestions": list(suggestions)} if suggestions else {})))
+        print(json.dumps(document))
 
 
 def _cause(error: Exception) -> str | None:

@@ -70,6 +70,11 @@ class Finding:
     explained_by: Collection[str] = ()  # kinds that, when about the same subjects, are this finding's cause
 
     @property
+    def ts_ns(self) -> int | None:
+        """The time that it is about."""
+        return self.seen_ns or self.failed_ns
+
+    @property
     def summary(self) -> str:
         """All of the explanation as one paragraph."""
         labelled = [f"{label}: {text}." if label else f"{text}." for label, text in self.labelled]
@@ -104,7 +109,7 @@ class Finding:
 
     def to_json(self) -> dict[str, Any]:
         fixes = list(map(_fix_as_json, self.options or [Advice(self.fix, self.saves_bytes or 0)]))
-        facts = {"bytes": self.bytes, **self.facts, "ts_ns": self.seen_ns or self.failed_ns}
+        facts = {"bytes": self.bytes, **self.facts, "ts_ns": self.ts_ns}
         return {name: getattr(self, name) for name in SCHEMA.names} | {"facts": facts, "fixes": fixes}
 
 

@@ -57,9 +57,8 @@ def most_notable(rows: Sequence[Row]) -> Row:
 
 def heading(frame: Frame) -> str:
     run = frame.run
-    script = next(filter(None, (process.text("script") for process in run.processes)), "")
     parts = [
-        run.label or PurePath(script).name or run.path.name,
+        run.label or PurePath(run.script or "").name or run.path.name,
         f"{'running for' if run.running else 'ran for'} {units.format_duration(frame.duration_ns)}",
         f"attempt {run.attempt}" if run.attempt else "",
         f"no trace of {words.who(run.missing_ranks)}" if run.missing_ranks else "",

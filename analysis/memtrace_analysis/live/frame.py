@@ -16,12 +16,9 @@ from memtrace_analysis.readers.processes import HEARTBEAT_TIMEOUT_NS, Process
 from memtrace_analysis.readers.runs import Run
 from memtrace_analysis.result import Row
 from memtrace_analysis.text import layout
+from memtrace_analysis.text.words import CATEGORIES
 from torch_memtrace import schema
 
-CATEGORIES = (
-    "parameter", "gradient", "optimizer_state", "buffer", "activation", "kv_cache", "communication", "workspace",
-    "temporary", "loaded", "unknown",
-)  # fmt: skip
 _INT, _BIG, _TEXT = pa.int32(), pa.int64(), pa.string()
 _HOLDER = {"bytes": _BIG, "category": _TEXT, "op": _TEXT, "file": _TEXT, "line": _INT}
 _SIZES = "allocated reserved peak_allocated capacity free host loader host_free host_capacity"
@@ -91,14 +88,21 @@ def _latest_samples(states: Sequence[Row]) -> Samples:
 
 
 def _about_process(process: Process, state: Row, sampled: Samples) -> Row:
-    host = sampled.get(None, {})
-    limit = host.get("cgroup_limit_bytes")
+    capacity, free = _host_memory(sampled)
     return {
         **{name: getattr(process, name) for name in ("process_id", "rank", "host", "pid")},
         **{name: state[name] for name in ("step", "host_bytes", "loader_bytes")},
-        "host_capacity_bytes": _least(host.get("total_bytes"), limit),
-        "host_free_bytes": _least(host.get("available_bytes"), _less(limit, host.get("cgroup_used_bytes"))),
+        "host_capacity_bytes": capacity,
+        "host_free_bytes": free,
     }
+
+
+def _host_memory(sampled: Samples) -> tuple[int | None, int | None]:
+    """Its capacity and what is free, within the cgroup's limit."""
+    host = sampled.get(None, {})
+    limit = host.get("cgroup_limit_bytes")
+    below_limit = _less(limit, host.get("cgroup_used_bytes"))
+    return _least(host.get("total_bytes"), limit), _least(host.get("available_bytes"), below_limit)
 
 
 def _shown_devices(state: Row) -> Sequence[Row | None]:
@@ -118,12 +122,8 @@ def _about_device(process: Process, state: Row, sampled: Samples, device: Row | 
     idle_ns = state["ts_ns"] - state["active_ns"] if state["ts_ns"] and state["active_ns"] else 0
     row |= _trend([window for window in state["windows"] or () if window["device"] == device["device"]], idle_ns)
     if device["device"] == schema.CPU:
-        host = _about_process(process, state, sampled)
-        return row | {
-            "device": "cpu",
-            "capacity_bytes": host["host_capacity_bytes"],
-            "free_bytes": host["host_free_bytes"],
-        }
+        capacity, free = _host_memory(sampled)
+        return row | {"device": "cpu", "capacity_bytes": capacity, "free_bytes": free}
     uuid, capacity = process.gpu(device["device"])
     sample = sampled.get(uuid, {}) if uuid else {}
     usable = _less(sample.get("total_bytes"), sample.get("driver_bytes") or 0)

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from memtrace_analysis.live import cells
-from memtrace_analysis.live.frame import CATEGORIES, Frame
+from memtrace_analysis.live.frame import Frame
 from memtrace_analysis.text import layout, units
 from memtrace_analysis.text.layout import Row
+from memtrace_analysis.text.words import CATEGORIES
 
 # Each part of a bar has a letter, so that it can be read without colour. The colours are the page's.
 _COLOURS = "#5b90d3 #48a596 #9381cf #77b0d4 #cfa645 #cc7f52 #c579a5 #84a85a #b08a68 #5f929c #a3b1c2"

@@ -8,12 +8,9 @@ from typing import Any
 
 from memtrace_analysis.errors import MemtraceError
 from memtrace_analysis.text.units import parse_size
+from memtrace_analysis.text.words import CATEGORIES
 
 PHASES = ("forward", "backward", "optimizer", "other")
-CATEGORIES = (
-    "parameter", "gradient", "optimizer_state", "buffer", "activation", "kv_cache", "communication", "workspace",
-    "temporary", "loaded", "unknown",
-)  # fmt: skip
 SETTINGS = (
     "checkpointing", "attention", "precision", "optimizer", "parameters", "batch", "parallelism", "compile",
     "allocator",

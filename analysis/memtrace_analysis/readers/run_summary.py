@@ -20,7 +20,7 @@ def describe_run(run: Run) -> dict[str, Any]:
     return {
         "path": units.plain(run.path),
         "label": run.label,
-        "script": next(filter(None, (process.text("script") for process in run.processes)), None),
+        "script": run.script,
         "started_ns": started_ns,
         "duration_ns": max(process.last_seen_ns for process in run.processes) - started_ns,
         "ranks": run.ranks,

@@ -39,6 +39,10 @@ class Run:
         return next(filter(None, (process.text("label") for process in self.processes)), None)
 
     @property
+    def script(self) -> str | None:
+        return next(filter(None, (process.text("script") for process in self.processes)), None)
+
+    @property
     def disk_bytes(self) -> int:
         return sum(file.size for process in self.all_processes for files in process.files.values() for file in files)
 

@@ -7,6 +7,7 @@ import io
 import json
 import math
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,12 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 def to_json(document: Any) -> str:
     """Arrow tables in `document` become lists of objects."""
     return json.dumps(_jsonable(document), indent=2)
+
+
+def error_document(message: str, suggestions: Sequence[str] = ()) -> dict[str, Any]:
+    """An error as the commands and the service give it in JSON."""
+    text = "\n".join(map(units.plain, message.split("\n")))
+    return {"error": text} | ({"suggestions": list(suggestions)} if suggestions else {})
 
 
 def to_csv(rows: pa.Table) -> str:

@@ -9,6 +9,10 @@ from memtrace_analysis.text.layout import Row, capitalised, name_others, others,
 
 __all__ = ["capitalised", "listed", "ranks_of", "size_range", "total", "where", "who", "whose"]
 
+CATEGORIES = (
+    "parameter", "gradient", "optimizer_state", "buffer", "activation", "kv_cache", "communication", "workspace",
+    "temporary", "loaded", "unknown",
+)  # fmt: skip
 _MAX_RANGES = 4
 
 

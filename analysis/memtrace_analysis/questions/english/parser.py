@@ -14,6 +14,7 @@ from memtrace_analysis.questions.english.tokens import split, understood, word
 from memtrace_analysis.questions.filters import FILTERS, LISTS, checked
 from memtrace_analysis.questions.names import Meanings, Resolver
 from memtrace_analysis.questions.question import NotUnderstood, Question, UnknownName
+from memtrace_analysis.text.layout import grouped
 
 _LONGEST_PASTE = 50_000
 _LONGEST_QUESTION = 600  # characters, without a pasted error
@@ -199,8 +200,8 @@ def _as_question(name: str, sentence: Sentence, notes: list[str]) -> _Reading:
     shown_by = filters.pop("shown_by", None)
     usable = WORDS[name] | {f"@{how}={filters.get('group_by')}" for how in ("by", "which")}
     unused = [token for token in tokens if not (token.labels & usable or _filters([token], []))]
-    ignored = [token.text for token in unused if _is_harmless(token, name, sentence)]
-    unused = [token for token in unused if not _is_harmless(token, name, sentence)]
+    by_harmless = grouped(unused, lambda token: _is_harmless(token, name, sentence))
+    ignored, unused = [token.text for token in by_harmless[True]], by_harmless[False]
     reasons += [_unused(token, name) for token in unused]
     if ignored:
         notes.append(f"Ignored: {', '.join(map(repr, dict.fromkeys(ignored)))}.")

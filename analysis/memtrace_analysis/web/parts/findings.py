@@ -52,7 +52,7 @@ class Card:
 
 def cards(database: Database, diagnosis: Diagnosis, places: dict[str, Place]) -> list[Card]:
     rows = [
-        vars(each) | {"finding": number, "on_host": each.kind in _OF_HOSTS, "ts_ns": each.seen_ns or each.failed_ns}
+        vars(each) | {"finding": number, "on_host": each.kind in _OF_HOSTS, "ts_ns": each.ts_ns}
         for number, each in enumerate(diagnosis.findings)
     ]
     found = database.rows(load("page/finding_places"), findings=pa.Table.from_pylist(rows, _FINDINGS))
@@ -61,4 +61,4 @@ def cards(database: Database, diagnosis: Diagnosis, places: dict[str, Place]) ->
     if named and keepers.has_scans(database):
         found = database.rows(load("page/finding_scans"), findings=pa.Table.from_pylist(named, _WITH_KEEPERS))
         scans = {row["finding"]: row for row in found}
-    return [Card(each, best.get(n), rows[n]["ts_ns"], scans.get(n)) for n, each in enumerate(diagnosis.findings)]
+    return [Card(each, best.get(n), each.ts_ns, scans.get(n)) for n, each in enumerate(diagnosis.findings)]

@@ -50,7 +50,7 @@ def heading(database: Database, places: dict[str, Place]) -> Row:
 
 
 def title_of(run: Run) -> str:
-    script = next(filter(None, (process.text("script") for process in run.processes)), None)
+    script = run.script
     names = [re.split(r"[/\\]", script)[-1] if script else run.path.name, run.label]
     return " · ".join(name[:120] for name in names if name)
 

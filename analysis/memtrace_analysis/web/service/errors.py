@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.exceptions import HTTPException
 
 from memtrace_analysis.errors import MemtraceError
-from memtrace_analysis.text import units
+from memtrace_analysis.text.formats import error_document
 from memtrace_analysis.web.templating import render
 
 
@@ -20,15 +20,16 @@ class Refused(MemtraceError):
 
 def respond(request: Request, error: Exception) -> Response:
     status, message = _explain(error)
-    message = "\n".join(map(units.plain, message.split("\n")))
     suggestions = list(getattr(error, "suggestions", ()))
+    document = error_document(message, suggestions)
+    message = document["error"]
     if status == 400 and request.query_params.get("format") == "html":  # the page shows this in place of the answer
         reason = getattr(error, "reason", message) if suggestions else message
         return HTMLResponse(render("suggestions.html", reason=reason, suggestions=suggestions))
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):
         return HTMLResponse(render("error.html", message=message), status, headers)
-    return JSONResponse({"error": message} | ({"suggestions": suggestions} if suggestions else {}), status, headers)
+    return JSONResponse(document, status, headers)
 
 
 def _explain(error: Exception) -> tuple[int, str]:
